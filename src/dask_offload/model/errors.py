@@ -1,0 +1,56 @@
+"""Failures that a user can act on. Free of pydantic, so that the client imports it cheaply."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong with a request. `field` is a dotted path, or None for the whole of it."""
+
+    field: str | None
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}" if self.field else self.message
+
+
+class OffloadError(Exception):
+    """Any failure of dask-offload. `status` is the HTTP status, where the server answered."""
+
+    status: int | None = None
+
+    def __init__(
+        self, message: str, problems: Iterable[Problem] = (), status: int | None = None
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.problems = list(problems)
+        if status is not None:
+            self.status = status
+
+
+class NotFound(OffloadError):
+    status = 404
+
+
+class Conflict(OffloadError):
+    """The name is taken, or the cluster is in the wrong state or in another server's hands."""
+
+    status = 409
+
+
+class Invalid(OffloadError):
+    status = 422
+
+    @classmethod
+    def of(cls, *problems: Problem) -> Invalid:
+        return cls(" ".join(map(str, problems)), problems)
+
+
+class Unavailable(OffloadError):
+    """Slurm or the disk cannot serve the request now. The same request may work later."""
+
+    status = 503

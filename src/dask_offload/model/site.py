@@ -1,0 +1,105 @@
+"""What can be asked for here: Slurm's offer, this machine, kernels and profiles.
+
+A limit of None means that there is none, or that it is not known.
+"""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from .errors import Problem
+from .spec import Options
+
+
+class Gpu(BaseModel):
+    type: str | None  # as the site spells it; None where the site gives its GPUs no type
+    total: int
+    free: int
+    per_node: int  # the most that one job can get
+    mig: bool = False
+    features: list[str] = []  # of the nodes that hold it: what `constraint` can choose between
+
+
+class NodeSize(BaseModel):
+    """Nodes of one shape."""
+
+    count: int
+    cores: int
+    memory_bytes: int
+    gpus: dict[str, int] = {}  # by type; "" where they have none
+    features: list[str] = []
+
+
+class Partition(BaseModel):
+    name: str
+    default: bool = False
+    usable: bool = True
+    reason: str | None = None  # why it is not usable
+    max_walltime_seconds: int | None = None
+    qos: list[str] = []  # those of the user's that it accepts
+    accounts: list[str] = []  # likewise
+    gpus: list[Gpu] = []
+    nodes: list[NodeSize] = []
+
+
+class Qos(BaseModel):
+    name: str
+    default: bool = False
+    max_walltime_seconds: int | None = None
+    max_jobs: int | None = None  # running at once, for one user
+    max_submitted_jobs: int | None = None
+    max_gpus: int | None = None  # for one user, and so for one job
+    max_cores: int | None = None
+    max_memory_bytes: int | None = None
+
+
+class Account(BaseModel):
+    name: str
+    default: bool = False
+    qos: list[str] = []
+
+
+SitePart = Literal["config", "partitions", "nodes", "accounts", "qos"]
+
+
+class SlurmSite(BaseModel):
+    available: bool
+    reason: str | None = None  # why it is not available
+    partitions: list[Partition] = []
+    qos: list[Qos] = []  # those the user may ask for
+    accounts: list[Account] = []
+    unknown: dict[SitePart, str] = {}  # each part that could not be read, and why
+
+
+class Machine(BaseModel):
+    """What Local can use: this machine, or Jupyter's share of it."""
+
+    cores: int
+    memory_bytes: int
+
+
+class Kernel(BaseModel):
+    name: str
+    display_name: str
+    usable: bool = True
+    reason: str | None = None
+
+
+class Profile(BaseModel):
+    name: str
+    source: Literal["site", "user"]
+    spec: Options
+
+
+class Limits(BaseModel):
+    max_jobs: int
+    max_clusters: int
+
+
+class Site(BaseModel):
+    slurm: SlurmSite
+    local: Machine
+    kernels: list[Kernel]
+    profiles: list[Profile]
+    limits: Limits
+    problems: list[Problem] = []  # broken settings, each named in `field`

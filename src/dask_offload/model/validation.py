@@ -1,0 +1,70 @@
+"""Turn JSON into a model, or into problems that name their fields."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
+
+from .errors import Invalid, Problem
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_MOST_PROBLEMS = 20
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """` Did you mean 'x'?`, or nothing where no choice is near."""
+    near = difflib.get_close_matches(word[:80].lower(), list(choices), n=1)
+    return f" Did you mean {near[0]!r}?" if near else ""
+
+
+class Request(BaseModel):
+    """A model of user input. An unknown field is refused, with the nearest known name."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_fields(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        unknown = [key for key in data if key not in cls.model_fields][:_MOST_PROBLEMS]
+        if unknown:
+            raise ValidationError.from_exception_data(
+                cls.__name__, [cls._unknown(ascii(key).strip("'")[:80]) for key in unknown]
+            )
+        return data
+
+    @classmethod
+    def _unknown(cls, key: str) -> InitErrorDetails:
+        hint = suggestion(key, cls.model_fields) or f" Use {', '.join(cls.model_fields)}."
+        error = PydanticCustomError("unknown", "There is no such field.{hint}", {"hint": hint})
+        return {"type": error, "loc": (key,), "input": key}
+
+
+def _problem(error: ErrorDetails) -> Problem:
+    path = [str(part) for part in error["loc"] if part != "[key]"]
+    if path[:1] == ["scaling"] and path[1:2] in (["fixed"], ["adaptive"]):
+        del path[1]  # pydantic names the branch of the union, which is no field
+    match error["type"]:
+        case "value_error":
+            message = str(error["ctx"]["error"])
+        case "missing":
+            message = "It is required."
+        case "model_type" | "model_attributes_type" | "dict_type":
+            message = "It must be a JSON object."
+        case "union_tag_invalid" | "union_tag_not_found":
+            message = 'Its "mode" must be "fixed" or "adaptive".'
+        case _:
+            message = error["msg"].replace("Input should", "It must").rstrip(".") + "."
+    return Problem(".".join(path)[:200] or None, message)
+
+
+def parse(model: type[Model], data: object) -> Model:
+    """Raises Invalid."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise Invalid.of(*map(_problem, error.errors()[:_MOST_PROBLEMS])) from None
