@@ -33,7 +33,7 @@ def parse_memory(text: str) -> int:
         if re.fullmatch(_NUMBER, text):
             raise ValueError(f"{text} needs a unit, such as {text}G or {text}M.")
         raise ValueError(f"{text!r} is not a size. Write it like 16G, 1.5G or 500M.")
-    size = Fraction(match[1]) * 1024 ** ("kmgt".index(match[2].lower()) + 1)
+    size = Fraction(match[1]) * (1024 << 10 * "kmgt".index(match[2].lower()))
     if not MIB <= size <= _LARGEST_MEMORY:
         raise ValueError(f"{text} is not between 1 MiB and 1024 TiB.")
     return math.ceil(size / MIB) * MIB

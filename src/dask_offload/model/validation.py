@@ -51,6 +51,8 @@ def _problem(error: ErrorDetails) -> Problem:
     match error["type"]:
         case "value_error":
             message = str(error["ctx"]["error"])
+        case "unknown":
+            message = error["msg"]
         case "missing":
             message = "It is required."
         case "model_type" | "model_attributes_type" | "dict_type":
