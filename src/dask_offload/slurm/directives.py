@@ -1,0 +1,183 @@
+"""Read extra sbatch options as sbatch would, and tell which of them are really spec fields."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from ..model.units import MIB, format_memory
+from .values import amount, parse_gpu_entry, whole
+
+_SHORT = {
+    **{"a": "array", "A": "account", "b": "begin", "B": "extra-node-info", "c": "cpus-per-task"},
+    **{"C": "constraint", "d": "dependency", "D": "chdir", "e": "error", "F": "nodefile"},
+    **{"G": "gpus", "h": "help", "H": "hold", "i": "input", "J": "job-name", "k": "no-kill"},
+    **{"L": "licenses", "m": "distribution", "M": "clusters", "n": "ntasks", "N": "nodes"},
+    **{"o": "output", "O": "overcommit", "p": "partition", "q": "qos", "Q": "quiet"},
+    **{"s": "oversubscribe", "S": "core-spec", "t": "time", "v": "verbose", "V": "version"},
+    **{"w": "nodelist", "W": "wait", "x": "exclude"},
+}
+_SHORT_FLAGS = "hHkOQsvVW"
+
+_NAMED = ("partition", "qos", "account", "constraint", "reservation")
+_GPUS = ("gpus", "gpus-per-node", "gpus-per-task")
+_ONLY_ONE = ("nodes", "ntasks", "ntasks-per-node", "tasks-per-node")
+MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
+
+_ONE_TASK = "a job is one task on one node. Use scaling for more jobs, or workers_per_job"
+_REFUSED = {
+    "job-name": "the name is how a cluster finds its jobs",
+    "array": "jobs are submitted one by one. Use scaling for more of them",
+    "requeue": "a job that ends is replaced by a new one",
+    "wrap": "the job has to run Dask's workers. Put shell lines in prologue",
+    "wait": "sbatch would not return until the job had ended",
+    "ntasks-per-gpu": _ONE_TASK,
+    **dict.fromkeys(("output", "error"), "job logs are kept where the panel can show them"),
+    **dict.fromkeys(("chdir", "workdir"), "the folder is set for you. Put a cd line in prologue"),
+    **dict.fromkeys(("parsable", "quiet"), "the job's id is read from what sbatch prints"),
+    **dict.fromkeys(("test-only", "help", "usage", "version"), "no job would be submitted"),
+    **dict.fromkeys(
+        ("clusters", "cluster"),
+        "the job could not be watched or cancelled. Set SLURM_CLUSTERS before Jupyter starts",
+    ),
+}
+_UNDERSTOOD = (
+    *(*_NAMED, *_GPUS, *_ONLY_ONE, *MEMORY_OPTIONS, *_REFUSED),
+    *("time", "gres", "cpus-per-task", "cpus-per-gpu"),
+)
+
+
+def quote(value: str) -> str:
+    """For sbatch's own parser, where a backslash escapes inside any quotes and `#` ends a line."""
+    if re.fullmatch(r"[\w@%+=:,./-]+", value, re.ASCII):
+        return value
+    return '"' + re.sub(r'(["\\])', r"\\\1", value) + '"'
+
+
+@dataclass(frozen=True)
+class Directive:
+    name: str  # the long one, without dashes
+    value: str | None = None
+
+    def __str__(self) -> str:
+        return f"--{self.name}" if self.value is None else f"--{self.name}={quote(self.value)}"
+
+
+def long_name(option: str) -> str:
+    """`nodes`, for `-N`, `--nodes` and `nodes` alike."""
+    name = option.strip().lstrip("-").rstrip("=")
+    return _SHORT.get(name, name)
+
+
+def _unabbreviated(name: str) -> str:
+    """sbatch takes any unique beginning of an option, so `--job=x` would rename the job."""
+    candidates = [known for known in _UNDERSTOOD if known.startswith(name)]
+    if name in candidates or not candidates:
+        return name
+    if len(candidates) > 1:
+        raise ValueError(f"--{name} could mean --{' or --'.join(candidates)}. Write it in full.")
+    return candidates[0]
+
+
+def _options_in(word: str) -> Iterator[Directive]:
+    if match := re.fullmatch(r"--([a-z][a-z0-9-]*)(?:=(.*))?", word):
+        yield Directive(_unabbreviated(match[1]), match[2])
+        return
+    match = re.fullmatch(rf"-(?=.)([{_SHORT_FLAGS}]*)(?:([{''.join(_SHORT)}])(.*))?", word)
+    if not match:
+        raise ValueError(f"{word[:80]!r} is not an sbatch option. Write it like --exclusive.")
+    yield from (Directive(_SHORT[letter]) for letter in match[1])
+    if match[2]:
+        yield Directive(_SHORT[match[2]], match[3].removeprefix("=") or None)
+
+
+def parse_directives(line: str) -> list[Directive]:
+    """The options on one line, with or without `#SBATCH`. Raises ValueError."""
+    try:
+        words = shlex.split(line.strip().removeprefix("#SBATCH"), comments=True)
+    except ValueError:
+        raise ValueError(f"{line[:80]!r} has an open quote or ends in a backslash.") from None
+    found: list[Directive] = []
+    for word in words:
+        if found and found[-1].value is None and not word.startswith("-"):
+            found[-1] = Directive(found[-1].name, word)
+        else:
+            found.extend(_options_in(word))
+    return found
+
+
+@dataclass
+class Reading:
+    fields: dict[str, object] = field(default_factory=dict)
+    rest: list[Directive] = field(default_factory=list)  # what no field stands for
+    refusals: list[str] = field(default_factory=list)
+
+    def _set(self, name: str, value: object, directive: Directive) -> None:
+        if self.fields.setdefault(name, value) != value:
+            raise ValueError(f"{directive} conflicts with an earlier directive. Keep one of them.")
+
+    def _set_gpus(self, entry: str, directive: Directive) -> None:
+        gpus = parse_gpu_entry(entry)
+        if gpus is None:
+            raise ValueError(f"{directive} names no GPUs. Use the fields gpu_type and gpus.")
+        self._set("gpus", gpus[1], directive)
+        if gpus[0]:
+            self._set("gpu_type", gpus[0], directive)
+
+    def _add_memory(self, directive: Directive, value: str) -> None:
+        size = amount(value, MIB)
+        if size is None:
+            raise ValueError(f"{directive} is not a size. Write it like 16G.")
+        if directive.name == "mem" and size:
+            self._set("memory", format_memory(-(-size // MIB) * MIB), directive)
+        else:  # 0 is the whole node, and the others depend on fields that are not known yet
+            self.rest.append(directive)
+
+    def add(self, directive: Directive) -> None:
+        """Raises ValueError."""
+        name, value = directive.name, directive.value
+        if name in _REFUSED:
+            raise ValueError(f"--{name} cannot be set: {_REFUSED[name]}.")
+        if name not in _UNDERSTOOD:
+            self.rest.append(directive)
+        elif not value:
+            raise ValueError(f"--{name} needs a value.")
+        elif name in _ONLY_ONE:
+            if value not in ("1", "1-1"):
+                raise ValueError(f"{directive} cannot be set: {_ONE_TASK}.")
+        elif name in _NAMED:
+            self._set(name, value, directive)
+        elif name == "time":
+            self._set("walltime", value, directive)
+        elif name in MEMORY_OPTIONS:
+            self._add_memory(directive, value)
+        elif name in _GPUS:
+            self._set_gpus(f"gpu:{value}", directive)
+        elif name == "gres":
+            for entry in value.split(","):
+                if entry.split(":")[0] == "gpu":
+                    self._set_gpus(entry, directive)
+                else:
+                    self.rest.append(Directive("gres", entry))
+        elif not whole(value):
+            raise ValueError(f"{directive} is not a number of cores.")
+        elif name == "cpus-per-task":
+            self._set("cores", whole(value), directive)
+        else:
+            self.rest.append(directive)
+
+
+def read_directives(lines: Iterable[str]) -> Reading:
+    reading = Reading()
+    for line in lines:
+        try:
+            directives = parse_directives(line)
+        except ValueError as error:
+            reading.refusals.append(str(error))
+            continue
+        for directive in directives:
+            try:
+                reading.add(directive)
+            except ValueError as error:
+                reading.refusals.append(str(error))
+    return reading

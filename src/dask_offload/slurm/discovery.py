@@ -1,0 +1,124 @@
+"""Ask Slurm what the site has. Each part may fail without the others."""
+
+import asyncio
+import dataclasses
+import os
+import pwd
+import shutil
+
+from ..model.site import SitePart
+from . import parse
+from .commands import Slurm, SlurmError, SlurmMissing
+from .facts import Facts
+from .values import text_or_none, whole
+
+Answers = dict[str, str | SlurmError]
+
+_PARTS: tuple[SitePart, ...] = ("config", "partitions", "nodes", "accounts", "qos")
+
+
+def _user() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # a container that runs under a bare uid
+        return os.environ.get("USER", str(os.getuid()))
+
+
+def _why(error: SlurmError) -> str:
+    said = " ".join(str(error).split())[:500]
+    if "permission denied" in said.lower():
+        return "The site keeps this private."
+    if "accounting_storage" in said or "accounting storage is disabled" in said:
+        return "The site runs Slurm without accounting."
+    return said
+
+
+def _out_of_reach(answers: Answers) -> str | None:
+    asked = [answers[part] for part in ("config", "partitions", "nodes")]
+    errors = [error for error in asked if isinstance(error, SlurmError)]
+    if len(errors) < len(asked):
+        return None
+    # A site may install sbatch without the other commands, or bar users from them.
+    for error in errors:
+        if not isinstance(error, SlurmMissing) and "permission denied" not in str(error).lower():
+            return f"Slurm does not answer: {_why(error)}"
+    return None
+
+
+def assemble(answers: Answers) -> Facts:
+    """Slow on a large site, so call it in a thread."""
+
+    def text(part: str) -> str:
+        answer = answers.get(part, "")
+        return answer if isinstance(answer, str) else ""
+
+    if reason := _out_of_reach(answers):
+        return Facts(out_of_reach=reason)
+    config = parse.parse_config(text("config"))
+    listed = parse.parse_partitions(text("partitions"))
+    unlisted = {
+        name: dataclasses.replace(partition, listed=False)
+        for name, partition in parse.parse_partitions(text("all partitions")).items()
+        if name not in listed and isinstance(answers["partitions"], str)
+    }
+    failed = {part: answers[part] for part in _PARTS}
+    return Facts(
+        config=config,
+        partitions={**listed, **unlisted},
+        nodes=parse.parse_nodes(text("nodes")),
+        associations=parse.parse_associations(text("accounts"), config.cluster),
+        default_account=next(map(text_or_none, text("default account").splitlines()), None),
+        qos=parse.parse_qos(text("qos")),
+        is_root=os.getuid() == 0,
+        unknown={p: _why(error) for p, error in failed.items() if isinstance(error, SlurmError)},
+    )
+
+
+async def _ask(slurm: Slurm, *command: str) -> str | SlurmError:
+    try:
+        return (await slurm.run(*command)).stdout  # type: ignore[arg-type]
+    except SlurmError as error:
+        return error
+
+
+async def _with_parents(facts: Facts, slurm: Slurm) -> Facts:
+    gates = [partition.accounts for partition in facts.partitions.values()]
+    has_lists = any(gate.allow or gate.deny for gate in gates)
+    if not (has_lists and facts.associations and facts.config.version >= (23, 2)):
+        return facts
+    where = ("where", "user=", f"cluster={facts.config.cluster}", f"format={parse.PARENT_FORMAT}")
+    answer = await _ask(slurm, "sacctmgr", "-nP", "show", "assoc", *where)
+    if isinstance(answer, SlurmError):
+        return facts
+    return dataclasses.replace(facts, parents=await asyncio.to_thread(parse.parse_parents, answer))
+
+
+async def discover(slurm: Slurm) -> Facts:
+    sbatch = slurm.path("sbatch")
+    if not await asyncio.to_thread(shutil.which, sbatch):
+        return Facts(absent=f"This machine has no Slurm: {sbatch} was not found.")
+    user = await asyncio.to_thread(_user)
+    show = ("sacctmgr", "-nP", "show")
+    commands = {
+        "config": ("scontrol", "show", "config"),
+        "partitions": ("scontrol", "-o", "show", "partition"),
+        "all partitions": ("scontrol", "-a", "-o", "show", "partition"),
+        "nodes": ("sinfo", "-a", "-h", "-N", "-O", parse.NODE_FORMAT),
+        "accounts": (*show, "assoc", "where", f"user={user}", f"format={parse.ASSOCIATION_FORMAT}"),
+        "default account": (*show, "user", user, "format=DefaultAccount"),
+        "qos": (*show, "qos", f"format={parse.QOS_FORMAT}"),
+    }
+    answers = await asyncio.gather(*(_ask(slurm, *command) for command in commands.values()))
+    facts = await asyncio.to_thread(assemble, dict(zip(commands, answers, strict=True)))
+    return await _with_parents(facts, slurm)
+
+
+async def end_of_own_job(slurm: Slurm) -> int | None:
+    """When the Slurm job that Jupyter runs in ends, in seconds since the epoch."""
+    job = os.environ.get("SLURM_JOB_ID", "")
+    if not whole(job):
+        return None
+    # Slurm's answer comes first: staff may have extended the job since the variable was set.
+    answer = await _ask(slurm, "squeue", "-h", "-j", job, "-o", "%e")
+    told = whole(answer.strip()) if isinstance(answer, str) else None
+    return told or whole(os.environ.get("SLURM_JOB_END_TIME", ""))

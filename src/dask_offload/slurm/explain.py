@@ -1,0 +1,235 @@
+"""Slurm's words for why a job waits, ended or was refused, as plain sentences."""
+
+import re
+import signal as signals
+from dataclasses import dataclass
+
+from ..model.errors import Problem
+from ..model.spec import Resolved
+from ..model.status import Attention
+from ..model.units import describe_bytes, format_duration
+
+
+@dataclass(frozen=True)
+class Explanation:
+    text: str
+    attention: Attention
+
+
+# The first pattern that matches the whole reason, in any case, explains it.
+_PENDING: list[tuple[str, Attention, str]] = [
+    (r"|none|\(null\)|scheddefer", "wait", "Slurm has not looked at it yet."),
+    (r"priority", "wait", "Other jobs are ahead of it in the queue."),
+    (r"resources", "wait", "It waits for {hardware} to become free."),
+    (r"nodes required for job are down.*", "wait", "The nodes it needs are busy, held or down."),
+    (r"begintime", "wait", "Its start time has not come yet."),
+    (r"dependency", "wait", "It waits for another job that it depends on."),
+    (r"prolog|cleaning", "wait", "Its node is being prepared."),
+    (r"licenses", "wait", "It waits for a software licence to become free."),
+    (r"reservation", "wait", "It waits for its reservation to begin or to have room."),
+    (r"constraints", "wait", "It waits for a node with the features it needs."),
+    (r"maxpoweredupnodes", "wait", "It waits until the site may power up another node."),
+    (r"partition(down|inactive)", "site", "The site has closed {partition}, so no job starts."),
+    (r"nodedown", "site", "A node that it needs is down."),
+    (r"jobheldadmin", "site", "The site's staff have put it on hold. Ask them why."),
+    (
+        r"reqnodenotavail.*maintenance.*",
+        "site",
+        "Maintenance begins before it would end. A shorter walltime may start sooner.",
+    ),
+    (r"reqnodenotavail.*reserved.*", "site", "The nodes it needs are reserved for others."),
+    (r"reqnodenotavail.*", "site", "The nodes it needs are out of service."),
+    (
+        r"partitiontimelimit",
+        "user",
+        "It can never start: {walltime} is more than {partition} allows. Shorten it.",
+    ),
+    (
+        r"partition(nodelimit|config)|badconstraints",
+        "user",
+        "It can never start: no node of {partition} fits it. Ask for less, or another partition.",
+    ),
+    (
+        r"maxmemperlimit",
+        "user",
+        "It can never start: it asks for more memory than {partition} allows. Ask for less.",
+    ),
+    (
+        r"(qos|assoc)max.*per(job|node).*",
+        "user",
+        "It can never start: it asks for more {resource} than {owner} allows a job. Ask for less.",
+    ),
+    (
+        r"qosmin.*",
+        "user",
+        "It can never start: {qos} is only for jobs with more {resource}. Choose another QoS.",
+    ),
+    (
+        r"invalidaccount|accountnotallowed",
+        "user",
+        "It can never start: {account} may not use {partition}. Choose another of either.",
+    ),
+    (
+        r"invalidqos|qosnotallowed",
+        "user",
+        "It can never start: {qos} is not allowed in {partition}. Choose another of either.",
+    ),
+    (
+        r"reservation(deleted|invalid)",
+        "user",
+        "It can never start: its reservation is gone. Start the cluster without it.",
+    ),
+    (r"jobhelduser", "user", "You have put it on hold. Let it go with scontrol release."),
+    (
+        r"dependencyneversatisfied",
+        "user",
+        "It can never start: the job it depends on did not end as required. Drop the dependency.",
+    ),
+    (
+        r"jobholdmaxrequeue|.*requeued.*held.*",
+        "user",
+        "Slurm could not launch it and now holds it. Stop the cluster and start it again.",
+    ),
+    (
+        r"(qos|assoc)grp((?!.*run).*minutes|wall).*",
+        "site",
+        "The budget of {owner} is spent. It needs a top-up, or you need another account.",
+    ),
+    (
+        r"qosmax.*peruser.*|assocmax(submit)?jobs?limit",
+        "wait",
+        "{owner} limits how {much} you hold at once, so it waits for one of your other jobs to end.",
+    ),
+    (
+        r".*max.*peraccount.*|(qos|assoc)grp.*|.*runminutes.*",
+        "wait",
+        "{owner} limits how {much} its users hold together, so it waits for another job to end.",
+    ),
+]
+_RESOURCES = {
+    r"gres|gpu": "GPUs",
+    r"cpu": "cores",
+    r"mem": "memory",
+    r"wall": "time",
+    r"billing": "billed resources",
+    r"node(?<!pernode)": "nodes",
+    r"(?<!per)job": "jobs",
+}
+
+
+def _named(kind: str, name: str | None) -> str:
+    return f"{kind} {name}" if name else f"your {kind}"
+
+
+def _words(reason: str, resolved: Resolved) -> dict[str, str]:
+    resource = next((w for p, w in _RESOURCES.items() if re.search(p, reason)), "resources")
+    if resource == "GPUs" and not resolved.gpus:
+        resource = "resources"
+    qos, account = _named("QoS", resolved.qos), _named("account", resolved.account)
+    return {
+        "qos": qos,
+        "account": account,
+        "owner": qos if reason.startswith("qos") else account,
+        "partition": f"partition {resolved.partition}" if resolved.partition else "its partition",
+        "walltime": format_duration(resolved.walltime) if resolved.walltime else "its walltime",
+        "hardware": f"{resolved.gpu_type or 'enough'} GPUs" if resolved.gpus else "a node",
+        "resource": resource,
+        "much": f"{'many' if resource.endswith('s') else 'much'} {resource}",
+    }
+
+
+def explain_pending(reason: str, resolved: Resolved) -> Explanation:
+    word = reason.strip().lower()
+    for pattern, attention, template in _PENDING:
+        if re.fullmatch(pattern, word):
+            text = template.format(**_words(word, resolved))
+            return Explanation(text[0].upper() + text[1:], attention)
+    return Explanation(f"It waits, and Slurm's reason is: {reason.strip()}.", "wait")
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signals.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
+
+
+def _explain_exit(exit_code: int | None, signal: int | None) -> Explanation:
+    if signal:
+        hint = " That often means that memory ran out." if signal == signals.SIGKILL else ""
+        return Explanation(f"It was killed by {_signal_name(signal)}.{hint}", "user")
+    hint = {
+        126: "A command could not be run: check python and prologue.",
+        127: "A command was not found: check python and prologue.",
+    }.get(exit_code or 0, "Its log may say why.")
+    code = f" with exit code {exit_code}" if exit_code else ""
+    return Explanation(f"It failed{code}. {hint}", "user")
+
+
+def explain_end(
+    state: str, exit_code: int | None, signal: int | None, resolved: Resolved
+) -> Explanation:
+    """`state` is Slurm's word, or "" where the cause is not known. Local jobs use the same."""
+    word = state.strip().upper().partition(" ")[0].rstrip("+")
+    match word:
+        case "TIMEOUT":
+            length = f" of {format_duration(resolved.walltime)}" if resolved.walltime else ""
+            return Explanation(f"It reached its walltime{length}.", "none")
+        case "OUT_OF_MEMORY":
+            size = f" of {describe_bytes(resolved.memory)}" if resolved.memory else ""
+            return Explanation(f"It went over its memory limit{size}. Ask for more.", "user")
+        case "NODE_FAIL":
+            return Explanation("Its node failed.", "site")
+        case "BOOT_FAIL":
+            return Explanation("Its node did not boot.", "site")
+        case "PREEMPTED":
+            return Explanation("It was preempted: a job of higher priority took its place.", "wait")
+        case "CANCELLED":
+            return Explanation("It was cancelled from outside, by you or the site.", "none")
+        case "DEADLINE":
+            return Explanation("It could not finish before the --deadline it was given.", "user")
+    if exit_code or signal or word == "FAILED":
+        return _explain_exit(exit_code, signal)
+    if word == "COMPLETED":
+        return Explanation("It finished.", "none")
+    return Explanation(f"It ended as {word}." if word else "It ended, cause unknown.", "none")
+
+
+_SUBMIT_LIMIT = re.compile(r"(max|grp)submit", re.IGNORECASE)
+_POLICY = "job violates accounting/qos policy"
+_LIMIT_NAME = re.compile(r"\b(?:QOS|Assoc)?(?:Max|Min|Grp)[A-Z]\w+")
+_NOISE = re.compile(
+    r"^(sbatch: )?(error: )?((batch job submission failed|allocation failure): )?", re.IGNORECASE
+)
+_REFUSED_FIELD = {
+    r"(unrecognized|invalid) option|option .* (is ambiguous|requires|doesn't allow)": "directives",
+    r"invalid account": "account",
+    r"invalid qos": "qos",
+    r"reservation": "reservation",
+    r"invalid feature": "constraint",
+    r"time limit (is invalid|specification)|--time spec|maxwall": "walltime",
+    r"generic resource|\bgres\b|(max|min|grp)gres": "gpu_type",
+    r"memory (specification|required)|--mem\b|(max|min|grp)mem": "memory",
+    r"more processors|cpu count|(max|min|grp)cpu(?!min)": "cores",
+    r"(invalid|no|required|requested|use this) partition": "partition",
+}
+
+
+def is_submit_limit(stderr: str) -> bool:
+    """Whether the refusal is a cap on submitted jobs, which clears as jobs end."""
+    if _SUBMIT_LIMIT.search(stderr):
+        return True
+    # The policy sentence covers sizes and times too. A line before it normally names the limit.
+    return (
+        _POLICY in stderr.lower() and not _LIMIT_NAME.search(stderr) and "\n" not in stderr.strip()
+    )
+
+
+def explain_refusal(stderr: str) -> Problem:
+    lines = [_NOISE.sub("", line.strip()).strip() for line in stderr.splitlines()]
+    told = [line for line in lines if line and not line.startswith('Try "sbatch --help"')]
+    # "Unspecified error" only follows a site plugin's own message.
+    told = [line for line in told if line != "Unspecified error"] or told
+    said = " ".join(line if line[-1] in ".!?:" else f"{line}." for line in told)[-2000:]
+    field = next((f for p, f in _REFUSED_FIELD.items() if re.search(p, said.lower())), None)
+    return Problem(field, f"Slurm refused the job: {said or 'it gave no reason.'}")
