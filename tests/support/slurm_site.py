@@ -226,7 +226,6 @@ class SlurmSite:
 
         database = [
             "--no-defaults",
-            f"--user={self.user}",
             f"--datadir={folder}/mariadb",
             f"--tmpdir={folder}",  # servers that share /tmp delete each other's temporary tables
             "--innodb-log-file-size=8M",
@@ -235,9 +234,10 @@ class SlurmSite:
             "--debug-no-sync",
         ]
         open_root = "--auth-root-authentication-method=normal"
+        # No --user here: with it, the script changes the owner of a folder of the system's MariaDB.
         self.run("mariadb-install-db", *database, open_root, "--skip-name-resolve")
         private = ["--skip-networking", f"--socket={folder}/mariadb.sock"]
-        self._launch("mariadbd", "mariadbd", *database, *private)
+        self._launch("mariadbd", "mariadbd", *database, *private, f"--user={self.user}")
         self._await((folder / "munge.sock").exists, "munged")
         log = folder / "mariadbd.log"
         self._await(lambda: "ready for connections" in log.read_text(), "MariaDB")
