@@ -1,0 +1,81 @@
+# Each target installs or rebuilds what it needs first. docs/contributing.md has the details.
+
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+PYTHON_PACKAGES := .venv/.installed
+NODE_PACKAGES := node_modules/.package-lock.json
+PANEL_FOLDER := src/dask_offload/labextension
+PANEL := $(PANEL_FOLDER)/static/style.js
+PANEL_LINK := .venv/share/jupyter/labextensions/dask-offload
+# With the folders, so that removing a file counts as a change.
+PANEL_SOURCES := $(shell find labextension/src labextension/style labextension/schema)
+
+# More processes than cores, because most tests wait for Slurm rather than compute.
+PYTEST_ARGS ?= -n 4 --dist loadgroup
+
+.PHONY: help lab test test-python test-panel test-ui lint format screenshots dist install system
+.DELETE_ON_ERROR:
+.NOTPARALLEL:
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+
+lab: install ## Open JupyterLab on the example notebook
+	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_ARGS) examples/getting-started.ipynb
+
+test: test-python test-panel test-ui ## Run every test
+
+test-python: system install ## Run pytest
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+test-panel: $(NODE_PACKAGES) ## Run the panel's unit tests
+	npm test
+
+test-ui: system install ## Drive the panel in Chromium
+	npm run test:ui
+
+lint: $(PYTHON_PACKAGES) $(NODE_PACKAGES) ## Run the linters and the type checkers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	npm run lint
+	npm run typecheck
+
+format: $(PYTHON_PACKAGES) $(NODE_PACKAGES) ## Format the code and sort its imports
+	$(BIN)/ruff check --select I --fix
+	$(BIN)/ruff format
+	npm run format
+
+screenshots: system install ## Retake the pictures in the docs
+	npm run screenshots
+
+dist: install ## Build the sdist and the wheel into dist/
+	SKIP_JUPYTER_BUILDER=1 $(BIN)/python -m build --installer uv
+
+install: $(PYTHON_PACKAGES) $(PANEL) ## Set up .venv and build the panel
+
+system:
+	@scripts/install-system-packages
+
+$(BIN)/uv:
+	scripts/create-venv
+
+# The install copies the panel, which a link then replaces so that rebuilds show. The old link
+# goes first, or the uninstall would delete the panel's files through it.
+$(PYTHON_PACKAGES): pyproject.toml $(wildcard jupyter-config/*/*) | $(BIN)/uv
+	rm -rf $(PANEL_LINK)
+	mkdir -p $(PANEL_FOLDER)
+	SKIP_JUPYTER_BUILDER=1 $(BIN)/uv pip install --quiet --python $(BIN)/python \
+		--compile-bytecode --reinstall-package dask-offload --editable . --group dev
+	rm -rf $(PANEL_LINK)
+	ln -s ../../../../$(PANEL_FOLDER) $(PANEL_LINK)
+	touch $@
+
+$(NODE_PACKAGES): package-lock.json
+	@command -v npm >/dev/null || \
+		{ echo "Building the panel needs Node.js (20.19, 22.13 or newer) with npm on PATH." >&2; exit 1; }
+	npm ci --include=dev --no-audit --no-fund
+
+$(PANEL): $(PANEL_SOURCES) package.json $(wildcard tsconfig*.json) $(NODE_PACKAGES) | $(PYTHON_PACKAGES)
+	npm run build
