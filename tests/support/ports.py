@@ -30,3 +30,8 @@ def reserved_ports(count):
             yield list(ports)
             return
     raise RuntimeError(f"No {count} free ports outside the ephemeral range {low}-{high}")
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

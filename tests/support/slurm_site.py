@@ -25,10 +25,11 @@ if __name__ == "__main__":
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
 from support.daemons import Daemons
-from support.ports import reserved_ports
+from support.ports import listening, reserved_ports
 from support.waiting import wait_for
 
 NODES = ("cpu1", "cat1", "cat2", "mig1")
+LISTENERS = ("controller", "accounting", *NODES)
 MOST_GPUS_ON_A_NODE = 6
 PACKAGES = {
     "mariadb-install-db": "mariadb-server-core",
@@ -68,14 +69,15 @@ class SlurmSite:
         _require_packages()
         self.user = pwd.getpwuid(os.getuid()).pw_name
         with contextlib.ExitStack() as stack:
-            ports = stack.enter_context(reserved_ports(2 + len(NODES)))
+            ports = stack.enter_context(reserved_ports(len(LISTENERS)))
+            self._ports = dict(zip(LISTENERS, ports, strict=True))
             # Not TMPDIR: it can be too long for the path of a Unix socket.
             self.folder = Path(tempfile.mkdtemp(prefix="slurm-", dir="/tmp"))
             self.env = {"SLURM_CONF": str(self.folder / "slurm.conf")}
             self._daemons = Daemons(self.folder)
             stack.callback(self._daemons.close)
             try:
-                self._configure(ports)
+                self._configure()
                 self._start_accounting()
                 self._start_cluster()
             except (AssertionError, RuntimeError, subprocess.TimeoutExpired) as error:
@@ -174,9 +176,8 @@ class SlurmSite:
         # A suffix such as "*", not responding, makes a state differ from plain "idle".
         return set(self.run("sinfo", "--noheader", "--Node", "--format=%t").split()) == {"idle"}
 
-    def _configure(self, ports):
-        names = (f"{name}_port" for name in ("controller", "accounting", *NODES))
-        values = dict(zip(names, ports, strict=True))
+    def _configure(self):
+        values = {f"{name}_port": port for name, port in self._ports.items()}
         values.update(folder=self.folder, user=self.user, host=socket.gethostname().split(".")[0])
         for template in Path(__file__).with_name("slurm_config").iterdir():
             text = string.Template(template.read_text()).substitute(values)
@@ -210,11 +211,6 @@ class SlurmSite:
 
         wait_for(ready, what, timeout=120)
 
-    def _listening(self, name):
-        """A cheap look, where Slurm's own commands would sleep a second between tries."""
-        sockets = self._daemons.processes[name].net_connections("tcp")
-        return any(entry.status == "LISTEN" for entry in sockets)
-
     def _sacctmgr(self, line):
         return self.run("sacctmgr", "--immediate", *line.format(user=self.user).split())
 
@@ -243,13 +239,13 @@ class SlurmSite:
         self._await(lambda: "ready for connections" in log.read_text(), "MariaDB")
 
         self._launch("slurmdbd", "slurmdbd", "-D")
-        self._await(lambda: self._listening("slurmdbd"), "slurmdbd")
+        self._await(lambda: listening(self._ports["accounting"]), "slurmdbd")
         for line in ACCOUNTING:
             self._sacctmgr(line)
 
     def _start_cluster(self):
         self._launch("slurmctld", "slurmctld", "-D")
-        self._await(lambda: self._listening("slurmctld"), "slurmctld")
+        self._await(lambda: listening(self._ports["controller"]), "slurmctld")
         for node in NODES:
             self._launch(node, "slurmd", "-D", "-N", node)
         self._await(self._all_idle, "idle nodes")
