@@ -76,6 +76,8 @@ class Machine(BaseModel):
 
     cores: int
     memory_bytes: int
+    gpus: int = 0
+    interfaces: list[str] = []  # network interfaces that have an address
 
 
 class Kernel(BaseModel):

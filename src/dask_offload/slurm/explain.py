@@ -98,7 +98,8 @@ _PENDING: list[tuple[str, Attention, str]] = [
     (
         r"qosmax.*peruser.*|assocmax(submit)?jobs?limit",
         "wait",
-        "{owner} limits how {much} you hold at once, so it waits for one of your other jobs to end.",
+        "{owner} limits how {much} you hold at once, "
+        "so it waits for one of your other jobs to end.",
     ),
     (
         r".*max.*peraccount.*|(qos|assoc)grp.*|.*runminutes.*",

@@ -1,0 +1,5 @@
+"""What can be asked for here, and whether a spec fits it."""
+
+from .catalog import Approved, Catalog
+
+__all__ = ["Approved", "Catalog"]

@@ -1,0 +1,265 @@
+"""The one door to the site, the check and profiles. It does the waiting; its parts are pure."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from jupyter_client.kernelspec import KernelSpecManager
+
+from ..model.errors import Conflict, Invalid, Problem, Unavailable
+from ..model.interpreter import Interpreter
+from ..model.settings import Settings
+from ..model.site import Limits, Profile, Site
+from ..model.spec import LIVE_FIELDS, Kind, Options, Resolved, Spec
+from ..model.status import Check, Totals
+from ..model.validation import parse
+from ..slurm.commands import Slurm
+from ..slurm.discovery import discover, end_of_own_job
+from ..slurm.dry_run import DryRuns
+from ..slurm.explain import explain_refusal, is_submit_limit
+from ..slurm.facts import Facts
+from ..slurm.offer import offer
+from ..slurm.options import sbatch_options
+from ..slurm.placement import Placement
+from ..slurm.rules import waits_for_repair
+from . import advice
+from .cache import Cached
+from .interpreters import find_interpreter, is_missing, list_kernels
+from .layers import Layer, Merged, merge, unfold
+from .machine import enclosure, read_machine
+from .placing import Placed, place
+from .presets import Presets, read_presets
+from .profiles import UserProfiles
+from .resolve import live_fields, resolve_local
+
+_FRESH_SECONDS = 120
+_RETRY_SECONDS = 5  # for an answer that says no: Slurm may be back, or the site changed
+_PATIENCE_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Approved:
+    resolved: Resolved
+    warnings: list[Problem]
+    interpreter: Interpreter | None  # None from `approve_live`
+    submit_limit: int | None = None  # the most jobs that the user may have queued and running
+    concurrent_limit: int | None = None  # the most jobs of this shape that may run at once
+
+
+@dataclass
+class _Review:
+    resolved: Resolved
+    totals: Totals
+    placement: Placement | None
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    interpreter: Interpreter | None = None
+    start: datetime | None = None
+    out_of_reach: str | None = None
+
+
+def _approved(
+    resolved: Resolved,
+    warnings: list[Problem],
+    interpreter: Interpreter | None,
+    placement: Placement | None,
+) -> Approved:
+    limits = (placement.submit_limit, placement.concurrent_limit) if placement else ()
+    return Approved(
+        resolved, warnings, interpreter, *(each.value if each else None for each in limits)
+    )
+
+
+def _draft(data: object) -> Spec:
+    """A spec that may have no name yet."""
+    nameless = isinstance(data, dict) and data.get("name") is None
+    return parse(Spec, {**data, "name": "cluster"} if isinstance(data, dict) and nameless else data)
+
+
+class Catalog:
+    def __init__(
+        self,
+        settings: Settings,
+        setting_problems: list[Problem],
+        slurm: Slurm,
+        kernel_specs: KernelSpecManager,
+        state_directory: Path,
+        render_script: Callable[[Resolved, Interpreter], str],
+    ) -> None:
+        self._settings = settings
+        self._setting_problems = setting_problems
+        self._kernel_specs = kernel_specs
+        self._render_script = render_script
+        self._profiles = UserProfiles(state_directory / "profiles.json")
+        self._discovery = Cached(lambda: discover(slurm))
+        self._dry_runs = DryRuns(slurm)
+
+        async def own_end() -> float:
+            return await end_of_own_job(slurm) or float("inf")
+
+        self._own_end = Cached(own_end)
+
+    async def site(self, refresh: bool = False) -> Site:
+        facts = await (self._discovery.get(0) if refresh else self._facts())
+        return await asyncio.to_thread(self._describe, facts)
+
+    async def check(self, data: object, *, ask_slurm: bool) -> Check:
+        try:
+            review = await self._review(_draft(data), ask_slurm)
+        except Invalid as error:
+            return Check(problems=error.problems)
+        silence = [Problem(None, review.out_of_reach)] if review.out_of_reach else []
+        return Check(
+            problems=review.problems,
+            warnings=[*silence, *review.warnings],
+            resolved=review.resolved,
+            script=review.interpreter and self._render_script(review.resolved, review.interpreter),
+            totals=review.totals,
+            estimated_start=review.start,
+        )
+
+    async def approve(self, spec: Spec, *, ask_slurm: bool) -> Approved:
+        """Raises Invalid or Unavailable."""
+        review = await self._review(spec, ask_slurm)
+        if review.problems:
+            raise Invalid.of(*review.problems)
+        if review.out_of_reach:
+            raise Unavailable(review.out_of_reach)
+        return _approved(review.resolved, review.warnings, review.interpreter, review.placement)
+
+    async def approve_live(self, spec: Spec, running: Resolved) -> Approved:
+        """For a change of LIVE_FIELDS. It never waits for Slurm. Raises Invalid."""
+        return await asyncio.to_thread(self._approve_live, spec, running)
+
+    async def save_profile(self, name: str, data: object) -> Profile:
+        """Raises Invalid, Conflict or Unavailable."""
+        name = next(iter(parse(Settings, {"profiles": {name: {}}}).profiles))
+        options = parse(Options, data)
+        unfold(options)
+        if name.casefold() in map(str.casefold, self._settings.profiles):
+            raise Conflict(f"The site has a profile {name!r}. Give yours another name.")
+        await asyncio.to_thread(self._profiles.save, name, options)
+        return Profile(name=name, source="user", spec=options)
+
+    async def delete_profile(self, name: str) -> None:
+        """Raises NotFound, Conflict or Unavailable."""
+        await asyncio.to_thread(self._profiles.delete, name)
+
+    async def _facts(self) -> Facts:
+        last = self._discovery.last
+        if last and last.out_of_reach:
+            return await self._discovery.get(_RETRY_SECONDS, _PATIENCE_SECONDS)
+        return await self._discovery.get(_FRESH_SECONDS, _PATIENCE_SECONDS)
+
+    def _presets(self) -> Presets:
+        return read_presets(self._settings, self._profiles)
+
+    def _describe(self, facts: Facts) -> Site:
+        presets, settings = self._presets(), self._settings
+        return Site(
+            slurm=offer(facts),
+            local=read_machine(),
+            kernels=list_kernels(self._kernel_specs),
+            profiles=presets.profiles,
+            limits=Limits(max_jobs=settings.max_jobs, max_clusters=settings.max_clusters),
+            problems=[*self._setting_problems, *presets.problems],
+        )
+
+    def _merge(self, spec: Spec) -> tuple[Kind, Merged]:
+        kind, layers = self._presets().layers(spec)
+        return kind, merge(layers)
+
+    async def _review(self, spec: Spec, ask_slurm: bool) -> _Review:
+        """Raises Invalid where the spec cannot even be resolved."""
+        kind, merged = await asyncio.to_thread(self._merge, spec)
+        facts = await self._facts() if kind == "slurm" else None
+        review = await asyncio.to_thread(self._judge, spec, merged, facts)
+        if facts and ask_slurm and (review.problems or facts.out_of_reach):
+            # Say no to a user's action only on what is true now.
+            facts = await self._discovery.get(0 if facts.out_of_reach else _RETRY_SECONDS)
+            review = await asyncio.to_thread(self._judge, spec, merged, facts)
+        if facts and ask_slurm and not review.problems and not review.out_of_reach:
+            await self._dry_run(review)
+        left = None
+        if review.resolved.walltime and facts and not review.out_of_reach:
+            left = await self._own_end.get(_FRESH_SECONDS, _PATIENCE_SECONDS) - time.time()
+        inside = await asyncio.to_thread(enclosure)
+        review.warnings += advice.outlives_jupyter(review.resolved, inside, left)
+        review.problems = merged.traced(review.problems)
+        return review
+
+    def _judge(self, spec: Spec, merged: Merged, facts: Facts | None) -> _Review:
+        """By our own rules. `facts` is None for Local."""
+        machine, options = read_machine(), merged.options
+        if facts:
+            placed = place(spec, merged, facts, self._settings)
+        else:
+            placed = Placed(resolve_local(spec, options, machine))
+        resolved, placement = placed.resolved, placed.placement
+        totals = advice.totals(resolved, placement.default_memory if placement else None)
+        review = _Review(resolved, totals, placement, placed.problems, placed.warnings)
+        review.problems += advice.over_cap(resolved, self._settings)
+        review.problems += advice.missing_interfaces(resolved, machine)
+        review.warnings += advice.cramped_workers(resolved, options, totals)
+        if facts is None:
+            review.warnings += advice.ignored_on_local(options)
+            review.warnings += advice.beyond_machine(resolved, machine)
+        elif facts.absent:
+            review.problems.insert(0, Problem("kind", f'{facts.absent} Use kind "local".'))
+        else:
+            review.out_of_reach = facts.out_of_reach
+        if placement:
+            review.warnings += advice.beyond_limits(resolved, placement)
+            own_qos = os.environ.get("SLURM_JOB_QOS")
+            review.warnings += advice.shares_slot_with_jupyter(placement, own_qos)
+        self._add_interpreter(review)
+        return review
+
+    def _add_interpreter(self, review: _Review) -> None:
+        resolved = review.resolved
+        try:
+            review.interpreter = find_interpreter(
+                resolved.kernel, resolved.python, self._kernel_specs
+            )
+        except Invalid as error:
+            review.problems += error.problems
+            return
+        if is_missing(program := review.interpreter.command[0]):
+            message = f"There is no {program} on this machine, where the scheduler runs."
+            review.warnings.append(Problem("python", message))
+
+    async def _dry_run(self, review: _Review) -> None:
+        verdict = await self._dry_runs.ask(sbatch_options(review.resolved, self._settings))
+        review.start, review.out_of_reach = verdict.start, verdict.out_of_reach
+        if not verdict.refusal:
+            return
+        if is_submit_limit(verdict.refusal):
+            message = "You have as many jobs queued as Slurm allows. New ones wait until some end."
+            review.warnings.append(Problem("scaling", message))
+        # --test-only says no while the nodes are down, though a real job would wait for them.
+        elif not (review.placement and waits_for_repair(review.placement)):
+            review.problems.append(explain_refusal(verdict.refusal))
+
+    def _approve_live(self, spec: Spec, running: Resolved) -> Approved:
+        try:
+            layers = self._presets().layers(spec, running.kind)[1]
+            options = merge(layers).options
+        except Invalid:  # its profile is gone or broken, which must not stop a scale-down
+            now = parse(Options, running.model_dump(mode="json", include=set(LIVE_FIELDS)))
+            wanted = Options.model_construct(**{name: getattr(spec, name) for name in LIVE_FIELDS})
+            options = merge([Layer(wanted), Layer(now)]).options
+        resolved = running.model_copy(update=live_fields(options, running.kind))
+        if problems := list(advice.over_cap(resolved, self._settings)):
+            raise Invalid.of(*problems)
+        if resolved.kind == "local":
+            return Approved(resolved, list(advice.beyond_machine(resolved, read_machine())), None)
+        facts = self._discovery.last or Facts()
+        named = resolved.partition
+        partition = facts.partitions.get(named) if named else facts.default_partition
+        placement = Placement(resolved, partition, facts, self._settings) if partition else None
+        warnings = list(advice.beyond_limits(resolved, placement)) if placement else []
+        return _approved(resolved, warnings, None, placement)

@@ -1,0 +1,115 @@
+"""From `kernel` or `python` to the command that starts Python. Call it in a thread."""
+
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+from jupyter_client.kernelspec import KernelSpecManager
+
+from ..model.errors import Invalid, Problem
+from ..model.interpreter import Interpreter
+from ..model.site import Kernel
+from ..model.units import listing
+
+# jupyter_client starts these with the server's own interpreter, not the first on PATH.
+_OWN_PYTHON = {
+    "python",
+    "python{}".format(*sys.version_info),
+    "python{}.{}".format(*sys.version_info),
+}
+_USE_PYTHON = "Choose another kernel, or name the interpreter in python."
+
+
+def _on_this_host(word: str) -> str:
+    return os.path.expandvars(os.path.expanduser(word))  # noqa: PTH111 (Path's raises for ~nobody)
+
+
+def _is_file(word: str) -> bool:
+    return os.path.isfile(_on_this_host(word))  # noqa: PTH113 (Path's raises for a long name)
+
+
+def _activated(command: list[str], env: dict[str, str]) -> Interpreter:
+    """As if its environment were active, so that tasks find the programs and libraries in it."""
+    python = Path(_on_this_host(command[0]))
+    prefix = python.parent.parent
+    if not (python.is_absolute() and python.parent.name == "bin" and _is_file(command[0])):
+        return Interpreter(command=command, env=env)
+    path = {"PATH": f"{python.parent}:$PATH"}
+    if (prefix / "pyvenv.cfg").exists():
+        return Interpreter(command=command, env={"VIRTUAL_ENV": str(prefix), **path, **env})
+    if (prefix / "conda-meta").exists():
+        active = os.environ.get("CONDA_PREFIX") == str(prefix)
+        scripts = [] if active else sorted(map(str, prefix.glob("etc/conda/activate.d/*.sh")))
+        variables = {"CONDA_PREFIX": str(prefix), **path, **env}
+        return Interpreter(command=command, env=variables, activate=scripts)
+    return Interpreter(command=command, env=env)
+
+
+def _from_python(text: str) -> Interpreter:
+    try:
+        words = [text] if _is_file(text) else shlex.split(text)
+    except ValueError:
+        words = []
+    if not words or not words[0]:
+        raise Invalid.of(Problem("python", "It has an open quote, or names no command."))
+    return _activated(words, {})
+
+
+def _from_kernel(name: str, kernel_specs: KernelSpecManager) -> tuple[str, Interpreter]:
+    """Its display name too. Raises ValueError with the reason."""
+    try:
+        spec = kernel_specs.get_kernel_spec(name)
+        argv = [word.replace("{resource_dir}", spec.resource_dir) for word in spec.argv]
+    except Exception as error:  # any package may supply the manager, and anyone the file
+        raise ValueError(f"Its kernel.json cannot be read: {error}.") from None
+    if spec.language.lower() not in ("python", ""):
+        raise ValueError(f"It runs {spec.language}, not Python.")
+    if "-m" not in argv[1:]:
+        raise ValueError("It starts through a script, which hides the Python that it uses.")
+    # The last -m: nb_conda_kernels puts `python -m its_runner` before the real command.
+    command = argv[: len(argv) - 1 - argv[::-1].index("-m")]
+    command = [word.replace("{prefix}", sys.prefix) for word in command]
+    if command[0] in _OWN_PYTHON:
+        command[0] = sys.executable
+    if is_missing(command[0]):
+        raise ValueError(f"Its interpreter, {command[0]}, is gone.")
+    env = {k: str(v) for k, v in spec.env.items() if re.fullmatch(r"[A-Za-z_]\w*", k, re.ASCII)}
+    return spec.display_name, _activated(command, env)
+
+
+def is_missing(program: str) -> bool:
+    """Only a full path can be judged: a prologue may put anything else on PATH."""
+    return program.startswith(("/", "~")) and "$" not in program and not _is_file(program)
+
+
+def list_kernels(kernel_specs: KernelSpecManager) -> list[Kernel]:
+    kernels = []
+    for name in sorted(kernel_specs.find_kernel_specs()):
+        try:
+            kernels.append(
+                Kernel(name=name, display_name=_from_kernel(name, kernel_specs)[0] or name)
+            )
+        except ValueError as error:
+            kernels.append(Kernel(name=name, display_name=name, usable=False, reason=str(error)))
+    return kernels
+
+
+def find_interpreter(
+    kernel: str | None, python: str | None, kernel_specs: KernelSpecManager
+) -> Interpreter:
+    """Raises Invalid."""
+    if python:
+        return _from_python(python)
+    if not kernel:
+        return _activated([sys.executable], {})
+    installed = {name.lower(): name for name in kernel_specs.find_kernel_specs()}
+    if kernel.lower() not in installed:
+        usable = listing(each.name for each in list_kernels(kernel_specs) if each.usable)
+        way_out = f"Choose {usable}." if usable else "Leave it out."
+        raise Invalid.of(Problem("kernel", f"There is no kernel {kernel!r}. {way_out}"))
+    try:
+        return _from_kernel(installed[kernel.lower()], kernel_specs)[1]
+    except ValueError as error:
+        raise Invalid.of(Problem("kernel", f"{error} {_USE_PYTHON}")) from None

@@ -1,0 +1,102 @@
+"""Lay a spec over its profile and the defaults. Each field comes whole from one layer."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ..model.errors import Invalid, Problem
+from ..model.spec import Options
+from ..model.units import parse_memory, parse_walltime
+from ..model.validation import parse
+from ..slurm.directives import MEMORY_OPTIONS, Directive, read_directives
+
+# Options whose value is a share of another field, by the field that they stand for.
+_SHARES = {**dict.fromkeys(MEMORY_OPTIONS, "memory"), "cpus-per-gpu": "cores"}
+_MEANING = {"memory": parse_memory, "walltime": parse_walltime}
+
+
+@dataclass(frozen=True)
+class Layer:
+    options: Options
+    source: str | None = None  # for sentences: "profile 'Small'". None for the spec itself
+    chosen: bool = True  # by the user, and not just a default
+
+
+@dataclass(frozen=True)
+class Merged:
+    options: Options
+    shares: dict[str, Directive]  # by field: --mem-per-cpu and the like
+    origins: dict[str, Layer]  # by field
+
+    def traced(self, problems: Iterable[Problem]) -> list[Problem]:
+        """Say where a value came from, if the user did not type it."""
+        return [
+            _traced(problem, self.origins.get((problem.field or "").partition(".")[0]))
+            for problem in problems
+        ]
+
+
+def _traced(problem: Problem, layer: Layer | None) -> Problem:
+    if not layer or not layer.source:
+        return problem
+    return Problem(problem.field, f"{problem.message} The value comes from {layer.source}.")
+
+
+def _same(field: str, one: Any, other: Any) -> bool:
+    meaning = _MEANING.get(field, lambda value: str(value).casefold())
+    return bool(meaning(one) == meaning(other))
+
+
+def unfold(options: Options) -> tuple[dict[str, Any], dict[str, Directive]]:
+    """The given fields with those that `directives` stand for, and the shares. Raises Invalid."""
+    given = {f: value for f in Options.model_fields if (value := getattr(options, f)) is not None}
+    reading = read_directives(options.directives or [])
+    refusals = list(reading.refusals)
+    try:
+        implied = parse(Options, reading.fields)
+    except Invalid as error:
+        implied = Options()
+        refusals += map(str, error.problems)
+    for field, value in implied.model_dump().items():
+        if not _same(field, given.setdefault(field, value), value):
+            refusals.append(f"They set {field} to {value}, but it is {given[field]}. Keep one.")
+    shares: dict[str, Directive] = {}
+    for directive in reading.rest:
+        if (field := _SHARES.get(directive.name, "")) and (
+            shares.setdefault(field, directive) != directive or field in reading.fields
+        ):
+            refusals.append(f"They set {field} twice. Keep one.")
+    if refusals:
+        raise Invalid.of(*(Problem("directives", refusal) for refusal in refusals[:20]))
+    if options.directives is not None:
+        given["directives"] = [str(each) for each in reading.rest if each.name not in _SHARES]
+    if "kernel" in given and "python" in given:
+        raise Invalid.of(
+            Problem("python", "Both kernel and python name the environment. Keep one.")
+        )
+    if given.get("gpus") == 0 and "gpu_type" in given:
+        raise Invalid.of(Problem("gpus", "It is 0, but gpu_type is set. Leave one of them out."))
+    return given, shares
+
+
+def merge(layers: Iterable[Layer]) -> Merged:
+    """The first layer that gives a field wins. Raises Invalid."""
+    values: dict[str, Any] = {}
+    shares: dict[str, Directive] = {}
+    origins: dict[str, Layer] = {}
+    for layer in layers:
+        try:
+            given, own_shares = unfold(layer.options)
+        except Invalid as error:
+            raise Invalid.of(*(_traced(problem, layer) for problem in error.problems)) from None
+        settled = set(origins)
+        if settled & {"kernel", "python"}:
+            settled |= {"kernel", "python"}
+        if values.get("gpus") == 0:
+            settled.add("gpu_type")
+        if "gpu_type" in values and given.get("gpus") == 0:
+            settled.add("gpus")
+        values |= {field: value for field, value in given.items() if field not in settled}
+        shares |= {field: share for field, share in own_shares.items() if field not in settled}
+        origins |= dict.fromkeys({*given, *own_shares} - settled, layer)
+    return Merged(Options.model_construct(**values), shares, origins)

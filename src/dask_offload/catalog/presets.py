@@ -1,0 +1,78 @@
+"""The profiles and defaults that a spec is laid over."""
+
+import os
+from dataclasses import dataclass
+
+from ..model.errors import Invalid, Problem
+from ..model.settings import Settings
+from ..model.site import Profile
+from ..model.spec import Kind, Options, Spec
+from ..model.units import listing
+from ..model.validation import parse
+from ..slurm.spelling import spelled
+from . import jobqueue
+from .layers import Layer, unfold
+from .profiles import UserProfiles
+
+
+@dataclass(frozen=True)
+class Presets:
+    profiles: list[Profile]
+    defaults: dict[Kind, list[Layer]]
+    problems: list[Problem]  # with presets that are left out
+
+    def _profile(self, name: str) -> Layer:
+        by_name = {profile.name: profile for profile in self.profiles}
+        if known := spelled(name, by_name, "profile"):
+            return Layer(by_name[known].spec, f"profile {known!r}")
+        way_out = f"Choose {listing(map(repr, by_name))}." if by_name else "Leave it out."
+        raise Invalid.of(Problem("profile", f"There is no profile {name!r}. {way_out}"))
+
+    def layers(self, spec: Spec, kind: Kind | None = None) -> tuple[Kind, list[Layer]]:
+        """From the spec down to the last defaults. Raises Invalid."""
+        chosen = [Layer(spec), *([self._profile(spec.profile)] if spec.profile else [])]
+        kind = kind or next((layer.options.kind for layer in chosen if layer.options.kind), None)
+        if kind is None:
+            raise Invalid.of(Problem("kind", 'It is required: "local" or "slurm".'))
+        return kind, [*chosen, *self.defaults[kind]]
+
+
+def _inherited() -> Options:
+    """Sites tell users to export these, and they are kept from sbatch since they beat a script."""
+    given = {f: os.environ.get(f"SBATCH_{f.upper()}") for f in ("account", "partition", "qos")}
+    try:
+        return parse(Options, {field: value for field, value in given.items() if value})
+    except Invalid:
+        return Options()
+
+
+def read_presets(settings: Settings, own: UserProfiles) -> Presets:
+    """Call it in a thread."""
+    users, problems = own.load()
+    from_dask, dask_problems = jobqueue.read_config()
+    problems += dask_problems
+
+    def sound(setting: str, options: Options) -> bool:
+        try:
+            unfold(options)
+        except Invalid as error:
+            problems.extend(Problem(f"{setting}.{p.field}", p.message) for p in error.problems)
+            return False
+        return True
+
+    def setting(name: str) -> list[Layer]:
+        options = getattr(settings, name)
+        return [Layer(options, f"the site's {name}", chosen=False)] if sound(name, options) else []
+
+    sites = [
+        Profile(name=name, source="site", spec=options)
+        for name, options in settings.profiles.items()
+        # A profile that the user had first keeps its meaning for their clusters.
+        if sound(f"profiles.{name}", options) and all(name != each.name for each in users)
+    ]
+    slurm = [
+        *setting("slurm_defaults"),
+        Layer(from_dask, "Dask's jobqueue.slurm config", chosen=False),
+        Layer(_inherited(), "an SBATCH_ variable in Jupyter's environment", chosen=False),
+    ]
+    return Presets([*sites, *users], {"slurm": slurm, "local": setting("local_defaults")}, problems)

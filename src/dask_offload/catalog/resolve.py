@@ -1,0 +1,128 @@
+"""Fill in what no layer gave. Pure."""
+
+import math
+from typing import Any
+
+from ..model.errors import Invalid, Problem
+from ..model.fields import parse_idle_limit
+from ..model.site import Machine
+from ..model.spec import Adaptive, Fixed, Kind, Options, Resolved, Spec
+from ..model.units import MIB, MINUTE, describe_bytes, parse_duration, parse_memory, parse_walltime
+from ..slurm.directives import Directive
+from ..slurm.values import memory_limit
+
+DEFAULT_WALLTIME = 30 * MINUTE
+SLURM_ONLY = ("gpu_type", "partition", "qos", "account", "constraint", "reservation", "directives")
+
+_AS_GIVEN = (
+    *("keep_running", "kernel", "python", "resources", "env", "prologue"),
+    *("local_directory", "interface"),
+)
+
+
+def dask_split(cores: int) -> int:
+    """The number of workers that Dask would make of so many cores."""
+    if cores <= 4:
+        return cores
+    return next(n for n in range(1, cores + 1) if cores % n == 0 and n * n >= cores)
+
+
+def live_fields(options: Options, kind: Kind) -> dict[str, Any]:
+    usual = Adaptive(maximum=1) if kind == "slurm" else Fixed(jobs=1)
+    return {
+        "scaling": options.scaling or usual,
+        "release_after": parse_duration(options.release_after or "5m"),
+        "stop_after": parse_idle_limit(options.stop_after or "1h"),
+    }
+
+
+def _resolved(spec: Spec, options: Options, kind: Kind, **fields: Any) -> Resolved:
+    usual_workers = 1 if options.resources else fields["gpus"] or dask_split(fields["cores"])
+    return Resolved(
+        name=spec.name,
+        kind=kind,
+        profile=spec.profile,
+        workers_per_job=options.workers_per_job or usual_workers,
+        scheduler_interface=options.scheduler_interface or options.interface,
+        **{field: value for field in _AS_GIVEN if (value := getattr(options, field)) is not None},
+        **live_fields(options, kind),
+        **fields,
+    )
+
+
+def resolve_local(spec: Spec, options: Options, machine: Machine) -> Resolved:
+    cores = options.cores or machine.cores
+    # As in LocalCluster, part of the cores comes with that part of the memory.
+    share = machine.memory_bytes * min(cores, machine.cores) // machine.cores // MIB * MIB
+    return _resolved(
+        spec,
+        options,
+        "local",
+        cores=cores,
+        memory=parse_memory(options.memory) if options.memory else max(share, MIB),
+        gpus=options.gpus or 0,
+        walltime=parse_walltime(options.walltime) if options.walltime else None,
+    )
+
+
+def _conflict(share: Directive, field: str, makes: object, given: object) -> Invalid:
+    message = f"{share} makes {makes}, but {field} is {given}. Keep one."
+    return Invalid.of(Problem("directives", message))
+
+
+def _per_gpu(share: Directive, gpus: int) -> int:
+    if not gpus:
+        raise Invalid.of(Problem("directives", f"{share} needs a GPU. Ask for one, or drop it."))
+    return gpus
+
+
+def _cores(options: Options, share: Directive | None, gpus: int, per_gpu: int | None) -> int:
+    if share:
+        cores = int(share.value or 0) * _per_gpu(share, gpus)
+        if options.cores not in (None, cores):
+            raise _conflict(share, "cores", cores, options.cores)
+        return cores
+    if options.cores:
+        return options.cores
+    return per_gpu * gpus if per_gpu and gpus else options.workers_per_job or gpus or 1
+
+
+def _memory(options: Options, share: Directive | None, cores: int, gpus: int) -> int | None:
+    given = parse_memory(options.memory) if options.memory else None
+    each = share and memory_limit(share.value or "")
+    if not share or not each:  # --mem=0 takes the whole node, and `memory` is only Dask's limit
+        return given
+    total = math.ceil(each / MIB) * MIB * (cores if "cpu" in share.name else _per_gpu(share, gpus))
+    if given not in (None, total):
+        raise _conflict(share, "memory", describe_bytes(total), options.memory)
+    return total
+
+
+def resolve_slurm(
+    spec: Spec,
+    options: Options,
+    shares: dict[str, Directive],
+    *,
+    cores_per_gpu: int | None = None,
+    longest: int | None = None,
+) -> Resolved:
+    """The keywords are the partition's own default and limit. Raises Invalid."""
+    gpus = options.gpus or 0
+    cores = _cores(options, shares.get("cores"), gpus, cores_per_gpu)
+    walltime = min(DEFAULT_WALLTIME, longest or DEFAULT_WALLTIME)
+    if options.walltime:
+        walltime = parse_walltime(options.walltime)
+    fields = {field: getattr(options, field) for field in SLURM_ONLY}
+    # A memory option that the user picked is sent as it is: the site may insist on that one.
+    own_memory = [str(shares["memory"])] if "memory" in shares else []
+    fields["directives"] = [*own_memory, *(options.directives or [])]
+    return _resolved(
+        spec,
+        options,
+        "slurm",
+        cores=cores,
+        memory=_memory(options, shares.get("memory"), cores, gpus),
+        gpus=gpus,
+        walltime=math.ceil(walltime / MINUTE) * MINUTE,
+        **fields,
+    )
