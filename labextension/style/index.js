@@ -1,1 +1,5 @@
-import './index.css';
+import './panel.css';
+import './controls.css';
+import './card.css';
+import './form.css';
+import './log.css';

@@ -1,0 +1,140 @@
+import { URLExt } from '@jupyterlab/coreutils';
+import { ServerConnection } from '@jupyterlab/services';
+import { TranslationBundle } from '@jupyterlab/translation';
+
+import { Check, Cluster, Imported, Log, Problem, Profile, Site, SpecInput } from './types';
+
+/** The server refused a request, or gave no answer, in which case `status` is null. */
+export class ApiError extends Error {
+  constructor(
+    message: string,
+    readonly status: number | null = null,
+    readonly problems: Problem[] = [],
+  ) {
+    super(message);
+  }
+}
+
+/** What to show for a failure: at least one problem, on its field where the server names one. */
+export function problemsOf(error: unknown): Problem[] {
+  return error instanceof ApiError && error.problems.length
+    ? error.problems
+    : [{ field: null, message: messageOf(error) }];
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+type Query = Record<string, string>;
+
+/** Keeps a poll from counting as use, so that a hub still culls an idle server. */
+const POLLED: Query = { no_track_activity: '1' };
+
+/** The REST API, one method a route. It keeps no state, and rejects with an `ApiError`. */
+export class Api {
+  constructor(
+    private readonly settings: ServerConnection.ISettings,
+    private readonly trans: TranslationBundle,
+  ) {}
+
+  site(refresh: boolean): Promise<Site> {
+    return this.request('GET', ['site'], { query: refresh ? { refresh: '1' } : {} });
+  }
+
+  check(spec: SpecInput, askSlurm: boolean): Promise<Check> {
+    const query: Query = askSlurm ? {} : { ask_slurm: '0' };
+    return this.request('POST', ['check'], { body: spec, query });
+  }
+
+  clusters(): Promise<Cluster[]> {
+    return this.request('GET', ['clusters'], { query: POLLED });
+  }
+
+  create(spec: SpecInput): Promise<Cluster> {
+    return this.request('POST', ['clusters'], { body: spec });
+  }
+
+  change(name: string, changes: SpecInput): Promise<Cluster> {
+    return this.request('PATCH', ['clusters', name], { body: changes });
+  }
+
+  start(name: string): Promise<Cluster> {
+    return this.request('POST', ['clusters', name, 'start']);
+  }
+
+  stop(name: string): Promise<Cluster> {
+    return this.request('POST', ['clusters', name, 'stop']);
+  }
+
+  delete(name: string): Promise<void> {
+    return this.request('DELETE', ['clusters', name]);
+  }
+
+  release(name: string, job: string): Promise<Cluster> {
+    return this.request('POST', ['clusters', name, 'jobs', job, 'release']);
+  }
+
+  /** The end of a job's or the scheduler's log, or what follows `offset`. */
+  log(name: string, source: string, offset: number | null): Promise<Log> {
+    const query = offset === null ? POLLED : { ...POLLED, offset: String(offset) };
+    return this.request('GET', ['clusters', name, 'logs', source], { query });
+  }
+
+  saveProfile(name: string, spec: SpecInput): Promise<Profile> {
+    return this.request('PUT', ['profiles', name], { body: spec });
+  }
+
+  deleteProfile(name: string): Promise<void> {
+    return this.request('DELETE', ['profiles', name]);
+  }
+
+  exportJobqueue(spec: SpecInput): Promise<{ code: string }> {
+    return this.request('POST', ['jobqueue', 'export'], { body: spec });
+  }
+
+  importJobqueue(code: string): Promise<Imported> {
+    return this.request('POST', ['jobqueue', 'import'], { body: { code } });
+  }
+
+  private async request<T>(
+    method: string,
+    path: string[],
+    { body, query = {} }: { body?: object; query?: Query } = {},
+  ): Promise<T> {
+    const { settings, trans } = this;
+    const url =
+      URLExt.join(settings.baseUrl, 'dask-offload/api', ...path.map(encodeURIComponent)) +
+      URLExt.objectToQueryString(query);
+    let response: Response;
+    try {
+      const init = { method, body: body && JSON.stringify(body) };
+      response = await ServerConnection.makeRequest(url, init, settings);
+    } catch {
+      throw new ApiError(trans.__('The Jupyter server does not answer.'));
+    }
+    if (response.status === 204) {
+      return undefined as T;
+    }
+    // A proxy or a login page answers in HTML.
+    const answer: unknown = await response.json().catch(() => null);
+    if (response.ok && answer !== null) {
+      return answer as T;
+    }
+    throw this.refusal(response.status, answer ?? {});
+  }
+
+  private refusal(status: number, answer: { message?: string; problems?: Problem[] }): ApiError {
+    const { trans } = this;
+    if (answer.message && answer.problems) {
+      return new ApiError(answer.message, status, answer.problems);
+    }
+    const message =
+      status === 404
+        ? trans.__(
+            'The Jupyter server has not loaded dask-offload. Restart Jupyter after installing it.',
+          )
+        : answer.message || trans.__('The Jupyter server gave an unexpected answer (%1).', status);
+    return new ApiError(message, status);
+  }
+}

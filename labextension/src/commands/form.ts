@@ -1,0 +1,172 @@
+/** Commands that open the form, and those that act on it. */
+
+import { Dialog, InputDialog, showDialog } from '@jupyterlab/apputils';
+import { IStateDB } from '@jupyterlab/statedb';
+import { addIcon, copyIcon, deleteIcon, duplicateIcon, editIcon } from '@jupyterlab/ui-components';
+import { pasteIcon, saveIcon, undoIcon } from '@jupyterlab/ui-components';
+import { CommandRegistry } from '@lumino/commands';
+
+import { Spec } from '../api/types';
+import { copyCode } from '../components/clipboard';
+import { freeName } from '../model/draft';
+import { FormModel } from '../model/form';
+import { propose, toRemember } from '../model/proposal';
+import { canChange, isAtRest, isReadable } from '../model/rules';
+import { CommandIDs } from './ids';
+import { addClusterCommand, Parts } from './register';
+
+const LAST_REQUEST = 'dask-offload:last-request';
+
+export function addFormCommands(parts: Parts, state: IStateDB | null): void {
+  addOpeningCommands(parts, state);
+  addEditingCommands(parts, state);
+}
+
+function addOpeningCommands(parts: Parts, state: IStateDB | null): void {
+  const { app, inserter, model, panel, trans } = parts;
+  const takenNames = (): string[] => (model.clusters ?? []).map(({ name }) => name);
+
+  const mayReplaceForm = async (): Promise<boolean> => {
+    if (!panel.form || !Object.keys(panel.form.draft.edits).length) {
+      return true;
+    }
+    const { button } = await showDialog({
+      title: trans.__('Discard the open form?'),
+      body: trans.__('What you typed there has not been saved.'),
+      buttons: [Dialog.cancelButton(), Dialog.warnButton({ label: trans.__('Discard') })],
+      defaultButton: 0,
+    });
+    return button.accept;
+  };
+
+  const open = async (spec: () => Partial<Spec>, editing: string | null = null): Promise<void> => {
+    app.shell.activateById(panel.id);
+    if (await mayReplaceForm()) {
+      await Promise.all([model.loadSite(), model.refresh()]);
+      // Without the site there is no form to draw, and the panel says why.
+      if (model.site) {
+        panel.openForm(new FormModel(model, trans, spec(), editing));
+      }
+    }
+  };
+
+  app.commands.addCommand(CommandIDs.create, {
+    label: trans.__('New Dask Cluster'),
+    icon: args => (args.isPalette ? undefined : addIcon),
+    execute: async () => {
+      const last = ((await state?.fetch(LAST_REQUEST)) ?? {}) as Partial<Spec>;
+      const { openKernel } = inserter;
+      await open(() => propose(last, { site: model.site, openKernel, takenNames: takenNames() }));
+    },
+  });
+
+  addClusterCommand(parts, CommandIDs.edit, {
+    label: trans.__('Edit…'),
+    longLabel: trans.__('Edit Dask Cluster'),
+    icon: editIcon,
+    appliesTo: canChange,
+    execute: ({ name, spec }) => open(() => model.find(name)?.spec ?? spec, name),
+  });
+
+  addClusterCommand(parts, CommandIDs.duplicate, {
+    label: trans.__('Duplicate…'),
+    longLabel: trans.__('Duplicate Dask Cluster'),
+    icon: duplicateIcon,
+    appliesTo: isReadable,
+    execute: ({ name, spec }) => open(() => ({ ...spec, name: freeName(name, takenNames()) })),
+  });
+}
+
+type FormCommand = Pick<CommandRegistry.ICommandOptions, 'label' | 'icon'> & {
+  appliesTo?: (form: FormModel) => boolean;
+  execute: (form: FormModel, args: { start?: unknown }) => unknown;
+};
+
+function addEditingCommands({ app, model, panel, trans }: Parts, state: IStateDB | null): void {
+  const add = (id: string, { appliesTo = () => true, execute, ...looks }: FormCommand): void => {
+    app.commands.addCommand(id, {
+      ...looks,
+      isEnabled: () => panel.form !== null && !panel.form.isBusy && appliesTo(panel.form),
+      execute: args => panel.form && execute(panel.form, args),
+    });
+  };
+
+  add(CommandIDs.formSubmit, {
+    label: ({ start }) => {
+      if (!panel.form?.editing) {
+        return trans.__('Start');
+      }
+      return start ? trans.__('Save and Start') : trans.__('Save');
+    },
+    execute: async (form, { start }) => {
+      const cluster = await form.submit();
+      if (!cluster) {
+        return;
+      }
+      if (panel.form === form) {
+        panel.closeForm(cluster.name);
+      }
+      if (form.editing === null) {
+        await state?.save(LAST_REQUEST, toRemember(cluster.spec));
+      } else if (start && isAtRest(cluster)) {
+        await model.start(cluster.name);
+      }
+    },
+  });
+
+  app.commands.addCommand(CommandIDs.formCancel, {
+    label: trans.__('Cancel'),
+    isEnabled: () => panel.form !== null,
+    execute: () => panel.closeForm(panel.form?.editing ?? null),
+  });
+
+  add(CommandIDs.formReset, {
+    label: trans.__('Reset to Defaults'),
+    icon: undoIcon,
+    appliesTo: form => !form.isLive,
+    execute: form => form.reset(),
+  });
+
+  add(CommandIDs.formPasteJobqueue, {
+    label: trans.__('Paste SLURMCluster…'),
+    icon: pasteIcon,
+    appliesTo: form => !form.isLive && form.site?.slurm.available === true,
+    execute: form => form.showImport(true),
+  });
+
+  add(CommandIDs.formCopyJobqueue, {
+    label: trans.__('Copy as SLURMCluster'),
+    icon: copyIcon,
+    appliesTo: form => form.kind === 'slurm',
+    execute: async form => {
+      const code = await form.exportCode();
+      if (code !== null) {
+        await copyCode(code, trans);
+      }
+    },
+  });
+
+  add(CommandIDs.saveProfile, {
+    label: trans.__('Save as Profile…'),
+    icon: saveIcon,
+    appliesTo: form => !form.isLive,
+    execute: async form => {
+      const { button, value } = await InputDialog.getText({
+        title: trans.__('Save as Profile'),
+        label: trans.__('Profile name'),
+        text: form.profile?.source === 'user' ? form.profile.name : '',
+        okLabel: trans.__('Save'),
+      });
+      if (button.accept && value?.trim()) {
+        await form.saveProfile(value.trim());
+      }
+    },
+  });
+
+  add(CommandIDs.deleteProfile, {
+    label: trans.__('Delete Profile'),
+    icon: deleteIcon,
+    appliesTo: form => !form.isLive && form.profile?.source === 'user',
+    execute: form => form.deleteProfile(),
+  });
+}

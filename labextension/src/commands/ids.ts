@@ -1,0 +1,50 @@
+/** Those about one cluster take its `name`, and ask for it where it is missing. */
+export const CommandIDs = {
+  showPanel: 'dask-offload:show-panel',
+  refresh: 'dask-offload:refresh',
+  create: 'dask-offload:create',
+  edit: 'dask-offload:edit',
+  duplicate: 'dask-offload:duplicate',
+  start: 'dask-offload:start',
+  stop: 'dask-offload:stop',
+  scale: 'dask-offload:scale',
+  delete: 'dask-offload:delete',
+  release: 'dask-offload:release',
+  insertCode: 'dask-offload:insert-code',
+  showLog: 'dask-offload:show-log',
+  copyJobqueue: 'dask-offload:copy-jobqueue',
+  formSubmit: 'dask-offload:form-submit',
+  formCancel: 'dask-offload:form-cancel',
+  formReset: 'dask-offload:form-reset',
+  formCopyJobqueue: 'dask-offload:form-copy-jobqueue',
+  formPasteJobqueue: 'dask-offload:form-paste-jobqueue',
+  saveProfile: 'dask-offload:save-profile',
+  deleteProfile: 'dask-offload:delete-profile',
+} as const;
+
+/** The commands of a menu, in groups that a line divides. */
+export type MenuGroups = readonly (readonly string[])[];
+
+export const CARD_MENU: MenuGroups = [
+  [CommandIDs.insertCode, CommandIDs.showLog],
+  [CommandIDs.edit, CommandIDs.duplicate, CommandIDs.copyJobqueue],
+  [CommandIDs.delete],
+];
+
+export const FORM_MENU: MenuGroups = [
+  [CommandIDs.formPasteJobqueue, CommandIDs.formCopyJobqueue],
+  [CommandIDs.saveProfile, CommandIDs.deleteProfile],
+  [CommandIDs.formReset],
+];
+
+/** The form's own commands stay out: they mean nothing while it is closed. */
+export const PALETTE: readonly string[] = [
+  CommandIDs.showPanel,
+  CommandIDs.refresh,
+  CommandIDs.create,
+  CommandIDs.start,
+  CommandIDs.stop,
+  CommandIDs.scale,
+  CommandIDs.release,
+  ...CARD_MENU.flat(),
+];

@@ -1,0 +1,102 @@
+/** Commands that change what a cluster does. Each resolves to whether it did. */
+
+import { Dialog, Notification, showDialog } from '@jupyterlab/apputils';
+import { deleteIcon, runIcon, stopIcon } from '@jupyterlab/ui-components';
+
+import { describeLoss } from '../model/describe';
+import { canChange, isAtRest, isLive, isOurs } from '../model/rules';
+import { CommandIDs } from './ids';
+import { addClusterCommand, askWhich, Parts, textArgument } from './register';
+
+export function addLifecycleCommands(parts: Parts): void {
+  const { app, model, panel, trans } = parts;
+
+  const confirm = async (title: string, body: string, label: string): Promise<boolean> => {
+    const buttons = [Dialog.cancelButton(), Dialog.warnButton({ label })];
+    return (await showDialog({ title, body, buttons, defaultButton: 0 })).button.accept;
+  };
+
+  const mayEnd = async (name: string, question: string, label: string): Promise<boolean> => {
+    // The card may be from before the cell that has just been run.
+    await model.refresh();
+    const cluster = model.find(name);
+    const loss = cluster && describeLoss(cluster, trans);
+    return !loss || confirm(question, loss, label);
+  };
+
+  addClusterCommand(parts, CommandIDs.start, {
+    label: trans.__('Start'),
+    longLabel: trans.__('Start Dask Cluster'),
+    caption: trans.__('Start the cluster'),
+    icon: runIcon,
+    appliesTo: cluster => canChange(cluster) && isAtRest(cluster),
+    execute: ({ name }) => model.start(name),
+  });
+
+  addClusterCommand(parts, CommandIDs.stop, {
+    label: trans.__('Stop'),
+    longLabel: trans.__('Stop Dask Cluster'),
+    caption: trans.__('Cancel its jobs and keep its settings'),
+    icon: stopIcon,
+    appliesTo: cluster => isOurs(cluster) && isLive(cluster),
+    execute: async ({ name }) =>
+      (await mayEnd(name, trans.__('Stop %1?', name), trans.__('Stop'))) && model.stop(name),
+  });
+
+  addClusterCommand(parts, CommandIDs.delete, {
+    label: trans.__('Delete'),
+    longLabel: trans.__('Delete Dask Cluster'),
+    caption: trans.__('Stop the cluster and forget it'),
+    icon: deleteIcon,
+    appliesTo: isOurs,
+    alwaysAsks: true,
+    execute: async ({ name }) =>
+      (await mayEnd(name, trans.__('Delete %1?', name), trans.__('Delete'))) && model.delete(name),
+  });
+
+  addClusterCommand(parts, CommandIDs.scale, {
+    label: trans.__('Scale'),
+    longLabel: trans.__('Scale Dask Cluster'),
+    caption: trans.__('Change the number of jobs'),
+    appliesTo: canChange,
+    execute: ({ name }, { scaling }) => {
+      if (scaling !== undefined) {
+        return model.scale(name, scaling);
+      }
+      app.shell.activateById(panel.id);
+      if (panel.form) {
+        Notification.info(trans.__('Close the form to get back to the clusters.'), {
+          autoClose: 5000,
+        });
+      } else {
+        panel.openScaling(name);
+      }
+      return false;
+    },
+  });
+
+  addClusterCommand(parts, CommandIDs.release, {
+    label: trans.__('Release'),
+    longLabel: trans.__('Release Dask Job'),
+    caption: trans.__('Give back a job that only holds results'),
+    appliesTo: cluster => isOurs(cluster) && cluster.jobs.some(job => job.held),
+    execute: async ({ name, jobs }, args) => {
+      const ids = jobs.filter(job => job.held).map(job => job.id);
+      const id =
+        textArgument(args, 'job') ??
+        (ids.length > 1 ? await askWhich(trans.__('Release'), trans.__('Job'), ids) : ids[0]);
+      if (!id) {
+        return false;
+      }
+      const results = jobs.find(job => job.id === id)?.held?.results ?? 0;
+      const loss = trans._n(
+        '%1 result is only on this job. If it is needed again it must be computed again.',
+        '%1 results are only on this job. If they are needed again they must be computed again.',
+        results,
+      );
+      const question = trans.__('Release job %1?', id);
+      const agreed = results === 0 || (await confirm(question, loss, trans.__('Release')));
+      return agreed && model.release(name, id);
+    },
+  });
+}

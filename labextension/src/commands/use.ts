@@ -1,0 +1,88 @@
+/** Commands that show or use a cluster and leave it as it is. */
+
+import { Dialog, MainAreaWidget, showDialog } from '@jupyterlab/apputils';
+import { codeIcon, copyIcon, refreshIcon, textEditorIcon } from '@jupyterlab/ui-components';
+import { UUID } from '@lumino/coreutils';
+
+import { copyCode } from '../components/clipboard';
+import { LogView, SCHEDULER } from '../components/log';
+import { LogModel } from '../model/log';
+import { isReadable } from '../model/rules';
+import { CommandIDs } from './ids';
+import { addClusterCommand, Parts, textArgument } from './register';
+
+export function addUseCommands(parts: Parts): void {
+  const { app, inserter, model, panel, trans } = parts;
+
+  app.commands.addCommand(CommandIDs.showPanel, {
+    label: args => (args.isMenu ? trans.__('Dask Clusters') : trans.__('Show Dask Clusters')),
+    execute: () => app.shell.activateById(panel.id),
+  });
+
+  app.commands.addCommand(CommandIDs.refresh, {
+    label: trans.__('Refresh Dask Clusters'),
+    caption: trans.__('Refresh the clusters, and ask Slurm what it offers'),
+    icon: args => (args.isPalette ? undefined : refreshIcon),
+    execute: async () => {
+      await Promise.all([model.refresh(), model.loadSite(true)]);
+    },
+  });
+
+  addClusterCommand(parts, CommandIDs.insertCode, {
+    label: trans.__('Insert Code'),
+    longLabel: trans.__('Insert Dask Client Code'),
+    caption: trans.__('Insert the code that connects to the cluster'),
+    icon: codeIcon,
+    appliesTo: isReadable,
+    execute: cluster =>
+      model.attempt(cluster.name, async () => {
+        if (!(await inserter.insert(cluster))) {
+          throw new Error(trans.__('Open a notebook or a console to insert the code into.'));
+        }
+      }),
+  });
+
+  addClusterCommand(parts, CommandIDs.copyJobqueue, {
+    label: trans.__('Copy as SLURMCluster'),
+    longLabel: trans.__('Copy Dask Cluster as SLURMCluster'),
+    caption: trans.__('Copy dask-jobqueue code that asks for the same job'),
+    icon: copyIcon,
+    appliesTo: cluster => cluster.resolved?.kind === 'slurm',
+    execute: ({ name, spec }) =>
+      model.attempt(name, async () => copyCode((await model.api.exportJobqueue(spec)).code, trans)),
+  });
+
+  const logs = new Map<string, MainAreaWidget>();
+
+  const openLog = (name: string, source: string): void => {
+    const key = `${name}/${source}`;
+    let widget = logs.get(key);
+    if (!widget) {
+      const content = new LogView(new LogModel(model.api, name, source), trans);
+      widget = new MainAreaWidget({ content });
+      widget.id = `dask-offload-log-${UUID.uuid4()}`;
+      widget.disposed.connect(() => logs.delete(key));
+      // Below the notebook, so that both are in sight; further logs join the first.
+      const [other] = logs.values();
+      const where = other ? { mode: 'tab-after', ref: other.id } : { mode: 'split-bottom' };
+      app.shell.add(widget, 'main', where as Parameters<typeof app.shell.add>[2]);
+      logs.set(key, widget);
+    }
+    if (widget.parent) {
+      app.shell.activateById(widget.id);
+    } else {
+      // Notebook 7 has room for one document only.
+      widget.addClass('dask-offload-log-dialog');
+      const buttons = [Dialog.cancelButton({ label: trans.__('Close') })];
+      void showDialog({ title: widget.title.label, body: widget, buttons });
+    }
+  };
+
+  addClusterCommand(parts, CommandIDs.showLog, {
+    label: trans.__('Show Scheduler Log'),
+    longLabel: trans.__('Show Dask Scheduler Log'),
+    icon: textEditorIcon,
+    appliesTo: isReadable,
+    execute: ({ name }, args) => openLog(name, textArgument(args, 'job') ?? SCHEDULER),
+  });
+}

@@ -1,0 +1,156 @@
+/** The fields that few requests need. */
+
+import { TranslationBundle } from '@jupyterlab/translation';
+import * as React from 'react';
+
+import { Field, Site } from '../../api/types';
+import { features } from '../../model/choices';
+import { SLURM_FIELDS, TextField } from '../../model/draft';
+import { FormModel } from '../../model/form';
+import { useServices } from '../context';
+import { Labelled, ListInput, rootOf, TextInput } from './fields';
+
+interface Entry {
+  field: TextField | 'keep_running';
+  label: string;
+  hint?: string;
+  lines?: boolean;
+  numeric?: boolean;
+}
+
+function entries(form: FormModel, trans: TranslationBundle): Entry[] {
+  const all: Entry[] = [
+    {
+      field: 'kernel',
+      label: trans.__('Kernel'),
+      hint: trans.__("Workers run in this kernel's environment"),
+    },
+    {
+      field: 'python',
+      label: trans.__('Python'),
+      hint: trans.__("An interpreter to run in place of a kernel's"),
+    },
+    { field: 'gpus', label: trans.__('GPUs per job'), numeric: true },
+    { field: 'workers_per_job', label: trans.__('Workers per job'), numeric: true },
+    {
+      field: 'release_after',
+      label: trans.__('Release after'),
+      hint: trans.__('How long an idle on-demand job is kept'),
+    },
+    {
+      field: 'stop_after',
+      label: trans.__('Stop after'),
+      hint: trans.__('How long an idle cluster runs on, or "never"'),
+    },
+    {
+      field: 'keep_running',
+      label: trans.__('Keep running'),
+      hint: trans.__('Outlive a shutdown of Jupyter'),
+    },
+    { field: 'constraint', label: trans.__('Constraint'), hint: trans.__('Features of the nodes') },
+    { field: 'reservation', label: trans.__('Reservation') },
+    {
+      field: 'resources',
+      label: trans.__('Resources'),
+      hint: trans.__('Per worker, one NAME=amount a line'),
+      lines: true,
+    },
+    {
+      field: 'env',
+      label: trans.__('Variables'),
+      hint: trans.__('One NAME=value a line'),
+      lines: true,
+    },
+    {
+      field: 'prologue',
+      label: trans.__('Prologue'),
+      hint: trans.__('Shell lines that run first, such as module load cuda'),
+      lines: true,
+    },
+    {
+      field: 'directives',
+      label: trans.__('Directives'),
+      hint: trans.__('More sbatch options, one a line'),
+      lines: true,
+    },
+    {
+      field: 'local_directory',
+      label: trans.__('Spill folder'),
+      hint: trans.__('Where workers put what memory cannot hold'),
+    },
+    { field: 'interface', label: trans.__('Interface'), hint: trans.__("The workers' network") },
+    {
+      field: 'scheduler_interface',
+      label: trans.__('Scheduler interface'),
+      hint: trans.__("Where it differs from the workers'"),
+    },
+  ];
+  // On Slurm the count of GPUs stands beside their type.
+  return all.filter(({ field }) =>
+    form.kind === 'slurm' ? field !== 'gpus' : !SLURM_FIELDS.includes(field),
+  );
+}
+
+/** The fields that `AdvancedFields` draws now. */
+export function advancedFields(form: FormModel, trans: TranslationBundle): Field[] {
+  return entries(form, trans).map(({ field }) => field);
+}
+
+export function AdvancedFields({ form, site }: { form: FormModel; site: Site }): JSX.Element {
+  const { trans } = useServices();
+  const section = React.useRef<HTMLDetailsElement>(null);
+  const fields: string[] = advancedFields(form, trans);
+  const given = Object.keys(form.spec).filter(field => fields.includes(field)).length;
+  const hasMessages = [...form.problems, ...form.warnings].some(p => fields.includes(rootOf(p)));
+
+  // It opens for a message, and only the user closes it.
+  React.useLayoutEffect(() => {
+    if (hasMessages && section.current) {
+      section.current.open = true;
+    }
+  }, [hasMessages, form.failures]);
+
+  return (
+    <details ref={section} className="dask-offload-section">
+      <summary>
+        {trans.__('Advanced')}{' '}
+        {given > 0 && (
+          <span className="dask-offload-muted">{trans._n('%1 set', '%1 set', given)}</span>
+        )}
+      </summary>
+      {entries(form, trans).map(entry => (
+        <AdvancedField key={entry.field} form={form} site={site} {...entry} />
+      ))}
+    </details>
+  );
+}
+
+function AdvancedField(props: Entry & { form: FormModel; site: Site }): JSX.Element {
+  const { field, site, ...rest } = props;
+  const { form } = rest;
+  if (field === 'keep_running') {
+    return (
+      <Labelled field={field} {...rest}>
+        {ties => (
+          <input
+            {...ties}
+            type="checkbox"
+            checked={form.keepRunning}
+            onChange={event => form.type({ keep_running: event.target.checked })}
+          />
+        )}
+      </Labelled>
+    );
+  }
+  if (field === 'kernel') {
+    const choices = site.kernels.map(({ name, display_name, usable, reason }) => ({
+      value: name,
+      label: display_name,
+      detail: reason ?? undefined,
+      disabled: !usable,
+    }));
+    return <ListInput field={field} {...rest} choices={choices} />;
+  }
+  const suggestions = field === 'constraint' ? features(site.slurm, form.wanted) : [];
+  return <TextInput field={field} {...rest} suggestions={suggestions} />;
+}

@@ -1,0 +1,45 @@
+import * as React from 'react';
+
+import { problemsOf } from '../../api/client';
+import { Problem } from '../../api/types';
+import { FormModel } from '../../model/form';
+import { Button } from '../buttons';
+import { useServices } from '../context';
+import { Note, ProblemList } from '../notes';
+
+/** The box that a `SLURMCluster(...)` call is pasted into. */
+export function ImportBox({ form }: { form: FormModel }): JSX.Element {
+  const { trans } = useServices();
+  const id = React.useId();
+  const [code, setCode] = React.useState('');
+  const [problems, setProblems] = React.useState<Problem[]>([]);
+  const fill = (): void => {
+    form.importCode(code).catch((error: unknown) => setProblems(problemsOf(error)));
+  };
+  return (
+    <div className="dask-offload-import">
+      <label htmlFor={id}>{trans.__('A SLURMCluster call with literal arguments')}</label>
+      <textarea
+        id={id}
+        autoFocus
+        rows={6}
+        spellCheck={false}
+        placeholder={'SLURMCluster(cores=8, memory="32GiB")'}
+        value={code}
+        aria-invalid={problems.length > 0}
+        onChange={event => setCode(event.target.value)}
+      />
+      {problems.length > 0 && (
+        <Note tone="error">
+          <ProblemList problems={problems} />
+        </Note>
+      )}
+      <div className="dask-offload-actions">
+        <Button look="primary" onClick={fill}>
+          {trans.__('Fill the Form')}
+        </Button>
+        <Button onClick={() => form.showImport(false)}>{trans.__('Close')}</Button>
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,181 @@
+/** The fields that most requests need. */
+
+import * as React from 'react';
+
+import { Field, Site, SlurmSite } from '../../api/types';
+import { accountChoices, bounds, Bounds, Choice, gpuChoices } from '../../model/choices';
+import { ListField, partitionChoices, qosChoices, whyUnlisted } from '../../model/choices';
+import { ANY_GPU, FormModel, NO_GPU } from '../../model/form';
+import { formatBytes } from '../../model/format';
+import { useServices } from '../context';
+import { Radios, Select } from '../controls';
+import { ScalingInputs } from '../scaling';
+import { Labelled, ListInput, messagesOn, TextInput } from './fields';
+
+/** The fields that `MainFields` draws now. */
+export function mainFields(form: FormModel, site: Site): Field[] {
+  const fields: Field[] = ['name', 'kind', 'cores', 'memory', 'scaling'];
+  if (site.profiles.length || form.text('profile')) {
+    fields.push('profile');
+  }
+  if (form.kind === 'slurm') {
+    fields.push('gpu_type', 'partition', 'qos', 'account', 'walltime');
+    if (asksForGpus(form, site.slurm)) {
+      fields.push('gpus');
+    }
+  }
+  return fields;
+}
+
+export function MainFields({ form, site }: { form: FormModel; site: Site }): JSX.Element {
+  const { trans } = useServices();
+  const { slurm, local } = site;
+  const onSlurm = form.kind === 'slurm';
+  const limits: Bounds = onSlurm
+    ? bounds(slurm, form.wanted, trans)
+    : {
+        cores: trans.__('This machine has %1', local.cores),
+        memory: trans.__('This machine has %1', formatBytes(local.memory_bytes, Math.floor)),
+      };
+  return (
+    <>
+      <TextInput form={form} field="name" label={trans.__('Name')} />
+      {mainFields(form, site).includes('profile') && <ProfileField form={form} site={site} />}
+      <KindField form={form} slurm={slurm} />
+      {onSlurm && <SlurmFields form={form} slurm={slurm} />}
+      {onSlurm && (
+        <TextInput
+          form={form}
+          field="walltime"
+          label={trans.__('Walltime')}
+          hint={limits.walltime}
+        />
+      )}
+      <TextInput
+        form={form}
+        field="cores"
+        label={trans.__('Cores per job')}
+        hint={limits.cores}
+        numeric
+      />
+      <TextInput
+        form={form}
+        field="memory"
+        label={trans.__('Memory per job')}
+        hint={limits.memory}
+      />
+      <div className="dask-offload-field">
+        <span aria-hidden>{trans.__('Scaling')}</span>
+        <div>
+          <ScalingInputs
+            value={form.scaling}
+            {...messagesOn(form, 'scaling')}
+            onChange={scaling => form.type({ scaling })}
+          />
+        </div>
+      </div>
+    </>
+  );
+}
+
+function ProfileField({ form, site }: { form: FormModel; site: Site }): JSX.Element {
+  const { trans } = useServices();
+  const choices = site.profiles.map(({ name, source, spec }): Choice => {
+    const disabled = spec.kind === 'slurm' && !site.slurm.available;
+    const owner = source === 'user' ? trans.__('yours') : undefined;
+    return {
+      value: name,
+      label: name,
+      disabled,
+      detail: disabled ? trans.__('needs Slurm') : owner,
+    };
+  });
+  return (
+    <Labelled form={form} field="profile" label={trans.__('Profile')}>
+      {ties => (
+        <Select
+          {...ties}
+          value={form.text('profile')}
+          choices={[{ value: '', label: trans.__('None') }, ...choices]}
+          onChange={name => form.chooseProfile(name)}
+        />
+      )}
+    </Labelled>
+  );
+}
+
+function KindField({ form, slurm }: { form: FormModel; slurm: SlurmSite }): JSX.Element {
+  const { trans } = useServices();
+  const label = trans.__('Run on');
+  return (
+    <Labelled form={form} field="kind" label={label} hint={slurm.available ? null : slurm.reason}>
+      {ties => (
+        <Radios
+          label={label}
+          describedBy={ties['aria-describedby']}
+          value={form.kind}
+          disabled={ties.disabled}
+          choices={[
+            { value: 'local', label: trans.__('This machine') },
+            { value: 'slurm', label: trans.__('Slurm'), disabled: !slurm.available },
+          ]}
+          onChange={kind => form.choose({ kind })}
+        />
+      )}
+    </Labelled>
+  );
+}
+
+function asksForGpus(form: FormModel, slurm: SlurmSite): boolean {
+  return form.gpu !== NO_GPU || whyUnlisted(slurm, 'gpu_type') !== null;
+}
+
+function SlurmFields({ form, slurm }: { form: FormModel; slurm: SlurmSite }): JSX.Element {
+  const { trans } = useServices();
+  const { wanted } = form;
+
+  const listOrText = (field: ListField, label: string, list: JSX.Element): JSX.Element => {
+    const reason = whyUnlisted(slurm, field);
+    return reason ? <TextInput form={form} field={field} label={label} hint={reason} /> : list;
+  };
+  const listed = (field: ListField, label: string, choices: Choice[]): JSX.Element =>
+    listOrText(
+      field,
+      label,
+      <ListInput form={form} field={field} label={label} choices={choices} />,
+    );
+
+  const siteHasGpus = slurm.partitions.some(({ gpus }) => gpus.length);
+  const gpuList = (
+    <Labelled form={form} field="gpu_type" label={trans.__('GPU')}>
+      {ties => (
+        <Select
+          {...ties}
+          value={form.gpu}
+          choices={[
+            { value: NO_GPU, label: trans.__('None') },
+            ...gpuChoices(slurm, wanted, trans),
+            {
+              value: ANY_GPU,
+              label: trans.__('Any type'),
+              ...(!siteHasGpus && { disabled: true, detail: trans.__('this site has no GPUs') }),
+            },
+          ]}
+          onChange={value => form.chooseGpu(value)}
+        />
+      )}
+    </Labelled>
+  );
+
+  return (
+    <>
+      {listOrText('gpu_type', trans.__('GPU'), gpuList)}
+      {asksForGpus(form, slurm) && (
+        <TextInput form={form} field="gpus" label={trans.__('GPUs per job')} numeric />
+      )}
+      {listed('partition', trans.__('Partition'), partitionChoices(slurm, wanted, trans))}
+      {listed('qos', trans.__('QoS'), qosChoices(slurm, wanted, trans))}
+      {listed('account', trans.__('Account'), accountChoices(slurm, wanted, trans))}
+    </>
+  );
+}

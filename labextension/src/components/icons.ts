@@ -1,0 +1,15 @@
+import { LabIcon } from '@jupyterlab/ui-components';
+
+/** A scheduler above its workers. The theme recolours the `jp-icon3` class. */
+export const clustersIcon = new LabIcon({
+  name: 'dask-offload:clusters',
+  svgstr: `<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24">
+    <g class="jp-icon3" fill="#616161">
+      <rect x="7" y="2" width="10" height="7" rx="1.5"/>
+      <path d="M11 9h2v2h8v5h-2v-3h-6v3h-2v-3H5v3H3v-5h8z"/>
+      <rect x="1" y="16" width="6" height="6" rx="1.5"/>
+      <rect x="9" y="16" width="6" height="6" rx="1.5"/>
+      <rect x="17" y="16" width="6" height="6" rx="1.5"/>
+    </g>
+  </svg>`,
+});

@@ -1,0 +1,102 @@
+import * as React from 'react';
+
+import { Cluster, Job } from '../api/types';
+import { CommandIDs } from '../commands/ids';
+import { describeState } from '../model/describe';
+import { formatBytes, formatDuration, formatWait, joinFacts } from '../model/format';
+import { resolvedSeconds } from '../model/format';
+import { isOver, splitJobs } from '../model/rules';
+import { CommandButton } from './buttons';
+import { useServices } from './context';
+import { Explanation, LogTail } from './notes';
+
+export function Jobs({ cluster }: { cluster: Cluster }): JSX.Element {
+  const { trans } = useServices();
+  const { current, earlier } = splitJobs(cluster.jobs);
+  const rows = (jobs: Job[]): JSX.Element[] =>
+    jobs.map(job => <JobRow key={job.id} cluster={cluster} job={job} />);
+  return (
+    <>
+      {current.length > 0 && (
+        <ul className="dask-offload-jobs" aria-label={trans.__('Jobs')}>
+          {rows(current)}
+        </ul>
+      )}
+      {earlier.length > 0 && (
+        <details className="dask-offload-earlier">
+          <summary>{trans._n('%1 earlier job', '%1 earlier jobs', earlier.length)}</summary>
+          <ul className="dask-offload-jobs">{rows(earlier)}</ul>
+        </details>
+      )}
+    </>
+  );
+}
+
+function JobRow({ cluster, job }: { cluster: Cluster; job: Job }): JSX.Element {
+  const { trans } = useServices();
+  const args = { name: cluster.name, job: job.id };
+  const wait = job.estimated_start && formatWait(job.estimated_start, Date.now(), trans);
+  const speaksForItself = job.state === 'running' && job.attention === 'none';
+  return (
+    <li className="dask-offload-job" aria-label={trans.__('Job %1', job.id)}>
+      <div className="dask-offload-row">
+        <span className="dask-offload-dot" data-state={job.state} />
+        <span className="dask-offload-grow" title={job.reason ?? undefined}>
+          <span className="dask-offload-job-id">{job.id}</span>{' '}
+          {joinFacts(describeState(job.state, trans), job.node)}
+        </span>
+        {job.state !== 'pending' && (
+          <CommandButton
+            look="link"
+            command={CommandIDs.showLog}
+            args={args}
+            aria-label={trans.__('Log of job %1', job.id)}
+          >
+            {trans.__('Log')}
+          </CommandButton>
+        )}
+      </div>
+      {job.state !== 'pending' && !isOver(job) && job.seconds_left !== null && (
+        <TimeLeft seconds={job.seconds_left} walltime={cluster.resolved?.walltime ?? null} />
+      )}
+      {!speaksForItself && !job.held && (
+        <Explanation attention={job.attention} text={job.explanation} />
+      )}
+      {job.state === 'pending' && wait && (
+        <p className="dask-offload-muted">{trans.__('Slurm expects a start in about %1.', wait)}</p>
+      )}
+      {job.held && (
+        <div className="dask-offload-row">
+          <span className="dask-offload-grow">
+            {trans._n(
+              'Holding %1 result, %2',
+              'Holding %1 results, %2',
+              job.held.results,
+              formatBytes(job.held.bytes),
+            )}
+          </span>
+          <CommandButton command={CommandIDs.release} args={args} />
+        </div>
+      )}
+      {job.log_tail && job.log_tail !== cluster.log_tail && (
+        <LogTail text={job.log_tail} label={trans.__('End of the log of job %1', job.id)} />
+      )}
+    </li>
+  );
+}
+
+function TimeLeft(props: { seconds: number; walltime: string | null }): JSX.Element {
+  const { seconds, walltime } = props;
+  const { trans } = useServices();
+  const total = resolvedSeconds(walltime ?? '');
+  return (
+    <div className="dask-offload-row dask-offload-muted">
+      {total > 0 && (
+        <span className="dask-offload-bar" aria-hidden>
+          <span style={{ width: `${Math.min(100, (100 * seconds) / total)}%` }} />
+        </span>
+      )}
+      <span>{trans.__('%1 left', formatDuration(seconds, trans))}</span>
+    </div>
+  );
+}

@@ -1,0 +1,111 @@
+import * as React from 'react';
+
+import { FormModel } from '../model/form';
+import { Services, ServicesContext } from './context';
+import { ClusterForm } from './form/form';
+import { clustersIcon } from './icons';
+import { ClusterList } from './list';
+import { WatchedWidget } from './watched';
+
+/** The sidebar: the cards, or the form in their place. */
+export class ClusterPanel extends WatchedWidget {
+  private currentForm: FormModel | null = null;
+  private formsOpened = 0;
+  private scaling: string | null = null;
+  /** Where the focus goes when the control that has it is removed. */
+  private fallback: { cluster: string | null } | null = null;
+
+  constructor(private readonly services: Services) {
+    super();
+    const { model, trans } = services;
+    this.id = 'dask-offload-panel';
+    this.addClass('dask-offload-panel');
+    this.title.icon = clustersIcon;
+    this.title.caption = trans.__('Dask Clusters');
+    this.node.tabIndex = -1;
+    this.node.setAttribute('role', 'region');
+    this.node.setAttribute('aria-label', this.title.caption);
+    model.changed.connect(() => this.update());
+  }
+
+  get form(): FormModel | null {
+    return this.currentForm;
+  }
+
+  openForm(form: FormModel): void {
+    this.currentForm?.dispose();
+    this.currentForm = form;
+    this.formsOpened++;
+    this.scaling = null;
+    this.update();
+  }
+
+  /** Go back to the cards, with the focus on the one that is named. */
+  closeForm(cluster: string | null): void {
+    this.currentForm?.dispose();
+    this.currentForm = null;
+    this.fallback = { cluster };
+    this.update();
+  }
+
+  openScaling(cluster: string): void {
+    this.scaling = cluster;
+    this.services.model.dismissRefusal(cluster);
+    this.update();
+  }
+
+  protected render(): JSX.Element {
+    this.noteFocus();
+    return (
+      <ServicesContext.Provider value={this.services}>
+        {this.currentForm ? (
+          <ClusterForm key={this.formsOpened} form={this.currentForm} />
+        ) : (
+          <ClusterList scaling={this.scaling} onScalingClosed={this.closeScaling} />
+        )}
+        <AfterRender run={this.restoreFocus} />
+      </ServicesContext.Provider>
+    );
+  }
+
+  protected onSeenChanged(seen: boolean): void {
+    this.services.model.setSeen(seen);
+  }
+
+  protected override onActivateRequest(): void {
+    if (!this.node.contains(document.activeElement)) {
+      this.node.focus();
+    }
+  }
+
+  private readonly closeScaling = (): void => {
+    if (this.scaling !== null) {
+      this.services.model.dismissRefusal(this.scaling);
+    }
+    this.scaling = null;
+    this.update();
+  };
+
+  private noteFocus(): void {
+    const focused = document.activeElement;
+    if (this.node.contains(focused)) {
+      const card = focused?.closest<HTMLElement>('[data-name]');
+      this.fallback ??= { cluster: card?.dataset.name ?? null };
+    }
+  }
+
+  /** Stop takes the place of Start, for one, and would leave a keyboard's user nowhere. */
+  private readonly restoreFocus = (): void => {
+    const { fallback } = this;
+    this.fallback = null;
+    if (fallback && document.activeElement === document.body) {
+      const cards = [...this.node.querySelectorAll<HTMLElement>('[data-name]')];
+      (cards.find(card => card.dataset.name === fallback.cluster) ?? this.node).focus();
+    }
+  };
+}
+
+function AfterRender({ run }: { run: () => void }): null {
+  React.useEffect(run);
+  return null;
+}

@@ -1,0 +1,99 @@
+import { ReadonlyJSONObject } from '@lumino/coreutils';
+import * as React from 'react';
+
+import { Problem, Scaling } from '../api/types';
+import { CommandIDs } from '../commands/ids';
+import { fromScalingDraft, ScalingDraft, toScalingDraft } from '../model/draft';
+import { Button } from './buttons';
+import { useServices } from './context';
+import { Messages, Radios } from './controls';
+
+/** The mode and the counts, in the form and on a card alike. */
+export function ScalingInputs(props: {
+  value: ScalingDraft;
+  problems: Problem[];
+  warnings?: Problem[];
+  onChange: (value: ScalingDraft) => void;
+}): JSX.Element {
+  const { value, problems, warnings, onChange } = props;
+  const { trans } = useServices();
+  const id = React.useId();
+  const count = (key: 'jobs' | 'minimum' | 'maximum', label: string): JSX.Element => (
+    <label className="dask-offload-count">
+      {label}
+      <input
+        inputMode="numeric"
+        autoComplete="off"
+        value={value[key]}
+        aria-invalid={problems.some(({ field }) => field === 'scaling' || field?.endsWith(key))}
+        aria-describedby={id}
+        onChange={event => onChange({ ...value, [key]: event.target.value })}
+      />
+    </label>
+  );
+  return (
+    <>
+      <Radios
+        label={trans.__('Scaling')}
+        value={value.mode}
+        choices={[
+          { value: 'adaptive', label: trans.__('On demand') },
+          { value: 'fixed', label: trans.__('Fixed') },
+        ]}
+        onChange={mode => onChange({ ...value, mode: mode as Scaling['mode'] })}
+      />
+      <div className="dask-offload-row">
+        {value.mode === 'fixed' && count('jobs', trans.__('Jobs'))}
+        {value.mode === 'adaptive' && count('minimum', trans.__('Fewest jobs'))}
+        {value.mode === 'adaptive' && count('maximum', trans.__('Most jobs'))}
+      </div>
+      <Messages id={id} problems={problems} warnings={warnings} />
+    </>
+  );
+}
+
+export function ScalingEditor(props: {
+  name: string;
+  scaling: Scaling;
+  onClose: () => void;
+}): JSX.Element {
+  const { name, scaling, onClose } = props;
+  const { commands, model, trans } = useServices();
+  const [draft, setDraft] = React.useState(toScalingDraft(scaling));
+  const form = React.useRef<HTMLFormElement>(null);
+
+  React.useEffect(() => {
+    const counts = form.current?.querySelectorAll<HTMLInputElement>('[inputmode]') ?? [];
+    const last = [...counts].pop();
+    last?.focus();
+    last?.select();
+  }, []);
+
+  const submit = async (): Promise<void> => {
+    const args: ReadonlyJSONObject = { name, scaling: fromScalingDraft(draft) };
+    if (await commands.execute(CommandIDs.scale, args)) {
+      onClose();
+    }
+  };
+
+  return (
+    <form
+      ref={form}
+      className="dask-offload-scaling"
+      aria-label={trans.__('Scale %1', name)}
+      onSubmit={event => {
+        event.preventDefault();
+        void submit();
+      }}
+      onKeyDown={event => event.key === 'Escape' && onClose()}
+    >
+      <ScalingInputs value={draft} problems={model.refusal(name)} onChange={setDraft} />
+      <div className="dask-offload-actions">
+        <Button type="submit" look="primary">
+          {trans.__('Apply')}
+        </Button>
+        <Button onClick={onClose}>{trans.__('Cancel')}</Button>
+      </div>
+    </form>
+  );
+}

@@ -1,0 +1,208 @@
+import { IDisposable } from '@lumino/disposable';
+import { Poll } from '@lumino/polling';
+import { ISignal, Signal } from '@lumino/signaling';
+
+import { Api, messageOf, problemsOf } from '../api/client';
+import { Cluster, Problem, Site, SpecInput } from '../api/types';
+import { findNews, News } from './news';
+import { isWaiting } from './rules';
+
+const UNSEEN_INTERVAL_MS = 15_000;
+const LONGEST_BACKOFF_MS = 60_000;
+
+/** What the panel knows of the clusters and the site, and the way to change them. */
+export class ClusterModel implements IDisposable {
+  /** Null until the server first answers. */
+  clusters: readonly Cluster[] | null = null;
+  site: Site | null = null;
+
+  /** Why `clusters` or `site` could not be read the last time. */
+  listError: string | null = null;
+  siteError: string | null = null;
+
+  private readonly busy = new Set<string>();
+  private readonly refusals = new Map<string, Problem[]>();
+  private readonly changedSignal = new Signal<this, void>(this);
+  private readonly newsSignal = new Signal<this, News>(this);
+  private readonly poll: Poll;
+  private seen = false;
+  private intervalMs = 2000;
+  private revision = 0;
+
+  constructor(readonly api: Api) {
+    this.poll = new Poll({
+      name: 'dask-offload:clusters',
+      factory: () => this.fetchClusters(),
+      standby: () => this.isResting,
+    });
+    this.pace();
+  }
+
+  get changed(): ISignal<this, void> {
+    return this.changedSignal;
+  }
+
+  get news(): ISignal<this, News> {
+    return this.newsSignal;
+  }
+
+  get isDisposed(): boolean {
+    return this.poll.isDisposed;
+  }
+
+  dispose(): void {
+    this.poll.dispose();
+    Signal.clearData(this);
+  }
+
+  /** Say whether anyone can see the clusters. */
+  setSeen(seen: boolean): void {
+    if (seen === this.seen) {
+      return;
+    }
+    this.seen = seen;
+    this.pace();
+    if (seen) {
+      void this.poll.refresh();
+      void this.loadSite();
+    }
+  }
+
+  setRefreshSeconds(seconds: number): void {
+    this.intervalMs = seconds * 1000;
+    this.pace();
+  }
+
+  find(name: string): Cluster | undefined {
+    return this.clusters?.find(cluster => cluster.name === name);
+  }
+
+  isBusy(name: string): boolean {
+    return this.busy.has(name);
+  }
+
+  /** Why the last action on a cluster failed. */
+  refusal(name: string): Problem[] {
+    return this.refusals.get(name) ?? [];
+  }
+
+  dismissRefusal(name: string): void {
+    this.refusals.delete(name);
+    this.changedSignal.emit();
+  }
+
+  /** Read the clusters now, even while the poll rests. A failure is kept in `listError`. */
+  async refresh(): Promise<void> {
+    await this.fetchClusters().catch(() => undefined);
+  }
+
+  /** `askSlurm` is for a user's action only. A failure is kept in `siteError`. */
+  async loadSite(askSlurm = false): Promise<void> {
+    try {
+      this.site = await this.api.site(askSlurm);
+      this.siteError = null;
+    } catch (error) {
+      this.siteError = messageOf(error);
+    }
+    this.changedSignal.emit();
+  }
+
+  /** Rejects, so that the form can show the problems beside its fields. */
+  async create(spec: SpecInput): Promise<Cluster> {
+    return this.store(await this.api.create(spec));
+  }
+
+  /** Rejects, as `create` does. */
+  async change(name: string, changes: SpecInput): Promise<Cluster> {
+    return this.store(await this.api.change(name, changes));
+  }
+
+  start(name: string): Promise<boolean> {
+    return this.attempt(name, async () => this.store(await this.api.start(name)));
+  }
+
+  stop(name: string): Promise<boolean> {
+    return this.attempt(name, async () => this.store(await this.api.stop(name)));
+  }
+
+  scale(name: string, scaling: unknown): Promise<boolean> {
+    return this.attempt(name, () => this.change(name, { scaling }));
+  }
+
+  release(name: string, job: string): Promise<boolean> {
+    return this.attempt(name, async () => this.store(await this.api.release(name, job)));
+  }
+
+  delete(name: string): Promise<boolean> {
+    return this.attempt(name, async () => {
+      await this.api.delete(name);
+      this.revision++;
+      this.replace((this.clusters ?? []).filter(cluster => cluster.name !== name));
+    });
+  }
+
+  /** Run an action on one cluster. Where it fails, keep the reason for the card and say false. */
+  async attempt(name: string, action: () => Promise<unknown>): Promise<boolean> {
+    this.busy.add(name);
+    this.dismissRefusal(name);
+    try {
+      await action();
+      return true;
+    } catch (error) {
+      this.refusals.set(name, problemsOf(error));
+      return false;
+    } finally {
+      this.busy.delete(name);
+      this.changedSignal.emit();
+    }
+  }
+
+  private get isResting(): boolean {
+    // One look after the page loads tells whether anything is waiting.
+    const hasLooked = this.clusters !== null || this.listError !== null;
+    return !this.seen && hasLooked && !this.clusters?.some(isWaiting);
+  }
+
+  private pace(): void {
+    const interval = this.seen ? this.intervalMs : Math.max(this.intervalMs, UNSEEN_INTERVAL_MS);
+    this.poll.frequency = { interval, backoff: true, max: Math.max(interval, LONGEST_BACKOFF_MS) };
+  }
+
+  private async fetchClusters(): Promise<void> {
+    const revision = this.revision;
+    try {
+      const clusters = await this.api.clusters();
+      this.listError = null;
+      // A list that was asked for before an action was answered would undo it on screen.
+      if (revision === this.revision) {
+        this.replace(clusters);
+      }
+    } catch (error) {
+      this.listError = messageOf(error);
+      this.changedSignal.emit();
+      throw error;
+    }
+  }
+
+  private store(cluster: Cluster): Cluster {
+    this.revision++;
+    this.replace([...(this.clusters ?? []).filter(({ name }) => name !== cluster.name), cluster]);
+    return cluster;
+  }
+
+  private replace(clusters: Cluster[]): void {
+    const news = clusters.flatMap(cluster => {
+      const before = this.find(cluster.name);
+      return (before && findNews(before, cluster, Date.now())) ?? [];
+    });
+    // By name, not by state, so that no card moves from under the pointer.
+    this.clusters = clusters.sort((a, b) => a.name.localeCompare(b.name, [], { numeric: true }));
+    for (const name of this.refusals.keys()) {
+      if (!this.find(name)) {
+        this.refusals.delete(name);
+      }
+    }
+    this.changedSignal.emit();
+    news.forEach(item => this.newsSignal.emit(item));
+  }
+}

@@ -1,0 +1,70 @@
+import { IDisposable } from '@lumino/disposable';
+import { Poll } from '@lumino/polling';
+import { ISignal, Signal } from '@lumino/signaling';
+
+import { Api, messageOf } from '../api/client';
+
+/** The most characters that are kept, so that a chatty job cannot slow the page. */
+export const LONGEST_LOG = 500_000;
+
+/** Follows the log of one job, or of the scheduler. */
+export class LogModel implements IDisposable {
+  /** Null until the server first answers. */
+  text: string | null = null;
+  /** Whether the log has earlier text than `text`. */
+  truncated = false;
+  error: string | null = null;
+
+  private readonly changedSignal = new Signal<this, void>(this);
+  private readonly poll: Poll;
+  private offset: number | null = null;
+
+  constructor(
+    private readonly api: Api,
+    readonly cluster: string,
+    readonly source: string,
+  ) {
+    this.poll = new Poll({
+      auto: false,
+      name: `dask-offload:log:${cluster}/${source}`,
+      factory: () => this.fetchMore(),
+      frequency: { interval: 1500 },
+    });
+  }
+
+  get changed(): ISignal<this, void> {
+    return this.changedSignal;
+  }
+
+  get isDisposed(): boolean {
+    return this.poll.isDisposed;
+  }
+
+  dispose(): void {
+    this.poll.dispose();
+    Signal.clearData(this);
+  }
+
+  setSeen(seen: boolean): void {
+    void (seen ? this.poll.start() : this.poll.stop());
+  }
+
+  private async fetchMore(): Promise<void> {
+    const asked = this.offset;
+    try {
+      const log = await this.api.log(this.cluster, this.source, asked);
+      if (asked !== this.offset) {
+        return; // Hiding and showing the log overlapped two requests for the same text.
+      }
+      const continues = log.start === asked;
+      const text = (continues ? (this.text ?? '') : '') + log.text;
+      this.truncated = (continues ? this.truncated : log.start > 0) || text.length > LONGEST_LOG;
+      this.text = text.slice(-LONGEST_LOG);
+      this.offset = log.end;
+      this.error = null;
+    } catch (error) {
+      this.error = messageOf(error);
+    }
+    this.changedSignal.emit();
+  }
+}

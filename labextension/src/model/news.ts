@@ -1,0 +1,31 @@
+import { Cluster } from '../api/types';
+import { stopsSoon } from './rules';
+
+/** A change that deserves a notification. */
+export type News =
+  | { type: 'failed'; cluster: Cluster }
+  | { type: 'stops-soon'; cluster: Cluster }
+  | { type: 'wait-ended'; cluster: Cluster; waitedSeconds: number };
+
+/** Compare two sightings of one cluster. */
+export function findNews(before: Cluster, cluster: Cluster, now: number): News | null {
+  if (cluster.state === 'failed') {
+    return before.state === 'failed' ? null : { type: 'failed', cluster };
+  }
+  // A job that joins running ones, such as a successor, ends nobody's wait.
+  if (before.workers === 0 && cluster.workers > 0) {
+    const awaited = before.jobs.find(
+      ({ id, state }) =>
+        (state === 'pending' || state === 'starting') &&
+        cluster.jobs.some(job => job.id === id && job.workers > 0),
+    );
+    if (awaited) {
+      const waitedSeconds = (now - Date.parse(awaited.submitted)) / 1000;
+      return { type: 'wait-ended', cluster, waitedSeconds };
+    }
+  }
+  const hasSomethingToLose = cluster.results > 0;
+  return hasSomethingToLose && stopsSoon(cluster) && !stopsSoon(before)
+    ? { type: 'stops-soon', cluster }
+    : null;
+}

@@ -1,0 +1,53 @@
+import { Notification } from '@jupyterlab/apputils';
+import { TranslationBundle } from '@jupyterlab/translation';
+import { CommandRegistry } from '@lumino/commands';
+
+import { CommandIDs } from './commands/ids';
+import { formatDuration } from './model/format';
+import { News } from './model/news';
+
+/** Tells the news, one notification a cluster: the newer takes the place of the older. */
+export class Notifier {
+  /** A shorter wait for a job is not worth an interruption. */
+  longWaitSeconds = 60;
+
+  private readonly shown = new Map<string, string>();
+
+  constructor(
+    private readonly commands: CommandRegistry,
+    private readonly trans: TranslationBundle,
+  ) {}
+
+  tell(news: News): void {
+    const { trans } = this;
+    const { name, message, stops_in_seconds } = news.cluster;
+    if (news.type === 'failed') {
+      this.show(name, 'error', trans.__('Dask cluster %1 failed. %2', name, message));
+    } else if (news.type === 'stops-soon') {
+      const time = formatDuration(stops_in_seconds ?? 0, trans);
+      const text = trans.__(
+        'Dask cluster %1 is idle. It stops in %2 and loses its results.',
+        name,
+        time,
+      );
+      this.show(name, 'warning', text);
+    } else if (news.waitedSeconds >= this.longWaitSeconds) {
+      const time = formatDuration(news.waitedSeconds, trans);
+      this.show(name, 'success', trans.__('Dask cluster %1 has a worker after %2.', name, time));
+    }
+  }
+
+  private show(name: string, type: Notification.TypeOptions, text: string): void {
+    const older = this.shown.get(name);
+    if (older) {
+      Notification.dismiss(older);
+    }
+    const callback = (): void => void this.commands.execute(CommandIDs.showPanel);
+    // It stays, because whoever waited this long is probably looking elsewhere.
+    const id = Notification.emit(text, type, {
+      autoClose: false,
+      actions: [{ label: this.trans.__('Show'), callback }],
+    });
+    this.shown.set(name, id);
+  }
+}
