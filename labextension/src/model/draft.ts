@@ -3,7 +3,7 @@
 import { TranslationBundle } from '@jupyterlab/translation';
 import { JSONExt, PartialJSONValue } from '@lumino/coreutils';
 
-import { Field, Problem, Scaling, Spec, SpecInput } from '../api/types';
+import { Field, Options, Problem, Scaling, Spec, SpecInput } from '../api/types';
 
 /** The fields that one text holds. A list or a map has a line for each entry. */
 export type TextField = Exclude<Field, 'scaling' | 'keep_running'>;
@@ -27,6 +27,7 @@ export interface Draft {
   edits: Edits;
 }
 
+/** The fields that mean nothing on this machine. */
 export const SLURM_FIELDS: readonly Field[] = [
   'gpu_type',
   'partition',
@@ -34,7 +35,6 @@ export const SLURM_FIELDS: readonly Field[] = [
   'account',
   'constraint',
   'reservation',
-  'walltime',
   'directives',
 ];
 
@@ -139,6 +139,16 @@ export function draftProblems({ edits }: Draft, trans: TranslationBundle): Probl
     }
   }
   return problems;
+}
+
+/** A spec laid over its profile's, as the server would lay it, with no profile left to name. */
+export function flatten(profile: Options, spec: SpecInput): SpecInput {
+  const overruled = [
+    ...(spec.kernel || spec.python ? ['kernel', 'python'] : []),
+    ...(spec.gpus === 0 ? ['gpu_type'] : []),
+    ...(spec.gpu_type && profile.gpus === 0 ? ['gpus'] : []),
+  ];
+  return without({ ...without(profile, overruled), ...spec }, ['profile']);
 }
 
 /** The body of a PATCH that turns one spec into the other. */

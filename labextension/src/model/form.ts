@@ -8,7 +8,7 @@ import { Spec, SpecInput } from '../api/types';
 import { partitionChoices, Wanted } from './choices';
 import { ClusterModel } from './clusters';
 import { changesBetween, Draft, draftProblems, Edits, ScalingDraft, TextField } from './draft';
-import { textOf, toScalingDraft, toSpec, toText, without } from './draft';
+import { flatten, textOf, toScalingDraft, toSpec, toText, without } from './draft';
 import { isAtRest } from './rules';
 
 const CHECK_DELAY_MS = 300;
@@ -42,6 +42,7 @@ export class FormModel implements IDisposable {
   private checkNumber = 0;
   private typedSinceSlurmWasAsked = false;
   private isTypingGpus = false;
+  private ofOtherKind: Edits = { walltime: '', gpus: '' };
 
   constructor(
     private readonly clusters: ClusterModel,
@@ -167,12 +168,23 @@ export class FormModel implements IDisposable {
     this.choose({ gpu_type, gpus, ...(lacksIt && { partition: '' }) });
   }
 
+  /** A walltime or a count of GPUs that suits one kind does not carry over to the other. */
+  chooseKind(kind: Kind): void {
+    const restored = this.ofOtherKind;
+    this.ofOtherKind = { walltime: this.text('walltime'), gpus: this.text('gpus') };
+    this.defaults = {};
+    this.choose({ kind, ...restored });
+  }
+
   /** Start from a profile: whatever it sets is taken from it, and the other fields stay. */
   chooseProfile(name: string): void {
     const given = this.findProfile(name)?.spec ?? {};
     const fields = Object.keys(given);
     if (given.gpus !== undefined || given.gpu_type !== undefined) {
       fields.push('gpus', 'gpu_type', 'partition');
+    }
+    if (given.kernel ?? given.python) {
+      fields.push('kernel', 'python');
     }
     const kind = given.kind ?? this.kind;
     const edits = { ...without(this.draft.edits, fields), profile: name, kind };
@@ -206,7 +218,7 @@ export class FormModel implements IDisposable {
 
   async saveProfile(name: string): Promise<void> {
     // A profile cannot name another one, so it takes over that one's values.
-    const spec = without({ ...this.profile?.spec, ...this.spec }, ['name', 'profile']);
+    const spec = without(flatten(this.profile?.spec ?? {}, this.spec), ['name']);
     await this.attempt(async () => {
       const saved = await this.clusters.api.saveProfile(name, spec);
       await this.clusters.loadSite();
@@ -220,10 +232,7 @@ export class FormModel implements IDisposable {
     if (profile) {
       await this.attempt(async () => {
         await this.clusters.api.deleteProfile(profile.name);
-        const { base, edits } = this.draft;
-        const filled = Object.entries(edits).filter(([, value]) => value !== '');
-        const kept = { ...Object.fromEntries(filled), profile: '' };
-        this.update({ base: { ...profile.spec, ...base }, edits: kept }, true);
+        this.update({ base: flatten(profile.spec, this.spec) as Partial<Spec>, edits: {} }, true);
         await this.clusters.loadSite();
       });
     }

@@ -13,15 +13,17 @@ export function propose(
 ): Partial<Spec> {
   const { site, openKernel, takenNames } = context;
   let spec: Partial<Spec> = { ...last, name: freeName(last.name ?? 'cluster', takenNames) };
-  if (!site?.profiles.some(profile => profile.name === spec.profile)) {
+  const profile = site?.profiles.find(({ name }) => name === spec.profile);
+  if (!profile) {
     delete spec.profile;
   }
   if (site?.slurm.available) {
     spec.kind ??= 'slurm';
   } else if (spec.kind !== 'local') {
-    spec = { ...without(spec, [...SLURM_FIELDS, 'gpus', 'profile']), kind: 'local' };
+    spec = { ...without(spec, [...SLURM_FIELDS, 'gpus', 'walltime', 'profile']), kind: 'local' };
   }
-  const kernel = [openKernel, spec.kernel].find(name =>
+  const profileDecides = spec.profile && (profile?.spec.kernel ?? profile?.spec.python);
+  const kernel = [profileDecides ? null : openKernel, spec.kernel].find(name =>
     site?.kernels.some(kernel => kernel.usable && kernel.name === name),
   );
   delete spec.kernel;

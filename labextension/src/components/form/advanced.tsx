@@ -31,6 +31,7 @@ function entries(form: FormModel, trans: TranslationBundle): Entry[] {
       hint: trans.__("An interpreter to run in place of a kernel's"),
     },
     { field: 'gpus', label: trans.__('GPUs per job'), numeric: true },
+    { field: 'walltime', label: trans.__('Walltime') },
     { field: 'workers_per_job', label: trans.__('Workers per job'), numeric: true },
     {
       field: 'release_after',
@@ -85,9 +86,9 @@ function entries(form: FormModel, trans: TranslationBundle): Entry[] {
       hint: trans.__("Where it differs from the workers'"),
     },
   ];
-  // On Slurm the count of GPUs stands beside their type.
+  const mainOnSlurm: Field[] = ['gpus', 'walltime'];
   return all.filter(({ field }) =>
-    form.kind === 'slurm' ? field !== 'gpus' : !SLURM_FIELDS.includes(field),
+    form.kind === 'slurm' ? !mainOnSlurm.includes(field) : !SLURM_FIELDS.includes(field),
   );
 }
 

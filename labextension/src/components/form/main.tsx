@@ -2,7 +2,7 @@
 
 import * as React from 'react';
 
-import { Field, Site, SlurmSite } from '../../api/types';
+import { Field, Kind, Site, SlurmSite } from '../../api/types';
 import { accountChoices, bounds, Bounds, Choice, gpuChoices } from '../../model/choices';
 import { ListField, partitionChoices, qosChoices, whyUnlisted } from '../../model/choices';
 import { ANY_GPU, FormModel, NO_GPU } from '../../model/form';
@@ -119,7 +119,7 @@ function KindField({ form, slurm }: { form: FormModel; slurm: SlurmSite }): JSX.
             { value: 'local', label: trans.__('This machine') },
             { value: 'slurm', label: trans.__('Slurm'), disabled: !slurm.available },
           ]}
-          onChange={kind => form.choose({ kind })}
+          onChange={kind => form.chooseKind(kind as Kind)}
         />
       )}
     </Labelled>

@@ -1,0 +1,124 @@
+import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+
+import { Api, ApiError } from '../src/api/client';
+import { Check, Cluster, Spec } from '../src/api/types';
+import { ClusterModel } from '../src/model/clusters';
+import { ANY_GPU, FormModel, NO_GPU } from '../src/model/form';
+import { check, cluster, resolved, site, trans } from './samples';
+
+beforeEach(() => void vi.useFakeTimers());
+afterEach(() => void vi.useRealTimers());
+
+const settle = () => vi.advanceTimersByTimeAsync(1000);
+
+async function opened(spec: Partial<Spec> = {}, editing?: Cluster) {
+  const api = {
+    clusters: () => Promise.resolve(editing ? [editing] : []),
+    site: () => Promise.resolve(site()),
+    check: vi.fn<Api['check']>(() => Promise.resolve(check())),
+    create: vi.fn<Api['create']>(),
+    change: vi.fn<Api['change']>(() => Promise.resolve(cluster())),
+    saveProfile: vi.fn<Api['saveProfile']>(name =>
+      Promise.resolve({ name, source: 'user', spec: {} }),
+    ),
+    deleteProfile: () => Promise.resolve(),
+  };
+  const model = new ClusterModel(api as unknown as Api);
+  await model.loadSite();
+  const form = new FormModel(model, trans, { name: 'gpu', kind: 'slurm', ...spec }, editing?.name);
+  await settle();
+  api.check.mockClear();
+  return { api, form };
+}
+
+test('typing never asks Slurm; leaving a changed field asks once', async () => {
+  const { api, form } = await opened();
+  form.finishTyping();
+  for (const memory of ['1', '12', '128', '128g']) {
+    form.type({ memory });
+    await vi.advanceTimersByTimeAsync(100);
+  }
+  await settle();
+  for (let leaves = 0; leaves < 2; leaves++) {
+    form.finishTyping();
+    await settle();
+  }
+  expect(api.check.mock.calls.map(([spec, askSlurm]) => [spec.memory, askSlurm])).toEqual([
+    ['128g', false],
+    ['128g', true],
+  ]);
+});
+
+test('a late check does not replace a refusal, and what was typed stays', async () => {
+  const { api, form } = await opened();
+  let answer = (late: Check): unknown => late;
+  api.check.mockReturnValueOnce(new Promise(resolve => (answer = resolve)));
+  form.type({ name: 'taken' });
+  await settle();
+  const problems = [{ field: 'name', message: 'It is taken.' }];
+  api.create.mockRejectedValue(new ApiError('No.', 409, problems));
+  expect(await form.submit()).toBeNull();
+  answer(check());
+  await settle();
+  expect([form.problems, form.text('name'), form.failures]).toEqual([problems, 'taken', 1]);
+});
+
+test("a value of the user's is never taken for the default", async () => {
+  const { api, form } = await opened();
+  api.check.mockResolvedValue(check({ resolved: resolved({ cores: 8, walltime: '30 min' }) }));
+  form.type({ cores: '8' });
+  await settle();
+  expect([form.defaults.cores, form.defaults.walltime]).toEqual([undefined, '30 min']);
+});
+
+test('choosing a GPU lets go of a partition only if it lacks that GPU', async () => {
+  const { form } = await opened({ partition: 'cpu' });
+  form.chooseGpu('a100');
+  expect(form.spec).toEqual({ name: 'gpu', kind: 'slurm', gpu_type: 'a100' });
+  form.choose({ partition: 'big' });
+  form.chooseGpu(ANY_GPU);
+  expect(form.spec).toEqual({ name: 'gpu', kind: 'slurm', gpus: 1, partition: 'big' });
+  form.type({ gpus: '' });
+  expect(form.gpu).toBe(ANY_GPU);
+  form.chooseGpu(NO_GPU);
+  expect([form.gpu, form.spec.gpus]).toEqual([NO_GPU, 0]);
+});
+
+test('what is for Slurm is not sent for this machine, and is back after switching back', async () => {
+  const forSlurm = { gpu_type: 'a100', gpus: 2, walltime: '10m', partition: 'big' };
+  const { form } = await opened({ cores: 2, ...forSlurm });
+  form.chooseKind('local');
+  expect(form.spec).toEqual({ name: 'gpu', kind: 'local', cores: 2 });
+  form.chooseKind('slurm');
+  expect(form.spec).toEqual({ name: 'gpu', kind: 'slurm', cores: 2, ...forSlurm });
+});
+
+test('a profile takes over the fields that it sets, and leaves the rest', async () => {
+  const { form } = await opened({ cores: 2, gpus: 0, partition: 'cpu', memory: '4g' });
+  form.chooseProfile('Medium');
+  expect(form.spec).toEqual({ name: 'gpu', kind: 'slurm', profile: 'Medium', memory: '4g' });
+});
+
+test('a profile that is saved from another holds the values of both', async () => {
+  const { api, form } = await opened({ profile: 'Medium', gpus: 0 });
+  await form.saveProfile('Mine');
+  expect(api.saveProfile.mock.calls).toEqual([['Mine', { kind: 'slurm', cores: 12, gpus: 0 }]]);
+});
+
+test('the values of a deleted profile stay in the form', async () => {
+  const { form } = await opened({ profile: 'Boxed', kernel: 'python3' });
+  await form.deleteProfile();
+  expect(form.spec).toEqual({ name: 'gpu', kind: 'slurm', memory: '8G', kernel: 'python3' });
+});
+
+test('a running cluster offers only its live fields, and is sent only what changed', async () => {
+  const { api, form } = await opened({ cores: 2 }, cluster());
+  expect((['name', 'cores', 'stop_after'] as const).map(f => form.isLocked(f))).toEqual([
+    true,
+    true,
+    false,
+  ]);
+  form.type({ stop_after: 'never' });
+  await form.submit();
+  expect(api.change.mock.calls).toEqual([['gpu', { stop_after: 'never' }]]);
+});

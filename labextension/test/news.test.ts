@@ -1,0 +1,44 @@
+import { expect, test } from 'vitest';
+
+import { findNews } from '../src/model/news';
+import { splitJobs } from '../src/model/rules';
+import { cluster, job } from './samples';
+
+const now = Date.parse('2030-01-01T00:10:00Z');
+const waiting = cluster({ jobs: [job({ state: 'pending' })] });
+const failed = cluster({ state: 'failed' });
+const idle = (stops_in_seconds: number, results = 1) => cluster({ stops_in_seconds, results });
+
+test('the end of a wait says how long it was', () => {
+  expect(findNews(waiting, cluster({ jobs: [job()] }), now)).toMatchObject({
+    type: 'wait-ended',
+    waitedSeconds: 600,
+  });
+});
+
+test.each([
+  ['a failure', waiting, failed, 'failed'],
+  ['a failure that is known', failed, failed, undefined],
+  ['a stop', waiting, cluster({ state: 'stopped', jobs: [job({ state: 'ended' })] }), undefined],
+  ['a job with no worker yet', waiting, cluster({ jobs: [job({ state: 'starting' })] }), undefined],
+  [
+    'a successor that starts',
+    cluster({ jobs: [job({ id: '6' }), job({ state: 'pending' })] }),
+    cluster({ jobs: [job({ id: '6' }), job()] }),
+    undefined,
+  ],
+  ['the idle limit drawing near', idle(310), idle(290), 'stops-soon'],
+  ['the idle limit once announced', idle(290), idle(280), undefined],
+  ['the idle limit with nothing to lose', idle(310, 0), idle(290, 0), undefined],
+])('the news of %s', (_, before, after, type) => {
+  expect(findNews(before, after, now)?.type).toBe(type);
+});
+
+test('the last failure stays in sight until a later job runs', () => {
+  const at = (minute: number, state: Parameters<typeof job>[0]) =>
+    job({ id: `${minute}`, submitted: `2030-01-01T00:0${minute}:00Z`, ...state });
+  const past = [at(2, { state: 'failed' }), at(1, { state: 'failed' }), at(3, { state: 'ended' })];
+  const current = (...live: typeof past) => splitJobs([...live, ...past]).current.map(j => j.id);
+  expect(current(at(4, { state: 'pending' }))).toEqual(['2', '4']);
+  expect(current(at(4, { state: 'running' }))).toEqual(['4']);
+});
