@@ -36,6 +36,8 @@ function JobRow({ cluster, job }: { cluster: Cluster; job: Job }): JSX.Element {
   const { trans } = useServices();
   const args = { name: cluster.name, job: job.id };
   const wait = job.estimated_start && formatWait(job.estimated_start, Date.now(), trans);
+  // The card's own sentence may have said already who needs to act.
+  const attention = job.attention === cluster.attention ? 'none' : job.attention;
   const speaksForItself = job.state === 'running' && job.attention === 'none';
   return (
     <li className="dask-offload-job" aria-label={trans.__('Job %1', job.id)}>
@@ -60,10 +62,10 @@ function JobRow({ cluster, job }: { cluster: Cluster; job: Job }): JSX.Element {
         <TimeLeft seconds={job.seconds_left} walltime={cluster.resolved?.walltime ?? null} />
       )}
       {!speaksForItself && !job.held && (
-        <Explanation attention={job.attention} text={job.explanation} />
+        <Explanation attention={attention} text={job.explanation} />
       )}
       {job.state === 'pending' && wait && (
-        <p className="dask-offload-muted">{trans.__('Slurm expects a start in about %1.', wait)}</p>
+        <p className="dask-offload-muted">{trans.__('Estimated start in %1', wait)}</p>
       )}
       {job.held && (
         <div className="dask-offload-row">

@@ -51,7 +51,11 @@ export function Explanation(props: { attention: Attention; text: string }): JSX.
 /** The last lines of a log, scrolled to the end, where the cause of a failure is. */
 export function LogTail({ text, label }: { text: string; label: string }): JSX.Element {
   const box = React.useRef<HTMLPreElement>(null);
-  React.useLayoutEffect(() => box.current?.scrollTo(0, box.current.scrollHeight), [text]);
+  React.useLayoutEffect(() => {
+    if (box.current) {
+      box.current.scrollTop = box.current.scrollHeight;
+    }
+  }, [text]);
   return (
     <pre ref={box} className="dask-offload-code" role="group" aria-label={label} tabIndex={0}>
       {text.trimEnd()}
