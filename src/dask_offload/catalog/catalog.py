@@ -7,16 +7,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+from typing import Annotated
 
 from jupyter_client.kernelspec import KernelSpecManager
+from pydantic import Field
+from traitlets.log import get_logger
 
 from ..model.errors import Conflict, Invalid, Problem, Unavailable
+from ..model.fields import Line
 from ..model.interpreter import Interpreter
 from ..model.settings import Settings
 from ..model.site import Limits, Profile, Site
 from ..model.spec import LIVE_FIELDS, Kind, Options, Resolved, Spec
 from ..model.status import Check, Totals
-from ..model.validation import parse
+from ..model.validation import Request, parse
 from ..slurm.commands import Slurm
 from ..slurm.discovery import discover, end_of_own_job
 from ..slurm.dry_run import DryRuns
@@ -35,6 +39,7 @@ from .placing import Placed, place
 from .presets import Presets, read_presets
 from .profiles import UserProfiles
 from .resolve import live_fields, resolve_local
+from .slurmcluster import Code, export_code
 
 _FRESH_SECONDS = 120
 _RETRY_SECONDS = 5  # for an answer that says no: Slurm may be back, or the site changed
@@ -48,6 +53,10 @@ class Approved:
     interpreter: Interpreter | None  # None from `approve_live`
     submit_limit: int | None = None  # the most jobs that the user may have queued and running
     concurrent_limit: int | None = None  # the most jobs of this shape that may run at once
+
+
+class _ProfileName(Request):
+    name: Annotated[Line, Field(max_length=64)]
 
 
 @dataclass
@@ -76,8 +85,9 @@ def _approved(
 
 def _draft(data: object) -> Spec:
     """A spec that may have no name yet."""
-    nameless = isinstance(data, dict) and data.get("name") is None
-    return parse(Spec, {**data, "name": "cluster"} if isinstance(data, dict) and nameless else data)
+    if isinstance(data, dict) and data.get("name") is None:
+        data = {**data, "name": "cluster"}
+    return parse(Spec, data)
 
 
 class Catalog:
@@ -92,6 +102,7 @@ class Catalog:
     ) -> None:
         self._settings = settings
         self._setting_problems = setting_problems
+        self._logged: set[Problem] = set()
         self._kernel_specs = kernel_specs
         self._render_script = render_script
         self._profiles = UserProfiles(state_directory / "profiles.json")
@@ -109,15 +120,20 @@ class Catalog:
 
     async def check(self, data: object, *, ask_slurm: bool) -> Check:
         try:
-            review = await self._review(_draft(data), ask_slurm)
+            review = await self._review(await asyncio.to_thread(_draft, data), ask_slurm)
         except Invalid as error:
             return Check(problems=error.problems)
+        script = None
+        if review.interpreter:
+            script = await asyncio.to_thread(
+                self._render_script, review.resolved, review.interpreter
+            )
         silence = [Problem(None, review.out_of_reach)] if review.out_of_reach else []
         return Check(
             problems=review.problems,
             warnings=[*silence, *review.warnings],
             resolved=review.resolved,
-            script=review.interpreter and self._render_script(review.resolved, review.interpreter),
+            script=script,
             totals=review.totals,
             estimated_start=review.start,
         )
@@ -135,11 +151,24 @@ class Catalog:
         """For a change of LIVE_FIELDS. It never waits for Slurm. Raises Invalid."""
         return await asyncio.to_thread(self._approve_live, spec, running)
 
+    async def export(self, data: object) -> Code:
+        """dask-jobqueue code that asks Slurm for the same job. Raises Invalid."""
+        review = await self._review(await asyncio.to_thread(_draft, data), ask_slurm=False)
+        resolved, each = review.resolved, review.totals.memory_per_worker_bytes
+        if resolved.kind != "slurm":
+            raise Invalid.of(Problem("kind", "Only a Slurm cluster has SLURMCluster code."))
+        # Code can be written on a machine without Slurm, for one that has it.
+        problems = [problem for problem in review.problems if problem.field != "kind"]
+        if problems or not review.interpreter:
+            raise Invalid.of(*problems)
+        memory = resolved.memory or (each and each * resolved.workers_per_job)
+        return export_code(resolved, review.interpreter, self._settings, memory)
+
     async def save_profile(self, name: str, data: object) -> Profile:
         """Raises Invalid, Conflict or Unavailable."""
-        name = next(iter(parse(Settings, {"profiles": {name: {}}}).profiles))
+        name = parse(_ProfileName, {"name": name}).name
         options = parse(Options, data)
-        unfold(options)
+        await asyncio.to_thread(unfold, options)
         if name.casefold() in map(str.casefold, self._settings.profiles):
             raise Conflict(f"The site has a profile {name!r}. Give yours another name.")
         await asyncio.to_thread(self._profiles.save, name, options)
@@ -156,7 +185,11 @@ class Catalog:
         return await self._discovery.get(_FRESH_SECONDS, _PATIENCE_SECONDS)
 
     def _presets(self) -> Presets:
-        return read_presets(self._settings, self._profiles)
+        presets = read_presets(self._settings, self._profiles)
+        for problem in set(presets.problems) - self._logged:
+            get_logger().warning("dask-offload ignores a setting. %s", problem)
+        self._logged = set(presets.problems)
+        return presets
 
     def _describe(self, facts: Facts) -> Site:
         presets, settings = self._presets(), self._settings
@@ -175,12 +208,16 @@ class Catalog:
 
     async def _review(self, spec: Spec, ask_slurm: bool) -> _Review:
         """Raises Invalid where the spec cannot even be resolved."""
+        began = time.monotonic()
         kind, merged = await asyncio.to_thread(self._merge, spec)
         facts = await self._facts() if kind == "slurm" else None
         review = await asyncio.to_thread(self._judge, spec, merged, facts)
         if facts and ask_slurm and (review.problems or facts.out_of_reach):
             # Say no to a user's action only on what is true now.
-            facts = await self._discovery.get(0 if facts.out_of_reach else _RETRY_SECONDS)
+            if facts.out_of_reach:
+                facts = await self._discovery.get(time.monotonic() - began)
+            else:
+                facts = await self._discovery.get(_RETRY_SECONDS, _PATIENCE_SECONDS)
             review = await asyncio.to_thread(self._judge, spec, merged, facts)
         if facts and ask_slurm and not review.problems and not review.out_of_reach:
             await self._dry_run(review)

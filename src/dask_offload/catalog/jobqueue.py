@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..model.errors import Invalid, Problem
+from ..model.settings import Settings
 from ..model.spec import Options
 from ..model.units import MIB, format_memory
 from ..model.validation import parse
@@ -41,7 +42,7 @@ def _memory(key: str, value: Any) -> str:
 
     # job_mem goes to Slurm as it is. memory is Dask's, where GB is decimal.
     size = memory_limit(str(value)) if key == "job_mem" else parse_bytes(value)
-    if not size or size < MIB:
+    if not size or not MIB <= size < math.inf:
         raise ValueError(f"{value!r} is not a size with a unit, such as 16GB.")
     return format_memory(math.ceil(size / MIB) * MIB)
 
@@ -77,6 +78,8 @@ def _convert(field: str, key: str, value: Any, notes: list[str]) -> Any:
             return _memory(key, value)
         case "prologue" | "directives":
             return _lines(value)
+        case "local_directory":  # pasted into a shell line there, so it may be in quotes
+            return " ".join(shlex.split(str(value)))
         case "resources":
             return _resources(value, notes)
         case "scheduler_interface":
@@ -126,7 +129,7 @@ def read_arguments(arguments: Mapping[str, Any]) -> tuple[Options, list[Problem]
     return parse(Options, fields), problems, remarks
 
 
-def read_config() -> tuple[Options, list[Problem]]:
+def read_config(settings: Settings) -> tuple[Options, list[Problem]]:
     """Dask's `jobqueue.slurm`, as it is on disk now. Call it in a thread."""
     try:
         import dask.config
@@ -142,7 +145,12 @@ def read_config() -> tuple[Options, list[Problem]]:
         del arguments["walltime"]
         message = f"YAML reads it as the number {walltime}. Put quotes round it: '12:00:00'."
         problems.append(Problem("walltime", message))
-    options, wrong, _ = read_arguments(arguments)
+    if settings.memory_option == "mem" and not settings.omit_options:
+        message = "It is not used. Set c.DaskOffload.omit_options or memory_option instead."
+        problems += [Problem(key, message) for key in SKIP_KEYS if arguments.get(key)]
+    options, wrong, remarks = read_arguments(arguments)
+    # An option that the site meant for sbatch should not go missing in silence.
+    wrong += [remark for remark in remarks if remark.field in _KEYS["directives"]]
     return options, [
         Problem(f"jobqueue.slurm.{problem.field}".replace("_", "-"), problem.message)
         for problem in (*problems, *wrong)

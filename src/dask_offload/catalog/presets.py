@@ -49,7 +49,7 @@ def _inherited() -> Options:
 def read_presets(settings: Settings, own: UserProfiles) -> Presets:
     """Call it in a thread."""
     users, problems = own.load()
-    from_dask, dask_problems = jobqueue.read_config()
+    from_dask, dask_problems = jobqueue.read_config(settings)
     problems += dask_problems
 
     def sound(setting: str, options: Options) -> bool:

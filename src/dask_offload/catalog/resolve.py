@@ -7,7 +7,16 @@ from ..model.errors import Invalid, Problem
 from ..model.fields import parse_idle_limit
 from ..model.site import Machine
 from ..model.spec import Adaptive, Fixed, Kind, Options, Resolved, Spec
-from ..model.units import MIB, MINUTE, describe_bytes, parse_duration, parse_memory, parse_walltime
+from ..model.units import (
+    MIB,
+    MINUTE,
+    describe_bytes,
+    format_memory,
+    parse_duration,
+    parse_memory,
+    parse_walltime,
+)
+from ..model.validation import parse
 from ..slurm.directives import Directive
 from ..slurm.values import memory_limit
 
@@ -70,6 +79,13 @@ def _conflict(share: Directive, field: str, makes: object, given: object) -> Inv
     return Invalid.of(Problem("directives", message))
 
 
+def _within_bounds(share: Directive, **total: object) -> None:
+    try:
+        parse(Options, total)
+    except Invalid as error:
+        raise Invalid.of(Problem("directives", f"{share} makes too much. {error}")) from None
+
+
 def _per_gpu(share: Directive, gpus: int) -> int:
     if not gpus:
         raise Invalid.of(Problem("directives", f"{share} needs a GPU. Ask for one, or drop it."))
@@ -79,6 +95,7 @@ def _per_gpu(share: Directive, gpus: int) -> int:
 def _cores(options: Options, share: Directive | None, gpus: int, per_gpu: int | None) -> int:
     if share:
         cores = int(share.value or 0) * _per_gpu(share, gpus)
+        _within_bounds(share, cores=cores)
         if options.cores not in (None, cores):
             raise _conflict(share, "cores", cores, options.cores)
         return cores
@@ -93,6 +110,7 @@ def _memory(options: Options, share: Directive | None, cores: int, gpus: int) ->
     if not share or not each:  # --mem=0 takes the whole node, and `memory` is only Dask's limit
         return given
     total = math.ceil(each / MIB) * MIB * (cores if "cpu" in share.name else _per_gpu(share, gpus))
+    _within_bounds(share, memory=format_memory(total))
     if given not in (None, total):
         raise _conflict(share, "memory", describe_bytes(total), options.memory)
     return total

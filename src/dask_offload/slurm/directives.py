@@ -90,6 +90,9 @@ class Directive:
         return f"--{self.name}" if self.value is None else f"--{self.name}={quote(self.value)}"
 
 
+WHOLE_NODE = Directive("mem", "0")
+
+
 def long_name(option: str) -> str:
     """`nodes`, for `-N`, `--nodes` and `nodes` alike."""
     name = option.strip().lstrip("-").rstrip("=")
@@ -155,10 +158,12 @@ class Reading:
         size = amount(value, MIB)
         if size is None:
             raise ValueError(f"{directive} is not a size. Write it like 16G.")
-        if directive.name == "mem" and size:
-            self._set("memory", format_memory(-(-size // MIB) * MIB), directive)
-        else:  # 0 is the whole node, and the others depend on fields that are not known yet
+        if directive.name != "mem":  # the total depends on fields that are not known yet
             self.rest.append(directive)
+        elif size:
+            self._set("memory", format_memory(-(-size // MIB) * MIB), directive)
+        else:
+            self.rest.append(WHOLE_NODE)
 
     def add(self, directive: Directive) -> None:
         """Raises ValueError."""

@@ -6,6 +6,7 @@ import os
 import pwd
 import shutil
 
+from ..model.settings import SlurmCommand
 from ..model.site import SitePart
 from . import parse
 from .commands import Slurm, SlurmError, SlurmMissing
@@ -74,11 +75,15 @@ def assemble(answers: Answers) -> Facts:
     )
 
 
-async def _ask(slurm: Slurm, *command: str) -> str | SlurmError:
+async def _ask(slurm: Slurm, command: SlurmCommand, *arguments: str) -> str | SlurmError:
     try:
-        return (await slurm.run(*command)).stdout  # type: ignore[arg-type]
+        return (await slurm.run(command, *arguments)).stdout
     except SlurmError as error:
         return error
+
+
+async def _show(slurm: Slurm, *arguments: str) -> str | SlurmError:
+    return await _ask(slurm, "sacctmgr", "-nP", "show", *arguments)
 
 
 async def _with_parents(facts: Facts, slurm: Slurm) -> Facts:
@@ -87,7 +92,7 @@ async def _with_parents(facts: Facts, slurm: Slurm) -> Facts:
     if not (has_lists and facts.associations and facts.config.version >= (23, 2)):
         return facts
     where = ("where", "user=", f"cluster={facts.config.cluster}", f"format={parse.PARENT_FORMAT}")
-    answer = await _ask(slurm, "sacctmgr", "-nP", "show", "assoc", *where)
+    answer = await _show(slurm, "assoc", *where)
     if isinstance(answer, SlurmError):
         return facts
     return dataclasses.replace(facts, parents=await asyncio.to_thread(parse.parse_parents, answer))
@@ -98,18 +103,18 @@ async def discover(slurm: Slurm) -> Facts:
     if not await asyncio.to_thread(shutil.which, sbatch):
         return Facts(absent=f"This machine has no Slurm: {sbatch} was not found.")
     user = await asyncio.to_thread(_user)
-    show = ("sacctmgr", "-nP", "show")
-    commands = {
-        "config": ("scontrol", "show", "config"),
-        "partitions": ("scontrol", "-o", "show", "partition"),
-        "all partitions": ("scontrol", "-a", "-o", "show", "partition"),
-        "nodes": ("sinfo", "-a", "-h", "-N", "-O", parse.NODE_FORMAT),
-        "accounts": (*show, "assoc", "where", f"user={user}", f"format={parse.ASSOCIATION_FORMAT}"),
-        "default account": (*show, "user", user, "format=DefaultAccount"),
-        "qos": (*show, "qos", f"format={parse.QOS_FORMAT}"),
+    own = ("where", f"user={user}", f"format={parse.ASSOCIATION_FORMAT}")
+    calls = {
+        "config": _ask(slurm, "scontrol", "show", "config"),
+        "partitions": _ask(slurm, "scontrol", "-o", "show", "partition"),
+        "all partitions": _ask(slurm, "scontrol", "-a", "-o", "show", "partition"),
+        "nodes": _ask(slurm, "sinfo", "-a", "-h", "-N", "-O", parse.NODE_FORMAT),
+        "accounts": _show(slurm, "assoc", *own),
+        "default account": _show(slurm, "user", user, "format=DefaultAccount"),
+        "qos": _show(slurm, "qos", f"format={parse.QOS_FORMAT}"),
     }
-    answers = await asyncio.gather(*(_ask(slurm, *command) for command in commands.values()))
-    facts = await asyncio.to_thread(assemble, dict(zip(commands, answers, strict=True)))
+    answers = dict(zip(calls, await asyncio.gather(*calls.values()), strict=True))
+    facts = await asyncio.to_thread(assemble, answers)
     return await _with_parents(facts, slurm)
 
 

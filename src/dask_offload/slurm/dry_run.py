@@ -40,6 +40,7 @@ class DryRuns:
         self._slurm = slurm
         self._turn = asyncio.Lock()
         self._next_call = 0.0
+        self._silence = Verdict()
         self._waiting: dict[str, asyncio.Task[Verdict]] = {}
         self._answers: dict[str, tuple[float, Verdict]] = {}
 
@@ -57,11 +58,17 @@ class DryRuns:
         return await asyncio.shield(self._waiting[script])
 
     async def _in_turn(self, script: str) -> Verdict:
+        silence_before = self._silence
         try:
             async with self._turn:
+                # Those who queued behind a call that got no answer need not each wait for theirs.
+                if self._silence is not silence_before:
+                    return self._silence
                 await asyncio.sleep(self._next_call - time.monotonic())
                 verdict = await self._call(script)
                 self._next_call = time.monotonic() + _PAUSE_SECONDS
+                if verdict.out_of_reach:
+                    self._silence = verdict
         finally:
             del self._waiting[script]
         if not verdict.out_of_reach:

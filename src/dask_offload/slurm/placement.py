@@ -7,7 +7,7 @@ from functools import cached_property
 from ..model.settings import Settings
 from ..model.spec import Resolved
 from ..model.units import MIB
-from .directives import MEMORY_OPTIONS
+from .directives import MEMORY_OPTIONS, WHOLE_NODE
 from .facts import Facts, Limits, PartitionFacts
 from .options import job_directives
 from .values import Tres
@@ -19,7 +19,12 @@ TOTALS = ("per_user", "per_account", "shared")
 @dataclass(frozen=True)
 class Limit:
     value: int
-    owner: str  # "QoS lion", "Partition cpu"
+    owner: str  # "QoS lion", "account lab" or "partition cpu"
+
+    @property
+    def field(self) -> str:
+        """The spec field that chooses its owner."""
+        return self.owner.split()[0].lower()
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Placement:
     @property
     def memory(self) -> int | None:
         """What Slurm is asked for, which may be nothing though Dask has a limit."""
-        whole_node = any(line in ("--mem=0", "--mem=0M") for line in self.job.directives)
+        whole_node = str(WHOLE_NODE) in self.job.directives
         return self.job.memory if self.sent & {*MEMORY_OPTIONS} and not whole_node else None
 
     @property

@@ -17,6 +17,7 @@ class Finding:
     cause: str
     way_out: str = ""  # with no full stop, so that "or use partition x" can follow
     certain: bool = True  # the job can never run; otherwise this is a warning
+    rests_on: str = "partition"  # the field whose policy it applies
 
 
 def _sentence(text: str) -> str:
@@ -52,7 +53,7 @@ def _walltime(place: Placement) -> Iterator[Finding]:
         allowed, wanted = format_duration(limit.value), format_duration(asked)
         cause = _sentence(f"{limit.owner} allows {allowed} and you asked for {wanted}")
         # With --time-min Slurm shortens the job to what fits.
-        yield Finding("walltime", cause, "Shorten it", certain="time-min" not in place.sent)
+        yield Finding("walltime", cause, "Shorten it", "time-min" not in place.sent, limit.field)
 
 
 def _amount(resource: str, value: int) -> str:
@@ -69,18 +70,21 @@ def _limits(place: Placement) -> Iterator[Finding]:
         if cap and asked > cap.value:
             allowed = _amount(resource, cap.value)
             cause = _sentence(f"{cap.owner} allows {allowed} and you asked for {wanted}")
-            yield Finding(field, cause, "Ask for less or choose another QoS")
+            yield Finding(field, cause, "Ask for less or choose another QoS", rests_on=cap.field)
         least = place.amount_limit("minimum", resource)
         if least and asked < least.value:
             cause = _sentence(
                 f"{least.owner} is for jobs with {_amount(resource, least.value)} or more"
             )
             # Slurm may round the cores up, to whole nodes for instance.
-            yield Finding(field, cause, "Ask for more or choose another QoS", field == "gpus")
+            yield Finding(
+                field, cause, "Ask for more or choose another QoS", field == "gpus", "qos"
+            )
     for limit in (place.submit_limit, place.limit(lambda limits: limits.jobs)):
         if limit and limit.value == 0:
-            field = "qos" if limit.owner.startswith("QoS") else "account"
-            yield Finding(field, _sentence(f"{limit.owner} may run no jobs"), "Choose another")
+            yield Finding(
+                limit.field, _sentence(f"{limit.owner} may run no jobs"), "Choose another"
+            )
 
 
 def _partition_size(place: Placement) -> Iterator[Finding]:
@@ -171,9 +175,7 @@ def findings(place: Placement) -> list[Finding]:
         open_ = {field for field in ("qos", "account") if not getattr(place.job, field)}
         found = [
             replace(finding, certain=False)
-            if not place.job.partition
-            or finding.field in open_
-            or finding.cause.split()[0].lower() in open_
+            if not place.job.partition or open_ & {finding.field, finding.rests_on}
             else finding
             for finding in found
         ]

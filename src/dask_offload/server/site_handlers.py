@@ -1,0 +1,62 @@
+"""Routes for what can be asked for here: the site, the check, profiles and SLURMCluster code."""
+
+import asyncio
+
+from jupyter_server.auth.decorator import authorized
+from tornado import web
+
+from ..catalog.slurmcluster import Code, import_code
+from ..model.validation import parse
+from .base import Handler
+
+
+class SiteHandler(Handler):
+    @web.authenticated
+    @authorized
+    async def get(self) -> None:
+        self.reply(await self.catalog.site(refresh=self.flag("refresh", False)))
+
+
+class CheckHandler(Handler):
+    @web.authenticated
+    @authorized
+    async def post(self) -> None:
+        ask_slurm = self.flag("ask_slurm", True)
+        self.reply(await self.catalog.check(self.json_body(), ask_slurm=ask_slurm))
+
+
+class ProfileHandler(Handler):
+    @web.authenticated
+    @authorized
+    async def put(self, name: str) -> None:
+        self.reply(await self.catalog.save_profile(name, self.json_body()))
+
+    @web.authenticated
+    @authorized
+    async def delete(self, name: str) -> None:
+        await self.catalog.delete_profile(name)
+        self.set_status(204)
+        await self.finish()
+
+
+class ExportHandler(Handler):
+    @web.authenticated
+    @authorized
+    async def post(self) -> None:
+        self.reply(await self.catalog.export(self.json_body()))
+
+
+class ImportHandler(Handler):
+    @web.authenticated
+    @authorized
+    async def post(self) -> None:
+        self.reply(await asyncio.to_thread(import_code, parse(Code, self.json_body()).code))
+
+
+ROUTES: list[tuple[str, type]] = [
+    (r"site", SiteHandler),
+    (r"check", CheckHandler),
+    (r"profiles/([^/]+)", ProfileHandler),
+    (r"jobqueue/export", ExportHandler),
+    (r"jobqueue/import", ImportHandler),
+]
