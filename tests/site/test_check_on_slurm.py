@@ -1,10 +1,10 @@
 import asyncio
 import shutil
-import time
 from datetime import datetime, timezone
 
 import pytest
 from site_support import by_field
+from support.waiting import wait_for
 
 from dask_offload.model.errors import Invalid, Unavailable
 from dask_offload.model.spec import Spec
@@ -248,11 +248,15 @@ def test_a_burst_of_checks_makes_few_calls(catalog, command, tmp_path):
     assert calls.read_text().split() == ["sinfo", "sbatch"]
 
 
-def test_workers_that_would_outlive_jupyters_own_job_get_a_warning(catalog, monkeypatch):
-    monkeypatch.setenv("SLURM_JOB_ID", "999999")
-    monkeypatch.setenv("SLURM_JOB_END_TIME", str(int(time.time()) + 3600))
-    asker = catalog()
-    assert asker.check(walltime="10m").warnings == []
-    warnings = by_field(asker.check(walltime="2h", keep_running=True).warnings)
+def test_workers_that_would_outlive_jupyters_own_job_get_a_warning(catalog, slurm, monkeypatch):
+    own = slurm.run("sbatch", "--parsable", "--time=60", "--wrap=sleep 600").strip()
+    try:
+        wait_for(lambda: slurm.show_job(own)["JobState"] == "RUNNING", "Jupyter's job to run")
+        monkeypatch.setenv("SLURM_JOB_ID", own)
+        asker = catalog()
+        assert asker.check(walltime="10m").warnings == []
+        warnings = by_field(asker.check(walltime="2h", keep_running=True).warnings)
+    finally:
+        slurm.clear()
     assert "Jupyter's own Slurm job ends in" in warnings["walltime"]
-    assert "inside Slurm job 999999" in warnings["keep_running"]
+    assert f"inside Slurm job {own}" in warnings["keep_running"]

@@ -7,20 +7,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
 
 from jupyter_client.kernelspec import KernelSpecManager
-from pydantic import Field
 from traitlets.log import get_logger
 
 from ..model.errors import Conflict, Invalid, Problem, Unavailable
-from ..model.fields import Line
 from ..model.interpreter import Interpreter
 from ..model.settings import Settings
 from ..model.site import Limits, Profile, Site
 from ..model.spec import LIVE_FIELDS, Kind, Options, Resolved, Spec
 from ..model.status import Check, Totals
-from ..model.validation import Request, parse
+from ..model.validation import parse
 from ..slurm.commands import Slurm
 from ..slurm.discovery import discover, end_of_own_job
 from ..slurm.dry_run import DryRuns
@@ -37,7 +34,7 @@ from .layers import Layer, Merged, merge, unfold
 from .machine import enclosure, read_machine
 from .placing import Placed, place
 from .presets import Presets, read_presets
-from .profiles import UserProfiles
+from .profiles import UserProfiles, profile_name
 from .resolve import live_fields, resolve_local
 from .slurmcluster import Code, export_code
 
@@ -53,10 +50,6 @@ class Approved:
     interpreter: Interpreter | None  # None from `approve_live`
     submit_limit: int | None = None  # the most jobs that the user may have queued and running
     concurrent_limit: int | None = None  # the most jobs of this shape that may run at once
-
-
-class _ProfileName(Request):
-    name: Annotated[Line, Field(max_length=64)]
 
 
 @dataclass
@@ -166,7 +159,7 @@ class Catalog:
 
     async def save_profile(self, name: str, data: object) -> Profile:
         """Raises Invalid, Conflict or Unavailable."""
-        name = parse(_ProfileName, {"name": name}).name
+        name = profile_name(name)
         options = parse(Options, data)
         await asyncio.to_thread(unfold, options)
         if name.casefold() in map(str.casefold, self._settings.profiles):

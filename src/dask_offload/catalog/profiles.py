@@ -5,16 +5,27 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from ..files import make_private_folder, write_atomically
 from ..model.errors import Conflict, Invalid, NotFound, Problem, Unavailable
-from ..model.fields import MAX_ITEMS
+from ..model.fields import MAX_ITEMS, Line
 from ..model.site import Profile
 from ..model.spec import Options
-from ..model.validation import parse
+from ..model.validation import Request, parse
 
 _VERSION = 1
+
+
+class _Named(Request):
+    name: Annotated[Line, Field(max_length=64)]
+
+
+def profile_name(text: str) -> str:
+    """Raises Invalid."""
+    return parse(_Named, {"name": text}).name
 
 
 class UserProfiles:
@@ -44,9 +55,12 @@ class UserProfiles:
         profiles, problems = [], []
         for name, entry in entries.items():
             try:
-                profiles.append(Profile(name=name, source="user", spec=parse(Options, entry)))
+                profiles.append(
+                    Profile(name=profile_name(name), source="user", spec=parse(Options, entry))
+                )
             except Invalid as error:
-                problems.append(Problem(f"profiles.{name}", f"In {self._path}: {error.message}"))
+                field = f"profiles.{name.encode(errors='replace').decode()}"
+                problems.append(Problem(field, f"In {self._path}: {error.message}"))
         return profiles, problems
 
     @contextmanager

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..model.errors import Invalid, Problem
-from ..model.interpreter import Interpreter
+from ..model.interpreter import Interpreter, shell_word
 from ..model.settings import Settings
 from ..model.spec import Options, Resolved
 from ..model.units import GIB, format_memory
@@ -42,13 +42,6 @@ class Imported(BaseModel):
     warnings: list[Problem]
 
 
-def _shell_word(text: str) -> str:
-    """dask-jobqueue pastes values into its script. Let `$VAR` and `~` expand, and nothing run."""
-    pieces = re.split(r"(\$[A-Za-z_]\w*|\$\{[A-Za-z_]\w*\})", re.sub(r"^~(?=/|$)", "$HOME", text))
-    quoted = (f'"{p}"' if index % 2 else p and shlex.quote(p) for index, p in enumerate(pieces))
-    return "".join(quoted) or "''"
-
-
 def _header_arguments(resolved: Resolved, settings: Settings) -> dict[str, Any]:
     directives = job_directives(resolved, settings)
     arguments: dict[str, Any] = {"job_cpu": resolved.cores}
@@ -65,14 +58,15 @@ def _header_arguments(resolved: Resolved, settings: Settings) -> dict[str, Any]:
 
 
 def _worker_arguments(resolved: Resolved, interpreter: Interpreter) -> dict[str, Any]:
-    variables = [f"export {name}={_shell_word(value)}" for name, value in resolved.env.items()]
+    """dask-jobqueue pastes these into its script as they are, so they are quoted here."""
+    variables = [f"export {name}={shell_word(value)}" for name, value in resolved.env.items()]
     resources = " ".join(f"{name}={n:.15g}" for name, n in resolved.worker_resources.items())
     own_python, scheduler = resolved.kernel or resolved.python, resolved.scheduler_interface
     return {
-        "python": own_python and " ".join(map(_shell_word, interpreter.command)),
+        "python": own_python and " ".join(map(shell_word, interpreter.command)),
         "job_script_prologue": [*variables, *resolved.prologue],
         "worker_extra_args": resources and ["--resources", shlex.quote(resources)],
-        "local_directory": resolved.local_directory and _shell_word(resolved.local_directory),
+        "local_directory": resolved.local_directory and shell_word(resolved.local_directory),
         "interface": resolved.interface and shlex.quote(resolved.interface),
         "scheduler_options": scheduler != resolved.interface and {"interface": scheduler},
     }
@@ -187,4 +181,6 @@ def import_code(code: str) -> Imported:
             ).scaling
         except Invalid as error:
             warnings.append(Problem(method, error.message))
+    # A literal can spell half of a surrogate pair, which JSON in UTF-8 cannot carry.
+    warnings = [Problem(w.field, w.message.encode(errors="replace").decode()) for w in warnings]
     return Imported(spec=parse(Options, fields), warnings=warnings)

@@ -1,6 +1,20 @@
 """How to start Python in the environment that a cluster names."""
 
+import re
+import shlex
+
 from pydantic import BaseModel, ConfigDict
+
+_VARIABLE = re.compile(r"\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)\}", re.ASCII)
+
+
+def shell_word(text: str) -> str:
+    """One shell word in which `$NAME`, `${NAME}` and a leading `~/` expand, and nothing runs."""
+    pieces = _VARIABLE.split(re.sub(r"^~(?=/|$)", "${HOME}", text))
+    word = shlex.quote(pieces[0]) if pieces[0] else ""
+    for plain, braced, after in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+        word += f'"${{{plain or braced}}}"' + (shlex.quote(after) if after else "")
+    return word or "''"
 
 
 class Interpreter(BaseModel):
