@@ -4,11 +4,11 @@ from datetime import datetime, timezone
 
 import pytest
 from site_support import by_field
-from support.waiting import wait_for
 
 from dask_offload.model.errors import Invalid, Unavailable
 from dask_offload.model.spec import Spec
 from dask_offload.model.units import GIB
+from support.waiting import wait_for
 
 pytestmark = pytest.mark.usefixtures("slurm")
 
