@@ -1,0 +1,70 @@
+"""The files of one start of a cluster, which the server and the runtime both read."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from distributed.security import Security
+
+# In the start folder:
+LAUNCH_FILE = "launch.json"
+SCHEDULER_FILE = "scheduler.json"  # there once the scheduler listens
+EXIT_FILE = "exit"  # why the scheduler ended, where it chose to
+HEARTBEAT_FILE = "heartbeat"  # touched while the scheduler lives, for other hosts to see
+CERTIFICATE_FILE = "tls.crt"
+KEY_FILE = "tls.key"
+
+# In the host-local socket folder:
+CONTROL_SOCKET = "control"
+DASHBOARD_SOCKET = "dashboard"
+
+HEARTBEAT_SECONDS = 5
+WALLTIME_EXIT_CODE = 124  # of a Local job, as timeout(1) has it
+
+
+@dataclass(frozen=True)
+class Launch:
+    local: bool
+    cores: int
+    memory: int | None
+    workers: int
+    gpus: int
+    walltime: int | None
+    resources: dict[str, float]
+    interface: str | None
+    scheduler_interface: str | None
+    ports: list[int] | None
+    tls: bool
+    sockets: str
+    stop_after: int | None
+    cancel_command: list[str] | None  # ends every job of this start
+
+    @classmethod
+    def read(cls, folder: Path) -> Launch:
+        return cls(**json.loads((folder / LAUNCH_FILE).read_text()))
+
+    @property
+    def protocol(self) -> str:
+        return "tls" if self.tls else "tcp"
+
+    def security(self, folder: Path) -> Security:
+        if self.tls:
+            return mutual_tls(str(folder / CERTIFICATE_FILE), str(folder / KEY_FILE))
+        return mutual_tls(None, None)
+
+
+def mutual_tls(certificate: str | None, key: str | None) -> Security:
+    """Every party shows the same certificate and trusts no other. Without one: plain TCP."""
+    from distributed.security import Security
+
+    roles = ("scheduler", "worker", "client")
+    return Security(
+        require_encryption=certificate is not None,
+        tls_ca_file=certificate,
+        **{f"tls_{role}_cert": certificate for role in roles},
+        **{f"tls_{role}_key": key for role in roles},
+    )

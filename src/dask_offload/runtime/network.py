@@ -1,0 +1,55 @@
+"""Which address to listen on, and which to dial."""
+
+from __future__ import annotations
+
+import socket
+import sys
+import warnings
+
+import psutil
+
+LOOPBACK = "127.0.0.1"
+
+
+def interface_address(interface: str) -> str:
+    """Ends the process with the cause where this host has no such interface."""
+    addresses = {
+        name: entry.address
+        for name, entries in psutil.net_if_addrs().items()
+        for entry in reversed(entries)
+        if entry.family == socket.AF_INET
+    }
+    if interface not in addresses:
+        sys.exit(
+            f"{socket.gethostname()} has no network interface {interface!r} with an IPv4 address. "
+            f"It has: {', '.join(sorted(addresses))}."
+        )
+    return addresses[interface]
+
+
+def names_of_this_host() -> list[str]:
+    """What another node may dial, best first.
+
+    The host's name comes first: compute nodes resolve it to the site's inner network, while a
+    login node's default route often faces outwards.
+    """
+    from distributed.utils import get_ip
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # it warns where there is no default route
+        routed = get_ip()
+    try:
+        socket.gethostbyname(socket.gethostname())
+    except OSError:
+        return [routed]
+    return [socket.gethostname(), routed]
+
+
+def why_unreachable(address: str, timeout: float) -> str | None:
+    """None where something listens at a Dask address. The kernel answers for a busy scheduler."""
+    host, _, port = address.partition("://")[2].rpartition(":")
+    try:
+        socket.create_connection((host, int(port)), timeout).close()
+    except OSError as error:
+        return error.strerror or str(error)
+    return None

@@ -1,0 +1,155 @@
+"""Dask's scheduler, taught that workers come in jobs, and that jobs end."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import inspect
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from distributed import Scheduler
+from distributed.comm.core import Comm
+from distributed.core import Status
+from distributed.protocol.pickle import dumps
+from distributed.scheduler import TaskState, WorkerState
+
+from . import casualties, dashboard
+from .demand import Demand
+from .jobs import Job, job_id, start_drain
+from .launch import DASHBOARD_SOCKET, Launch
+from .task import REQUEUE_MARK
+
+# distributed renamed the flag that says "the tasks are not to blame".
+_EXPECTED = (
+    "safe" if "safe" in inspect.signature(Scheduler.remove_worker).parameters else "expected"
+)
+_CLOCK_SLACK = 5
+_MOST_WALLTIME_CUTS = 2
+_MOST_INSTANT_REQUEUES = 5
+
+
+class OffloadScheduler(Scheduler):
+    def __init__(self, launch: Launch, **options: Any) -> None:
+        self.launch = launch
+        self.jobs: dict[str, Job] = {}
+        self.demand = Demand(launch)
+        self.on_close: Callable[[], None] = lambda: None
+        self._walltime_cuts: Counter[Any] = Counter()
+        self._instant_requeues: Counter[Any] = Counter()
+        super().__init__(plugins=[self.demand], dashboard=False, **options)
+        self.handlers["scatter"] = self.scatter_when_ready
+        self.handlers["offload_join"] = self.join
+        self.handlers["offload_wait_for_workers"] = self.wait_for_workers
+
+    def start_http_server(self, routes: list[Any], *args: Any, **kwargs: Any) -> None:
+        dashboard.serve(self, routes, Path(self.launch.sockets, DASHBOARD_SOCKET))
+
+    async def close(self, *args: Any, **kwargs: Any) -> None:
+        self.on_close()
+        for job in self.jobs.values():
+            job.dismiss()
+        await super().close(*args, **kwargs)
+
+    def workers_of(self, job: Job) -> list[WorkerState]:
+        names = (f"{job.id}-{index}" for index in range(self.launch.workers))
+        return [self.workers[self.aliases[name]] for name in names if name in self.aliases]
+
+    async def join(self, comm: Comm, job: str, node: str, left: float | None) -> Status:
+        """A launcher's connection, held for as long as its job lives."""
+        deadline = None if left is None else time.time() + left
+        entry = self.jobs[job] = Job(job, node, deadline, comm)
+        with contextlib.suppress(OSError):
+            await comm.read()
+        entry.dismiss()
+        for worker in self.workers_of(entry):
+            await self.remove_worker(worker.address, stimulus_id=f"job-ended-{time.time()}")
+        return Status.dont_reply
+
+    async def wait_for_workers(self, comm: Comm, n: int, patience: float) -> bool:
+        """Counts as demand, so that an adaptive cluster asks for the jobs."""
+        give_up = time.monotonic() + patience
+        with self.demand.waiting_for(n):
+            while len(self.running) < n:
+                if comm.closed() or time.monotonic() > give_up:
+                    return False
+                await asyncio.sleep(0.05)
+        return True
+
+    async def scatter_when_ready(self, comm: Comm, **arguments: Any) -> Any:
+        """Dask gives up after seconds without a worker, but a queue can take an hour."""
+        await self.wait_for_workers(comm, 1, float("inf"))
+        return await self.scatter(**arguments)
+
+    def stimulus_retry(self, keys: Any, client: str | None = None) -> Any:
+        self.demand.note_request(keys)
+        return super().stimulus_retry(keys, client)
+
+    def run_elsewhere(self, key: Any, worker: WorkerState) -> None:
+        if key in self.tasks:
+            self._reschedule(key, worker.address, stimulus_id=f"offload-drain-{time.time()}")
+
+    def handle_task_erred(self, key: Any, stimulus_id: str, **message: Any) -> None:
+        task = self.tasks.get(key)
+        worker = task.processing_on if task else None
+        job = self.jobs.get(job_id(worker)) if worker else None
+        if task and job and self._is_requeue(task, message):
+            job.spent = True
+            start_drain(self, job)
+            task.retries += 1
+        super().handle_task_erred(key, stimulus_id, **message)
+
+    def _is_requeue(self, task: TaskState, message: dict[str, Any]) -> bool:
+        if not str(message.get("exception_text")).startswith(REQUEUE_MARK):
+            return False
+        # A task that always gives up at once would use up job after job, so it fails in the end.
+        spans = [s for s in message.get("startstops") or () if s["action"] == "compute"]
+        if spans and spans[-1]["stop"] - spans[-1]["start"] < 1:
+            self._instant_requeues[task.key] += 1
+        else:
+            del self._instant_requeues[task.key]
+        if self._instant_requeues[task.key] < _MOST_INSTANT_REQUEUES:
+            return True
+        del self._instant_requeues[task.key]
+        return False
+
+    async def remove_worker(self, address: str, **options: Any) -> Any:
+        """Dask blames a worker's death on its tasks. They are not to blame when the job ended."""
+        worker = self.workers.get(address)
+        job = self.jobs.get(job_id(worker)) if worker else None
+        if worker and job:
+            if worker.processing and not job.left:
+                # When a job ends, the worker's connection may close just before the launcher's.
+                self.handle_worker_status_change(Status.closing, worker, options["stimulus_id"])
+                await asyncio.sleep(0.3)
+            if job.left and address in self.workers:
+                options[_EXPECTED] = True
+                if job.deadline and job.left > job.deadline - _CLOCK_SLACK:
+                    self._fail_overlong_tasks(job, worker, options["stimulus_id"])
+        return await super().remove_worker(address, **options)
+
+    def _fail_overlong_tasks(self, job: Job, worker: WorkerState, stimulus_id: str) -> None:
+        whole_job = 0.9 * (time.time() - job.joined)
+        for task, seconds in list(worker.executing.items()):
+            if task.processing_on is not worker:
+                continue
+            self._walltime_cuts[task.key] += 1
+            if seconds >= whole_job or self._walltime_cuts[task.key] >= _MOST_WALLTIME_CUTS:
+                del self._walltime_cuts[task.key]
+                message = casualties.outlasted_walltime(task, self.launch.walltime)
+                self.fail_task(task, worker, message, stimulus_id)
+
+    def fail_task(self, task: TaskState, worker: WorkerState, why: str, stimulus_id: str) -> None:
+        consequences = self.transition(
+            task.key,
+            "erred",
+            exception=dumps(casualties.killed(task, worker, why)),
+            exception_text=why,
+            cause=task.key,
+            worker=worker.address,
+            stimulus_id=stimulus_id,
+        )
+        self.transitions(consequences, stimulus_id)
