@@ -22,3 +22,11 @@ def write_atomically(path: Path, text: str) -> None:
 def make_private_folder(path: Path) -> None:
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.chmod(0o700)
+
+
+def socket_folder() -> Path:
+    """A new private folder on this host's own disk, short enough for a Unix socket's path."""
+    parent = tempfile.gettempdir()
+    return Path(
+        tempfile.mkdtemp(prefix="dask-offload-", dir=parent if len(parent) < 60 else "/tmp")
+    )

@@ -1,0 +1,34 @@
+"""Where a client finds the server and the clusters' files."""
+
+from pathlib import Path
+
+from .model.status import Connection
+from .runtime.launch import CERTIFICATE_FILE, KEY_FILE
+
+SOCKET_VARIABLE = "DASK_OFFLOAD_SOCKET"
+STATE_VARIABLE = "DASK_OFFLOAD_STATE"
+
+#: A link to the folder of the running start: the stable path to its address and keys.
+CURRENT = "current"
+
+
+def default_state_directory() -> Path:
+    from jupyter_core.paths import jupyter_data_dir
+
+    return Path(jupyter_data_dir(), "dask-offload")
+
+
+def server_notes() -> Path:
+    """Each running server leaves a note here, wherever a site keeps the clusters themselves."""
+    return default_state_directory() / "servers"
+
+
+def clusters_folder(state_directory: Path) -> Path:
+    return state_directory / "clusters"
+
+
+def connection_in(address: str, start_folder: Path) -> Connection:
+    if not address.startswith("tls://"):
+        return Connection(address=address, certificate=None, key=None)
+    certificate, key = start_folder / CERTIFICATE_FILE, start_folder / KEY_FILE
+    return Connection(address=address, certificate=str(certificate), key=str(key))

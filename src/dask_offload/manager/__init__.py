@@ -1,0 +1,1 @@
+"""Running clusters: their records, schedulers and jobs."""

@@ -1,0 +1,148 @@
+"""Where jobs run. A backend only submits, lists and cancels them."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Protocol
+
+from ..runtime.launch import WALLTIME_EXIT_CODE
+from ..slurm.queue import QueuedJob
+from . import launching, logs, process
+from .host import Host
+from .ledger import Sighting, note_submission
+from .record import JobRecord, Phase, ProcessId, Record
+
+_PHASES: dict[str, Phase] = {
+    **dict.fromkeys(
+        ("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD", "SPECIAL_EXIT"),
+        "pending",
+    ),
+    **dict.fromkeys(("COMPLETING", "STAGE_OUT"), "closing"),
+    **dict.fromkeys(
+        ("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL"), "ended"
+    ),
+    **dict.fromkeys(("PREEMPTED", "BOOT_FAIL", "DEADLINE", "REVOKED"), "ended"),
+}  # any other state, known or not, still holds a node
+
+
+class Backend(Protocol):
+    """Each call may raise SlurmError or OSError."""
+
+    #: How old a listing may get while nothing happens, in seconds.
+    steady_interval: float
+
+    async def submit(self) -> None:
+        """Submit one job and enter it in the record."""
+
+    async def look(self, asked_since: float) -> tuple[float, dict[str, Sighting]]:
+        """When the backend was asked, and every job of this start that it knows."""
+
+    async def cancel(self, jobs: Sequence[JobRecord]) -> None: ...
+
+
+class SlurmBackend:
+    steady_interval = 30.0
+
+    def __init__(self, host: Host, record: Record) -> None:
+        self._host, self._record, self._start = host, record, record.start
+
+    async def submit(self) -> None:
+        path = self._host.store.start_folder(self._record) / launching.JOB_SCRIPT
+        # On the command line, where neither the script nor the environment can override them.
+        options = [
+            f"--job-name={self._start.tag}",
+            f"--output={logs.path_of(self._start.logs.replace('%', '%%'), '%j')}",
+            f"--chdir={self._host.working_directory}",
+            "--no-requeue",
+        ]
+        script = await asyncio.to_thread(path.read_text, encoding="utf-8")
+        job_id, site = await self._host.queue.submit(script, options)
+        note_submission(self._start, job_id, time.time(), site)
+
+    async def look(self, asked_since: float) -> tuple[float, dict[str, Sighting]]:
+        start, queue = self._start, self._host.queue
+        sites = {job.site for job in start.live_jobs}
+        if start.retry.unsure_since or not sites:
+            sites |= {None, *(job.site for job in start.jobs)}
+        asked = []
+        sightings: dict[str, Sighting] = {}
+        for site in sites:
+            listing = await queue.listing(site, asked_since)
+            asked.append(listing.asked_at)
+            jobs = {job.id: job for job in listing.jobs if job.name == start.tag}
+            forgotten = [
+                job.id
+                for job in start.live_jobs
+                if job.site == site and job.id not in jobs and job.submitted <= listing.asked_at
+            ]
+            if forgotten:
+                history = await queue.history(forgotten, site)
+                jobs |= {job.id: job for job in history if _PHASES.get(job.state) == "ended"}
+            sightings |= {i: _sighting(job, site, listing.asked_at) for i, job in jobs.items()}
+        return min(asked), sightings
+
+    async def cancel(self, jobs: Sequence[JobRecord]) -> None:
+        by_site = defaultdict(list)
+        for job in jobs:
+            by_site[job.site].append(job.id)
+        for site, ids in by_site.items():
+            await self._host.queue.cancel(self._start.tag, ids, site)
+
+
+def _sighting(job: QueuedJob, site: str | None, asked_at: float) -> Sighting:
+    phase = _PHASES.get(job.state, "running")
+    return Sighting(
+        phase,
+        reason={"pending": job.reason, "ended": job.state}.get(phase),
+        node=job.node,
+        site=site,
+        start=job.start,
+        deadline=asked_at + job.seconds_left if job.seconds_left else None,
+        exit_code=job.exit_code,
+        signal=job.signal,
+    )
+
+
+class LocalBackend:
+    """A job is a process, and its id is the pid."""
+
+    steady_interval = 1.0
+
+    def __init__(self, host: Host, record: Record) -> None:
+        self._host, self._record, self._start = host, record, record.start
+
+    async def submit(self) -> None:
+        identity = await asyncio.to_thread(self._spawn)
+        note_submission(self._start, str(identity.pid), time.time(), process=identity)
+
+    def _spawn(self) -> ProcessId:
+        log = logs.path_of(self._start.logs, "new")
+        identity = launching.run_script(self._host, self._record, launching.JOB_SCRIPT, log)
+        log.replace(logs.path_of(self._start.logs, str(identity.pid)))
+        return identity
+
+    def _processes(self, jobs: Sequence[JobRecord]) -> list[ProcessId]:
+        """Jobs on another host are out of reach, and end with their scheduler."""
+        here = self._start.host == self._host.name
+        return [job.process for job in jobs if job.process and here]
+
+    async def look(self, asked_since: float) -> tuple[float, dict[str, Sighting]]:
+        now, identities = time.time(), self._processes(self._start.live_jobs)
+        return now, await asyncio.to_thread(lambda: {str(p.pid): self._see(p) for p in identities})
+
+    def _see(self, identity: ProcessId) -> Sighting:
+        if process.is_alive(identity):
+            return Sighting("running", node=self._host.name)
+        code = process.reap(identity)
+        if code is None:
+            return Sighting("ended")
+        reason = {0: "COMPLETED", WALLTIME_EXIT_CODE: "TIMEOUT"}.get(code, "FAILED")
+        return Sighting("ended", reason, exit_code=max(code, 0), signal=max(-code, 0))
+
+    async def cancel(self, jobs: Sequence[JobRecord]) -> None:
+        await asyncio.to_thread(process.end, self._processes(jobs))
+
+
+def backend_for(host: Host, record: Record) -> Backend:
+    return (LocalBackend if record.resolved.kind == "local" else SlurmBackend)(host, record)

@@ -1,0 +1,141 @@
+"""Lay out the folders of one start, run its scheduler, and clear them away. These calls block."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import secrets
+import shlex
+import shutil
+import time
+from pathlib import Path
+
+from .. import runtime
+from ..catalog import Approved
+from ..files import make_private_folder, socket_folder
+from ..locations import CURRENT
+from ..model.environment import local_environment, slurm_environment
+from ..model.spec import Spec
+from ..runtime import launch as files
+from . import logs, process, script
+from .host import Host
+from .record import ProcessId, Record, Start
+
+JOB_SCRIPT = "job.sh"
+
+_SCHEDULER_SCRIPT = "scheduler.sh"
+_STAND_IN = "from dask_offload_runtime.task import Requeue, time_left\n"
+_SILENT_SECONDS = 120  # NFS shows another host's writes up to a minute late
+
+
+def new_record(host: Host, spec: Spec, approved: Approved) -> Record:
+    assert approved.interpreter is not None
+    log_folder = host.store.folder(spec.name) / "logs"
+    if host.settings.log_directory:
+        log_folder = Path(os.path.expandvars(host.settings.log_directory), spec.name).expanduser()
+    start = Start(
+        tag=f"dask-{spec.name}-{secrets.token_hex(4)}",
+        host=host.name,
+        holder=host.holder,
+        sockets=str(socket_folder()),
+        logs=str(log_folder.absolute()),
+        interpreter=approved.interpreter,
+        cores=approved.resolved.cores,
+        gpus=approved.resolved.gpus,
+        submit_limit=approved.submit_limit,
+        concurrent_limit=approved.concurrent_limit,
+    )
+    return Record(
+        state="starting",
+        spec=spec,
+        resolved=approved.resolved,
+        warnings=approved.warnings,
+        start=start,
+    )
+
+
+def _launch(host: Host, record: Record) -> files.Launch:
+    resolved, settings, local = record.resolved, host.settings, record.resolved.kind == "local"
+    return files.Launch(
+        local=local,
+        cores=resolved.cores,
+        memory=resolved.memory,
+        workers=resolved.workers_per_job,
+        gpus=resolved.gpus,
+        walltime=resolved.walltime,
+        resources=resolved.worker_resources,
+        interface=resolved.interface,
+        scheduler_interface=resolved.scheduler_interface,
+        ports=list(settings.scheduler_ports) if settings.scheduler_ports else None,
+        tls=settings.tls,
+        sockets=record.start.sockets,
+        stop_after=resolved.stop_after,
+        cancel_command=None if local else host.queue.cancel_all_command(record.start.tag),
+    )
+
+
+def start_scheduler(host: Host, record: Record) -> ProcessId:
+    from .keys import new_certificate_and_key  # cryptography is slow to import
+
+    folder, start = host.store.start_folder(record), record.start
+    make_private_folder(folder)
+    make_private_folder(Path(start.logs))
+    # A copy, because compute nodes may not see Jupyter's environment, and it may be upgraded.
+    (folder / script.RUNTIME).mkdir(parents=True)
+    for module in Path(runtime.__file__).parent.glob("*.py"):
+        shutil.copyfile(module, folder / script.RUNTIME / module.name)
+    contents = {
+        script.RUNTIME.with_name("dask_offload.py"): _STAND_IN,
+        Path(files.LAUNCH_FILE): json.dumps(dataclasses.asdict(_launch(host, record))),
+        Path(JOB_SCRIPT): script.job_script(
+            record.resolved, start.interpreter, host.settings, folder
+        ),
+        Path(_SCHEDULER_SCRIPT): script.scheduler_script(
+            record.resolved, start.interpreter, folder
+        ),
+    }
+    if host.settings.tls:
+        certificate, key = new_certificate_and_key()
+        contents |= {Path(files.CERTIFICATE_FILE): certificate, Path(files.KEY_FILE): key}
+    for name, text in contents.items():
+        (folder / name).touch(mode=0o600)
+        (folder / name).write_text(text, encoding="utf-8")
+    folder.with_name(CURRENT).unlink(missing_ok=True)
+    folder.with_name(CURRENT).symlink_to(folder.name)
+    return run_script(host, record, _SCHEDULER_SCRIPT, logs.path_of(start.logs, logs.SCHEDULER))
+
+
+def run_script(host: Host, record: Record, name: str, log: Path) -> ProcessId:
+    clean = local_environment if record.resolved.kind == "local" else slurm_environment
+    argv = [*shlex.split(host.settings.shell), str(host.store.start_folder(record) / name)]
+    return process.spawn(argv, clean(os.environ, host.settings), host.working_directory, log)
+
+
+def exit_reason(host: Host, record: Record) -> str | None:
+    """Why the scheduler chose to end. None where it runs, or had no say."""
+    try:
+        return (host.store.start_folder(record) / files.EXIT_FILE).read_text() or None
+    except OSError:
+        return None
+
+
+def died_elsewhere(host: Host, record: Record) -> bool:
+    """For a scheduler on another host, whose pid says nothing here."""
+    folder = host.store.start_folder(record)
+    heartbeat = folder / files.HEARTBEAT_FILE
+    try:
+        last_sign = (heartbeat if heartbeat.exists() else folder).stat().st_mtime
+    except FileNotFoundError:
+        return True
+    return exit_reason(host, record) is not None or time.time() > last_sign + _SILENT_SECONDS
+
+
+def clear_away(host: Host, record: Record) -> None:
+    """Without its start folder, a scheduler stops and a job that starts late exits at once."""
+    folder = host.store.start_folder(record)
+    with contextlib.suppress(OSError):
+        folder.with_name(CURRENT).unlink()
+        folder.rename(folder := folder.with_name(f".{folder.name}"))  # or its heartbeat refills it
+    shutil.rmtree(folder, ignore_errors=True)
+    if record.start.host == host.name:
+        shutil.rmtree(record.start.sockets, ignore_errors=True)

@@ -1,0 +1,88 @@
+"""The server's side of its link to a scheduler, from the start of that process to its end."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+
+from ..model.units import format_duration
+from ..runtime.launch import CONTROL_SOCKET
+from ..slurm.explain import explain_end
+from . import launching, logs, process
+from .host import Host
+from .record import Outcome, Record
+from .report import Orders, Report
+
+_REPORT_BYTES = 2**24
+_START_SECONDS = 300  # importing from a cold network file system can take minutes
+
+
+class SchedulerLink:
+    def __init__(self, host: Host, record: Record, on_report: Callable[[Report], None]) -> None:
+        self._host, self._record, self._on_report = host, record, on_report
+        self._writer: asyncio.StreamWriter | None = None
+        self._sent: Orders | None = None
+
+    def send(self, orders: Orders) -> None:
+        if self._writer and orders != self._sent:
+            self._writer.write(orders.model_dump_json().encode() + b"\n")
+            self._sent = orders
+
+    async def follow(self) -> Outcome:
+        """Pass on reports until the scheduler ends, and say why it did."""
+        start, loop = self._record.start, asyncio.get_running_loop()
+        give_up = loop.time() + _START_SECONDS
+        while start.host == self._host.name and start.scheduler:
+            if not process.is_alive(start.scheduler):
+                break
+            if await self._listen() and await self._exit_reason():
+                break
+            if start.report is None and loop.time() > give_up:
+                return await self._failure(f"It was not up after {_START_SECONDS // 60} minutes.")
+            await asyncio.sleep(0.03 if start.report is None else 0.2)
+        return await self._outcome()
+
+    async def _listen(self) -> bool:
+        """Until the connection closes. False where there was none."""
+        path = Path(self._record.start.sockets, CONTROL_SOCKET)
+        try:
+            reader, self._writer = await asyncio.open_unix_connection(path, limit=_REPORT_BYTES)
+        except OSError:
+            return False
+        try:
+            with contextlib.suppress(OSError):
+                async for line in reader:
+                    if line.endswith(b"\n"):
+                        self._on_report(Report.model_validate_json(line))
+        finally:
+            self._writer.close()
+            self._writer = self._sent = None
+        return True
+
+    async def _exit_reason(self) -> str | None:
+        return await asyncio.to_thread(launching.exit_reason, self._host, self._record)
+
+    async def _outcome(self) -> Outcome:
+        start, resolved = self._record.start, self._record.resolved
+        match await self._exit_reason():
+            case "idle":
+                limit = format_duration(resolved.stop_after or 0)
+                return Outcome(message=f"Stopped after {limit} without a task (stop_after).")
+            case "shutdown":
+                return Outcome(message="Stopped by a client's shutdown().")
+            case str():
+                return Outcome(message="Stopped: the scheduler was told to end from outside.")
+        code = None
+        if start.host == self._host.name and start.scheduler:
+            code = await asyncio.to_thread(process.reap, start.scheduler)
+        if code is None:
+            return await self._failure(f"Its process on {start.host} is gone.")
+        cause = explain_end("FAILED", max(code, 0), max(-code, 0), resolved)
+        return await self._failure(cause.text)
+
+    async def _failure(self, cause: str) -> Outcome:
+        start = self._record.start
+        tail = await asyncio.to_thread(logs.tail, logs.path_of(start.logs, logs.SCHEDULER))
+        if start.report:
+            return Outcome.failure(f"The scheduler died. {cause}", tail, quote=False)
+        return Outcome.failure(f"The scheduler did not start. {cause}", tail)

@@ -1,0 +1,50 @@
+"""A cluster's log files. These calls block."""
+
+import codecs
+import contextlib
+import os
+from pathlib import Path
+
+from ..model.status import Log
+
+SCHEDULER = "scheduler"
+
+_MOST_BYTES = 64 * 1024
+_TAIL_LINES = 12
+_FILES_KEPT = 100
+
+
+def path_of(folder: str, job_id: str) -> Path:
+    return Path(folder, f"{job_id}.log")
+
+
+def read(path: Path, offset: int | None = None) -> Log:
+    """From `offset` on, but no more than the end. A job that has not started has an empty log."""
+    try:
+        with path.open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            start = max(0, size - _MOST_BYTES, offset if offset and offset <= size else 0)
+            file.seek(start)
+            data = file.read(size - start)
+    except FileNotFoundError:
+        return Log(text="", start=0, end=0)
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    text = decoder.decode(data)
+    half_written = len(decoder.getstate()[0])  # part of a character, left for the next call
+    return Log(text=text, start=start, end=start + len(data) - half_written)
+
+
+def tail(path: Path) -> str | None:
+    try:
+        lines = read(path).text.rstrip().splitlines()
+    except OSError:
+        return None
+    return "\n".join(line[:500] for line in lines[-_TAIL_LINES:]) or None
+
+
+def prune(folder: str, live_ids: set[str]) -> None:
+    """A cluster that renews its jobs for weeks would otherwise fill a home folder's quota."""
+    with contextlib.suppress(OSError):
+        old = [p for p in Path(folder).glob("*.log") if p.stem.isdigit() and p.stem not in live_ids]
+        for path in sorted(old, key=lambda path: path.stat().st_mtime)[:-_FILES_KEPT]:
+            path.unlink()

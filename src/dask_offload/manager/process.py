@@ -1,0 +1,75 @@
+"""Detached processes on this host: schedulers and Local jobs. These calls block."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import psutil
+
+from .record import ProcessId
+
+# A process that an earlier server started is not our child, so its exit code is lost.
+_children: dict[int, subprocess.Popen[bytes]] = {}
+
+
+def _seconds_after_boot(process: psutil.Process) -> float:
+    """Unlike a date, this stays the same when the clock is set."""
+    boot = psutil.boot_time()
+    return process.create_time() - boot
+
+
+def spawn(argv: Sequence[str], variables: Mapping[str, str], cwd: Path, log: Path) -> ProcessId:
+    """The process leads a session of its own, so that Jupyter's end is not its end."""
+    with log.open("wb") as output:
+        child = subprocess.Popen(
+            argv,
+            env=variables,
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    identity = ProcessId(
+        pid=child.pid, seconds_after_boot=_seconds_after_boot(psutil.Process(child.pid))
+    )
+    _children[child.pid] = child
+    return identity
+
+
+def is_alive(identity: ProcessId) -> bool:
+    try:
+        process = psutil.Process(identity.pid)
+        same = abs(_seconds_after_boot(process) - identity.seconds_after_boot) < 1.5
+        return same and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def reap(identity: ProcessId) -> int | None:
+    """Of a process that has ended: its exit code, or minus its signal, or None if not known."""
+    child = _children.pop(identity.pid, None)
+    if child is None:
+        return None
+    # Until it is waited for, its pid cannot be reused, so this group is still its own.
+    _signal_group(identity.pid, signal.SIGKILL)
+    return child.wait()
+
+
+def _signal_group(leader: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, number)
+
+
+def end(identities: Sequence[ProcessId], patience: float = 5) -> None:
+    """End each process and its group: first by asking, then by force."""
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        for identity in filter(is_alive, identities):
+            _signal_group(identity.pid, number)
+        give_up = time.monotonic() + patience
+        while any(map(is_alive, identities)) and time.monotonic() < give_up:
+            time.sleep(0.02)

@@ -1,0 +1,130 @@
+"""Everything that is known about a cluster, as it is stored. Times are seconds since the epoch.
+
+Released versions must stay readable: add fields with defaults, or raise FORMAT and migrate.
+"""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from ..model.errors import Problem
+from ..model.interpreter import Interpreter
+from ..model.spec import Resolved, Spec
+from ..model.status import Attention, ClusterState
+from .report import JobReport, Report
+
+FORMAT = 1
+
+#: What the backend says. A closing job has stopped working, but its end state is not known yet.
+Phase = Literal["pending", "running", "closing", "ended"]
+
+
+class ProcessId(BaseModel):
+    """Pids are reused, so one names a process only together with its start, on its own host."""
+
+    pid: int
+    seconds_after_boot: float
+
+
+class JobRecord(BaseModel):
+    id: str
+    submitted: float
+    phase: Phase = "pending"
+    reason: str | None = None  # Slurm's word for why it waits, or for how it ended
+    node: str | None = None
+    site: str | None = None  # the Slurm cluster, where sbatch named one
+    process: ProcessId | None = None  # on Local
+    estimated_start: float | None = None
+    started: float | None = None
+    deadline: float | None = None
+    ended: float | None = None  # set from "closing" on
+    exit_code: int | None = None
+    signal: int | None = None
+    log_tail: str | None = None
+    attempt: int = 0  # jobs of one attempt that fail together count as one failure
+    had_workers: bool = False
+    busy_seconds: float = 0
+    expiring: bool = False  # near its walltime or spent, so it may have a successor beside it
+    dismissed: bool = False  # we chose to end it, so its end is no failure
+    cancelled: bool = False  # the backend has accepted the cancellation
+
+    @property
+    def live(self) -> bool:
+        return self.phase != "ended"
+
+
+class Retry(BaseModel):
+    """How submitting has gone lately."""
+
+    attempt: int = 0
+    false_starts: int = 0  # attempts in a row that never brought a worker
+    losses: int = 0  # attempts in a row whose job was lost soon
+    not_before: float = 0
+    cause: str | None = None
+    log_tail: str | None = None
+    at_submit_limit: bool = False
+    unsure_since: float | None = None  # a submission may have made a job that we do not know
+
+
+class Outcome(BaseModel):
+    """Why a cluster stops or has stopped."""
+
+    failed: bool = False
+    message: str
+    attention: Attention = "none"
+    log_tail: str | None = None
+
+    @classmethod
+    def failure(cls, message: str, log_tail: str | None = None, quote: bool = True) -> "Outcome":
+        """`quote` adds the log's last line, which is where a program says why it gives up."""
+        if log_tail and quote:
+            message += f" The log ends: {log_tail.splitlines()[-1].strip()}"
+        return cls(failed=True, message=message, attention="user", log_tail=log_tail)
+
+
+class Start(BaseModel):
+    """One life of a cluster, from Start until it has stopped."""
+
+    tag: str  # the name of each of its jobs
+    host: str
+    holder: str  # the Jupyter server that last looked after it, for people to read
+    sockets: str
+    logs: str
+    interpreter: Interpreter
+    cores: int  # of a job, kept for the hours used, since the spec can change once it has stopped
+    gpus: int
+    submit_limit: int | None = None
+    concurrent_limit: int | None = None
+    scheduler: ProcessId | None = None
+    report: Report | None = None
+    jobs: list[JobRecord] = []  # the live ones, and the last few that ended
+    retry: Retry = Retry()
+    stale: str | None = None  # why Slurm cannot be asked
+    queue_wait: float = 0  # from submission to the first worker, of the latest job
+    forgotten_seconds: float = 0  # run by jobs that have been dropped from `jobs`
+    forgotten_busy_seconds: float = 0
+    outcome: Outcome | None = None
+
+    @property
+    def live_jobs(self) -> list[JobRecord]:
+        return [job for job in self.jobs if job.live]
+
+    def seen(self, job: JobRecord) -> JobReport:
+        """What the scheduler says of a job, which is nothing until it has joined."""
+        return (self.report and self.report.jobs.get(job.id)) or _UNSEEN
+
+
+_UNSEEN = JobReport()
+
+
+class Record(BaseModel):
+    format: int = FORMAT
+    state: ClusterState
+    spec: Spec
+    resolved: Resolved
+    warnings: list[Problem] = []
+    start: Start  # the latest, also once it is over
+
+    @property
+    def active(self) -> bool:
+        return self.state not in ("stopped", "failed")

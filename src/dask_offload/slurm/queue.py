@@ -1,0 +1,148 @@
+"""Submit, list and cancel jobs. One `Queue` serves every cluster, so they share each squeue."""
+
+import asyncio
+import contextlib
+import os
+import re
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from ..model.units import parse_slurm_time
+from .commands import Slurm, SlurmError, SlurmRefused, SlurmUnreachable
+
+_FIELDS = "JobID:|,Name:|,State:|,TimeLeft:|,StartTime:|,NodeList:|,exit_code:|,Reason:"
+_JOB_ID = re.compile(r"(?:Submitted batch job )?([0-9]+)(?:(?:;| on cluster )([\w.-]+))?", re.ASCII)
+_ALREADY_GONE = re.compile(r"invalid job id|already complet|no active jobs", re.IGNORECASE)
+_LONGEST_BACK_OFF = 60
+
+
+@dataclass(frozen=True)
+class QueuedJob:
+    id: str
+    name: str
+    state: str
+    seconds_left: int | None = None
+    start: float | None = None  # an estimate while it is pending
+    node: str | None = None
+    exit_code: int | None = None
+    signal: int | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    asked_at: float
+    jobs: Sequence[QueuedJob]
+
+
+def parse_submission(stdout: str) -> tuple[str, str | None] | None:
+    """The job's id and its Slurm cluster. A site's wrapper may print other numbers first."""
+    matches = (_JOB_ID.fullmatch(line.strip()) for line in reversed(stdout.splitlines()))
+    return next(((match[1], match[2]) for match in matches if match), None)
+
+
+def _parse_exit(text: str) -> tuple[int | None, int | None]:
+    """`code:signal`, or before Slurm 23 the raw status from wait(2)."""
+    match = re.fullmatch(r"([0-9]{1,10})(?::([0-9]{1,3}))?", text.strip())
+    if not match:
+        return None, None
+    if match[2]:
+        return int(match[1]), int(match[2])
+    return (int(match[1]) >> 8, int(match[1]) & 0x7F) if int(match[1]) < 2**16 else (None, None)
+
+
+def parse_queue(stdout: str) -> list[QueuedJob]:
+    jobs = []
+    for line in stdout.split("\n"):
+        fields = [field.strip() for field in line.split("|", 7)]
+        if len(fields) != 8 or not re.fullmatch(r"[0-9]+", fields[0]):
+            continue  # a "CLUSTER:" heading, or part of another job's odd name
+        job_id, name, state, left, start, node, status, reason = fields
+        jobs.append(
+            QueuedJob(
+                job_id,
+                name,
+                state,
+                parse_slurm_time(left),
+                float(start) if re.fullmatch(r"[0-9]{1,11}", start) else None,
+                None if node in ("", "n/a", "(null)") else node,
+                *_parse_exit(status),
+                reason or None,
+            )
+        )
+    return jobs
+
+
+def _on(site: str | None) -> list[str]:
+    return [f"--clusters={site}"] if site else []
+
+
+@dataclass
+class _Query:
+    asked_at: float
+    answer: asyncio.Task[Listing]
+    failures_before: int
+
+
+class Queue:
+    """`site` is the Slurm cluster that sbatch named for a job, or None for the default one."""
+
+    def __init__(self, slurm: Slurm) -> None:
+        self._slurm = slurm
+        self._queries: dict[str | None, _Query] = {}
+
+    async def submit(self, script: str, options: Sequence[str]) -> tuple[str, str | None]:
+        output = await self._slurm.run("sbatch", "--parsable", *options, stdin=script)
+        submitted = parse_submission(output.stdout)
+        if submitted is None:
+            raise SlurmUnreachable(f"sbatch named no job. It said: {output.stdout.strip()[-300:]}")
+        return submitted
+
+    def cancel_all_command(self, name: str, site: str | None = None) -> list[str]:
+        return [self._slurm.path("scancel"), f"--user={os.getuid()}", f"--name={name}", *_on(site)]
+
+    async def cancel(self, name: str, ids: Collection[str], site: str | None) -> None:
+        """Slurm itself checks the name, so a wrong id cannot hit another job."""
+        try:
+            await self._slurm.run("scancel", *self.cancel_all_command(name, site)[1:], *ids)
+        except SlurmRefused as error:
+            if not all(_ALREADY_GONE.search(line) for line in str(error).splitlines()):
+                raise
+
+    async def listing(self, site: str | None, asked_since: float) -> Listing:
+        """This user's jobs. Raises SlurmError, and after one asks again only with back-off."""
+        query = self._queries.get(site)
+        while query is None or query.asked_at < asked_since:
+            failures = 0
+            if query and not query.answer.done():
+                await asyncio.wait([query.answer])
+                query = self._queries[site]
+                continue
+            if query and query.answer.exception():
+                failures = query.failures_before + 1
+                if time.time() < query.asked_at + min(2**failures, _LONGEST_BACK_OFF):
+                    break
+            now = time.time()
+            query = _Query(now, asyncio.create_task(self._ask(site, now)), failures)
+            self._queries[site] = query
+            break
+        return await asyncio.shield(query.answer)
+
+    async def _ask(self, site: str | None, now: float) -> Listing:
+        options = ("--me", "--all", "--noheader", "--states=all", f"--Format={_FIELDS}")
+        output = await self._slurm.run("squeue", *options, *_on(site))
+        return Listing(now, parse_queue(output.stdout))
+
+    async def history(self, ids: Collection[str], site: str | None) -> list[QueuedJob]:
+        """How jobs ended that squeue has forgotten. Empty at a site without accounting."""
+        jobs = []
+        with contextlib.suppress(SlurmError):
+            options = ("-nPX", f"--jobs={','.join(ids)}", "--format=JobIDRaw,State,ExitCode")
+            output = await self._slurm.run("sacct", *options, *_on(site))
+            for line in output.stdout.splitlines():
+                if len(fields := line.split("|")) == 3:
+                    code, signal = _parse_exit(fields[2])
+                    state = fields[1].partition(" ")[0]
+                    jobs.append(QueuedJob(fields[0], "", state, exit_code=code, signal=signal))
+        return jobs
