@@ -1,6 +1,9 @@
+import contextlib
+
 import hypothesis
 import pytest
 
+from support.jupyter import Jupyter
 from support.slurm_site import SlurmSite
 
 hypothesis.settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
@@ -13,3 +16,39 @@ def slurm():
     with SlurmSite() as site, pytest.MonkeyPatch.context() as patch:
         patch.setenv("SLURM_CONF", site.env["SLURM_CONF"])
         yield site
+
+
+@pytest.fixture(scope="session")
+def _shared_jupyter(slurm, tmp_path_factory):
+    with Jupyter(tmp_path_factory.mktemp("home")) as server:
+        yield server
+
+
+def _log_in(server, monkeypatch):
+    """Make this process a terminal of that server's user."""
+    monkeypatch.setenv("JUPYTER_DATA_DIR", server.env["JUPYTER_DATA_DIR"])
+    monkeypatch.delenv("DASK_OFFLOAD_SOCKET", raising=False)
+    monkeypatch.delenv("DASK_OFFLOAD_STATE", raising=False)
+
+
+@pytest.fixture
+def jupyter(_shared_jupyter, slurm, monkeypatch):
+    """A server with default settings. Each test finds it with no cluster and an empty queue."""
+    _log_in(_shared_jupyter, monkeypatch)
+    yield _shared_jupyter
+    _shared_jupyter.delete_clusters()
+    slurm.clear()
+
+
+@pytest.fixture
+def start_jupyter(slurm, tmp_path, monkeypatch):
+    """Starts servers for a test that needs settings of its own, or that kills them."""
+    with contextlib.ExitStack() as servers:
+        servers.callback(slurm.clear)
+
+        def start(**options):
+            server = servers.enter_context(Jupyter(tmp_path, **options))
+            _log_in(server, monkeypatch)
+            return server
+
+        yield start

@@ -1,0 +1,49 @@
+"""Run your own Dask clusters from Jupyter, on this machine or on Slurm.
+
+>>> from dask_offload import connect
+>>> client = connect("gpu")
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .client.api import clusters, connect, create
+    from .client.handle import Cluster
+    from .model.errors import OffloadError
+    from .runtime.task import Requeue, time_left
+
+__all__ = ["Cluster", "OffloadError", "Requeue", "clusters", "connect", "create", "time_left"]
+
+# Loaded on first use: Jupyter imports this package as it starts, and distributed takes a second.
+_HOMES = {
+    "Cluster": "client.handle",
+    "OffloadError": "model.errors",
+    "Requeue": "runtime.task",
+    "clusters": "client.api",
+    "connect": "client.api",
+    "create": "client.api",
+    "time_left": "runtime.task",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def _jupyter_server_extension_points() -> list[dict[str, Any]]:
+    from .server.app import DaskOffload
+
+    return [{"module": __name__, "app": DaskOffload}]
+
+
+def _jupyter_labextension_paths() -> list[dict[str, str]]:
+    return [{"src": "labextension", "dest": "dask-offload"}]

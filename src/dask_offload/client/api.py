@@ -1,0 +1,161 @@
+"""`connect`, `create` and `clusters`."""
+
+from __future__ import annotations
+
+import contextlib
+import html
+import json
+import time
+from typing import TYPE_CHECKING, Any
+
+from ..locations import CURRENT, clusters_folder, connection_in
+from ..model import status
+from ..model.errors import OffloadError, Problem
+from ..model.fields import NAME_PATTERN
+from ..model.spec import LIVE_FIELDS, Spec
+from ..model.validation import parse
+from ..runtime.launch import SCHEDULER_FILE
+from ..runtime.network import why_unreachable
+from . import rest
+from .handle import Cluster, wait_until
+
+if TYPE_CHECKING:
+    import distributed
+
+_DIAL_SECONDS = 10
+_NOTICE_SECONDS = 5  # for the server to notice that a scheduler has died
+
+
+def connect(name: str, **options: Any) -> distributed.Client:
+    """A client of that cluster, which is started if it is stopped. It does not wait for workers.
+
+    Closing the client leaves the cluster running, and `client.shutdown()` stops it.
+    `options` go to `distributed.Client`.
+    """
+    cluster = Cluster(name)
+    try:
+        if rest.try_request("GET", "clusters", name)["state"] not in ("starting", "running"):
+            cluster.start()
+    except rest.NoServer as error:
+        connection = _from_files(name)
+        if connection is None:
+            raise error.explained() from None
+    else:
+        connection = None
+
+    from .dask_client import Client  # slow, so the scheduler starts meanwhile
+
+    connection = connection or _from_server(cluster)
+    try:
+        return Client(cluster, connection, **options)
+    except OSError as error:
+        raise OffloadError(f"Cannot connect to {name} at {connection.address}: {error}") from error
+
+
+def _from_server(cluster: Cluster) -> status.Connection:
+    give_up = None
+    while True:
+        info = wait_until(cluster, lambda info: info.state != "starting")
+        if info.connection is None:
+            if give_up is None:
+                raise OffloadError(f"{info.name} is {info.state}. {info.message}")
+            cluster.start()  # it had died just before we came, and the server has now noticed
+            give_up = None
+            continue
+        failure = why_unreachable(info.connection.address, _DIAL_SECONDS)
+        if failure is None:
+            return info.connection
+        give_up = give_up or time.monotonic() + _NOTICE_SECONDS
+        if time.monotonic() > give_up:
+            address = info.connection.address
+            raise OffloadError(f"Cannot reach {info.name} at {address} from this host: {failure}.")
+        time.sleep(0.1)
+
+
+def _from_files(name: str) -> status.Connection | None:
+    for state in rest.state_directories() if NAME_PATTERN.fullmatch(name) else ():
+        folder = clusters_folder(state) / name / CURRENT
+        with contextlib.suppress(OSError, ValueError):
+            address = json.loads((folder / SCHEDULER_FILE).read_text())["address"]
+            if why_unreachable(address, _DIAL_SECONDS) is None:
+                return connection_in(address, folder)
+    return None
+
+
+def create(name: str, **fields: Any) -> Cluster:
+    """Make a cluster from the fields of a spec, and start it. Safe to run again.
+
+    If the name exists, `scaling` and the idle limits are applied at any time. Any other
+    difference is applied to a stopped cluster, and raises for a running one.
+    """
+    cluster = Cluster(name)
+    try:
+        rest.request("POST", "clusters", body={"name": name, **fields})
+    except OffloadError as error:
+        if error.status != 409 or all(
+            each["name"] != name for each in rest.request("GET", "clusters")
+        ):
+            raise
+        _bring_in_line(cluster, fields)
+    return cluster
+
+
+def _bring_in_line(cluster: Cluster, fields: dict[str, Any]) -> None:
+    wanted = parse(Spec, {"name": cluster.name, **json.loads(rest.as_json(fields))})
+    info = wait_until(cluster, lambda info: info.state != "stopping" or info.stale)
+    # What the cell does not mention goes back to its default, but not a scaling set in the panel.
+    differing = wanted.differences(info.spec) - (LIVE_FIELDS - set(fields))
+    if info.state not in ("stopped", "failed"):
+        differing -= _same_in_effect(wanted, info)
+        if fixed := sorted(differing - LIVE_FIELDS):
+            now, new = info.spec.model_dump(), wanted.model_dump()
+            problems = [Problem(f, f"it has {now.get(f)!r}, not {new.get(f)!r}") for f in fixed]
+            raise OffloadError(
+                f"{info.name} is running with another spec ({'; '.join(map(str, problems))}). "
+                "Stop it first, or choose another name.",
+                problems,
+                409,
+            )
+    if differing:
+        changes = {field: wanted.model_dump().get(field) for field in differing}
+        rest.request("PATCH", "clusters", cluster.name, body=changes)
+    if info.state not in ("starting", "running"):
+        cluster.start()
+
+
+def _same_in_effect(wanted: Spec, info: status.Cluster) -> set[str]:
+    """Fields that come to the same, however they are spelled: `128g` and `128 GiB`."""
+    if not wanted.differences(info.spec) - LIVE_FIELDS or info.resolved is None:
+        return set()
+    resolved = rest.request("POST", "check", body=wanted.model_dump())["resolved"] or {}
+    running = info.resolved.model_dump(mode="json")
+    return {field for field in resolved.keys() - LIVE_FIELDS if resolved[field] == running[field]}
+
+
+class ClusterList(list[status.Cluster]):
+    """A list that shows as a table."""
+
+    def _rows(self) -> list[list[str]]:
+        rows = [["name", "kind", "state", "workers", "message"]]
+        for each in self:
+            kind = each.resolved.kind if each.resolved else ""
+            rows.append([each.name, kind, each.state, str(each.workers), each.message])
+        return rows
+
+    def __repr__(self) -> str:
+        rows = self._rows()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+    def _repr_html_(self) -> str:
+        def row(cells: list[str], tag: str) -> str:
+            inner = (f'<{tag} style="text-align: left">{html.escape(c)}</{tag}>' for c in cells)
+            return f"<tr>{''.join(inner)}</tr>"
+
+        head, *body = self._rows()
+        return f"<table>{row(head, 'th')}{''.join(row(cells, 'td') for cells in body)}</table>"
+
+
+def clusters() -> list[status.Cluster]:
+    """Every cluster as it is now, stopped ones included."""
+    return ClusterList(map(status.Cluster.model_validate, rest.request("GET", "clusters")))

@@ -1,0 +1,157 @@
+"""`client.cluster`: a cluster by its name. It holds no state, so it stays right across restarts."""
+
+from __future__ import annotations
+
+import asyncio
+import html
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ..model import status
+from ..model.errors import OffloadError
+from ..model.spec import Resolved, Spec
+from . import rest
+
+_POLL_SECONDS = 0.05
+
+
+class Cluster:
+    """Each attribute asks the server anew. Any failure is an `OffloadError`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def _call(self, method: str, *path: str, body: object = None) -> status.Cluster:
+        answer = rest.request(method, "clusters", self.name, *path, body=body)
+        return status.Cluster.model_validate(answer)
+
+    def info(self) -> status.Cluster:
+        """All that the REST API says of the cluster, at one moment."""
+        return self._call("GET")
+
+    @property
+    def state(self) -> status.ClusterState:
+        return self.info().state
+
+    @property
+    def message(self) -> str:
+        return self.info().message
+
+    @property
+    def workers(self) -> int:
+        return self.info().workers
+
+    @property
+    def jobs(self) -> list[status.Job]:
+        return self.info().jobs
+
+    @property
+    def spec(self) -> Spec:
+        return self.info().spec
+
+    @property
+    def dashboard_link(self) -> str | None:
+        """A path on the Jupyter server. None unless the scheduler runs beside that server."""
+        try:
+            return self.info().dashboard_url
+        except OffloadError:
+            return None  # showing a Client reads this, and must work without a server
+
+    def _resolved(self) -> Resolved:
+        info = self.info()
+        if info.resolved is None:
+            raise OffloadError(info.message)
+        return info.resolved
+
+    def _as_jobs(self, workers: int | None, jobs: int | None, names: str) -> int | None:
+        if workers is None:
+            return jobs
+        if jobs is not None:
+            raise OffloadError(f"Give {names}, not both.")
+        if isinstance(workers, bool) or not hasattr(workers, "__index__") or workers < 0:
+            raise OffloadError(f"{workers!r} is not a number of workers. Give 0 or more.")
+        return math.ceil(workers / self._resolved().workers_per_job)
+
+    def scale(self, n: int | None = None, *, jobs: int | None = None) -> None:
+        """Keep a fixed number of `jobs`, or as many as it takes to have `n` workers."""
+        scaling = {"mode": "fixed", "jobs": self._as_jobs(n, jobs, "n or jobs")}
+        self._call("PATCH", body={"scaling": scaling})
+
+    def adapt(
+        self,
+        *,
+        minimum: int | None = None,
+        maximum: int | None = None,
+        minimum_jobs: int | None = None,
+        maximum_jobs: int | None = None,
+        interval: object = None,
+    ) -> None:
+        """Ask for jobs while there is work. `minimum` and `maximum` count workers.
+
+        Without a maximum, the present one stays. `interval` is ignored: the cluster reacts at once.
+        """
+        least = self._as_jobs(minimum, minimum_jobs, "minimum or minimum_jobs") or 0
+        most = self._as_jobs(maximum, maximum_jobs, "maximum or maximum_jobs")
+        if most is None:
+            most = max(1, least, self._resolved().scaling.maximum)
+        self._call(
+            "PATCH", body={"scaling": {"mode": "adaptive", "minimum": least, "maximum": most}}
+        )
+
+    def start(self) -> None:
+        """Start it if it is stopped, without waiting for it."""
+        self._call("POST", "start")
+
+    def stop(self) -> None:
+        """Stop it, and wait until its jobs are gone. Its record stays."""
+        self._call("POST", "stop")
+        info = wait_until(self, lambda info: info.state != "stopping" or info.stale)
+        if info.state == "stopping":
+            raise OffloadError(info.message, status=503)
+
+    def delete(self) -> None:
+        """Stop it and forget it."""
+        rest.request("DELETE", "clusters", self.name)
+
+    def logs(self, job: str | int | None = None) -> str:
+        """The end of one job's log or of `"scheduler"`'s. By default, of all that are listed."""
+        if job is not None:
+            text: str = rest.request("GET", "clusters", self.name, "logs", str(job))["text"]
+            return text
+        names = ["scheduler", *(each.id for each in self.jobs)]
+        return "\n".join(f"==> {name} <==\n{self.logs(name)}" for name in names)
+
+    def __repr__(self) -> str:
+        try:
+            info = self.info()
+        except OffloadError as error:
+            return f"<Cluster {self.name}: {error}>"
+        return f"<Cluster {self.name}, {info.state}: {info.message}>"
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
+
+    # distributed.Client calls the rest, on its event loop.
+
+    @property
+    def status(self) -> Any:
+        """It must do no I/O. "closed" makes a Client that lost its scheduler give up at once.
+
+        Each start has a new address and key, so there is nothing that it could reconnect to.
+        """
+        from distributed.core import Status
+
+        return Status.closed
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self.stop)
+
+
+def wait_until(cluster: Cluster, condition: Callable[[status.Cluster], bool]) -> status.Cluster:
+    pause = _POLL_SECONDS
+    while not condition(info := cluster.info()):
+        time.sleep(pause)
+        pause = min(pause * 1.1, 1)
+    return info

@@ -1,0 +1,101 @@
+"""Find a Jupyter server's private socket, and call the REST API on it."""
+
+from __future__ import annotations
+
+import contextlib
+import http.client
+import json
+import os
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from ..locations import SOCKET_VARIABLE, STATE_VARIABLE, default_state_directory, server_notes
+from ..model.errors import OffloadError, Problem
+
+_TIMEOUT = 300  # a change waits for Slurm, which may be slow
+
+
+class NoServer(Exception):
+    """Nothing listens on any socket that we know of."""
+
+    def explained(self) -> OffloadError:
+        return OffloadError(
+            "No Jupyter server with dask-offload is running for you on this host. "
+            "Start one with: jupyter lab"
+        )
+
+
+def _notes() -> Iterator[dict[str, str]]:
+    """Newest first. Some are of servers that were killed, or that run on other hosts."""
+    with contextlib.suppress(OSError):
+        for path in sorted(server_notes().glob("*.json"), key=lambda p: -p.stat().st_mtime):
+            with contextlib.suppress(OSError, ValueError):
+                yield json.loads(path.read_text())
+
+
+def state_directories() -> Iterator[Path]:
+    if STATE_VARIABLE in os.environ:
+        yield Path(os.environ[STATE_VARIABLE])
+    yield from (Path(note["state"]) for note in _notes())
+    yield default_state_directory()
+
+
+def _socket_paths() -> Iterator[str]:
+    if SOCKET_VARIABLE in os.environ:
+        yield os.environ[SOCKET_VARIABLE]
+    yield from (note["socket"] for note in _notes())
+
+
+def _open() -> socket.socket:
+    for path in _socket_paths():
+        connection = socket.socket(socket.AF_UNIX)
+        with contextlib.suppress(OSError):
+            # Once a server has gone, anyone could make a socket at its path in /tmp.
+            if Path(path).parent.lstat().st_uid == os.getuid():
+                connection.settimeout(_TIMEOUT)
+                connection.connect(path)
+                return connection
+        connection.close()
+    raise NoServer
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "item"):  # a NumPy scalar
+        return value.item()
+    raise OffloadError(f"{value!r} is not text, a number, a list or a dict.")
+
+
+def as_json(body: object) -> str:
+    return json.dumps(body, default=_plain)
+
+
+def try_request(method: str, *path: str, body: object = None) -> Any:
+    """Raises NoServer, or OffloadError with the server's message."""
+    data = None if body is None else as_json(body)
+    connection = http.client.HTTPConnection("localhost")
+    connection.sock = _open()
+    try:
+        route = "/".join(quote(str(part), safe="") for part in path)
+        connection.request(method, f"/dask-offload/api/{route}", data)
+        response = connection.getresponse()
+        answer = json.loads(response.read() or "null")
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise OffloadError(f"The Jupyter server did not answer: {error!r}.") from None
+    finally:
+        connection.close()
+    if response.status >= 400:
+        problems = [Problem(p["field"], p["message"]) for p in answer["problems"]]
+        raise OffloadError(answer["message"], problems, response.status)
+    return answer
+
+
+def request(method: str, *path: str, body: object = None) -> Any:
+    try:
+        return try_request(method, *path, body=body)
+    except NoServer as error:
+        raise error.explained() from None

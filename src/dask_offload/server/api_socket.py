@@ -1,0 +1,64 @@
+"""The same API on a private Unix socket, so that kernels and terminals need no credentials.
+
+Only the user can enter the socket's folder, and that is the whole of its authentication: this
+way in works beside any kind of login, and does not ask the site's authorizer.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jupyter_server.auth.authorizer import AllowAllAuthorizer
+from jupyter_server.auth.identity import IdentityProvider, User
+from tornado import web
+from tornado.httpserver import HTTPServer
+from tornado.netutil import bind_unix_socket
+
+from ..files import make_private_folder, socket_folder, write_atomically
+from ..locations import SOCKET_VARIABLE, STATE_VARIABLE, server_notes
+
+
+class _SocketOwner(IdentityProvider):
+    def get_user(self, handler: web.RequestHandler) -> User:
+        return User(f"uid-{os.getuid()}")
+
+    def is_token_authenticated(self, handler: web.RequestHandler) -> bool:
+        return True  # no browser can reach the socket, so there is no request to forge
+
+
+class ApiSocket:
+    def __init__(self, state_directory: Path) -> None:
+        self._folder = socket_folder()
+        self._state_directory = state_directory
+        self._socket = bind_unix_socket(str(self._folder / "api"))
+        self._server: HTTPServer | None = None
+        self._note = server_notes() / f"{self._folder.name}.json"
+        # Kernels and Jupyter's terminals inherit these.
+        os.environ[SOCKET_VARIABLE] = str(self._folder / "api")
+        os.environ[STATE_VARIABLE] = str(state_directory)
+
+    def serve(self, routes: Sequence[Any], jupyter_settings: dict[str, Any]) -> None:
+        identity = _SocketOwner(token="")
+        own = {
+            "identity_provider": identity,
+            "authorizer": AllowAllAuthorizer(identity_provider=identity),
+            "allow_remote_access": True,
+            "log_function": lambda handler: None,
+        }
+        self._server = HTTPServer(web.Application(list(routes), **{**jupyter_settings, **own}))
+        self._server.add_socket(self._socket)
+
+    def announce(self) -> None:
+        """Leave a note for shells that Jupyter did not start. Blocks."""
+        make_private_folder(self._note.parent)
+        note = {"socket": str(self._folder / "api"), "state": str(self._state_directory)}
+        write_atomically(self._note, json.dumps(note))
+
+    def close(self) -> None:
+        if self._server:
+            self._server.stop()
+        self._note.unlink(missing_ok=True)
+        shutil.rmtree(self._folder, ignore_errors=True)

@@ -1,0 +1,100 @@
+"""What every route shares: reading JSON within limits, and the shape of an error."""
+
+import json
+from http import HTTPStatus
+from typing import Any
+
+from jupyter_server.base.handlers import APIHandler
+from pydantic_core import to_json
+from tornado import web
+
+from ..catalog import Catalog
+from ..manager.manager import ClusterManager
+from ..model.errors import OffloadError, Problem
+
+AUTH_RESOURCE = "dask-offload"
+MANAGER_SETTING = "dask_offload_manager"
+CATALOG_SETTING = "dask_offload_catalog"
+
+MAX_BODY_BYTES = 2**20
+MAX_NESTING = 8
+
+_TRUTH = {"1": True, "true": True, "0": False, "false": False}
+
+
+def _depth(data: object) -> int:
+    depth, level = 0, [data]
+    while containers := [item for item in level if isinstance(item, dict | list)]:
+        depth += 1
+        level = [
+            inner
+            for item in containers
+            for inner in (item.values() if isinstance(item, dict) else item)
+        ]
+    return depth
+
+
+def _refuse_constant(word: str) -> None:
+    raise ValueError(f"{word} is not a JSON number")
+
+
+def parse_body(body: bytes) -> object:
+    if len(body) > MAX_BODY_BYTES:
+        message = f"The body has {len(body)} bytes, and the limit is {MAX_BODY_BYTES}."
+        raise OffloadError(message, status=413)
+    too_deep = OffloadError(f"The body nests deeper than {MAX_NESTING} levels.", status=413)
+    try:
+        data = json.loads(body, parse_constant=_refuse_constant)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise OffloadError(f"The body is not JSON: {error}.", status=400) from None
+    if _depth(data) > MAX_NESTING:
+        raise too_deep
+    return data
+
+
+class Handler(APIHandler):
+    auth_resource = AUTH_RESOURCE
+
+    @property
+    def manager(self) -> ClusterManager:
+        manager: ClusterManager = self.settings[MANAGER_SETTING]
+        return manager
+
+    @property
+    def catalog(self) -> Catalog:
+        catalog: Catalog = self.settings[CATALOG_SETTING]
+        return catalog
+
+    def json_body(self) -> object:
+        return parse_body(self.request.body)
+
+    def flag(self, name: str, default: bool) -> bool:
+        value = self.get_query_argument(name, None)
+        if value is not None and value.lower() not in _TRUTH:
+            raise OffloadError(f"{name} must be 1 or 0.", [Problem(name, "Give 1 or 0.")], 400)
+        return default if value is None else _TRUTH[value.lower()]
+
+    def reply(self, content: object, status: int = 200) -> None:
+        self.set_status(status)
+        self.finish(None if status == HTTPStatus.NO_CONTENT else to_json(content))
+
+    def log_exception(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        if not isinstance(error, OffloadError):  # ours are answers, not faults of the server
+            super().log_exception(kind, error, traceback)
+
+    def write_error(self, status_code: int, **kwargs: Any) -> None:
+        error = kwargs.get("exc_info", (None, None))[1]
+        message, problems = HTTPStatus(status_code).phrase + ".", []
+        if isinstance(error, OffloadError):
+            self.set_status(error.status or status_code)
+            message, problems = error.message, error.problems
+        elif status_code == HTTPStatus.FORBIDDEN and not self.current_user:
+            message = "You are not logged in to Jupyter."
+        elif isinstance(error, web.HTTPError) and error.log_message:
+            message = error.log_message % error.args if error.args else error.log_message
+        elif status_code == HTTPStatus.INTERNAL_SERVER_ERROR:
+            message = "Internal error. Jupyter's log has the details."
+        # The json module, since it escapes the broken text that a message may quote.
+        self.finish(json.dumps({"message": message, "problems": [vars(p) for p in problems]}))

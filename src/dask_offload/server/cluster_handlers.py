@@ -1,0 +1,94 @@
+"""The `clusters` routes."""
+
+import re
+
+from jupyter_server.auth.decorator import authorized
+from tornado import web
+
+from ..model.errors import NotFound, OffloadError, Problem
+from ..model.spec import Spec
+from ..model.validation import parse
+from .base import Handler
+
+
+class ClustersHandler(Handler):
+    @web.authenticated
+    @authorized
+    async def get(self) -> None:
+        self.reply(await self.manager.list())
+
+    @web.authenticated
+    @authorized
+    async def post(self) -> None:
+        self.reply(await self.manager.create(parse(Spec, self.json_body())), 201)
+
+
+class ClusterHandler(Handler):
+    @web.authenticated
+    @authorized
+    async def get(self, name: str) -> None:
+        self.reply(await self.manager.get(name))
+
+    @web.authenticated
+    @authorized
+    async def patch(self, name: str) -> None:
+        self.reply(await self.manager.update(name, self.json_body()))
+
+    @web.authenticated
+    @authorized
+    async def delete(self, name: str) -> None:
+        await self.manager.delete(name)
+        self.reply(None, 204)
+
+
+class StartHandler(Handler):
+    @web.authenticated
+    @authorized
+    async def post(self, name: str) -> None:
+        self.reply(await self.manager.start(name), 202)
+
+
+class StopHandler(Handler):
+    @web.authenticated
+    @authorized
+    async def post(self, name: str) -> None:
+        self.reply(await self.manager.stop(name), 202)
+
+
+class ReleaseHandler(Handler):
+    @web.authenticated
+    @authorized
+    async def post(self, name: str, job_id: str) -> None:
+        self.reply(await self.manager.release(name, job_id), 202)
+
+
+class LogHandler(Handler):
+    @web.authenticated
+    @authorized
+    async def get(self, name: str, job_id: str) -> None:
+        offset = self.get_query_argument("offset", None)
+        if offset is not None and not re.fullmatch(r"[0-9]{1,18}", offset):
+            problem = Problem("offset", "It must be a whole number of bytes.")
+            raise OffloadError(str(problem), [problem], 400)
+        self.reply(await self.manager.log(name, job_id, None if offset is None else int(offset)))
+
+
+class UnknownHandler(Handler):
+    """Answers in the API's own error shape, where Jupyter would send a page."""
+
+    @web.authenticated
+    @authorized
+    async def get(self) -> None:
+        raise NotFound(f"There is no route {self.request.path[:200]}.")
+
+    post = put = patch = delete = get
+
+
+ROUTES: list[tuple[str, type]] = [
+    (r"clusters/?", ClustersHandler),
+    (r"clusters/([^/]+)", ClusterHandler),
+    (r"clusters/([^/]+)/start", StartHandler),
+    (r"clusters/([^/]+)/stop", StopHandler),
+    (r"clusters/([^/]+)/jobs/([^/]+)/release", ReleaseHandler),
+    (r"clusters/([^/]+)/logs/([^/]+)", LogHandler),
+]
