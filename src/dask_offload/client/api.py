@@ -17,7 +17,7 @@ from ..model.validation import parse
 from ..runtime.launch import SCHEDULER_FILE
 from ..runtime.network import why_unreachable
 from . import rest
-from .handle import Cluster, wait_until
+from .handle import Cluster, has_settled, wait_until
 
 if TYPE_CHECKING:
     import distributed
@@ -55,7 +55,7 @@ def connect(name: str, **options: Any) -> distributed.Client:
 def _from_server(cluster: Cluster) -> status.Connection:
     give_up = None
     while True:
-        info = wait_until(cluster, lambda info: info.state != "starting")
+        info = wait_until(cluster, lambda info: info.state != "starting" and has_settled(info))
         if info.connection is None:
             if give_up is None:
                 raise OffloadError(f"{info.name} is {info.state}. {info.message}")
@@ -102,7 +102,7 @@ def create(name: str, **fields: Any) -> Cluster:
 
 def _bring_in_line(cluster: Cluster, fields: dict[str, Any]) -> None:
     wanted = parse(Spec, {"name": cluster.name, **json.loads(rest.as_json(fields))})
-    info = wait_until(cluster, lambda info: info.state != "stopping" or info.stale)
+    info = wait_until(cluster, has_settled)
     # What the cell does not mention goes back to its default, but not a scaling set in the panel.
     differing = wanted.differences(info.spec) - (LIVE_FIELDS - set(fields))
     if info.state not in ("stopped", "failed"):

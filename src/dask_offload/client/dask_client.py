@@ -14,7 +14,7 @@ from dask.utils import parse_timedelta
 from ..model.errors import OffloadError
 from ..model.status import Connection
 from ..runtime.launch import mutual_tls
-from .handle import Cluster, wait_until
+from .handle import Cluster, has_settled, wait_until
 
 
 class Client(distributed.Client):
@@ -43,4 +43,4 @@ class Client(distributed.Client):
         finally:
             self.cluster = cluster
         with contextlib.suppress(OffloadError):
-            wait_until(cluster, lambda info: info.stale or info.state != "stopping")
+            wait_until(cluster, has_settled)

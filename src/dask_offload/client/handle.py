@@ -55,9 +55,10 @@ class Cluster:
     def dashboard_link(self) -> str | None:
         """A path on the Jupyter server. None unless the scheduler runs beside that server."""
         try:
-            return self.info().dashboard_url
+            url = self.info().dashboard_url
         except OffloadError:
             return None  # showing a Client reads this, and must work without a server
+        return url and f"{url}status"
 
     def _resolved(self) -> Resolved:
         info = self.info()
@@ -107,7 +108,7 @@ class Cluster:
     def stop(self) -> None:
         """Stop it, and wait until its jobs are gone. Its record stays."""
         self._call("POST", "stop")
-        info = wait_until(self, lambda info: info.state != "stopping" or info.stale)
+        info = wait_until(self, has_settled)
         if info.state == "stopping":
             raise OffloadError(info.message, status=503)
 
@@ -147,6 +148,11 @@ class Cluster:
 
     async def close(self) -> None:
         await asyncio.to_thread(self.stop)
+
+
+def has_settled(info: status.Cluster) -> bool:
+    """It is not stopping, or waiting for that is useless because Slurm does not answer."""
+    return info.state != "stopping" or info.stale
 
 
 def wait_until(cluster: Cluster, condition: Callable[[status.Cluster], bool]) -> status.Cluster:

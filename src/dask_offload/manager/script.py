@@ -1,10 +1,9 @@
 """The shell scripts that start a scheduler and a job. Only `prologue` is taken as shell."""
 
-import re
 from pathlib import Path
 from shlex import quote
 
-from ..model.interpreter import Interpreter
+from ..model.interpreter import Interpreter, shell_word
 from ..model.settings import Settings
 from ..model.spec import Resolved
 from ..slurm.options import sbatch_options
@@ -12,23 +11,9 @@ from ..slurm.options import sbatch_options
 #: Where the runtime is copied to, in a start folder.
 RUNTIME = Path("lib", "dask_offload_runtime")
 
-_VARIABLE = re.compile(r"\$([A-Za-z_][A-Za-z0-9_]*)|\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-
-
-def expanding(text: str) -> str:
-    """One shell word in which `$NAME`, `${NAME}` and a leading `~/` expand, and nothing else."""
-    text = re.sub(r"^~(?=/|$)", "${HOME}", text)
-    parts, position = [], 0
-    for match in _VARIABLE.finditer(text):
-        parts += [text[position : match.start()], match[1] or match[2]]
-        position = match.end()
-    parts.append(text[position:])
-    words = (f'"${{{part}}}"' if i % 2 else quote(part) for i, part in enumerate(parts) if part)
-    return "".join(words) or "''"
-
 
 def _exports(variables: dict[str, str]) -> list[str]:
-    return [f"export {quote(name)}={expanding(value)}" for name, value in variables.items()]
+    return [f"export {quote(name)}={shell_word(value)}" for name, value in variables.items()]
 
 
 def _environment(resolved: Resolved, interpreter: Interpreter, folder: Path) -> list[str]:
@@ -44,7 +29,7 @@ def _environment(resolved: Resolved, interpreter: Interpreter, folder: Path) -> 
 
 def _run(role: str, words: list[str], folder: Path) -> str:
     boot = folder / RUNTIME / "boot.py"
-    return f"exec {' '.join(map(expanding, words))} {quote(str(boot))} {role} {quote(str(folder))}"
+    return f"exec {' '.join(map(shell_word, words))} {quote(str(boot))} {role} {quote(str(folder))}"
 
 
 def scheduler_script(resolved: Resolved, interpreter: Interpreter, folder: Path) -> str:

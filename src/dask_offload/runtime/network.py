@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import socket
 import sys
 import warnings
@@ -46,10 +47,15 @@ def names_of_this_host() -> list[str]:
 
 
 def why_unreachable(address: str, timeout: float) -> str | None:
-    """None where something listens at a Dask address. The kernel answers for a busy scheduler."""
+    """None where something listens at a Dask address, even a scheduler too busy to answer."""
     host, _, port = address.partition("://")[2].rpartition(":")
     try:
-        socket.create_connection((host, int(port)), timeout).close()
+        with socket.create_connection((host, int(port)), timeout) as connection:
+            # A process that is being killed still accepts, but then resets the connection.
+            connection.settimeout(1)
+            connection.shutdown(socket.SHUT_WR)
+            with contextlib.suppress(TimeoutError):
+                connection.recv(1)
     except OSError as error:
         return error.strerror or str(error)
     return None
