@@ -27,9 +27,10 @@ test.each([
     cluster({ jobs: [job({ id: '6' }), job()] }),
     undefined,
   ],
-  ['the idle limit drawing near', idle(310), idle(290), 'stops-soon'],
-  ['the idle limit once announced', idle(290), idle(280), undefined],
-  ['the idle limit with nothing to lose', idle(310, 0), idle(290, 0), undefined],
+  ['the idle limit drawing near', idle(610), idle(590), 'stops-soon'],
+  ['the idle limit once announced', idle(590), idle(580), undefined],
+  ['the idle limit with nothing to lose', idle(610, 0), idle(590, 0), undefined],
+  ['a short idle limit after a cell', cluster(), idle(120), undefined],
 ])('the news of %s', (_, before, after, type) => {
   expect(findNews(before, after, now)?.type).toBe(type);
 });
@@ -41,4 +42,9 @@ test('the last failure stays in sight until a later job runs', () => {
   const current = (...live: typeof past) => splitJobs([...live, ...past]).current.map(j => j.id);
   expect(current(at(4, { state: 'pending' }))).toEqual(['2', '4']);
   expect(current(at(4, { state: 'running' }))).toEqual(['4']);
+});
+
+test('a card keeps all but the first jobs of a big cluster folded', () => {
+  const { current, more } = splitJobs(Array.from({ length: 100 }, (_, id) => job({ id: `${id}` })));
+  expect([current.length, more.length]).toEqual([8, 92]);
 });

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 
-import { describeCheck, describeLoss, describeUsage } from '../src/model/describe';
+import { describeCheck, describeLoss, describeUsage, headline } from '../src/model/describe';
 import { formatBytes, formatDuration, resolvedSeconds } from '../src/model/format';
-import { check, cluster, GIB, trans } from './samples';
+import { check, cluster, GIB, job, trans } from './samples';
 
 test.each([
   [-3, '0 s'],
@@ -29,6 +29,13 @@ test('a size is rounded, and a limit rounded down', () => {
     '2.1 GiB',
   ]);
   expect(formatBytes(2.06 * GIB, Math.floor)).toBe('2 GiB');
+});
+
+test("a card does not say twice what a job's row says", () => {
+  const jobs = [job({ state: 'pending', explanation: 'It is held.' })];
+  const of = (message: string) => headline(cluster({ jobs, message, attention: 'site' }));
+  expect(of('1 waiting. Job 7: It is held.')).toEqual({ text: '1 waiting.', attention: 'none' });
+  expect(of('Slurm is silent.')).toEqual({ text: 'Slurm is silent.', attention: 'site' });
 });
 
 test('a stop loses something only with tasks or results', () => {

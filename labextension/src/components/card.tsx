@@ -3,7 +3,7 @@ import * as React from 'react';
 import { Cluster } from '../api/types';
 import { CARD_MENU, CommandIDs } from '../commands/ids';
 import { describeJobSize, describePlace, describeState } from '../model/describe';
-import { describeUsage, describeWorkers } from '../model/describe';
+import { describeUsage, describeWorkers, headline } from '../model/describe';
 import { formatDuration } from '../model/format';
 import { isAtRest, isLive, isReadable, stopsSoon } from '../model/rules';
 import { CommandButton, MenuButton } from './buttons';
@@ -18,7 +18,7 @@ export function Card(props: {
   onScalingClosed: () => void;
 }): JSX.Element {
   const { cluster, isScaling, onScalingClosed } = props;
-  const { name, resolved, state } = cluster;
+  const { name, holder, resolved, state } = cluster;
   const { model, trans } = useServices();
   const refusal = model.refusal(name);
   return (
@@ -44,9 +44,18 @@ export function Card(props: {
           {!isAtRest(cluster) && <p>{describeWorkers(cluster, trans)}</p>}
         </div>
       )}
-      <Explanation attention={cluster.attention} text={cluster.message} />
+      <Explanation {...headline(cluster)} />
       {cluster.log_tail && <LogTail text={cluster.log_tail} label={trans.__('End of the log')} />}
-      <Notes cluster={cluster} />
+      {holder && (
+        <Note tone="info">
+          {trans.__('Another Jupyter server runs it: %1. From here you can only connect.', holder)}
+        </Note>
+      )}
+      {cluster.warnings.map((warning, index) => (
+        <Note key={index} tone="warning">
+          {warning}
+        </Note>
+      ))}
       <Jobs cluster={cluster} />
       <Footnotes cluster={cluster} />
       {isScaling && resolved ? (
@@ -65,40 +74,11 @@ export function Card(props: {
   );
 }
 
-function Notes({ cluster }: { cluster: Cluster }): JSX.Element {
-  const { trans } = useServices();
-  const { holder, stale, stops_in_seconds, warnings } = cluster;
-  return (
-    <>
-      {holder && (
-        <Note tone="info">
-          {trans.__('Another Jupyter server runs it: %1. From here you can only connect.', holder)}
-        </Note>
-      )}
-      {stale && (
-        <Note tone="warning">{trans.__('These jobs are as Slurm last reported them.')}</Note>
-      )}
-      {warnings.map(warning => (
-        <Note key={warning} tone="warning">
-          {warning}
-        </Note>
-      ))}
-      {stopsSoon(cluster) && (
-        <Note tone="warning">
-          {trans.__(
-            'Stops in %1 unless it gets a task.',
-            formatDuration(stops_in_seconds ?? 0, trans),
-          )}
-        </Note>
-      )}
-    </>
-  );
-}
-
 function Footnotes({ cluster }: { cluster: Cluster }): JSX.Element | null {
   const { trans } = useServices();
   const lines = describeUsage(cluster.usage, trans);
-  if (cluster.stops_in_seconds !== null && !stopsSoon(cluster)) {
+  const isAnnounced = stopsSoon(cluster) && cluster.warnings.length > 0;
+  if (cluster.stops_in_seconds !== null && !isAnnounced) {
     const time = formatDuration(cluster.stops_in_seconds, trans);
     lines.push(trans.__('Stops in %1 if it stays idle', time));
   }

@@ -1,8 +1,8 @@
 import * as React from 'react';
 
-import { Cluster, Job } from '../api/types';
+import { Attention, Cluster, Job } from '../api/types';
 import { CommandIDs } from '../commands/ids';
-import { describeState } from '../model/describe';
+import { describeState, headline } from '../model/describe';
 import { formatBytes, formatDuration, formatWait, joinFacts } from '../model/format';
 import { resolvedSeconds } from '../model/format';
 import { isOver, splitJobs } from '../model/rules';
@@ -12,32 +12,58 @@ import { Explanation, LogTail } from './notes';
 
 export function Jobs({ cluster }: { cluster: Cluster }): JSX.Element {
   const { trans } = useServices();
-  const { current, earlier } = splitJobs(cluster.jobs);
-  const rows = (jobs: Job[]): JSX.Element[] =>
-    jobs.map(job => <JobRow key={job.id} cluster={cluster} job={job} />);
+  const { current, more, earlier } = splitJobs(cluster.jobs);
   return (
     <>
-      {current.length > 0 && (
-        <ul className="dask-offload-jobs" aria-label={trans.__('Jobs')}>
-          {rows(current)}
-        </ul>
+      {cluster.stale && current.length > 0 && (
+        <p className="dask-offload-muted">{trans.__('As Slurm last reported:')}</p>
+      )}
+      {current.length > 0 && <JobList cluster={cluster} jobs={current} />}
+      {more.length > 0 && (
+        <Folded summary={trans._n('%1 more job', '%1 more jobs', more.length)}>
+          <JobList cluster={cluster} jobs={more} />
+        </Folded>
       )}
       {earlier.length > 0 && (
-        <details className="dask-offload-earlier">
-          <summary>{trans._n('%1 earlier job', '%1 earlier jobs', earlier.length)}</summary>
-          <ul className="dask-offload-jobs">{rows(earlier)}</ul>
-        </details>
+        <Folded summary={trans._n('%1 earlier job', '%1 earlier jobs', earlier.length)}>
+          <JobList cluster={cluster} jobs={earlier} />
+        </Folded>
       )}
     </>
   );
 }
 
-function JobRow({ cluster, job }: { cluster: Cluster; job: Job }): JSX.Element {
+/** Draws its content only while open, since a cluster may have a thousand jobs. */
+function Folded(props: { summary: string; children: React.ReactNode }): JSX.Element {
+  const [isOpen, setOpen] = React.useState(false);
+  return (
+    <details className="dask-offload-folded" onToggle={event => setOpen(event.currentTarget.open)}>
+      <summary>{props.summary}</summary>
+      {isOpen && props.children}
+    </details>
+  );
+}
+
+function JobList({ cluster, jobs }: { cluster: Cluster; jobs: Job[] }): JSX.Element {
+  const { trans } = useServices();
+  const said = headline(cluster).attention;
+  return (
+    <ul className="dask-offload-jobs" aria-label={trans.__('Jobs')} data-stale={cluster.stale}>
+      {jobs.map(job => {
+        // A card says once who needs to act, and a stopped cluster asks nothing of anyone.
+        const isQuiet = job.attention === said || cluster.state === 'stopped';
+        const attention = isQuiet ? 'none' : job.attention;
+        return <JobRow key={job.id} cluster={cluster} job={job} attention={attention} />;
+      })}
+    </ul>
+  );
+}
+
+function JobRow(props: { cluster: Cluster; job: Job; attention: Attention }): JSX.Element {
+  const { cluster, job, attention } = props;
   const { trans } = useServices();
   const args = { name: cluster.name, job: job.id };
   const wait = job.estimated_start && formatWait(job.estimated_start, Date.now(), trans);
-  // The card's own sentence may have said already who needs to act.
-  const attention = job.attention === cluster.attention ? 'none' : job.attention;
   const speaksForItself = job.state === 'running' && job.attention === 'none';
   return (
     <li className="dask-offload-job" aria-label={trans.__('Job %1', job.id)}>

@@ -36,11 +36,14 @@ export function ProblemList({ problems }: { problems: Problem[] }): JSX.Element 
 }
 
 /** A sentence from the server, headed by who must act where somebody must. */
-export function Explanation(props: { attention: Attention; text: string }): JSX.Element {
+export function Explanation(props: { attention: Attention; text: string }): JSX.Element | null {
   const { attention, text } = props;
   const { trans } = useServices();
+  if (!text) {
+    return null;
+  }
   return (
-    <p className="dask-offload-explanation" data-attention={attention}>
+    <p className="dask-offload-explanation">
       {attention === 'user' && <strong>{trans.__('You need to act.')} </strong>}
       {attention === 'site' && <strong>{trans.__("The site's staff need to act.")} </strong>}
       {text}

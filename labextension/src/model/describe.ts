@@ -2,8 +2,10 @@
 
 import { TranslationBundle } from '@jupyterlab/translation';
 
-import { Check, Cluster, ClusterState, JobState, Resolved, Scaling, Usage } from '../api/types';
+import { Attention, Check, Cluster, ClusterState, JobState } from '../api/types';
+import { Resolved, Scaling, Usage } from '../api/types';
 import { formatBytes, formatWait, joinFacts } from './format';
+import { splitJobs } from './rules';
 
 export function describeState(state: ClusterState | JobState, trans: TranslationBundle): string {
   return {
@@ -16,6 +18,17 @@ export function describeState(state: ClusterState | JobState, trans: Translation
     ended: trans.__('Ended'),
     failed: trans.__('Failed'),
   }[state];
+}
+
+/** The cluster's sentence, less a job's explanation that it quotes: that job's row has it. */
+export function headline(cluster: Cluster): { text: string; attention: Attention } {
+  const { message, attention, jobs } = cluster;
+  const quote = splitJobs(jobs)
+    .current.map(job => `Job ${job.id}: ${job.explanation}`)
+    .find(quote => message.endsWith(quote));
+  return quote
+    ? { text: message.slice(0, -quote.length).trim(), attention: 'none' }
+    : { text: message, attention };
 }
 
 export function describePlace(resolved: Resolved, trans: TranslationBundle): string {

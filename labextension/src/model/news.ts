@@ -24,8 +24,7 @@ export function findNews(before: Cluster, cluster: Cluster, now: number): News |
       return { type: 'wait-ended', cluster, waitedSeconds };
     }
   }
-  const hasSomethingToLose = cluster.results > 0;
-  return hasSomethingToLose && stopsSoon(cluster) && !stopsSoon(before)
-    ? { type: 'stops-soon', cluster }
-    : null;
+  // Only on the way down: a short limit would otherwise be announced after every cell.
+  const drewNear = before.stops_in_seconds !== null && !stopsSoon(before) && stopsSoon(cluster);
+  return drewNear && cluster.results > 0 ? { type: 'stops-soon', cluster } : null;
 }

@@ -20,16 +20,23 @@ export const isWaiting = (cluster: Cluster): boolean =>
   cluster.state === 'starting' ||
   cluster.jobs.some(({ state }) => state === 'pending' || state === 'starting');
 
-/** From here on, the idle limit is a warning and no longer a remark. */
-const STOP_WARNING_SECONDS = 300;
+/** From here on, the server's warnings announce the idle limit. */
+const STOP_WARNING_SECONDS = 600;
 
 export const stopsSoon = ({ stops_in_seconds: seconds }: Cluster): boolean =>
   seconds !== null && seconds <= STOP_WARNING_SECONDS;
 
-/** The live jobs and, until a later job runs, the last failure; and apart from them the rest. */
-export function splitJobs(jobs: Job[]): { current: Job[]; earlier: Job[] } {
+const MOST_JOBS_IN_SIGHT = 8;
+
+/**
+ * `current` is the live jobs and, until a later job runs, the last failure. `more` is those of
+ * them that a card has no room for, and `earlier` the rest.
+ */
+export function splitJobs(jobs: Job[]): Record<'current' | 'more' | 'earlier', Job[]> {
   const inOrder = [...jobs].sort((a, b) => Date.parse(a.submitted) - Date.parse(b.submitted));
   const lastOutcome = inOrder.filter(job => job.state === 'failed' || job.workers > 0).pop();
   const isCurrent = (job: Job): boolean => !isOver(job) || job === lastOutcome;
-  return { current: inOrder.filter(isCurrent), earlier: inOrder.filter(job => !isCurrent(job)) };
+  const current = inOrder.filter(isCurrent);
+  const more = current.splice(MOST_JOBS_IN_SIGHT);
+  return { current, more, earlier: inOrder.filter(job => !isCurrent(job)) };
 }
