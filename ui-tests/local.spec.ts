@@ -1,0 +1,192 @@
+import { Request } from '@playwright/test';
+
+import { expect, test } from './support/fixtures';
+
+test.use({ hasSlurm: false, serverArgs: ['--DaskOffload.max_jobs=plenty'] });
+
+const NO_JOBS = { name: 'small', kind: 'local', cores: 1, scaling: { mode: 'fixed', jobs: 0 } };
+
+test('without Slurm, this machine gives a result with nothing configured', async ({
+  lab,
+  page,
+  server,
+}) => {
+  await lab.openForm();
+  await expect(lab.form.getByRole('radio', { name: 'This machine' })).toBeChecked();
+  await expect(lab.form.getByRole('radio', { name: 'Slurm' })).toBeDisabled();
+  await expect(lab.field('Run on')).toHaveAccessibleDescription(/Slurm/);
+  // One worker, whatever the size of the machine that runs the tests.
+  await lab.field('Cores per job').fill('1');
+  await page.keyboard.press('Enter');
+
+  const card = lab.card('cluster');
+  await lab.press(card, 'Insert Code');
+  await expect.poll(() => lab.sources()).toEqual([expect.stringContaining('connect("cluster")')]);
+  const output = await lab.run('\nimport os\nprint("pid", client.submit(os.getpid).result())');
+  await expect(output).toContainText(/pid \d+/);
+  const [, pid] = /pid (\d+)/.exec(await output.innerText()) ?? [];
+  expect(server.processesOf('cluster')).toContain(pid);
+  await expect(card).toContainText('1 worker');
+
+  await test.step('a kernel that lacks the package gets code that works without it', async () => {
+    await lab.run('client.close()\nimport sys\nsys.modules["dask_offload"] = None');
+    await lab.press(card, 'Insert Code');
+    const { plain_snippet } = await server.cluster('cluster');
+    await expect.poll(() => lab.sources()).toContain(plain_snippet.trimEnd());
+    const plain = await lab.run('\nprint("sum", client.submit(sum, [20, 22]).result())');
+    await expect(plain).toContainText('sum 42');
+  });
+
+  await expect.poll(async () => (await server.cluster('cluster')).results).toBe(0);
+  await lab.press(card, 'Stop');
+  await expect(lab.state('cluster')).toHaveText('Stopped');
+  await expect.poll(() => server.processesOf('cluster')).toEqual([]);
+});
+
+test('Insert Code adds to what is there, wherever the user works', async ({
+  lab,
+  page,
+  server,
+}) => {
+  const code = (await server.create(NO_JOBS)).snippet.trimEnd();
+  const { keyboard } = page;
+  const insert = () => lab.press(lab.card('small'), 'Insert Code');
+  const expectCells = (...sources: string[]) => expect.poll(() => lab.sources()).toEqual(sources);
+
+  await test.step('with nothing open, in a new notebook', async () => {
+    await insert();
+    await expectCells(code);
+    await keyboard.press('ControlOrMeta+z');
+    await expectCells('');
+  });
+
+  await test.step('at the cursor, and one undo removes it', async () => {
+    await keyboard.insertText('first\nlast');
+    await keyboard.press('ArrowUp');
+    await insert();
+    await expectCells(`first\n${code}\nlast`);
+    await keyboard.press('ControlOrMeta+z');
+    await expectCells('first\nlast');
+  });
+
+  await test.step('after a selection, which stays', async () => {
+    await keyboard.press('ControlOrMeta+a');
+    await insert();
+    await expectCells(`first\nlast\n${code}`);
+    await keyboard.press('ControlOrMeta+z');
+  });
+
+  await test.step('below a Markdown cell, from the palette with the panel closed', async () => {
+    await lab.togglePanel();
+    await page.notebook.setCellType(0, 'markdown');
+    await lab.runFromPalette('Insert Dask Client Code');
+    await expectCells('first\nlast', code);
+    expect(await page.notebook.getCellType(1)).toBe('code');
+  });
+
+  await test.step('while the kernel is busy', async () => {
+    await keyboard.press('ControlOrMeta+a');
+    await keyboard.insertText('import time; time.sleep(600)');
+    await keyboard.press('Shift+Enter');
+    await expect(page.locator('#jp-main-statusbar')).toContainText('Busy');
+    await lab.togglePanel();
+    await insert();
+    await expectCells('first\nlast', 'import time; time.sleep(600)', code);
+  });
+
+  await test.step('in a console', async () => {
+    await page.evaluate(async () => {
+      await window.jupyterapp.commands.execute('console:create', {
+        kernelPreference: { name: 'python3' },
+      });
+    });
+    const prompt = page.locator('.jp-CodeConsole-promptCell .cm-content');
+    await prompt.fill('x = 1');
+    await insert();
+    await expect(prompt.locator('.cm-line')).toHaveText(['x = 1', ...code.split('\n')]);
+  });
+});
+
+test('a card works by keyboard, shows its own errors, and rests while hidden', async ({
+  lab,
+  page,
+  server,
+}) => {
+  await server.create(NO_JOBS);
+  const { keyboard } = page;
+  const card = lab.card('small');
+  await expect(lab.state('small')).toHaveText('Running');
+  await expect(lab.panel).toContainText(/Some settings are broken.*max_jobs/);
+
+  await test.step('a refused scaling keeps the typed text, and changes nothing', async () => {
+    await lab.runFromPalette('Scale Dask Cluster');
+    const jobs = card.getByRole('textbox', { name: 'Jobs' });
+    await expect(jobs).toBeFocused();
+    await keyboard.type('-1\n');
+    await expect(jobs).toHaveAccessibleDescription(/0/);
+    await expect(jobs).toHaveValue('-1');
+    expect((await server.cluster('small')).spec).toEqual(NO_JOBS);
+    await card.getByRole('radio', { name: 'On demand' }).check();
+    await card.getByLabel('Most jobs').fill('3');
+    await keyboard.press('Enter');
+    await expect(card).toContainText('0–3 jobs on demand');
+    await expect(card).toBeFocused();
+  });
+
+  await test.step('the menu opens a copy, whose name must be new', async () => {
+    await keyboard.press('Tab');
+    await keyboard.press('Enter');
+    const duplicate = page.getByRole('menuitem', { name: 'Duplicate' });
+    for (let presses = 0; presses < 3; presses++) {
+      await keyboard.press('ArrowDown');
+    }
+    await expect(duplicate).toHaveClass(/lm-mod-active/);
+    await keyboard.press('Enter');
+    await expect(lab.field('Name')).toHaveValue('small-2');
+    await expect(lab.field('Most jobs')).toHaveValue('3');
+    await lab.field('Name').fill('small');
+    await keyboard.press('Enter');
+    await expect(lab.field('Name')).toHaveAccessibleDescription(/already|taken|exists/);
+    await lab.press(lab.form, 'Cancel');
+  });
+
+  await test.step('an action that fails says so on its card', async () => {
+    await page.route('**/clusters/small/stop*', route => route.abort(), { times: 1 });
+    await lab.press(card, 'Stop');
+    await expect(card.getByRole('alert')).toHaveText('The Jupyter server does not answer.');
+    await lab.press(card, 'Dismiss');
+    await expect(card.getByRole('alert')).toHaveCount(0);
+  });
+
+  await test.step('nothing is asked while the panel or the page is hidden', async () => {
+    const setPageHidden = (value: boolean) =>
+      page.evaluate(value => {
+        Object.defineProperty(document, 'hidden', { value, configurable: true });
+        document.dispatchEvent(new Event('visibilitychange'));
+      }, value);
+    const isPoll = (request: Request) => request.url().includes('api/clusters?no_track_activity=1');
+    const pollsInAMinute = async () => {
+      // Requests arrive in order, so a marker on each side shows what lies between.
+      const mark = async () => {
+        await page.evaluate(async () => void (await fetch('/api')));
+        return polls;
+      };
+      const before = await mark();
+      await page.clock.fastForward(60_000);
+      return (await mark()) - before;
+    };
+    let polls = 0;
+    page.on('request', request => (polls += Number(isPoll(request))));
+
+    // The clock holds only the timers that are set after it.
+    await page.clock.install();
+    await expect.poll(() => polls).toBeGreaterThan(1);
+    await lab.togglePanel();
+    expect(await pollsInAMinute()).toBe(0);
+    await lab.togglePanel();
+    await expect.poll(pollsInAMinute).toBeGreaterThan(0);
+    await setPageHidden(true);
+    expect(await pollsInAMinute()).toBe(0);
+    await Promise.all([page.waitForRequest(isPoll), setPageHidden(false)]);
+  });
+});

@@ -1,0 +1,46 @@
+/** Takes the pictures in docs/images from a real JupyterLab on the test Slurm. */
+
+import * as path from 'node:path';
+
+import { expect, test } from './support/fixtures';
+
+const image = (name: string) => path.join(__dirname, '..', 'docs', 'images', name);
+
+test.use({ viewport: { width: 1100, height: 680 }, deviceScaleFactor: 1.5 });
+
+test('the panel and the form', async ({ lab, page, server }) => {
+  await server.create({ name: 'quick-test', kind: 'local', cores: 2, memory: '4g' });
+  await server.api('POST', 'clusters/quick-test/stop');
+  await page.sidebar.setWidth(350);
+
+  await lab.openForm();
+  await lab.field('Name').fill('gpu');
+  await lab.field('Profile').selectOption('Medium GPU');
+  await lab.field('Partition').selectOption('BigCats');
+  await lab.field('QoS').selectOption('lion');
+  await lab.field('Most jobs').fill('2');
+  await lab.field('Most jobs').blur();
+  await expect(lab.form.getByRole('status')).toContainText(/At most 2 jobs.*Could start/);
+  await lab.panel.screenshot({ path: image('form.png') });
+  await lab.form.getByRole('radio', { name: 'Fixed' }).check();
+  await lab.field('Jobs').fill('2');
+  await lab.press(lab.form, 'Start');
+
+  const card = lab.card('gpu');
+  await lab.press(card, 'Insert Code');
+  await expect.poll(() => lab.sources()).toEqual([expect.stringContaining('connect("gpu")')]);
+  await lab.run('');
+  await lab.run(`import os
+
+def where():
+    names = "SLURM_JOB_ID", "SLURMD_NODENAME", "CUDA_VISIBLE_DEVICES"
+    return {name: os.environ[name] for name in names}
+
+client.submit(where).result()`);
+  const sum = await lab.run(`squares = client.map(lambda n: n * n, range(100))
+client.submit(sum, squares).result()`);
+  await expect(sum).toContainText('328350');
+  await expect(card).toContainText(/min left.*Waiting.*QoS lion.*GPU hours/);
+  await page.mouse.move(0, 0);
+  await page.screenshot({ path: image('panel.png') });
+});

@@ -1,0 +1,243 @@
+import { writeFileSync } from 'node:fs';
+import * as path from 'node:path';
+
+import { expect, test } from './support/fixtures';
+import { queuedJobs, slurm } from './support/programs';
+
+const MARKUP = '<img src=x><b>bold</b> "$(id)";';
+
+test('from the sidebar to a result on a GPU job, and back to an empty queue', async ({
+  lab,
+  server,
+}) => {
+  await lab.openForm();
+  await lab.field('Name').fill('gpu');
+  await lab.field('GPU').selectOption('3g.20gb');
+  await lab.field('Partition').selectOption('BigCats');
+  await lab.field('Walltime').fill('10m');
+  await lab.form.getByRole('radio', { name: 'Fixed' }).check();
+  await lab.press(lab.form, 'Start');
+
+  await expect.poll(queuedJobs).toHaveLength(1);
+  const [id = ''] = queuedJobs();
+  const job = slurm('scontrol', 'show', 'job', id);
+  expect(job).toMatch(/TresPerNode=gres.gpu:3g\.20gb:1/);
+  expect(job).toContain('Partition=BigCats');
+  expect(job).toContain('TimeLimit=00:10:00');
+
+  const card = lab.card('gpu');
+  await lab.press(card, 'Insert Code');
+  await expect.poll(() => lab.sources()).toEqual([expect.stringContaining('connect("gpu")')]);
+  const output = await lab.run(`
+import os
+names = "SLURM_JOB_ID", "CUDA_VISIBLE_DEVICES"
+future = client.submit(lambda: [os.environ[name] for name in names])
+print("job {} has GPU {}".format(*future.result()))`);
+  await expect(output).toContainText(new RegExp(`job ${id} has GPU \\d`));
+  await expect(card).toContainText('1 × 3g.20gb');
+  await expect(card.getByLabel(`Job ${id}`, { exact: true })).toContainText(
+    /Running · mig1.*\d min left/,
+  );
+  expect(server.processesOf('gpu')).not.toEqual([]);
+
+  await test.step('Stop asks first, since a result would be lost', async () => {
+    await expect.poll(async () => (await server.cluster('gpu')).results).toBe(1);
+    await lab.press(card, 'Stop');
+    await expect(lab.dialog).toContainText('1 result in memory will be lost.');
+    await lab.press(lab.dialog, 'Cancel');
+    expect((await server.cluster('gpu')).state).toBe('running');
+    await lab.press(card, 'Stop');
+    await lab.press(lab.dialog, 'Stop');
+  });
+  await expect(lab.state('gpu')).toHaveText('Stopped');
+  await expect.poll(queuedJobs).toEqual([]);
+  await expect.poll(() => server.processesOf('gpu')).toEqual([]);
+
+  await test.step('the next form remembers the request, and proposes the open kernel', async () => {
+    await lab.openForm();
+    await expect(lab.field('Name')).toHaveValue('gpu-2');
+    await expect(lab.field('GPU')).toHaveValue('3g.20gb');
+    await expect(lab.field('Walltime')).toHaveValue('10m');
+    await expect(lab.field('Kernel')).toHaveValue('python3');
+  });
+});
+
+test('the form follows the site, and keeps what was typed', async ({ lab, page, server }) => {
+  const { form } = lab;
+  const option = (field: string, value: string) => lab.field(field).locator(`[value="${value}"]`);
+  await lab.openForm();
+
+  await test.step('a GPU narrows the partitions, which bound the rest', async () => {
+    await expect(option('GPU', 't4')).toHaveText('t4 · 4 of 4 free');
+    await lab.field('Partition').selectOption('cpu');
+    await lab.field('GPU').selectOption('t4');
+    await expect(option('Partition', '')).toHaveText('Default (HouseCats)');
+    await expect(option('Partition', 'BigCats')).toHaveText('BigCats · has no t4');
+    await expect(option('Partition', 'retired')).toContainText('down');
+    await expect(lab.field('Partition').locator(':enabled')).toHaveText([/Default/, /HouseCats/]);
+    await expect(lab.field('Walltime')).toHaveAccessibleDescription('Up to 30 min in HouseCats');
+    await lab.field('GPUs per job').fill('2');
+    await expect(option('QoS', 'lion')).toHaveText('lion · allows only 1 GPU');
+    await expect(option('QoS', 'lion')).toBeDisabled();
+  });
+
+  await test.step('a refusal sits on its field, and nothing is lost or submitted', async () => {
+    await lab.field('Memory per job').fill('192');
+    await expect(lab.field('Memory per job')).toHaveAccessibleDescription(/needs a unit/);
+    await lab.field('Memory per job').fill('64g');
+    await lab.field('Walltime').fill('2h');
+    await lab.press(form, 'Start');
+    await expect(lab.field('Walltime')).toBeFocused();
+    await expect(lab.field('Walltime')).toHaveAccessibleDescription(/30 min.*2 h/);
+    await expect(lab.field('Walltime')).toHaveValue('2h');
+    await expect(lab.field('Memory per job')).toHaveValue('64g');
+    expect(await server.api('GET', 'clusters')).toEqual([]);
+  });
+
+  await test.step('a good request shows its totals, its start and its script', async () => {
+    await lab.field('Walltime').fill('20m');
+    await lab.field('Most jobs').fill('2');
+    await form.getByText('Advanced').click();
+    await lab.field('Variables').fill(`NOTE=${MARKUP}`);
+    await form.getByText('Job script').click();
+    await expect(form.getByRole('status')).toContainText('32 GiB per worker');
+    await expect(form.getByRole('status')).toContainText(/At most 2 jobs · 4 GPUs.*128 GiB/);
+    await expect(form.getByRole('status')).toContainText('Could start');
+    await expect(lab.field('Job script')).toContainText('--gres=gpu:t4:2');
+    await expect(lab.field('Job script')).toContainText('<img src=x><b>bold</b>');
+    await expect(lab.panel.locator('img, b')).toHaveCount(0);
+  });
+
+  await test.step('it goes out as SLURMCluster code and comes back from it', async () => {
+    await lab.pickFromMenu(form, 'Copy as SLURMCluster');
+    const clipboard = () => page.evaluate(() => navigator.clipboard.readText());
+    await expect.poll(clipboard).toMatch(/SLURMCluster\([^]*HouseCats/);
+    await lab.pickFromMenu(form, 'Paste SLURMCluster');
+    const box = form.getByLabel('A SLURMCluster call');
+    await box.fill('SLURMCluster(cores=');
+    await lab.press(form, 'Fill the Form');
+    await expect(form.getByRole('alert')).toBeVisible();
+    await expect(box).toHaveValue('SLURMCluster(cores=');
+    await box.fill('SLURMCluster(cores=6, memory="8GiB", job_extra=["--gres=gpu:a100:1"])');
+    await lab.press(form, 'Fill the Form');
+    await expect(lab.field('Cores per job')).toHaveValue('6');
+    await expect(lab.field('GPU')).toHaveValue('a100');
+  });
+
+  await test.step("profiles: the site's fills the form, and the user saves and deletes their own", async () => {
+    await lab.field('Profile').selectOption('Medium GPU');
+    await expect(lab.field('GPU')).toHaveValue('3g.20gb');
+    await expect(lab.field('Memory per job')).toHaveAttribute('placeholder', '96 GiB');
+    await lab.field('Cores per job').fill('3');
+    await lab.pickFromMenu(form, 'Save as Profile');
+    await lab.dialog.getByRole('textbox').fill('My <b>');
+    await lab.press(lab.dialog, 'Save');
+    await expect(lab.field('Profile')).toHaveValue('My <b>');
+    await expect(lab.field('Cores per job')).toHaveAttribute('placeholder', '3');
+    await lab.pickFromMenu(form, 'Delete Profile');
+    await expect(lab.field('Profile').locator('option')).toHaveText(['None', 'Medium GPU']);
+    await expect(lab.field('Cores per job')).toHaveValue('3');
+  });
+});
+
+test('a failing job says why, and its log follows live, as text', async ({ lab, page, server }) => {
+  const gate = path.join(server.folder, 'gate');
+  const fail = `echo '${MARKUP}'; until [ -e ${gate} ]; do sleep 0.2; done; echo no such module; exit 3`;
+  // The scheduler runs the prologue too.
+  const prologue = [`if [ -n "$SLURM_JOB_ID" ]; then ${fail}; fi`];
+  const scaling = { mode: 'fixed', jobs: 1 };
+  const spec = {
+    name: 'broken',
+    kind: 'slurm',
+    scaling,
+    prologue,
+    env: { A: ' b=c ' },
+    stop_after: '2h',
+  };
+  await server.create(spec);
+  const card = lab.card('broken');
+
+  await card.getByRole('button', { name: /^Log of job/ }).click();
+  const log = page.getByRole('log', { name: /^broken: job \d+ log$/ });
+  await expect(log).toContainText(MARKUP);
+  await expect(log).not.toContainText('no such module');
+  writeFileSync(gate, '');
+  await expect(log).toContainText('no such module');
+
+  const failed = card.getByRole('listitem').filter({ hasText: 'Failed' }).first();
+  await expect(failed).toContainText('exit code 3');
+  await expect(card).toContainText('You need to act.');
+  await expect(card).toContainText(MARKUP);
+  await expect(lab.state('broken')).toHaveText('Failed', { timeout: 120_000 });
+  await expect(page.locator('.jp-Notification-Toast-error')).toContainText(
+    'Dask cluster broken failed',
+  );
+  await expect(lab.panel.or(log).locator('img, b')).toHaveCount(0);
+
+  await test.step('editing one field keeps every other', async () => {
+    await lab.press(card, 'Edit…');
+    await expect(lab.field('Name')).toBeDisabled();
+    await lab.field('Cores per job').fill('2');
+    await lab.press(lab.form, 'Save');
+    await expect(card).toBeFocused();
+    expect((await server.cluster('broken')).spec).toEqual({ ...spec, cores: 2 });
+  });
+
+  await test.step('Delete does not ask where nothing would be lost', async () => {
+    await lab.pickFromMenu(card, 'Delete');
+    await expect(lab.panel).toContainText('No clusters yet');
+  });
+});
+
+test.describe(() => {
+  test.use({ mockSettings: { 'dask-offload:plugin': { longWaitSeconds: 0 } } });
+
+  test('a wait is explained, its end is told, and held results can be released', async ({
+    lab,
+    page,
+    server,
+  }) => {
+    // QoS lion allows one GPU at a time, and this job takes it.
+    const lion = ['--partition=BigCats', '--qos=lion', '--gres=gpu:1', '--output=/dev/null'];
+    const blocker = slurm('sbatch', '--parsable', ...lion, '--wrap=sleep 300');
+    const card = lab.card('lion');
+    try {
+      await server.create({
+        name: 'lion',
+        kind: 'slurm',
+        gpu_type: 'a100',
+        qos: 'lion',
+        scaling: { mode: 'fixed', jobs: 1 },
+      });
+      await expect(card.getByRole('listitem')).toContainText(
+        /Waiting.*QoS lion limits how many GPUs/,
+      );
+      await lab.press(card, 'Insert Code');
+      await expect.poll(() => lab.sources()).toEqual([expect.stringContaining('connect("lion")')]);
+      await lab.togglePanel();
+    } finally {
+      slurm('scancel', blocker);
+    }
+    const toast = page.locator('.jp-Notification-Toast-success');
+    await expect(toast).toContainText('Dask cluster lion has a worker after');
+    await lab.press(toast, 'Show');
+
+    await lab.run('\nkept = client.scatter([b"a", b"b", b"c"])');
+    await lab.pickFromMenu(card, 'Edit');
+    await expect(lab.field('Cores per job')).toBeDisabled();
+    await lab.form.getByRole('radio', { name: 'On demand' }).check();
+    await lab.form.getByText('Advanced').click();
+    await lab.field('Release after').fill('1s');
+    await lab.field('Stop after').fill('4m');
+    await lab.press(lab.form, 'Save');
+    await expect(card).toContainText('Holding 3 results');
+    await expect(card).toContainText(/[Ss]tops in \d/);
+
+    await lab.press(card, 'Release');
+    await expect(lab.dialog).toContainText('3 results are only on this job');
+    await lab.press(lab.dialog, 'Release');
+    await expect.poll(queuedJobs).toEqual([]);
+    await expect(card.getByText('1 earlier job')).toBeVisible();
+    await expect(card).not.toContainText('Failed');
+  });
+});

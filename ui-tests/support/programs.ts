@@ -1,0 +1,47 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync, mkdirSync, readdirSync, symlinkSync } from 'node:fs';
+import * as path from 'node:path';
+
+const FOLDERS = (process.env.PATH ?? '').split(path.delimiter).filter(existsSync);
+
+const SLURM_COMMAND = /^s(acct|acctmgr|alloc|batch|cancel|control|info|queue|run)$/;
+
+/** The first of these programs that is on PATH. */
+export function findProgram(...names: string[]): string {
+  const found = names
+    .flatMap(name => FOLDERS.map(folder => path.join(folder, name)))
+    .find(existsSync);
+  if (!found) {
+    throw new Error(`The UI tests need ${names.join(' or ')} on PATH. Run them with make test-ui.`);
+  }
+  return found;
+}
+
+/** A PATH as on a laptop: what is on ours, less Slurm. `links` is a folder to create. */
+export function pathWithoutSlurm(links: string): string {
+  const hasSlurm = (folder: string) => readdirSync(folder).some(name => SLURM_COMMAND.test(name));
+  mkdirSync(links);
+  const linked = new Set<string>();
+  for (const folder of FOLDERS.filter(hasSlurm)) {
+    for (const name of readdirSync(folder)) {
+      if (!SLURM_COMMAND.test(name) && !linked.has(name)) {
+        symlinkSync(path.join(folder, name), path.join(links, name));
+        linked.add(name);
+      }
+    }
+  }
+  return FOLDERS.map(folder => (hasSlurm(folder) ? links : folder)).join(path.delimiter);
+}
+
+/** The output of a command on the test Slurm. */
+export function slurm(command: string, ...args: string[]): string {
+  // Without it, the command would reach this machine's real site.
+  if (!process.env.SLURM_CONF) {
+    throw new Error('There is no test Slurm. Run the UI tests with make test-ui.');
+  }
+  return execFileSync(command, args, { encoding: 'utf8' }).trim();
+}
+
+export function queuedJobs(): string[] {
+  return slurm('squeue', '--noheader', '--format=%i').split('\n').filter(Boolean);
+}
