@@ -173,8 +173,9 @@ class SlurmSite:
         return set(listing.split())
 
     def _all_idle(self):
-        # A suffix such as "*", not responding, makes a state differ from plain "idle".
-        return set(self.run("sinfo", "--noheader", "--Node", "--format=%t").split()) == {"idle"}
+        # A suffix such as "*", not responding, fails this. A test's reservation does not.
+        states = set(self.run("sinfo", "--noheader", "--Node", "--format=%t").split())
+        return states - {"resv", "maint"} == {"idle"}
 
     def _configure(self):
         values = {f"{name}_port": port for name, port in self._ports.items()}
