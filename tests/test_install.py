@@ -14,6 +14,7 @@ import psutil
 import pytest
 import requests
 
+from support.ports import listening, reserved_ports
 from support.waiting import wait_for
 
 # One process runs them all, so that each thing is built once.
@@ -91,11 +92,11 @@ def pip_install(python, *arguments, **options):
 
 
 @contextlib.contextmanager
-def jupyter_lab(home, env):
+def jupyter_lab(home, env, port):
     """Run JupyterLab and yield a function that fetches one of its pages."""
     log = home / "jupyter.log"
     command = [
-        *("jupyter", "lab", "--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0"),
+        *("jupyter", "lab", "--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}"),
         "--IdentityProvider.token=" + (token := os.urandom(16).hex()),
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
         "--LabApp.extension_manager=readonly",
@@ -104,17 +105,18 @@ def jupyter_lab(home, env):
     with log.open("w") as output:
         server = psutil.Popen(command, cwd=home, env=env, stdout=output, stderr=output)
 
-    def address():
+    def started():
         assert server.poll() is None, "JupyterLab exited"
-        return re.search(r"http://127\.0\.0\.1:[1-9]\d*/", log.read_text())
+        return listening(port)
 
     def fetch(path):
-        response = requests.get(url + path, params={"token": token}, timeout=120)
+        url = f"http://127.0.0.1:{port}/{path}"
+        response = requests.get(url, params={"token": token}, timeout=120)
         response.raise_for_status()
         return response.text
 
     try:
-        url = wait_for(address, "JupyterLab to start", timeout=240)[0]
+        wait_for(started, "JupyterLab to start", timeout=240)
         yield fetch
     finally:
         server.terminate()
@@ -140,7 +142,7 @@ def assert_installation_works(python, home, without_node):
     panels = run("jupyter", "labextension", "list", cwd=home, env=env)
     assert re.search(r"dask-offload v\S+ enabled OK \(python, dask-offload\)", panels), panels
 
-    with jupyter_lab(home, env) as fetch:
+    with reserved_ports(1) as (port,), jupyter_lab(home, env, port) as fetch:
         config = json.loads(re.search(r'id="jupyter-config-data"[^>]*>([^<]+)', fetch("lab"))[1])
         panel = {entry["name"]: entry for entry in config["federated_extensions"]}["dask-offload"]
         assert fetch(f"lab/extensions/dask-offload/{panel['load']}")
