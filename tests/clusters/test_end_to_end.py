@@ -5,6 +5,8 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy
+
 import dask_offload
 from support.jupyter import live
 from support.waiting import wait_for
@@ -64,10 +66,32 @@ def test_local_needs_no_slurm_and_no_settings(start_jupyter, tmp_path):
     assert jupyter.cluster_processes("here") == []
 
 
-def test_eight_workers_are_counted_as_eight(jupyter):
-    jupyter.create("many", "local", cores=8, workers_per_job=8, memory="8g")
+def test_eight_workers_are_counted_as_eight_and_each_is_its_own(jupyter, tmp_path):
+    # NumPy 1 seeds its generator on import, which is before the workers are forked.
+    (tmp_path / "sitecustomize.py").write_text("import numpy.random")
+    jupyter.create(
+        "many", "local", cores=8, workers_per_job=8, memory="8g", env={"PYTHONPATH": str(tmp_path)}
+    )
     cluster = jupyter.until_workers("many", 8)
     assert [job["workers"] for job in cluster["jobs"]] == [8]
+    with dask_offload.connect("many") as client:
+        assert len(set(client.run(lambda: numpy.random.random()).values())) == 8
+        hashes = client.run(hash, "text")
+        assert len(set(hashes.values())) == 1  # Dask's shuffles rely on it
+        assert set(client.run(os.getenv, "OMP_NUM_THREADS").values()) == {"1"}
+
+
+def test_restart_keeps_the_job_and_dasks_own_settings_apply(jupyter):
+    setting = {"DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__OMP_NUM_THREADS": "3"}
+    jupyter.create("default", "local")
+    jupyter.create("custom", "local", env=setting)
+    with dask_offload.connect("custom") as client:
+        assert client.submit(os.getenv, "OMP_NUM_THREADS").result() == "3"
+    with dask_offload.connect("default") as client:
+        before = client.submit(os.getpid, pure=False).result()
+        client.restart()
+        assert client.submit(os.getpid, pure=False).result() != before
+    assert [job["state"] for job in jupyter.get("default")["jobs"]] == ["running"]
 
 
 def test_every_spec_field_reaches_the_job(jupyter, slurm, tmp_path):

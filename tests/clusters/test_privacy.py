@@ -51,7 +51,7 @@ def test_every_port_wants_the_clusters_key(jupyter, cluster, tmp_path):
     for listener in listeners:
         with (
             socket.create_connection(listener, 30) as raw,
-            pytest.raises(ssl.SSLError, match="(?i)unknown.ca"),
+            pytest.raises(ssl.SSLError, match=r"(?i)unknown.ca"),
         ):
             stranger.wrap_socket(raw).recv(1)
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import json
 from collections.abc import Callable
 from pathlib import Path
 
+from ..model.errors import Conflict, Unavailable
 from ..model.units import format_duration
-from ..runtime.launch import CONTROL_SOCKET
+from ..runtime.launch import CALL_SOCKET, CONTROL_SOCKET
 from ..slurm.explain import explain_end
 from . import launching, logs, process
 from .host import Host
@@ -14,7 +16,23 @@ from .record import Outcome, Record
 from .report import Orders, Report
 
 _REPORT_BYTES = 2**24
+_CALL_SECONDS = 240
 _START_SECONDS = 300  # importing from a cold network file system can take minutes
+
+
+async def call_scheduler(record: Record, operation: str, arguments: dict[str, object]) -> object:
+    """One request and its answer, on a connection of its own. Raises OffloadError."""
+    path = Path(record.start.sockets, CALL_SOCKET)
+    try:
+        reader, writer = await asyncio.open_unix_connection(path, limit=_REPORT_BYTES)
+        with contextlib.closing(writer):
+            writer.write(json.dumps([operation, arguments]).encode() + b"\n")
+            answer = json.loads(await asyncio.wait_for(reader.readline(), _CALL_SECONDS))
+    except (OSError, ValueError, asyncio.TimeoutError):
+        raise Unavailable(f"The scheduler of {record.spec.name} does not answer.") from None
+    if "error" in answer:
+        raise Conflict(answer["error"])
+    return answer["result"]
 
 
 class SchedulerLink:

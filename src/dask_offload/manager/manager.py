@@ -18,6 +18,7 @@ from ..runtime.launch import DASHBOARD_SOCKET
 from . import launching, logs
 from .host import Host
 from .ledger import SETTLE_SECONDS
+from .link import call_scheduler
 from .loop import ClusterLoop
 from .record import Outcome, Record
 from .store import Lock, Unreadable
@@ -49,6 +50,7 @@ class ClusterManager:
         self._host, self._store, self._catalog = host, host.store, catalog
         self._viewer = Viewer(host, base_url)
         self._owned: dict[str, _Owned] = {}
+        self._unsaved: dict[str, Record] = {}  # stopped, though a full disk still says otherwise
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self._adopter: asyncio.Task[None] | None = None
 
@@ -77,7 +79,9 @@ class ClusterManager:
         owned = dict(self._owned)
         with _disk_errors():
             found = await asyncio.to_thread(read, set(owned))
-        found |= {name: each.loop.record for name, each in (owned | self._owned).items()}
+        found |= self._unsaved | {
+            name: each.loop.record for name, each in (owned | self._owned).items()
+        }
         return [self._view(record) for _, record in sorted(found.items()) if record]
 
     async def get(self, name: str) -> Cluster:
@@ -98,7 +102,8 @@ class ClusterManager:
 
     async def start(self, name: str) -> Cluster:
         async with self._turn(name):
-            await self._adopt(name)
+            with contextlib.suppress(Conflict):  # running in another server's hands is running too
+                await self._adopt(name)
             if name in self._owned and self._owned[name].loop.record.state == "stopping":
                 await self._until_stopped(name)
             record = await self._readable(name)
@@ -120,10 +125,14 @@ class ClusterManager:
                 return self._view(record)
             approved = await self._catalog.approve(spec, ask_slurm=True)
             async with self._locked(name):
-                record = await self._readable(name)
-                record.spec, record.resolved = spec, approved.resolved
-                record.warnings = approved.warnings
+                fields = {
+                    "spec": spec,
+                    "resolved": approved.resolved,
+                    "warnings": approved.warnings,
+                }
+                record = (await self._readable(name)).model_copy(update=fields)
                 await asyncio.to_thread(self._store.save, name, record.model_dump_json(indent=1))
+                self._unsaved.pop(name, None)
             return self._view(record)
 
     async def stop(self, name: str) -> Cluster:
@@ -140,6 +149,7 @@ class ClusterManager:
                 raise Conflict(record.message)
             async with self._locked(name):
                 await asyncio.to_thread(self._store.remove, name)
+                self._unsaved.pop(name, None)
 
     async def release(self, name: str, job_id: str) -> Cluster:
         async with self._turn(name):
@@ -170,6 +180,15 @@ class ClusterManager:
             raise Conflict(f"The dashboard of {name} opens only on {record.start.host}.")
         return Path(record.start.sockets, DASHBOARD_SOCKET)
 
+    async def call(self, name: str, operation: str, **arguments: object) -> object:
+        """Have a running scheduler do something now, and return its answer."""
+        record = await self._readable(name)
+        if record.state != "running":
+            raise Conflict(f"{name} is {record.state}. Start it first.")
+        if record.start.host != self._host.name:
+            raise Conflict(f"Ask a Jupyter server on {record.start.host}, where {name} runs.")
+        return await call_scheduler(record, operation, arguments)
+
     def _view(self, record: Record | Unreadable) -> Cluster:
         if isinstance(record, Unreadable):
             return self._viewer.unreadable(record)
@@ -185,6 +204,7 @@ class ClusterManager:
         stored = None if name in self._owned else await asyncio.to_thread(self._store.load, name)
         if name in self._owned:
             return self._owned[name].loop.record
+        stored = self._unsaved.get(name, stored)
         if stored is None:
             hint = suggestion(name, await asyncio.to_thread(self._store.names))
             raise NotFound(f"There is no cluster named {name[:80]!r}.{hint}")
@@ -242,8 +262,11 @@ class ClusterManager:
                 await loop.run()
             finally:
                 del self._owned[name]
+                if loop.recorder.trouble and not loop.record.active:
+                    self._unsaved[name] = loop.record
                 lock.release()
 
+        self._unsaved.pop(name, None)
         self._owned[name] = _Owned(loop, asyncio.create_task(run()))
 
     def _loop_of(self, record: Record) -> ClusterLoop:

@@ -91,6 +91,7 @@ def warnings(record: Record, now: float) -> list[str]:
     return [
         *_stop_notice(record, now),
         *_losses_ahead(record, now),
+        *(record.start.report.notes if record.start.report else []),
         *(warning.message for warning in record.warnings),
     ]
 

@@ -30,6 +30,8 @@ class Report(BaseModel):
     recent_demand: int = 0  # the peak of that within `release_after`
     unmet: list[str] = []  # resources that tasks need and no worker has
     longest_task: float = 0
+    notes: list[str] = []  # warnings for the card
+    stale_modules: list[str] = []  # edited since the workers imported them
     stops_at: float | None = None  # set while there is no work
     jobs: dict[str, JobReport] = {}
 

@@ -81,6 +81,7 @@ class Viewer:
             jobs=jobs,
             tasks=report.tasks if report else 0,
             results=report.results if report else 0,
+            stale_modules=report.stale_modules if report else [],
             stale=start.stale is not None,
             holder=start.holder if record.active and not owned else None,
             stops_in_seconds=max(0, round(stops_at - now)) if stops_at else None,

@@ -68,6 +68,7 @@ class Cluster(BaseModel):
     jobs: list[Job] = []
     tasks: int = 0  # running or ready to run
     results: int = 0  # in workers' memory, and lost by a stop
+    stale_modules: list[str] = []  # edited since the workers imported them
     stale: bool = False  # Slurm does not answer, so `jobs` is the last known state
     holder: str | None = None  # the other Jupyter server that runs it
     stops_in_seconds: int | None = None  # while idle, under `stop_after`

@@ -9,11 +9,14 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
+import logging
 import time
 from typing import Any
 
 from .jobs import Job, cancel_drain, start_drain
 from .scheduler import OffloadScheduler
+
+logger = logging.getLogger("distributed.offload")
 
 _TICK = 0.1
 _TIME_SHARE = 0.02  # of the scheduler's time, at most, goes into reports
@@ -48,6 +51,18 @@ class Control:
             writer.close()
             if self._server is writer:
                 self._server = None
+
+    async def answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """One call of something in `scheduler.calls`, from any of the user's servers on this host."""
+        with contextlib.closing(writer), contextlib.suppress(OSError):
+            operation, arguments = json.loads(await reader.readline())
+            try:
+                answer = {"result": await self._scheduler.calls[operation](**arguments)}
+            except Exception as error:
+                logger.exception("The call %r failed", operation)
+                answer = {"error": str(error) or repr(error)}
+            writer.write(json.dumps(answer).encode() + b"\n")
+            await writer.drain()
 
     def _obey(self, orders: dict[str, Any]) -> None:
         self._stop_after, self._release_after = orders["stop_after"], orders["release_after"]
@@ -104,6 +119,8 @@ class Control:
             "stops_at": stops_at,
             "jobs": {job.id: self._describe(job) for job in scheduler.jobs.values()},
         }
+        for reporter in scheduler.reporters:
+            report.update(reporter())
         line = json.dumps(report).encode() + b"\n"
         if line != self._sent:
             self._server.write(line)

@@ -20,6 +20,7 @@ KEY_FILE = "tls.key"
 
 # In the host-local socket folder:
 CONTROL_SOCKET = "control"
+CALL_SOCKET = "calls"
 DASHBOARD_SOCKET = "dashboard"
 
 HEARTBEAT_SECONDS = 5

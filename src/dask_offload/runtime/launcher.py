@@ -24,7 +24,7 @@ from pathlib import Path
 
 import psutil
 
-from . import network, shares
+from . import forking, network, shares
 from .launch import SCHEDULER_FILE, WALLTIME_EXIT_CODE, Launch
 from .task import DEADLINE_VARIABLE
 
@@ -34,6 +34,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def main(folder: Path) -> int:
+    forking.restart_with_early_variables()
     launch = Launch.read(folder)
     job = os.environ["DASK_OFFLOAD_JOB" if launch.local else "SLURM_JOB_ID"]
     host = network.LOOPBACK if launch.local else None
@@ -48,14 +49,14 @@ def main(folder: Path) -> int:
     from dask.system import CPU_COUNT
     from distributed.system import MEMORY_LIMIT
 
-    from .worker import run_nanny
+    from .nanny import run_nanny
 
     address = _find_scheduler(folder)
     if address is None:
         print("The cluster has stopped, so this job has nothing to do.")
         return 0
     scratch = _make_scratch(job)
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    context = multiprocessing.get_context("fork" if forking.CAN_FORK else "spawn")
     fair_memory = MEMORY_LIMIT * min(launch.cores, CPU_COUNT) // CPU_COUNT
     nannies = [
         context.Process(  # type: ignore[attr-defined]

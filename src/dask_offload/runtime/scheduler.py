@@ -7,7 +7,7 @@ import contextlib
 import inspect
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,8 @@ class OffloadScheduler(Scheduler):
         self.jobs: dict[str, Job] = {}
         self.demand = Demand(launch)
         self.on_close: Callable[[], None] = lambda: None
+        self.calls: dict[str, Callable[..., Awaitable[object]]] = {}  # for the server to make
+        self.reporters: list[Callable[[], dict[str, Any]]] = []  # each adds fields to a report
         self._walltime_cuts: Counter[Any] = Counter()
         self._instant_requeues: Counter[Any] = Counter()
         super().__init__(plugins=[self.demand], dashboard=False, **options)

@@ -21,6 +21,7 @@ from typing import Any
 from . import network
 from .control import Control
 from .launch import (
+    CALL_SOCKET,
     CONTROL_SOCKET,
     EXIT_FILE,
     HEARTBEAT_FILE,
@@ -72,13 +73,15 @@ async def _serve(launch: Launch, folder: Path) -> bool:
         target=_beat, args=(folder, lambda: loop.call_soon_threadsafe(end, "removed")), daemon=True
     ).start()
     _publish(folder, addresses)
-    listener = await asyncio.start_unix_server(
-        control.serve, Path(launch.sockets, CONTROL_SOCKET), limit=_ORDER_BYTES
-    )
+    listeners = [
+        await asyncio.start_unix_server(handler, Path(launch.sockets, name), limit=_ORDER_BYTES)
+        for name, handler in ((CALL_SOCKET, control.answer), (CONTROL_SOCKET, control.serve))
+    ]
     reporter = asyncio.create_task(end_when_idle())
     endings: list[asyncio.Future[Any]] = [reporter, ended]
     await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-    listener.close()
+    for listener in listeners:
+        listener.close()
     if reporter.done():
         reporter.result()  # a bug in it must end the process, where it is seen
     with contextlib.suppress(asyncio.TimeoutError):

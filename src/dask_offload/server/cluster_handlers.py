@@ -55,6 +55,14 @@ class StopHandler(Handler):
         self.reply(await self.manager.stop(name), 202)
 
 
+class ReloadHandler(Handler):
+    @web.authenticated
+    @authorized
+    async def post(self, name: str) -> None:
+        await self.manager.call(name, "reload")
+        self.reply(await self.manager.get(name))
+
+
 class ReleaseHandler(Handler):
     @web.authenticated
     @authorized
@@ -89,6 +97,7 @@ ROUTES: list[tuple[str, type]] = [
     (r"clusters/([^/]+)", ClusterHandler),
     (r"clusters/([^/]+)/start", StartHandler),
     (r"clusters/([^/]+)/stop", StopHandler),
+    (r"clusters/([^/]+)/reload", ReloadHandler),
     (r"clusters/([^/]+)/jobs/([^/]+)/release", ReleaseHandler),
     (r"clusters/([^/]+)/logs/([^/]+)", LogHandler),
 ]

@@ -1,0 +1,45 @@
+"""Make a forked worker the same as one that Dask would have started afresh."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+
+# Dask's defaults for a new worker. They count only if they are set before Python and NumPy start.
+_EARLY = {
+    "MALLOC_TRIM_THRESHOLD_": "65536",
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "PYTHONHASHSEED": "6640",
+}
+_SET_BY_US = "DASK_OFFLOAD_EARLY"
+
+CAN_FORK = sys.platform == "linux"
+
+
+def restart_with_early_variables() -> None:
+    if CAN_FORK and _SET_BY_US not in os.environ:
+        added = {name: value for name, value in _EARLY.items() if name not in os.environ}
+        variables = {**os.environ, **added, _SET_BY_US: " ".join(added)}
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], variables)
+
+
+def is_prepared(configured: Mapping[str, object]) -> bool:
+    """Whether Dask's `pre-spawn-environ` setting asks for just what this process started with."""
+    asked = {name: str(value) for name, value in configured.items()}
+    return CAN_FORK and {"PYTHONHASHSEED": _EARLY["PYTHONHASHSEED"], **asked} == _EARLY
+
+
+def yield_to(configured: Mapping[str, object]) -> None:
+    """Where the user has changed that setting, take our values back so that theirs apply."""
+    if not is_prepared(configured):
+        for name in os.environ.get(_SET_BY_US, "").split():
+            del os.environ[name]
+
+
+def reseed() -> None:
+    """Or every worker of a job would draw the same numbers from NumPy."""
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()

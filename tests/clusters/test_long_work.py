@@ -1,0 +1,50 @@
+"""`time_left` and `Requeue`, and the Local walltime that lets them be tried on a laptop."""
+
+import math
+import os
+import time
+
+import dask_offload
+from support.jupyter import live
+
+
+def test_a_task_that_requeues_goes_on_in_a_later_job(jupyter, tmp_path):
+    checkpoint = tmp_path / "checkpoint"
+    checkpoint.touch()
+
+    def train(data):
+        with checkpoint.open("a") as file:
+            file.write(f"{os.environ['SLURM_JOB_ID']} {dask_offload.time_left()}\n")
+        if len(checkpoint.read_text().splitlines()) < 3:
+            raise dask_offload.Requeue
+        return data
+
+    jupyter.create("a", "slurm", walltime="10m")
+    with dask_offload.connect("a") as client:
+        assert client.submit(train, client.scatter("data")).result() == "data"
+        cluster = jupyter.until("a", lambda c: len(live(c)) == 1, "the spent jobs to go")
+    jobs, seconds = zip(*map(str.split, checkpoint.read_text().splitlines()), strict=True)
+    assert len(set(jobs)) == 3
+    assert all(400 < float(left) <= 600 for left in seconds)
+    assert [job["state"] for job in cluster["jobs"]] == ["running", "ended", "ended"]
+
+
+def test_outside_a_job_time_does_not_run_out():
+    assert dask_offload.time_left() == math.inf
+
+
+def test_computing_lost_results_again_does_not_keep_a_cluster_alive(jupyter):
+    def slow_the_second_time(mark):
+        if mark.exists():
+            time.sleep(3600)
+        mark.touch()
+
+    jupyter.create("a", "local")
+    with dask_offload.connect("a") as client:
+        result = client.submit(slow_the_second_time, jupyter.folder("a") / "mark")
+        result.result()
+        jupyter.until("a", lambda c: c["stops_in_seconds"], "the timer to run")
+        jupyter.call("POST", f"clusters/a/jobs/{live(jupyter.get('a'))[0]['id']}/release")
+        jupyter.until("a", lambda c: c["tasks"] and c["workers"], "the result to be recomputed")
+        jupyter.call("PATCH", "clusters/a", {"stop_after": "1s"})
+        assert "stop_after" in jupyter.until_state("a", "stopped")["message"]

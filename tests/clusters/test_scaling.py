@@ -1,0 +1,190 @@
+"""Jobs follow demand, and giving one back loses nothing."""
+
+import concurrent.futures
+import random
+
+import distributed
+
+import dask_offload
+from support.jupyter import SMALL, live, states
+from support.slurm_spy import SlurmSpy
+from support.waiting import wait_for
+
+
+def adaptive(maximum):
+    return {"mode": "adaptive", "minimum": 0, "maximum": maximum}
+
+
+def ids(cluster):
+    return sorted(job["id"] for job in live(cluster))
+
+
+def idle(cluster):
+    return cluster["tasks"] == 0
+
+
+def test_the_same_jobs_serve_every_cell_and_go_after_release_after(start_jupyter, slurm, tmp_path):
+    spy = SlurmSpy(tmp_path)
+    jupyter = start_jupyter(settings={"commands": spy.commands})
+    jupyter.create("a", "slurm", scaling=adaptive(2))
+    with dask_offload.connect("a") as client:
+        for _ in range(5):
+            gate = distributed.Event()
+            cell = client.map(lambda _, gate=gate: gate.wait(), range(4), pure=False)
+            jupyter.until("a", lambda c: (c["workers"], c["tasks"]) == (2, 4), "the cell to run")
+            gate.set()
+            assert client.gather(cell) == [True] * 4
+            del cell
+            jupyter.until("a", lambda c: idle(c) and not c["results"], "the pause between cells")
+        assert (spy.submissions(), spy.count("scancel")) == (2, 0)
+
+        before = ids(jupyter.get("a"))
+        client.cluster.scale(jobs=2)
+        client.cluster.adapt(maximum_jobs=2)
+        assert client.submit(abs, -1).result() == 1
+        assert ids(jupyter.get("a")) == before
+        assert spy.submissions() == 2
+
+        jupyter.call("PATCH", "clusters/a", {"release_after": "1s"})
+        cluster = jupyter.until("a", lambda c: not live(c), "the idle jobs to be given back")
+    assert slurm.jobs() == []
+    assert (cluster["state"], [job["state"] for job in cluster["jobs"]]) == (
+        "running",
+        ["ended"] * 2,
+    )
+    usage = cluster["usage"]
+    assert 0 < usage["idle_core_hours"] < usage["core_hours"]
+    assert usage["gpu_hours"] == 0
+
+
+def test_a_queued_job_keeps_its_place_while_work_waits(jupyter, slurm):
+    blocker = slurm.run(
+        "sbatch", "--parsable", "-pBigCats", "--gres=gpu:a100:2", "-o/dev/null", "--wrap=sleep 600"
+    )
+    wait_for(lambda: slurm.jobs()[0].state == "RUNNING", "the GPUs to be taken")
+    options = {"gpu_type": "a100", "gpus": 2, "cores": 2, "release_after": "0s"}
+    jupyter.create("a", "slurm", scaling=adaptive(1), **options)
+    with dask_offload.connect("a") as client:
+        futures = client.map(abs, range(-8, 0))
+        waiting = jupyter.until(
+            "a", lambda c: [job["reason"] for job in c["jobs"]] == ["Resources"], "a reason"
+        )
+        assert "waits for a100 GPUs" in waiting["message"]
+        assert waiting["attention"] == "wait"
+        slurm.run("scancel", blocker.strip())
+        assert sum(client.gather(futures)) == 36
+        assert [job["id"] for job in jupyter.get("a")["jobs"]] == ids(waiting)
+
+
+def test_a_job_behind_a_qos_limit_says_so_and_is_the_first_to_go(jupyter, slurm):
+    jupyter.create("a", "slurm", jobs=2, gpu_type="a100", qos="lion")
+    cluster = jupyter.until(
+        "a",
+        lambda c: states(c) == ["pending", "running"] and "QoS lion" in c["message"],
+        "one job to run and one to wait",
+    )
+    assert cluster["message"].startswith("1 running, 1 waiting.")
+    (running,) = (job["id"] for job in cluster["jobs"] if job["state"] == "running")
+
+    jupyter.scale("a", 1)
+    cluster = jupyter.until("a", lambda c: len(live(c)) == 1, "a job to go")
+    assert ids(cluster) == [job.id for job in slurm.jobs()] == [running]
+    assert "failed" not in [job["state"] for job in cluster["jobs"]]
+
+
+def test_scaling_down_keeps_scattered_data_until_it_is_released(jupyter, slurm):
+    jupyter.create("a", "slurm", jobs=2)
+    with dask_offload.connect("a") as client:
+        client.wait_for_workers(2)
+        items = client.scatter([bytes([n]) * 2**20 for n in range(10)])
+        assert all(client.has_what().values())
+        client.cluster.scale(jobs=1)
+        jupyter.until("a", lambda c: len(live(c)) == 1, "a job to go")
+        assert [item[0] for item in client.gather(items)] == list(range(10))
+
+        client.cluster.scale(jobs=0)
+        cluster = jupyter.until("a", lambda c: live(c)[0]["held"], "the last job to be held")
+        assert "holding 10 results, 10 MiB" in cluster["message"]
+        assert client.gather(items)[9][0] == 9
+
+        client.cluster.adapt(maximum_jobs=1)  # new work puts the held job back into service
+        assert client.submit(len, items[0]).result() == 2**20
+        assert ids(jupyter.get("a")) == ids(cluster)
+
+        jupyter.call("POST", f"clusters/a/jobs/{ids(cluster)[0]}/release")
+        cluster = jupyter.until("a", lambda c: not live(c), "the job to be released")
+    assert slurm.jobs() == []
+    assert {job["state"] for job in cluster["jobs"]} == {"ended"}
+
+
+def test_resources_count_towards_demand_unless_no_worker_can_have_them(jupyter, slurm):
+    never_starts = ["--begin=now+1hour"]
+    jupyter.create(
+        "a", "slurm", cores=8, gpu_type="t4", scaling=adaptive(4), directives=never_starts
+    )
+    with dask_offload.connect("a") as client:
+        impossible = client.submit(abs, -1, resources={"GPU": 2})
+        cluster = jupyter.until("a", lambda c: "GPU=2" in c["message"], "the need to be reported")
+        assert (cluster["attention"], cluster["jobs"]) == ("user", [])
+        impossible.cancel()
+
+        futures = client.map(abs, range(3), resources={"GPU": 1})
+        jupyter.until("a", lambda c: len(live(c)) == 3, "a job for each GPU")
+        assert len(slurm.jobs()) == len(futures)
+
+
+def test_a_submit_limit_keeps_what_fits_and_says_why(start_jupyter, slurm, tmp_path):
+    spy = SlurmSpy(tmp_path)
+    jupyter = start_jupyter(settings={"commands": spy.commands})
+    queued = {"qos": "cheetah", "directives": ["--begin=now+1hour"]}
+    jupyter.create("a", "slurm", jobs=12, **queued)
+    cluster = jupyter.until("a", lambda c: "4 more jobs cannot" in c["message"], "an explanation")
+    assert "QoS cheetah lets you have 8" in cluster["message"]
+    assert len(slurm.jobs()) == 8
+
+    # Another cluster cannot know that the first has taken the room, so Slurm has to refuse it.
+    jupyter.scale("a", 7)
+    wait_for(lambda: len(slurm.jobs()) == 7, "a job to go")
+    jupyter.create("b", "slurm", jobs=3, **queued)
+    jupyter.until("b", lambda c: "2 more jobs cannot" in c["message"], "an explanation")
+    submissions = spy.submissions()
+    jupyter.call("DELETE", "clusters/a")
+    jupyter.call("DELETE", "clusters/b")
+    assert spy.submissions() == submissions
+    assert slurm.jobs() == []
+
+
+def test_stop_after_is_announced_and_then_strikes(jupyter, slurm):
+    jupyter.create("a", "slurm", jobs=1)
+    with dask_offload.connect("a") as client:
+        result = client.submit(abs, -1)
+        assert result.result() == 1
+        jupyter.call("PATCH", "clusters/a", {"stop_after": "10s"})
+        warned = jupyter.until("a", lambda c: c["warnings"], "the announcement")
+        assert "1 result will be lost" in warned["warnings"][0]
+        assert warned["stops_in_seconds"] <= 5
+        assert "10 s without a task" in jupyter.until_state("a", "stopped")["message"]
+    assert slurm.jobs() == []
+
+
+def test_twenty_requests_at_once_leave_exactly_the_jobs_of_the_final_spec(jupyter, slurm):
+    def fixed(jobs):
+        return {"scaling": {"mode": "fixed", "jobs": jobs}}
+
+    spec = {"name": "a", "kind": "slurm", **SMALL, "directives": ["--begin=now+1hour"]}
+    calls = [("POST", "clusters", {**spec, **fixed(jobs)}) for jobs in range(1, 6)]
+    calls += [("PATCH", "clusters/a", fixed(jobs)) for jobs in range(1, 9)]
+    calls += [("POST", f"clusters/a/{action}", None) for action in ["stop"] * 3 + ["start"] * 4]
+    random.Random(1).shuffle(calls)
+    with concurrent.futures.ThreadPoolExecutor(len(calls)) as pool:
+        codes = [r.status_code for r in pool.map(lambda call: jupyter.request(*call), calls)]
+    assert codes.count(201) == 1
+    assert set(codes) <= {200, 201, 202, 404, 409}
+
+    def settled(cluster):
+        wanted = {"running": cluster["spec"]["scaling"]["jobs"], "stopped": 0}.get(cluster["state"])
+        return len(live(cluster)) == wanted and ids(cluster) == sorted(j.id for j in slurm.jobs())
+
+    jupyter.until("a", settled, "the queue to match the spec")
+    jupyter.call("POST", "clusters/a/start")
+    jupyter.until("a", lambda c: c["state"] == "running" and settled(c), "the same once started")
