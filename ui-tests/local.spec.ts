@@ -146,7 +146,7 @@ test('a card works by keyboard, shows its own errors, and rests while hidden', a
     await expect(lab.field('Most jobs')).toHaveValue('3');
     await lab.field('Name').fill('small');
     await keyboard.press('Enter');
-    await expect(lab.field('Name')).toHaveAccessibleDescription(/already|taken|exists/);
+    await expect(lab.field('Name')).toHaveAccessibleDescription(/You already have a cluster small/);
     await lab.press(lab.form, 'Cancel');
   });
 

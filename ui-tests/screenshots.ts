@@ -6,7 +6,9 @@ import { expect, test } from './support/fixtures';
 
 const image = (name: string) => path.join(__dirname, '..', 'docs', 'images', name);
 
-test.use({ viewport: { width: 1100, height: 680 }, deviceScaleFactor: 1.5 });
+const VIEWPORT = { width: 1100, height: 620 };
+
+test.use({ viewport: VIEWPORT, deviceScaleFactor: 1.5 });
 
 test('the panel and the form', async ({ lab, page, server }) => {
   await server.create({ name: 'quick-test', kind: 'local', cores: 2, memory: '4g' });
@@ -21,7 +23,10 @@ test('the panel and the form', async ({ lab, page, server }) => {
   await lab.field('Most jobs').fill('2');
   await lab.field('Most jobs').blur();
   await expect(lab.form.getByRole('status')).toContainText(/At most 2 jobs.*Could start/);
+  await page.mouse.move(0, 0);
+  await page.setViewportSize({ ...VIEWPORT, height: 880 });
   await lab.panel.screenshot({ path: image('form.png') });
+  await page.setViewportSize(VIEWPORT);
   await lab.form.getByRole('radio', { name: 'Fixed' }).check();
   await lab.field('Jobs').fill('2');
   await lab.press(lab.form, 'Start');
@@ -33,7 +38,7 @@ test('the panel and the form', async ({ lab, page, server }) => {
   await lab.run(`import os
 
 def where():
-    names = "SLURM_JOB_ID", "SLURMD_NODENAME", "CUDA_VISIBLE_DEVICES"
+    names = "SLURM_JOB_ID", "CUDA_VISIBLE_DEVICES"
     return {name: os.environ[name] for name in names}
 
 client.submit(where).result()`);
@@ -41,6 +46,7 @@ client.submit(where).result()`);
 client.submit(sum, squares).result()`);
   await expect(sum).toContainText('328350');
   await expect(card).toContainText(/min left.*Waiting.*QoS lion.*GPU hours/);
+  await page.getByRole('tab', { name: 'Launcher' }).locator('.lm-TabBar-tabCloseIcon').click();
   await page.mouse.move(0, 0);
   await page.screenshot({ path: image('panel.png') });
 });

@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import * as path from 'node:path';
 
+import { Site } from '../labextension/src/api/types';
 import { expect, test } from './support/fixtures';
 import { queuedJobs, slurm } from './support/programs';
 
@@ -137,6 +138,17 @@ test('the form follows the site, and keeps what was typed', async ({ lab, page, 
     await lab.pickFromMenu(form, 'Delete Profile');
     await expect(lab.field('Profile').locator('option')).toHaveText(['None', 'Medium GPU']);
     await expect(lab.field('Cores per job')).toHaveValue('3');
+  });
+
+  await test.step('a list that the site hides becomes text, with the reason', async () => {
+    // The test site hides nothing, so its real answer is amended.
+    const site = await server.api<Site>('GET', 'site');
+    site.slurm.unknown = { nodes: 'Access denied.' };
+    await page.route(/api\/site\?refresh=1/, route => route.fulfill({ json: site }));
+    await lab.press(form, 'Refresh Dask Clusters');
+    await expect(lab.field('GPU')).toHaveRole('textbox');
+    await expect(lab.field('GPU')).toHaveAccessibleDescription('Access denied.');
+    await expect(lab.field('GPU')).toHaveValue('3g.20gb');
   });
 });
 

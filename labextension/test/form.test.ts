@@ -59,6 +59,7 @@ test('a late check does not replace a refusal, and what was typed stays', async 
   api.create.mockRejectedValue(new ApiError('No.', 409, problems));
   expect(await form.submit()).toBeNull();
   answer(check());
+  form.finishTyping();
   await settle();
   expect([form.problems, form.text('name'), form.failures]).toEqual([problems, 'taken', 1]);
 });

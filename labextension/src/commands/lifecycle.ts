@@ -38,7 +38,8 @@ export function addLifecycleCommands(parts: Parts): void {
     longLabel: trans.__('Stop Dask Cluster'),
     caption: trans.__('Cancel its jobs and keep its settings'),
     icon: stopIcon,
-    appliesTo: cluster => isOurs(cluster) && isLive(cluster),
+    // Even where another server holds it: if that one has died, this one may clean up.
+    appliesTo: isLive,
     execute: async ({ name }) =>
       (await mayEnd(name, trans.__('Stop %1?', name), trans.__('Stop'))) && model.stop(name),
   });
@@ -48,7 +49,7 @@ export function addLifecycleCommands(parts: Parts): void {
     longLabel: trans.__('Delete Dask Cluster'),
     caption: trans.__('Stop the cluster and forget it'),
     icon: deleteIcon,
-    appliesTo: isOurs,
+    appliesTo: () => true,
     alwaysAsks: true,
     execute: async ({ name }) =>
       (await mayEnd(name, trans.__('Delete %1?', name), trans.__('Delete'))) && model.delete(name),

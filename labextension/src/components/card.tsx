@@ -48,7 +48,7 @@ export function Card(props: {
       {cluster.log_tail && <LogTail text={cluster.log_tail} label={trans.__('End of the log')} />}
       {holder && (
         <Note tone="info">
-          {trans.__('Another Jupyter server runs it: %1. From here you can only connect.', holder)}
+          {trans.__('Another Jupyter server runs it: %1. Change it there.', holder)}
         </Note>
       )}
       {cluster.warnings.map((warning, index) => (

@@ -70,8 +70,8 @@ function JobRow(props: { cluster: Cluster; job: Job; attention: Attention }): JS
       <div className="dask-offload-row">
         <span className="dask-offload-dot" data-state={job.state} />
         <span className="dask-offload-grow" title={job.reason ?? undefined}>
-          <span className="dask-offload-job-id">{job.id}</span>{' '}
-          {joinFacts(describeState(job.state, trans), job.node)}
+          <span className="dask-offload-job-id">{trans.__('Job %1', job.id)}</span>
+          {` · ${joinFacts(describeState(job.state, trans), job.node)}`}
         </span>
         {job.state !== 'pending' && (
           <CommandButton

@@ -41,11 +41,7 @@ export function ClusterList(props: {
         {clusters?.length === 0 && (
           <div className="dask-offload-empty">
             <h3>{trans.__('No clusters yet')}</h3>
-            <p>
-              {site?.slurm.available
-                ? trans.__('A cluster runs your Dask tasks in Slurm jobs or on this machine.')
-                : trans.__('A cluster runs your Dask tasks outside the notebook.')}
-            </p>
+            <p>{trans.__('A cluster runs your Dask tasks in Slurm jobs, or on this machine.')}</p>
             <CommandButton look="primary" command={CommandIDs.create}>
               {trans.__('New Cluster')}
             </CommandButton>

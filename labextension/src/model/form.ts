@@ -248,7 +248,14 @@ export class FormModel implements IDisposable {
   }
 
   private get ownProblems(): Problem[] {
-    return draftProblems(this.draft, this.trans);
+    const problems = draftProblems(this.draft, this.trans);
+    const name = this.text('name').trim();
+    // While busy, the cluster of that name may be the one that this form has just made.
+    if (this.editing === null && !this.isBusy && this.clusters.find(name)) {
+      const message = this.trans.__('You already have a cluster %1. Choose another name.', name);
+      problems.push({ field: 'name', message });
+    }
+    return problems;
   }
 
   private findProfile(name: string): Profile | undefined {
@@ -269,8 +276,9 @@ export class FormModel implements IDisposable {
       try {
         return await action();
       } catch (error) {
-        // A check that is under way knows less than this refusal, and must not replace it.
+        // A check of the same text knows less than this refusal, and must not replace it.
         this.dropCheck();
+        this.typedSinceSlurmWasAsked = false;
         this.serverProblems = problemsOf(error);
       } finally {
         this.isBusy = false;

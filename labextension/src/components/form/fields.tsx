@@ -101,10 +101,13 @@ export function TextInput(
 }
 
 /** A list whose first entry leaves the field empty, and names what is used then. */
-export function ListInput(props: FieldProps & { choices: Choice[] }): JSX.Element {
-  const { form, field, choices } = props;
+export function ListInput(
+  props: FieldProps & { choices: Choice[]; siteDefault?: string },
+): JSX.Element {
+  const { form, field, choices, siteDefault } = props;
   const { trans } = useServices();
-  const byDefault = toText(form.defaults[field]);
+  // Null is the server leaving the choice to Slurm, and undefined is not knowing yet.
+  const byDefault = form.defaults[field] === null ? siteDefault : toText(form.defaults[field]);
   const label = byDefault ? trans.__('Default (%1)', byDefault) : trans.__('Default');
   return (
     <Labelled {...props}>
