@@ -81,10 +81,11 @@ def test_eight_workers_are_counted_as_eight_and_each_is_its_own(jupyter, tmp_pat
         assert set(client.run(os.getenv, "OMP_NUM_THREADS").values()) == {"1"}
 
 
-def test_restart_keeps_the_job_and_dasks_own_settings_apply(jupyter):
-    setting = {"DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON__OMP_NUM_THREADS": "3"}
+def test_restart_keeps_the_job_and_dasks_own_settings_apply(jupyter, tmp_path):
+    setting = "distributed: {nanny: {pre-spawn-environ: {OMP_NUM_THREADS: 3}}}"
+    (tmp_path / "dask.yaml").write_text(setting)
     jupyter.create("default", "local")
-    jupyter.create("custom", "local", env=setting)
+    jupyter.create("custom", "local", env={"DASK_CONFIG": str(tmp_path)})
     with dask_offload.connect("custom") as client:
         assert client.submit(os.getenv, "OMP_NUM_THREADS").result() == "3"
     with dask_offload.connect("default") as client:

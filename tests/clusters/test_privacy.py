@@ -41,12 +41,12 @@ def test_every_port_wants_the_clusters_key(jupyter, cluster, tmp_path):
     stranger = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     stranger.check_hostname, stranger.verify_mode = False, ssl.CERT_NONE
     stranger.load_cert_chain(certificate, key)
-    listeners = [
+    listeners = {
         connection.laddr
         for process in jupyter.cluster_processes("mine")
         for connection in process.net_connections("inet")
         if connection.status == psutil.CONN_LISTEN
-    ]
+    }
     assert [listener.ip for listener in listeners] == ["127.0.0.1"] * 3  # scheduler, nanny, worker
     for listener in listeners:
         with (

@@ -53,7 +53,7 @@ class Control:
                 self._server = None
 
     async def answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """One call of something in `scheduler.calls`, from any of the user's servers on this host."""
+        """One call of something in `scheduler.calls`, from any server on this host."""
         with contextlib.closing(writer), contextlib.suppress(OSError):
             operation, arguments = json.loads(await reader.readline())
             try:
