@@ -71,12 +71,20 @@ class SlurmSite(BaseModel):
     unknown: dict[SitePart, str] = {}  # each part that could not be read, and why
 
 
+class LocalGpu(BaseModel):
+    """A Local spec asks for GPUs by number alone (`gpus`), and gets them in this order."""
+
+    name: str  # the model, such as "NVIDIA A100-SXM4-40GB"
+    memory_bytes: int | None = None
+
+
 class Machine(BaseModel):
     """What Local can use: this machine, or Jupyter's share of it."""
 
     cores: int
     memory_bytes: int
     gpus: int = 0
+    gpu_devices: list[LocalGpu] = []  # those of them that a driver describes
     interfaces: list[str] = []  # network interfaces that have an address
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from .errors import Problem
+from .runs import RunCounts
 from .spec import Resolved, Spec
 
 ClusterState = Literal["starting", "running", "stopping", "stopped", "failed"]
@@ -22,6 +23,17 @@ class Held(BaseModel):
     bytes: int
 
 
+class GpuUse(BaseModel):
+    """One GPU of a running job. None is what the driver does not tell, as of a MIG slice's use."""
+
+    id: int  # counted from 0 within the job's own devices, as a run's `gpus` are
+    name: str | None = None
+    utilization: int | None = None  # 0 to 100
+    memory_used_bytes: int | None = None
+    memory_total_bytes: int | None = None
+    idle_seconds: int | None = None  # since it last computed; 0 while it does
+
+
 class Job(BaseModel):
     id: str
     state: JobState
@@ -36,6 +48,7 @@ class Job(BaseModel):
     exit_code: int | None = None
     log_tail: str | None = None  # of a failed job
     held: Held | None = None  # set while these results are all that keeps the job
+    gpus: list[GpuUse] = []  # empty where its node has no driver
 
 
 class Usage(BaseModel):
@@ -68,6 +81,7 @@ class Cluster(BaseModel):
     jobs: list[Job] = []
     tasks: int = 0  # running or ready to run
     results: int = 0  # in workers' memory, and lost by a stop
+    runs: RunCounts = RunCounts()  # also while it is stopped
     stale_modules: list[str] = []  # edited since the workers imported them
     stale: bool = False  # Slurm does not answer, so `jobs` is the last known state
     holder: str | None = None  # the other Jupyter server that runs it

@@ -23,7 +23,7 @@ from ..manager.store import Store
 from ..model.settings import Settings
 from ..slurm.commands import Slurm
 from ..slurm.queue import Queue
-from . import cluster_handlers, dashboard, site_handlers
+from . import cluster_handlers, dashboard, run_handlers, site_handlers
 from .api_socket import ApiSocket
 from .base import CATALOG_SETTING, MANAGER_SETTING
 from .config import read_settings
@@ -33,6 +33,7 @@ API_ROUTES: list[tuple[str, type]] = [
     for pattern, handler in (
         *site_handlers.ROUTES,
         *cluster_handlers.ROUTES,
+        *run_handlers.ROUTES,
         (".*", cluster_handlers.UnknownHandler),
     )
 ]

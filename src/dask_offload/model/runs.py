@@ -1,0 +1,110 @@
+"""Runs: commands that are queued on a cluster, as they are asked for and as the API shows them."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, Field, model_validator
+
+from .fields import MAX_ITEMS, Line, Quantity, VariableName, Verbatim, Whole
+from .validation import Request
+
+MAX_RUNS_AT_ONCE = 10_000
+MAX_PAGE = 1000
+DEFAULT_PAGE = 100
+FILE_SUFFIXES = (".py", ".sh", ".ipynb")
+
+RunState = Literal["staged", "running", "completed", "failed", "stopped"]
+LogLevel = Literal["debug", "info", "warning", "error"]
+
+
+def _passable(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("It contains a NUL character, which no program can be given.")
+    return text
+
+
+# Unlike a spec's text it may span lines, as the program after `python -c` does.
+Argument = Annotated[str, Field(max_length=100_000), AfterValidator(_passable)]
+
+
+class RunRequest(Request):
+    """One run to stage. Give `command` or `file`. A field that is null counts as left out."""
+
+    #: The program and its arguments. No shell reads them. `python` is the cluster's.
+    command: Annotated[list[Argument], Field(min_length=1, max_length=4096)] | None = None
+    #: A .py, .sh or .ipynb, relative to Jupyter's root. A notebook is executed into a copy.
+    file: Verbatim | None = None
+    #: Relative to Jupyter's root. Default: that root, or the folder of `file`.
+    cwd: Verbatim | None = None
+    env: Annotated[dict[VariableName, Argument], Field(max_length=MAX_ITEMS)] | None = None
+    #: What it holds of one worker's resources while it runs, such as {"GPU": 1, "MEM": 50e9}.
+    resources: Annotated[dict[Line, Quantity], Field(max_length=MAX_ITEMS)] | None = None
+    #: The only devices that it sees, counted from 0 within its job's own. They reserve nothing.
+    gpus: Annotated[list[Annotated[Whole, Field(ge=0, le=127)]], Field(max_length=128)] | None = (
+        None
+    )
+    #: How often it starts again after it has failed or was cut off. Default: never.
+    retries: Annotated[Whole, Field(ge=0, le=100)] | None = None
+    #: For lists and the dashboard. Default: made from the command or the file.
+    name: Annotated[Line, Field(max_length=200)] | None = None
+
+    @model_validator(mode="after")
+    def _one_thing_to_run(self) -> RunRequest:
+        if (self.command is None) == (self.file is None):
+            raise ValueError("Give either a command, as a list of words, or a file.")
+        if self.command and not self.command[0]:
+            raise ValueError("The command's first word is empty. It must name a program.")
+        if self.file is not None and not self.file.endswith(FILE_SUFFIXES):
+            raise ValueError("The file must end in .py, .sh or .ipynb. Else, give a command.")
+        return self
+
+
+class Run(BaseModel):
+    """Its fields from `command` to `name`, sent back as they are, stage it again."""
+
+    id: str  # counts up from "1" in each cluster, and is never used twice
+    command: list[str] | None  # None where `file` is given
+    file: str | None
+    cwd: str  # absolute
+    env: dict[str, str]
+    resources: dict[str, float]
+    gpus: list[int]
+    retries: int
+    name: str
+    state: RunState  # `failed` after an exit code but 0, or a cut-off; `stopped` only by Stop
+    message: str  # one sentence: why it waits, where it runs, or how it ended
+    cut_off: bool = False  # it failed because its job, worker or cluster ended under it
+    exit_code: int | None = None  # 128 + n after signal n; None until it ends, or if unknown
+    job: str | None = None
+    attempts: int = 0  # how often it has started
+    staged: datetime
+    started: datetime | None = None  # of the latest attempt, as are `job` and `ended`
+    ended: datetime | None = None
+    log_path: str  # of the file that holds its output, once it has started
+    output: str | None = None  # the path of a notebook's executed copy, once it has started
+
+
+class RunPage(BaseModel):
+    """`GET runs?offset=&limit=&state=`. `state` takes one state, or several with commas."""
+
+    runs: list[Run]  # newest first: `limit` of them, DEFAULT_PAGE unless given, MAX_PAGE at most
+    total: int  # of all that match `state`
+
+
+class RunCounts(BaseModel):
+    staged: int = 0
+    running: int = 0
+    completed: int = 0
+    failed: int = 0
+    stopped: int = 0
+
+
+class StartOptions(Request):
+    """The optional body of `POST start`."""
+
+    #: Of this start's scheduler and workers. A cluster that is up already keeps its level.
+    log_level: LogLevel | None = None
+    #: Hold staged runs until those that are running now have ended.
+    wait_for_running: bool = False

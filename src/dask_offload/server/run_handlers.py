@@ -1,0 +1,3 @@
+"""The `runs` routes."""
+
+ROUTES: list[tuple[str, type]] = []
