@@ -1,1 +1,0 @@
-"""Running clusters: their records, schedulers and jobs."""
