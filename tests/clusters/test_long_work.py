@@ -3,6 +3,10 @@
 import math
 import os
 import time
+from pathlib import Path
+
+import nbclient
+import nbformat
 
 import dask_offload
 from support.jupyter import live
@@ -48,3 +52,13 @@ def test_computing_lost_results_again_does_not_keep_a_cluster_alive(jupyter):
         jupyter.until("a", lambda c: c["tasks"] and c["workers"], "the result to be recomputed")
         jupyter.call("PATCH", "clusters/a", {"stop_after": "1s"})
         assert "stop_after" in jupyter.until_state("a", "stopped")["message"]
+
+
+def test_the_example_trains_across_three_jobs(jupyter, tmp_path):
+    notebook = nbformat.read(Path(__file__).parents[2] / "examples" / "long-training.ipynb", 4)
+    nbclient.execute(notebook, cwd=tmp_path)
+    outputs = [
+        output.get("text", "") for cell in notebook.cells for output in cell.get("outputs", [])
+    ]
+    assert "y = 3 x + 1, across 3 jobs\n" in outputs
+    assert jupyter.call("GET", "clusters") == []

@@ -89,7 +89,7 @@ def test_the_handle_scales_in_workers_or_jobs(jupyter):
         for bad in ({"n": -1}, {"jobs": -1}, {"n": "abc"}, {}, {"n": 1, "jobs": 1}):
             with pytest.raises(OffloadError):
                 client.cluster.scale(**bad)
-        with pytest.raises(TimeoutError):
+        with pytest.raises(distributed.TimeoutError):
             client.wait_for_workers(1, timeout=0.1)
         assert "Scheduler at" in client.cluster.logs()
         assert client.dashboard_link.endswith("/dask-offload/dashboard/a/status")

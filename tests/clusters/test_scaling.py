@@ -188,3 +188,29 @@ def test_twenty_requests_at_once_leave_exactly_the_jobs_of_the_final_spec(jupyte
     jupyter.until("a", settled, "the queue to match the spec")
     jupyter.call("POST", "clusters/a/start")
     jupyter.until("a", lambda c: c["state"] == "running" and settled(c), "the same once started")
+
+
+def test_many_jobs_are_one_array_unless_the_site_refuses_it(start_jupyter, slurm, tmp_path):
+    bar = tmp_path / "no-arrays"
+    refuse = f'case "$*" in *--array*) test -e {bar} && echo No arrays here >&2 && exit 1;; esac'
+    spy = SlurmSpy(tmp_path, sbatch=refuse)
+    jupyter = start_jupyter(settings={"commands": spy.commands})
+
+    def queued():
+        return sorted(slurm.run("squeue", "-rho%i").split())
+
+    jupyter.create("a", "slurm", jobs=200, gpu_type="a100", qos="lion")
+    cluster = jupyter.until("a", lambda c: c["workers"] and "QoS lion" in c["message"], "a job")
+    assert cluster["message"].startswith("1 running, 199 waiting.")
+    assert ids(cluster) == queued()
+    assert "Start worker" in dask_offload.Cluster("a").logs(cluster["jobs"][0]["id"])
+    jupyter.scale("a", 150)
+    jupyter.until("a", lambda c: len(live(c)) == 150 and ids(c) == queued(), "50 jobs to go")
+    dask_offload.Cluster("a").stop()
+    assert (queued(), spy.submissions(), spy.count("scancel")) == ([], 1, 2)
+
+    bar.touch()
+    jupyter.create("b", "slurm", jobs=11, directives=["--begin=now+1hour"])
+    cluster = jupyter.until("b", lambda c: len(live(c)) == 11, "single jobs")
+    assert ids(cluster) == queued()
+    assert all(job.isdigit() for job in ids(cluster))

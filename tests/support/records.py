@@ -13,7 +13,12 @@ def new_record(scaling, state="running", name="a", tag="dask-a-0", **start):
             name=name, kind="slurm", cores=1, workers_per_job=1, walltime=1800, scaling=scaling
         ),
         start=Start(
-            **{"host": "here", "holder": "", "sockets": "", "logs": "", "cores": 1, "gpus": 0},
+            host="here",
+            holder="",
+            sockets="",
+            logs="",
+            cores=1,
+            gpus=0,
             tag=tag,
             interpreter=Interpreter(command=["python"]),
             **start,

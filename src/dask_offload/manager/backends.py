@@ -2,15 +2,15 @@
 
 import asyncio
 import time
-from collections import defaultdict
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
 
 from ..runtime.launch import WALLTIME_EXIT_CODE
+from ..slurm.commands import SlurmRefused
 from ..slurm.queue import QueuedJob
 from . import launching, logs, process
 from .host import Host
-from .ledger import Sighting, note_submission
+from .ledger import NewJob, Sighting
 from .record import JobRecord, Phase, ProcessId, Record
 
 _PHASES: dict[str, Phase] = {
@@ -25,40 +25,65 @@ _PHASES: dict[str, Phase] = {
     **dict.fromkeys(("PREEMPTED", "BOOT_FAIL", "DEADLINE", "REVOKED"), "ended"),
 }  # any other state, known or not, still holds a node
 
+#: Fewer go one by one, and keep the plain ids that people know.
+_SMALLEST_ARRAY = 10
 
-class Backend(Protocol):
+
+class Backend(ABC):
     """Each call may raise SlurmError or OSError."""
 
     #: How old a listing may get while nothing happens, in seconds.
     steady_interval: float
 
-    async def submit(self) -> None:
-        """Submit one job and enter it in the record."""
-
-    async def look(self, asked_since: float) -> tuple[float, dict[str, Sighting]]:
-        """When the backend was asked, and every job of this start that it knows."""
-
-    async def cancel(self, jobs: Sequence[JobRecord]) -> None: ...
-
-
-class SlurmBackend:
-    steady_interval = 30.0
-
     def __init__(self, host: Host, record: Record) -> None:
         self._host, self._record, self._start = host, record, record.start
 
-    async def submit(self) -> None:
+    @abstractmethod
+    async def submit(self, count: int) -> list[NewJob]:
+        """At least one job, and as many of `count` as a single call can make."""
+
+    @abstractmethod
+    async def look(self, asked_since: float) -> tuple[float, dict[str, Sighting]]:
+        """When the backend was asked, and every job of this start that it knows."""
+
+    @abstractmethod
+    async def cancel(self, jobs: Sequence[JobRecord]) -> None: ...
+
+    async def log_tail(self, job: JobRecord) -> str | None:
+        return await asyncio.to_thread(logs.tail, logs.path_of(self._start.logs, job.id))
+
+    async def _prune_logs(self) -> None:
+        await asyncio.to_thread(logs.prune, self._start.logs, {job.id for job in self._start.jobs})
+
+
+class SlurmBackend(Backend):
+    steady_interval = 30.0
+
+    _arrays_refused = False
+
+    async def submit(self, count: int) -> list[NewJob]:
+        await self._prune_logs()
+        if count >= _SMALLEST_ARRAY and not self._arrays_refused:
+            try:
+                job_id, site = await self._sbatch("%A_%a", f"--array=0-{count - 1}")
+                return [NewJob(f"{job_id}_{index}", site) for index in range(count)]
+            except SlurmRefused:
+                # The site bars arrays, or a submit limit refuses this one whole.
+                self._arrays_refused = True
+        return [NewJob(*await self._sbatch("%j"))]
+
+    async def _sbatch(self, id_pattern: str, *more: str) -> tuple[str, str | None]:
         path = self._host.store.start_folder(self._record) / launching.JOB_SCRIPT
         # On the command line, where neither the script nor the environment can override them.
         options = [
             f"--job-name={self._start.tag}",
-            f"--output={logs.path_of(self._start.logs.replace('%', '%%'), '%j')}",
+            f"--output={logs.path_of(self._start.logs.replace('%', '%%'), id_pattern)}",
             f"--chdir={self._host.working_directory}",
             "--no-requeue",
+            *more,
         ]
         script = await asyncio.to_thread(path.read_text, encoding="utf-8")
-        job_id, site = await self._host.queue.submit(script, options)
-        note_submission(self._start, job_id, time.time(), site)
+        return await self._host.queue.submit(script, options)
 
     async def look(self, asked_since: float) -> tuple[float, dict[str, Sighting]]:
         start, queue = self._start, self._host.queue
@@ -70,11 +95,13 @@ class SlurmBackend:
         for site in sites:
             listing = await queue.listing(site, asked_since)
             asked.append(listing.asked_at)
-            jobs = {job.id: job for job in listing.jobs if job.name == start.tag}
+            jobs = dict(listing.by_name.get(start.tag, {}))
             forgotten = [
                 job.id
                 for job in start.live_jobs
-                if job.site == site and job.id not in jobs and job.submitted <= listing.asked_at
+                if job.site == site
+                and job.submitted <= listing.asked_at
+                and not (job.id in jobs or job.dismissed)
             ]
             if forgotten:
                 history = await queue.history(forgotten, site)
@@ -83,11 +110,13 @@ class SlurmBackend:
         return min(asked), sightings
 
     async def cancel(self, jobs: Sequence[JobRecord]) -> None:
-        by_site = defaultdict(list)
-        for job in jobs:
-            by_site[job.site].append(job.id)
-        for site, ids in by_site.items():
-            await self._host.queue.cancel(self._start.tag, ids, site)
+        queue, tag = self._host.queue, self._start.tag
+        for site in {job.site for job in jobs}:
+            if self._record.state == "stopping":
+                await queue.cancel_all(tag, site)  # by tag, an array is one request to Slurm
+            else:
+                ids = [job.id for job in jobs if job.site == site]
+                await queue.cancel(tag, ids, site, max(job.submitted for job in jobs))
 
 
 def _sighting(job: QueuedJob, site: str | None, asked_at: float) -> Sighting:
@@ -104,17 +133,15 @@ def _sighting(job: QueuedJob, site: str | None, asked_at: float) -> Sighting:
     )
 
 
-class LocalBackend:
+class LocalBackend(Backend):
     """A job is a process, and its id is the pid."""
 
     steady_interval = 1.0
 
-    def __init__(self, host: Host, record: Record) -> None:
-        self._host, self._record, self._start = host, record, record.start
-
-    async def submit(self) -> None:
+    async def submit(self, count: int) -> list[NewJob]:
+        await self._prune_logs()
         identity = await asyncio.to_thread(self._spawn)
-        note_submission(self._start, str(identity.pid), time.time(), process=identity)
+        return [NewJob(str(identity.pid), process=identity)]
 
     def _spawn(self) -> ProcessId:
         log = logs.path_of(self._start.logs, "new")

@@ -32,16 +32,19 @@ class Sighting:
     signal: int | None = None
 
 
-def note_submission(
-    start: Start, job_id: str, now: float, site: str | None = None, process: ProcessId | None = None
-) -> JobRecord:
-    job = JobRecord(
-        id=job_id, submitted=now, site=site, process=process, attempt=start.retry.attempt
-    )
+@dataclass(frozen=True)
+class NewJob:
+    id: str
+    site: str | None = None
+    process: ProcessId | None = None
+
+
+def note_submission(start: Start, new: NewJob, now: float) -> None:
     # Pids and job ids come round again, so an ended job may have had this one.
-    start.jobs = [*(other for other in start.jobs if other.id != job_id), job]
+    if any(job.id == new.id for job in start.jobs):
+        start.jobs = [job for job in start.jobs if job.id != new.id]
+    start.jobs.append(JobRecord(**vars(new), submitted=now, attempt=start.retry.attempt))
     start.retry.at_submit_limit = False
-    return job
 
 
 def note_submit_limit(start: Start, now: float) -> None:
@@ -52,6 +55,11 @@ def note_submit_limit(start: Start, now: float) -> None:
 def note_refusal(start: Start, cause: str, now: float) -> None:
     start.retry.false_starts += 1
     _back_off(start.retry, cause, None, now)
+
+
+def note_adoption(start: Start, now: float) -> None:
+    """The last server may have submitted more than it wrote down, so look before acting."""
+    start.retry.unsure_since = start.retry.unsure_since or now - SETTLE_SECONDS
 
 
 def forgive(start: Start) -> None:
@@ -70,7 +78,7 @@ def note_listing(
     known = {job.id for job in start.jobs}
     for job_id, sighting in sightings.items():
         if job_id not in known and sighting.phase in ("pending", "running"):
-            note_submission(start, job_id, asked_at, sighting.site)
+            note_submission(start, NewJob(job_id, sighting.site), asked_at)
     listed = [job for job in start.live_jobs if job.submitted <= asked_at]
     for job in listed:
         _update(job, sightings.get(job.id, Sighting("ended")), now)
@@ -102,7 +110,7 @@ def is_failure(job: JobRecord) -> bool:
 
 
 def note_end(record: Record, job: JobRecord, now: float) -> None:
-    start, retry = record.start, record.start.retry
+    retry = record.start.retry
     if retry.at_submit_limit:
         retry.not_before = 0  # there is room again
     if is_failure(job) and job.attempt == retry.attempt:
@@ -113,6 +121,9 @@ def note_end(record: Record, job: JobRecord, now: float) -> None:
             retry.false_starts += 1
         cause = explain_end(job.reason or "", job.exit_code, job.signal, record.resolved)
         _back_off(retry, f"Job {job.id}: {cause.text}", job.log_tail, now)
+
+
+def forget_old_jobs(start: Start, now: float) -> None:
     ended = sorted((old for old in start.jobs if not old.live), key=lambda old: old.ended or 0)
     for old in ended[:-_ENDED_JOBS_KEPT]:
         start.forgotten_seconds += seconds_run(old, now)

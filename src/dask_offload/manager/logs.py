@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from ..model.status import Log
+from ..slurm.queue import JOB_ID
 
 SCHEDULER = "scheduler"
 
@@ -45,6 +46,10 @@ def tail(path: Path) -> str | None:
 def prune(folder: str, live_ids: set[str]) -> None:
     """A cluster that renews its jobs for weeks would otherwise fill a home folder's quota."""
     with contextlib.suppress(OSError):
-        old = [p for p in Path(folder).glob("*.log") if p.stem.isdigit() and p.stem not in live_ids]
+        old = [
+            p
+            for p in Path(folder).glob("*.log")
+            if JOB_ID.fullmatch(p.stem) and p.stem not in live_ids
+        ]
         for path in sorted(old, key=lambda path: path.stat().st_mtime)[:-_FILES_KEPT]:
             path.unlink()

@@ -36,7 +36,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 def main(folder: Path) -> int:
     forking.restart_with_early_variables()
     launch = Launch.read(folder)
-    job = os.environ["DASK_OFFLOAD_JOB" if launch.local else "SLURM_JOB_ID"]
+    job = _job_id(launch)
     host = network.LOOPBACK if launch.local else None
     if launch.interface:
         host = network.interface_address(launch.interface)
@@ -71,6 +71,14 @@ def main(folder: Path) -> int:
     finally:
         _kill_descendants()
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _job_id(launch: Launch) -> str:
+    if launch.local:
+        return os.environ["DASK_OFFLOAD_JOB"]
+    if "SLURM_ARRAY_TASK_ID" in os.environ:
+        return f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
+    return os.environ["SLURM_JOB_ID"]
 
 
 def _deadline(launch: Launch) -> float | None:

@@ -40,7 +40,8 @@ def names_of_this_host() -> list[str]:
         warnings.simplefilter("ignore")  # it warns where there is no default route
         routed = get_ip()
     try:
-        socket.gethostbyname(socket.gethostname())
+        with socket.socket() as probe:
+            probe.bind((socket.gethostname(), 0))  # fails unless the name leads to this host
     except OSError:
         return [routed]
     return [socket.gethostname(), routed]

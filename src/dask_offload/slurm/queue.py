@@ -5,14 +5,18 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..model.units import parse_slurm_time
 from .commands import Slurm, SlurmError, SlurmRefused, SlurmUnreachable
 
-_FIELDS = "JobID:|,Name:|,State:|,TimeLeft:|,StartTime:|,NodeList:|,exit_code:|,Reason:"
-_JOB_ID = re.compile(r"(?:Submitted batch job )?([0-9]+)(?:(?:;| on cluster )([\w.-]+))?", re.ASCII)
+_FIELDS = "JobArrayID:|,Name:|,State:|,TimeLeft:|,StartTime:|,NodeList:|,exit_code:|,Reason:"
+JOB_ID = re.compile(r"[0-9]{1,12}(?:_[0-9]{1,8})?")  # an array's element is `123_4`
+
+_SUBMITTED = re.compile(
+    r"(?:Submitted batch job )?([0-9]+)(?:(?:;| on cluster )([\w.-]+))?", re.ASCII
+)
 _ALREADY_GONE = re.compile(r"invalid job id|already complet|no active jobs", re.IGNORECASE)
 _LONGEST_BACK_OFF = 60
 
@@ -33,12 +37,12 @@ class QueuedJob:
 @dataclass(frozen=True)
 class Listing:
     asked_at: float
-    jobs: Sequence[QueuedJob]
+    by_name: Mapping[str, Mapping[str, QueuedJob]]  # and then by id
 
 
 def parse_submission(stdout: str) -> tuple[str, str | None] | None:
     """The job's id and its Slurm cluster. A site's wrapper may print other numbers first."""
-    matches = (_JOB_ID.fullmatch(line.strip()) for line in reversed(stdout.splitlines()))
+    matches = (_SUBMITTED.fullmatch(line.strip()) for line in reversed(stdout.splitlines()))
     return next(((match[1], match[2]) for match in matches if match), None)
 
 
@@ -56,7 +60,7 @@ def parse_queue(stdout: str) -> list[QueuedJob]:
     jobs = []
     for line in stdout.split("\n"):
         fields = [field.strip() for field in line.split("|", 7)]
-        if len(fields) != 8 or not re.fullmatch(r"[0-9]+", fields[0]):
+        if len(fields) != 8 or not JOB_ID.fullmatch(fields[0]):
             continue  # a "CLUSTER:" heading, or part of another job's odd name
         job_id, name, state, left, start, node, status, reason = fields
         jobs.append(
@@ -102,10 +106,19 @@ class Queue:
     def cancel_all_command(self, name: str, site: str | None = None) -> list[str]:
         return [self._slurm.path("scancel"), f"--user={os.getuid()}", f"--name={name}", *_on(site)]
 
-    async def cancel(self, name: str, ids: Collection[str], site: str | None) -> None:
-        """Slurm itself checks the name, so a wrong id cannot hit another job."""
+    async def cancel_all(self, name: str, site: str | None) -> None:
+        await self._scancel(*self.cancel_all_command(name, site)[1:])
+
+    async def cancel(self, name: str, ids: Collection[str], site: str | None, since: float) -> None:
+        """Only jobs of that name, submitted before `since`, so a wrong id cannot hit another."""
+        # Checked here and not with --name: given a filter, scancel ends an element's whole array.
+        ours = (await self.listing(site, since)).by_name.get(name, {})
+        if confirmed := [job_id for job_id in ids if job_id in ours]:
+            await self._scancel(*_on(site), *confirmed)
+
+    async def _scancel(self, *arguments: str) -> None:
         try:
-            await self._slurm.run("scancel", *self.cancel_all_command(name, site)[1:], *ids)
+            await self._slurm.run("scancel", *arguments)
         except SlurmRefused as error:
             if not all(_ALREADY_GONE.search(line) for line in str(error).splitlines()):
                 raise
@@ -130,15 +143,18 @@ class Queue:
         return await asyncio.shield(query.answer)
 
     async def _ask(self, site: str | None, now: float) -> Listing:
-        options = ("--me", "--all", "--noheader", "--states=all", f"--Format={_FIELDS}")
+        options = ("--me", "--all", "--array", "--noheader", "--states=all", f"--Format={_FIELDS}")
         output = await self._slurm.run("squeue", *options, *_on(site))
-        return Listing(now, parse_queue(output.stdout))
+        by_name: dict[str, dict[str, QueuedJob]] = {}
+        for job in await asyncio.to_thread(parse_queue, output.stdout):
+            by_name.setdefault(job.name, {})[job.id] = job
+        return Listing(now, by_name)
 
     async def history(self, ids: Collection[str], site: str | None) -> list[QueuedJob]:
         """How jobs ended that squeue has forgotten. Empty at a site without accounting."""
         jobs = []
         with contextlib.suppress(SlurmError):
-            options = ("-nPX", f"--jobs={','.join(ids)}", "--format=JobIDRaw,State,ExitCode")
+            options = ("-nPX", f"--jobs={','.join(ids)}", "--format=JobID,State,ExitCode")
             output = await self._slurm.run("sacct", *options, *_on(site))
             for line in output.stdout.splitlines():
                 if len(fields := line.split("|")) == 3:

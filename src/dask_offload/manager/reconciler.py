@@ -1,0 +1,114 @@
+"""Bring a cluster's jobs in line with its record: look, plan, act."""
+
+import math
+from collections.abc import Awaitable, Callable, Collection
+
+from ..slurm.commands import SlurmError, SlurmUnreachable
+from ..slurm.explain import explain_refusal, is_submit_limit
+from . import ledger
+from .backends import Backend
+from .plan import plan
+from .record import Record
+from .report import Report
+
+_FIRST_LOOK = 0.5
+_CANCEL_PAUSE = 3
+
+
+class Reconciler:
+    def __init__(
+        self,
+        record: Record,
+        backend: Backend,
+        save: Callable[[], Awaitable[None]],
+        clock: Callable[[], float],
+    ) -> None:
+        self._record, self._start = record, record.start
+        self._backend, self._save, self._now = backend, save, clock
+        self._last_news = clock()  # when something last happened that a listing would show
+        self._last_look = 0.0
+        self._cancel_not_before = 0.0
+
+    def take_report(self, report: Report) -> None:
+        if _departed(report) - _departed(self._start.report):
+            self._last_news = self._now()
+        ledger.note_report(self._record, report, self._now())
+
+    def next_look(self) -> float:
+        """Soon after news, then at three times its age, up to the steady interval. Never idly."""
+        start = self._start
+        if not (start.live_jobs or start.retry.unsure_since or start.stale):
+            return math.inf
+        if self._last_look < self._last_news:
+            return min(
+                self._last_news + _FIRST_LOOK, self._last_look + self._backend.steady_interval
+            )
+        pause = max(_FIRST_LOOK, 2 * (self._last_look - self._last_news))
+        return self._last_look + min(pause, self._backend.steady_interval)
+
+    async def step(self) -> None:
+        if self._now() >= self.next_look():
+            await self._look()
+        ledger.note_time(self._record, self._now())
+        actions = plan(self._record, self._now())
+        if actions.cancel and not self._start.stale and self._now() >= self._cancel_not_before:
+            await self._cancel(actions.cancel)
+        if actions.submit:
+            await self._submit()
+
+    async def _look(self) -> None:
+        record, start = self._record, self._start
+        # Any listing will do that another cluster has asked for since, or that is as good as new.
+        since = max(self._last_news, min(self._now() - _FIRST_LOOK, self._last_look + _FIRST_LOOK))
+        try:
+            self._last_look, sightings = await self._backend.look(since)
+        except SlurmError as error:
+            start.stale, self._last_news = str(error), self._now()
+            self._last_look = self._last_news
+            return
+        for job in ledger.note_listing(record, sightings, self._last_look, self._now()):
+            if ledger.is_failure(job):
+                job.log_tail = await self._backend.log_tail(job)
+            ledger.note_end(record, job, self._now())
+        ledger.forget_old_jobs(start, self._now())
+
+    async def _cancel(self, ids: Collection[str]) -> None:
+        wanted = set(ids)
+        jobs = [job for job in self._start.live_jobs if job.id in wanted]
+        for job in jobs:
+            job.dismissed = True
+        await self._save()
+        try:
+            await self._backend.cancel(jobs)
+        except SlurmError as error:
+            self._start.stale = str(error)
+            self._cancel_not_before = self._now() + _CANCEL_PAUSE  # squeue may work all the same
+        else:
+            for job in jobs:
+                job.cancelled = True
+        self._last_news = self._now()
+
+    async def _submit(self) -> None:
+        start = self._start
+        start.retry.unsure_since = self._now()  # on disk first, in case we die during sbatch
+        await self._save()
+        start.retry.unsure_since = None
+        try:
+            # Planned anew after each call, so that a Stop need not wait for 200 of them.
+            while count := plan(self._record, self._now()).submit:
+                for job in await self._backend.submit(count):
+                    ledger.note_submission(start, job, self._now())
+        except SlurmUnreachable as error:
+            start.stale, start.retry.unsure_since = str(error), self._now()
+        except SlurmError as error:
+            if is_submit_limit(str(error)):
+                ledger.note_submit_limit(start, self._now())
+            else:
+                ledger.note_refusal(start, explain_refusal(str(error)).message, self._now())
+        except OSError as error:
+            ledger.note_refusal(start, f"A job could not be started: {error}.", self._now())
+        self._last_news = self._now()
+
+
+def _departed(report: Report | None) -> set[str]:
+    return {job_id for job_id, job in report.jobs.items() if job.left} if report else set()
