@@ -79,6 +79,7 @@ test('Insert Code adds to what is there, wherever the user works', async ({
   await test.step('below a Markdown cell, from the palette with the panel closed', async () => {
     await lab.togglePanel();
     await page.notebook.setCellType(0, 'markdown');
+    await lab.notebook.locator('.jp-MarkdownCell .cm-content').click();
     await lab.runFromPalette('Insert Dask Client Code');
     await expectCells('first\nlast', code);
     expect(await page.notebook.getCellType(1)).toBe('code');

@@ -1,3 +1,4 @@
+import { galata } from '@jupyterlab/galata';
 import { writeFileSync } from 'node:fs';
 import * as path from 'node:path';
 
@@ -202,7 +203,9 @@ test('a failing job says why, and its log follows live, as text', async ({ lab, 
 });
 
 test.describe(() => {
-  test.use({ mockSettings: { 'dask-offload:plugin': { longWaitSeconds: 0 } } });
+  test.use({
+    mockSettings: { ...galata.DEFAULT_SETTINGS, 'dask-offload:plugin': { longWaitSeconds: 0 } },
+  });
 
   test('a wait is explained, its end is told, and held results can be released', async ({
     lab,

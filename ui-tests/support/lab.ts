@@ -47,15 +47,9 @@ export class Lab {
   }
 
   async runFromPalette(label: string): Promise<void> {
-    const search = this.page.locator('.jp-ModalCommandPalette input');
-    const best = this.page.locator('.lm-CommandPalette-item.lm-mod-active');
-    // A notebook that takes the focus late closes the palette again.
-    await expect(async () => {
-      await this.page.keyboard.press('ControlOrMeta+Shift+C');
-      await search.fill(label, { timeout: 3000 });
-      await expect(best).toContainText(label, { timeout: 3000 });
-      await expect(search).toBeFocused({ timeout: 3000 });
-    }).toPass({ timeout: 60_000 });
+    await this.page.keyboard.press('ControlOrMeta+Shift+C');
+    await this.page.locator('.jp-ModalCommandPalette input').fill(label);
+    await expect(this.page.locator('.lm-CommandPalette-item.lm-mod-active')).toContainText(label);
     await this.page.keyboard.press('Enter');
   }
 
