@@ -1,18 +1,23 @@
 """This host, or Jupyter's share of it. Everything here reads files, so call it in a thread."""
 
+import functools
 import math
 import os
 import socket
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
 
-from ..model.site import Machine
+from ..model.site import LocalGpu, Machine
 from ..model.units import MIB
-from ..slurm.values import names, whole
+from ..runtime import gpu_readers
+from ..runtime.devices import Devices
+from ..slurm.values import whole
 
 _ROOT = Path("/")
+_GPU_CACHE_SECONDS = 600
 _CONTAINER_FILES = (".dockerenv", "run/.containerenv", ".singularity.d")
 
 
@@ -66,11 +71,22 @@ def _memory(root: Path) -> int:
     return max(1, min(filter(None, bounds)) // MIB) * MIB
 
 
-def _gpus(root: Path) -> int:
-    for variable in ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"):
-        if variable in os.environ:
-            return len(set(names(os.environ[variable])) - {"-1", "NoDevFiles"})
-    return len(list(root.glob("dev/nvidia[0-9]*")))
+@functools.lru_cache(maxsize=1)
+def _installed_gpus(*cache_key: object) -> list[gpu_readers.Gpu]:
+    """A sleeping driver takes seconds to answer, and the form asks at every keystroke."""
+    return gpu_readers.read()
+
+
+def _gpus(root: Path) -> tuple[int, list[LocalGpu]]:
+    installed = _installed_gpus(os.environ.get("PATH"), time.monotonic() // _GPU_CACHE_SECONDS)
+    names = Devices.visible(os.environ).names
+    ours = installed if names is None else gpu_readers.pick(installed, names)
+    described = [
+        LocalGpu(name=gpu.name or "GPU", memory_bytes=gpu.memory_total_bytes) for gpu in ours if gpu
+    ]
+    if names is not None:
+        return len(names), described
+    return len(described) or len(list(root.glob("dev/nvidia[0-9]*"))), described
 
 
 def read_machine(root: Path = _ROOT) -> Machine:
@@ -79,8 +95,13 @@ def read_machine(root: Path = _ROOT) -> Machine:
         for name, addresses in psutil.net_if_addrs().items()
         if any(address.family == socket.AF_INET for address in addresses)
     ]
+    gpus, described = _gpus(root)
     return Machine(
-        cores=_cores(root), memory_bytes=_memory(root), gpus=_gpus(root), interfaces=interfaces
+        cores=_cores(root),
+        memory_bytes=_memory(root),
+        gpus=gpus,
+        gpu_devices=described,
+        interfaces=interfaces,
     )
 
 

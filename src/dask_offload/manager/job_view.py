@@ -2,7 +2,7 @@
 
 from datetime import datetime, timezone
 
-from ..model.status import Attention, Held, Job, JobState
+from ..model.status import Attention, GpuUse, Held, Job, JobState
 from ..model.units import count, describe_bytes
 from ..slurm.explain import explain_end, explain_pending
 from .ledger import is_failure
@@ -41,6 +41,19 @@ def _condition(record: Record, job: JobRecord) -> tuple[JobState, str, Attention
     return "running", "It is running tasks." if seen.tasks else "It is idle.", "none"
 
 
+def _gpus(record: Record, job: JobRecord, now: float) -> list[GpuUse]:
+    report = record.start.report
+    return [
+        GpuUse(
+            **gpu.model_dump(exclude={"idle_since"}),
+            idle_seconds=(
+                None if gpu.utilization is None else max(0, round(now - (gpu.idle_since or now)))
+            ),
+        )
+        for gpu in (report.gpus.get(job.id, []) if report else [])
+    ]
+
+
 def job_view(record: Record, job: JobRecord, now: float) -> Job:
     seen = record.start.seen(job)
     state, explanation, attention = _condition(record, job)
@@ -60,4 +73,5 @@ def job_view(record: Record, job: JobRecord, now: float) -> Job:
         exit_code=job.exit_code if state == "failed" else None,
         log_tail=job.log_tail,
         held=Held(results=seen.results, bytes=seen.bytes) if _is_held(record, job) else None,
+        gpus=_gpus(record, job, now) if running else [],
     )

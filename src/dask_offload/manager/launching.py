@@ -28,7 +28,7 @@ _STAND_IN = "from dask_offload_runtime.task import Requeue, time_left\n"
 _SILENT_SECONDS = 120  # NFS shows another host's writes up to a minute late
 
 
-def new_record(host: Host, spec: Spec, approved: Approved) -> Record:
+def new_record(host: Host, spec: Spec, approved: Approved, log_level: str | None = None) -> Record:
     assert approved.interpreter is not None
     log_folder = host.store.folder(spec.name) / "logs"
     if host.settings.log_directory:
@@ -42,6 +42,7 @@ def new_record(host: Host, spec: Spec, approved: Approved) -> Record:
         interpreter=approved.interpreter,
         cores=approved.resolved.cores,
         gpus=approved.resolved.gpus,
+        log_level=log_level,
         submit_limit=approved.submit_limit,
         concurrent_limit=approved.concurrent_limit,
     )
@@ -88,10 +89,10 @@ def start_scheduler(host: Host, record: Record) -> ProcessId:
         script.RUNTIME.with_name("dask_offload.py"): _STAND_IN,
         Path(files.LAUNCH_FILE): json.dumps(dataclasses.asdict(_launch(host, record))),
         Path(JOB_SCRIPT): script.job_script(
-            record.resolved, start.interpreter, host.settings, folder
+            record.resolved, start.interpreter, host.settings, folder, start.log_level
         ),
         Path(_SCHEDULER_SCRIPT): script.scheduler_script(
-            record.resolved, start.interpreter, folder
+            record.resolved, start.interpreter, folder, start.log_level
         ),
     }
     if host.settings.tls:

@@ -11,6 +11,7 @@ from ..slurm.queue import JOB_ID
 SCHEDULER = "scheduler"
 
 _MOST_BYTES = 64 * 1024
+_MOST_PART_BYTES = 2**20
 _TAIL_LINES = 12
 _FILES_KEPT = 100
 
@@ -19,14 +20,19 @@ def path_of(folder: str, job_id: str) -> Path:
     return Path(folder, f"{job_id}.log")
 
 
-def read(path: Path, offset: int | None = None) -> Log:
-    """From `offset` on, but no more than the end. A job that has not started has an empty log."""
+def read(path: Path, offset: int | None = None, whole: bool = False) -> Log:
+    """From `offset` on, but no more than the end. A job that has not started has an empty log.
+
+    With `whole`, a reader that is far behind gets the next part instead, and so misses nothing.
+    """
     try:
         with path.open("rb") as file:
             size = file.seek(0, os.SEEK_END)
             start = max(0, size - _MOST_BYTES, offset if offset and offset <= size else 0)
+            if whole and offset is not None and offset <= size:
+                start = offset
             file.seek(start)
-            data = file.read(size - start)
+            data = file.read(min(size - start, _MOST_PART_BYTES))
     except FileNotFoundError:
         return Log(text="", start=0, end=0)
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")

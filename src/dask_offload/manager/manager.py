@@ -5,12 +5,14 @@ import contextlib
 import shutil
 import time
 import weakref
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from ..catalog import Catalog
 from ..model.errors import Conflict, Invalid, NotFound, Problem, Unavailable
+from ..model.runs import StartOptions
 from ..model.spec import LIVE_FIELDS, Spec
 from ..model.status import Cluster, Log
 from ..model.validation import suggestion
@@ -21,12 +23,15 @@ from .ledger import SETTLE_SECONDS
 from .link import call_scheduler
 from .loop import ClusterLoop
 from .record import Outcome, Record
+from .runs import RunBook
 from .store import Lock, Unreadable
 from .view import Viewer
 
 _ADOPTION_INTERVAL = 15
 _SHUTDOWN_SECONDS = 20
 _LOCK_PATIENCE = 0.5  # another server takes a lock for a moment, to see whether it is free
+
+_Answer = TypeVar("_Answer")
 
 
 @dataclass
@@ -52,6 +57,7 @@ class ClusterManager:
         self._owned: dict[str, _Owned] = {}
         self._unsaved: dict[str, Record] = {}  # stopped, though a full disk still says otherwise
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._books: dict[str, RunBook] = {}
         self._adopter: asyncio.Task[None] | None = None
 
     def open(self) -> None:
@@ -82,14 +88,14 @@ class ClusterManager:
         found |= self._unsaved | {
             name: each.loop.record for name, each in (owned | self._owned).items()
         }
-        return [self._view(record) for _, record in sorted(found.items()) if record]
+        return await asyncio.gather(*(self._view(r) for _, r in sorted(found.items()) if r))
 
     async def get(self, name: str) -> Cluster:
         record = await self._find(name)
         if name not in self._owned and isinstance(record, Record) and record.active:
             await self._try_to_adopt(name)
             record = await self._find(name)
-        return self._view(record)
+        return await self._view(record)
 
     async def create(self, spec: Spec) -> Cluster:
         async with self._turn(spec.name):
@@ -100,7 +106,7 @@ class ClusterManager:
                 record = await asyncio.to_thread(launching.new_record, self._host, spec, approved)
                 return await self._begin(record, lock)
 
-    async def start(self, name: str) -> Cluster:
+    async def start(self, name: str, options: StartOptions) -> Cluster:
         async with self._turn(name):
             with contextlib.suppress(Conflict):  # running in another server's hands is running too
                 await self._adopt(name)
@@ -108,11 +114,15 @@ class ClusterManager:
                 await self._until_stopped(name)
             record = await self._readable(name)
             if record.active:
-                return self._view(record)
+                if options.wait_for_running:
+                    await self.with_runs(name, lambda book, _: book.hold())
+                return await self._view(record)
             approved = await self._catalog.approve(record.spec, ask_slurm=True)
             async with self._locked(name) as lock:
                 spec = (await self._readable(name)).spec
-                record = await asyncio.to_thread(launching.new_record, self._host, spec, approved)
+                record = await asyncio.to_thread(
+                    launching.new_record, self._host, spec, approved, options.log_level
+                )
                 return await self._begin(record, lock)
 
     async def update(self, name: str, changes: object) -> Cluster:
@@ -122,7 +132,7 @@ class ClusterManager:
             spec = record.spec.patched(changes)
             if record.active:
                 await self._update_active(record, spec)
-                return self._view(record)
+                return await self._view(record)
             approved = await self._catalog.approve(spec, ask_slurm=True)
             async with self._locked(name):
                 fields = {
@@ -133,11 +143,11 @@ class ClusterManager:
                 record = (await self._readable(name)).model_copy(update=fields)
                 await asyncio.to_thread(self._store.save, name, record.model_dump_json(indent=1))
                 self._unsaved.pop(name, None)
-            return self._view(record)
+            return await self._view(record)
 
     async def stop(self, name: str) -> Cluster:
         async with self._turn(name):
-            return self._view(await self._stop(name))
+            return await self._view(await self._stop(name))
 
     async def delete(self, name: str) -> None:
         async with self._turn(name):
@@ -149,6 +159,7 @@ class ClusterManager:
                 raise Conflict(record.message)
             async with self._locked(name):
                 await asyncio.to_thread(self._store.remove, name)
+                self._books.pop(name, None)
                 self._unsaved.pop(name, None)
 
     async def release(self, name: str, job_id: str) -> Cluster:
@@ -160,7 +171,7 @@ class ClusterManager:
                 raise NotFound(f"{name} has no job {job_id[:80]!r}.")
             if job.live:
                 self._loop_of(record).release(job)
-            return self._view(record)
+            return await self._view(record)
 
     async def log(self, name: str, job_id: str, offset: int | None) -> Log:
         start = (await self._readable(name)).start
@@ -189,12 +200,25 @@ class ClusterManager:
             raise Conflict(f"Ask a Jupyter server on {record.start.host}, where {name} runs.")
         return await call_scheduler(record, operation, arguments)
 
-    def _view(self, record: Record | Unreadable) -> Cluster:
+    async def with_runs(self, name: str, act: Callable[[RunBook, Record], _Answer]) -> _Answer:
+        """Do something with a cluster's runs, in a thread."""
+        record = await self._readable(name)
+        with _disk_errors():
+            return await asyncio.to_thread(act, self._book(name), record)
+
+    def _book(self, name: str) -> RunBook:
+        if name not in self._books:
+            self._books[name] = RunBook(self._host, name)
+        return self._books[name]
+
+    async def _view(self, record: Record | Unreadable) -> Cluster:
         if isinstance(record, Unreadable):
             return self._viewer.unreadable(record)
+        runs, troubles = await asyncio.to_thread(self._book(record.spec.name).summary, record)
         owned = self._owned.get(record.spec.name)
-        trouble = owned.loop.recorder.trouble if owned else None
-        return self._viewer.cluster(record, time.time(), owned=bool(owned), trouble=trouble)
+        if owned and owned.loop.recorder.trouble:
+            troubles.insert(0, owned.loop.recorder.trouble)
+        return self._viewer.cluster(record, time.time(), runs, owned=bool(owned), troubles=troubles)
 
     def _turn(self, name: str) -> asyncio.Lock:
         """Changes to one cluster take turns. Some file systems do not tell case apart."""
@@ -252,7 +276,7 @@ class ClusterManager:
             shutil.rmtree(record.start.sockets, ignore_errors=True)
             raise
         self._own(loop, lock)
-        return self._view(record)
+        return await self._view(record)
 
     def _own(self, loop: ClusterLoop, lock: Lock) -> None:
         name = loop.record.spec.name

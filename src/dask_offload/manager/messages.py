@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from ..model.runs import RunCounts
 from ..model.status import Attention, Job
 from ..model.units import count, describe_duration
 from .plan import has_given_up, plan
@@ -9,9 +10,12 @@ from .record import Record
 
 _URGENCY: list[Attention] = ["user", "site", "wait", "none"]
 _STOP_NOTICE = 600
+_LONG_IDLE = 600
 
 
-def headline(record: Record, jobs: Sequence[Job], now: float) -> tuple[str, Attention]:
+def headline(
+    record: Record, jobs: Sequence[Job], runs: RunCounts, now: float
+) -> tuple[str, Attention]:
     start = record.start
     if not record.active:
         return (start.outcome.message, start.outcome.attention) if start.outcome else ("", "none")
@@ -35,7 +39,7 @@ def headline(record: Record, jobs: Sequence[Job], now: float) -> tuple[str, Atte
     if reasons:
         text, attention = min(reasons, key=lambda reason: _URGENCY.index(reason[1]))
         return lead + text, attention
-    return _all_is_well(record, jobs)
+    return _all_is_well(record, jobs, runs)
 
 
 def _tally(jobs: Sequence[Job]) -> str:
@@ -67,18 +71,26 @@ def _shortfall(record: Record, now: float) -> Iterator[tuple[str, Attention]]:
         yield f"{retry.cause} Trying again in {describe_duration(retry.not_before - now)}.", "wait"
 
 
-def _all_is_well(record: Record, jobs: Sequence[Job]) -> tuple[str, Attention]:
+def _doing(tasks: int, runs: RunCounts) -> str:
+    work = {"run": runs.running, "task": tasks - runs.running}  # each run is a task as well
+    busy = " and ".join(count(number, noun) for noun, number in work.items() if number > 0)
+    if runs.staged and not runs.running:
+        return f"{f'busy with {busy}' if busy else 'ready'}; {count(runs.staged, 'run')} staged"
+    more = f"; {runs.staged} more staged" if runs.staged else ""
+    return f"busy with {busy}{more}" if busy else "ready"
+
+
+def _all_is_well(record: Record, jobs: Sequence[Job], runs: RunCounts) -> tuple[str, Attention]:
     report = record.start.report
     if held := [job for job in jobs if job.held]:
         return f"Job {held[0].id}: {held[0].explanation}", "none"
     if report and report.workers:
-        doing = f"busy with {count(report.tasks, 'task')}" if report.tasks else "ready"
-        return f"{count(report.workers, 'worker')} {doing}.", "none"
+        return f"{count(report.workers, 'worker')} {_doing(report.tasks, runs)}.", "none"
     if any(job.state == "starting" for job in jobs):
         return "Workers are starting.", "wait"
     if record.resolved.scaling.maximum == 0:
         return "It is scaled to no jobs. Scale it up to run tasks.", (
-            "user" if report and report.tasks else "none"
+            "user" if runs.staged or (report and report.tasks) else "none"
         )
     if record.resolved.scaling.minimum or (report and report.demand):
         return "Asking for a job.", "wait"
@@ -88,10 +100,13 @@ def _all_is_well(record: Record, jobs: Sequence[Job]) -> tuple[str, Attention]:
 def warnings(record: Record, now: float) -> list[str]:
     if record.state != "running":
         return [warning.message for warning in record.warnings] if record.active else []
+    report = record.start.report
     return [
+        *([report.run_trouble] if report and report.run_trouble else []),
         *_stop_notice(record, now),
         *_losses_ahead(record, now),
-        *(record.start.report.notes if record.start.report else []),
+        *_idle_gpus(record, now),
+        *(report.notes if report else []),
         *(warning.message for warning in record.warnings),
     ]
 
@@ -107,6 +122,26 @@ def _stop_notice(record: Record, now: float) -> Iterator[str]:
         loss = f", and {count(report.results, 'result')} will be lost" if report.results else ""
         when = describe_duration(report.stops_at - now)
         yield f"It stops in {when} unless you run a task{loss}."
+
+
+def _idle_gpus(record: Record, now: float) -> Iterator[str]:
+    start = record.start
+    idle = [
+        (gpu.idle_since, job, gpu.id)
+        for job in start.live_jobs
+        for gpu in (start.report.gpus.get(job.id, []) if start.report else [])
+        if gpu.idle_since and now - gpu.idle_since >= _LONG_IDLE
+    ]
+    if not idle:
+        return
+    since, job, device = min(idle, key=lambda entry: entry[0])
+    cause = f"GPU {device} of job {job.id} has been idle for {describe_duration(now - since)}"
+    if len(idle) > 1:
+        cause += f", and {len(idle) - 1} more for over {describe_duration(_LONG_IDLE)}"
+    if start.seen(job).tasks:
+        yield f"{cause}, though the job has work. Check that your code uses the GPU."
+    else:
+        yield f"{cause}. Scale down or stop the cluster to give it back."
 
 
 def _losses_ahead(record: Record, now: float) -> Iterator[str]:

@@ -93,6 +93,7 @@ class Start(BaseModel):
     interpreter: Interpreter
     cores: int  # of a job, kept for the hours used, since the spec can change once it has stopped
     gpus: int
+    log_level: str | None = None
     submit_limit: int | None = None
     concurrent_limit: int | None = None
     scheduler: ProcessId | None = None

@@ -21,6 +21,15 @@ class JobReport(BaseModel):
     drained: bool = False
 
 
+class GpuReport(BaseModel):
+    id: int
+    name: str | None = None
+    utilization: int | None = None
+    memory_used_bytes: int | None = None
+    memory_total_bytes: int | None = None
+    idle_since: float | None = None
+
+
 class Report(BaseModel):
     address: str
     workers: int = 0
@@ -34,6 +43,8 @@ class Report(BaseModel):
     stale_modules: list[str] = []  # edited since the workers imported them
     stops_at: float | None = None  # set while there is no work
     jobs: dict[str, JobReport] = {}
+    gpus: dict[str, list[GpuReport]] = {}  # by job
+    run_trouble: str | None = None  # why the runs' journal cannot be used
 
 
 class Orders(BaseModel):

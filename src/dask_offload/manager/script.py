@@ -16,12 +16,15 @@ def _exports(variables: dict[str, str]) -> list[str]:
     return [f"export {quote(name)}={shell_word(value)}" for name, value in variables.items()]
 
 
-def _environment(resolved: Resolved, interpreter: Interpreter, folder: Path) -> list[str]:
+def _environment(
+    resolved: Resolved, interpreter: Interpreter, folder: Path, log_level: str | None
+) -> list[str]:
     return [
         f"export DASK_OFFLOAD_CLUSTER={quote(str(folder.parent))} PYTHONUNBUFFERED=1",
         *_exports(interpreter.env),
         *(f". {quote(script)}" for script in interpreter.activate),
         *_exports(resolved.env),
+        *_exports({"DASK_LOGGING__DISTRIBUTED": log_level} if log_level else {}),
         *resolved.prologue,
         "",  # in case the prologue ends in a backslash
     ]
@@ -32,13 +35,19 @@ def _run(role: str, words: list[str], folder: Path) -> str:
     return f"exec {' '.join(map(shell_word, words))} {quote(str(boot))} {role} {quote(str(folder))}"
 
 
-def scheduler_script(resolved: Resolved, interpreter: Interpreter, folder: Path) -> str:
-    lines = _environment(resolved, interpreter, folder)
+def scheduler_script(
+    resolved: Resolved, interpreter: Interpreter, folder: Path, log_level: str | None = None
+) -> str:
+    lines = _environment(resolved, interpreter, folder, log_level)
     return "\n".join([*lines, _run("scheduler", interpreter.command, folder), ""])
 
 
 def job_script(
-    resolved: Resolved, interpreter: Interpreter, settings: Settings, folder: Path
+    resolved: Resolved,
+    interpreter: Interpreter,
+    settings: Settings,
+    folder: Path,
+    log_level: str | None = None,
 ) -> str:
     on_slurm = resolved.kind == "slurm"
     scratch = {"DASK_OFFLOAD_SCRATCH": resolved.local_directory} if resolved.local_directory else {}
@@ -53,7 +62,7 @@ def job_script(
         f"test -d {quote(str(folder))} || {{ echo {quote(gone)}; exit 0; }}",
         'export DASK_OFFLOAD_STARTED="$(date +%s)"',
         *([] if on_slurm else ["export DASK_OFFLOAD_JOB=$$"]),
-        *_environment(resolved, interpreter, folder),
+        *_environment(resolved, interpreter, folder, log_level),
         *_exports(scratch),
         _run("job", [*(settings.launch_prefix if on_slurm else []), *interpreter.command], folder),
     ]

@@ -3,6 +3,7 @@
 import json
 
 from ..locations import CURRENT, connection_in
+from ..model.runs import RunCounts
 from ..model.spec import Spec
 from ..model.status import Cluster, Usage
 from ..model.units import HOUR
@@ -60,11 +61,13 @@ class Viewer:
             plain_snippet=plain_snippet,
         )
 
-    def cluster(self, record: Record, now: float, *, owned: bool, trouble: str | None) -> Cluster:
+    def cluster(
+        self, record: Record, now: float, runs: RunCounts, *, owned: bool, troubles: list[str]
+    ) -> Cluster:
         name, start = record.spec.name, record.start
         report = start.report if record.state == "running" else None
         jobs = [job_view(record, job, now) for job in sorted(start.jobs, key=lambda j: not j.live)]
-        message, attention = headline(record, jobs, now)
+        message, attention = headline(record, jobs, runs, now)
         snippet, plain_snippet = self._snippets(name)
         stops_at = report.stops_at if report else None
         here = report and start.host == self._host.name
@@ -75,12 +78,13 @@ class Viewer:
             state=record.state,
             message=message,
             attention=attention,
-            warnings=[*([trouble] if trouble else []), *warnings(record, now)],
+            warnings=[*troubles, *warnings(record, now)],
             log_tail=start.outcome.log_tail if start.outcome else None,
             workers=report.workers if report else 0,
             jobs=jobs,
             tasks=report.tasks if report else 0,
             results=report.results if report else 0,
+            runs=runs,
             stale_modules=report.stale_modules if report else [],
             stale=start.stale is not None,
             holder=start.holder if record.active and not owned else None,

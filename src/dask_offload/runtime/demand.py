@@ -7,7 +7,7 @@ import itertools
 import math
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from distributed import Scheduler, SchedulerPlugin
@@ -29,6 +29,7 @@ class Demand(SchedulerPlugin):
         self._last_needed: dict[int, float] = {}
         self.jobs = 0
         self.tasks = 0
+        self.staged: float = 0  # the jobs that runs would fill which are not tasks yet
         self.unmet: set[str] = set()  # needs that no worker of this cluster can meet
         self.last_work = time.time()
 
@@ -63,12 +64,12 @@ class Demand(SchedulerPlugin):
         sample = list(itertools.islice(itertools.chain(*groups), _TASKS_SAMPLED))
         load = sum(map(self._share_of_job, sample)) * self.tasks / len(sample) if sample else 0
         waits = max(self._waits, default=0) / self._launch.workers
-        self.jobs = math.ceil(round(max(load, waits), 6))
+        self.jobs = math.ceil(round(max(load + self.staged, waits), 6))
 
         now = time.time()
         # Whole numbers up to 1024 and then one entry, so that the table stays small.
         self._last_needed[min(self.jobs, 1024)] = now
-        wanted = self._client_waits(scheduler) or bool(self._waits)
+        wanted = self._client_waits(scheduler) or bool(self._waits) or self.staged > 0
         working = wanted and self.jobs > 0 and (can_get_jobs or any(running))
         if working:
             self.last_work = now
@@ -83,16 +84,22 @@ class Demand(SchedulerPlugin):
         return False
 
     def _share_of_job(self, task: TaskState) -> float:
-        launch = self._launch
-        share = 1 / max(launch.cores, launch.workers)
         strict = task.state == "no-worker" and not task.loose_restrictions
         if strict and task.worker_restrictions:
             return 0  # it names its workers, and a new job would bring other names
-        for name, need in (task.resource_restrictions or {}).items():
-            supply = launch.resources.get(name, 0)
-            if need > supply and strict:
+        needs = task.resource_restrictions or {}
+        for name, need in needs.items():
+            if strict and need > self._launch.resources.get(name, 0):
                 self.unmet.add(f"{name}={need:g}")
                 return 0
+        return self.share_of(needs)
+
+    def share_of(self, needs: Mapping[str, float]) -> float:
+        """How much of a job one task takes that has these needs."""
+        launch = self._launch
+        share = 1 / max(launch.cores, launch.workers)
+        for name, need in needs.items():
+            supply = launch.resources.get(name, 0)
             if 0 < need <= supply:
-                share = max(share, 1 / (supply // need * launch.workers))
+                share = max(share, 1 / (int(supply / need + 1e-9) * launch.workers))
         return share

@@ -18,8 +18,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from distributed.protocol.pickle import dumps
+
 from . import network
 from .control import Control
+from .gpu_watch import GpuReader, GpuWatch
 from .launch import (
     CALL_SOCKET,
     CONTROL_SOCKET,
@@ -29,6 +32,8 @@ from .launch import (
     SCHEDULER_FILE,
     Launch,
 )
+from .run_dispatch import Dispatcher
+from .run_task import RunStopper
 from .scheduler import OffloadScheduler
 
 _ORDER_BYTES = 2**24
@@ -52,6 +57,9 @@ async def _serve(launch: Launch, folder: Path) -> bool:
     """Returns whether a server saw the end, and so will cancel the jobs."""
     scheduler, addresses = await _listen(launch, folder)
     control = Control(scheduler, addresses[0])
+    runs = Dispatcher(scheduler, folder, addresses[0])
+    for plugin in (RunStopper(), GpuReader()):
+        await scheduler.register_worker_plugin(None, dumps(plugin), plugin.name, idempotent=False)
     loop = asyncio.get_running_loop()
     ended: asyncio.Future[bool] = loop.create_future()
 
@@ -77,13 +85,17 @@ async def _serve(launch: Launch, folder: Path) -> bool:
         await asyncio.start_unix_server(handler, Path(launch.sockets, name), limit=_ORDER_BYTES)
         for name, handler in ((CALL_SOCKET, control.answer), (CONTROL_SOCKET, control.serve))
     ]
-    reporter = asyncio.create_task(end_when_idle())
-    endings: list[asyncio.Future[Any]] = [reporter, ended]
+    chores = [runs.run(), end_when_idle(), *([GpuWatch(scheduler).run()] if launch.gpus else [])]
+    tasks = [asyncio.create_task(chore) for chore in chores]
+    endings: list[asyncio.Future[Any]] = [*tasks, ended]
     await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
     for listener in listeners:
         listener.close()
-    if reporter.done():
-        reporter.result()  # a bug in it must end the process, where it is seen
+    for task in tasks:
+        if not task.cancel():
+            task.result()  # a bug in it must end the process, where it is seen
+    with contextlib.suppress(asyncio.TimeoutError):
+        await asyncio.wait_for(runs.close(), 2)
     with contextlib.suppress(asyncio.TimeoutError):
         await asyncio.wait_for(scheduler.close(), 10)
     return ended.result()

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from .devices import Devices
 from .launch import Launch
-
-_DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 
 
 @dataclass(frozen=True)
@@ -27,26 +26,22 @@ def _job_memory(launch: Launch, variables: Mapping[str, str], fallback: int) -> 
     return fallback
 
 
-def _devices(launch: Launch, variables: Mapping[str, str]) -> dict[str, list[str]]:
+def device_ids(launch: Launch, worker: int) -> list[int]:
+    """Devices go round the workers, who share them only where there are too few."""
     if not launch.gpus:
-        return {}
-    given = {name: variables[name].split(",") for name in _DEVICE_VARIABLES if variables.get(name)}
-    if not given and launch.local:
-        given = {_DEVICE_VARIABLES[0]: [str(index) for index in range(launch.gpus)]}
-    return {name: devices[: launch.gpus] for name, devices in given.items()}
+        return []
+    return list(range(worker, launch.gpus, launch.workers)) or [worker % launch.gpus]
 
 
 def deal(launch: Launch, variables: Mapping[str, str], fallback_memory: int) -> list[Share]:
-    """Devices go round the workers, who share them only where there are too few."""
-    workers, devices = launch.workers, _devices(launch, variables)
+    workers, devices = launch.workers, Devices.of_job(launch, variables) if launch.gpus else None
     return [
         Share(
             threads=max(1, len(range(index, launch.cores, workers))),
             memory=_job_memory(launch, variables, fallback_memory) // workers,
-            variables={
-                name: ",".join(ids[index::workers] or [ids[index % len(ids)]])
-                for name, ids in devices.items()
-            },
+            variables=(
+                devices.showing(device_ids(launch, index)) | devices.bequest() if devices else {}
+            ),
         )
         for index in range(workers)
     ]

@@ -6,9 +6,18 @@ from jupyter_server.auth.decorator import authorized
 from tornado import web
 
 from ..model.errors import NotFound, OffloadError, Problem
+from ..model.runs import StartOptions
 from ..model.spec import Spec
 from ..model.validation import parse
 from .base import Handler
+
+
+def whole_argument(handler: Handler, name: str) -> int | None:
+    given = handler.get_query_argument(name, None)
+    if given is not None and not re.fullmatch(r"[0-9]{1,18}", given):
+        problem = Problem(name, "It must be a whole number.")
+        raise OffloadError(str(problem), [problem], 400)
+    return None if given is None else int(given)
 
 
 class ClustersHandler(Handler):
@@ -45,7 +54,9 @@ class StartHandler(Handler):
     @web.authenticated
     @authorized
     async def post(self, name: str) -> None:
-        self.reply(await self.manager.start(name), 202)
+        body = self.json_body() if self.request.body.strip() else None
+        options = parse(StartOptions, {} if body is None else body)
+        self.reply(await self.manager.start(name, options), 202)
 
 
 class StopHandler(Handler):
@@ -74,11 +85,7 @@ class LogHandler(Handler):
     @web.authenticated
     @authorized
     async def get(self, name: str, job_id: str) -> None:
-        offset = self.get_query_argument("offset", None)
-        if offset is not None and not re.fullmatch(r"[0-9]{1,18}", offset):
-            problem = Problem("offset", "It must be a whole number of bytes.")
-            raise OffloadError(str(problem), [problem], 400)
-        self.reply(await self.manager.log(name, job_id, None if offset is None else int(offset)))
+        self.reply(await self.manager.log(name, job_id, whole_argument(self, "offset")))
 
 
 class UnknownHandler(Handler):

@@ -1,0 +1,126 @@
+"""The server's side of a cluster's runs. It works on their journal alone, never on a scheduler.
+
+So it does the same for a cluster that is stopped, or that runs on another host.
+These calls block.
+"""
+
+import contextlib
+import itertools
+import re
+import time
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from ..model.errors import Conflict, NotFound
+from ..model.runs import Run, RunCounts, RunPage
+from ..model.status import Log
+from ..model.units import count, listing
+from ..runtime.run_journal import JOURNAL_FILE, Fields, Journal, StoredRun
+from . import logs, run_staging
+from .host import Host
+from .record import Record
+from .run_view import run_view
+
+_Runs = Mapping[int, StoredRun]
+
+
+class RunBook:
+    """The runs of one cluster. Each call takes the cluster's record as it is now."""
+
+    def __init__(self, host: Host, name: str) -> None:
+        self._name, self._root = name, host.working_directory
+        self._folder = host.store.folder(name)
+        self._journal = Journal(self._folder / JOURNAL_FILE)
+
+    def summary(self, record: Record) -> tuple[RunCounts, list[str]]:
+        """The counts and any warnings. Never raises, since a cluster must still be listed."""
+        journal, warnings = self._journal, []
+        try:
+            self._refresh(record)
+        except OSError as error:
+            warnings.append(f"Its runs cannot be read: {error}.")
+        if damaged := journal.damaged:
+            which = listing([str(number) for number in damaged[:5]], "and")
+            warnings.append(
+                f"{count(len(damaged), 'line')} of {journal.path} cannot be read ({which}), so "
+                "runs may be missing. Mend or remove them while the cluster is stopped."
+            )
+        return RunCounts(**journal.counts), warnings
+
+    def stage(self, record: Record, body: object) -> list[Run]:
+        folder = Path(record.start.logs, "runs")
+        requests = run_staging.prepare(body, record.resolved, self._root, folder)
+        return self._views(record, self._journal.stage(requests) if requests else [])
+
+    def page(self, record: Record, offset: int, limit: int, states: Collection[str]) -> RunPage:
+        self._refresh(record)
+        with self._journal.reading() as runs:
+            matching = (run for run in reversed(list(runs.values())) if run.state in states)
+            chosen = list(itertools.islice(matching, offset, offset + limit))
+            total = sum(self._journal.counts[state] for state in set(states))
+        return RunPage(runs=self._views(record, chosen), total=total)
+
+    def get(self, record: Record, run_id: str) -> Run:
+        self._refresh(record)
+        return self._views(record, [self._stored(run_id)])[0]
+
+    def log(self, run_id: str, offset: int | None) -> Log:
+        run = self._stored(run_id)
+        # Until it has started, a file of that name is one that a deleted cluster left behind.
+        return (
+            logs.read(run.log, offset, whole=True) if run.attempts else Log(text="", start=0, end=0)
+        )
+
+    def stop(self, run_id: str) -> None:
+        """A running run is marked, and its scheduler sees to the rest."""
+
+        def stopping(runs: _Runs) -> dict[int, Fields]:
+            run = self._among(runs, run_id)
+            if run.state == "staged":
+                return {run.id: {"state": "stopped", "ended": time.time()}}
+            return {run.id: {"stopping": True}} if run.state == "running" else {}
+
+        self._journal.change(stopping)
+
+    def delete(self, run_id: str) -> None:
+        log = self._stored(run_id).log
+
+        def deleting(runs: _Runs) -> dict[int, None]:
+            run = self._among(runs, run_id)
+            if run.state == "running":
+                raise Conflict(f"Run {run.id} is told to stop, but has not ended yet. Try again.")
+            return {run.id: None}
+
+        self._journal.change(deleting)
+        with contextlib.suppress(OSError):
+            log.unlink()
+
+    def hold(self) -> None:
+        """No staged run starts until those that are running now have ended."""
+        self._journal.change(
+            lambda runs: {i: {"awaited": True} for i, run in runs.items() if run.state == "running"}
+        )
+
+    def _refresh(self, record: Record) -> None:
+        if record.active:
+            with self._journal.reading():
+                return
+        # Where the folder exists, the cluster has started again since the record was read.
+        self._journal.cut_off(
+            lambda run: not (self._folder / str(run.start)).exists(),
+            "its cluster failed" if record.state == "failed" else "its cluster stopped",
+        )
+
+    def _stored(self, run_id: str) -> StoredRun:
+        with self._journal.reading() as runs:
+            return self._among(runs, run_id)
+
+    def _among(self, runs: _Runs, run_id: str) -> StoredRun:
+        if re.fullmatch(r"[1-9][0-9]{0,17}", run_id) and int(run_id) in runs:
+            return runs[int(run_id)]
+        raise NotFound(f"{self._name} has no run {run_id[:80]!r}.")
+
+    def _views(self, record: Record, chosen: list[StoredRun]) -> list[Run]:
+        with self._journal.reading() as runs:
+            held = self._journal.counts["running"] > 0 and any(r.awaited for r in runs.values())
+        return [run_view(run, record, held) for run in chosen]

@@ -1,0 +1,253 @@
+"""A cluster's runs on disk: one file that servers and the scheduler append to, a JSON line each.
+
+A line is one whole change, so a batch is staged entirely or not at all. Writers hold the file's
+lock while they read what is new, decide and append, so a run cannot be both stopped and started.
+It is the kind of lock that a cluster's owner holds too, and compute nodes never take it.
+
+These calls block, and may be made from several threads.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import errno
+import fcntl
+import json
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+JOURNAL_FILE = "runs.jsonl"
+FORMAT = 1
+STATES = ("staged", "running", "completed", "failed", "stopped")
+
+_LOCK_PATIENCE = 10
+_TAIL_BYTES = 64
+
+Fields = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """Times are seconds since the epoch. Released versions must stay readable: add, only."""
+
+    id: int
+    name: str
+    cwd: str
+    logs: str  # the folder of its log
+    staged: float
+    command: list[str] | None = None
+    file: str | None = None  # as it was given
+    path: str | None = None  # of that file
+    env: dict[str, str] = field(default_factory=dict)
+    resources: dict[str, float] = field(default_factory=dict)
+    gpus: list[int] = field(default_factory=list)
+    retries: int = 0
+    state: str = "staged"
+    attempts: int = 0
+    start: str | None = None  # the start folder of the scheduler that last started it
+    job: str | None = None
+    started: float | None = None
+    ended: float | None = None
+    exit_code: int | None = None
+    cut_off: bool = False
+    cause: str | None = None  # of the last attempt's end, where the exit code does not tell it
+    stopping: bool = False
+    awaited: bool = False  # no staged run starts before this one has ended
+
+    @property
+    def log(self) -> Path:
+        return Path(self.logs, f"{self.id}.log")
+
+    @property
+    def output(self) -> Path | None:
+        """Where a notebook's executed copy goes. The time sets it apart from another cluster's."""
+        if not (self.path and self.path.endswith(".ipynb")):
+            return None
+        stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(self.staged))
+        return Path(self.path).with_suffix(f".run-{self.id}-{stamp}.ipynb")
+
+    def ending(
+        self, exit_code: int | None, cut_off_by: str | None, fault: str | None = None
+    ) -> Fields:
+        """The change that ends a running attempt. `fault` is what kept it from starting."""
+        if self.stopping:
+            state, cut_off_by = "stopped", None
+        elif exit_code == 0 and not cut_off_by:
+            state = "completed"
+        else:
+            state = "staged" if self.attempts <= self.retries else "failed"
+        return {
+            "state": state,
+            "ended": time.time(),
+            "exit_code": exit_code,
+            "cut_off": bool(cut_off_by),
+            "cause": cut_off_by or fault,
+            "stopping": False,
+            "awaited": False,
+        }
+
+
+_TYPES: dict[str, Any] = {"int": int, "float": (int, float), "str": str, "bool": bool}
+_TYPES |= {"list": list, "dict": dict, "None": type(None)}
+_FIELD_TYPES = {
+    each.name: tuple(_TYPES[word.partition("[")[0]] for word in str(each.type).split(" | "))
+    for each in dataclasses.fields(StoredRun)
+}
+
+
+def _checked(fields: Fields) -> Fields:
+    """Fields that a later version added are left out."""
+    known = {name: value for name, value in fields.items() if name in _FIELD_TYPES}
+    typed = all(isinstance(value, _FIELD_TYPES[name]) for name, value in known.items())
+    if not typed or known.get("state", "staged") not in STATES:
+        raise ValueError("a field is of the wrong kind")
+    return known
+
+
+class NewerFormat(OSError):
+    pass
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.version = 0  # changes whenever the runs do
+        self._turn = threading.RLock()
+        self._forget()
+
+    def _forget(self) -> None:
+        self._runs: dict[int, StoredRun] = {}
+        self._last_id = self._offset = self._lines = 0
+        self._tail = b""
+        self._newer = False
+        self.counts: Counter[str] = Counter()
+        self.damaged: list[int] = []  # numbers of the lines that cannot be read
+        self.version += 1
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[Mapping[int, StoredRun]]:
+        """The runs as they are now, oldest first. Costs one small read where nothing is new."""
+        with self._turn:
+            try:
+                with self.path.open("rb") as file:
+                    unchanged = self._is_continued(file) and not file.read(1)
+                if not unchanged:
+                    with self._locked("rb", fcntl.LOCK_SH):
+                        pass
+            except FileNotFoundError:
+                if self._offset:
+                    self._forget()
+            self._refuse_newer()
+            yield self._runs
+
+    def stage(self, requests: Sequence[Fields]) -> list[StoredRun]:
+        with self._turn, self._locked("ab+", fcntl.LOCK_EX) as file:
+            ids = range(self._last_id + 1, self._last_id + 1 + len(requests))
+            now = time.time()
+            runs = [{"id": i, "staged": now, **r} for i, r in zip(ids, requests, strict=True)]
+            self._append(file, {"stage": runs})
+            return [self._runs[i] for i in ids]
+
+    def change(
+        self, decide: Callable[[Mapping[int, StoredRun]], Mapping[int, Fields | None]]
+    ) -> dict[int, StoredRun]:
+        """`decide` gives new fields by id, or None to delete. Returns the runs that changed."""
+        with self._turn, self._locked("ab+", fcntl.LOCK_EX) as file:
+            changes = decide(self._runs)
+            if changes:
+                self._append(file, {"change": changes})
+            return {i: self._runs[i] for i in changes if i in self._runs}
+
+    def cut_off(self, which: Callable[[StoredRun], bool], cause: str) -> None:
+        """End those running runs whose end nobody is left to report."""
+
+        def endings(runs: Mapping[int, StoredRun]) -> dict[int, Fields]:
+            running = (run for run in runs.values() if run.state == "running")
+            return {run.id: run.ending(None, cause) for run in running if which(run)}
+
+        with self.reading():
+            if self.counts["running"]:
+                self.change(endings)
+
+    @contextlib.contextmanager
+    def _locked(self, mode: str, kind: int) -> Iterator[BinaryIO]:
+        file: Any
+        with open(self.path, mode, opener=lambda p, flags: os.open(p, flags, 0o600)) as file:
+            give_up = time.monotonic() + _LOCK_PATIENCE
+            while True:
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(file, kind | fcntl.LOCK_NB)
+                    break
+                if time.monotonic() > give_up:
+                    raise OSError(errno.EBUSY, "Another process keeps it locked", str(self.path))
+                time.sleep(0.005)
+            self._catch_up(file)
+            self._refuse_newer()
+            yield file
+
+    def _refuse_newer(self) -> None:
+        if self._newer:
+            raise NewerFormat(f"A newer dask-offload wrote {self.path}. Upgrade to use its runs")
+
+    def _is_continued(self, file: BinaryIO) -> bool:
+        """Every line ends in its time, so another file, or a mended one, does not pass."""
+        file.seek(self._offset - len(self._tail))
+        return file.read(len(self._tail)) == self._tail
+
+    def _catch_up(self, file: BinaryIO) -> None:
+        if not self._is_continued(file):
+            self._forget()
+            file.seek(0)
+        for line in file:
+            self._lines += 1
+            self._offset += len(line)
+            self._tail = (self._tail + line[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+            try:
+                if line.strip():
+                    self._apply(json.loads(line))
+            except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+                self.damaged = [*self.damaged, self._lines]
+            self._lines -= not line.endswith(b"\n")
+
+    def _apply(self, entry: Fields) -> None:
+        if entry["format"] > FORMAT:
+            self._newer = True
+            return
+        staged = [StoredRun(**_checked(fields)) for fields in entry.get("stage", ())]
+        changes = {int(i): new and _checked(new) for i, new in entry.get("change", {}).items()}
+        counts = self.counts.copy()  # others read it without waiting for their turn
+        for run in staged:
+            if run.id not in self._runs:
+                self._runs[run.id] = run
+                counts[run.state] += 1
+        for run_id in changes.keys() & self._runs.keys():
+            old, new = self._runs[run_id], changes[run_id]
+            counts[old.state] -= 1
+            if new is None:
+                del self._runs[run_id]
+            else:
+                self._runs[run_id] = dataclasses.replace(old, **new)
+                counts[self._runs[run_id].state] += 1
+        self._last_id = max([self._last_id, *(run.id for run in staged), *changes])
+        self.counts = counts
+        self.version += 1
+
+    def _append(self, file: BinaryIO, entry: Fields) -> None:
+        line = json.dumps({"format": FORMAT, **entry, "at": time.time()}, separators=(",", ":"))
+        torn = self._tail and not self._tail.endswith(b"\n")
+        data = memoryview((b"\n" if torn else b"") + line.encode() + b"\n")
+        try:
+            while data:
+                data = data[os.write(file.fileno(), data) :]
+            os.fsync(file.fileno())
+        except OSError:
+            os.ftruncate(file.fileno(), self._offset)
+            raise
+        self._catch_up(file)

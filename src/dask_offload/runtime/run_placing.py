@@ -1,0 +1,100 @@
+"""Which staged run goes to which worker. Pure."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from .run_journal import StoredRun
+
+_ROUNDING = 1e-9
+
+
+def why_impossible(
+    resources: Mapping[str, float],
+    gpus: Sequence[int],
+    supply: Mapping[str, float],
+    job_gpus: int,
+    local: bool,
+) -> tuple[str, str] | None:
+    """The field at fault and the cause. A Local job that asks for no GPU has the machine's."""
+    for name, need in resources.items():
+        if need > supply.get(name, 0):
+            has = " ".join(f"{key}={amount:g}" for key, amount in supply.items()) or "no resources"
+            cause = f"It needs {name}={need:g}, and each worker of this cluster has {has}."
+            return "resources", f"{cause} Ask for less, or give the cluster more."
+    if gpus and (job_gpus or not local) and max(gpus) >= job_gpus:
+        has = {0: "no GPU", 1: "only device 0"}.get(job_gpus, f"devices 0 to {job_gpus - 1}")
+        cause = f"It asks for device {max(gpus)}, and each job of this cluster has {has}."
+        return "gpus", f"{cause} Ids count within the job's own GPUs."
+    return None
+
+
+@dataclass
+class Room:
+    """What one worker has left."""
+
+    address: str
+    threads: int
+    supply: Mapping[str, float]
+    devices: Sequence[int]  # its share of the job's
+    deadline: float
+    used: Counter[str] = field(default_factory=Counter)
+    device_load: Counter[int] = field(default_factory=Counter)
+
+    def take(self, resources: Mapping[str, float], devices: Sequence[int] = ()) -> None:
+        self.threads -= 1
+        self.used.update(resources)
+        for device in devices:
+            self.device_load.update({device: resources.get("GPU", 0) / len(devices)})
+
+    def lacks(self, run: StoredRun) -> dict[str, float]:
+        return {
+            name: need
+            for name, need in run.resources.items()
+            if self.used[name] + need > self.supply.get(name, 0) * (1 + _ROUNDING)
+        }
+
+    def suits(self, run: StoredRun) -> bool:
+        """A run that both takes `GPU` and names devices must take it from where they are."""
+        if not (run.gpus and "GPU" in run.resources and self.devices):
+            return True
+        each = run.resources["GPU"] / len(run.gpus)
+        most = max(each, self.supply["GPU"] / len(self.devices)) + _ROUNDING
+        free = all(self.device_load[device] + each <= most for device in run.gpus)
+        return free and run.gpus[0] in self.devices
+
+    def devices_for(self, run: StoredRun) -> list[int]:
+        """Two runs of `GPU=1` on a worker that has two must not both compute on the first."""
+        if run.gpus or not ("GPU" in run.resources and self.devices):
+            return run.gpus
+        share = run.resources["GPU"] / self.supply["GPU"] * len(self.devices)
+        by_load = sorted(self.devices, key=lambda device: self.device_load[device])
+        return sorted(by_load[: max(1, round(share))])
+
+
+def place(
+    staged: Iterable[StoredRun], rooms: Sequence[Room]
+) -> Iterator[tuple[StoredRun, Room, list[int]]]:
+    """Oldest first. A run that must wait is overtaken only by those that do not delay it."""
+    blocked = set()
+    open_rooms = [room for room in rooms if room.threads > 0]
+    for run in staged:
+        if not open_rooms:
+            return
+        needs = (*run.resources.items(), *run.gpus)
+        if needs in blocked:
+            continue
+        suitable = [room for room in open_rooms if room.suits(run)]
+        if fitting := [room for room in suitable if not room.lacks(run)]:
+            # A job that is about to end would cut it off. Among the rest, spread the load.
+            room = max(fitting, key=lambda room: (room.deadline // 60, room.threads))
+            devices = room.devices_for(run)
+            room.take(run.resources, devices)
+            open_rooms = [room for room in open_rooms if room.threads > 0]
+            yield run, room, devices
+        else:
+            blocked.add(needs)
+            if suitable:  # it keeps one worker's share of what it lacks from younger runs
+                suitable[0].used.update(suitable[0].lacks(run))
