@@ -1,16 +1,37 @@
 """A cluster's dashboard, passed on from its private socket to those who are logged in."""
 
+import re
+from http import HTTPStatus
 from typing import Any
+from urllib.parse import parse_qsl, urlencode
 
 from jupyter_server.auth.decorator import authorized
 from jupyter_server.utils import url_path_join
 from jupyter_server_proxy.handlers import ProxyHandler  # type: ignore[import-untyped]
 from tornado import web
+from tornado.httpclient import HTTPClientError
 
 from ..model.errors import OffloadError
 from .base import AUTH_RESOURCE, MANAGER_SETTING
 
 ROUTE = r"dask-offload/dashboard/([^/]+)(/.*)?"
+
+# Opening the hardware page runs benchmarks on every worker, and Dask's API steers the scheduler.
+_ACTS = re.compile(r"/*(hardware|api)\b")
+# Dask's proxy to workers dials any address that it is given, and our workers serve no HTTP.
+_WORKER_PROXY = re.compile(r"/*proxy\b")
+
+_NO_ANSWER = 599  # Tornado's code for a connection that closed or timed out
+_TRY_AGAIN_LATER = 1013  # a websocket's close code
+
+
+def _framed_by_jupyter(policy: str) -> str:
+    """JupyterHub forbids all framing, and a portal that frames Jupyter must stay allowed."""
+    named = re.search(r"frame-ancestors([^;]*)", policy)
+    others = (
+        [word for word in named[1].split() if word not in ("'none'", "'self'")] if named else []
+    )
+    return " ".join(["frame-ancestors", "'self'", *others])
 
 
 class DashboardHandler(ProxyHandler):  # type: ignore[misc]
@@ -25,25 +46,68 @@ class DashboardHandler(ProxyHandler):  # type: ignore[misc]
 
     @authorized
     async def _find_socket(self) -> None:
-        name = self.path_args[0]
+        name, path = self.path_args[0], self.path_args[1] or ""
+        if _WORKER_PROXY.match(path):
+            raise web.HTTPError(404, "Workers have no dashboards of their own.")
+        if _ACTS.match(path):
+            await self._may_write()
         try:
             self.unix_socket = str(await self.settings[MANAGER_SETTING].dashboard_socket(name))
         except OffloadError as error:
             raise web.HTTPError(error.status or 500, "%s", error.message) from None
         self.proxy_base = url_path_join("dask-offload", "dashboard", name)
 
+    @authorized(action="write")
+    async def _may_write(self) -> None:
+        pass
+
     async def http_get(self, name: str, path: str | None) -> None:
         if path in (None, "/"):
             self.redirect(url_path_join(self.base_url, self.proxy_base, "status"))
-        else:
+            return
+        silent = web.HTTPError(
+            503, "The scheduler of %s does not answer. Its card in the panel says why.", name
+        )
+        try:
             await self.proxy("localhost", 0, path)
+        except OSError:
+            raise silent from None
+        except web.HTTPError as error:
+            raise (silent if error.status_code == _NO_ANSWER else error) from None
+        self._allow_panes()
 
-    async def open(self, name: str, path: str) -> None:
-        await self.proxy_open("localhost", 0, path)
+    async def open(self, name: str, path: str | None) -> None:
+        try:
+            await self.proxy_open("localhost", 0, path or "/")
+        except (OSError, HTTPClientError):
+            self.close(_TRY_AGAIN_LATER, "The scheduler does not answer.")
+
+    def write_error(self, status_code: int, **kwargs: Any) -> None:
+        """One sentence, which fits a pane as Jupyter's error page does not."""
+        error = kwargs.get("exc_info", (None, None))[1]
+        message = HTTPStatus(status_code).phrase + "."
+        if isinstance(error, web.HTTPError) and error.log_message:
+            message = error.log_message % error.args if error.args else error.log_message
+        self.set_header("Content-Type", "text/plain; charset=utf-8")
+        self._allow_panes()
+        self.finish(message)
+
+    def _allow_panes(self) -> None:
+        self.clear_header("X-Frame-Options")
+        self.set_header("Content-Security-Policy", _framed_by_jupyter(self.content_security_policy))
+
+    def _record_activity(self) -> None:
+        """A pane streams for as long as its tab is open, which says nothing about its user."""
+
+    # Bokeh copies a request's headers and arguments into the page, so Jupyter's secrets stay here.
 
     def proxy_request_headers(self) -> Any:
-        """Bokeh copies a request's headers into the page, so Jupyter's secrets stay here."""
         headers = super().proxy_request_headers()
-        for name in ("Authorization", "Cookie"):
+        for name in ("Authorization", "Cookie", "Referer", "X-XSRFToken"):
             headers.pop(name, None)
         return headers
+
+    def get_client_uri(self, *address: Any) -> str:
+        uri, _, query = super().get_client_uri(*address).partition("?")
+        kept = [pair for pair in parse_qsl(query) if pair[0] not in ("token", "_xsrf")]
+        return f"{uri}?{urlencode(kept)}" if kept else str(uri)
