@@ -7,10 +7,10 @@ import http.client
 import json
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from ..locations import SOCKET_VARIABLE, STATE_VARIABLE, default_state_directory, server_notes
 from ..model.errors import OffloadError, Problem
@@ -24,7 +24,8 @@ class NoServer(Exception):
     def explained(self) -> OffloadError:
         return OffloadError(
             "No Jupyter server with dask-offload is running for you on this host. "
-            "Start one with: jupyter lab"
+            "Start one with `jupyter lab`, or without a browser with `dask offload serve`.",
+            status=503,
         )
 
 
@@ -62,6 +63,13 @@ def _open() -> socket.socket:
     raise NoServer
 
 
+def server_note() -> dict[str, str] | None:
+    """The note of the server that requests go to, where there is one and it has left one."""
+    with contextlib.suppress(NoServer), _open() as connection:
+        return next((note for note in _notes() if note["socket"] == connection.getpeername()), None)
+    return None
+
+
 def _plain(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
@@ -74,13 +82,17 @@ def as_json(body: object) -> str:
     return json.dumps(body, default=_plain)
 
 
-def try_request(method: str, *path: str, body: object = None) -> Any:
-    """Raises NoServer, or OffloadError with the server's message."""
+def try_request(
+    method: str, *path: str, body: object = None, query: Mapping[str, object] | None = None
+) -> Any:
+    """Raises NoServer, or OffloadError with the server's message. A None in `query` is left out."""
     data = None if body is None else as_json(body)
     connection = http.client.HTTPConnection("localhost")
     connection.sock = _open()
     try:
         route = "/".join(quote(str(part), safe="") for part in path)
+        if arguments := {key: value for key, value in (query or {}).items() if value is not None}:
+            route += f"?{urlencode(arguments)}"
         connection.request(method, f"/dask-offload/api/{route}", data)
         response = connection.getresponse()
         answer = json.loads(response.read() or "null")
@@ -94,8 +106,10 @@ def try_request(method: str, *path: str, body: object = None) -> Any:
     return answer
 
 
-def request(method: str, *path: str, body: object = None) -> Any:
+def request(
+    method: str, *path: str, body: object = None, query: Mapping[str, object] | None = None
+) -> Any:
     try:
-        return try_request(method, *path, body=body)
+        return try_request(method, *path, body=body, query=query)
     except NoServer as error:
         raise error.explained() from None

@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from jupyter_server.auth.authorizer import AllowAllAuthorizer
 from jupyter_server.auth.identity import IdentityProvider, User
@@ -29,18 +30,31 @@ class _SocketOwner(IdentityProvider):
         return True  # no browser can reach the socket, so there is no request to forge
 
 
+def _origin(server: Any) -> str:
+    """What a browser puts before the base URL, with no token. Empty where that is not known."""
+    url = server.custom_display_url
+    if "JUPYTERHUB_SERVICE_PREFIX" in os.environ:  # the server's own address is behind the hub
+        url = url or os.environ.get("JUPYTERHUB_PUBLIC_URL", "")
+    elif not urlsplit(url).netloc:
+        url = server.connection_url
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc}" if parts.scheme in ("http", "https") else ""
+
+
 class ApiSocket:
     def __init__(self, state_directory: Path) -> None:
         self._folder = socket_folder()
         self._state_directory = state_directory
         self._socket = bind_unix_socket(str(self._folder / "api"))
         self._server: HTTPServer | None = None
+        self._origin = ""
         self._note = server_notes() / f"{self._folder.name}.json"
         # Kernels and Jupyter's terminals inherit these.
         os.environ[SOCKET_VARIABLE] = str(self._folder / "api")
         os.environ[STATE_VARIABLE] = str(state_directory)
 
     def serve(self, routes: Sequence[Any], jupyter_settings: dict[str, Any]) -> None:
+        self._origin = _origin(jupyter_settings["serverapp"])
         identity = _SocketOwner(token="")
         own = {
             "identity_provider": identity,
@@ -54,7 +68,11 @@ class ApiSocket:
     def announce(self) -> None:
         """Leave a note for shells that Jupyter did not start. Blocks."""
         make_private_folder(self._note.parent)
-        note = {"socket": str(self._folder / "api"), "state": str(self._state_directory)}
+        note = {
+            "socket": str(self._folder / "api"),
+            "state": str(self._state_directory),
+            "origin": self._origin,
+        }
         write_atomically(self._note, json.dumps(note))
 
     def close(self) -> None:

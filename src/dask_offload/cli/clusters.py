@@ -1,0 +1,178 @@
+"""What the commands for clusters do."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import click
+
+import dask_offload
+
+from ..client import rest
+from ..model.errors import Invalid, OffloadError
+from ..model.status import Check, Cluster
+from ..model.units import count
+from . import views
+from .terminal import Progress, if_interrupted, say, show, show_json, ticks
+
+
+def call(method: str, name: str, *path: str, body: object = None) -> Cluster:
+    return Cluster.model_validate(rest.request(method, "clusters", name, *path, body=body))
+
+
+def get(name: str) -> Cluster:
+    return call("GET", name)
+
+
+def is_up(cluster: Cluster) -> bool:
+    return cluster.state in ("starting", "running")
+
+
+def is_stuck(cluster: Cluster) -> bool:
+    """No job will bring a worker unless the user acts."""
+    live = [job for job in cluster.jobs if job.state not in ("ended", "failed")]
+    barred = all(job.state == "pending" and job.attention == "user" for job in live)
+    return cluster.attention == "user" and barred
+
+
+def failure(cluster: Cluster) -> OffloadError:
+    lead = {"running": "cannot get a worker", "failed": "failed"}.get(cluster.state, "has stopped")
+    lines = [f"{cluster.name} {lead}. {cluster.message}", views.last_words(cluster)]
+    return OffloadError("\n".join(filter(None, lines)))
+
+
+def wait_until(name: str, condition: Callable[[Cluster], bool]) -> Cluster:
+    note = f"No longer waiting. `dask offload status {name}` shows how it goes on."
+    with if_interrupted(note), Progress() as progress:
+        for _ in ticks():
+            if condition(cluster := get(name)):
+                break
+            progress.update(f"{name}: {cluster.message}")
+    return cluster
+
+
+def dashboard_link(cluster: Cluster) -> str | None:
+    """Only a path, where the server does not know its public address."""
+    if not cluster.dashboard_url:
+        return None
+    return f"{(rest.server_note() or {}).get('origin', '')}{cluster.dashboard_url}status"
+
+
+def as_data(cluster: Cluster) -> dict[str, Any]:
+    return {**cluster.model_dump(mode="json"), "dashboard_link": dashboard_link(cluster)}
+
+
+def report(cluster: Cluster, as_json: bool) -> None:
+    for warning in cluster.warnings:
+        say(f"Warning: {warning}")
+    if as_json:
+        show_json(as_data(cluster))
+        return
+    more = "" if cluster.message in ("Stopped.", "") else f" {cluster.message}"
+    show(f"{cluster.name} is {cluster.state}.{more}")
+    if link := dashboard_link(cluster):
+        show(f"Dashboard: {link}")
+
+
+def until_running(name: str) -> Cluster:
+    cluster = wait_until(name, lambda cluster: cluster.state not in ("starting", "stopping"))
+    if cluster.state != "running":
+        raise failure(cluster)
+    return cluster
+
+
+def create(name: str, fields: dict[str, Any], wait: bool, as_json: bool) -> None:
+    dask_offload.create(name, **fields)
+    report(until_running(name) if wait else get(name), as_json)
+
+
+def check(name: str, fields: dict[str, Any], as_json: bool) -> None:
+    answer = Check.model_validate(rest.request("POST", "check", body={"name": name, **fields}))
+    for warning in answer.warnings:
+        say(f"Warning: {warning.message}")
+    if as_json:
+        show_json(answer)
+    if answer.problems:
+        raise Invalid.of(*answer.problems)
+    if answer.resolved and not as_json:
+        show(f"{views.spec_text(answer.resolved)}\n\n{(answer.script or '').rstrip()}")
+
+
+def list_all(as_json: bool) -> None:
+    clusters = list(dask_offload.clusters())
+    if as_json:
+        show_json([as_data(cluster) for cluster in clusters])
+    elif clusters:
+        show(views.clusters_table(clusters))
+    else:
+        say("You have no clusters. Make one with `dask offload create NAME --kind local`.")
+
+
+def status(name: str, as_json: bool) -> None:
+    cluster = get(name)
+    if as_json:
+        show_json(as_data(cluster))
+    else:
+        show(views.cluster_text(cluster, dashboard_link(cluster)))
+
+
+def ask_to_start(name: str, options: Mapping[str, object]) -> Cluster:
+    if "log_level" in options and is_up(get(name)):
+        say(f"{name} is up already, so it keeps its log level. Stop it first to change that.")
+    return call("POST", name, "start", body=options or None)
+
+
+def start(name: str, options: Mapping[str, object], wait: bool, as_json: bool) -> None:
+    cluster = ask_to_start(name, options)
+    report(until_running(name) if wait else cluster, as_json)
+
+
+def scale(name: str, scaling: Mapping[str, object], wait: bool, as_json: bool) -> None:
+    def has_its_jobs(cluster: Cluster) -> bool:
+        if not is_up(cluster) or is_stuck(cluster):
+            raise failure(cluster)
+        assert cluster.resolved
+        full = [
+            job.state for job in cluster.jobs if job.workers >= cluster.resolved.workers_per_job
+        ]
+        return (
+            cluster.state == "running" and full.count("running") >= cluster.resolved.scaling.minimum
+        )
+
+    cluster = call("PATCH", name, body={"scaling": scaling})
+    if wait:
+        cluster = wait_until(name, has_its_jobs)
+    for warning in cluster.warnings:
+        say(f"Warning: {warning}")
+    if as_json:
+        show_json(as_data(cluster))
+    elif cluster.resolved:
+        later = "" if is_up(cluster) else f" It is {cluster.state}: that applies once it starts."
+        show(f"{name} is scaled to {views.job_count(cluster.resolved.scaling)}.{later}")
+
+
+def stop_and_wait(name: str) -> Cluster:
+    call("POST", name, "stop")
+    cluster = wait_until(name, lambda cluster: cluster.state != "stopping" or cluster.stale)
+    if cluster.state == "stopping":
+        raise OffloadError(cluster.message, status=503)
+    return cluster
+
+
+def stop(name: str, wait: bool, as_json: bool) -> None:
+    report(stop_and_wait(name) if wait else call("POST", name, "stop"), as_json)
+
+
+def delete(name: str, yes: bool, as_json: bool) -> None:
+    runs = get(name).runs
+    if (to_do := runs.staged + runs.running) and not yes:
+        loss = f"{name} has {count(to_do, 'run')} staged or running, which would be lost."
+        if not (sys.stdin.isatty() and click.confirm(f"{loss} Delete it?", err=True)):
+            raise OffloadError(f"{loss} It is kept. Add --yes to delete it all the same.")
+    with Progress() as progress:
+        progress.update(f"Deleting {name}.")
+        rest.request("DELETE", "clusters", name)
+    if as_json:
+        show_json({"name": name, "deleted": True})
+    else:
+        show(f"{name} is deleted.")

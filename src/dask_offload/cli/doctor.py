@@ -1,0 +1,319 @@
+"""`dask offload doctor`: one tiny job, followed step by step."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import click
+
+import dask_offload
+
+from ..client import rest
+from ..model.errors import Invalid, OffloadError
+from ..model.status import Check, Cluster, Job
+from ..model.units import count, describe_duration
+from . import clusters, site, views
+from .group import FAILED, explain
+from .terminal import Progress, say, show, show_json, ticks
+
+_SLURM_FIELDS = {
+    "gpu_type",
+    "partition",
+    "qos",
+    "account",
+    "constraint",
+    "reservation",
+    "directives",
+}
+_DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
+_GPU_LISTERS = (("nvidia-smi", "-L"), ("amd-smi", "list"), ("rocm-smi", "--showid"))
+_SPARE_SECONDS = 300
+_WIDTH = 17
+_MARGIN = 9 + _WIDTH
+
+_MEND_ENVIRONMENT = (
+    "Choose an environment that has distributed, with --python or --kernel, and check any "
+    "--prologue line."
+)
+_MEND_WORKER = (
+    "The node must see your Python and your home folder, and reach this host. Try --python for "
+    "an environment on a shared disk, --prologue 'module load ...', or --interface for another "
+    "network."
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    result: Literal["ok", "warning", "failed", "skipped"]
+    detail: str
+    mend: str | None = None
+
+
+class _Failed(Exception):
+    def __init__(self, detail: str, mend: str) -> None:
+        self.finding = Finding("failed", detail, mend)
+
+
+class _Examination:
+    """Each step returns a finding, or raises where those after it would be pointless."""
+
+    def __init__(self, fields: dict[str, Any], timeout: int) -> None:
+        self.name = f"doctor-{secrets.token_hex(3)}"
+        self.may_exist = False
+        self._fields, self._timeout = fields, timeout
+        self._client: Any = None
+        self._on_slurm = True
+
+    def steps(self) -> dict[str, Callable[[], Finding]]:
+        return {
+            "server": self._server,
+            "settings": self._settings,
+            "Slurm commands": self._commands,
+            "site": self._offer,
+            "check": self._check,
+            "scheduler": self._scheduler,
+            "queue": self._queue,
+            "worker connects": self._worker,
+            "a task returns": self._task,
+            "GPU visible": self._gpu,
+        }
+
+    def _server(self) -> Finding:
+        try:
+            rest.try_request("GET", "clusters")
+        except rest.NoServer:
+            raise _Failed(
+                f"No server with dask-offload runs for you on {socket.gethostname()}.",
+                "Start `jupyter lab` or `dask offload serve` here. If Jupyter is up, run "
+                "`jupyter server extension enable dask_offload` and restart it.",
+            ) from None
+        return Finding("ok", f"It answers on {socket.gethostname()}.")
+
+    def _settings(self) -> Finding:
+        with Progress() as progress:
+            progress.update("Reading the site.")
+            self._site = site.get(refresh=True)
+        if problems := self._site.problems:
+            mend = "These are ignored. Correct them, and restart the server."
+            return Finding("warning", "\n".join(map(str, problems)), mend)
+        return Finding("ok", "No setting is broken.")
+
+    def _commands(self) -> Finding:
+        fields, slurm = self._fields, self._site.slurm
+        profiles = {each.name.casefold(): each.spec for each in self._site.profiles}
+        profile = profiles.get(fields.get("profile", "").casefold())
+        kind = fields.get("kind") or (profile and profile.kind)
+        self._on_slurm = kind != "local"
+        if not self._on_slurm:
+            return Finding("skipped", "Local needs none.")
+        if slurm.available:
+            return Finding("ok", "Slurm answers.")
+        # The site has one `reason` for both cases, and only its words tell them apart.
+        if "not found" not in (reason := slurm.reason or ""):
+            raise _Failed(reason, "Try `sinfo`. If that fails too, tell the site's staff.")
+        mend = (
+            "If there is Slurm here, start the server where sbatch is on PATH (`module load "
+            "slurm`), or set c.DaskOffload.commands."
+        )
+        if kind or _SLURM_FIELDS & fields.keys():
+            raise _Failed(reason, mend)
+        self._on_slurm = False
+        return Finding("warning", f"{reason} Trying Local instead.", mend)
+
+    def _offer(self) -> Finding:
+        slurm = self._site.slurm
+        if not self._on_slurm:
+            return Finding("ok", f"This machine has {site.machine_size(self._site.local)}.")
+        usable = sum(partition.usable for partition in slurm.partitions)
+        if slurm.partitions and not usable:
+            closed = "\n".join(f"{each.name}: {each.reason}" for each in slurm.partitions)
+            raise _Failed(closed, "Ask the site's staff for an account that may submit jobs.")
+        detail = f"You may use {count(usable, 'partition')} of {len(slurm.partitions)}."
+        unknown = [f"The {part} could not be read. {why}" for part, why in slurm.unknown.items()]
+        return Finding("warning" if unknown else "ok", "\n".join([detail, *unknown]))
+
+    def _check(self) -> Finding:
+        given = self._fields
+        sized = given.keys() & {"profile", "gpus", "gpu_type", "directives", "workers_per_job"}
+        self._spec = {
+            "kind": "slurm" if self._on_slurm else "local",
+            **({} if sized else {"cores": 1, "memory": "1g"}),  # a site may tie these to a GPU
+            **({"walltime": "5m"} if self._on_slurm and "directives" not in given else {}),
+            **given,
+            "scaling": {"mode": "fixed", "jobs": 1},
+            "keep_running": False,
+            # Should this process be killed, the cluster still ends by itself.
+            "stop_after": f"{3 * self._timeout + _SPARE_SECONDS}s",
+        }
+        check = Check.model_validate(rest.request("POST", "check", body=self._spec))
+        if check.problems or not check.resolved:
+            mend = "Change the flags to match. `dask offload site` shows what you may ask for."
+            raise _Failed(explain(Invalid.of(*check.problems)), mend)
+        self._gpus = check.resolved.gpus
+        where = f" in {check.resolved.partition}" if check.resolved.partition else ""
+        lines = [f"One job of {views.job_size(check.resolved)}{where}."]
+        lines += [warning.message for warning in check.warnings]
+        return Finding("warning" if check.warnings else "ok", "\n".join(lines))
+
+    def _wait(self, done: Callable[[Cluster], bool], mend: str) -> Cluster:
+        give_up = time.monotonic() + self._timeout
+        with Progress() as progress:
+            for _ in ticks():
+                if done(cluster := clusters.get(self.name)):
+                    break
+                message = cluster.message
+                failed = [job for job in cluster.jobs if job.state == "failed"]
+                if failed:
+                    message = f"Job {failed[0].id}: {failed[0].explanation}"
+                elif time.monotonic() > give_up:
+                    message = f"Still waiting after {describe_duration(self._timeout)}. {message}"
+                elif cluster.state not in ("stopped", "failed") and not clusters.is_stuck(cluster):
+                    progress.update(message)
+                    continue
+                raise _Failed(f"{message}\n{self._last_words(cluster)}".strip(), mend)
+        return cluster
+
+    def _last_words(self, cluster: Cluster) -> str:
+        """Said now, since the logs go with the cluster."""
+        if words := views.last_words(cluster):
+            return words
+        job = _started_job(cluster)
+        lines = dask_offload.Cluster(self.name).logs(job.id).splitlines()[-12:] if job else []
+        return "\n  ".join(["The job's log ends:", *lines]) if lines else ""
+
+    def _scheduler(self) -> Finding:
+        self.may_exist = True
+        dask_offload.create(self.name, **self._spec)
+        cluster = self._wait(lambda cluster: cluster.state == "running", _MEND_ENVIRONMENT)
+        return Finding("ok", f"It listens at {cluster.connection and cluster.connection.address}.")
+
+    def _queue(self) -> Finding:
+        mend = "Try another --partition or --gpu-type, or wait longer with --timeout."
+        job = _started_job(self._wait(lambda cluster: bool(_started_job(cluster)), mend))
+        assert job
+        return Finding("ok", f"Job {job.id} started{f' on {job.node}' if job.node else ''}.")
+
+    def _worker(self) -> Finding:
+        cluster = self._wait(lambda cluster: cluster.workers > 0, _MEND_WORKER)
+        return Finding("ok", f"The scheduler has {count(cluster.workers, 'worker')}.")
+
+    def _on_worker(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """Only the standard library's functions, since the worker need not have this package."""
+        try:
+            self._client = self._client or dask_offload.connect(self.name)
+            future = self._client.submit(function, *arguments, pure=False, **options)
+            return future.result(timeout=self._timeout)
+        except Exception as error:  # Dask passes on whatever went wrong on the way
+            raise _Failed(
+                str(error) or type(error).__name__,
+                "This shell and the cluster need the same versions of Python and distributed. "
+                "Run doctor from the cluster's environment.",
+            ) from None
+
+    def _task(self) -> Finding:
+        return Finding("ok", f"It ran on {self._on_worker(socket.gethostname)}.")
+
+    def _gpu(self) -> Finding:
+        if not self._gpus:
+            return Finding("skipped", "The job has no GPU. Add --gpus 1 or --gpu-type to try one.")
+        values = ((name, self._on_worker(os.getenv, name)) for name in _DEVICE_VARIABLES)
+        seen = next((f"{name}={value}" for name, value in values if value), None)
+        if not seen:
+            mend = "Check that no --env or --prologue clears it. Else, tell the site's staff."
+            raise _Failed("The worker has no device in CUDA_VISIBLE_DEVICES or its like.", mend)
+        lister = next(
+            (each for each in _GPU_LISTERS if self._on_worker(shutil.which, each[0])), None
+        )
+        if not lister:
+            mend = "If a module brings the driver's tools, add --prologue 'module load cuda'."
+            return Finding("warning", f"{seen}, but no nvidia-smi or amd-smi can confirm it.", mend)
+        answer = self._on_worker(subprocess.run, lister, capture_output=True, text=True)
+        if answer.returncode:
+            said = f"{lister[0]} fails on the node: {(answer.stdout + answer.stderr).strip()}"
+            raise _Failed(said, "The driver does not work there. Tell the site's staff.")
+        return Finding("ok", "\n".join([seen, *answer.stdout.strip().splitlines()[:8]]))
+
+    def clean_up(self) -> Finding:
+        if self._client:
+            with contextlib.suppress(Exception):  # the job matters, and goes regardless
+                self._client.close(timeout=5)
+        try:
+            rest.request("DELETE", "clusters", self.name)
+        except OffloadError as error:
+            if error.status != 404:
+                return Finding("failed", error.message, f"Run `dask offload delete {self.name}`.")
+        return Finding("ok", "The job and its cluster are gone.")
+
+
+def _started_job(cluster: Cluster) -> Job | None:
+    """One that ended with no node was cancelled in the queue."""
+    past_queue = (job for job in cluster.jobs if job.state != "pending")
+    return next((job for job in past_queue if job.node or job.state != "ended"), None)
+
+
+@contextlib.contextmanager
+def _on_signals(handler: Any) -> Iterator[None]:
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    before = {number: signal.getsignal(number) for number in numbers}
+    for number in numbers:
+        if before[number] != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        for number, old in before.items():
+            signal.signal(number, old)
+
+
+def _attempt(step: Callable[[], Finding]) -> Finding:
+    try:
+        return step()
+    except _Failed as failure:
+        return failure.finding
+    except OffloadError as error:
+        return Finding("failed", explain(error), "Mend that, and run doctor again.")
+
+
+def _print(step: str, finding: Finding) -> None:
+    lines = "\n".join(filter(None, [finding.detail, finding.mend and f"To mend: {finding.mend}"]))
+    result = "FAILED" if finding.result == "failed" else finding.result
+    with contextlib.suppress(OSError):  # a closed pipe must not keep the job alive
+        show(f"{result:9}{step:{_WIDTH}}{views.indented(lines, _MARGIN).lstrip()}")
+
+
+def examine(fields: dict[str, Any], timeout: int, as_json: bool) -> None:
+    examination = _Examination(fields, timeout)
+    findings: dict[str, Finding] = {}
+
+    def note(step: str, finding: Finding) -> None:
+        findings[step] = finding
+        if not as_json:
+            _print(step, finding)
+
+    try:
+        with _on_signals(signal.default_int_handler):
+            for step, take in examination.steps().items():
+                note(step, _attempt(take))
+                if findings[step].result == "failed":
+                    break
+    finally:
+        if examination.may_exist:
+            with _on_signals(lambda *_: say("Cancelling the job first.")):
+                note("clean up", examination.clean_up())
+    failed = next((step for step, each in findings.items() if each.result == "failed"), None)
+    if as_json:
+        steps = [{"step": step, **asdict(finding)} for step, finding in findings.items()]
+        show_json({"failed": failed, "steps": steps})
+    else:
+        show(f"\nIt fails at this step: {failed}." if failed else "\nNo step failed.")
+    raise click.exceptions.Exit(FAILED if failed else 0)

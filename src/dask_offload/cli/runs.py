@@ -1,0 +1,223 @@
+"""What the commands for runs do."""
+
+import contextlib
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+import click
+
+from ..client import rest
+from ..model.errors import OffloadError
+from ..model.runs import MAX_PAGE, Run, RunCounts
+from ..model.units import count
+from . import clusters, staging, views
+from .group import FAILED
+from .logs import Output
+from .terminal import Progress, one_line, say, show, show_json, ticks
+from .watch import UNFINISHED, Watch, each_run, get_page, get_run
+
+
+def _subject(runs: Sequence[Run]) -> str:
+    return f"{'run' if len(runs) == 1 else 'runs'} {staging.span(runs)}"
+
+
+def _tally(runs: Sequence[Run]) -> str:
+    return views.tally(RunCounts(**Counter[str](run.state for run in runs)))
+
+
+@contextlib.contextmanager
+def _leaving(name: str, runs: Sequence[Run]) -> Iterator[None]:
+    """Where the waiting ends early, say that the runs have not."""
+    command = f"dask offload runs {name} {staging.span(runs)}"
+    try:
+        yield
+    except KeyboardInterrupt:
+        watch = f"{command} --follow" if len(runs) == 1 else command
+        say("\nNo longer waiting, but nothing was stopped.")
+        say(f"Watch: {watch}\nStop:  {command} --stop")
+        raise
+    except OffloadError:
+        say(f"The waiting is over, but not the {_subject(runs)}. See `{command}`.")
+        raise
+
+
+def run(
+    name: str, requests: Sequence[staging.Request], *, start: bool, wait: bool, as_json: bool
+) -> None:
+    runs = staging.stage(name, requests)
+    (say if wait or as_json else show)(f"Staged {_subject(runs)} on {name}.")
+    code = 0
+    with _leaving(name, runs):
+        cluster = clusters.call("POST", name, "start") if start else clusters.get(name)
+        if not clusters.is_up(cluster):
+            say(f"{name} is {cluster.state}. `dask offload start {name}` runs what is staged.")
+        if wait:
+            watch = Watch(name, runs)
+            code = _follow(watch, not as_json) if len(runs) == 1 else _await_all(watch, as_json)
+            runs = watch.runs
+    if as_json:
+        show_json(runs)
+    raise click.exceptions.Exit(code)
+
+
+def _waiting_for(watch: Watch) -> str:
+    cluster, (run, *_) = watch.cluster, watch.runs
+    own = f"Run {run.id}: {run.message}" if len(watch.runs) == 1 else f"{_tally(watch.runs)}."
+    if cluster.workers and cluster.attention == "none":
+        return own
+    return f"{own} {cluster.message}" if len(watch.runs) > 1 else f"{watch.name}: {cluster.message}"
+
+
+def _follow(watch: Watch, with_output: bool) -> int:
+    """Print one run's output until it has ended. Returns its exit code."""
+    output, attempts = Output(), 0
+    with Progress() as progress:
+        for _ in ticks():
+            watch.look()
+            (run,) = watch.runs
+            if run.attempts > attempts and run.state == "running":
+                say(f"Run {run.id}: {run.message}")
+            if run.state != "staged" or run.attempts > attempts:
+                progress.clear()
+            attempts = run.attempts
+            if with_output and run.attempts:
+                output.print_new(run.log_path)
+            if watch.ended:
+                break
+            if error := watch.obstacle():
+                raise error
+            if run.state == "staged":
+                progress.update(_waiting_for(watch))
+    if run.state == "completed":
+        return 0
+    say(f"Run {run.id} {run.state}. {run.message}")
+    return run.exit_code or FAILED
+
+
+def _await_all(watch: Watch, quiet: bool) -> int:
+    """Print a line as each run ends. Returns an exit code for them all."""
+    with Progress() as progress:
+        for _ in ticks():
+            for run in watch.look():
+                progress.clear()
+                why = "" if run.state == "completed" else f" {run.message}"
+                (say if quiet else show)(one_line(f"Run {run.id} ({run.name}) {run.state}.{why}"))
+            if not watch.unfinished:
+                break
+            if error := watch.obstacle():
+                raise error
+            progress.update(_waiting_for(watch))
+    say(f"{count(len(watch.runs), 'run')}: {_tally(watch.runs)}.")
+    if bad := [run for run in watch.runs if run.state != "completed"]:
+        say(f"To see why: dask offload runs {watch.name} {bad[0].id} --log")
+    return FAILED if bad else 0
+
+
+def run_once(name: str, options: Mapping[str, object], as_json: bool) -> None:
+    newest = get_page(name, (), 0, 1).runs
+    watch = Watch(name, each_run(name, UNFINISHED), after=int(newest[0].id) if newest else 0)
+    code, error = 0, None
+    try:
+        if watch.unfinished:
+            clusters.ask_to_start(name, options)
+            if link := clusters.dashboard_link(clusters.until_running(name)):
+                (say if as_json else show)(f"Dashboard: {link}")
+            code = _await_all(watch, as_json)
+        else:
+            say(f"{name} has no staged or running run.")
+    except KeyboardInterrupt:
+        say(f"\nNo longer waiting, but {name} and its runs go on.")
+        say(f"To end them: dask offload stop {name}")
+        raise
+    except OffloadError as failure:
+        # Lost contact says nothing about the runs, which a stop would cut off.
+        if failure.status or clusters.get(name).runs.running:
+            raise
+        error = failure
+    if clusters.is_up(clusters.get(name)):
+        clusters.stop_and_wait(name)
+        say(f"{name} is stopped.")
+    if as_json:
+        show_json(watch.runs)
+    if error:
+        say(f"{count(len(watch.unfinished), 'run')} did not start, and can start later.")
+    raise error or click.exceptions.Exit(code)
+
+
+def print_log(name: str, run_id: str, follow: bool) -> None:
+    run = get_run(name, run_id)
+    if follow:
+        with _leaving(name, [run]):
+            raise click.exceptions.Exit(_follow(Watch(name, [run]), True))
+    if run.attempts:
+        Output().print_new(run.log_path)
+    else:
+        say(f"Run {run.id} has not started. {run.message}")
+
+
+def _select(name: str, ids: Sequence[str], states: Sequence[str]) -> list[Run]:
+    """A range of ids may have gaps, where runs were deleted. It is an error if none is there."""
+    wanted, oldest = set(ids), min(map(int, ids), default=0)
+    if len(ids) == 1:
+        found = [get_run(name, ids[0])]
+    elif ids:
+        newer = itertools.takewhile(lambda run: int(run.id) >= oldest, each_run(name))
+        if not (found := [run for run in newer if run.id in wanted]):
+            raise OffloadError(f"{name} has no run with any of those ids.", status=404)
+    else:
+        found = list(each_run(name, states))
+    return [run for run in found if not states or run.state in states]
+
+
+def list_some(
+    name: str, ids: Sequence[str], states: Sequence[str], limit: int, as_json: bool
+) -> None:
+    if ids:
+        runs = _select(name, ids, states)
+    else:
+        runs = list(itertools.islice(each_run(name, states, limit or MAX_PAGE), limit or None))
+    if as_json:
+        show_json(runs[::-1])
+    elif not runs:
+        say(f"{name} has no {'such ' if states else ''}runs.")
+    else:
+        show(views.run_text(runs[0]) if len(ids) == 1 else views.runs_table(runs[::-1]))
+    if not ids and len(runs) == limit > 0 and (total := get_page(name, states, 0, 1).total) > limit:
+        say(f"These are the newest {limit} of {total}. `--limit 0` lists all.")
+
+
+def change(
+    name: str, ids: Sequence[str], states: Sequence[str], delete: bool, as_json: bool
+) -> None:
+    # Staged ones first, or stopping a running one would only make room for the next.
+    chosen = sorted(_select(name, ids, states), key=lambda run: run.state != "staged")
+    done, refusals = [], []
+    with Progress() as progress:
+        for number, run in enumerate(each for each in chosen if delete or each.state in UNFINISHED):
+            if len(chosen) > 20:
+                progress.update(f"At run {number + 1} of {len(chosen)}.")
+            try:
+                route = ("clusters", name, "runs", run.id)
+                rest.request("DELETE", *route) if delete else rest.request("POST", *route, "stop")
+                done.append(run)
+            except OffloadError as error:
+                if error.status not in (404, 409):
+                    raise
+                refusals.append(error.message)
+        if not delete:
+            watch = Watch(name, done)
+            for _ in ticks():
+                watch.look()
+                if not watch.unfinished:
+                    break
+                progress.update(f"Waiting for {_subject(list(watch.unfinished.values()))} to end.")
+            done = watch.runs
+    if as_json:
+        show_json(done)
+    elif done:
+        show(f"{'Deleted' if delete else 'Stopped'} {_subject(done)}.")
+    elif not refusals:
+        say(f"There is no such run to {'delete' if delete else 'stop'}.")
+    if refusals:
+        raise OffloadError("\n".join(refusals))

@@ -1,0 +1,110 @@
+"""Results go to stdout. Progress, notes and errors go to stderr."""
+
+import contextlib
+import json
+import re
+import shutil
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+
+import click
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_CLEAR_LINE = "\r\x1b[K"
+_REPEAT_SECONDS = 60
+_NARROWEST = 24
+
+
+def printable(text: str) -> str:
+    """Text from Slurm or in a run's name must not steer the terminal."""
+    return _CONTROL.sub("?", text)
+
+
+def one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def show(text: str = "") -> None:
+    click.echo(printable(text))
+
+
+def say(text: str) -> None:
+    # After a hang-up there is no terminal to write to, and the cleaning up must go on.
+    with contextlib.suppress(OSError):
+        click.echo((_CLEAR_LINE if sys.stderr.isatty() else "") + printable(text), err=True)
+
+
+def show_json(data: object) -> None:
+    click.echo(json.dumps(data, indent=2, default=lambda model: model.model_dump(mode="json")))
+
+
+def table(rows: Iterable[Sequence[object]]) -> str:
+    """Aligned columns. On a terminal, the last one wraps within its own width."""
+    cells = [["-" if cell in (None, "") else one_line(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) + 2 for column in zip(*cells, strict=True)][:-1]
+    room = shutil.get_terminal_size().columns - sum(widths)
+    lines = []
+    for *first, last in cells:
+        if sys.stdout.isatty() and _NARROWEST <= room < len(last):
+            last = click.wrap_text(last, room).replace("\n", "\n" + " " * sum(widths))
+        lines.append("".join(map(str.ljust, first, widths)) + last)
+    return "\n".join(lines)
+
+
+class Progress:
+    """One live line on a terminal. Elsewhere, a line for each change worth a log's space."""
+
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+        self._live = False
+        self._said: dict[str, float] = {}
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.clear()
+
+    def update(self, text: str) -> None:
+        now, text = time.monotonic(), one_line(text)
+        if sys.stderr.isatty():
+            minutes, seconds = divmod(int(now - self._began), 60)
+            line, room = f"[{minutes}:{seconds:02}] {text}", shutil.get_terminal_size().columns - 1
+            self._write(line if len(line) <= room else line[: room - 3] + "...")
+            self._live = True
+            return
+        # A countdown changes its numbers every second, so numbers alone are no news for a while.
+        wording = re.sub(r"[0-9]+", "", text)
+        if text not in self._said and now >= self._said.get(wording, now):
+            self._said = {wording: now + _REPEAT_SECONDS, text: now + _REPEAT_SECONDS}
+            say(text)
+
+    def clear(self) -> None:
+        if self._live:
+            self._write("")
+        self._live = False
+
+    def _write(self, line: str) -> None:
+        with contextlib.suppress(OSError):
+            click.echo(_CLEAR_LINE + line, err=True, nl=False)
+
+
+@contextlib.contextmanager
+def if_interrupted(note: str) -> Iterator[None]:
+    """Say what Ctrl-C leaves behind."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(note)
+        raise
+
+
+def ticks() -> Iterator[None]:
+    """The rhythm of polling: quick at first, and never so quick that it keeps the server busy."""
+    pause = 0.05
+    while True:
+        began = time.monotonic()
+        yield
+        time.sleep(min(max(pause, 2 * (time.monotonic() - began)), 5))
+        pause = min(pause * 1.1, 1)

@@ -1,0 +1,154 @@
+"""From `--set` to the values of each trial. Bad input raises ValueError with the way out."""
+
+import itertools
+import math
+import random
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from .values import NUMBER
+
+MAX_TRIALS = 10_000
+
+_NAME = r"[A-Za-z_][A-Za-z0-9_.-]*"
+_PLACEHOLDER = re.compile(rf"\{{({_NAME})\}}")
+_RANGE = re.compile(rf"\s*({NUMBER})\s*:\s*({NUMBER})\s*(:\s*log\s*)?")
+_WHOLE = re.compile(r"[+-]?[0-9]+")
+_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^\s,"'\[\]][^,\[\]]*))\s*(,|\Z)""")
+_LARGEST = 10**15  # whole numbers up to here are exact as floats
+
+Trial = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Choices:
+    """Values as they were typed: `0.10` stays `0.10`."""
+
+    values: tuple[str, ...]
+
+    def at(self, share: float) -> str:
+        return self.values[int(share * len(self.values))]
+
+
+@dataclass(frozen=True)
+class Range:
+    """Both ends are included."""
+
+    low: float
+    high: float
+    whole: bool = False
+    log: bool = False
+
+    def at(self, share: float) -> str:
+        top = self.high + self.whole
+        value = self.low + share * (top - self.low)
+        if self.log:
+            value = math.exp(math.log(self.low) + share * (math.log(top) - math.log(self.low)))
+        if self.whole:
+            return str(int(self._within(math.floor(value))))
+        # Six digits read well in a list of runs, unless the range is too narrow for them.
+        narrow = self.high - self.low < 1e-3 * abs(value)
+        return repr(self._within(value if narrow else float(f"{value:.6g}")))
+
+    def _within(self, value: float) -> float:
+        return min(max(value, self.low), self.high)
+
+
+Axes = Mapping[str, Choices | Range]
+
+
+def parse_sets(texts: Iterable[str]) -> Axes:
+    axes: dict[str, Choices | Range] = {}
+    for text in texts:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not (re.fullmatch(_NAME, name) and value):
+            raise ValueError(f"{text!r} is not NAME=VALUES. Write it like 'lr=[0.1,0.01]'.")
+        if name in axes:
+            raise ValueError(f"{name} is set twice. List its values once, as in '{name}=[1,2]'.")
+        axes[name] = _parse_values(value)
+    return axes
+
+
+def _parse_values(text: str) -> Choices | Range:
+    if not text.startswith("["):
+        return Choices((text,))
+    if not text.endswith("]"):
+        raise ValueError(f"{text!r} lacks its closing bracket. Put quotes around the whole of it.")
+    if match := _RANGE.fullmatch(text[1:-1]):
+        return _parse_range(match[1], match[2], log=bool(match[3]))
+    if re.fullmatch(rf"\[\s*(?:{NUMBER})?\s*:[^,]*\]", text):
+        raise ValueError(
+            f"{text!r} is not a range. Write it like [1:10], [0.1:1.0] or [1e-5:1e-1:log], "
+            "or put the value in quotes inside the brackets."
+        )
+    return Choices(tuple(_parse_items(text)))
+
+
+def _parse_range(first: str, last: str, log: bool) -> Range:
+    low, high = float(first), float(last)
+    if max(abs(low), abs(high)) > _LARGEST:
+        raise ValueError(f"A range must lie between -{_LARGEST:g} and {_LARGEST:g}.")
+    if low > high:
+        raise ValueError(f"[{first}:{last}] runs backwards. Write [{last}:{first}].")
+    if log and low <= 0:
+        raise ValueError(f"A logarithmic range must start above 0, not at {first}.")
+    return Range(low, high, all(map(_WHOLE.fullmatch, (first, last))), log)
+
+
+def _parse_items(text: str) -> Iterator[str]:
+    position = 1
+    while match := _ITEM.match(text, position, len(text) - 1):
+        yield match[3].rstrip() if match[3] else match[1] or match[2] or ""
+        if not match[4]:
+            return
+        position = match.end()
+    raise ValueError(
+        f"{text!r} is not a list. Write it like [0.1,0.01], with quotes around a value "
+        "that is empty or holds a comma or a bracket."
+    )
+
+
+def grid(axes: Axes) -> list[Trial]:
+    """Every combination. The last `--set` varies fastest."""
+    lists = []
+    for name, axis in axes.items():
+        if isinstance(axis, Range):
+            raise ValueError(f"{name} is a range. Say how many values to draw, with --trials.")
+        lists.append(axis.values)
+    if (size := math.prod(map(len, lists))) > MAX_TRIALS:
+        raise ValueError(
+            f"That grid has {size:,} trials, and the limit is {MAX_TRIALS:,}. "
+            "List fewer values, or draw some of them with --trials."
+        )
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*lists)]
+
+
+def draw(axes: Axes, count: int, seed: int) -> list[Trial]:
+    """From lists alone, no combination comes again before all have come."""
+    # Of `random`'s methods, only this one gives the same numbers in every version of Python.
+    share = random.Random(seed).random
+    lists = [set(axis.values) for axis in axes.values() if isinstance(axis, Choices)]
+    combinations = math.prod(map(len, lists)) if len(lists) == len(axes) else 1
+    trials: list[Trial] = []
+    seen: set[tuple[str, ...]] = set()
+    while len(trials) < count:
+        if len(seen) == combinations:
+            seen.clear()
+        values = tuple(axis.at(share()) for axis in axes.values())
+        if values not in seen:
+            seen.add(values)
+            trials.append(dict(zip(axes, values, strict=True)))
+    return trials
+
+
+def refuse_unused(axes: Axes, texts: Sequence[str]) -> None:
+    used = {name for text in texts for name in _PLACEHOLDER.findall(text)}
+    for name in axes:
+        if name not in used:
+            raise ValueError(f"No argument uses {name}. Put '{{{name}}}' where its value belongs.")
+
+
+def fill(text: str, trial: Trial) -> str:
+    """In one pass, so that braces in a value stay too."""
+    return _PLACEHOLDER.sub(lambda match: trial.get(match[1], match[0]), text)

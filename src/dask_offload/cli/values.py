@@ -1,0 +1,61 @@
+"""Read the values of flags. Bad text raises ValueError with the way out."""
+
+import math
+import os
+import re
+from collections.abc import Iterable
+
+#: A decimal number. `float` alone would also take "nan", "1_0" and other scripts' digits.
+NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+
+_MOST_IDS = 100_000
+
+
+def parse_resources(texts: Iterable[str]) -> dict[str, float]:
+    """`MEM=100e9 CPU=32`, with spaces or commas between."""
+    resources: dict[str, float] = {}
+    for word in " ".join(texts).replace(",", " ").split():
+        name, _, amount = word.partition("=")
+        if not (name and amount):
+            raise ValueError(f"{word!r} is not NAME=NUMBER. Write it like 'MEM=100e9 CPU=32'.")
+        if not re.fullmatch(NUMBER, amount) or not 0 < float(amount) < math.inf:
+            raise ValueError(f"{name} needs a number above 0 with no unit, such as 2 or 50e9.")
+        if name in resources:
+            raise ValueError(f"{name} is given twice.")
+        resources[name] = float(amount)
+    return resources
+
+
+def parse_variables(texts: Iterable[str]) -> dict[str, str]:
+    """`NAME=value`, or `NAME` for the value that it has here."""
+    variables = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals and name not in os.environ:
+            raise ValueError(f"{name!r} is not set in this shell. Give it as NAME=value.")
+        variables[name] = value if equals else os.environ[name]
+    return variables
+
+
+def parse_scaling(text: str) -> dict[str, object]:
+    """`2` for that many jobs, `0:5` for between those."""
+    match = re.fullmatch(r"([0-9]{1,9})(?::([0-9]{1,9}))?", text.strip())
+    if not match:
+        raise ValueError(f"{text!r} is neither a number of jobs, like 2, nor a range, like 0:5.")
+    if match[2] is None:
+        return {"mode": "fixed", "jobs": int(match[1])}
+    return {"mode": "adaptive", "minimum": int(match[1]), "maximum": int(match[2])}
+
+
+def parse_ids(texts: Iterable[str]) -> list[int]:
+    """`0,1` or `3-7`, in order and each once."""
+    ids: dict[int, None] = {}
+    for word in " ".join(texts).replace(",", " ").split():
+        match = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", word)
+        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+        if not span:
+            raise ValueError(f"{word!r} is neither an id, like 3, nor a range, like 3-7.")
+        if len(ids) + len(span) > _MOST_IDS:
+            raise ValueError(f"That is more than {_MOST_IDS:,} ids.")
+        ids.update(dict.fromkeys(span))
+    return list(ids)

@@ -1,0 +1,151 @@
+"""Clusters and runs as text."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timezone
+
+from ..model.runs import Run, RunCounts
+from ..model.spec import Resolved, Scaling
+from ..model.status import Cluster, GpuUse, Job
+from ..model.units import count, describe_bytes, describe_duration
+from .terminal import table
+
+_NAME_WIDTH = 48
+
+
+def quantities(resources: Mapping[str, float]) -> str:
+    return " ".join(f"{name}={amount:g}" for name, amount in resources.items())
+
+
+def job_size(resolved: Resolved) -> str:
+    gpus = f"{resolved.gpus} x {resolved.gpu_type or 'GPU'}" if resolved.gpus else None
+    memory = describe_bytes(resolved.memory) if resolved.memory else None
+    return ", ".join(filter(None, [gpus, count(resolved.cores, "core"), memory]))
+
+
+def job_count(scaling: Scaling) -> str:
+    if scaling.mode == "fixed":
+        return count(scaling.jobs, "job")
+    return f"{scaling.minimum} to {count(scaling.maximum, 'job')}, on demand"
+
+
+def tally(runs: RunCounts) -> str:
+    return ", ".join(f"{number} {state}" for state, number in runs if number)
+
+
+def indented(text: str, depth: int = 2) -> str:
+    return "\n".join(" " * depth + line for line in text.splitlines())
+
+
+def _clock(moment: datetime | None) -> str | None:
+    return moment.astimezone().strftime("%b %d %H:%M:%S") if moment else None
+
+
+def clusters_table(clusters: Iterable[Cluster]) -> str:
+    rows: list[Sequence[object]] = [("NAME", "KIND", "STATE", "WORKERS", "RUNS TO DO", "MESSAGE")]
+    for each in clusters:
+        kind, to_do = each.resolved and each.resolved.kind, each.runs.staged + each.runs.running
+        rows.append((each.name, kind, each.state, each.workers, to_do, each.message))
+    return table(rows)
+
+
+def _facts(rows: Iterable[tuple[str, object]]) -> str:
+    return table((f"{label}:", value) for label, value in rows if value not in (None, ""))
+
+
+def spec_facts(resolved: Resolved) -> Iterator[tuple[str, object]]:
+    place = {"partition": resolved.partition, "QoS": resolved.qos, "account": resolved.account}
+    named = (f"{word} {name}" for word, name in place.items() if name)
+    yield "Runs on", ", ".join(["Slurm", *named]) if resolved.kind == "slurm" else "this machine"
+    time = f", for {describe_duration(resolved.walltime)}" if resolved.walltime else ""
+    yield "Each job", f"{job_size(resolved)}, {count(resolved.workers_per_job, 'worker')}{time}"
+    yield "Resources", quantities(resolved.worker_resources)
+    yield "Scaling", job_count(resolved.scaling)
+
+
+def spec_text(resolved: Resolved) -> str:
+    return _facts(spec_facts(resolved))
+
+
+def _job_row(job: Job) -> Sequence[object]:
+    left = None if job.seconds_left is None else describe_duration(job.seconds_left)
+    start = f" It may start at {_clock(job.estimated_start)}." if job.estimated_start else ""
+    return job.id, job.state, job.node, job.workers, left, job.explanation + start
+
+
+def _gpu_row(job: Job, gpu: GpuUse) -> Sequence[object]:
+    sizes = (gpu.memory_used_bytes, gpu.memory_total_bytes)
+    memory = " of ".join(describe_bytes(size) for size in sizes if size is not None)
+    use = None if gpu.utilization is None else f"{gpu.utilization}%"
+    idle = describe_duration(gpu.idle_seconds) if gpu.idle_seconds else None
+    return job.id, gpu.id, use, memory, idle, gpu.name
+
+
+def cluster_text(cluster: Cluster, dashboard: str | None) -> str:
+    stops = cluster.stops_in_seconds
+    facts = [
+        *(spec_facts(cluster.resolved) if cluster.resolved else ()),
+        ("Workers", cluster.workers),
+        ("Runs", tally(cluster.runs)),
+        ("Stops in", None if stops is None else f"{describe_duration(stops)}, unless it gets work"),
+        ("Held by", cluster.holder),
+        ("Dashboard", dashboard),
+        *(("Warning", warning) for warning in cluster.warnings),
+    ]
+    parts = [f"{cluster.name} is {cluster.state}. {cluster.message}", _facts(facts)]
+    if cluster.jobs:
+        head = ("JOB", "STATE", "NODE", "WORKERS", "TIME LEFT", "NOTE")
+        parts.append(table([head, *map(_job_row, cluster.jobs)]))
+    if gpus := [_gpu_row(job, gpu) for job in cluster.jobs for gpu in job.gpus]:
+        parts.append(table([("JOB", "GPU", "USE", "MEMORY", "IDLE FOR", "MODEL"), *gpus]))
+    return "\n\n".join(filter(None, [*parts, last_words(cluster)]))
+
+
+def last_words(cluster: Cluster) -> str:
+    """The end of the log of what failed, if anything did."""
+    tails = [("The log", cluster.log_tail)]
+    tails += [(f"The log of job {job.id}", job.log_tail) for job in cluster.jobs]
+    return next((f"{whose} ends:\n{indented(tail)}" for whose, tail in tails if tail), "")
+
+
+def _time_taken(run: Run) -> str | None:
+    if not run.started or run.state == "staged":
+        return None
+    end = run.ended if run.ended and run.state != "running" else datetime.now(timezone.utc)
+    return describe_duration((end - run.started).total_seconds())
+
+
+def _short(name: str) -> str:
+    """Its end is kept too, since that is where trials differ."""
+    half = _NAME_WIDTH // 2
+    return name if len(name) <= _NAME_WIDTH else f"{name[: half - 3]}...{name[-half:]}"
+
+
+def runs_table(runs: Iterable[Run]) -> str:
+    rows: list[Sequence[object]] = [("ID", "STATE", "EXIT", "TIME", "JOB", "NAME", "NOTE")]
+    for run in runs:
+        plain = run.state in ("running", "completed")  # the other columns say it all
+        row = (run.id, run.state, run.exit_code, _time_taken(run), run.job, _short(run.name))
+        rows.append((*row, None if plain else run.message))
+    return table(rows if any(row[-1] for row in rows[1:]) else [row[:-1] for row in rows])
+
+
+def run_text(run: Run) -> str:
+    facts = [
+        ("Name", run.name),
+        ("Command", run.command and shlex.join(run.command)),
+        ("File", run.file),
+        ("Folder", run.cwd),
+        ("Variables", " ".join(run.env)),  # their values may be secrets
+        ("Resources", quantities(run.resources)),
+        ("GPUs", ",".join(map(str, run.gpus))),
+        ("Attempts", f"{run.attempts} of {run.retries + 1}" if run.retries else None),
+        ("Job", run.job),
+        ("Staged", _clock(run.staged)),
+        ("Started", _clock(run.started)),
+        ("Time", _time_taken(run)),
+        ("Exit code", run.exit_code),
+        ("Log", run.log_path if run.started else None),
+        ("Output", run.output),
+    ]
+    return f"Run {run.id} is {run.state}. {run.message}\n\n{_facts(facts)}"
