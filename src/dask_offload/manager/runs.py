@@ -14,7 +14,6 @@ from pathlib import Path
 from ..model.errors import Conflict, NotFound
 from ..model.runs import Run, RunCounts, RunPage
 from ..model.status import Log
-from ..model.units import count, listing
 from ..runtime.run_journal import JOURNAL_FILE, Fields, Journal, StoredRun
 from . import logs, run_staging
 from .host import Host
@@ -40,10 +39,10 @@ class RunBook:
         except OSError as error:
             warnings.append(f"Its runs cannot be read: {error}.")
         if damaged := journal.damaged:
-            which = listing([str(number) for number in damaged[:5]], "and")
+            more = f" and {len(damaged) - 1} more" if len(damaged) > 1 else ""
             warnings.append(
-                f"{count(len(damaged), 'line')} of {journal.path} cannot be read ({which}), so "
-                "runs may be missing. Mend or remove them while the cluster is stopped."
+                f"Line {damaged[0]}{more} of {journal.path} cannot be read, so runs may be "
+                "missing. Stop the cluster, then mend or remove what is damaged."
             )
         return RunCounts(**journal.counts), warnings
 

@@ -25,9 +25,9 @@ from distributed.core import Status
 from distributed.scheduler import WorkerState
 
 from . import run_task, shares
-from .jobs import job_id
+from .jobs import job_id, start_drain
 from .run_journal import JOURNAL_FILE, Fields, Journal, StoredRun
-from .run_placing import Room, place, why_impossible
+from .run_placing import Room, expected_seconds, place, why_impossible
 from .scheduler import OffloadScheduler
 
 logger = logging.getLogger("distributed.offload")
@@ -70,6 +70,7 @@ class Dispatcher:
         self._staged: list[StoredRun] = []
         self._running: list[StoredRun] = []
         self._load = 0.0  # the jobs that the staged runs would fill
+        self._next_length = 0.0  # what the oldest of them is expected to take
         self._trouble: str | None = None
         scheduler.handlers["offload_claim_run"] = self._claim
         scheduler.handlers["offload_end_run"] = self._end
@@ -110,6 +111,7 @@ class Dispatcher:
         unclaimed = [offer.run for offer in self._offers.values() if not offer.claimed]
         demand.staged = 0 if held else max(0, self._load - self._load_of(unclaimed))
         if self._staged and self._scheduler.running and not held:
+            self._give_up_short_jobs()
             await self._offer([run for run in self._staged if run.id not in offered])
 
     def _survey(self) -> None:
@@ -136,12 +138,23 @@ class Dispatcher:
             self._staged = [run for run in runs.values() if run.state == "staged"]
             self._running = [run for run in runs.values() if run.state == "running"]
             self._load, self._seen = self._load_of(self._staged), self._journal.version
+            if self._staged:
+                self._next_length = expected_seconds(self._staged[0], reversed(list(runs.values())))
+
+    def _give_up_short_jobs(self) -> None:
+        """Unlike a task, a run that is cut off is lost. So it waits for a job that has the time."""
+        now = time.time()
+        for job in self._scheduler.jobs.values():
+            # Before half of its time is used, a new job would be little better.
+            if job.deadline and job.deadline - now < min(self._next_length, now - job.joined):
+                job.spent = True
+                start_drain(self._scheduler, job)
 
     def _load_of(self, runs: list[StoredRun]) -> float:
         return sum(self._scheduler.demand.share_of(run.resources) for run in runs)
 
     async def _offer(self, staged: list[StoredRun]) -> None:
-        if self._client is None:
+        if self._client is None or self._client.status != "running":
             self._client = await Client(
                 self._address,
                 name="offload-runs",

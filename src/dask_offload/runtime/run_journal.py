@@ -96,6 +96,7 @@ class StoredRun:
 
 _TYPES: dict[str, Any] = {"int": int, "float": (int, float), "str": str, "bool": bool}
 _TYPES |= {"list": list, "dict": dict, "None": type(None)}
+_ITEM_TYPES: dict[str, Any] = {"command": str, "env": str, "resources": (int, float), "gpus": int}
 _FIELD_TYPES = {
     each.name: tuple(_TYPES[word.partition("[")[0]] for word in str(each.type).split(" | "))
     for each in dataclasses.fields(StoredRun)
@@ -106,6 +107,9 @@ def _checked(fields: Fields) -> Fields:
     """Fields that a later version added are left out."""
     known = {name: value for name, value in fields.items() if name in _FIELD_TYPES}
     typed = all(isinstance(value, _FIELD_TYPES[name]) for name, value in known.items())
+    for name in _ITEM_TYPES.keys() & known.keys():
+        items = known[name].values() if isinstance(known[name], dict) else known[name] or ()
+        typed = typed and all(isinstance(item, _ITEM_TYPES[name]) for item in items)
     if not typed or known.get("state", "staged") not in STATES:
         raise ValueError("a field is of the wrong kind")
     return known

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 from .run_journal import StoredRun
 
 _ROUNDING = 1e-9
+_PRECEDENTS = 10
 
 
 def why_impossible(
@@ -29,6 +31,17 @@ def why_impossible(
         cause = f"It asks for device {max(gpus)}, and each job of this cluster has {has}."
         return "gpus", f"{cause} Ids count within the job's own GPUs."
     return None
+
+
+def expected_seconds(run: StoredRun, others: Iterable[StoredRun]) -> float:
+    """How long the same program took lately. `others` are newest first. 0 with no precedent."""
+
+    def program(run: StoredRun) -> object:
+        return run.cwd, run.path, (run.command or [])[:2]
+
+    alike = (o for o in others if o.state == "completed" and program(o) == program(run))
+    spans = ((o.ended or 0) - (o.started or 0) for o in itertools.islice(alike, _PRECEDENTS))
+    return max(spans, default=0)
 
 
 @dataclass
