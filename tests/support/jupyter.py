@@ -20,7 +20,7 @@ SMALL = {"cores": 1, "memory": "1g"}
 class Jupyter:
     """Two servers that are given one `home` belong to the same user."""
 
-    def __init__(self, home, *, settings=None, config=None, env=None, prefix=()):
+    def __init__(self, home, *, settings=None, config=None, env=None, python=sys.executable):
         self.home = Path(home)
         self.root = self.home / "notebooks"
         self.root.mkdir(parents=True, exist_ok=True)
@@ -35,7 +35,7 @@ class Jupyter:
             **(env or {}),
         }
         self.env.pop("DASK_OFFLOAD_SOCKET", None)
-        self._prefix = list(prefix)
+        self._python = python
         self._config = {
             "ServerApp": {
                 "ip": "127.0.0.1",
@@ -62,26 +62,28 @@ class Jupyter:
                 process.kill()
 
     def start(self):
+        self.spawn()
+        wait_for(self.answers, "Jupyter to start")
+        return self
+
+    def spawn(self):
         config = self.home / f"config-{self.token}.json"
         config.write_text(json.dumps(self._config))
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
-                [*self._prefix, sys.executable, "-m", "jupyter_server", f"--config={config}"],
+                [self._python, "-m", "jupyter_server", f"--config={config}"],
                 env=self.env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
             )
 
-        def answers():
-            assert self.process.poll() is None, self.log()
-            with contextlib.suppress(OSError, ValueError):
-                note = self.home / "runtime" / f"jpserver-{self.process.pid}.json"
-                self.url = json.loads(note.read_text())["url"]
-                return self.request("GET", "clusters").status_code != 404
-
-        wait_for(answers, "Jupyter to start")
-        return self
+    def answers(self):
+        assert self.process.poll() is None, self.log()
+        with contextlib.suppress(OSError, ValueError):
+            note = self.home / "runtime" / f"jpserver-{self.process.pid}.json"
+            self.url = json.loads(note.read_text())["url"]
+            return self.request("GET", "/api/status").status_code in (200, 403)
 
     def shut_down(self):
         if self.process.poll() is None:

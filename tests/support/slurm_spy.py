@@ -9,8 +9,10 @@ class SlurmSpy:
         self._calls = folder / "slurm-calls"
         self._calls.touch()
         self.commands = {}
-        for command in ("sbatch", "squeue", "scancel"):
-            wrapper = folder / f"spy-{command}"
+        self.folder = folder / "spies"
+        self.folder.mkdir()
+        for command in ("sbatch", "squeue", "scancel", "sinfo", "scontrol", "sacct", "sacctmgr"):
+            wrapper = self.folder / command
             wrapper.write_text(
                 f'#!/bin/sh\nREAL={shutil.which(command)}\necho "{command} $*" >>"{self._calls}"\n'
                 f'{before.get(command, "")}\nexec $REAL "$@"\n'
@@ -18,10 +20,10 @@ class SlurmSpy:
             wrapper.chmod(0o755)
             self.commands[command] = str(wrapper)
 
-    def calls(self, command):
+    def calls(self, command=""):
         return [line for line in self._calls.read_text().splitlines() if line.startswith(command)]
 
-    def count(self, command):
+    def count(self, command=""):
         return len(self.calls(command))
 
     def submissions(self):

@@ -53,6 +53,8 @@ def _problem(error: ErrorDetails) -> Problem:
             message = str(error["ctx"]["error"])
         case "unknown":
             message = error["msg"]
+        case "int_parsing" | "int_type" | "int_from_float":
+            message = "It must be a whole number."
         case "missing":
             message = "It is required."
         case "model_type" | "model_attributes_type" | "dict_type":

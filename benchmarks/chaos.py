@@ -1,0 +1,165 @@
+"""Random starts, scales, stops, outside cancels and kills on real Slurm. Nothing may leak.
+
+    python benchmarks/chaos.py [--seed 1] [--events 100]
+
+The seed fixes the events and their order. What each one hits also depends on timing.
+"""
+
+import argparse
+import collections
+import contextlib
+import json
+import random
+import sys
+import time
+
+import psutil
+from common import Jupyter, site, wait_for
+
+import dask_offload
+from dask_offload.manager.record import Record
+
+CLUSTERS = {
+    "cpu": {"kind": "slurm"},
+    "gpu": {"kind": "slurm", "gpu_type": "a100", "qos": "lion"},
+    "here": {"kind": "local"},
+}
+PATIENCE = 90
+
+
+class Chaos:
+    """Each event is a method that takes a cluster's name and a number from 0 to 1."""
+
+    def __init__(self, jupyter, slurm):
+        self.jupyter, self.slurm = jupyter, slurm
+        self.tally = collections.Counter()
+        self.clients, self.awaited = {}, []
+
+    def request(self, method, route, body=None):
+        status = self.jupyter.request(method, route, body).status_code
+        self.tally["server errors"] += status >= 500
+
+    def start(self, name, pick):
+        self.request("POST", f"clusters/{name}/start")
+
+    def stop(self, name, pick):
+        self.request("POST", f"clusters/{name}/stop")
+
+    def scale(self, name, pick):
+        jobs = int(pick * 6)
+        scaling = (
+            {"mode": "fixed", "jobs": jobs} if jobs < 3 else {"mode": "adaptive", "maximum": 2}
+        )
+        self.request("PATCH", f"clusters/{name}", {"scaling": scaling})
+
+    def compute(self, name, pick):
+        """Leaves work running, for later events to hit."""
+
+        def square(number):
+            time.sleep(0.5)
+            return number * number
+
+        size = 2 + int(pick * 20)
+        with contextlib.suppress(dask_offload.OffloadError):
+            if name not in self.clients or self.clients[name].status != "running":
+                self.clients[name] = dask_offload.connect(name, set_as_default=False)
+            client = self.clients[name]
+            future = client.submit(sum, client.map(square, range(size), pure=False))
+            self.awaited.append((future, sum(number * number for number in range(size))))
+
+    def cancel_from_outside(self, name, pick):
+        if jobs := self.slurm.jobs():
+            with contextlib.suppress(Exception):  # it may have ended meanwhile
+                self.slurm.run("scancel", jobs[int(pick * len(jobs))].id)
+
+    def kill_jupyter(self, name, pick):
+        self.jupyter.crash()
+        self.jupyter.start()
+
+    def kill_scheduler(self, name, pick):
+        self._kill(name, "scheduler", 0)
+
+    def kill_worker(self, name, pick):
+        """A launcher, a nanny or a worker."""
+        self._kill(name, "job", pick)
+
+    def _kill(self, name, role, pick):
+        with contextlib.suppress(psutil.Error):
+            found = [p for p in self.jupyter.cluster_processes(name) if role in p.cmdline()]
+            if found:
+                found[int(pick * len(found))].kill()
+                self.tally[f"{role} processes killed"] += 1
+
+    def collect(self, finally_=False):
+        """A stop or a dead scheduler may lose work, but no result may be wrong or hang."""
+        for future, expected in list(self.awaited):
+            if future.done() or finally_:
+                self.awaited.remove((future, expected))
+                try:
+                    right = future.result(timeout=PATIENCE) == expected
+                    self.tally["right results" if right else "wrong results"] += 1
+                except TimeoutError:
+                    self.tally["hung results"] += 1
+                except Exception:
+                    self.tally["results lost with their cluster"] += 1
+
+
+EVENTS = {
+    Chaos.start: 3,
+    Chaos.stop: 1,
+    Chaos.scale: 4,
+    Chaos.cancel_from_outside: 2,
+    Chaos.kill_jupyter: 1,
+    Chaos.kill_scheduler: 1,
+    Chaos.kill_worker: 3,
+}
+MUST_BE_ZERO = (
+    *("leaked jobs", "leaked processes", "wrong results", "hung results"),
+    *("unreadable records", "server errors"),
+)
+
+
+def run(seed, events):
+    chance = random.Random(seed)
+    with site() as (slurm, home), Jupyter(home) as jupyter:
+        chaos = Chaos(jupyter, slurm)
+        for name, fields in CLUSTERS.items():
+            jupyter.create(name, jobs=1, **fields)
+        for number in range(events):
+            (event,) = chance.choices(list(EVENTS), list(EVENTS.values()))
+            name = chance.choice(list(CLUSTERS))
+            print(f"{number + 1:3} {event.__name__} {name}", file=sys.stderr)
+            if chance.random() < 0.4:
+                chaos.compute(name, chance.random())
+            time.sleep(chance.choice([0, 0.3, 1, 3]))
+            event(chaos, name, chance.random())
+            chaos.collect()
+
+        for name in CLUSTERS:
+            chaos.scale(name, 0.2)
+            chaos.compute(name, 0.1)
+        chaos.collect(finally_=True)
+        for name in CLUSTERS:
+            chaos.stop(name, 0)
+        with contextlib.suppress(AssertionError):
+            wait_for(lambda: not (slurm.jobs() or jupyter.cluster_processes()), "the end", PATIENCE)
+        chaos.tally["leaked jobs"] = len(slurm.jobs())
+        chaos.tally["leaked processes"] = len(jupyter.cluster_processes())
+        chaos.tally["server errors"] += jupyter.log().count("Traceback")
+        for name in CLUSTERS:
+            try:
+                Record.model_validate(jupyter.record(name))
+            except ValueError:
+                chaos.tally["unreadable records"] += 1
+        if chaos.tally["server errors"]:
+            print(jupyter.log(), file=sys.stderr)
+    return {**dict.fromkeys(MUST_BE_ZERO, 0), **chaos.tally}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--events", type=int, default=100)
+    tally = run(**vars(parser.parse_args()))
+    print(json.dumps(tally, indent=1))
+    sys.exit(any(tally[key] for key in MUST_BE_ZERO))

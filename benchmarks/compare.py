@@ -1,0 +1,102 @@
+"""dask-offload beside dask-labextension 7 with dask-jobqueue, in one run on real Slurm.
+
+    python benchmarks/compare.py [--rounds 7] [--only local-1 start ...]
+
+The other product is installed into benchmarks/.labextension, with the same Dask and Jupyter.
+The two take turns, and which goes first alternates. It prints a Markdown table.
+"""
+
+import argparse
+import collections
+import math
+import statistics
+
+import measures
+from common import site, spread
+from products import HELD_BACK, Labextension, Offload, install_rival
+
+QUEUE_ONLY = {"kind": "slurm", "directives": HELD_BACK, "spied": True}
+
+# Its title, what to measure, on which clusters, and the most rounds that it is worth.
+ROWS = {
+    "local-1": ("First result: Local, 1 worker", measures.first_result, {}, math.inf),
+    "local-4": ("First result: Local, 4 workers", measures.first_result, {"workers": 4}, math.inf),
+    "slurm-1": (
+        "First result: Slurm, 1 worker",
+        measures.first_result,
+        {"kind": "slurm"},
+        math.inf,
+    ),
+    "slurm-4": (
+        "First result: Slurm, 4 workers",
+        measures.first_result,
+        {"kind": "slurm", "workers": 4},
+        math.inf,
+    ),
+    "graph": ("A graph of 30,000 tasks", measures.large_graph, {"workers": 2}, 3),
+    "jobs": ("Scale to 200 jobs, then stop", measures.two_hundred_jobs, QUEUE_ONLY, 5),
+    "cells": ("Five cells, up to 4 jobs", measures.five_cells, {"kind": "slurm", "spied": True}, 1),
+    "queries": ("Slurm queries, 10 clusters and 5 tabs", measures.steady_queries, QUEUE_ONLY, 1),
+}
+
+
+def turns(rounds, pair):
+    for number in range(rounds):
+        yield from pair if number % 2 else reversed(pair)
+
+
+def print_row(title, theirs, ours):
+    base = statistics.median(theirs)
+    ratio = f"{statistics.median(ours) / base:.2f}" if base else ""
+    print(f"| {title} | {spread(theirs)} | {spread(ours)} | {ratio} |", flush=True)
+
+
+def compare(row, rounds, slurm, folder):
+    title, measure, options, most_rounds = ROWS[row]
+    figures = collections.defaultdict(lambda: collections.defaultdict(list))
+    with Labextension(folder, **options) as theirs, Offload(folder, **options) as ours:
+        if measure is measures.first_result:
+            for product in (theirs, ours):
+                measure(product, slurm)  # a server's first cluster also pays for imports
+        for product in turns(min(rounds, most_rounds), (theirs, ours)):
+            for name, value in measure(product, slurm).items():
+                figures[name][product].append(value)
+    for name, values in figures.items():
+        print_row(f"{title}: {name}", values[theirs], values[ours])
+
+
+def floor(rounds, slurm, folder):
+    for kind in ("local", "slurm"):
+        seconds = [measures.bare_worker(kind, slurm) for _ in range(rounds)]
+        print(f"| The floor, a bare worker, {kind}: s | {spread(seconds)} | | |", flush=True)
+
+
+def start(rounds, slurm, folder):
+    added = collections.defaultdict(list)
+    for kind in turns(rounds, (Labextension, Offload)):
+        bare, loaded = (measures.jupyter_start(kind(folder, loaded=on)) for on in (False, True))
+        added[kind, "s"].append(loaded[0] - bare[0])
+        added[kind, "MiB"].append(loaded[1] - bare[1])
+    for unit in ("s", "MiB"):
+        title = f"Added to Jupyter's start: {unit}"
+        print_row(title, added[Labextension, unit], added[Offload, unit])
+
+
+def main():
+    others = {"floor": floor, "start": start}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--only", nargs="+", choices=[*ROWS, *others], default=[*ROWS, *others])
+    arguments = parser.parse_args()
+    install_rival()
+    print("| Measure | dask-labextension | dask-offload | Ratio |\n|---|---|---|---|")
+    with site() as (slurm, folder):
+        for row in arguments.only:
+            if row in others:
+                others[row](arguments.rounds, slurm, folder)
+            else:
+                compare(row, arguments.rounds, slurm, folder)
+
+
+if __name__ == "__main__":
+    main()

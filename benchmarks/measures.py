@@ -1,0 +1,175 @@
+"""One round of each measure, on one product. Each returns its figures by name."""
+
+import concurrent.futures
+import contextlib
+import multiprocessing
+import shlex
+import subprocess
+import sys
+import time
+
+import distributed
+import psutil
+import requests
+from common import wait_for
+
+GRAPH_TASKS = 30_000
+
+
+def _result_from_every_worker(client, workers):
+    while len(addresses := client.nthreads()) < workers:
+        time.sleep(0.01)
+    client.gather([client.submit(abs, -1, workers=[a], pure=False) for a in addresses])
+
+
+def first_result(product, slurm):
+    began = time.perf_counter()
+    name = product.create(jobs=1)
+    with product.connect(name) as client:
+        _result_from_every_worker(client, product.workers)
+        seconds = time.perf_counter() - began
+    product.delete(name)
+    slurm.clear()
+    return {"s": seconds}
+
+
+def bare_worker(kind, slurm):
+    """The floor: one worker with no nanny, for a scheduler that is up already."""
+    cluster = distributed.LocalCluster(n_workers=0, dashboard_address="127.0.0.1:0")
+    with cluster, distributed.Client(cluster) as client:
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
+        command += ["--no-nanny", "--no-dashboard", "--nthreads=1", "--interface=lo"]
+        if kind == "slurm":
+            command = ["sbatch", "-o/dev/null", f"--wrap={shlex.join(command)}"]
+        began = time.perf_counter()
+        with subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        ) as worker:
+            _result_from_every_worker(client, 1)
+            seconds = time.perf_counter() - began
+            worker.kill()
+    slurm.clear()
+    return seconds
+
+
+def _ask_for_status(url, token, pipe):
+    delays, give_up = [], time.monotonic() + 900
+    with requests.Session() as session:
+        pipe.send("ready")
+        while not pipe.poll(0.02) and time.monotonic() < give_up:
+            began = time.perf_counter()
+            session.get(f"{url}api/status", headers={"Authorization": f"token {token}"}, timeout=60)
+            delays.append(1000 * (time.perf_counter() - began))
+    pipe.send(sorted(delays))
+
+
+@contextlib.contextmanager
+def _status_delays(jupyter):
+    """From a process of its own, so that this one's work does not count."""
+    context, figures = multiprocessing.get_context("spawn"), {}
+    ours, theirs = context.Pipe()
+    asker = context.Process(
+        target=_ask_for_status, args=(jupyter.url, jupyter.token, theirs), daemon=True
+    )
+    asker.start()
+    ours.recv()
+    yield figures
+    ours.send("stop")
+    delays = ours.recv()
+    asker.join()
+    figures["ms, p99 of /api/status"] = delays[int(0.99 * len(delays))]
+    figures["ms, worst of /api/status"] = delays[-1]
+
+
+def large_graph(product, slurm):
+    name = product.create(jobs=1)
+    with product.connect(name) as client:
+        _result_from_every_worker(client, product.workers)
+        with _status_delays(product.jupyter) as delays:
+            began = time.perf_counter()
+            futures = client.map(abs, range(GRAPH_TASKS))
+            client.submit(len, futures).result()
+            seconds = time.perf_counter() - began
+    product.delete(name)
+    return {**delays, "empty tasks a second": GRAPH_TASKS / seconds}
+
+
+def _calls(product, action):
+    def count():
+        return product.spy.submissions(), product.spy.count("scancel")
+
+    before = count()
+    figures = action() or {}
+    sbatch, scancel = (after - earlier for earlier, after in zip(before, count(), strict=True))
+    return {**figures, "sbatch": sbatch, "scancel": scancel}
+
+
+def two_hundred_jobs(product, slurm):
+    def until_queued(jobs):
+        while len(slurm.run("squeue", "--array", "--noheader", "--format=%i").split()) != jobs:
+            time.sleep(0.05)
+
+    def scale_and_stop():
+        began = time.perf_counter()
+        product.scale(name, 200)
+        until_queued(200)
+        product.delete(name)
+        until_queued(0)
+        return {"s": time.perf_counter() - began}
+
+    name = product.create(jobs=0)
+    product.connect(name).close()
+    return _calls(product, scale_and_stop)
+
+
+def five_cells(product, slurm):
+    def cells():
+        for _ in range(5):
+            client.gather(client.map(time.sleep, [0.5] * 8, pure=False))
+            time.sleep(5)
+
+    name = product.create(jobs=0)
+    product.adapt(name, 4)
+    with product.connect(name) as client:
+        figures = _calls(product, cells)
+    product.delete(name)
+    slurm.clear()
+    return figures
+
+
+def steady_queries(product, slurm):
+    def queries_a_minute(minutes):
+        def tab(_):
+            for _ in range(30 * minutes):
+                product.poll()
+                time.sleep(2)
+
+        before = product.spy.count()
+        with concurrent.futures.ThreadPoolExecutor(5) as pool:
+            list(pool.map(tab, range(5)))
+        return (product.spy.count() - before) / minutes
+
+    names = [product.create(jobs=1) for _ in range(10)]
+    wait_for(lambda: len(slurm.jobs()) == 10, "ten jobs")
+    time.sleep(45)
+    with_jobs = queries_a_minute(2)
+    for name in names:
+        product.scale(name, 0)
+    time.sleep(10)
+    without = queries_a_minute(1)
+    for name in names:
+        product.delete(name)
+    return {"a minute": with_jobs, "a minute with no jobs": without}
+
+
+def jupyter_start(product):
+    """Seconds until the server answers, and its memory in MiB once it has settled."""
+    jupyter, began = product.jupyter, time.perf_counter()
+    jupyter.spawn()
+    while not jupyter.answers():
+        time.sleep(0.005)
+    seconds = time.perf_counter() - began
+    time.sleep(1.5)
+    memory = psutil.Process(jupyter.process.pid).memory_info().rss / 2**20
+    jupyter.shut_down()
+    return seconds, memory
