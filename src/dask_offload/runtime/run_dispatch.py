@@ -82,9 +82,9 @@ class Dispatcher:
             began = time.process_time()
             try:
                 await self._step()
-                self._trouble = None
             except OSError as error:  # a full disk must not end the runs that are running
                 self._trouble = f"Runs cannot start or be marked as ended: {error}."
+                self._scheduler.demand.staged = 0  # or idle jobs would be held for ever
             await asyncio.sleep(min(1, (time.process_time() - began) / _TIME_SHARE))
             with contextlib.suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(self._wake.wait(), _TICK)
@@ -103,6 +103,9 @@ class Dispatcher:
     async def _step(self) -> None:
         async with self._writing:
             self._notice_losses()
+            if self._trouble:
+                await asyncio.to_thread(self._journal.probe)
+                self._trouble = None
             await self._record_outcomes()
             await asyncio.to_thread(self._survey)
         await self._pass_on_stops()
@@ -213,7 +216,6 @@ class Dispatcher:
             except OSError as error:
                 logger.warning("Run %s cannot be started: %s", run_id, error)
                 self._trouble = f"Runs cannot start: {error}."
-                await asyncio.sleep(1)  # or it would be offered again and again
                 return None
             offer.claimed = run is not None
             self._wake.set()

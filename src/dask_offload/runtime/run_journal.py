@@ -169,6 +169,11 @@ class Journal:
                 self._append(file, {"change": changes})
             return {i: self._runs[i] for i in changes if i in self._runs}
 
+    def probe(self) -> None:
+        """Raises OSError for as long as nothing can be written."""
+        with self._turn, self._locked("ab+", fcntl.LOCK_EX) as file:
+            self._append(file, {})
+
     def cut_off(self, which: Callable[[StoredRun], bool], cause: str) -> None:
         """End those running runs whose end nobody is left to report."""
 

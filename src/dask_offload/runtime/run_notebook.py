@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import re
 import shlex
+import shutil
 import signal
 import sys
 import tempfile
@@ -56,17 +58,29 @@ def main(source: str, copy: str) -> int:
 
     save()
     print(f"Executing into {copy}", flush=True)
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Unix sockets, since anyone on a shared node could listen in on a kernel's ports.
     with tempfile.TemporaryDirectory(prefix="kernel-") as sockets:
+
+        def leave(number: int, _: object) -> None:
+            """The kernel gets the signal too. nbclient's own handler would print a traceback."""
+            save()
+            shutil.rmtree(sockets, ignore_errors=True)
+            os._exit(128 + number)
+
         kernel = AsyncKernelManager(
             kernel_name="python3",
             kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),  # leaves this Python's own
             transport="ipc",
             ip=f"{sockets}/k",
         )
+        client = Echoing(
+            notebook,
+            km=kernel,
+            on_notebook_start=lambda **_: signal.signal(signal.SIGTERM, leave),
+            on_cell_executed=save,
+        )
         try:
-            Echoing(notebook, km=kernel, on_cell_executed=save).execute(cleanup_kc=True)
+            client.execute(cleanup_kc=True)
         except CellExecutionError:
             return 1
         except DeadKernelError:
