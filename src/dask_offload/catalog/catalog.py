@@ -13,7 +13,7 @@ from traitlets.log import get_logger
 
 from ..model.errors import Conflict, Invalid, Problem, Unavailable
 from ..model.interpreter import Interpreter
-from ..model.settings import Settings
+from ..model.settings import Definition, Settings
 from ..model.site import Limits, Profile, Site
 from ..model.spec import LIVE_FIELDS, Kind, Options, Resolved, Spec
 from ..model.status import Check, Totals
@@ -27,7 +27,7 @@ from ..slurm.offer import offer
 from ..slurm.options import sbatch_options
 from ..slurm.placement import Placement
 from ..slurm.rules import waits_for_repair
-from . import advice
+from . import advice, dask_config
 from .cache import Cached
 from .interpreters import find_interpreter, is_missing, list_kernels
 from .layers import Layer, Merged, merge, unfold
@@ -94,7 +94,7 @@ class Catalog:
         render_script: Callable[[Resolved, Interpreter], str],
     ) -> None:
         self._settings = settings
-        self._setting_problems = setting_problems
+        self._setting_problems = list(setting_problems)
         self._logged: set[Problem] = set()
         self._kernel_specs = kernel_specs
         self._render_script = render_script
@@ -170,6 +170,17 @@ class Catalog:
     async def delete_profile(self, name: str) -> None:
         """Raises NotFound, Conflict or Unavailable."""
         await asyncio.to_thread(self._profiles.delete, name)
+
+    async def labextension_clusters(self) -> dict[str, Definition]:
+        """It imports Dask only where there is config for dask-labextension."""
+        if not await asyncio.to_thread(dask_config.may_have, "labextension"):
+            return {}
+        return (await asyncio.to_thread(self._presets)).initial
+
+    def report(self, problem: Problem) -> None:
+        """Name a setting that could not be honoured, in the log and in `site`."""
+        get_logger().warning("dask-offload cannot honour a setting. %s", problem)
+        self._setting_problems.append(problem)
 
     async def _facts(self) -> Facts:
         last = self._discovery.last

@@ -13,6 +13,7 @@ from ..model.units import MIB, format_memory
 from ..model.validation import parse
 from ..slurm.directives import read_directives
 from ..slurm.values import memory_limit
+from .dask_config import mapping
 from .layers import unfold
 
 # Each field's keys. The first that is set counts: the new name, or the one that Slurm is sent.
@@ -37,7 +38,7 @@ SKIP_KEYS = ("job_directives_skip", "header_skip")
 _LARGEST_PLAIN_MINUTES = 599  # YAML reads an unquoted 10:00 as 600
 
 
-def _memory(key: str, value: Any) -> str:
+def read_memory(key: str, value: Any) -> str:
     from dask.utils import parse_bytes
 
     # job_mem goes to Slurm as it is. memory is Dask's, where GB is decimal.
@@ -75,7 +76,7 @@ def _resources(arguments: Any, notes: list[str]) -> dict[str, str] | None:
 def _convert(field: str, key: str, value: Any, notes: list[str]) -> Any:
     match field:
         case "memory":
-            return _memory(key, value)
+            return read_memory(key, value)
         case "prologue" | "directives":
             return _lines(value)
         case "local_directory":  # pasted into a shell line there, so it may be in quotes
@@ -129,16 +130,12 @@ def read_arguments(arguments: Mapping[str, Any]) -> tuple[Options, list[Problem]
     return parse(Options, fields), problems, remarks
 
 
-def read_config(settings: Settings) -> tuple[Options, list[Problem]]:
-    """Dask's `jobqueue.slurm`, as it is on disk now. Call it in a thread."""
+def read_config(section: object, settings: Settings) -> tuple[Options, list[Problem]]:
+    """`section` is `jobqueue` of Dask's config."""
     try:
-        import dask.config
-
-        section = dask.config.collect(dask.config.paths).get("jobqueue", {}) or {}
-        arguments = {str(k).replace("-", "_"): v for k, v in (section.get("slurm") or {}).items()}
-    except Exception as error:  # even the import fails on a file that is not YAML
-        said = " ".join(str(error).split())
-        return Options(), [Problem("jobqueue.slurm", f"Dask's config cannot be read: {said}")]
+        arguments = mapping(mapping(section).get("slurm"))
+    except ValueError as error:
+        return Options(), [Problem("jobqueue.slurm", str(error))]
     problems = []
     walltime = arguments.get("walltime")
     if isinstance(walltime, int) and walltime > _LARGEST_PLAIN_MINUTES:

@@ -4,13 +4,13 @@ import os
 from dataclasses import dataclass
 
 from ..model.errors import Invalid, Problem
-from ..model.settings import Settings
+from ..model.settings import Definition, Settings
 from ..model.site import Profile
 from ..model.spec import Kind, Options, Spec
 from ..model.units import listing
 from ..model.validation import parse
 from ..slurm.spelling import spelled
-from . import jobqueue
+from . import dask_config, jobqueue, labextension
 from .layers import Layer, unfold
 from .profiles import UserProfiles
 
@@ -19,6 +19,7 @@ from .profiles import UserProfiles
 class Presets:
     profiles: list[Profile]
     defaults: dict[Kind, list[Layer]]
+    initial: dict[str, Definition]  # dask-labextension's clusters
     problems: list[Problem]  # with presets that are left out
 
     def _profile(self, name: str) -> Layer:
@@ -49,8 +50,10 @@ def _inherited() -> Options:
 def read_presets(settings: Settings, own: UserProfiles) -> Presets:
     """Call it in a thread."""
     users, problems = own.load()
-    from_dask, dask_problems = jobqueue.read_config(settings)
-    problems += dask_problems
+    config, unreadable = dask_config.collect()
+    from_dask, dask_problems = jobqueue.read_config(config.get("jobqueue"), settings)
+    theirs = labextension.read_config(config.get("labextension"), from_dask, settings.max_jobs)
+    problems += [*unreadable, *dask_problems, *theirs.problems]
 
     def sound(setting: str, options: Options) -> bool:
         try:
@@ -66,7 +69,7 @@ def read_presets(settings: Settings, own: UserProfiles) -> Presets:
 
     sites = [
         Profile(name=name, source="site", spec=options)
-        for name, options in settings.profiles.items()
+        for name, options in {**theirs.profiles, **settings.profiles}.items()
         # A profile that the user had first keeps its meaning for their clusters.
         if sound(f"profiles.{name}", options) and all(name != each.name for each in users)
     ]
@@ -75,4 +78,5 @@ def read_presets(settings: Settings, own: UserProfiles) -> Presets:
         Layer(from_dask, "Dask's jobqueue.slurm config", chosen=False),
         Layer(_inherited(), "an SBATCH_ variable in Jupyter's environment", chosen=False),
     ]
-    return Presets([*sites, *users], {"slurm": slurm, "local": setting("local_defaults")}, problems)
+    defaults: dict[Kind, list[Layer]] = {"slurm": slurm, "local": setting("local_defaults")}
+    return Presets([*sites, *users], defaults, theirs.clusters, problems)

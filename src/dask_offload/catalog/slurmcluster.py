@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from ..model.errors import Invalid, Problem
 from ..model.interpreter import Interpreter, shell_word
 from ..model.settings import Settings
-from ..model.spec import Options, Resolved
+from ..model.spec import Options, Resolved, Scaling
 from ..model.units import GIB, format_memory
 from ..model.validation import Request, parse
 from ..slurm.directives import quote
@@ -132,6 +132,11 @@ def _literals(call: ast.Call, first: str, warnings: list[Problem]) -> dict[str, 
     return arguments
 
 
+def read_scaling(method: str, arguments: dict[str, Any], workers_per_job: int) -> Scaling | None:
+    """What a call of `scale` or `adapt` asks for. Raises Invalid."""
+    return parse(Options, {"scaling": _scaling(method, arguments, workers_per_job)}).scaling
+
+
 def _scaling(method: str, arguments: dict[str, Any], workers_per_job: int) -> dict[str, Any]:
     def jobs(as_jobs: str, as_workers: str) -> Any:
         workers = arguments.get(as_workers)
@@ -155,6 +160,16 @@ def _unused(arguments: dict[str, Any]) -> list[Problem]:
     ]
 
 
+def read_call(arguments: dict[str, Any]) -> tuple[dict[str, Any], list[Problem]]:
+    """The spec fields for SLURMCluster's arguments, and the arguments that are not honoured."""
+    options, wrong, remarks = jobqueue.read_arguments(arguments)
+    fields = {"kind": "slurm", **options.model_dump()}
+    if options.cores and (options.gpus or options.resources) and not options.workers_per_job:
+        # There the split is always Dask's. Here GPUs and resources would change it.
+        fields["workers_per_job"] = dask_split(options.cores)
+    return fields, [*wrong, *remarks, *_unused(arguments)]
+
+
 def import_code(code: str) -> Imported:
     """Each warning's `field` is an argument of the call. Raises Invalid."""
     calls = _calls(code)
@@ -163,22 +178,16 @@ def import_code(code: str) -> Imported:
         raise _refusal(f"It has {len(clusters)} calls of SLURMCluster(...). Paste exactly one.")
     warnings: list[Problem] = []
     arguments = _literals(clusters[0], "n_workers", warnings)
-    options, wrong, remarks = jobqueue.read_arguments(arguments)
-    warnings += [*wrong, *remarks, *_unused(arguments)]
-    fields = {"kind": "slurm", **options.model_dump()}
-    if options.cores and (options.gpus or options.resources) and not options.workers_per_job:
-        # There the split is always Dask's. Here GPUs and resources would change it.
-        fields["workers_per_job"] = dask_split(options.cores)
-    workers = fields.get("workers_per_job") or dask_split(options.cores or 1)
+    fields, unhonoured = read_call(arguments)
+    warnings += unhonoured
+    workers = fields.get("workers_per_job") or dask_split(fields.get("cores", 1))
     requests = [("scale", {"n": arguments["n_workers"]})] if arguments.get("n_workers") else []
     requests += [
         (m, _literals(call, "n", warnings)) for m, call in calls if m in ("scale", "adapt")
     ]
     for method, given in requests[-1:]:
         try:
-            fields["scaling"] = parse(
-                Options, {"scaling": _scaling(method, given, workers)}
-            ).scaling
+            fields["scaling"] = read_scaling(method, given, workers)
         except Invalid as error:
             warnings.append(Problem(method, error.message))
     # A literal can spell half of a surrogate pair, which JSON in UTF-8 cannot carry.

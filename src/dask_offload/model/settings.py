@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from .fields import Line, Whole
+from .fields import Line, Name, Whole
 from .spec import MAX_JOBS, Options
 from .validation import Request
 
@@ -12,8 +12,18 @@ Port = Annotated[Whole, Field(ge=1, le=65535)]
 SlurmCommand = Literal["sbatch", "squeue", "scancel", "sinfo", "scontrol", "sacct", "sacctmgr"]
 
 
+class Definition(Options):
+    """A cluster that config defines: a spec without its name."""
+
+    profile: Line | None = None
+    start: bool = False  # with each start of Jupyter
+
+
 class Settings(Request):
     profiles: dict[Line, Options] = Field({}, description="Presets by name, each part of a spec.")
+    clusters: dict[Name, Definition] = Field(
+        {}, description="Clusters that each user finds ready, by name. 'start': True starts one."
+    )
     slurm_defaults: Options = Field(Options(), description="Spec defaults for Slurm clusters.")
     local_defaults: Options = Field(Options(), description="Spec defaults for Local clusters.")
     max_jobs: Annotated[Whole, Field(ge=1, le=MAX_JOBS)] = Field(

@@ -27,6 +27,7 @@ from . import cluster_handlers, dashboard, run_handlers, site_handlers
 from .api_socket import ApiSocket
 from .base import CATALOG_SETTING, MANAGER_SETTING
 from .config import read_settings
+from .defined import DefinedClusters
 
 API_ROUTES: list[tuple[str, type]] = [
     (f"/dask-offload/api/{pattern}", handler)
@@ -89,6 +90,8 @@ class DaskOffload(_WithSettings):  # type: ignore[misc]
             hostname, holder, Path(server.root_dir), settings, store, Queue(slurm), self.log
         )
         self._manager = ClusterManager(host, catalog, server.base_url)
+        self._defined = DefinedClusters(host, catalog, self._manager, state)
+        self._defining: asyncio.Task[None] | None = None
         self._socket = ApiSocket(state)
         self.settings.update({MANAGER_SETTING: self._manager, CATALOG_SETTING: catalog})
         IOLoop.current().add_callback(self._open)
@@ -99,11 +102,15 @@ class DaskOffload(_WithSettings):  # type: ignore[misc]
     async def _open(self) -> None:
         self._socket.serve(API_ROUTES, self.serverapp.web_app.settings)
         self._manager.open()
+        rival = self.serverapp.jpserver_extensions.get("dask_labextension", False)
+        self._defining = asyncio.create_task(self._defined.apply(beside_labextension=rival))
         try:
             await asyncio.to_thread(self._socket.announce)
         except OSError as error:
             self.log.warning("Shells outside Jupyter will not find this server: %s", error)
 
     async def stop_extension(self) -> None:
+        if self._defining:
+            self._defining.cancel()
         await self._manager.close()
         self._socket.close()

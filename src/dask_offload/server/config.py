@@ -12,8 +12,8 @@ def read_settings(given: Mapping[str, Any]) -> tuple[Settings, list[Problem]]:
     good: dict[str, Any] = {}
     problems = []
     for name, value in given.items():
-        # One bad profile should not take the others with it.
-        several = name == "profiles" and isinstance(value, dict)
+        # One bad entry should not take the others with it.
+        several = name in ("profiles", "clusters") and isinstance(value, dict)
         for part in [{key: entry} for key, entry in value.items()] if several else [value]:
             try:
                 parse(Settings, {name: part})

@@ -57,7 +57,7 @@ class DashboardHandler(ProxyHandler):  # type: ignore[misc]
             raise web.HTTPError(error.status or 500, "%s", error.message) from None
         self.proxy_base = url_path_join("dask-offload", "dashboard", name)
 
-    @authorized(action="write")
+    @authorized(action="write")  # type: ignore[untyped-decorator]
     async def _may_write(self) -> None:
         pass
 

@@ -1,4 +1,4 @@
-"""Routes for what can be asked for here: the site, the check, profiles and SLURMCluster code."""
+"""Routes for what can be asked for here: the site, the check, profiles, code and the schema."""
 
 import asyncio
 
@@ -53,10 +53,23 @@ class ImportHandler(Handler):
         self.reply(await asyncio.to_thread(import_code, parse(Code, self.json_body()).code))
 
 
+class OpenApiHandler(Handler):
+    @web.authenticated
+    @authorized
+    async def get(self) -> None:
+        def build() -> object:
+            from .openapi import document  # here, since few servers are ever asked for it
+
+            return document(self.base_url)
+
+        self.reply(await asyncio.to_thread(build))
+
+
 ROUTES: list[tuple[str, type]] = [
     (r"site", SiteHandler),
     (r"check", CheckHandler),
     (r"profiles/([^/]+)", ProfileHandler),
     (r"jobqueue/export", ExportHandler),
     (r"jobqueue/import", ImportHandler),
+    (r"openapi.json", OpenApiHandler),
 ]

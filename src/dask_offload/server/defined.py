@@ -1,0 +1,117 @@
+"""Clusters that config defines. At each start of Jupyter, the user's are brought in line with it.
+
+`defined.json` remembers each definition as it was last applied. That tells a change of the config
+from a change by the user, and a cluster that is new from one that the user has deleted.
+"""
+
+import asyncio
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from ..catalog import Catalog
+from ..files import make_private_folder, write_atomically
+from ..manager import launching
+from ..manager.host import Host
+from ..manager.manager import ClusterManager
+from ..manager.record import Outcome, Record
+from ..model.errors import Conflict, NotFound, OffloadError, Problem
+from ..model.runs import StartOptions
+from ..model.settings import Definition
+from ..model.spec import Spec
+from ..model.status import Cluster
+from ..model.validation import parse
+
+_Fields = dict[str, Any]
+
+
+class DefinedClusters:
+    def __init__(self, host: Host, catalog: Catalog, manager: ClusterManager, state: Path) -> None:
+        self._host, self._catalog, self._manager = host, catalog, manager
+        self._path = state / "defined.json"
+
+    async def apply(self, beside_labextension: bool) -> None:
+        own = self._host.settings.clusters
+        for name, definition in {**await self._catalog.labextension_clusters(), **own}.items():
+            setting = f"DaskOffload.clusters.{name}" if name in own else "labextension.initial"
+            try:
+                cluster = await self._bring_in_line(name, definition)
+                # dask-labextension starts a cluster of its own for each of `initial`.
+                if cluster and definition.start and (name in own or not beside_labextension):
+                    await self._start(cluster, may_hold_gpus=name in own)
+            except (OffloadError, OSError) as error:
+                self._catalog.report(Problem(setting, f"Cluster {name}: {error}"))
+
+    async def _bring_in_line(self, name: str, definition: Definition) -> Cluster | None:
+        """None where the user has deleted it, or had one of that name first."""
+        wanted = definition.model_dump(mode="json", exclude={"start"})
+        applied = (await asyncio.to_thread(self._load)).get(name)
+        try:
+            cluster = await self._manager.get(name)
+        except NotFound:
+            if applied is not None or not await self._create(parse(Spec, {**wanted, "name": name})):
+                return None
+        else:
+            if applied is None:
+                return None
+            if applied == wanted or cluster.state not in ("stopped", "failed"):
+                return cluster
+            now = cluster.spec.model_dump(mode="json")
+            untouched = [f for f in wanted.keys() | applied if now.get(f) == applied.get(f)]
+            await self._manager.update(name, {field: wanted.get(field) for field in untouched})
+        await asyncio.to_thread(self._remember, name, wanted)
+        return await self._manager.get(name)
+
+    async def _start(self, cluster: Cluster, may_hold_gpus: bool) -> None:
+        if cluster.state in ("starting", "running"):
+            return
+        resolved = cluster.resolved
+        if resolved and resolved.gpus and resolved.scaling.minimum and not may_hold_gpus:
+            raise Conflict("It would hold GPUs with no work, so it waits for Start or connect().")
+        await self._manager.start(cluster.name, StartOptions())
+
+    async def _create(self, spec: Spec) -> bool:
+        """As a stopped cluster, so that no scheduler runs and nothing is submitted."""
+        approved = await self._catalog.approve(spec, ask_slurm=False)
+
+        def write() -> bool:
+            record = launching.new_record(self._host, spec, approved)
+            shutil.rmtree(record.start.sockets)
+            record.state = "stopped"
+            record.start.outcome = Outcome(message="Defined in config, and not started yet.")
+            return self._save_if_free(record)
+
+        return await asyncio.to_thread(write)
+
+    def _save_if_free(self, record: Record) -> bool:
+        store, name = self._host.store, record.spec.name
+        lock = store.lock(name)
+        if lock is None:
+            return False
+        try:
+            free = name.lower() not in map(str.lower, store.names())
+            if free:
+                store.save(name, record.model_dump_json(indent=1))
+            return free
+        finally:
+            lock.release()
+
+    def _load(self) -> dict[str, _Fields]:
+        try:
+            stored = json.loads(self._path.read_bytes())
+        except FileNotFoundError:
+            return {}
+        except ValueError:
+            stored = None
+        match stored:
+            case {"version": 1, "clusters": dict(applied)} if all(
+                isinstance(fields, dict) for fields in applied.values()
+            ):
+                return applied
+        raise Conflict(f"{self._path} cannot be read. Mend or remove it.")
+
+    def _remember(self, name: str, fields: _Fields) -> None:
+        make_private_folder(self._path.parent)
+        stored = {"version": 1, "clusters": {**self._load(), name: fields}}
+        write_atomically(self._path, json.dumps(stored, indent=2) + "\n")

@@ -1,0 +1,200 @@
+"""The OpenAPI document: a table of the operations, with schemas generated from the models."""
+
+import functools
+import re
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, TypeAdapter, create_model
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaValue
+
+from ..catalog.slurmcluster import Code, Imported
+from ..model.errors import Problem
+from ..model.runs import (
+    DEFAULT_PAGE,
+    MAX_PAGE,
+    MAX_RUNS_AT_ONCE,
+    Run,
+    RunPage,
+    RunRequest,
+    StartOptions,
+)
+from ..model.site import Profile, Site
+from ..model.spec import Options, Spec
+from ..model.status import Check, Cluster, Log
+
+
+class Error(BaseModel):
+    """A request that is answered with this has changed nothing."""
+
+    message: str
+    problems: list[Problem]
+
+
+Draft = create_model(
+    "Draft",
+    __base__=Options,
+    __doc__="A spec, or part of one, in which the name may be left out.",
+    name=(str | None, None),
+    profile=(str | None, None),
+)
+
+_ERRORS = {
+    400: "The body is not JSON, or an argument is wrong.",
+    403: "Not logged in, or not allowed.",
+    404: "No such cluster, job, run, profile or route.",
+    409: "The name is taken, the state is wrong, or another server holds the cluster.",
+    413: "The body is too large, or nests too deeply.",
+    422: "Bad fields. Each problem names one.",
+    503: "Slurm, the scheduler or the disk is out of reach. The same request may work later.",
+}
+_BOUNDS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum"}
+_WHOLE = {"type": "integer", "minimum": 0}
+_ARGUMENTS: dict[str, tuple[dict[str, Any], str]] = {
+    "refresh": ({"type": "boolean", "default": False}, "Ask Slurm again."),
+    "ask_slurm": ({"type": "boolean", "default": True}, "Include Slurm's own dry run."),
+    "offset": (_WHOLE, "Where to begin: for a log, the `end` of the last answer."),
+    "limit": ({**_WHOLE, "default": DEFAULT_PAGE}, f"How many. At most {MAX_PAGE} are sent."),
+    "state": ({"type": "string"}, "Only runs in this state, or in any of several with commas."),
+}
+
+
+@dataclass(frozen=True)
+class _Operation:
+    route: str
+    name: str
+    summary: str
+    answer: Any = None
+    status: int = 200
+    body: Any = None
+    arguments: list[str] = field(default_factory=list)
+    body_required: bool = True
+
+
+_CLUSTER = "/clusters/{name}"
+_RUN = _CLUSTER + "/runs/{run_id}"
+_Runs = Annotated[list[RunRequest], Field(max_length=MAX_RUNS_AT_ONCE)]
+
+# fmt: off
+_OPERATIONS = [
+    _Operation("GET /site", "get_site", "What can be asked for here", Site, arguments=["refresh"]),
+    _Operation("POST /check", "check_spec", "Check a spec, and submit nothing", Check,
+               body=Draft, arguments=["ask_slurm"]),
+    _Operation("GET /clusters", "list_clusters", "Every cluster, stopped ones too", list[Cluster]),
+    _Operation("POST /clusters", "create_cluster", "Make a cluster, which starts in the background",
+               Cluster, 201, Spec),
+    _Operation(f"GET {_CLUSTER}", "get_cluster", "One cluster", Cluster),
+    _Operation(f"PATCH {_CLUSTER}", "update_cluster", "Replace whole fields. null resets one",
+               Cluster, body=Draft),
+    _Operation(f"DELETE {_CLUSTER}", "delete_cluster", "Stop a cluster and forget it", status=204),
+    _Operation(f"POST {_CLUSTER}/start", "start_cluster", "Start a cluster. Safe to repeat",
+               Cluster, 202, StartOptions, body_required=False),
+    _Operation(f"POST {_CLUSTER}/stop", "stop_cluster", "Stop a cluster. Safe to repeat",
+               Cluster, 202),
+    _Operation(f"POST {_CLUSTER}/reload", "reload_cluster",
+               "Have the workers import edited modules anew, in the jobs that they have", Cluster),
+    _Operation(f"POST {_CLUSTER}/jobs/{{job_id}}/release", "release_job",
+               "End a job at once, with the results that it holds", Cluster, 202),
+    _Operation(f"GET {_CLUSTER}/logs/{{job_id}}", "get_log",
+               'Part of the log of a job, or of "scheduler"', Log, arguments=["offset"]),
+    _Operation(f"GET {_CLUSTER}/runs", "list_runs", "A page of runs, newest first", RunPage,
+               arguments=["offset", "limit", "state"]),
+    _Operation(f"POST {_CLUSTER}/runs", "stage_runs", "Stage one run, or a list of them",
+               Run | list[Run], 201, RunRequest | _Runs),
+    _Operation(f"GET {_RUN}", "get_run", "One run", Run),
+    _Operation(f"DELETE {_RUN}", "delete_run", "Stop a run and forget it", status=204),
+    _Operation(f"POST {_RUN}/stop", "stop_run", "Stop a run. Safe to repeat", Run, 202),
+    _Operation(f"GET {_RUN}/log", "get_run_log", "Part of a run's output", Log,
+               arguments=["offset"]),
+    _Operation("PUT /profiles/{profile}", "save_profile", "Save a profile of your own", Profile,
+               body=Options),
+    _Operation("DELETE /profiles/{profile}", "delete_profile", "Remove a profile of your own",
+               status=204),
+    _Operation("POST /jobqueue/export", "export_code", "A spec as SLURMCluster code", Code,
+               body=Draft),
+    _Operation("POST /jobqueue/import", "import_code", "SLURMCluster code as a spec", Imported,
+               body=Code),
+    _Operation("GET /openapi.json", "get_openapi", "This document", dict[str, Any]),
+]
+# fmt: on
+
+
+class _Schemas(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        """Bounds that follow a validator keep pydantic's own names, which JSON Schema lacks."""
+        generated = super().generate_inner(schema)
+        return {_BOUNDS.get(key, key): value for key, value in generated.items()}
+
+    def ser_schema(self, schema: Any) -> JsonSchemaValue | None:
+        """A spec is sent without its unset fields, which its own schema describes best."""
+        return None if schema["type"] == "function-wrap" else super().ser_schema(schema)
+
+
+def _describe(operation: _Operation, schemas: dict[Any, JsonSchemaValue]) -> dict[str, Any]:
+    def content(name: str, mode: JsonSchemaMode) -> dict[str, Any]:
+        return {"content": {"application/json": {"schema": schemas[name, mode]}}}
+
+    in_path = re.findall(r"\{(\w+)\}", operation.route)
+    parameters = [
+        {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+        for name in in_path
+    ]
+    for name in operation.arguments:
+        schema, description = _ARGUMENTS[name]
+        parameters += [{"name": name, "in": "query", "schema": schema, "description": description}]
+    errors = {400, 403, 503}
+    errors |= {404, 409} if in_path else set()
+    errors |= {409, 413, 422} if operation.body else set()
+    described = {
+        "operationId": operation.name,
+        "summary": operation.summary,
+        "parameters": parameters,
+        "responses": {
+            str(operation.status): {
+                "description": HTTPStatus(operation.status).phrase,
+                **(content(operation.name, "serialization") if operation.answer else {}),
+            },
+            **{str(code): {"$ref": f"#/components/responses/{code}"} for code in sorted(errors)},
+        },
+    }
+    if operation.body:
+        body = content(operation.name, "validation")
+        described["requestBody"] = {"required": operation.body_required, **body}
+    return described
+
+
+@functools.cache
+def document(base_url: str) -> dict[str, Any]:
+    models: list[tuple[str, JsonSchemaMode, Any]] = [("error", "serialization", Error)]
+    for each in _OPERATIONS:
+        models += [(each.name, "serialization", each.answer), (each.name, "validation", each.body)]
+    schemas, shared = TypeAdapter.json_schemas(
+        [(name, mode, TypeAdapter(model)) for name, mode, model in models if model],
+        ref_template="#/components/schemas/{model}",
+        schema_generator=_Schemas,
+    )
+    paths: dict[str, dict[str, Any]] = {}
+    for each in _OPERATIONS:
+        verb, path = each.route.split()
+        paths.setdefault(path, {})[verb.lower()] = _describe(each, schemas)
+    error = {"application/json": {"schema": schemas["error", "serialization"]}}
+    token = {"type": "http", "scheme": "bearer", "description": "Jupyter's token, or the hub's."}
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "dask-offload", "version": version("dask-offload")},
+        "servers": [{"url": f"{base_url}dask-offload/api"}],
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {
+            "schemas": shared["$defs"],
+            "responses": {
+                str(code): {"description": text, "content": error} for code, text in _ERRORS.items()
+            },
+            "securitySchemes": {"token": token},
+        },
+    }
