@@ -19,7 +19,11 @@ SAMPLES = 6
 
 def usage(jupyter):
     server = psutil.Process(jupyter.process.pid)
-    files = [path for path in jupyter.folder("churn").rglob("*") if path.is_file()]
+    files = [
+        path
+        for path in jupyter.folder("churn").rglob("*")
+        if path.name[0] != "." and path.is_file()
+    ]
     return {
         "server, MiB": server.memory_info().rss / 2**20,
         "open files": server.num_fds(),

@@ -21,6 +21,7 @@ from dask_offload.manager.reconciler import Reconciler
 from dask_offload.manager.recorder import Recorder
 from dask_offload.manager.store import Store
 from dask_offload.manager.view import Viewer
+from dask_offload.model.runs import RunCounts
 from dask_offload.model.settings import Settings
 from dask_offload.model.spec import Fixed
 from dask_offload.slurm.commands import Slurm
@@ -59,7 +60,9 @@ async def measure(clusters, slurm, folder):
         await asyncio.gather(*(each.step() for each in steps))
         await asyncio.gather(*(recorder.save() for recorder in recorders))
         middle = time.process_time()
-        views = [viewer.cluster(record, now, owned=True, trouble=None) for record in records]
+        views = [
+            viewer.cluster(record, now, RunCounts(), owned=True, troubles=[]) for record in records
+        ]
         to_json(views)
         loop.append(1000 * (middle - began))
         listing.append(1000 * (time.process_time() - middle))

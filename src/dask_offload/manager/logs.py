@@ -14,6 +14,7 @@ _MOST_BYTES = 64 * 1024
 _MOST_PART_BYTES = 2**20
 _TAIL_LINES = 12
 _FILES_KEPT = 100
+_SCHEDULER_BYTES = 256 * 1024
 
 
 def path_of(folder: str, job_id: str) -> Path:
@@ -59,3 +60,8 @@ def prune(folder: str, live_ids: set[str]) -> None:
         ]
         for path in sorted(old, key=lambda path: path.stat().st_mtime)[:-_FILES_KEPT]:
             path.unlink()
+        scheduler = path_of(folder, SCHEDULER)
+        if scheduler.stat().st_size > _SCHEDULER_BYTES:
+            scheduler.write_bytes(
+                scheduler.read_bytes()[-_SCHEDULER_BYTES // 2 :].partition(b"\n")[2]
+            )

@@ -24,7 +24,8 @@ def _seconds_after_boot(process: psutil.Process) -> float:
 
 def spawn(argv: Sequence[str], variables: Mapping[str, str], cwd: Path, log: Path) -> ProcessId:
     """The process leads a session of its own, so that Jupyter's end is not its end."""
-    with log.open("wb") as output:
+    with log.open("ab") as output:  # appending, so that the log can be shortened while it is open
+        output.truncate(0)
         child = subprocess.Popen(
             argv,
             env=variables,
