@@ -1,22 +1,37 @@
-import { ILayoutRestorer, JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
+import {
+  ILabShell,
+  ILayoutRestorer,
+  JupyterFrontEnd,
+  JupyterFrontEndPlugin,
+} from '@jupyterlab/application';
 import { ICommandPalette } from '@jupyterlab/apputils';
 import { IConsoleTracker } from '@jupyterlab/console';
+import { IFileBrowserFactory } from '@jupyterlab/filebrowser';
 import { INotebookTracker } from '@jupyterlab/notebook';
 import { ISettingRegistry } from '@jupyterlab/settingregistry';
 import { IStateDB } from '@jupyterlab/statedb';
+import { IStatusBar } from '@jupyterlab/statusbar';
 import { ITranslator, nullTranslator } from '@jupyterlab/translation';
 
 import { Api } from './api/client';
+import { DashboardApi } from './api/dashboard';
+import { addDashboardCommands } from './commands/dashboard';
 import { addFormCommands } from './commands/form';
 import { PALETTE } from './commands/ids';
 import { addLifecycleCommands } from './commands/lifecycle';
+import { addRunCommands } from './commands/runs';
 import { addUseCommands } from './commands/use';
 import { ClusterPanel } from './components/panel';
+import { JobsStatus } from './components/status';
+import { DashboardModel, Selection } from './dashboard/model';
+import { connectNewKernels } from './editor/autoconnect';
+import { enableDragging } from './editor/drag';
 import { Inserter } from './editor/inserter';
 import { ClusterModel } from './model/clusters';
 import { Notifier } from './notifications';
+import { PLUGIN_ID, Settings } from './settings';
 
-const PLUGIN_ID = 'dask-offload:plugin';
+const SELECTION = 'dask-offload:selection';
 
 function activate(
   app: JupyterFrontEnd,
@@ -27,16 +42,26 @@ function activate(
   state: IStateDB | null,
   notebooks: INotebookTracker | null,
   consoles: IConsoleTracker | null,
+  browsers: IFileBrowserFactory | null,
+  statusBar: IStatusBar | null,
+  labShell: ILabShell | null,
 ): void {
   const { commands } = app;
   const trans = (translator ?? nullTranslator).load('dask_offload');
-  const model = new ClusterModel(new Api(app.serviceManager.serverSettings, trans));
-  const panel = new ClusterPanel({ commands, model, trans });
-  const parts = { app, trans, model, panel, inserter: new Inserter(app, notebooks, consoles) };
+  const { serverSettings } = app.serviceManager;
+  const model = new ClusterModel(new Api(serverSettings, trans));
+  const dashboards = new DashboardModel(new DashboardApi(serverSettings, trans), model, trans);
+  const settings = new Settings(registry, trans);
+  const services = { commands, model, dashboards, trans };
+  const panel = new ClusterPanel(services);
+  const inserter = new Inserter(app, notebooks, consoles, trans);
+  const parts = { app, trans, model, dashboards, settings, panel, inserter };
 
   addLifecycleCommands(parts);
   addUseCommands(parts);
   addFormCommands(parts, state);
+  addRunCommands(parts, browsers);
+  addDashboardCommands(parts, labShell, restorer);
   for (const command of PALETTE) {
     palette?.addItem({ command, category: trans.__('Dask Clusters'), args: { isPalette: true } });
   }
@@ -47,17 +72,38 @@ function activate(
   app.shell.add(panel, 'left', { rank: 250, type: 'Dask Clusters' });
   restorer?.add(panel, panel.id);
 
-  const apply = ({ composite }: ISettingRegistry.ISettings): void => {
-    model.setRefreshSeconds(composite.refreshSeconds as number);
-    notifier.longWaitSeconds = composite.longWaitSeconds as number;
-  };
-  registry
-    ?.load(PLUGIN_ID)
-    .then(settings => {
-      apply(settings);
-      settings.changed.connect(apply);
-    })
-    .catch((error: unknown) => console.error(`${PLUGIN_ID} runs on default settings.`, error));
+  statusBar?.registerStatusItem(PLUGIN_ID, {
+    item: new JobsStatus(services),
+    align: 'left',
+    rank: 5,
+  });
+
+  enableDragging(panel.node, model, inserter);
+  connectNewKernels(parts, [notebooks, consoles]);
+  if (state) {
+    void keepSelection(dashboards, state);
+  }
+
+  settings.changed.connect(() => {
+    model.setRefreshSeconds(settings.get('refreshSeconds'));
+    notifier.longWaitSeconds = settings.get('longWaitSeconds');
+    dashboards.setDefaultAddress(settings.get('dashboardAddress'));
+  });
+}
+
+/** In the workspace, with the panes that show it. */
+async function keepSelection(dashboards: DashboardModel, state: IStateDB): Promise<void> {
+  const initial = dashboards.selection;
+  let saved = ((await state.fetch(SELECTION)) ?? {}) as Selection;
+  if (dashboards.selection === initial) {
+    dashboards.select(saved);
+  }
+  dashboards.changed.connect(({ selection }) => {
+    if (selection !== saved) {
+      saved = selection;
+      void state.save(SELECTION, selection);
+    }
+  });
 }
 
 const plugin: JupyterFrontEndPlugin<void> = {
@@ -72,6 +118,9 @@ const plugin: JupyterFrontEndPlugin<void> = {
     IStateDB,
     INotebookTracker,
     IConsoleTracker,
+    IFileBrowserFactory,
+    IStatusBar,
+    ILabShell,
   ],
   activate,
 };

@@ -3,3 +3,5 @@ import './controls.css';
 import './card.css';
 import './form.css';
 import './log.css';
+import './dashboard.css';
+import './status.css';

@@ -26,7 +26,7 @@ test('polls do not count as activity, and only a request for it reaches Slurm', 
     return Response.json({});
   });
   await api.clusters();
-  await api.log('gpu', '7', 0);
+  await api.log('gpu', { job: '7' }, 0);
   await api.check({}, false);
   await api.check({}, true);
   await api.site(false);

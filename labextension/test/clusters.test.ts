@@ -26,15 +26,20 @@ async function loaded(...clusters: Cluster[]) {
   return { api, model, pollsWithin };
 }
 
-test('the poll rests while unseen, and wakes at once when seen', async () => {
+test('the poll keeps the pace of the views in sight, and rests with none', async () => {
+  const [panel, statusBar] = [{}, {}];
   const { api, model, pollsWithin } = await loaded(cluster({ jobs: [job()] }));
   expect(await pollsWithin(10 * MINUTE)).toBe(0);
-  model.setSeen(true);
+  model.watch(panel, 'fast');
   expect(await pollsWithin(10)).toBe(1);
   expect(await pollsWithin(MINUTE)).toBe(30);
-  model.setSeen(false);
+  model.watch(statusBar, 'slow');
+  model.watch(panel, null);
+  await pollsWithin(10);
+  expect(await pollsWithin(MINUTE)).toBe(4);
+  model.watch(statusBar, null);
   expect(await pollsWithin(10 * MINUTE)).toBe(0);
-  expect(api.site.mock.calls).toEqual([[false]]);
+  expect(api.site).not.toHaveBeenCalled();
 });
 
 test('unseen, it polls slowly until the wait is over, and tells the news once', async () => {

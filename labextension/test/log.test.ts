@@ -8,7 +8,7 @@ afterEach(() => void vi.useRealTimers());
 
 function following() {
   const read = vi.fn<Api['log']>();
-  const log = new LogModel({ log: read } as unknown as Api, 'gpu', '7');
+  const log = new LogModel({ log: read } as unknown as Api, 'gpu', { job: '7' });
   log.setSeen(true);
   const receive = async (text: string, start: number) => {
     read.mockResolvedValueOnce({ text, start, end: start + text.length });

@@ -1,7 +1,6 @@
 import { expect, test } from 'vitest';
 
 import { findNews } from '../src/model/news';
-import { splitJobs } from '../src/model/rules';
 import { cluster, job } from './samples';
 
 const now = Date.parse('2030-01-01T00:10:00Z');
@@ -33,18 +32,4 @@ test.each([
   ['a short idle limit after a cell', cluster(), idle(120), undefined],
 ])('the news of %s', (_, before, after, type) => {
   expect(findNews(before, after, now)?.type).toBe(type);
-});
-
-test('the last failure stays in sight until a later job runs', () => {
-  const at = (minute: number, state: Parameters<typeof job>[0]) =>
-    job({ id: `${minute}`, submitted: `2030-01-01T00:0${minute}:00Z`, ...state });
-  const past = [at(2, { state: 'failed' }), at(1, { state: 'failed' }), at(3, { state: 'ended' })];
-  const current = (...live: typeof past) => splitJobs([...live, ...past]).current.map(j => j.id);
-  expect(current(at(4, { state: 'pending' }))).toEqual(['2', '4']);
-  expect(current(at(4, { state: 'running' }))).toEqual(['4']);
-});
-
-test('a card keeps all but the first jobs of a big cluster folded', () => {
-  const { current, more } = splitJobs(Array.from({ length: 100 }, (_, id) => job({ id: `${id}` })));
-  expect([current.length, more.length]).toEqual([8, 92]);
 });

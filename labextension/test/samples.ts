@@ -23,6 +23,7 @@ export function job(changes: Partial<Job> = {}): Job {
     exit_code: null,
     log_tail: null,
     held: null,
+    gpus: [],
     ...changes,
   };
 }
@@ -46,12 +47,16 @@ export function cluster(changes: Partial<Cluster> = {}): Cluster {
     jobs: [],
     tasks: 0,
     results: 0,
+    runs: { staged: 0, running: 0, completed: 0, failed: 0, stopped: 0 },
+    stale_modules: [],
     stale: false,
     holder: null,
     stops_in_seconds: null,
     usage: { gpu_hours: 0, core_hours: 0, idle_gpu_hours: 0, idle_core_hours: 0 },
     snippet: '',
     plain_snippet: '',
+    connection: null,
+    dashboard_url: null,
     ...changes,
   };
 }
@@ -125,7 +130,7 @@ export function site(): Site {
       ],
       unknown: {},
     },
-    local: { cores: 4, memory_bytes: 16 * GIB },
+    local: { cores: 4, memory_bytes: 16 * GIB, gpus: 0, gpu_devices: [] },
     kernels: [
       { name: 'python3', display_name: 'Python 3', usable: true, reason: null },
       { name: 'ir', display_name: 'R', usable: false, reason: 'It is not Python.' },
@@ -139,9 +144,16 @@ export function site(): Site {
   };
 }
 
-/** The real HTTP client, on a server that answers as the test says. */
-export function apiOn(answer: (request: Request) => Response | Promise<Response>): Api {
+type Answer = (request: Request) => Response | Promise<Response>;
+
+/** A server that answers as the test says. */
+export function serverOn(answer: Answer): ServerConnection.ISettings {
   const fetch = (request: RequestInfo | URL) => Promise.resolve(answer(request as Request));
   const baseUrl = 'http://localhost/user/me/';
-  return new Api(ServerConnection.makeSettings({ baseUrl, fetch, Request, Headers }), trans);
+  return ServerConnection.makeSettings({ baseUrl, fetch, Request, Headers, token: 'secret' });
+}
+
+/** The real HTTP client, on such a server. */
+export function apiOn(answer: Answer): Api {
+  return new Api(serverOn(answer), trans);
 }

@@ -32,16 +32,27 @@ test('a size is rounded, and a limit rounded down', () => {
 });
 
 test("a card does not say twice what a job's row says", () => {
-  const jobs = [job({ state: 'pending', explanation: 'It is held.' })];
-  const of = (message: string) => headline(cluster({ jobs, message, attention: 'site' }));
+  const held = job({ state: 'pending', explanation: 'It is held.' });
+  const of = (message: string, log_tail: string | null = null) =>
+    headline(cluster({ message, log_tail, attention: 'site' }), [[held]]);
   expect(of('1 waiting. Job 7: It is held.')).toEqual({ text: '1 waiting.', attention: 'none' });
   expect(of('Slurm is silent.')).toEqual({ text: 'Slurm is silent.', attention: 'site' });
+  expect(of('Gave up. Job 7: It is held. The log ends: oops', 'so\noops').text).toBe('Gave up.');
 });
 
 test('a stop loses something only with tasks or results', () => {
   expect(describeLoss(cluster(), trans)).toBeNull();
   expect(describeLoss(cluster({ tasks: 1, results: 3 }), trans)).toBe(
     '1 unfinished task will be lost. 3 results in memory will be lost.',
+  );
+});
+
+test('a deletion loses the list of runs too, which a stop keeps', () => {
+  const runs = { staged: 2, running: 1, completed: 0, failed: 0, stopped: 0 };
+  const busy = cluster({ runs, tasks: 1 });
+  expect(describeLoss(busy, trans)).toBe('1 run will be cut off.');
+  expect(describeLoss(busy, trans, true)).toBe(
+    '1 run will be cut off. Its list of 3 runs will be lost.',
   );
 });
 

@@ -3,6 +3,7 @@ import { ServerConnection } from '@jupyterlab/services';
 import { TranslationBundle } from '@jupyterlab/translation';
 
 import { Check, Cluster, Imported, Log, Problem, Profile, Site, SpecInput } from './types';
+import { Run, RunPage, RunRequest, RunState } from './types';
 
 /** The server refused a request, or gave no answer, in which case `status` is null. */
 export class ApiError extends Error {
@@ -24,6 +25,12 @@ export function problemsOf(error: unknown): Problem[] {
 
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
+}
+
+/** With neither, the scheduler's log. */
+export interface LogSource {
+  job?: string | null;
+  run?: string | null;
 }
 
 type Query = Record<string, string>;
@@ -75,10 +82,32 @@ export class Api {
     return this.request('POST', ['clusters', name, 'jobs', job, 'release']);
   }
 
-  /** The end of a job's or the scheduler's log, or what follows `offset`. */
-  log(name: string, source: string, offset: number | null): Promise<Log> {
+  async reload(name: string): Promise<void> {
+    await this.request('POST', ['clusters', name, 'reload']);
+  }
+
+  runs(name: string, offset: number, limit: number, state: RunState | null): Promise<RunPage> {
+    const query = { ...POLLED, offset: `${offset}`, limit: `${limit}`, ...(state && { state }) };
+    return this.request('GET', ['clusters', name, 'runs'], { query });
+  }
+
+  run(name: string, id: string): Promise<Run> {
+    return this.request('GET', ['clusters', name, 'runs', id]);
+  }
+
+  stage(name: string, runs: Partial<RunRequest> | Partial<RunRequest>[]): Promise<unknown> {
+    return this.request('POST', ['clusters', name, 'runs'], { body: runs });
+  }
+
+  stopRun(name: string, id: string): Promise<Run> {
+    return this.request('POST', ['clusters', name, 'runs', id, 'stop']);
+  }
+
+  /** The end of a log, or what follows `offset`. */
+  log(name: string, source: LogSource, offset: number | null): Promise<Log> {
     const query = offset === null ? POLLED : { ...POLLED, offset: String(offset) };
-    return this.request('GET', ['clusters', name, 'logs', source], { query });
+    const path = source.run ? ['runs', source.run, 'log'] : ['logs', source.job ?? 'scheduler'];
+    return this.request('GET', ['clusters', name, ...path], { query });
   }
 
   saveProfile(name: string, spec: SpecInput): Promise<Profile> {
@@ -126,6 +155,13 @@ export class Api {
 
   private refusal(status: number, answer: { message?: string; problems?: Problem[] }): ApiError {
     const { trans } = this;
+    // Jupyter's own words for an authorizer's refusal name no way out.
+    if (status === 403 && answer.message?.includes('not authorized to write')) {
+      const message = trans.__(
+        'This Jupyter server lets you see clusters but not change them. Its administrator can allow that.',
+      );
+      return new ApiError(message, status);
+    }
     if (answer.message && answer.problems) {
       return new ApiError(answer.message, status, answer.problems);
     }

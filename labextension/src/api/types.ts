@@ -3,6 +3,7 @@
 export type Kind = 'local' | 'slurm';
 export type ClusterState = 'starting' | 'running' | 'stopping' | 'stopped' | 'failed';
 export type JobState = 'pending' | 'starting' | 'running' | 'draining' | 'ended' | 'failed';
+export type RunState = 'staged' | 'running' | 'completed' | 'failed' | 'stopped';
 
 /** Who has to do something: nobody, nobody but it takes time, the user, or the site's staff. */
 export type Attention = 'none' | 'wait' | 'user' | 'site';
@@ -59,6 +60,17 @@ export interface Problem {
   message: string;
 }
 
+/** Null is what the driver does not tell, as of a MIG slice's use. */
+export interface GpuUse {
+  id: number;
+  name: string | null;
+  /** 0 to 100. */
+  utilization: number | null;
+  memory_used_bytes: number | null;
+  memory_total_bytes: number | null;
+  idle_seconds: number | null;
+}
+
 export interface Job {
   id: string;
   state: JobState;
@@ -73,6 +85,7 @@ export interface Job {
   exit_code: number | null;
   log_tail: string | null;
   held: { results: number; bytes: number } | null;
+  gpus: GpuUse[];
 }
 
 export interface Usage {
@@ -96,6 +109,8 @@ export interface Cluster {
   jobs: Job[];
   tasks: number;
   results: number;
+  runs: Record<RunState, number>;
+  stale_modules: string[];
   stale: boolean;
   /** The other Jupyter server that runs it. */
   holder: string | null;
@@ -103,6 +118,39 @@ export interface Cluster {
   usage: Usage;
   snippet: string;
   plain_snippet: string;
+  /** Its address is new at each start. */
+  connection: { address: string } | null;
+  /** Null unless the scheduler runs beside this Jupyter server. */
+  dashboard_url: string | null;
+}
+
+export interface RunRequest {
+  command: string[] | null;
+  file: string | null;
+  cwd: string;
+  env: Record<string, string>;
+  resources: Record<string, number>;
+  gpus: number[];
+  retries: number;
+  name: string;
+}
+
+export interface Run extends RunRequest {
+  id: string;
+  state: RunState;
+  message: string;
+  attempts: number;
+  staged: string;
+  started: string | null;
+  ended: string | null;
+  /** The path of a notebook's executed copy. */
+  output: string | null;
+}
+
+export interface RunPage {
+  /** Newest first. */
+  runs: Run[];
+  total: number;
 }
 
 export interface Log {
@@ -201,9 +249,17 @@ export interface Profile {
   spec: Options;
 }
 
+export interface Machine {
+  cores: number;
+  memory_bytes: number;
+  gpus: number;
+  /** Those of them that a driver describes. */
+  gpu_devices: { name: string; memory_bytes: number | null }[];
+}
+
 export interface Site {
   slurm: SlurmSite;
-  local: { cores: number; memory_bytes: number };
+  local: Machine;
   kernels: Kernel[];
   profiles: Profile[];
   limits: { max_jobs: number; max_clusters: number };

@@ -1,6 +1,6 @@
 /** Commands that open the form, and those that act on it. */
 
-import { Dialog, InputDialog, showDialog } from '@jupyterlab/apputils';
+import { InputDialog } from '@jupyterlab/apputils';
 import { IStateDB } from '@jupyterlab/statedb';
 import { addIcon, copyIcon, deleteIcon, duplicateIcon, editIcon } from '@jupyterlab/ui-components';
 import { pasteIcon, saveIcon, undoIcon } from '@jupyterlab/ui-components';
@@ -13,7 +13,7 @@ import { FormModel } from '../model/form';
 import { propose, toRemember } from '../model/proposal';
 import { canChange, isAtRest, isReadable } from '../model/rules';
 import { CommandIDs } from './ids';
-import { addClusterCommand, Parts } from './register';
+import { addClusterCommand, confirm, Parts } from './register';
 
 const LAST_REQUEST = 'dask-offload:last-request';
 
@@ -30,13 +30,8 @@ function addOpeningCommands(parts: Parts, state: IStateDB | null): void {
     if (!panel.form || !Object.keys(panel.form.draft.edits).length) {
       return true;
     }
-    const { button } = await showDialog({
-      title: trans.__('Discard the open form?'),
-      body: trans.__('What you typed there has not been saved.'),
-      buttons: [Dialog.cancelButton(), Dialog.warnButton({ label: trans.__('Discard') })],
-      defaultButton: 0,
-    });
-    return button.accept;
+    const loss = trans.__('What you typed there has not been saved.');
+    return confirm(trans.__('Discard the open form?'), loss, trans.__('Discard'));
   };
 
   const open = async (spec: () => Partial<Spec>, editing: string | null = null): Promise<void> => {

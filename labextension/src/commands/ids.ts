@@ -11,6 +11,19 @@ export const CommandIDs = {
   delete: 'dask-offload:delete',
   release: 'dask-offload:release',
   insertCode: 'dask-offload:insert-code',
+  insertCell: 'dask-offload:insert-offload-cell',
+  insertFunction: 'dask-offload:insert-offload-function',
+  reload: 'dask-offload:reload-modules',
+  select: 'dask-offload:select',
+  openPlot: 'dask-offload:open-plot',
+  openLayout: 'dask-offload:open-layout',
+  saveLayout: 'dask-offload:save-layout',
+  openInBrowser: 'dask-offload:open-in-browser',
+  watchAddress: 'dask-offload:watch-address',
+  connectNewKernels: 'dask-offload:connect-new-kernels',
+  runFile: 'dask-offload:run-file',
+  stopRun: 'dask-offload:stop-run',
+  runAgain: 'dask-offload:run-again',
   showLog: 'dask-offload:show-log',
   copyJobqueue: 'dask-offload:copy-jobqueue',
   formSubmit: 'dask-offload:form-submit',
@@ -26,9 +39,15 @@ export const CommandIDs = {
 export type MenuGroups = readonly (readonly string[])[];
 
 export const CARD_MENU: MenuGroups = [
-  [CommandIDs.insertCode, CommandIDs.showLog],
+  [CommandIDs.insertCode, CommandIDs.insertCell, CommandIDs.insertFunction, CommandIDs.reload],
+  [CommandIDs.select, CommandIDs.openInBrowser, CommandIDs.showLog],
   [CommandIDs.edit, CommandIDs.duplicate, CommandIDs.copyJobqueue],
   [CommandIDs.delete],
+];
+
+export const PANEL_MENU: MenuGroups = [
+  [CommandIDs.watchAddress, CommandIDs.saveLayout],
+  [CommandIDs.connectNewKernels],
 ];
 
 export const FORM_MENU: MenuGroups = [
@@ -46,5 +65,8 @@ export const PALETTE: readonly string[] = [
   CommandIDs.stop,
   CommandIDs.scale,
   CommandIDs.release,
+  CommandIDs.openLayout,
+  CommandIDs.openPlot,
   ...CARD_MENU.flat(),
+  ...PANEL_MENU.flat(),
 ];

@@ -1,26 +1,26 @@
 /** Commands that change what a cluster does. Each resolves to whether it did. */
 
-import { Dialog, Notification, showDialog } from '@jupyterlab/apputils';
-import { deleteIcon, runIcon, stopIcon } from '@jupyterlab/ui-components';
+import { Notification } from '@jupyterlab/apputils';
+import { deleteIcon, refreshIcon, runIcon, stopIcon } from '@jupyterlab/ui-components';
 
 import { describeLoss } from '../model/describe';
 import { canChange, isAtRest, isLive, isOurs } from '../model/rules';
 import { CommandIDs } from './ids';
-import { addClusterCommand, askWhich, Parts, textArgument } from './register';
+import { addClusterCommand, askWhich, confirm, Parts, textArgument } from './register';
 
 export function addLifecycleCommands(parts: Parts): void {
   const { app, model, panel, trans } = parts;
 
-  const confirm = async (title: string, body: string, label: string): Promise<boolean> => {
-    const buttons = [Dialog.cancelButton(), Dialog.warnButton({ label })];
-    return (await showDialog({ title, body, buttons, defaultButton: 0 })).button.accept;
-  };
-
-  const mayEnd = async (name: string, question: string, label: string): Promise<boolean> => {
+  const mayEnd = async (
+    name: string,
+    question: string,
+    label: string,
+    isDeleted = false,
+  ): Promise<boolean> => {
     // The card may be from before the cell that has just been run.
     await model.refresh();
     const cluster = model.find(name);
-    const loss = cluster && describeLoss(cluster, trans);
+    const loss = cluster && describeLoss(cluster, trans, isDeleted);
     return !loss || confirm(question, loss, label);
   };
 
@@ -52,7 +52,8 @@ export function addLifecycleCommands(parts: Parts): void {
     appliesTo: () => true,
     alwaysAsks: true,
     execute: async ({ name }) =>
-      (await mayEnd(name, trans.__('Delete %1?', name), trans.__('Delete'))) && model.delete(name),
+      (await mayEnd(name, trans.__('Delete %1?', name), trans.__('Delete'), true)) &&
+      model.delete(name),
   });
 
   addClusterCommand(parts, CommandIDs.scale, {
@@ -74,6 +75,15 @@ export function addLifecycleCommands(parts: Parts): void {
       }
       return false;
     },
+  });
+
+  addClusterCommand(parts, CommandIDs.reload, {
+    label: trans.__('Reload Modules'),
+    longLabel: trans.__('Reload Modules on Dask Workers'),
+    caption: trans.__('Load your edited modules on the workers, and keep the jobs'),
+    icon: refreshIcon,
+    appliesTo: cluster => isOurs(cluster) && cluster.state === 'running',
+    execute: ({ name }) => model.act(name, () => model.api.reload(name)),
   });
 
   addClusterCommand(parts, CommandIDs.release, {

@@ -1,19 +1,23 @@
 import { JupyterFrontEnd } from '@jupyterlab/application';
-import { InputDialog, Notification } from '@jupyterlab/apputils';
+import { Dialog, InputDialog, Notification, showDialog } from '@jupyterlab/apputils';
 import { TranslationBundle } from '@jupyterlab/translation';
 import { LabIcon } from '@jupyterlab/ui-components';
 import { ReadonlyPartialJSONObject } from '@lumino/coreutils';
 
 import { Cluster } from '../api/types';
 import { ClusterPanel } from '../components/panel';
+import { DashboardModel } from '../dashboard/model';
 import { Inserter } from '../editor/inserter';
 import { ClusterModel } from '../model/clusters';
+import { Settings } from '../settings';
 
 /** What commands act on. */
 export interface Parts {
   app: JupyterFrontEnd;
   trans: TranslationBundle;
   model: ClusterModel;
+  dashboards: DashboardModel;
+  settings: Settings;
   panel: ClusterPanel;
   inserter: Inserter;
 }
@@ -25,6 +29,7 @@ export interface ClusterCommand {
   longLabel: string;
   caption?: string;
   icon?: LabIcon;
+  isVisible?: (args: ReadonlyPartialJSONObject) => boolean;
   appliesTo: (cluster: Cluster) => boolean;
   /** Ask which cluster is meant even where only one could be. */
   alwaysAsks?: boolean;
@@ -36,13 +41,21 @@ export function textArgument(args: ReadonlyPartialJSONObject, key: string): stri
   return typeof value === 'string' ? value : null;
 }
 
+/** Ask before something is lost. */
+export async function confirm(title: string, body: string, label: string): Promise<boolean> {
+  const buttons = [Dialog.cancelButton(), Dialog.warnButton({ label })];
+  return (await showDialog({ title, body, buttons, defaultButton: 0 })).button.accept;
+}
+
 /** Null where the user cancels. */
 export async function askWhich(
   title: string,
   label: string,
   items: string[],
+  proposed = '',
 ): Promise<string | null> {
-  const { button, value } = await InputDialog.getItem({ title, label, items });
+  const current = Math.max(0, items.indexOf(proposed));
+  const { button, value } = await InputDialog.getItem({ title, label, items, current });
   return button.accept ? value : null;
 }
 
@@ -52,7 +65,8 @@ export function addClusterCommand(parts: Parts, id: string, command: ClusterComm
   app.commands.addCommand(id, {
     label: args => (args.name ? command.label : command.longLabel),
     caption: command.caption,
-    icon: args => (args.name ? command.icon : undefined),
+    icon: args => (args.isPalette ? undefined : command.icon),
+    isVisible: command.isVisible,
     isEnabled: args => {
       const name = textArgument(args, 'name');
       const cluster = name === null ? undefined : model.find(name);
@@ -84,7 +98,7 @@ function showRefusal({ app, model, panel }: Parts, name: string): void {
 }
 
 async function findCluster(
-  { model, panel, trans }: Parts,
+  { dashboards, model, panel, trans }: Parts,
   command: ClusterCommand,
   name: string | null,
 ): Promise<Cluster | undefined> {
@@ -100,6 +114,8 @@ async function findCluster(
     return undefined;
   }
   const asks = names.length > 1 || (name === null && command.alwaysAsks);
-  const chosen = asks ? await askWhich(command.longLabel, trans.__('Cluster'), names) : names[0];
+  const chosen = asks
+    ? await askWhich(command.longLabel, trans.__('Cluster'), names, dashboards.cluster?.name)
+    : names[0];
   return chosen ? model.find(chosen) : undefined;
 }

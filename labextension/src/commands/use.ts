@@ -4,15 +4,16 @@ import { Dialog, MainAreaWidget, showDialog } from '@jupyterlab/apputils';
 import { codeIcon, copyIcon, refreshIcon, textEditorIcon } from '@jupyterlab/ui-components';
 import { UUID } from '@lumino/coreutils';
 
+import { LogSource } from '../api/client';
 import { copyCode } from '../components/clipboard';
-import { LogView, SCHEDULER } from '../components/log';
+import { LogView } from '../components/log';
 import { LogModel } from '../model/log';
 import { isReadable } from '../model/rules';
 import { CommandIDs } from './ids';
 import { addClusterCommand, Parts, textArgument } from './register';
 
 export function addUseCommands(parts: Parts): void {
-  const { app, inserter, model, panel, trans } = parts;
+  const { app, inserter, model, panel, settings, trans } = parts;
 
   app.commands.addCommand(CommandIDs.showPanel, {
     label: args => (args.isMenu ? trans.__('Dask Clusters') : trans.__('Show Dask Clusters')),
@@ -34,12 +35,29 @@ export function addUseCommands(parts: Parts): void {
     caption: trans.__('Insert the code that connects to the cluster'),
     icon: codeIcon,
     appliesTo: isReadable,
-    execute: cluster =>
-      model.attempt(cluster.name, async () => {
-        if (!(await inserter.insert(cluster))) {
-          throw new Error(trans.__('Open a notebook or a console to insert the code into.'));
-        }
-      }),
+    execute: cluster => model.attempt(cluster.name, () => inserter.insertClient(cluster)),
+  });
+
+  addClusterCommand(parts, CommandIDs.insertCell, {
+    label: trans.__('Insert Offloaded Cell'),
+    longLabel: trans.__('Insert Cell That Runs on a Dask Cluster'),
+    caption: trans.__('Insert a cell that runs on the cluster'),
+    appliesTo: isReadable,
+    execute: cluster => model.attempt(cluster.name, () => inserter.insertCell(cluster)),
+  });
+
+  addClusterCommand(parts, CommandIDs.insertFunction, {
+    label: trans.__('Insert Offloaded Function'),
+    longLabel: trans.__('Insert Function That Runs on a Dask Cluster'),
+    caption: trans.__('Insert a function that runs on the cluster'),
+    appliesTo: isReadable,
+    execute: cluster => model.attempt(cluster.name, () => inserter.insertFunction(cluster)),
+  });
+
+  app.commands.addCommand(CommandIDs.connectNewKernels, {
+    label: trans.__('Connect New Kernels to the Selected Dask Cluster'),
+    isToggled: () => settings.get('connectNewKernels'),
+    execute: () => settings.set('connectNewKernels', !settings.get('connectNewKernels')),
   });
 
   addClusterCommand(parts, CommandIDs.copyJobqueue, {
@@ -54,8 +72,8 @@ export function addUseCommands(parts: Parts): void {
 
   const logs = new Map<string, MainAreaWidget>();
 
-  const openLog = (name: string, source: string): void => {
-    const key = `${name}/${source}`;
+  const openLog = (name: string, source: LogSource): void => {
+    const key = JSON.stringify([name, source]);
     let widget = logs.get(key);
     if (!widget) {
       const content = new LogView(new LogModel(model.api, name, source), trans);
@@ -83,6 +101,7 @@ export function addUseCommands(parts: Parts): void {
     longLabel: trans.__('Show Dask Scheduler Log'),
     icon: textEditorIcon,
     appliesTo: isReadable,
-    execute: ({ name }, args) => openLog(name, textArgument(args, 'job') ?? SCHEDULER),
+    execute: ({ name }, args) =>
+      openLog(name, { job: textArgument(args, 'job'), run: textArgument(args, 'run') }),
   });
 }

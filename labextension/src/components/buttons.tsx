@@ -1,4 +1,5 @@
 import { classes, ellipsesIcon, LabIcon, MenuSvg } from '@jupyterlab/ui-components';
+import { CommandRegistry } from '@lumino/commands';
 import { ReadonlyJSONObject } from '@lumino/coreutils';
 import * as React from 'react';
 
@@ -52,7 +53,23 @@ export function CommandButton(
   );
 }
 
-/** The button that opens a menu of commands, each run with the same arguments. */
+/** A menu of commands, each run with the same arguments. It serves for one opening. */
+export function createMenu(
+  commands: CommandRegistry,
+  groups: MenuGroups,
+  args?: ReadonlyJSONObject,
+): MenuSvg {
+  const menu = new MenuSvg({ commands });
+  menu.addClass('jp-ThemedContainer');
+  for (const group of groups) {
+    menu.addItem({ type: 'separator' });
+    group.forEach(command => menu.addItem({ command, args }));
+  }
+  // Later, since the menu still has to run the chosen command.
+  menu.aboutToClose.connect(() => setTimeout(() => menu.dispose()));
+  return menu;
+}
+
 export function MenuButton(props: {
   label: string;
   groups: MenuGroups;
@@ -63,17 +80,10 @@ export function MenuButton(props: {
   const [isOpen, setOpen] = React.useState(false);
 
   const open = ({ currentTarget: button, detail: clicks }: React.MouseEvent<HTMLElement>): void => {
-    const menu = new MenuSvg({ commands });
-    menu.addClass('jp-ThemedContainer');
-    for (const group of groups) {
-      menu.addItem({ type: 'separator' });
-      group.forEach(command => menu.addItem({ command, args }));
-    }
+    const menu = createMenu(commands, groups, args);
     menu.aboutToClose.connect(() => {
       setOpen(false);
       button.focus();
-      // The menu still has to run the chosen command.
-      setTimeout(() => menu.dispose());
     });
     const { left, bottom } = button.getBoundingClientRect();
     menu.open(left, bottom);

@@ -5,25 +5,63 @@ import { CARD_MENU, CommandIDs } from '../commands/ids';
 import { describeJobSize, describePlace, describeState } from '../model/describe';
 import { describeUsage, describeWorkers, headline } from '../model/describe';
 import { formatDuration } from '../model/format';
+import { arrangeJobs } from '../model/jobs';
 import { isAtRest, isLive, isReadable, stopsSoon } from '../model/rules';
-import { CommandButton, MenuButton } from './buttons';
+import { CommandButton, createMenu, MenuButton } from './buttons';
 import { useServices } from './context';
 import { Jobs } from './jobs';
 import { Explanation, LogTail, Note, ProblemList } from './notes';
+import { Runs } from './runs';
 import { ScalingEditor } from './scaling';
+
+/** What the panel keeps of how its cards are shown, since commands change it too. */
+export interface CardViews {
+  isSeen: boolean;
+  /** The cluster whose scaling is being edited. */
+  scaling: string | null;
+  openRuns: ReadonlySet<string>;
+  closeScaling: () => void;
+  showRuns: (cluster: string, isOpen: boolean) => void;
+}
 
 export function Card(props: {
   cluster: Cluster;
-  isScaling: boolean;
-  onScalingClosed: () => void;
+  isSelected: boolean;
+  views: CardViews;
 }): JSX.Element {
-  const { cluster, isScaling, onScalingClosed } = props;
-  const { name, holder, resolved, state } = cluster;
-  const { model, trans } = useServices();
+  const { cluster, isSelected, views } = props;
+  const { name, holder, resolved, state, log_tail: tail } = cluster;
+  const { commands, dashboards, model, trans } = useServices();
   const refusal = model.refusal(name);
+  const rows = arrangeJobs(cluster.jobs);
+  const sentence = headline(cluster, rows.current);
+  const jobShowsTail =
+    cluster.jobs.some(job => job.log_tail === tail) && rows.current.some(([job]) => job.log_tail);
+
+  const onClick = ({ target }: React.MouseEvent): void => {
+    // Stopping one cluster must not take the plots away from another.
+    if (!(target as Element).closest('button, details, form')) {
+      dashboards.select({ name });
+    }
+  };
+  const onContextMenu = (event: React.MouseEvent): void => {
+    if (!event.shiftKey) {
+      event.preventDefault();
+      event.stopPropagation();
+      createMenu(commands, CARD_MENU, { name }).open(event.clientX, event.clientY);
+    }
+  };
+
   return (
-    <section className="dask-offload-card" aria-label={name} data-name={name} tabIndex={-1}>
-      <div className="dask-offload-row">
+    <section
+      className="dask-offload-card"
+      aria-label={name}
+      aria-current={isSelected}
+      data-name={name}
+      tabIndex={-1}
+      onClick={onClick}
+    >
+      <div className="dask-offload-row dask-offload-grip" onContextMenu={onContextMenu}>
         <span className="dask-offload-dot" data-state={state} />
         <h3 className="dask-offload-grow" title={name}>
           {name}
@@ -38,14 +76,14 @@ export function Card(props: {
         />
       </div>
       {resolved && (
-        <div className="dask-offload-muted">
+        <div className="dask-offload-muted dask-offload-grip" onContextMenu={onContextMenu}>
           <p>{describePlace(resolved, trans)}</p>
           <p>{describeJobSize(resolved, trans)}</p>
           {!isAtRest(cluster) && <p>{describeWorkers(cluster, trans)}</p>}
         </div>
       )}
-      <Explanation {...headline(cluster)} />
-      {cluster.log_tail && <LogTail text={cluster.log_tail} label={trans.__('End of the log')} />}
+      <Explanation {...sentence} />
+      {tail && !jobShowsTail && <LogTail text={tail} label={trans.__('End of the log')} />}
       {holder && (
         <Note tone="info">
           {trans.__('Another Jupyter server runs it: %1. Change it there.', holder)}
@@ -56,10 +94,11 @@ export function Card(props: {
           {warning}
         </Note>
       ))}
-      <Jobs cluster={cluster} />
+      <StaleModules cluster={cluster} />
+      <Jobs cluster={cluster} rows={rows} said={sentence.attention} />
       <Footnotes cluster={cluster} />
-      {isScaling && resolved ? (
-        <ScalingEditor name={name} scaling={resolved.scaling} onClose={onScalingClosed} />
+      {views.scaling === name && resolved ? (
+        <ScalingEditor name={name} scaling={resolved.scaling} onClose={views.closeScaling} />
       ) : (
         <>
           {refusal.length > 0 && (
@@ -70,8 +109,34 @@ export function Card(props: {
           {isReadable(cluster) && <Actions cluster={cluster} />}
         </>
       )}
+      <Runs
+        cluster={cluster}
+        isOpen={views.openRuns.has(name)}
+        isSeen={views.isSeen}
+        onToggle={isOpen => views.showRuns(name, isOpen)}
+      />
     </section>
   );
+}
+
+const MOST_MODULES_NAMED = 3;
+
+function StaleModules({ cluster }: { cluster: Cluster }): JSX.Element | null {
+  const { trans } = useServices();
+  const { name, stale_modules: modules } = cluster;
+  const named = modules.slice(0, MOST_MODULES_NAMED).join(', ');
+  const rest = modules.length - MOST_MODULES_NAMED;
+  return modules.length ? (
+    <Note tone="warning">
+      <p title={modules.join(', ')}>
+        {trans.__(
+          'The workers run code from before your edits to %1.',
+          rest > 0 ? trans.__('%1 and %2 more', named, rest) : named,
+        )}
+      </p>
+      <CommandButton command={CommandIDs.reload} args={{ name }} />
+    </Note>
+  ) : null;
 }
 
 function Footnotes({ cluster }: { cluster: Cluster }): JSX.Element | null {
@@ -95,7 +160,13 @@ function Actions({ cluster }: { cluster: Cluster }): JSX.Element {
   const args = { name: cluster.name };
   const commands = isAtRest(cluster)
     ? [CommandIDs.start, CommandIDs.edit]
-    : [CommandIDs.insertCode, CommandIDs.scale, CommandIDs.stop];
+    : [
+        CommandIDs.insertCode,
+        CommandIDs.openLayout,
+        CommandIDs.openPlot,
+        CommandIDs.scale,
+        CommandIDs.stop,
+      ];
   return (
     <div className="dask-offload-actions">
       {commands.map((command, index) => (

@@ -13,3 +13,12 @@ export const clustersIcon = new LabIcon({
     </g>
   </svg>`,
 });
+
+/** The bars of a task stream. */
+export const plotIcon = new LabIcon({
+  name: 'dask-offload:plot',
+  svgstr: `<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24">
+    <path class="jp-icon3 jp-icon-selectable" fill="#616161"
+      d="M2 4h9v4H2zm11 0h6v4h-6zM5 10h5v4H5zm7 0h10v4H12zM2 16h13v4H2zm15 0h4v4h-4z"/>
+  </svg>`,
+});

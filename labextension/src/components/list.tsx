@@ -1,18 +1,14 @@
 import * as React from 'react';
 
-import { CommandIDs } from '../commands/ids';
-import { CommandButton } from './buttons';
-import { Card } from './card';
+import { CommandIDs, PANEL_MENU } from '../commands/ids';
+import { CommandButton, MenuButton } from './buttons';
+import { Card, CardViews } from './card';
 import { useServices } from './context';
 import { Note, ProblemList } from './notes';
 
-export function ClusterList(props: {
-  /** The cluster whose scaling is being edited. */
-  scaling: string | null;
-  onScalingClosed: () => void;
-}): JSX.Element {
-  const { scaling, onScalingClosed } = props;
-  const { model, trans } = useServices();
+export function ClusterList({ views }: { views: CardViews }): JSX.Element {
+  const { dashboards, model, trans } = useServices();
+  const { address, cluster: selected } = dashboards;
   const { clusters, listError, siteError, site } = model;
   const error = listError ?? siteError;
   return (
@@ -21,6 +17,11 @@ export function ClusterList(props: {
         <h2>{trans.__('Dask Clusters')}</h2>
         <CommandButton look="icon" command={CommandIDs.create} />
         <CommandButton look="icon" command={CommandIDs.refresh} />
+        <MenuButton
+          label={trans.__('Dashboard and settings')}
+          groups={PANEL_MENU}
+          args={{ isPalette: true }}
+        />
       </header>
       <div className="dask-offload-body">
         {error && (
@@ -35,8 +36,22 @@ export function ClusterList(props: {
             <ProblemList problems={site.problems} />
           </Note>
         )}
+        {address && (
+          <Note
+            tone="info"
+            onDismiss={dashboards.selection.address ? () => dashboards.select({}) : undefined}
+          >
+            <p>{trans.__('Plots show %1', address)}</p>
+            <div className="dask-offload-actions">
+              <CommandButton command={CommandIDs.openLayout} />
+              <CommandButton command={CommandIDs.openPlot} />
+            </div>
+          </Note>
+        )}
         {clusters === null && !error && (
-          <p className="dask-offload-empty">{trans.__('Loading…')}</p>
+          <p className="dask-offload-empty" role="status">
+            {trans.__('Loading…')}
+          </p>
         )}
         {clusters?.length === 0 && (
           <div className="dask-offload-empty">
@@ -45,14 +60,15 @@ export function ClusterList(props: {
             <CommandButton look="primary" command={CommandIDs.create}>
               {trans.__('New Cluster')}
             </CommandButton>
+            <p>{trans.__('Once it has a card here, Insert Code connects your notebook to it.')}</p>
           </div>
         )}
         {clusters?.map(cluster => (
           <Card
             key={cluster.name}
             cluster={cluster}
-            isScaling={cluster.name === scaling}
-            onScalingClosed={onScalingClosed}
+            isSelected={cluster === selected}
+            views={views}
           />
         ))}
       </div>

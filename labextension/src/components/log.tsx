@@ -5,8 +5,12 @@ import * as React from 'react';
 import { LogModel } from '../model/log';
 import { WatchedWidget } from './watched';
 
-/** What stands for a job's id where the scheduler's log is meant. */
-export const SCHEDULER = 'scheduler';
+function labelOf({ cluster, source: { job, run } }: LogModel, trans: TranslationBundle): string {
+  if (run) {
+    return trans.__('%1: run %2 log', cluster, run);
+  }
+  return job ? trans.__('%1: job %2 log', cluster, job) : trans.__('%1: scheduler log', cluster);
+}
 
 /** A log that follows its end, unless the reader has scrolled up. */
 export class LogView extends WatchedWidget {
@@ -17,10 +21,7 @@ export class LogView extends WatchedWidget {
     super();
     this.addClass('dask-offload-log');
     this.title.icon = textEditorIcon;
-    this.title.label =
-      log.source === SCHEDULER
-        ? trans.__('%1: scheduler log', log.cluster)
-        : trans.__('%1: job %2 log', log.cluster, log.source);
+    this.title.label = labelOf(log, trans);
     log.changed.connect(() => this.update());
   }
 

@@ -12,12 +12,14 @@ export class ClusterPanel extends WatchedWidget {
   private currentForm: FormModel | null = null;
   private formsOpened = 0;
   private scaling: string | null = null;
+  private readonly openRuns = new Set<string>();
+  private isSeen = false;
   /** Where the focus goes when the control that has it is removed. */
   private fallback: { cluster: string | null } | null = null;
 
   constructor(private readonly services: Services) {
     super();
-    const { model, trans } = services;
+    const { dashboards, trans } = services;
     this.id = 'dask-offload-panel';
     this.addClass('dask-offload-panel');
     this.title.icon = clustersIcon;
@@ -25,7 +27,8 @@ export class ClusterPanel extends WatchedWidget {
     this.node.tabIndex = -1;
     this.node.setAttribute('role', 'region');
     this.node.setAttribute('aria-label', this.title.caption);
-    model.changed.connect(() => this.update());
+    // It changes whenever the clusters do.
+    dashboards.changed.connect(() => this.isSeen && this.update());
   }
 
   get form(): FormModel | null {
@@ -54,14 +57,24 @@ export class ClusterPanel extends WatchedWidget {
     this.update();
   }
 
+  readonly showRuns = (cluster: string, isOpen: boolean): void => {
+    if (isOpen) {
+      this.openRuns.add(cluster);
+    } else {
+      this.openRuns.delete(cluster);
+    }
+    this.update();
+  };
+
   protected render(): JSX.Element {
+    const { isSeen, scaling, openRuns, closeScaling, showRuns } = this;
     this.noteFocus();
     return (
       <ServicesContext.Provider value={this.services}>
         {this.currentForm ? (
           <ClusterForm key={this.formsOpened} form={this.currentForm} />
         ) : (
-          <ClusterList scaling={this.scaling} onScalingClosed={this.closeScaling} />
+          <ClusterList views={{ isSeen, scaling, openRuns, closeScaling, showRuns }} />
         )}
         <AfterRender run={this.restoreFocus} />
       </ServicesContext.Provider>
@@ -69,7 +82,13 @@ export class ClusterPanel extends WatchedWidget {
   }
 
   protected onSeenChanged(seen: boolean): void {
-    this.services.model.setSeen(seen);
+    const { model } = this.services;
+    if (seen && !this.isSeen) {
+      void model.loadSite();
+    }
+    this.isSeen = seen;
+    model.watch(this, seen ? 'fast' : null);
+    this.update();
   }
 
   protected override onActivateRequest(): void {

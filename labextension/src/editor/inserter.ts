@@ -2,23 +2,23 @@ import { JupyterFrontEnd } from '@jupyterlab/application';
 import { CodeEditor } from '@jupyterlab/codeeditor';
 import { ConsolePanel, IConsoleTracker } from '@jupyterlab/console';
 import { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
+import { TranslationBundle } from '@jupyterlab/translation';
 
 import { Cluster } from '../api/types';
 import { place } from './placement';
-import { lacksPackage } from './probe';
+import { dashboardLink, lacksPackage } from './probe';
 
-const BUSY_KERNEL_MS = 500;
-/** Long enough for a kernel to start, before which no code could run anyway. */
-const FREE_KERNEL_MS = 10_000;
+const LOAD_EXTENSION = '%load_ext dask_offload';
 
 type Target = NotebookPanel | ConsolePanel;
 
-/** Puts the code that connects to a cluster where the user is working. */
+/** Puts code that uses a cluster where the user is working, or rejects with the reason. */
 export class Inserter {
   constructor(
     private readonly app: JupyterFrontEnd,
     private readonly notebooks: INotebookTracker | null,
     private readonly consoles: IConsoleTracker | null,
+    private readonly trans: TranslationBundle,
   ) {}
 
   /** The name of the kernelspec that the code would run in. */
@@ -26,24 +26,82 @@ export class Inserter {
     return this.target?.sessionContext.session?.kernel?.name ?? null;
   }
 
-  /** False where there is nowhere to put it. */
-  async insert(cluster: Cluster): Promise<boolean> {
+  /** That of the Dask client in that kernel. */
+  async dashboardLink(): Promise<string | null> {
+    return this.target ? dashboardLink(this.target.sessionContext) : null;
+  }
+
+  /** The code that connects, in a form that this kernel can run. */
+  async connectingCode(cluster: Cluster, target = this.target): Promise<string> {
+    const isPlain = target && (await lacksPackage(target.sessionContext));
+    return isPlain ? cluster.plain_snippet : cluster.snippet;
+  }
+
+  async insertClient(cluster: Cluster): Promise<void> {
+    const target = await this.activate(cluster);
+    const code = await this.connectingCode(cluster, target);
+    insertAtCursor(await this.edit(target), code);
+  }
+
+  async insertFunction(cluster: Cluster): Promise<void> {
+    const target = await this.activateWithPackage(cluster);
+    const code = `import dask_offload
+
+@dask_offload.offload("${cluster.name}")
+def work(x):
+    return x`;
+    insertAtCursor(await this.edit(target), code);
+  }
+
+  /** A cell magic must be its cell's first line, so the extension is loaded in a cell before. */
+  async insertCell(cluster: Cluster): Promise<void> {
+    const target = await this.activateWithPackage(cluster);
+    const magic = `%%offload ${cluster.name}\n`;
+    if ('console' in target) {
+      void target.console.inject(LOAD_EXTENSION);
+      (await this.edit(target)).model.sharedModel.updateSource(0, 0, magic);
+    } else {
+      await target.context.ready;
+      addCells(target, loadsExtension(target) ? [magic] : [LOAD_EXTENSION, magic]);
+    }
+    const editor = await this.edit(target);
+    editor.setCursorPosition({ line: 1, column: 0 });
+    editor.focus();
+  }
+
+  private async activate(cluster: Cluster): Promise<Target> {
     const target = this.target ?? (await this.openNotebook(cluster));
     if (!target) {
-      return false;
+      throw this.nowhere();
     }
     this.app.shell.activateById(target.id);
-    const session = target.sessionContext;
-    const timeout = session.session?.kernel?.status === 'busy' ? BUSY_KERNEL_MS : FREE_KERNEL_MS;
-    const code = (await lacksPackage(session, timeout)) ? cluster.plain_snippet : cluster.snippet;
-    if (target.isDisposed) {
-      return false;
+    return target;
+  }
+
+  private async activateWithPackage(cluster: Cluster): Promise<Target> {
+    const target = await this.activate(cluster);
+    if (await lacksPackage(target.sessionContext)) {
+      throw new Error(
+        this.trans.__(
+          'This needs dask-offload in the kernel. Install it there, or use Insert Code.',
+        ),
+      );
     }
-    const editor = 'console' in target ? target.console.promptCell?.editor : await editCode(target);
-    if (editor) {
-      insertAtCursor(editor, code);
+    return target;
+  }
+
+  private async edit(target: Target): Promise<CodeEditor.IEditor> {
+    const editor =
+      !target.isDisposed &&
+      ('console' in target ? target.console.promptCell?.editor : await editCode(target));
+    if (!editor) {
+      throw this.nowhere();
     }
-    return Boolean(editor);
+    return editor;
+  }
+
+  private nowhere(): Error {
+    return new Error(this.trans.__('Open a notebook or a console to insert the code into.'));
   }
 
   /** The current notebook or console; else one that is in sight; else the last one used. */
@@ -70,18 +128,35 @@ export class Inserter {
   }
 }
 
+/** Whether a cell up to the active one does. */
+function loadsExtension({ content: notebook }: NotebookPanel): boolean {
+  return notebook.widgets
+    .slice(0, notebook.activeCellIndex + 1)
+    .some(
+      ({ model }) =>
+        model.type === 'code' && model.sharedModel.getSource().split('\n').includes(LOAD_EXTENSION),
+    );
+}
+
+/** Add code cells below the active one, or above it if it is empty, and go to the last. */
+function addCells({ content: notebook }: NotebookPanel, sources: string[]): void {
+  const active = notebook.activeCell?.model;
+  const isEmpty = active?.type === 'code' && active.sharedModel.getSource() === '';
+  const index = notebook.activeCellIndex + (isEmpty ? 0 : 1);
+  notebook.model?.sharedModel.insertCells(
+    index,
+    sources.map(source => ({ cell_type: 'code', source, metadata: { trusted: true } })),
+  );
+  notebook.activeCellIndex = index + sources.length - 1;
+}
+
 /** The editor of the active cell, or of a new one below where that cannot take code. */
 async function editCode(panel: NotebookPanel): Promise<CodeEditor.IEditor | null> {
   await panel.context.ready;
   const notebook = panel.content;
   const active = notebook.activeCell?.model;
   if (active?.type !== 'code' || active.getMetadata('editable') === false) {
-    const index = notebook.activeCellIndex + 1;
-    notebook.model?.sharedModel.insertCell(index, {
-      cell_type: 'code',
-      metadata: { trusted: true },
-    });
-    notebook.activeCellIndex = index;
+    addCells(panel, ['']);
   }
   const cell = notebook.activeCell;
   if (!cell) {

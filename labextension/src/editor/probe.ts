@@ -1,33 +1,50 @@
+/** Questions to a Python kernel that leave no name, output or history behind. */
+
 import { ISessionContext } from '@jupyterlab/apputils';
 
-const QUESTION = '__import__("importlib.util").util.find_spec("dask_offload") is None';
+export const LACKS_PACKAGE = '__import__("importlib.util").util.find_spec("dask_offload") is None';
+const DASHBOARD_LINK = '__import__("sys").modules["distributed"].default_client().dashboard_link';
 
-async function ask(session: ISessionContext): Promise<boolean> {
+async function ask(session: ISessionContext, question: string): Promise<string | undefined> {
   await session.ready;
   const kernel = session.session?.kernel;
   if (!kernel || (await kernel.info).language_info.name !== 'python') {
-    return false;
+    return undefined;
   }
-  // An expression leaves no name, output or history behind.
   const { content } = await kernel.requestExecute({
     code: '',
     silent: true,
     stop_on_error: false,
-    user_expressions: { lacks: QUESTION },
+    user_expressions: { question },
   }).done;
-  const answer = content.status === 'ok' ? content.user_expressions.lacks : undefined;
-  return (answer as { data?: Record<string, string> } | undefined)?.data?.['text/plain'] === 'True';
+  const answer = content.status === 'ok' ? content.user_expressions.question : undefined;
+  return (answer as { data?: Record<string, string> } | undefined)?.data?.['text/plain'];
 }
 
-/** True only where a Python kernel says in time that it cannot import `dask_offload`. */
-export async function lacksPackage(session: ISessionContext, timeoutMs: number): Promise<boolean> {
+const BUSY_KERNEL_MS = 500;
+/** Long enough for a kernel to start, before which no code could run anyway. */
+const FREE_KERNEL_MS = 10_000;
+
+/** The `repr` of an expression, where the kernel gives it in time. */
+async function evaluate(session: ISessionContext, question: string): Promise<string | undefined> {
+  const isBusy = session.session?.kernel?.status === 'busy';
   let timer: ReturnType<typeof setTimeout> | undefined;
-  const timeout = new Promise<boolean>(resolve => {
-    timer = setTimeout(() => resolve(false), timeoutMs);
+  const timeout = new Promise<undefined>(resolve => {
+    timer = setTimeout(() => resolve(undefined), isBusy ? BUSY_KERNEL_MS : FREE_KERNEL_MS);
   });
   try {
-    return await Promise.race([ask(session).catch(() => false), timeout]);
+    return await Promise.race([ask(session, question).catch(() => undefined), timeout]);
   } finally {
     clearTimeout(timer);
   }
+}
+
+/** True only where the kernel says that it cannot import `dask_offload`. */
+export async function lacksPackage(session: ISessionContext): Promise<boolean> {
+  return (await evaluate(session, LACKS_PACKAGE)) === 'True';
+}
+
+/** That of the kernel's Dask client, if it has one. */
+export async function dashboardLink(session: ISessionContext): Promise<string | null> {
+  return (await evaluate(session, DASHBOARD_LINK))?.match(/^'(.+)'$/)?.[1] ?? null;
 }

@@ -7,8 +7,12 @@ import { Cluster, Problem, Site, SpecInput } from '../api/types';
 import { findNews, News } from './news';
 import { isWaiting } from './rules';
 
-const UNSEEN_INTERVAL_MS = 15_000;
+const SLOW_INTERVAL_MS = 15_000;
 const LONGEST_BACKOFF_MS = 60_000;
+const BY_NAME = new Intl.Collator([], { numeric: true });
+
+/** How fresh a view needs the clusters to be. */
+export type Pace = 'fast' | 'slow';
 
 /** What the panel knows of the clusters and the site, and the way to change them. */
 export class ClusterModel implements IDisposable {
@@ -25,7 +29,8 @@ export class ClusterModel implements IDisposable {
   private readonly changedSignal = new Signal<this, void>(this);
   private readonly newsSignal = new Signal<this, News>(this);
   private readonly poll: Poll;
-  private seen = false;
+  private readonly watchers = new Map<object, Pace>();
+  private byName = new Map<string, Cluster>();
   private intervalMs = 2000;
   private revision = 0;
 
@@ -55,16 +60,19 @@ export class ClusterModel implements IDisposable {
     Signal.clearData(this);
   }
 
-  /** Say whether anyone can see the clusters. */
-  setSeen(seen: boolean): void {
-    if (seen === this.seen) {
+  /** Say that a view of the clusters is in sight, or with null that it no longer is. */
+  watch(view: object, pace: Pace | null): void {
+    if (pace === (this.watchers.get(view) ?? null)) {
       return;
     }
-    this.seen = seen;
+    if (pace) {
+      this.watchers.set(view, pace);
+    } else {
+      this.watchers.delete(view);
+    }
     this.pace();
-    if (seen) {
+    if (pace) {
       void this.poll.refresh();
-      void this.loadSite();
     }
   }
 
@@ -74,7 +82,7 @@ export class ClusterModel implements IDisposable {
   }
 
   find(name: string): Cluster | undefined {
-    return this.clusters?.find(cluster => cluster.name === name);
+    return this.byName.get(name);
   }
 
   isBusy(name: string): boolean {
@@ -133,6 +141,14 @@ export class ClusterModel implements IDisposable {
     return this.attempt(name, async () => this.store(await this.api.release(name, job)));
   }
 
+  /** As `attempt`, for an action whose answer is not the cluster. */
+  act(name: string, action: () => Promise<unknown>): Promise<boolean> {
+    return this.attempt(name, async () => {
+      await action();
+      await this.refresh();
+    });
+  }
+
   delete(name: string): Promise<boolean> {
     return this.attempt(name, async () => {
       await this.api.delete(name);
@@ -160,11 +176,12 @@ export class ClusterModel implements IDisposable {
   private get isResting(): boolean {
     // One look after the page loads tells whether anything is waiting.
     const hasLooked = this.clusters !== null || this.listError !== null;
-    return !this.seen && hasLooked && !this.clusters?.some(isWaiting);
+    return !this.watchers.size && hasLooked && !this.clusters?.some(isWaiting);
   }
 
   private pace(): void {
-    const interval = this.seen ? this.intervalMs : Math.max(this.intervalMs, UNSEEN_INTERVAL_MS);
+    const isFast = [...this.watchers.values()].includes('fast');
+    const interval = isFast ? this.intervalMs : Math.max(this.intervalMs, SLOW_INTERVAL_MS);
     this.poll.frequency = { interval, backoff: true, max: Math.max(interval, LONGEST_BACKOFF_MS) };
   }
 
@@ -196,7 +213,8 @@ export class ClusterModel implements IDisposable {
       return (before && findNews(before, cluster, Date.now())) ?? [];
     });
     // By name, not by state, so that no card moves from under the pointer.
-    this.clusters = clusters.sort((a, b) => a.name.localeCompare(b.name, [], { numeric: true }));
+    this.clusters = clusters.sort((a, b) => BY_NAME.compare(a.name, b.name));
+    this.byName = new Map(clusters.map(cluster => [cluster.name, cluster]));
     for (const name of this.refusals.keys()) {
       if (!this.find(name)) {
         this.refusals.delete(name);

@@ -3,11 +3,22 @@
 import { TranslationBundle } from '@jupyterlab/translation';
 
 import { Attention, Check, Cluster, ClusterState, JobState } from '../api/types';
-import { Resolved, Scaling, Usage } from '../api/types';
-import { formatBytes, formatWait, joinFacts } from './format';
-import { splitJobs } from './rules';
+import { GpuUse, Machine, Resolved, Run, RunState, Scaling, Usage } from '../api/types';
+import { formatBytes, formatDuration, formatWait, joinFacts } from './format';
+import { countJobs, JobRow } from './jobs';
 
-export function describeState(state: ClusterState | JobState, trans: TranslationBundle): string {
+/** How the server begins to quote the last line of a log. */
+const LOG_QUOTE = ' The log ends: ';
+
+/** A GPU rests for moments between batches, which is not worth a word. */
+const NOTABLE_IDLE_SECONDS = 60;
+
+export const RUN_STATES: RunState[] = ['running', 'staged', 'failed', 'completed', 'stopped'];
+
+export function describeState(
+  state: ClusterState | JobState | RunState,
+  trans: TranslationBundle,
+): string {
   return {
     pending: trans.__('Waiting'),
     starting: trans.__('Starting'),
@@ -15,20 +26,27 @@ export function describeState(state: ClusterState | JobState, trans: Translation
     draining: trans.__('Draining'),
     stopping: trans.__('Stopping'),
     stopped: trans.__('Stopped'),
+    staged: trans.__('Staged'),
+    completed: trans.__('Completed'),
     ended: trans.__('Ended'),
     failed: trans.__('Failed'),
   }[state];
 }
 
-/** The cluster's sentence, less a job's explanation that it quotes: that job's row has it. */
-export function headline(cluster: Cluster): { text: string; attention: Attention } {
-  const { message, attention, jobs } = cluster;
-  const quote = splitJobs(jobs)
-    .current.map(job => `Job ${job.id}: ${job.explanation}`)
-    .find(quote => message.endsWith(quote));
-  return quote
-    ? { text: message.slice(0, -quote.length).trim(), attention: 'none' }
-    : { text: message, attention };
+/** The cluster's sentence, less what the card shows below it: a job's row, or the log's end. */
+export function headline(cluster: Cluster, rows: JobRow[]): { text: string; attention: Attention } {
+  const { attention, log_tail: tail } = cluster;
+  let text = cluster.message;
+  const logQuote = text.lastIndexOf(LOG_QUOTE);
+  if (tail && logQuote >= 0) {
+    text = text.slice(0, logQuote);
+  }
+  // Jobs of one array fail alike, and the row may be of another than the sentence names.
+  const [lead] = /Job \S+: /.exec(text) ?? [];
+  const quoted = rows.find(([job]) => lead && text.includes(lead + job.explanation))?.[0];
+  return quoted
+    ? { text: text.replace(lead + quoted.explanation, '').trim(), attention: 'none' }
+    : { text: text.trim(), attention };
 }
 
 export function describePlace(resolved: Resolved, trans: TranslationBundle): string {
@@ -83,10 +101,82 @@ export function describeUsage(usage: Usage, trans: TranslationBundle): string[] 
   return lines;
 }
 
-/** What a stop would lose, or null where it would lose nothing. */
-export function describeLoss(cluster: Cluster, trans: TranslationBundle): string | null {
-  const { tasks, results } = cluster;
+export function describeGpu(
+  label: string,
+  gpu: Omit<GpuUse, 'id'>,
+  trans: TranslationBundle,
+): string {
+  const { utilization, memory_used_bytes: used, memory_total_bytes: total } = gpu;
+  const idle = gpu.idle_seconds ?? 0;
+  const use =
+    idle >= NOTABLE_IDLE_SECONDS
+      ? trans.__('idle for %1', formatDuration(idle, trans))
+      : utilization !== null && trans.__('%1 busy', `${utilization}%`);
+  const memory =
+    used !== null &&
+    (total === null
+      ? formatBytes(used)
+      : trans.__('%1 of %2', formatBytes(used), formatBytes(total)));
+  return joinFacts(label, use, memory);
+}
+
+/** `2 × NVIDIA T4 (16 GiB)`, or only their number where no driver describes them all. */
+export function describeLocalGpus(local: Machine, trans: TranslationBundle): string {
+  const models = local.gpu_devices.map(({ name, memory_bytes: bytes }) =>
+    bytes === null ? name : `${name} (${formatBytes(bytes)})`,
+  );
+  return models.length === local.gpus
+    ? [...new Set(models)]
+        .map(model => `${models.filter(other => other === model).length} × ${model}`)
+        .join(', ')
+    : countGpus(local.gpus, trans);
+}
+
+/** The jobs of all clusters, for the status bar. Empty where there are none. */
+export function describeHoldings(clusters: readonly Cluster[], trans: TranslationBundle): string {
+  const { held, gpus, waiting } = countJobs(clusters);
+  return joinFacts(
+    held > 0 && trans._n('%1 job', '%1 jobs', held),
+    gpus > 0 && countGpus(gpus, trans),
+    waiting > 0 && trans._n('%1 job waiting', '%1 jobs waiting', waiting),
+  );
+}
+
+/** Empty where there are no runs. */
+export function describeRunCounts(runs: Cluster['runs'], trans: TranslationBundle): string {
+  const count = (state: RunState): string => runs[state].toLocaleString();
+  const texts = {
+    running: trans.__('%1 running', count('running')),
+    staged: trans.__('%1 staged', count('staged')),
+    failed: trans.__('%1 failed', count('failed')),
+    completed: trans.__('%1 completed', count('completed')),
+    stopped: trans.__('%1 stopped', count('stopped')),
+  };
+  return joinFacts(...RUN_STATES.map(state => runs[state] > 0 && texts[state]));
+}
+
+/** How long it has waited or run so far, or how long it took. */
+export function describeRunTime(run: Run, now: number, trans: TranslationBundle): string | null {
+  const since = run.state === 'staged' ? run.staged : run.started;
+  const until =
+    run.ended && run.state !== 'staged' && run.state !== 'running' ? Date.parse(run.ended) : now;
+  return since && formatDuration((until - Date.parse(since)) / 1000, trans);
+}
+
+/** What a stop or a deletion would lose, or null where it would lose nothing. */
+export function describeLoss(
+  cluster: Cluster,
+  trans: TranslationBundle,
+  isDeleted = false,
+): string | null {
+  const { results, runs } = cluster;
+  const tasks = cluster.tasks - runs.running; // Each run is a task as well.
+  const listed = isDeleted ? RUN_STATES.reduce((sum, state) => sum + runs[state], 0) : 0;
   const losses = [
+    runs.running > 0 &&
+      trans._n('%1 run will be cut off.', '%1 runs will be cut off.', runs.running),
+    listed > 0 &&
+      trans._n('Its list of %1 run will be lost.', 'Its list of %1 runs will be lost.', listed),
     tasks > 0 &&
       trans._n('%1 unfinished task will be lost.', '%1 unfinished tasks will be lost.', tasks),
     results > 0 &&

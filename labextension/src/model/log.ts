@@ -2,12 +2,12 @@ import { IDisposable } from '@lumino/disposable';
 import { Poll } from '@lumino/polling';
 import { ISignal, Signal } from '@lumino/signaling';
 
-import { Api, messageOf } from '../api/client';
+import { Api, LogSource, messageOf } from '../api/client';
 
 /** The most characters that are kept, so that a chatty job cannot slow the page. */
 export const LONGEST_LOG = 500_000;
 
-/** Follows the log of one job, or of the scheduler. */
+/** Follows the log of a job, a run or the scheduler. */
 export class LogModel implements IDisposable {
   /** Null until the server first answers. */
   text: string | null = null;
@@ -22,11 +22,11 @@ export class LogModel implements IDisposable {
   constructor(
     private readonly api: Api,
     readonly cluster: string,
-    readonly source: string,
+    readonly source: LogSource,
   ) {
     this.poll = new Poll({
       auto: false,
-      name: `dask-offload:log:${cluster}/${source}`,
+      name: `dask-offload:log:${cluster}`,
       factory: () => this.fetchMore(),
       frequency: { interval: 1500 },
     });

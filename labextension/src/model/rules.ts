@@ -25,18 +25,3 @@ const STOP_WARNING_SECONDS = 600;
 
 export const stopsSoon = ({ stops_in_seconds: seconds }: Cluster): boolean =>
   seconds !== null && seconds <= STOP_WARNING_SECONDS;
-
-const MOST_JOBS_IN_SIGHT = 8;
-
-/**
- * `current` is the live jobs and, until a later job runs, the last failure. `more` is those of
- * them that a card has no room for, and `earlier` the rest.
- */
-export function splitJobs(jobs: Job[]): Record<'current' | 'more' | 'earlier', Job[]> {
-  const inOrder = [...jobs].sort((a, b) => Date.parse(a.submitted) - Date.parse(b.submitted));
-  const lastOutcome = inOrder.filter(job => job.state === 'failed' || job.workers > 0).pop();
-  const isCurrent = (job: Job): boolean => !isOver(job) || job === lastOutcome;
-  const current = inOrder.filter(isCurrent);
-  const more = current.splice(MOST_JOBS_IN_SIGHT);
-  return { current, more, earlier: inOrder.filter(job => !isCurrent(job)) };
-}

@@ -87,9 +87,9 @@ function entries(form: FormModel, trans: TranslationBundle): Entry[] {
     },
   ];
   const mainOnSlurm: Field[] = ['gpus', 'walltime'];
-  return all.filter(({ field }) =>
-    form.kind === 'slurm' ? !mainOnSlurm.includes(field) : !SLURM_FIELDS.includes(field),
-  );
+  const notOnLocal: string[] = [...SLURM_FIELDS, ...(form.site?.local.gpus ? ['gpus'] : [])];
+  const elsewhere: string[] = form.kind === 'slurm' ? mainOnSlurm : notOnLocal;
+  return all.filter(({ field }) => !elsewhere.includes(field));
 }
 
 /** The fields that `AdvancedFields` draws now. */

@@ -5,6 +5,7 @@ import * as React from 'react';
 import { Field, Kind, Site, SlurmSite } from '../../api/types';
 import { accountChoices, bounds, Bounds, Choice, gpuChoices } from '../../model/choices';
 import { ListField, partitionChoices, qosChoices, whyUnlisted } from '../../model/choices';
+import { describeLocalGpus } from '../../model/describe';
 import { ANY_GPU, FormModel, NO_GPU } from '../../model/form';
 import { formatBytes } from '../../model/format';
 import { useServices } from '../context';
@@ -23,6 +24,8 @@ export function mainFields(form: FormModel, site: Site): Field[] {
     if (asksForGpus(form, site.slurm)) {
       fields.push('gpus');
     }
+  } else if (site.local.gpus > 0) {
+    fields.push('gpus');
   }
   return fields;
 }
@@ -49,6 +52,16 @@ export function MainFields({ form, site }: { form: FormModel; site: Site }): JSX
           field="walltime"
           label={trans.__('Walltime')}
           hint={limits.walltime}
+        />
+      )}
+      {!onSlurm && local.gpus > 0 && (
+        <TextInput
+          form={form}
+          field="gpus"
+          label={trans.__('GPUs per job')}
+          hint={trans.__('This machine has %1', describeLocalGpus(local, trans))}
+          suggestions={Array.from({ length: local.gpus + 1 }, (_, count) => `${count}`)}
+          numeric
         />
       )}
       <TextInput

@@ -1,0 +1,87 @@
+import { IDisposable } from '@lumino/disposable';
+import { Poll } from '@lumino/polling';
+import { ISignal, Signal } from '@lumino/signaling';
+
+import { Api, messageOf } from '../api/client';
+import { Run, RunPage, RunRequest, RunState } from '../api/types';
+
+export const PAGE_SIZE = 10;
+
+/** The request that stages a run again. */
+export function copyOf(run: Run): RunRequest {
+  const { command, file, cwd, env, resources, gpus, retries, name } = run;
+  return { command, file, cwd, env, resources, gpus, retries, name };
+}
+
+/** Follows one page of a cluster's runs, so that its cost does not depend on how many there are. */
+export class RunsModel implements IDisposable {
+  /** The last answer, and where it begins. Null until the first. */
+  page: (RunPage & { offset: number }) | null = null;
+  error: string | null = null;
+  state: RunState | null = null;
+
+  private readonly changedSignal = new Signal<this, void>(this);
+  private readonly poll: Poll;
+  private offset = 0;
+  private requests = 0;
+
+  constructor(
+    private readonly api: Api,
+    readonly cluster: string,
+  ) {
+    this.poll = new Poll({
+      auto: false,
+      name: `dask-offload:runs:${cluster}`,
+      factory: () => this.refresh(),
+      frequency: { interval: 2000 },
+    });
+  }
+
+  get changed(): ISignal<this, void> {
+    return this.changedSignal;
+  }
+
+  get isDisposed(): boolean {
+    return this.poll.isDisposed;
+  }
+
+  dispose(): void {
+    this.poll.dispose();
+    Signal.clearData(this);
+  }
+
+  setSeen(seen: boolean): void {
+    void (seen ? this.poll.start() : this.poll.stop());
+  }
+
+  show(offset: number, state = this.state): Promise<void> {
+    this.offset = Math.max(0, offset);
+    this.state = state;
+    this.changedSignal.emit();
+    return this.refresh();
+  }
+
+  async refresh(): Promise<void> {
+    const request = ++this.requests;
+    const { offset } = this;
+    const answer = await this.api
+      .runs(this.cluster, offset, PAGE_SIZE, this.state)
+      .catch((error: unknown) => messageOf(error));
+    if (request !== this.requests) {
+      return; // It may be of a page that the user has left.
+    }
+    if (typeof answer === 'string') {
+      this.error = answer;
+    } else if (offset > 0 && offset >= answer.total) {
+      return this.show(lastOffset(answer.total));
+    } else {
+      this.page = { ...answer, offset };
+      this.error = null;
+    }
+    this.changedSignal.emit();
+  }
+}
+
+export function lastOffset(total: number): number {
+  return Math.max(0, Math.ceil(total / PAGE_SIZE) - 1) * PAGE_SIZE;
+}
