@@ -35,9 +35,14 @@ def is_stuck(cluster: Cluster) -> bool:
     return cluster.attention == "user" and barred
 
 
+def _more(cluster: Cluster) -> str:
+    """Its message, where that says more than its state."""
+    return "" if cluster.message in ("Stopped.", "") else f" {cluster.message}"
+
+
 def failure(cluster: Cluster) -> OffloadError:
     lead = {"running": "cannot get a worker", "failed": "failed"}.get(cluster.state, "has stopped")
-    lines = [f"{cluster.name} {lead}. {cluster.message}", views.last_words(cluster)]
+    lines = [f"{cluster.name} {lead}.{_more(cluster)}", views.last_words(cluster)]
     return OffloadError("\n".join(filter(None, lines)))
 
 
@@ -68,8 +73,7 @@ def report(cluster: Cluster, as_json: bool) -> None:
     if as_json:
         show_json(as_data(cluster))
         return
-    more = "" if cluster.message in ("Stopped.", "") else f" {cluster.message}"
-    show(f"{cluster.name} is {cluster.state}.{more}")
+    show(f"{cluster.name} is {cluster.state}.{_more(cluster)}")
     if link := dashboard_link(cluster):
         show(f"Dashboard: {link}")
 

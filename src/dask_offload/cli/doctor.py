@@ -24,7 +24,7 @@ from ..model.status import Check, Cluster, Job
 from ..model.units import count, describe_duration
 from . import clusters, site, views
 from .group import FAILED, explain
-from .terminal import Progress, say, show, show_json, ticks
+from .terminal import Progress, hanging, say, show, show_json, ticks
 
 _SLURM_FIELDS = {
     "gpu_type",
@@ -38,8 +38,6 @@ _SLURM_FIELDS = {
 _DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
 _GPU_LISTERS = (("nvidia-smi", "-L"), ("amd-smi", "list"), ("rocm-smi", "--showid"))
 _SPARE_SECONDS = 300
-_WIDTH = 17
-_MARGIN = 9 + _WIDTH
 
 _MEND_ENVIRONMENT = (
     "Choose an environment that has distributed, with --python or --kernel, and check any "
@@ -144,10 +142,13 @@ class _Examination:
 
     def _check(self) -> Finding:
         given = self._fields
-        sized = given.keys() & {"profile", "gpus", "gpu_type", "directives", "workers_per_job"}
+        workers = max(1, given.get("workers_per_job") or given.get("gpus") or 1)
+        tiny: dict[str, object] = {"memory": f"{workers}g"}
+        if not given.keys() & {"gpus", "gpu_type"}:  # a site may tie the cores to the GPUs
+            tiny["cores"] = workers
         self._spec = {
             "kind": "slurm" if self._on_slurm else "local",
-            **({} if sized else {"cores": 1, "memory": "1g"}),  # a site may tie these to a GPU
+            **({} if given.keys() & {"profile", "directives"} else tiny),
             **({"walltime": "5m"} if self._on_slurm and "directives" not in given else {}),
             **given,
             "scaling": {"mode": "fixed", "jobs": 1},
@@ -166,6 +167,7 @@ class _Examination:
         return Finding("warning" if check.warnings else "ok", "\n".join(lines))
 
     def _wait(self, done: Callable[[Cluster], bool], mend: str) -> Cluster:
+        """A job may fail before the scheduler is up, which is no fault of the scheduler."""
         give_up = time.monotonic() + self._timeout
         with Progress() as progress:
             for _ in ticks():
@@ -173,7 +175,7 @@ class _Examination:
                     break
                 message = cluster.message
                 failed = [job for job in cluster.jobs if job.state == "failed"]
-                if failed:
+                if failed and cluster.state == "running":
                     message = f"Job {failed[0].id}: {failed[0].explanation}"
                 elif time.monotonic() > give_up:
                     message = f"Still waiting after {describe_duration(self._timeout)}. {message}"
@@ -185,8 +187,8 @@ class _Examination:
 
     def _last_words(self, cluster: Cluster) -> str:
         """Said now, since the logs go with the cluster."""
-        if words := views.last_words(cluster):
-            return words
+        if cluster.state != "running" or any(job.log_tail for job in cluster.jobs):
+            return views.last_words(cluster)
         job = _started_job(cluster)
         lines = dask_offload.Cluster(self.name).logs(job.id).splitlines()[-12:] if job else []
         return "\n  ".join(["The job's log ends:", *lines]) if lines else ""
@@ -288,7 +290,7 @@ def _print(step: str, finding: Finding) -> None:
     lines = "\n".join(filter(None, [finding.detail, finding.mend and f"To mend: {finding.mend}"]))
     result = "FAILED" if finding.result == "failed" else finding.result
     with contextlib.suppress(OSError):  # a closed pipe must not keep the job alive
-        show(f"{result:9}{step:{_WIDTH}}{views.indented(lines, _MARGIN).lstrip()}")
+        show(hanging(f"{result:9}{step:17}", lines))
 
 
 def examine(fields: dict[str, Any], timeout: int, as_json: bool) -> None:

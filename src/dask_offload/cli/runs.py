@@ -76,10 +76,10 @@ def _follow(watch: Watch, with_output: bool) -> int:
         for _ in ticks():
             watch.look()
             (run,) = watch.runs
-            if run.attempts > attempts and run.state == "running":
-                say(f"Run {run.id}: {run.message}")
             if run.state != "staged" or run.attempts > attempts:
                 progress.clear()
+            if run.attempts > attempts and run.state == "running":
+                say(f"Run {run.id}: {run.message}")
             attempts = run.attempts
             if with_output and run.attempts:
                 output.print_new(run.log_path)
@@ -91,7 +91,7 @@ def _follow(watch: Watch, with_output: bool) -> int:
                 progress.update(_waiting_for(watch))
     if run.state == "completed":
         return 0
-    say(f"Run {run.id} {run.state}. {run.message}")
+    say(f"Run {run.id}: {run.message}")
     return run.exit_code or FAILED
 
 
@@ -101,8 +101,7 @@ def _await_all(watch: Watch, quiet: bool) -> int:
         for _ in ticks():
             for run in watch.look():
                 progress.clear()
-                why = "" if run.state == "completed" else f" {run.message}"
-                (say if quiet else show)(one_line(f"Run {run.id} ({run.name}) {run.state}.{why}"))
+                (say if quiet else show)(one_line(f"Run {run.id} ({run.name}): {run.message}"))
             if not watch.unfinished:
                 break
             if error := watch.obstacle():

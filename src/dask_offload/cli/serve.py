@@ -20,6 +20,7 @@ from ..locations import SOCKET_VARIABLE
 from ..model.errors import OffloadError
 from .terminal import say
 
+_LOOPBACK = "127.0.0.1"
 _NOTE_SECONDS = 10
 _GRACE_SECONDS = 5
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127  # as a shell has them
@@ -36,7 +37,7 @@ def _about_clusters(config: Config) -> Config:
     return kept
 
 
-class _Server(ServerApp):
+class OffloadServer(ServerApp):
     # No kernels and no files.
     default_services = ("api", "auth", "security", "shutdown")  # type: ignore[assignment]
 
@@ -51,7 +52,7 @@ class _Server(ServerApp):
 class _Session:
     """The server's life: it ends with a signal, or with the command."""
 
-    def __init__(self, server: _Server, command: Sequence[str]) -> None:
+    def __init__(self, server: OffloadServer, command: Sequence[str]) -> None:
         self.exit_code = 0
         self._server, self._command = server, command
         self._signal: asyncio.Future[int] = server.io_loop.asyncio_loop.create_future()  # type: ignore[attr-defined]
@@ -93,7 +94,7 @@ class _Session:
             "Ctrl-C stops them and this server.\n"
             f"For dashboards, log in at {server.connection_url}{token}"
             f"{'' if token else ' with the token from `jupyter server list`.'}\n"
-            f"From another machine, first: ssh -L {server.port}:127.0.0.1:{server.port} "
+            f"From another machine, first: ssh -L {server.port}:{_LOOPBACK}:{server.port} "
             f"{socket.gethostname()}"
         )
 
@@ -120,12 +121,22 @@ class _Session:
         return code if code >= 0 else 128 - code
 
 
+def _refuse_taken(port: int) -> None:
+    """Jupyter would find out only after the extension has made its files, and leave them."""
+    try:
+        socket.create_server((_LOOPBACK, port)).close()
+    except OSError as error:
+        why = os.strerror(error.errno or 0)
+        raise OffloadError(f"Port {port}: {why}. Choose another, or leave --port out.") from None
+
+
 def serve(command: Sequence[str], port: int, config_file: str | None) -> None:
+    _refuse_taken(port)
     if not command and rest.server_note():
         say("Another server of yours runs on this host. It keeps its clusters; new ones go here.")
     os.environ.pop(SOCKET_VARIABLE, None)
     settings: dict[str, Any] = {
-        "ip": "127.0.0.1",
+        "ip": _LOOPBACK,
         "port": port,
         "port_retries": 0,
         "allow_root": True,
@@ -136,7 +147,7 @@ def serve(command: Sequence[str], port: int, config_file: str | None) -> None:
         "config_file": config_file or "",
     }
     token = Config({"IdentityProvider": {"token": secrets.token_hex(24)}})
-    server = _Server.instance(config=token, **settings)
+    server = OffloadServer.instance(config=token, **settings)
     try:
         server.initialize(argv=[], find_extensions=False)
     except OSError as error:

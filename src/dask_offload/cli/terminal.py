@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -32,24 +33,28 @@ def show(text: str = "") -> None:
 def say(text: str) -> None:
     # After a hang-up there is no terminal to write to, and the cleaning up must go on.
     with contextlib.suppress(OSError):
-        click.echo((_CLEAR_LINE if sys.stderr.isatty() else "") + printable(text), err=True)
+        click.echo(printable(text), err=True)
 
 
 def show_json(data: object) -> None:
     click.echo(json.dumps(data, indent=2, default=lambda model: model.model_dump(mode="json")))
 
 
+def hanging(lead: str, text: str) -> str:
+    """`text` in a column to the right of `lead`. On a terminal, it wraps within that column."""
+    room = shutil.get_terminal_size().columns - len(lead)
+    lines = text.splitlines()
+    if sys.stdout.isatty() and room >= _NARROWEST:
+        # Links, paths and flags stay whole, so that they can be copied.
+        wrap = textwrap.TextWrapper(room, break_long_words=False, break_on_hyphens=False).wrap
+        lines = [part for line in lines for part in wrap(line)]
+    return lead + ("\n" + " " * len(lead)).join(lines)
+
+
 def table(rows: Iterable[Sequence[object]]) -> str:
-    """Aligned columns. On a terminal, the last one wraps within its own width."""
     cells = [["-" if cell in (None, "") else one_line(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) + 2 for column in zip(*cells, strict=True)][:-1]
-    room = shutil.get_terminal_size().columns - sum(widths)
-    lines = []
-    for *first, last in cells:
-        if sys.stdout.isatty() and _NARROWEST <= room < len(last):
-            last = click.wrap_text(last, room).replace("\n", "\n" + " " * sum(widths))
-        lines.append("".join(map(str.ljust, first, widths)) + last)
-    return "\n".join(lines)
+    widths = [max(map(len, column)) + 2 for column in zip(*cells, strict=True)]
+    return "\n".join(hanging("".join(map(str.ljust, row[:-1], widths)), row[-1]) for row in cells)
 
 
 class Progress:

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timezone
+from textwrap import indent
 
 from ..model.runs import Run, RunCounts
 from ..model.spec import Resolved, Scaling
@@ -31,10 +32,6 @@ def job_count(scaling: Scaling) -> str:
 
 def tally(runs: RunCounts) -> str:
     return ", ".join(f"{number} {state}" for state, number in runs if number)
-
-
-def indented(text: str, depth: int = 2) -> str:
-    return "\n".join(" " * depth + line for line in text.splitlines())
 
 
 def _clock(moment: datetime | None) -> str | None:
@@ -105,7 +102,8 @@ def last_words(cluster: Cluster) -> str:
     """The end of the log of what failed, if anything did."""
     tails = [("The log", cluster.log_tail)]
     tails += [(f"The log of job {job.id}", job.log_tail) for job in cluster.jobs]
-    return next((f"{whose} ends:\n{indented(tail)}" for whose, tail in tails if tail), "")
+    whose, tail = next(((whose, tail) for whose, tail in tails if tail), ("", ""))
+    return "" if tail in cluster.message else f"{whose} ends:\n{indent(tail, '  ')}"
 
 
 def _time_taken(run: Run) -> str | None:
@@ -133,6 +131,7 @@ def runs_table(runs: Iterable[Run]) -> str:
 def run_text(run: Run) -> str:
     facts = [
         ("Name", run.name),
+        ("State", run.state),
         ("Command", run.command and shlex.join(run.command)),
         ("File", run.file),
         ("Folder", run.cwd),
@@ -148,4 +147,4 @@ def run_text(run: Run) -> str:
         ("Log", run.log_path if run.started else None),
         ("Output", run.output),
     ]
-    return f"Run {run.id} is {run.state}. {run.message}\n\n{_facts(facts)}"
+    return f"Run {run.id}: {run.message}\n\n{_facts(facts)}"

@@ -97,7 +97,7 @@ def try_request(
         response = connection.getresponse()
         answer = json.loads(response.read() or "null")
     except (OSError, ValueError, http.client.HTTPException) as error:
-        raise OffloadError(f"The Jupyter server did not answer: {error!r}.") from None
+        raise OffloadError(f"The Jupyter server did not answer: {error!r}.", status=503) from None
     finally:
         connection.close()
     if response.status >= 400:
