@@ -12,10 +12,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .client.api import clusters, connect, create
     from .client.handle import Cluster
+    from .client.remote import offload
     from .model.errors import OffloadError
     from .runtime.task import Requeue, time_left
 
-__all__ = ["Cluster", "OffloadError", "Requeue", "clusters", "connect", "create", "time_left"]
+__all__ = [
+    "Cluster",
+    "OffloadError",
+    "Requeue",
+    "clusters",
+    "connect",
+    "create",
+    "offload",
+    "time_left",
+]
 
 # Loaded on first use: Jupyter imports this package as it starts, and distributed takes a second.
 _HOMES = {
@@ -25,6 +35,7 @@ _HOMES = {
     "clusters": "client.api",
     "connect": "client.api",
     "create": "client.api",
+    "offload": "client.remote",
     "time_left": "runtime.task",
 }
 
@@ -37,6 +48,13 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+def load_ipython_extension(ipython: Any) -> None:
+    """`%load_ext dask_offload` calls this, to add `%%offload`."""
+    from .client import magic
+
+    ipython.register_magic_function(magic.offload, "cell")
 
 
 def _jupyter_server_extension_points() -> list[dict[str, Any]]:

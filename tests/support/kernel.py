@@ -1,17 +1,72 @@
 """A real kernel of a Jupyter server, driven as a notebook drives it."""
 
 import contextlib
+import queue
+import re
 
 from jupyter_client import BlockingKernelClient
+
+from .waiting import wait_for
 
 
 class CellError(AssertionError):
     pass
 
 
+class Cell:
+    """What a notebook would show under one cell, including what comes after the cell has ended."""
+
+    def __init__(self, kernel):
+        self._kernel = kernel
+        self._messages = []
+
+    def _contents(self, *kinds):
+        self._kernel.receive()
+        return [each["content"] for each in self._messages if each["msg_type"] in kinds]
+
+    def _stream(self, name):
+        return "".join(each["text"] for each in self._contents("stream") if each["name"] == name)
+
+    @property
+    def stdout(self):
+        return self._stream("stdout")
+
+    @property
+    def stderr(self):
+        return self._stream("stderr")
+
+    @property
+    def displays(self):
+        return [each["data"] for each in self._contents("display_data")]
+
+    @property
+    def lines(self):
+        """Each text that a live display has had."""
+        drawn = self._contents("display_data", "update_display_data")
+        return [each["data"]["text/plain"] for each in drawn if each.get("transient")]
+
+    @property
+    def value(self):
+        return next((each["data"] for each in self._contents("execute_result")), None)
+
+    @property
+    def error(self):
+        """The traceback as it is shown, or None."""
+        shown = ("\n".join(each["traceback"]) for each in self._contents("error"))
+        return next((re.sub(r"\x1b\[[\d;]*m", "", text) for text in shown), None)
+
+    def finish(self):
+        def is_idle():
+            return any(each["execution_state"] == "idle" for each in self._contents("status"))
+
+        wait_for(is_idle, "the cell to end", 120)
+        return self
+
+
 class Kernel(contextlib.AbstractContextManager):
     def __init__(self, jupyter, name="python3", path=None):
         self._jupyter = jupyter
+        self._cells = {}
         self.id = jupyter.call("POST", "/api/kernels", {"name": name, "path": path})["id"]
         self._connect()
 
@@ -31,11 +86,32 @@ class Kernel(contextlib.AbstractContextManager):
         self._jupyter.call("POST", f"/api/kernels/{self.id}/restart")
         self._connect()
 
+    def interrupt(self):
+        self._jupyter.call("POST", f"/api/kernels/{self.id}/interrupt")
+
+    def answer(self, text):
+        """Type into the next prompt, such as a debugger's."""
+        self.client.get_stdin_msg(timeout=60)
+        self.client.input(text)
+
+    def receive(self):
+        with contextlib.suppress(queue.Empty):
+            while True:
+                message = self.client.get_iopub_msg(timeout=0)
+                if cell := self._cells.get(message["parent_header"].get("msg_id")):
+                    cell._messages.append(message)
+
+    def start(self, code):
+        cell = self._cells[self.client.execute(code, stop_on_error=False)] = Cell(self)
+        return cell
+
+    def cell(self, code):
+        """The finished cell. Raises CellError where it raised."""
+        cell = self.start(code).finish()
+        if cell.error:
+            raise CellError(cell.error)
+        return cell
+
     def run(self, code):
         """What the cell printed to stdout. Raises CellError where it raised."""
-        messages = []
-        reply = self.client.execute_interactive(code, timeout=120, output_hook=messages.append)
-        if reply["content"]["status"] != "ok":
-            raise CellError("\n".join(reply["content"]["traceback"]))
-        contents = [message["content"] for message in messages]
-        return "".join(c["text"] for c in contents if c.get("name") == "stdout").strip()
+        return self.cell(code).stdout.strip()

@@ -1,5 +1,7 @@
 """From `kernel` or `python` to the command that starts Python. Call it in a thread."""
 
+import contextlib
+import json
 import os
 import re
 import shlex
@@ -30,6 +32,20 @@ def _is_file(word: str) -> bool:
     return os.path.isfile(_on_this_host(word))  # noqa: PTH113 (Path's raises for a long name)
 
 
+def _usable(variables: dict[str, object]) -> dict[str, str]:
+    return {k: str(v) for k, v in variables.items() if re.fullmatch(r"[A-Za-z_]\w*", k, re.ASCII)}
+
+
+def _conda_variables(prefix: Path) -> dict[str, str]:
+    """Those of its packages, then those of `conda env config vars set`."""
+    variables: dict[str, object] = {}
+    for file in [*sorted(prefix.glob("etc/conda/env_vars.d/*")), prefix / "conda-meta" / "state"]:
+        with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+            stored = json.loads(file.read_bytes())
+            variables.update(stored["env_vars"] if file.name == "state" else stored)
+    return _usable({name: value for name, value in variables.items() if value != "***unset***"})
+
+
 def _activated(command: list[str], env: dict[str, str]) -> Interpreter:
     """As if its environment were active, so that tasks find the programs and libraries in it."""
     python = Path(_on_this_host(command[0]))
@@ -42,7 +58,7 @@ def _activated(command: list[str], env: dict[str, str]) -> Interpreter:
     if (prefix / "conda-meta").exists():
         active = os.environ.get("CONDA_PREFIX") == str(prefix)
         scripts = [] if active else sorted(map(str, prefix.glob("etc/conda/activate.d/*.sh")))
-        variables = {"CONDA_PREFIX": str(prefix), **path, **env}
+        variables = {"CONDA_PREFIX": str(prefix), **path, **_conda_variables(prefix), **env}
         return Interpreter(command=command, env=variables, activate=scripts)
     return Interpreter(command=command, env=env)
 
@@ -75,8 +91,7 @@ def _from_kernel(name: str, kernel_specs: KernelSpecManager) -> tuple[str, Inter
         command[0] = sys.executable
     if is_missing(command[0]):
         raise ValueError(f"Its interpreter, {command[0]}, is gone.")
-    env = {k: str(v) for k, v in spec.env.items() if re.fullmatch(r"[A-Za-z_]\w*", k, re.ASCII)}
-    return spec.display_name, _activated(command, env)
+    return spec.display_name, _activated(command, _usable(spec.env))
 
 
 def is_missing(program: str) -> bool:

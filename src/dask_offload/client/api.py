@@ -5,7 +5,10 @@ from __future__ import annotations
 import contextlib
 import html
 import json
+import shlex
+import sys
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..locations import CURRENT, clusters_folder, connection_in
@@ -14,6 +17,7 @@ from ..model.errors import OffloadError, Problem
 from ..model.fields import NAME_PATTERN
 from ..model.spec import LIVE_FIELDS, Spec
 from ..model.validation import parse
+from ..runtime import versions
 from ..runtime.launch import SCHEDULER_FILE
 from ..runtime.network import why_unreachable
 from . import rest
@@ -26,12 +30,36 @@ _DIAL_SECONDS = 10
 _NOTICE_SECONDS = 5  # for the server to notice that a scheduler has died
 
 
-def connect(name: str, **options: Any) -> distributed.Client:
+# The latest client of each cluster, which `%%offload` and `@offload` use.
+_clients: dict[str, distributed.Client] = {}
+
+
+def connect(
+    name: str, *, output: bool = True, debug: bool = False, **options: Any
+) -> distributed.Client:
     """A client of that cluster, which is started if it is stopped. It does not wait for workers.
 
     Closing the client leaves the cluster running, and `client.shutdown()` stops it.
-    `options` go to `distributed.Client`.
+    With `output=False`, what tasks print stays in the jobs' logs. With `debug=True`, tasks run
+    in this process and the cluster is not touched. `options` go to `distributed.Client`.
     """
+    if debug:
+        from .debugging import DebugClient
+
+        _clients[name] = DebugClient(name, **options)
+    else:
+        _clients[name] = _connect(name, output=output, **options)
+    return _clients[name]
+
+
+def client_for(name: str) -> distributed.Client:
+    client = _clients.get(name)
+    if client is None or client.status != "running" or client.asynchronous:
+        return connect(name, set_as_default=False)
+    return client
+
+
+def _connect(name: str, **options: Any) -> distributed.Client:
     cluster = Cluster(name)
     try:
         if rest.try_request("GET", "clusters", name)["state"] not in ("starting", "running"):
@@ -58,7 +86,7 @@ def _from_server(cluster: Cluster) -> status.Connection:
         info = wait_until(cluster, lambda info: info.state != "starting" and has_settled(info))
         if info.connection is None:
             if give_up is None:
-                raise OffloadError(f"{info.name} is {info.state}. {info.message}")
+                raise OffloadError(f"{info.name} is {info.state}. {_with_our_side(info.message)}")
             cluster.start()  # it had died just before we came, and the server has now noticed
             give_up = None
             continue
@@ -70,6 +98,16 @@ def _from_server(cluster: Cluster) -> status.Connection:
             address = info.connection.address
             raise OffloadError(f"Cannot reach {info.name} at {address} from this host: {failure}.")
         time.sleep(0.1)
+
+
+def _with_our_side(message: str) -> str:
+    """A cluster that lacks Dask cannot know which version its client needs."""
+    said, found, command = message.rpartition(versions.INSTALL_ADVICE)
+    if not found:
+        return message
+    ours = versions.this_side()
+    command = f"{command.rpartition(' ')[0]} distributed=={ours['distributed']}"
+    return f"{said}You are using {versions.describe(ours)}. {found}{command}"
 
 
 def _from_files(name: str) -> status.Connection | None:
@@ -87,8 +125,11 @@ def create(name: str, **fields: Any) -> Cluster:
 
     If the name exists, `scaling` and the idle limits are applied at any time. Any other
     difference is applied to a stopped cluster, and raises for a running one.
+    Where nothing names an environment, the cluster runs in the caller's.
     """
     cluster = Cluster(name)
+    if _needs_our_python(name, fields):
+        fields["python"] = sys.executable
     try:
         rest.request("POST", "clusters", body={"name": name, **fields})
     except OffloadError as error:
@@ -98,6 +139,20 @@ def create(name: str, **fields: Any) -> Cluster:
             raise
         _bring_in_line(cluster, fields)
     return cluster
+
+
+def _needs_our_python(name: str, fields: dict[str, Any]) -> bool:
+    if fields.get("kernel") or fields.get("python"):
+        return False
+    check = status.Check.model_validate(
+        rest.request("POST", "check", body={"name": name, **fields})
+    )
+    if not (check.resolved and check.script) or check.resolved.kernel or check.resolved.python:
+        return False
+    # The job script ends: exec [prefix] PYTHON boot.py job FOLDER
+    default, ours = Path(shlex.split(check.script.splitlines()[-1])[-4]), Path(sys.executable)
+    # The folder counts too: every venv's python is a link to the same file.
+    return (default.parent.resolve(), default.resolve()) != (ours.parent.resolve(), ours.resolve())
 
 
 def _bring_in_line(cluster: Cluster, fields: dict[str, Any]) -> None:

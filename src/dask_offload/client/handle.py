@@ -12,7 +12,7 @@ from typing import Any
 from ..model import status
 from ..model.errors import OffloadError
 from ..model.spec import Resolved, Spec
-from . import rest
+from . import card, rest
 
 _POLL_SECONDS = 0.05
 
@@ -112,6 +112,10 @@ class Cluster:
         if info.state == "stopping":
             raise OffloadError(info.message, status=503)
 
+    def reload(self) -> None:
+        """Load the modules that were edited since the cluster imported them. Jobs stay."""
+        self._call("POST", "reload")
+
     def delete(self) -> None:
         """Stop it and forget it."""
         rest.request("DELETE", "clusters", self.name)
@@ -126,13 +130,15 @@ class Cluster:
 
     def __repr__(self) -> str:
         try:
-            info = self.info()
+            return card.as_text(self.info())
         except OffloadError as error:
-            return f"<Cluster {self.name}: {error}>"
-        return f"<Cluster {self.name}, {info.state}: {info.message}>"
+            return f"{self.name}: {error}"
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(repr(self))}</pre>"
+        try:
+            return card.as_html(self.info())
+        except OffloadError as error:
+            return f"<p>{html.escape(f'{self.name}: {error}')}</p>"
 
     # distributed.Client calls the rest, on its event loop.
 

@@ -1,8 +1,6 @@
 """Entry point: `python boot.py scheduler|job <start folder>`."""
 
 import importlib
-import importlib.util
-import shlex
 import sys
 from pathlib import Path
 
@@ -11,9 +9,9 @@ def main(role: str, folder: str) -> int:
     package = Path(__file__).parent
     # Last on the path, so that an installed dask_offload wins over the stand-in beside us.
     sys.path[:] = [*(entry for entry in sys.path if Path(entry) != package), str(package.parent)]
-    if importlib.util.find_spec("distributed") is None:
-        python = shlex.quote(sys.executable)
-        sys.exit(f"{python} lacks Dask. Install it with: {python} -m pip install distributed")
+    problem = importlib.import_module(f"{package.name}.versions").why_unusable()
+    if problem:
+        sys.exit(problem)
     module = {"scheduler": "scheduler_main", "job": "launcher"}[role]
     code: int = importlib.import_module(f"{package.name}.{module}").main(Path(folder))
     return code

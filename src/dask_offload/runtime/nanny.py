@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import multiprocessing
 import os
 import shutil
@@ -13,11 +14,30 @@ from typing import Any
 
 import dask
 from distributed import Nanny
+from distributed.core import Status
 
 from . import forking
 from .launch import Launch
 from .shares import Share
 from .worker import JobWorker
+
+_REPORT_SECONDS = 5
+
+
+def _memory_kills() -> int:
+    """How many processes the kernel has killed for memory in our control group. 0 if unknown."""
+    with contextlib.suppress(OSError, ValueError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            for file in (f"{group}/memory.events", f"/memory{group}/memory.oom_control"):
+                if (
+                    controllers in ("", "memory")
+                    and (path := Path(f"/sys/fs/cgroup{file}")).exists()
+                ):
+                    return int(
+                        dict(map(str.split, path.read_text().splitlines())).get("oom_kill", 0)
+                    )
+    return 0
 
 
 class JobNanny(Nanny):
@@ -26,6 +46,7 @@ class JobNanny(Nanny):
 
         Only the first, and only with no plugin: later, threads may exist that a fork would miss.
         """
+        self._kills_at_start, self._limit_killed = _memory_kills(), self._last_killed_for_memory()
         fresh = self.process is None and not self.plugins and not self.preloads
         if not (
             fresh and forking.is_prepared(dask.config.get("distributed.nanny.pre-spawn-environ"))
@@ -33,6 +54,21 @@ class JobNanny(Nanny):
             return await super().instantiate()
         with dask.config.set({"distributed.worker.multiprocessing-method": "fork"}):
             return await super().instantiate()
+
+    def _last_killed_for_memory(self) -> int:
+        return self.memory_manager._last_terminated_pid
+
+    async def _on_worker_exit(self, exitcode: int | None) -> None:
+        """Tell the scheduler why, which Dask's own nanny keeps to its log."""
+        if exitcode and self.status == Status.running and self.worker_address:
+            by_us = self._last_killed_for_memory() != self._limit_killed
+            by_kernel = exitcode == -signal.SIGKILL and _memory_kills() > self._kills_at_start
+            news = self.scheduler.offload_worker_died(
+                address=self.worker_address, code=exitcode, over_memory=by_us or by_kernel
+            )
+            with contextlib.suppress(OSError, asyncio.TimeoutError):
+                await asyncio.wait_for(news, _REPORT_SECONDS)
+        await super()._on_worker_exit(exitcode)
 
 
 def run_nanny(

@@ -18,9 +18,12 @@ from distributed.protocol.pickle import dumps
 from distributed.scheduler import TaskState, WorkerState
 
 from . import casualties, dashboard
+from .deaths import Deaths
 from .demand import Demand
 from .jobs import Job, job_id, start_drain
 from .launch import DASHBOARD_SOCKET, Launch
+from .notebooks import Notebooks
+from .relay import Relay
 from .task import REQUEUE_MARK
 
 # distributed renamed the flag that says "the tasks are not to blame".
@@ -28,6 +31,7 @@ _EXPECTED = (
     "safe" if "safe" in inspect.signature(Scheduler.remove_worker).parameters else "expected"
 )
 _CLOCK_SLACK = 5
+_NEWS_SECONDS = 2
 _MOST_WALLTIME_CUTS = 2
 _MOST_INSTANT_REQUEUES = 5
 
@@ -46,6 +50,12 @@ class OffloadScheduler(Scheduler):
         self.handlers["scatter"] = self.scatter_when_ready
         self.handlers["offload_join"] = self.join
         self.handlers["offload_wait_for_workers"] = self.wait_for_workers
+        self.relay, self._deaths, self._notebooks = Relay(self), Deaths(self), Notebooks(self)
+        self.reporters.append(self._warnings)
+
+    def _warnings(self) -> dict[str, Any]:
+        notes = [*self._deaths.notes, *dict.fromkeys(self._notebooks.notes.values())]
+        return {"notes": notes, "stale_modules": self._notebooks.stale}
 
     def start_http_server(self, routes: list[Any], *args: Any, **kwargs: Any) -> None:
         dashboard.serve(self, routes, Path(self.launch.sockets, DASHBOARD_SOCKET))
@@ -83,7 +93,8 @@ class OffloadScheduler(Scheduler):
 
     async def scatter_when_ready(self, comm: Comm, **arguments: Any) -> Any:
         """Dask gives up after seconds without a worker, but a queue can take an hour."""
-        await self.wait_for_workers(comm, 1, float("inf"))
+        if not await self.wait_for_workers(comm, 1, float("inf")):
+            return Status.dont_reply  # the client was interrupted
         return await self.scatter(**arguments)
 
     def stimulus_retry(self, keys: Any, client: str | None = None) -> Any:
@@ -124,14 +135,25 @@ class OffloadScheduler(Scheduler):
         job = self.jobs.get(job_id(worker)) if worker else None
         if worker and job:
             if worker.processing and not job.left:
-                # When a job ends, the worker's connection may close just before the launcher's.
                 self.handle_worker_status_change(Status.closing, worker, options["stimulus_id"])
-                await asyncio.sleep(0.3)
+                await self._await_cause(job, address)
             if job.left and address in self.workers:
                 options[_EXPECTED] = True
                 if job.deadline and job.left > job.deadline - _CLOCK_SLACK:
                     self._fail_overlong_tasks(job, worker, options["stimulus_id"])
+            elif address in self.workers:
+                self._deaths.account_for(worker, options["stimulus_id"])
+        self._deaths.reported.pop(address, None)
         return await super().remove_worker(address, **options)
+
+    async def _await_cause(self, job: Job, address: str) -> None:
+        """A worker's connection closes before its nanny says why, or its launcher's closes too."""
+        await asyncio.sleep(0.3)
+        give_up = time.monotonic() + _NEWS_SECONDS
+        while address in self.workers and time.monotonic() < give_up:
+            if job.left or address in self._deaths.reported:
+                return
+            await asyncio.sleep(0.05)
 
     def _fail_overlong_tasks(self, job: Job, worker: WorkerState, stimulus_id: str) -> None:
         whole_job = 0.9 * (time.time() - job.joined)

@@ -1,0 +1,67 @@
+"""A cluster as a notebook shows it, in text and in HTML. Pure."""
+
+from __future__ import annotations
+
+from html import escape
+
+from ..model import status
+from ..model.spec import Resolved
+from ..model.units import count, describe_bytes, describe_duration, format_duration, listing
+
+_COLOURS = {"running": "success", "failed": "error", "starting": "warn", "stopping": "warn"}
+_BOX = (
+    "display: inline-block; max-width: 48em; padding: 0.6em 0.9em; line-height: 1.5; "
+    "border: 1px solid var(--jp-border-color1, #bbb); border-radius: 4px"
+)
+
+
+def _shape(spec: Resolved) -> str:
+    gpus = f"{spec.gpus} x {spec.gpu_type}" if spec.gpu_type else count(spec.gpus, "GPU")
+    each = [
+        gpus if spec.gpus else None,
+        count(spec.cores, "core"),
+        describe_bytes(spec.memory) if spec.memory else None,
+        format_duration(spec.walltime) if spec.walltime else None,
+    ]
+    place = "This machine" if spec.kind == "local" else f"Slurm {spec.partition or ''}".strip()
+    least, most = spec.scaling.minimum, count(spec.scaling.maximum, "job")
+    jobs = f"{least} to {most} on demand" if spec.scaling.mode == "adaptive" else most
+    return f"{place}, {jobs}. A job has {', '.join(filter(None, each))}."
+
+
+def _job(job: status.Job) -> str:
+    where = f" on {job.node}" if job.node else ""
+    left = f", {describe_duration(job.seconds_left)} left" if job.seconds_left else ""
+    return f"Job {job.id}, {job.state}{where}{left}. {job.explanation}"
+
+
+def _details(info: status.Cluster) -> list[str]:
+    jobs = [_job(job) for job in info.jobs if job.state != "ended"]
+    return [*([_shape(info.resolved)] if info.resolved else []), *jobs]
+
+
+def _warnings(info: status.Cluster) -> list[str]:
+    edited = listing(info.stale_modules, "and")
+    stale = [f"It runs the old code of {edited}. Call cluster.reload()."] if edited else []
+    return [f"Warning: {text}" for text in (*info.warnings, *stale)]
+
+
+def as_text(info: status.Cluster) -> str:
+    head = f"{info.name}, {info.state}: {info.message}"
+    return "\n  ".join([head, *_details(info), *_warnings(info)])
+
+
+def as_html(info: status.Cluster) -> str:
+    colour = f"var(--jp-{_COLOURS.get(info.state, 'border')}-color1, gray)"
+    head = f'<span style="color: {colour}">&#9679;</span> <b>{escape(info.name)}</b> {info.state}'
+    if info.dashboard_url:
+        head += (
+            f' &middot; <a href="{escape(info.dashboard_url)}status" target="_blank">Dashboard</a>'
+        )
+    rows = [
+        f"<div>{head}</div><div>{escape(info.message)}</div>",
+        *(f'<div style="opacity: 0.75">{escape(line)}</div>' for line in _details(info)),
+        *(f"<div><b>{escape(line)}</b></div>" for line in _warnings(info)),
+    ]
+    # The classes keep MathJax from reading a $ in a message as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{_BOX}">{"".join(rows)}</div>'

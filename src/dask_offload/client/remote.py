@@ -1,0 +1,126 @@
+"""`@offload(name)`, and the call that it shares with `%%offload`."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+import uuid
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+
+from ..model.errors import OffloadError
+from .api import client_for
+
+if TYPE_CHECKING:
+    import distributed
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+#: The name under which the runtime is importable on a worker, with or without this package.
+RUNTIME = "dask_offload_runtime"
+
+
+def _submit(
+    client: distributed.Client,
+    label: str,
+    function: Callable[..., Any],
+    args: Iterable[Any],
+    kwargs: dict[str, Any],
+    options: dict[str, Any],
+) -> distributed.Future[Any]:
+    key, names, runtime = f"{label}-{uuid.uuid4().hex}", tuple(kwargs), RUNTIME
+
+    # Defined here so that it travels by value. Keywords go by position, or a function's own
+    # `workers` or `key` would be taken for Dask's.
+    def offloaded(*values: Any) -> Any:
+        import sys
+
+        split = len(values) - len(names)
+        call = functools.partial(function, *values[:split])
+        keywords = dict(zip(names, values[split:], strict=True))
+        if interrupting := sys.modules.get(f"{runtime}.interrupting"):
+            return interrupting.call(key, call, **keywords)
+        return call(**keywords)
+
+    future: distributed.Future[Any]
+    future = client.submit(offloaded, *args, *kwargs.values(), key=key, **options)
+    return future
+
+
+def call(
+    client: distributed.Client,
+    label: str,
+    function: Callable[..., R],
+    args: Iterable[Any],
+    kwargs: dict[str, Any],
+    options: dict[str, Any],
+) -> R:
+    """Wait for the result. An interrupt takes the task out of the queue, or stops it."""
+    future = _submit(client, label, function, args, kwargs, options)
+    try:
+        result: R = future.result()
+        return result
+    except KeyboardInterrupt:
+        with contextlib.suppress(Exception):  # the cluster may be gone
+            future.cancel()
+            order = {"op": "offload_interrupt", "token": future.key}
+            assert client.scheduler is not None
+            client.sync(client.scheduler.broadcast, msg=order, on_error="ignore")
+        raise
+    finally:
+        future.release()  # a traceback would keep it, and with it the job
+
+
+def _is_in_task() -> bool:
+    import distributed
+
+    try:
+        distributed.get_worker()
+    except ValueError:
+        return False
+    return True
+
+
+class Offloaded(Generic[P, R]):
+    def __init__(self, function: Callable[P, R], name: str, options: dict[str, Any]) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._cluster, self._options = function, name, options
+        self._label = getattr(function, "__name__", "offloaded")
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        if _is_in_task():
+            return self._function(*args, **kwargs)
+        client = client_for(self._cluster)
+        return call(client, self._label, self._function, args, kwargs, self._options)
+
+    def submit(self, /, *args: P.args, **kwargs: P.kwargs) -> distributed.Future[R]:
+        """Start one call, and return its future at once."""
+        client = client_for(self._cluster)
+        return _submit(client, self._label, self._function, args, kwargs, self._options)
+
+    def map(self, /, *iterables: Iterable[Any], **kwargs: Any) -> list[distributed.Future[R]]:
+        """Start a call for each item, and return their futures. Every call gets `kwargs`."""
+        function = functools.partial(self._function, **kwargs) if kwargs else self._function
+        options = {"pure": False, **self._options}
+        return list(client_for(self._cluster).map(function, *map(list, iterables), **options))
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        return Offloaded(self._function.__get__(instance, owner), self._cluster, self._options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """On the cluster it is the plain function, so offloaded functions can call each other."""
+        return operator.getitem, ((self._function,), 0)
+
+
+def offload(name: str, **options: Any) -> Callable[[Callable[P, R]], Offloaded[P, R]]:
+    """Make a function run on that cluster. `f(x)` waits; `f.submit(x)` and `f.map(xs)` do not.
+
+    `options` go to `Client.submit`: `resources`, `retries`, `priority`.
+    """
+    if not isinstance(name, str):
+        raise OffloadError('Name the cluster, as in: @dask_offload.offload("gpu")')
+    return lambda function: Offloaded(function, name, options)

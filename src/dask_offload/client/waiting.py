@@ -1,0 +1,141 @@
+"""While a call waits for the cluster: show why on one line, and notice if the cluster ends."""
+
+from __future__ import annotations
+
+import contextvars
+import html
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Callable
+from datetime import datetime, timezone
+from typing import Any
+
+from ..model import status
+from ..model.errors import OffloadError
+from ..model.units import describe_duration
+from . import notebook, rest
+from .handle import Cluster
+
+_POLL_SECONDS = 1
+_NOTICE_SECONDS = 10  # for the server to learn why a scheduler went away
+
+
+def _start_estimate(info: status.Cluster, now: datetime) -> str | None:
+    starts = [job.estimated_start for job in info.jobs if job.estimated_start]
+    if not starts or min(starts) <= now:
+        return None
+    wait = (min(starts) - now).total_seconds()
+    clock = min(starts).astimezone().strftime("%H:%M" if wait < 12 * 3600 else "%a %d %b %H:%M")
+    return f"Slurm expects a start at {clock}, in {describe_duration(wait)}."
+
+
+def describe(info: status.Cluster, now: datetime) -> str:
+    return " ".join(filter(None, [f"{info.name}: {info.message}", _start_estimate(info, now)]))
+
+
+def _is_held_up(info: status.Cluster) -> bool:
+    return info.attention != "none" or (info.tasks > 0 and not info.workers)
+
+
+def _has_ended(info: status.Cluster, address: str) -> bool:
+    return info.connection is None or info.connection.address != address
+
+
+def why_ended(cluster: Cluster, address: str) -> OffloadError:
+    """For a client that has lost the scheduler at that address."""
+    give_up = time.monotonic() + _NOTICE_SECONDS
+    again = f"Once it can run, connect again: client = connect({cluster.name!r})"
+    lost = f"The connection to {cluster.name} was lost."
+    while True:
+        try:
+            info = cluster.info()
+        except OffloadError as error:
+            return OffloadError(f"{lost} {error}")
+        if info.state in ("stopped", "failed"):
+            return OffloadError(f"{cluster.name} has {info.state}. {info.message} {again}")
+        if info.state != "stopping" and _has_ended(info, address):
+            return OffloadError(f"{cluster.name} has been started anew. {again}")
+        if time.monotonic() > give_up:
+            return OffloadError(f"{lost} It is {info.state}. {info.message} {again}")
+        time.sleep(0.1)
+
+
+class _Line:
+    """Redrawn in a notebook or on a terminal, and gone at the end. A file gets each reason once."""
+
+    def __init__(self) -> None:
+        self.is_shown = False
+        self._display: Any = None
+        self._text = self._reason = ""
+
+    def draw(self, text: str, reason: str) -> None:
+        if text == self._text:
+            return
+        if notebook.in_kernel():
+            self._draw_in_notebook(text)
+        elif sys.stderr.isatty():
+            sys.stderr.write(f"\r\x1b[K{text[: shutil.get_terminal_size().columns - 1]}")
+            sys.stderr.flush()
+        elif reason and reason != self._reason:
+            print(text, file=sys.stderr, flush=True)
+        self.is_shown, self._text, self._reason = True, text, reason
+
+    def _draw_in_notebook(self, text: str) -> None:
+        from IPython.display import DisplayHandle
+
+        marked_up = f'<div role="status" style="opacity: 0.75">{html.escape(text)}</div>'
+        forms = {"text/plain": text, "text/html": marked_up} if text else {"text/plain": ""}
+        if self._display is None:
+            self._display = DisplayHandle()  # type: ignore[no-untyped-call]
+            self._display.display(forms, raw=True)
+        else:
+            self._display.update(forms, raw=True)
+
+
+class Watch:
+    """It works on a thread of its own, so that a slow server never holds a result back."""
+
+    def __init__(self, cluster: Cluster, has_workers: Callable[[], bool]) -> None:
+        self._cluster, self._has_workers = cluster, has_workers
+        self._context = contextvars.copy_context()
+        self._visible = threading.current_thread() is threading.main_thread()
+        self._line = _Line()
+        self._drawing = threading.Lock()
+        self._over = threading.Event()
+        self._began = time.monotonic()
+
+    def start(self, on_end: Callable[[], object]) -> None:
+        arguments = (self._follow, on_end)
+        threading.Thread(target=self._context.run, args=arguments, daemon=True).start()
+
+    def close(self) -> None:
+        with self._drawing:
+            self._over.set()
+            self._line.draw("", "")
+
+    def _follow(self, on_end: Callable[[], object]) -> None:
+        while not self._over.is_set():
+            try:
+                answer = rest.try_request("GET", "clusters", self._cluster.name)
+            except rest.NoServer:
+                text = f"{self._cluster.name}: No Jupyter server is running to ask for a job."
+                self._show("" if self._has_workers() else text, text, held_up=True)
+            except OffloadError:
+                pass  # the scheduler may be well, and the next answer may come
+            else:
+                info = status.Cluster.model_validate(answer)
+                if info.state in ("stopped", "failed"):
+                    on_end()
+                    return
+                waited = describe_duration(time.monotonic() - self._began)
+                text = f"{describe(info, datetime.now(timezone.utc))} ({waited})"
+                held_up = _is_held_up(info)
+                self._show(text, info.message if held_up else "", held_up=held_up)
+            self._over.wait(_POLL_SECONDS)
+
+    def _show(self, text: str, reason: str, *, held_up: bool) -> None:
+        with self._drawing:
+            if self._visible and not self._over.is_set() and (held_up or self._line.is_shown):
+                self._line.draw(text, reason)

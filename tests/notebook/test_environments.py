@@ -1,0 +1,149 @@
+"""Clusters and kernels in environments other than the server's, and the example notebook."""
+
+import json
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import distributed
+import nbclient
+import nbformat
+import pytest
+import uv
+from jupyter_client.kernelspec import KernelSpecManager
+
+import dask_offload
+from dask_offload import OffloadError
+from dask_offload.catalog.interpreters import find_interpreter
+from dask_offload.runtime import versions
+from support.kernel import Kernel
+from support.waiting import wait_for
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "getting-started.ipynb"
+
+
+def run_uv(*words, check=True):
+    done = subprocess.run([uv.find_uv_bin(), *map(str, words)], capture_output=True, text=True)
+    assert not (check and done.returncode), done.stderr
+    return done
+
+
+def python_3_10(folder):
+    if found := run_uv("python", "find", "--no-project", "3.10", check=False).stdout.strip():
+        return found
+    if found := sorted(Path.home().glob(".pyenv/versions/3.10*/bin/python")):
+        return found[-1]
+    if shutil.which("micromamba"):
+        create = ["micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", "python=3.10"]
+        subprocess.run(create, check=True)
+        return folder / "bin" / "python"
+    pytest.fail("This test needs a Python 3.10. Get one with: .venv/bin/uv python install 3.10")
+
+
+def new_environment(folder, python=sys.executable):
+    run_uv("venv", "--no-project", "--python", python, folder)
+    return folder / "bin" / "python"
+
+
+def test_a_kernel_with_old_dask_and_without_this_package_uses_its_own_cluster(jupyter, tmp_path):
+    python = new_environment(tmp_path / "old", python_3_10(tmp_path / "conda"))
+    run_uv("pip", "install", "--python", python, "distributed==2024.5.0", "ipykernel")
+    spec = jupyter.home / "data" / "kernels" / "old" / "kernel.json"
+    spec.parent.mkdir(parents=True)
+    argv = [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    spec.write_text(json.dumps({"argv": argv, "language": "python", "env": {"FLAVOUR": "old"}}))
+    cluster = jupyter.create("old", "slurm", kernel="old", memory="400m")
+    with Kernel(jupyter, "old") as kernel:
+        jupyter.until_state("old", "running")
+        connecting = kernel.cell(cluster["plain_snippet"])
+        working = kernel.cell("""
+import multiprocessing, os, sys, time
+
+def square(number):
+    return number * number
+
+def look_around():
+    with multiprocessing.Pool(1) as pool:
+        print(pool.map(square, [3]), sys.prefix, os.environ["VIRTUAL_ENV"], os.environ["FLAVOUR"])
+client.submit(look_around).result()
+""")
+        printed = wait_for(lambda: (connecting.stdout + working.stdout).strip(), "its output")
+        assert printed == f"[9] {tmp_path / 'old'} {tmp_path / 'old'} old"
+        greedy = "client.submit(lambda: [b'x' * 500 * 2**20, time.sleep(600)]).result()"
+        assert "out of memory (the limit is 400 MiB" in kernel.start(greedy).finish().error
+    shutil.rmtree(spec.parent)
+
+    with pytest.raises(OffloadError) as caught:
+        dask_offload.connect("old")
+    assert f"Python 3.10 with distributed 2024.5.0 ({python})" in str(caught.value)
+    assert f"with distributed {distributed.__version__} ({sys.executable})" in str(caught.value)
+    assert f"set its python to {sys.executable}" in str(caught.value)
+
+
+def test_another_dask_version_gets_the_command_that_mends_it():
+    ours = versions.this_side()
+    theirs = {**ours, "distributed": "2024.5.0", "installer": "conda install -p /env"}
+    assert versions.mismatch(ours, ours, "this kernel") is None
+    assert versions.mismatch(theirs, ours, "this kernel").endswith(
+        f"run: conda install -p /env distributed=={distributed.__version__}"
+    )
+
+
+def test_an_environment_without_dask_gets_the_command_that_mends_it(jupyter, tmp_path):
+    python = new_environment(tmp_path / "bare")
+    jupyter.create("bare", "slurm", python=str(python))
+    with pytest.raises(OffloadError, match=f"{python} lacks Dask") as caught:
+        dask_offload.connect("bare")
+    assert sys.executable in str(caught.value)
+    assert str(caught.value).endswith(f"--python {python} distributed=={distributed.__version__}")
+
+
+def test_create_chooses_the_callers_environment_and_can_be_run_again(jupyter, tmp_path):
+    python = new_environment(tmp_path / "mine")
+    (packages,) = tmp_path.glob("mine/lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(
+        f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})"
+    )
+    create = "dask_offload.create('mine', kind='slurm')"
+    subprocess.run([python, "-c", f"import dask_offload; {create}; {create}"], check=True)
+    assert jupyter.get("mine")["spec"]["python"] == str(python)
+
+
+def test_a_conda_environment_brings_the_variables_that_were_set_in_it(tmp_path):
+    for name, text in {
+        "bin/python": "",
+        "conda-meta/state": '{"env_vars": {"MINE": "1", "BOTH": "mine", "GONE": "***unset***"}}',
+        "etc/conda/env_vars.d/cuda.json": '{"CUDA_HOME": "/cuda", "BOTH": "its"}',
+        "etc/conda/env_vars.d/broken.json": "[1",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    env = find_interpreter(None, str(tmp_path / "bin/python"), KernelSpecManager()).env
+    added = {name: env[name] for name in env.keys() - {"PATH", "CONDA_PREFIX"}}
+    assert added == {"MINE": "1", "BOTH": "mine", "CUDA_HOME": "/cuda"}
+
+
+def run_example(folder):
+    book = nbformat.read(EXAMPLE, 4)
+    nbclient.execute(book, cwd=str(folder), timeout=120)
+    outputs = [output for cell in book.cells for output in cell.get("outputs", ())]
+    return "".join(output.get("text", "") for output in outputs)
+
+
+def test_the_example_debugs_locally_and_then_moves_to_a_gpu(jupyter, tmp_path):
+    printed = run_example(tmp_path)
+    assert "Throwing 10,000 darts. GPU: none" in printed
+    assert "Throwing 100 darts. GPU: none" in printed
+    assert "Throwing 1,000,000 darts. GPU: 0" in printed
+    assert printed.count("Throwing 100,000 darts. GPU: 0") == 3
+
+
+def test_the_example_runs_on_a_machine_without_slurm(start_jupyter, tmp_path):
+    start_jupyter(
+        env={"PATH": str(tmp_path / "no-slurm")}, settings={"shell": shutil.which("bash")}
+    )
+    printed = run_example(tmp_path)
+    assert "On a Slurm site" in printed
+    assert "Throwing 1,000,000 darts. GPU: none" in printed
