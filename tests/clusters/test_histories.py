@@ -10,7 +10,7 @@ from dask_offload.manager import ledger
 from dask_offload.manager.ledger import NewJob, Sighting
 from dask_offload.manager.plan import Plan, has_given_up, plan
 from dask_offload.manager.reconciler import Reconciler
-from dask_offload.manager.record import Record
+from dask_offload.manager.record import Outcome, Record
 from dask_offload.manager.report import JobReport, Report
 from dask_offload.model.spec import Adaptive, Fixed
 from dask_offload.slurm.commands import SlurmRefused, SlurmUnreachable
@@ -31,7 +31,7 @@ class World:
     def __init__(self, chance):
         self.chance, self.now, self.faults, self.demand = chance, 1000.0, 0.25, 0
         self.jobs = {"stranger": {"ours": False, "starts": 0, "ends": float("inf")}}
-        self.actions = 0
+        self.actions, self.late, self.hidden = 0, None, set()
         self.seen = collections.Counter()
         self.record = new_record(self.any_scaling())
         self.disk = self.record.model_dump_json()
@@ -64,20 +64,29 @@ class World:
         assert self.record.state == "running"
         if self.fault("refusal"):
             raise SlurmRefused(self.chance.choice(["QOSMaxSubmitJobPerUserLimit", "Invalid qos"]))
-        new = []
-        for _ in range(self.chance.choice([1, count])):
-            starts = self.now + self.chance.choice([1, 20, 900])
-            new.append(NewJob(str(len(self.jobs))))
-            self.jobs[new[-1].id] = {"ours": True, "starts": starts, "ends": starts + WALLTIME}
+        if self.fault("late submission"):
+            self.late = self.now + 2
+            raise SlurmUnreachable("timed out")
+        new = self.add_jobs(self.chance.choice([1, count]))
         expiring = {job.id for job in self.record.start.jobs if job.expiring}
         for job in expiring & self.live().keys():
             assert self.jobs[job]["ends"] - self.now <= WALLTIME / 2 + 1
             self.seen["successor"] += 1
-        assert len(self.live().keys() - expiring) <= self.record.resolved.scaling.maximum
+        # A job that a listing left out is rightly replaced, and trimmed once it shows again.
+        counted = self.live().keys() - expiring - self.hidden
+        assert len(counted) <= self.record.resolved.scaling.maximum
         if self.fault("lost reply"):
             raise SlurmUnreachable("timed out")
         if self.fault("crash in sbatch"):
             raise Crash
+        return new
+
+    def add_jobs(self, count):
+        new = []
+        for _ in range(count):
+            starts = self.now + self.chance.choice([1, 20, 900])
+            new.append(NewJob(str(len(self.jobs))))
+            self.jobs[new[-1].id] = {"ours": True, "starts": starts, "ends": starts + WALLTIME}
         return new
 
     async def cancel(self, jobs):
@@ -95,7 +104,10 @@ class World:
         if self.fault("squeue fails"):
             raise SlurmUnreachable("timed out")
         listed = {i: j for i, j in self.jobs.items() if j["ours"] and self.now < j["ends"] + 300}
-        return self.now, {i: self.sighting(job) for i, job in listed.items()}
+        self.hidden = set()
+        if self.record.state == "running" and listed and self.fault("job left out"):
+            self.hidden = {self.chance.choice(sorted(listed))}
+        return self.now, {i: self.sighting(j) for i, j in listed.items() if i not in self.hidden}
 
     def sighting(self, job):
         if self.now >= job["ends"]:
@@ -112,6 +124,9 @@ class World:
             if job in self.live():
                 self.jobs[job].update(ends=self.now, why="COMPLETED", drained=True)
         self.now += seconds
+        if self.late and self.now >= self.late:
+            self.late = None
+            self.add_jobs(1)
         reports = {
             i: JobReport(workers=1, deadline=job["ends"])
             if self.now < job["ends"]
@@ -150,7 +165,7 @@ async def history(seed):
         await world.step(world.chance.choice([0.2, 1, 5, 40, 400, 800]))
 
     if seed % 2:
-        world.record.state = "stopping"
+        ledger.note_stop(world.record, Outcome(message=""), world.now)
         await world.save()
         while world.record.start.live_jobs or world.record.start.retry.unsure_since:
             await world.step(10)
@@ -188,5 +203,5 @@ def test_no_history_leaks_doubles_or_overshoots(first_seed):
         return seen
 
     seen = asyncio.run(histories())
-    assert len(seen) == 7  # each kind of trouble did come up
+    assert len(seen) == 9  # each kind of trouble did come up
     assert min(seen.values()) > 20

@@ -127,6 +127,14 @@ def test_resources_count_towards_demand_unless_no_worker_can_have_them(jupyter, 
         cluster = jupyter.until("a", lambda c: "GPU=2" in c["message"], "the need to be reported")
         assert (cluster["attention"], cluster["jobs"]) == ("user", [])
         impossible.cancel()
+        for options, cause in [
+            ({"workers": ["4812-0"]}, "the name or host 4812-0"),
+            ({"resources": {"GPU": "1"}}, "GPU='1' (not a number)"),
+        ]:
+            impossible = client.submit(abs, -1, pure=False, **options)
+            cluster = jupyter.until("a", lambda c, cause=cause: cause in c["message"], cause)
+            assert cluster["jobs"] == []
+            impossible.cancel()
 
         futures = client.map(abs, range(3), resources={"GPU": 1})
         jupyter.until("a", lambda c: len(live(c)) == 3, "a job for each GPU")

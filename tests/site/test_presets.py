@@ -80,7 +80,7 @@ def test_an_old_jobqueue_file_supplies_defaults(without_slurm, dask_folder, cont
         ("walltime: 12:00:00", "walltime", "Put quotes round it"),
         ("memory: 192", "memory", "with a unit"),
         ("memory: lots", "memory", "lots"),
-        ("processes: [1]", "processes", "integer"),
+        ("processes: [1]", "processes", "whole number"),
         ("job-extra: ['-o out.log']", "job-extra", "--output cannot be set"),
         ("header-skip: ['--mem']", "header-skip", "omit_options"),
     ],

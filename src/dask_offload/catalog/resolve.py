@@ -8,6 +8,7 @@ from ..model.fields import parse_idle_limit
 from ..model.site import Machine
 from ..model.spec import Adaptive, Fixed, Kind, Options, Resolved, Spec
 from ..model.units import (
+    GIB,
     MIB,
     MINUTE,
     describe_bytes,
@@ -62,7 +63,8 @@ def _resolved(spec: Spec, options: Options, kind: Kind, **fields: Any) -> Resolv
 def resolve_local(spec: Spec, options: Options, machine: Machine) -> Resolved:
     cores = options.cores or machine.cores
     # As in LocalCluster, part of the cores comes with that part of the memory.
-    share = machine.memory_bytes * min(cores, machine.cores) // machine.cores // MIB * MIB
+    share = machine.memory_bytes * min(cores, machine.cores) // machine.cores
+    share -= share % (GIB // 4 if share > GIB else MIB)  # a figure that reads well
     return _resolved(
         spec,
         options,

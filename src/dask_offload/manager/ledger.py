@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..slurm.explain import explain_end
-from .record import JobRecord, Phase, ProcessId, Record, Retry, Start
+from .record import JobRecord, Outcome, Phase, ProcessId, Record, Retry, Start
 from .report import Report
 
 _ENDED_JOBS_KEPT = 5
 _CLOSING_SECONDS = 30  # a node can stay stuck in COMPLETING for hours
+_CLOCK_SLACK = 5
 _HEALTHY_SECONDS = 60
 _LONGEST_BACK_OFF = 120
 _SUBMIT_LIMIT_PAUSE = 60
@@ -44,7 +45,7 @@ def note_submission(start: Start, new: NewJob, now: float) -> None:
     if any(job.id == new.id for job in start.jobs):
         start.jobs = [job for job in start.jobs if job.id != new.id]
     start.jobs.append(JobRecord(**vars(new), submitted=now, attempt=start.retry.attempt))
-    start.retry.at_submit_limit = False
+    start.retry.at_submit_limit, start.retry.setbacks = False, 0
 
 
 def note_submit_limit(start: Start, now: float) -> None:
@@ -53,13 +54,39 @@ def note_submit_limit(start: Start, now: float) -> None:
 
 
 def note_refusal(start: Start, cause: str, now: float) -> None:
-    start.retry.false_starts += 1
+    """A script that has worked is not at fault, so the site gets time to recover."""
+    if start.has_worked:
+        start.retry.setbacks += 1
+    else:
+        start.retry.false_starts += 1
     _back_off(start.retry, cause, None, now)
+
+
+def note_no_answer(start: Start, error: str, now: float) -> None:
+    """To a submission, which may have made a job all the same."""
+    start.stale, start.retry.unsure_since = error, now
+    start.retry.setbacks += 1
+    _back_off(start.retry, f"Slurm did not take the job. ({error})", None, now)
 
 
 def note_adoption(start: Start, now: float) -> None:
     """The last server may have submitted more than it wrote down, so look before acting."""
     start.retry.unsure_since = start.retry.unsure_since or now - SETTLE_SECONDS
+    start.out_of_touch = start.report is not None
+
+
+def note_stop(record: Record, outcome: Outcome, now: float) -> None:
+    start = record.start
+    record.state, start.outcome = "stopping", outcome
+    if any(_vanished(job) for job in start.jobs):
+        start.retry.unsure_since = start.retry.unsure_since or now - SETTLE_SECONDS
+    for job in start.live_jobs:
+        job.dismissed = True
+
+
+def _vanished(job: JobRecord) -> bool:
+    """It is taken as ended only because a listing lacked it, and listings can be wrong."""
+    return not job.live and job.reason is None and not job.cancelled
 
 
 def forgive(start: Start) -> None:
@@ -75,14 +102,23 @@ def note_listing(
     start.stale = None
     if start.retry.unsure_since and asked_at >= start.retry.unsure_since + SETTLE_SECONDS:
         start.retry.unsure_since = None
-    known = {job.id for job in start.jobs}
+    known = {job.id: job for job in start.jobs}
     for job_id, sighting in sightings.items():
-        if job_id not in known and sighting.phase in ("pending", "running"):
+        job = known.get(job_id)
+        if sighting.phase in ("pending", "running") and (job is None or _vanished(job)):
             note_submission(start, NewJob(job_id, sighting.site), asked_at)
+        elif job and not job.live and sighting.phase == "ended" and sighting.reason:
+            _update(job, sighting, now)  # the verdict on one that was slow to close
     listed = [job for job in start.live_jobs if job.submitted <= asked_at]
     for job in listed:
-        _update(job, sightings.get(job.id, Sighting("ended")), now)
-    return [job for job in listed if not job.live]
+        seen = start.seen(job)
+        at_work = seen.workers and not (seen.left or job.dismissed or start.out_of_touch)
+        if job.id in sightings or not at_work:
+            _update(job, sightings.get(job.id, Sighting("ended")), now)
+    ended = [job for job in listed if not job.live]
+    if any(job.id not in sightings and not job.cancelled for job in ended):
+        start.retry.unsure_since = now  # look once more before replacing it
+    return ended
 
 
 def _update(job: JobRecord, sighting: Sighting, now: float) -> None:
@@ -101,6 +137,8 @@ def _update(job: JobRecord, sighting: Sighting, now: float) -> None:
     job.ended = job.ended or now
     if now > job.ended + _CLOSING_SECONDS:
         job.phase = "ended"
+        if job.reason is None and job.deadline and job.ended >= job.deadline - _CLOCK_SLACK:
+            job.reason = "TIMEOUT"
 
 
 def is_failure(job: JobRecord) -> bool:
@@ -135,7 +173,8 @@ def forget_old_jobs(start: Start, now: float) -> None:
 def _back_off(retry: Retry, cause: str, log_tail: str | None, now: float) -> None:
     retry.attempt += 1
     retry.cause, retry.log_tail = cause, log_tail
-    retry.not_before = now + min(2 ** (retry.false_starts + retry.losses), _LONGEST_BACK_OFF)
+    failures = retry.false_starts + retry.losses + retry.setbacks
+    retry.not_before = now + min(2**failures, _LONGEST_BACK_OFF)
 
 
 def seconds_run(job: JobRecord, now: float) -> float:
@@ -144,7 +183,7 @@ def seconds_run(job: JobRecord, now: float) -> float:
 
 def note_report(record: Record, report: Report, now: float) -> None:
     start = record.start
-    start.report = report
+    start.report, start.out_of_touch = report, False
     if record.state == "starting":
         record.state = "running"
     for job in start.live_jobs:
@@ -160,7 +199,7 @@ def note_report(record: Record, report: Report, now: float) -> None:
         job.expiring |= seen.spent
         job.dismissed |= seen.drained
         if seen.workers and not job.had_workers:
-            job.had_workers = True
+            job.had_workers = start.has_worked = True
             start.queue_wait = now - job.submitted
             if job.attempt == start.retry.attempt:
                 start.retry.false_starts = 0

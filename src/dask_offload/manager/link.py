@@ -55,6 +55,7 @@ class SchedulerLink:
                 break
             if await self._listen() and await self._exit_reason():
                 break
+            start.out_of_touch = start.report is not None
             if start.report is None and loop.time() > give_up:
                 return await self._failure(f"It was not up after {_START_SECONDS // 60} minutes.")
             await asyncio.sleep(0.03 if start.report is None else 0.2)

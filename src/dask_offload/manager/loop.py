@@ -49,9 +49,7 @@ class ClusterLoop:
 
     def stop(self, outcome: Outcome) -> None:
         if self.record.state in ("starting", "running"):
-            self.record.state, self.record.start.outcome = "stopping", outcome
-            for job in self.record.start.live_jobs:
-                job.dismissed = True
+            ledger.note_stop(self.record, outcome, time.time())
             self._wake.set()
 
     async def run(self) -> None:
@@ -74,9 +72,11 @@ class ClusterLoop:
             await asyncio.gather(self._end_scheduler(), self._end_jobs())
         finally:
             follower.cancel()
-        self.record.state = "failed" if start.outcome and start.outcome.failed else "stopped"
         start.report = None
-        await self.recorder.save()
+        # Shown only once it is written, so that whoever sees it finds the lock free.
+        await self.recorder.finish(
+            "failed" if start.outcome and start.outcome.failed else "stopped"
+        )
 
     async def _start_scheduler(self) -> None:
         try:

@@ -29,6 +29,12 @@ def headline(
     if record.state == "starting":
         return "The scheduler is starting.", "wait"
 
+    if start.out_of_touch:
+        return (
+            "Jupyter cannot hear the scheduler, so no job is added or given back. "
+            "If this lasts, stop the cluster and start it again."
+        ), "wait"
+
     lead = f"{_tally(jobs)}. " if _tally(jobs) else ""
     if start.report and start.report.unmet:
         needs = ", ".join(start.report.unmet)

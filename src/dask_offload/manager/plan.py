@@ -6,6 +6,7 @@ from .record import JobRecord, Record, Start
 
 MOST_FALSE_STARTS = 3
 MOST_LOSSES = 8
+MOST_SETBACKS = 35  # about an hour of trying
 
 #: How long a job may linger in Slurm after its launcher has gone.
 _LINGER_SECONDS = 30
@@ -24,6 +25,9 @@ def plan(record: Record, now: float) -> Plan:
     jobs = [job for job in start.live_jobs if not job.cancelled]
     if record.state not in ("starting", "running"):
         return Plan(cancel=[job.id for job in jobs])
+
+    if start.out_of_touch:
+        return Plan()  # a job that looks idle may be working, or holding results
 
     needed, kept = _targets(record, now)
     in_service = sorted(
@@ -48,7 +52,12 @@ def plan(record: Record, now: float) -> Plan:
 
 
 def has_given_up(start: Start) -> bool:
-    return start.retry.false_starts >= MOST_FALSE_STARTS or start.retry.losses >= MOST_LOSSES
+    retry = start.retry
+    return (
+        retry.false_starts >= MOST_FALSE_STARTS
+        or retry.losses >= MOST_LOSSES
+        or retry.setbacks >= MOST_SETBACKS
+    )
 
 
 def _targets(record: Record, now: float) -> tuple[int, int]:

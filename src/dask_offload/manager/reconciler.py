@@ -12,7 +12,7 @@ from .record import Record
 from .report import Report
 
 _FIRST_LOOK = 0.5
-_CANCEL_PAUSE = 3
+_LONGEST_CANCEL_PAUSE = 60
 
 
 class Reconciler:
@@ -28,6 +28,7 @@ class Reconciler:
         self._last_news = clock()  # when something last happened that a listing would show
         self._last_look = 0.0
         self._cancel_not_before = 0.0
+        self._cancel_pause = 1
 
     def take_report(self, report: Report) -> None:
         if _departed(report) - _departed(self._start.report):
@@ -82,8 +83,11 @@ class Reconciler:
             await self._backend.cancel(jobs)
         except SlurmError as error:
             self._start.stale = str(error)
-            self._cancel_not_before = self._now() + _CANCEL_PAUSE  # squeue may work all the same
+            # A pause of its own, since squeue may work all the same.
+            self._cancel_pause = min(2 * self._cancel_pause, _LONGEST_CANCEL_PAUSE)
+            self._cancel_not_before = self._now() + self._cancel_pause
         else:
+            self._cancel_pause = 1
             for job in jobs:
                 job.cancelled = True
         self._last_news = self._now()
@@ -99,7 +103,7 @@ class Reconciler:
                 for job in await self._backend.submit(count):
                     ledger.note_submission(start, job, self._now())
         except SlurmUnreachable as error:
-            start.stale, start.retry.unsure_since = str(error), self._now()
+            ledger.note_no_answer(start, str(error), self._now())
         except SlurmError as error:
             if is_submit_limit(str(error)):
                 ledger.note_submit_limit(start, self._now())

@@ -59,6 +59,7 @@ class Retry(BaseModel):
     attempt: int = 0
     false_starts: int = 0  # attempts in a row that never brought a worker
     losses: int = 0  # attempts in a row whose job was lost soon
+    setbacks: int = 0  # submissions in a row that failed for what may be a passing reason
     not_before: float = 0
     cause: str | None = None
     log_tail: str | None = None
@@ -101,6 +102,8 @@ class Start(BaseModel):
     jobs: list[JobRecord] = []  # the live ones, and the last few that ended
     retry: Retry = Retry()
     stale: str | None = None  # why Slurm cannot be asked
+    out_of_touch: bool = False  # the scheduler cannot be heard, so `report` may be out of date
+    has_worked: bool = False  # some job has brought a worker
     queue_wait: float = 0  # from submission to the first worker, of the latest job
     forgotten_seconds: float = 0  # run by jobs that have been dropped from `jobs`
     forgotten_busy_seconds: float = 0

@@ -19,6 +19,7 @@ from .scheduler import OffloadScheduler
 logger = logging.getLogger("distributed.offload")
 
 _TICK = 0.1
+_SLOWEST_TICK = 5
 _TIME_SHARE = 0.02  # of the scheduler's time, at most, goes into reports
 _REMEMBER_JOBS = 600
 
@@ -77,20 +78,29 @@ class Control:
 
     async def report_until_idle(self) -> None:
         """Returns when the cluster has had no task for `stop_after`."""
-        scheduler, demand = self._scheduler, self._scheduler.demand
         last_tick = time.time()
         while True:
-            now = time.time()
-            working = demand.measure(scheduler, can_get_jobs=self.has_server)
-            self._mind_jobs(now, now - last_tick)
-            last_tick = now
-            stops_at = None
-            if self._stop_after is not None and not working:
-                stops_at = demand.last_work + self._stop_after
-                if now > stops_at:
+            now, cpu = time.time(), time.thread_time()
+            try:
+                if not self._tick(now, now - last_tick):
                     return
-            self._send(stops_at)
-            await asyncio.sleep(max(_TICK, (time.time() - now) / _TIME_SHARE))
+                pause = (time.thread_time() - cpu) / _TIME_SHARE
+            except Exception:
+                logger.exception("A report failed")  # which is no reason to lose the work
+                pause = _SLOWEST_TICK
+            last_tick = now
+            await asyncio.sleep(min(max(_TICK, pause), _SLOWEST_TICK))
+
+    def _tick(self, now: float, elapsed: float) -> bool:
+        """Returns whether to go on."""
+        demand = self._scheduler.demand
+        working = demand.measure(self._scheduler, can_get_jobs=self.has_server)
+        self._mind_jobs(now, elapsed)
+        stops_at = None
+        if self._stop_after is not None and not working:
+            stops_at = demand.last_work + self._stop_after
+        self._send(stops_at)
+        return stops_at is None or now <= stops_at
 
     def _mind_jobs(self, now: float, elapsed: float) -> None:
         scheduler = self._scheduler

@@ -6,14 +6,18 @@ import logging
 from pathlib import Path
 from typing import Any
 
+import dask
 from distributed import Scheduler
 from distributed.http.routing import RoutingApplication
+from distributed.http.utils import get_handlers
 from tornado import web
 from tornado.httpserver import HTTPServer
 from tornado.httputil import HTTPServerRequest
 from tornado.netutil import bind_unix_socket
 
 logger = logging.getLogger("distributed.offload")
+
+_ROUTES = "distributed.scheduler.http.routes"
 
 
 class _NoBokeh(web.RequestHandler):
@@ -29,7 +33,7 @@ class _NoBokeh(web.RequestHandler):
 
 
 class _Application(RoutingApplication):
-    """Imports Bokeh at the first request: that takes a second, and most starts never need it."""
+    """Loads its routes at the first request: that takes a second, and few starts need them."""
 
     def __init__(self, routes: list[Any], scheduler: Scheduler) -> None:
         super().__init__(routes)  # type: ignore[no-untyped-call]
@@ -37,8 +41,14 @@ class _Application(RoutingApplication):
 
     def find_handler(self, request: HTTPServerRequest, **kwargs: Any) -> Any:
         if not self.applications:
+            self._attach_routes()
             self._attach_plots()
         return super().find_handler(request, **kwargs)
+
+    def _attach_routes(self) -> None:
+        # Not the proxy to the workers' dashboards: they have none.
+        modules = [m for m in dask.config.get(_ROUTES) if m != "distributed.http.proxy"]
+        self.add_handlers(".*$", get_handlers(self._scheduler, modules, prefix="/"))
 
     def _attach_plots(self) -> None:
         try:
@@ -48,6 +58,11 @@ class _Application(RoutingApplication):
             self.add_application(web.Application([(".*", _NoBokeh, {"cause": str(error)})]))
         else:
             connect(self, self._scheduler.http_server, self._scheduler)
+
+
+def routes_deferred() -> dask.config.set:
+    """Make the scheduler within this, or it imports the modules of its routes at once."""
+    return dask.config.set({_ROUTES: []})
 
 
 def serve(scheduler: Scheduler, routes: list[Any], path: Path) -> None:

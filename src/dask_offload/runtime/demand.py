@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
+import numbers
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -67,7 +68,7 @@ class Demand(SchedulerPlugin):
         self.jobs = math.ceil(round(max(load + self.staged, waits), 6))
 
         now = time.time()
-        # Whole numbers up to 1024 and then one entry, so that the table stays small.
+        # Capped, so that the table stays small.
         self._last_needed[min(self.jobs, 1024)] = now
         wanted = self._client_waits(scheduler) or bool(self._waits) or self.staged > 0
         working = wanted and self.jobs > 0 and (can_get_jobs or any(running))
@@ -85,10 +86,15 @@ class Demand(SchedulerPlugin):
 
     def _share_of_job(self, task: TaskState) -> float:
         strict = task.state == "no-worker" and not task.loose_restrictions
-        if strict and task.worker_restrictions:
-            return 0  # it names its workers, and a new job would bring other names
+        if strict and (named := task.worker_restrictions or task.host_restrictions):
+            # A new job would bring other names, and most likely another host.
+            self.unmet.add(f"the name or host {min(named)}")
+            return 0
         needs = task.resource_restrictions or {}
         for name, need in needs.items():
+            if not isinstance(need, numbers.Real):
+                self.unmet.add(f"{name}={need!r} (not a number)")
+                return 0
             if strict and need > self._launch.resources.get(name, 0):
                 self.unmet.add(f"{name}={need:g}")
                 return 0

@@ -88,7 +88,7 @@ async def _pause(scheduler: OffloadScheduler, worker: WorkerState) -> bool:
     try:
         answer = await scheduler.rpc(worker.address).offload_pause()
     except OSError:
-        return False
+        return not worker.processing  # a firewall may let it dial out only
     for key in answer["unstarted"]:
         scheduler.run_elsewhere(key, worker)
     return not answer["running"] and not worker.processing

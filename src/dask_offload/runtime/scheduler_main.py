@@ -20,7 +20,7 @@ from typing import Any
 
 from distributed.protocol.pickle import dumps
 
-from . import network
+from . import dashboard, network
 from .control import Control
 from .gpu_watch import GpuReader, GpuWatch
 from .launch import (
@@ -77,9 +77,8 @@ async def _serve(launch: Launch, folder: Path) -> bool:
 
     scheduler.on_close = lambda: end("shutdown")
     loop.add_signal_handler(signal.SIGTERM, end, "signal")
-    threading.Thread(
-        target=_beat, args=(folder, lambda: loop.call_soon_threadsafe(end, "removed")), daemon=True
-    ).start()
+    beat = (folder, Path(launch.sockets), lambda: loop.call_soon_threadsafe(end, "removed"))
+    threading.Thread(target=_beat, args=beat, daemon=True).start()
     _publish(folder, addresses)
     listeners = [
         await asyncio.start_unix_server(handler, Path(launch.sockets, name), limit=_ORDER_BYTES)
@@ -108,14 +107,16 @@ async def _listen(launch: Launch, folder: Path) -> tuple[OffloadScheduler, list[
         names = [host := network.LOOPBACK]
     else:
         host, names = "0.0.0.0", network.names_of_this_host()
-    scheduler = await OffloadScheduler(
-        launch,
-        host=host,
-        port=_free_port(host, launch.ports),
-        protocol=launch.protocol,
-        security=launch.security(folder),
-        local_directory=launch.sockets,
-    )
+    with dashboard.routes_deferred():
+        scheduler = OffloadScheduler(
+            launch,
+            host=host,
+            port=_free_port(host, launch.ports),
+            protocol=launch.protocol,
+            security=launch.security(folder),
+            local_directory=launch.sockets,
+        )
+    await scheduler
     return scheduler, [f"{launch.protocol}://{name}:{scheduler.port}" for name in names]
 
 
@@ -137,7 +138,7 @@ def _publish(folder: Path, addresses: list[str]) -> None:
     draft.replace(folder / SCHEDULER_FILE)
 
 
-def _beat(folder: Path, on_removed: Callable[[], object]) -> None:
+def _beat(folder: Path, sockets: Path, on_removed: Callable[[], object]) -> None:
     """Removing the start folder is how a server on another host stops this scheduler."""
     while True:
         try:
@@ -148,4 +149,7 @@ def _beat(folder: Path, on_removed: Callable[[], object]) -> None:
             return
         except OSError:
             pass  # a full or slow disk is no reason to lose work
+        with contextlib.suppress(OSError):
+            for path in sockets.iterdir():
+                os.utime(path)  # or the cleaner of /tmp takes them after some days
         time.sleep(HEARTBEAT_SECONDS)

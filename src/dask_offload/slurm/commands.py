@@ -13,7 +13,8 @@ from ..model.settings import Settings, SlurmCommand
 
 _OUT_OF_REACH = re.compile(
     r"unable to contact slurm|socket timed out|zero bytes were transmitted|connection refused"
-    r"|transport endpoint|communication connection failure|unexpected message received",
+    r"|transport endpoint|communication connection failure|unexpected message received"
+    r"|standby mode|protocol authentication error|temporarily unavailable|try again",
     re.IGNORECASE,
 )
 
@@ -62,6 +63,8 @@ class Slurm:
             )
         except FileNotFoundError:
             raise SlurmMissing(f"{self.path(command)} was not found on this machine.") from None
+        except BlockingIOError:
+            raise SlurmUnreachable(f"{command} could not start: too many processes.") from None
         except OSError as error:
             raise SlurmMissing(f"{self.path(command)} cannot be run: {error.strerror}.") from None
         try:
