@@ -14,7 +14,7 @@ PANEL_SOURCES := $(shell find labextension/src labextension/style labextension/s
 # More processes than cores, because most tests wait for Slurm rather than compute.
 PYTEST_ARGS ?= -n 4 --dist loadgroup
 
-.PHONY: help lab test test-python test-panel test-ui lint format screenshots dist install system
+.PHONY: help lab test test-python test-panel test-ui lint format docs screenshots dist install system
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -46,6 +46,9 @@ format: $(PYTHON_PACKAGES) $(NODE_PACKAGES) ## Format the code and sort its impo
 	$(BIN)/ruff check --select I --fix
 	$(BIN)/ruff format
 	npm run format
+
+docs: $(PYTHON_PACKAGES) ## Build the manual into dist/manual/
+	$(BIN)/mkdocs build
 
 screenshots: system install ## Retake the pictures in the docs
 	npm run screenshots
