@@ -1,4 +1,5 @@
 import shlex
+import signal
 import subprocess
 import sys
 
@@ -21,15 +22,23 @@ def offload():
     return invoke
 
 
+def _heed_signals():
+    """Tests that run in the background or under nohup would pass on that these are ignored."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @pytest.fixture
 def spawn():
     """Runs `dask offload` as a process, for what only a process has: signals and a real exit."""
     processes = []
 
-    def start(line, *words, **options):
+    def start(line, *words):
         command = [sys.executable, "-m", "dask", "offload", *shlex.split(line), *words]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        processes.append(subprocess.Popen(command, stdin=subprocess.DEVNULL, **pipes, **options))
+        processes.append(
+            subprocess.Popen(command, stdin=subprocess.DEVNULL, preexec_fn=_heed_signals, **pipes)
+        )
         return processes[-1]
 
     yield start
