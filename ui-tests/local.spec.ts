@@ -1,10 +1,9 @@
 import { Request } from '@playwright/test';
+import { writeFileSync } from 'node:fs';
 
-import { expect, test } from './support/fixtures';
+import { expect, LAPTOP, NO_JOBS, test } from './support/fixtures';
 
-test.use({ hasSlurm: false, serverArgs: ['--DaskOffload.max_jobs=plenty'] });
-
-const NO_JOBS = { name: 'small', kind: 'local', cores: 1, scaling: { mode: 'fixed', jobs: 0 } };
+test.use(LAPTOP);
 
 test('without Slurm, this machine gives a result with nothing configured', async ({
   lab,
@@ -17,6 +16,10 @@ test('without Slurm, this machine gives a result with nothing configured', async
   await expect(lab.field('Run on')).toHaveAccessibleDescription(/Slurm/);
   // One worker, whatever the size of the machine that runs the tests.
   await lab.field('Cores per job').fill('1');
+  await expect(lab.field('GPUs per job')).toHaveAccessibleDescription(
+    'This machine has 1 × Tesla T4 (16 GiB)',
+  );
+  await lab.field('GPUs per job').fill('1');
   await page.keyboard.press('Enter');
 
   const card = lab.card('cluster');
@@ -27,6 +30,7 @@ test('without Slurm, this machine gives a result with nothing configured', async
   const [, pid] = /pid (\d+)/.exec(await output.innerText()) ?? [];
   expect(server.processesOf('cluster')).toContain(pid);
   await expect(card).toContainText('1 worker');
+  await expect(card).toContainText('GPU 0 · 87% busy · 2 GiB of 16 GiB');
 
   await test.step('a kernel that lacks the package gets code that works without it', async () => {
     await lab.run('client.close()\nimport sys\nsys.modules["dask_offload"] = None');
@@ -35,6 +39,8 @@ test('without Slurm, this machine gives a result with nothing configured', async
     await expect.poll(() => lab.sources()).toContain(plain_snippet.trimEnd());
     const plain = await lab.run('\nprint("sum", client.submit(sum, [20, 22]).result())');
     await expect(plain).toContainText('sum 42');
+    await lab.pickFromMenu(card, 'Insert Offloaded Cell');
+    await expect(card.getByRole('alert')).toContainText('This needs dask-offload in the kernel.');
   });
 
   await expect.poll(async () => (await server.cluster('cluster')).results).toBe(0);
@@ -138,7 +144,7 @@ test('a card works by keyboard, shows its own errors, and rests while hidden', a
     await keyboard.press('Tab');
     await keyboard.press('Enter');
     const duplicate = page.getByRole('menuitem', { name: 'Duplicate' });
-    for (let presses = 0; presses < 3; presses++) {
+    for (let presses = 0; presses < 8; presses++) {
       await keyboard.press('ArrowDown');
     }
     await expect(duplicate).toHaveClass(/lm-mod-active/);
@@ -159,7 +165,14 @@ test('a card works by keyboard, shows its own errors, and rests while hidden', a
     await expect(card.getByRole('alert')).toHaveCount(0);
   });
 
-  await test.step('nothing is asked while the panel or the page is hidden', async () => {
+  await test.step('with read access only, it says that nothing may be changed', async () => {
+    writeFileSync(server.readOnlyFile, '');
+    await lab.press(card, 'Stop');
+    await expect(card.getByRole('alert')).toContainText('see clusters but not change them');
+    await expect(lab.state('small')).toHaveText('Running');
+  });
+
+  await test.step('nothing is asked while no view of the clusters is in sight', async () => {
     const setPageHidden = (value: boolean) =>
       page.evaluate(value => {
         Object.defineProperty(document, 'hidden', { value, configurable: true });
@@ -169,7 +182,10 @@ test('a card works by keyboard, shows its own errors, and rests while hidden', a
     const pollsInAMinute = async () => {
       // Requests arrive in order, so a marker on each side shows what lies between.
       const mark = async () => {
-        await page.evaluate(async () => void (await fetch('/api')));
+        await page.evaluate(
+          async () =>
+            void (await fetch(window.jupyterapp.serviceManager.serverSettings.baseUrl + 'api')),
+        );
         return polls;
       };
       const before = await mark();
@@ -183,8 +199,7 @@ test('a card works by keyboard, shows its own errors, and rests while hidden', a
     await page.clock.install();
     await expect.poll(() => polls).toBeGreaterThan(1);
     await lab.togglePanel();
-    expect(await pollsInAMinute()).toBe(0);
-    await lab.togglePanel();
+    // The status bar still counts the jobs.
     await expect.poll(pollsInAMinute).toBeGreaterThan(0);
     await setPageHidden(true);
     expect(await pollsInAMinute()).toBe(0);

@@ -7,11 +7,12 @@ export default defineConfig({
   reporter: 'list',
   // The tests share one Slurm site, and assert that its queue is empty.
   workers: 1,
-  timeout: 240_000,
+  timeout: 360_000,
   expect: { timeout: 60_000 },
   projects: [
     { name: 'tests', testMatch: '*.spec.ts' },
     { name: 'screenshots', testMatch: 'screenshots.ts' },
+    { name: 'benchmark', testMatch: 'benchmark.ts' },
   ],
   use: {
     actionTimeout: 60_000,

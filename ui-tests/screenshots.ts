@@ -10,7 +10,7 @@ const VIEWPORT = { width: 1100, height: 620 };
 
 test.use({ viewport: VIEWPORT, deviceScaleFactor: 1.5 });
 
-test('the panel and the form', async ({ lab, page, server }) => {
+test('the panel, the form and the plots', async ({ lab, page, server }) => {
   await server.create({ name: 'quick-test', kind: 'local', cores: 2, memory: '4g' });
   await server.api('POST', 'clusters/quick-test/stop');
   await page.sidebar.setWidth(350);
@@ -49,4 +49,24 @@ client.submit(sum, squares).result()`);
   await page.getByRole('tab', { name: 'Launcher' }).locator('.lm-TabBar-tabCloseIcon').click();
   await page.mouse.move(0, 0);
   await page.screenshot({ path: image('panel.png') });
+
+  await page.setViewportSize({ width: 1400, height: 860 });
+  await page.sidebar.setWidth(290);
+  await lab.press(card, 'Dashboard');
+  await lab.tasksIn('Task Stream · gpu');
+  await lab.run(`import time
+
+def load(n):
+    time.sleep(0.2 + n % 5 / 10)
+    return bytes(2**20)
+
+def fit(data):
+    time.sleep(0.5)
+    return len(data)
+
+scores = client.map(fit, client.map(load, range(400)))`);
+  const drawn = async () => (await lab.tasksIn('Task Stream · gpu')).split('fit').length;
+  await expect.poll(drawn).toBeGreaterThan(100);
+  await page.mouse.move(0, 0);
+  await page.screenshot({ path: image('dashboard.png') });
 });

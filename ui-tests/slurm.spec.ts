@@ -182,6 +182,9 @@ test('a failing job says why, and its log follows live, as text', async ({ lab, 
   await expect(card).toContainText('You need to act.');
   await expect(card).toContainText(MARKUP);
   await expect(lab.state('broken')).toHaveText('Failed', { timeout: 120_000 });
+  for (const once of ['exit code 3', 'no such module', 'You need to act.']) {
+    expect((await card.innerText()).split(once), once).toHaveLength(2);
+  }
   await expect(page.locator('.jp-Notification-Toast-error')).toContainText(
     'Dask cluster broken failed',
   );

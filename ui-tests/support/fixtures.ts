@@ -5,9 +5,19 @@ import { Server } from './server';
 
 export { expect } from '@jupyterlab/galata';
 
+/** The options of a machine without Slurm. Files that use the same share one server. */
+export const LAPTOP = { hasSlurm: false, serverArgs: ['--DaskOffload.max_jobs=plenty'] };
+
+export const NO_JOBS = {
+  name: 'small',
+  kind: 'local',
+  cores: 1,
+  scaling: { mode: 'fixed', jobs: 0 },
+};
+
 /** Galata on a server of our own, with the panel open. No cluster outlives its test. */
 export const test = galata.extend<
-  { lab: Lab },
+  { lab: Lab; tidy: void },
   { hasSlurm: boolean; serverArgs: string[]; server: Server }
 >({
   hasSlurm: [true, { scope: 'worker', option: true }],
@@ -26,13 +36,26 @@ export const test = galata.extend<
   ],
   baseURL: ({ server }, use) => use(server.url),
   extraHTTPHeaders: ({ server }, use) => use(server.headers),
-  lab: async ({ page, server }, use, testInfo) => {
+  // Galata's own housekeeping knows no path prefix, so `tidy` does it.
+  autoGoto: false,
+  tmpPath: '',
+  kernels: null,
+  sessions: null,
+  terminals: null,
+  tidy: [
+    async ({ server }, use, testInfo) => {
+      await use();
+      if (testInfo.status !== testInfo.expectedStatus) {
+        await testInfo.attach('Jupyter log', { path: server.logFile });
+      }
+      await server.clear();
+    },
+    { auto: true },
+  ],
+  lab: async ({ page, server }, use) => {
     const lab = new Lab(page);
+    await lab.load(`${server.url}/lab`);
     await lab.togglePanel();
     await use(lab);
-    if (testInfo.status !== testInfo.expectedStatus) {
-      await testInfo.attach('Jupyter log', { path: server.logFile });
-    }
-    await server.deleteClusters();
   },
 });

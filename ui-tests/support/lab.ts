@@ -1,5 +1,5 @@
-import { expect, IJupyterLabPageFixture } from '@jupyterlab/galata';
-import { Locator } from '@playwright/test';
+import { expect } from '@jupyterlab/galata';
+import { Locator, Page } from '@playwright/test';
 
 /** JupyterLab as a user of the panel sees it. */
 export class Lab {
@@ -9,11 +9,19 @@ export class Lab {
   /** The notebook that is in sight. */
   readonly notebook: Locator;
 
-  constructor(private readonly page: IJupyterLabPageFixture) {
+  constructor(private readonly page: Page) {
     this.panel = page.getByRole('region', { name: 'Dask Clusters' });
     this.form = this.panel.getByRole('form', { name: /^(New|Edit) Cluster$/ });
     this.dialog = page.locator('.jp-Dialog');
     this.notebook = page.locator('.jp-NotebookPanel:not(.lm-mod-hidden)');
+  }
+
+  /** In place of Galata's `goto`, which gives a busy machine only 15 s. */
+  async load(url: string): Promise<void> {
+    await this.page.mainFrame().goto(url, { waitUntil: 'domcontentloaded' });
+    await this.page.waitForFunction(() => 'jupyterapp' in window, null, { timeout: 120_000 });
+    await this.page.evaluate(async () => void (await window.jupyterapp.restored));
+    await expect(this.page.locator('#jupyterlab-splash')).toHaveCount(0);
   }
 
   async togglePanel(): Promise<void> {
@@ -35,6 +43,30 @@ export class Lab {
 
   state(name: string): Locator {
     return this.card(name).getByRole('status');
+  }
+
+  /** The page in a pane, by the pane's title. */
+  plot(title: string): Locator {
+    return this.page.locator(`.dask-offload-pane iframe[title="${title}"]`);
+  }
+
+  /** The names of the tasks that a task stream has drawn. */
+  async tasksIn(title: string): Promise<string> {
+    type Bokeh = { documents: { all_models: Iterable<{ data?: { name?: string[] } }> }[] };
+    const canvas = this.plot(title).contentFrame().locator('canvas').first();
+    return canvas.evaluate(() => {
+      const [page] = (window as unknown as { Bokeh: Bokeh }).Bokeh.documents;
+      const names = [...(page?.all_models ?? [])].flatMap(model => model.data?.name ?? []);
+      // An empty stream holds one bar by this name.
+      return names.filter(name => name !== 'start').join();
+    });
+  }
+
+  async execute(command: string, args: Record<string, string> = {}): Promise<void> {
+    await this.page.evaluate(
+      async ([command, args]) => void (await window.jupyterapp.commands.execute(command, args)),
+      [command, args] as const,
+    );
   }
 
   async press(within: Locator, name: string): Promise<void> {

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, readdirSync, symlinkSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import * as path from 'node:path';
 
 const FOLDERS = (process.env.PATH ?? '').split(path.delimiter).filter(existsSync);
@@ -31,6 +31,13 @@ export function pathWithoutSlurm(links: string): string {
     }
   }
   return FOLDERS.map(folder => (hasSlurm(folder) ? links : folder)).join(path.delimiter);
+}
+
+/** No test machine has a GPU, so a script answers for one that is 87% busy. */
+export function addGpuDriver(folder: string): void {
+  const row = '0, GPU-0a1b2c3d, 87, 2048, 16384, Tesla T4';
+  const script = `#!/bin/sh\necho '${row}'\n`;
+  writeFileSync(path.join(folder, 'nvidia-smi'), script, { mode: 0o755 });
 }
 
 /** The output of a command on the test Slurm. */

@@ -8,7 +8,7 @@ import { tmpdir } from 'node:os';
 import * as path from 'node:path';
 
 import { Cluster, SpecInput } from '../../labextension/src/api/types';
-import { findProgram, pathWithoutSlurm, slurm } from './programs';
+import { addGpuDriver, findProgram, pathWithoutSlurm, slurm } from './programs';
 
 async function freePort(): Promise<number> {
   const listener = createServer().listen(0, '127.0.0.1');
@@ -18,10 +18,16 @@ async function freePort(): Promise<number> {
   return port;
 }
 
-/** A real JupyterLab, with everything that it writes in one temporary folder. */
+/** As behind a hub or a portal. */
+const PREFIX = '/node/login1/8888';
+
+/** A real JupyterLab under a path prefix, with everything that it writes in one temporary folder. */
 export class Server {
   readonly folder = fs.mkdtempSync(path.join(tmpdir(), 'offload-ui-'));
   readonly logFile = path.join(this.folder, 'jupyter.log');
+  readonly root = path.join(this.folder, 'notebooks');
+  /** While it exists, the authorizer refuses every change to a cluster. */
+  readonly readOnlyFile = path.join(this.folder, 'read-only');
   private readonly token = randomUUID();
   readonly headers = { Authorization: `token ${this.token}` };
   url = '';
@@ -29,7 +35,7 @@ export class Server {
 
   async start(hasSlurm: boolean, args: string[]): Promise<void> {
     const port = await freePort();
-    this.url = `http://127.0.0.1:${port}`;
+    this.url = `http://127.0.0.1:${port}${PREFIX}`;
     const inside = (name: string) => path.join(this.folder, name);
     const env: NodeJS.ProcessEnv = {
       ...process.env,
@@ -38,22 +44,24 @@ export class Server {
       JUPYTER_CONFIG_DIR: inside('config'),
       JUPYTER_DATA_DIR: inside('data'),
       JUPYTER_TOKEN: this.token,
+      TEST_READ_ONLY_FILE: this.readOnlyFile,
       TEST_STATE_DIRECTORY: inside('state'),
     };
     if (hasSlurm) {
       slurm('sinfo');
     } else {
       env.PATH = pathWithoutSlurm(inside('bin'));
+      addGpuDriver(inside('bin'));
       delete env.SLURM_CONF;
     }
-    fs.mkdirSync(inside('notebooks'));
+    fs.mkdirSync(this.root);
     const log = fs.openSync(this.logFile, 'w');
     const config = path.join(__dirname, '..', 'jupyter_server_test_config.py');
     const child = spawn(
       findProgram('jupyter-lab'),
-      [`--config=${config}`, `--port=${port}`, ...args],
+      [`--config=${config}`, `--port=${port}`, `--ServerApp.base_url=${PREFIX}/`, ...args],
       {
-        cwd: inside('notebooks'),
+        cwd: this.root,
         env,
         stdio: ['ignore', log, log],
       },
@@ -75,8 +83,12 @@ export class Server {
     fs.rmSync(this.folder, { recursive: true, force: true });
   }
 
-  async api<T>(method: string, route: string, body?: object): Promise<T> {
-    const response = await fetch(`${this.url}/dask-offload/api/${route}`, {
+  api<T>(method: string, route: string, body?: object): Promise<T> {
+    return this.request(method, `dask-offload/api/${route}`, body);
+  }
+
+  private async request<T>(method: string, route: string, body?: object): Promise<T> {
+    const response = await fetch(`${this.url}/${route}`, {
       method,
       headers: this.headers,
       body: body && JSON.stringify(body),
@@ -94,9 +106,21 @@ export class Server {
     return this.api('GET', `clusters/${name}`);
   }
 
-  async deleteClusters(): Promise<void> {
+  write(name: string, text: string): void {
+    fs.writeFileSync(path.join(this.root, name), text);
+  }
+
+  /** End every kernel and cluster, and remove the user's files. */
+  async clear(): Promise<void> {
+    fs.rmSync(this.readOnlyFile, { force: true });
+    for (const { id } of await this.request<{ id: string }[]>('GET', 'api/sessions')) {
+      await this.request('DELETE', `api/sessions/${id}`);
+    }
     for (const { name } of await this.api<Cluster[]>('GET', 'clusters')) {
       await this.api('DELETE', `clusters/${name}`);
+    }
+    for (const name of fs.readdirSync(this.root)) {
+      fs.rmSync(path.join(this.root, name), { recursive: true, force: true });
     }
   }
 

@@ -27,10 +27,13 @@ export function addDashboardCommands(
   const paneOf = (plot: string): PlotPane | undefined => panes.find(pane => pane.plot === plot);
   const tell = (text: string): void => void Notification.info(text, { autoClose: 8000 });
 
-  const place = (plot: string, { mode, ref }: Layout[string], activate: boolean): PlotPane => {
+  const place = (plot: string, { mode, ref }: Layout[string]): PlotPane => {
     const pane = paneOf(plot) ?? new PlotPane(plot, { commands, dashboards, model, trans });
-    const beside = ref ? paneOf(plotId(ref))?.id : undefined;
-    shell.add(pane, labShell ? 'main' : 'right', { mode, ref: beside, activate });
+    const work = [shell.currentWidget, ...shell.widgets('main')].find(
+      widget => widget?.isVisible && !(widget instanceof PlotPane),
+    );
+    const beside = (paneOf(plotId(ref ?? '')) ?? work)?.id;
+    shell.add(pane, labShell ? 'main' : 'right', { mode, ref: beside, activate: false });
     if (!panes.has(pane)) {
       void panes.add(pane);
     }
@@ -94,9 +97,8 @@ export function addDashboardCommands(
       }
       if (plot) {
         // Beside the notebook, so that both are in sight; further plots join the last.
-        const ref = panes.currentWidget?.plot;
-        const pane =
-          paneOf(plot) ?? place(plot, { mode: ref ? 'tab-after' : 'split-right', ref }, false);
+        const ref = (panes.currentWidget ?? panes.find(() => true))?.plot;
+        const pane = paneOf(plot) ?? place(plot, { mode: ref ? 'tab-after' : 'split-right', ref });
         if (!args.isRestored) {
           shell.activateById(pane.id);
         }
@@ -130,7 +132,7 @@ export function addDashboardCommands(
         const steps = Object.entries(settings.get('layout'));
         // Panes that are all open stay as the user has moved and sized them.
         if (!steps.every(([plot]) => paneOf(plotId(plot))?.isVisible)) {
-          steps.forEach(([plot, step]) => place(plotId(plot), step, step.mode !== 'tab-after'));
+          steps.forEach(([plot, step]) => place(plotId(plot), step));
         }
       }
     },

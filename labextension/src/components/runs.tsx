@@ -77,8 +77,8 @@ function RunList(props: { name: string; counts: string; isSeen: boolean }): JSX.
       )}
       {page && page.total > 0 && (
         <ul className="dask-offload-jobs" aria-label={trans.__('Runs')}>
-          {page.runs.map(run => (
-            <RunRow key={run.id} name={name} run={run} />
+          {page.runs.map((run, index) => (
+            <RunRow key={run.id} name={name} run={run} above={page.runs[index - 1]} />
           ))}
         </ul>
       )}
@@ -118,10 +118,12 @@ function Pager(props: { runs: RunsModel; page: NonNullable<RunsModel['page']> })
   );
 }
 
-function RunRow({ name, run }: { name: string; run: Run }): JSX.Element {
+function RunRow({ name, run, above }: { name: string; run: Run; above?: Run }): JSX.Element {
   const { trans } = useServices();
   const { id, state } = run;
   const args = { name, run: id };
+  // Trials that were staged together all wait for the same reason.
+  const hasNews = state === 'failed' || (state === 'staged' && run.message !== above?.message);
   const isLive = state === 'staged' || state === 'running';
   return (
     <li className="dask-offload-job" aria-label={trans.__('Run %1', id)}>
@@ -154,7 +156,7 @@ function RunRow({ name, run }: { name: string; run: Run }): JSX.Element {
           />
         </span>
       </div>
-      {(state === 'staged' || state === 'failed') && <p>{run.message}</p>}
+      {hasNews && <p>{run.message}</p>}
       {run.output && !isLive && (
         <p className="dask-offload-muted">{trans.__('Executed copy: %1', run.output)}</p>
       )}

@@ -1,0 +1,153 @@
+import { readFileSync } from 'node:fs';
+import * as path from 'node:path';
+
+import { expect, LAPTOP, NO_JOBS, test } from './support/fixtures';
+import { Lab } from './support/lab';
+
+test.use(LAPTOP);
+
+const ONE_WORKER = { name: 'one', kind: 'local', cores: 1 };
+
+test('a notebook is connected, offloads a cell and a function, and reloads a module', async ({
+  lab,
+  page,
+  server,
+}) => {
+  const { snippet } = await server.create(ONE_WORKER);
+  server.write('recipe.py', 'def answer():\n    return "before"\n');
+  const card = lab.card('one');
+
+  await test.step('a new kernel gets a client, once that is asked for', async () => {
+    await lab.runFromPalette('Connect New Kernels to the Selected Dask Cluster');
+    await lab.execute('notebook:create-new', { kernelName: 'python3' });
+    const output = await lab.run('import recipe\nclient.submit(recipe.answer).result()');
+    await expect(output).toContainText('before');
+  });
+
+  await test.step('an edited module is flagged, and loaded by the button', async () => {
+    server.write('recipe.py', 'def answer():\n    return "afterwards"\n');
+    await expect(card.getByRole('note')).toContainText('before your edits to recipe');
+    await lab.press(card, 'Reload Modules');
+    await expect(card.getByRole('note')).toHaveCount(0);
+    const output = await lab.run('client.submit(recipe.answer, pure=False).result()');
+    await expect(output).toContainText('afterwards');
+  });
+
+  await test.step('the inserted cell and function run on a worker', async () => {
+    await lab.pickFromMenu(card, 'Insert Offloaded Cell');
+    await expect
+      .poll(async () => (await lab.sources()).slice(2))
+      .toEqual(['%load_ext dask_offload', '%%offload one\n', '']);
+    await page.keyboard.insertText('import os\nprint("pid", os.getpid())');
+    await lab.execute('notebook:run-all-above');
+    await page.keyboard.press('Shift+Enter');
+    const output = lab.notebook.locator('.jp-Cell').nth(3).locator('.jp-OutputArea');
+    await expect(output).toContainText(/pid \d+/);
+    expect(server.processesOf('one')).toContain(/pid (\d+)/.exec(await output.innerText())?.[1]);
+
+    await lab.pickFromMenu(card, 'Insert Offloaded Function');
+    await expect
+      .poll(async () => (await lab.sources())[4])
+      .toContain('@dask_offload.offload("one")');
+    await expect(await lab.run('\n\nwork.submit(40).result() + 2')).toContainText('42');
+  });
+
+  await test.step('a card that is dragged into the notebook becomes a cell', async () => {
+    await card.getByRole('heading').hover();
+    await page.mouse.down();
+    const cell = await lab.notebook.locator('.jp-Cell').last().boundingBox();
+    await page.mouse.move((cell?.x ?? 0) + 30, (cell?.y ?? 0) + 10, { steps: 4 });
+    await page.mouse.up();
+    await expect.poll(() => lab.sources()).toContain(snippet);
+  });
+});
+
+test('a file runs on a stopped cluster, and its runs are listed under the card', async ({
+  lab,
+  page,
+  server,
+}) => {
+  await server.create(ONE_WORKER);
+  await server.api('POST', 'clusters/one/stop');
+  await expect(lab.state('one')).toHaveText('Stopped');
+  server.write(
+    'train.sh',
+    'echo "run $RUN_ID <b>"\nuntil [ -e gate ]; do sleep 0.2; done\necho through\nsleep 600\n',
+  );
+  server.write('notes.txt', '');
+  const card = lab.card('one');
+  const run = (id: number) => card.getByRole('listitem', { name: `Run ${id}`, exact: true });
+  const item = page.getByRole('menuitem', { name: 'Run on Cluster' });
+
+  await page.sidebar.openTab('filebrowser');
+  await lab.execute('filebrowser:refresh');
+  await page.getByText('notes.txt').click({ button: 'right' });
+  await expect(page.getByRole('menuitem', { name: 'Rename' })).toBeVisible();
+  await expect(item).toBeHidden();
+  await page.keyboard.press('Escape');
+  await page.getByText('train.sh').click({ button: 'right' });
+  await item.click();
+  await expect(run(1)).toContainText(/train\.sh.*Running · \d/);
+
+  await test.step('its log follows live', async () => {
+    await lab.press(run(1), 'Log of run 1');
+    const log = page.getByRole('log', { name: 'one: run 1 log' });
+    await expect(log).toContainText('run 1 <b>');
+    server.write('gate', '');
+    await expect(log).toContainText('through');
+  });
+
+  await test.step('Stop asks first, and Run Again stages a copy', async () => {
+    await lab.press(run(1), 'Stop');
+    await lab.press(lab.dialog, 'Stop');
+    await expect(run(1)).toContainText('Stopped');
+    server.write('train.sh', 'echo "$RUN_ID" > again\nexit 3\n');
+    await lab.press(run(1), 'Run Again');
+    await expect(run(2)).toContainText(/Failed.*exit code 3/);
+    expect(readFileSync(path.join(server.root, 'again'), 'utf8')).toBe('2\n');
+  });
+
+  await test.step('many runs come a page at a time, by state', async () => {
+    await lab.press(card, 'Stop');
+    await expect(lab.state('one')).toHaveText('Stopped');
+    await server.api('POST', 'clusters/one/runs', Array(23).fill({ command: ['true'] }));
+    await expect(card).toContainText('1–10 of 25');
+    await lab.press(run(25), 'Stop');
+    await expect(run(25)).toContainText('Stopped');
+    await lab.press(card, 'Oldest runs');
+    await expect(card).toContainText('21–25 of 25');
+    await card.getByLabel('Runs to show').selectOption('Failed');
+    await expect(card.getByRole('listitem', { name: /^Run / })).toHaveText([/^2 train\.sh/]);
+    await lab.pickFromMenu(card, 'Delete');
+    await expect(lab.dialog).toContainText('Its list of 25 runs will be lost.');
+  });
+});
+
+test('in Notebook 7, the panel inserts code and opens a plot and a log', async ({
+  page,
+  server,
+}) => {
+  const { snippet } = await server.create(NO_JOBS);
+  const metadata = { kernelspec: { name: 'python3', display_name: 'Python 3' } };
+  server.write(
+    'seven.ipynb',
+    JSON.stringify({ cells: [], metadata, nbformat: 4, nbformat_minor: 5 }),
+  );
+  const lab = new Lab(page);
+  await lab.load(`${server.url}/notebooks/seven.ipynb`);
+  const card = lab.card('small');
+  await expect.poll(() => lab.sources()).toEqual(['']);
+  await page.getByRole('menuitem', { name: 'View', exact: true }).click();
+  await page.getByRole('menuitem', { name: 'Dask Clusters' }).click();
+
+  await lab.press(card, 'Insert Code');
+  await expect.poll(() => lab.sources()).toEqual([snippet]);
+  await expect(lab.state('small')).toHaveText('Running');
+  await lab.press(card, 'Plots…');
+  await lab.dialog.getByRole('option', { name: 'Task Stream' }).dblclick();
+  await expect(
+    lab.plot('Task Stream · small').contentFrame().locator('canvas').first(),
+  ).toBeVisible();
+  await lab.pickFromMenu(card, 'Show Scheduler Log');
+  await expect(lab.dialog.getByRole('log')).toContainText('Scheduler');
+});
