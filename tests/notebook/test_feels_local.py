@@ -138,6 +138,14 @@ with connect("home", output=False, set_as_default=False) as quiet:
     assert "hush" in notebook.run("print(client.cluster.logs())")
 
 
+def test_an_asynchronous_client_works_too(notebook):
+    code = """
+async with connect("home", asynchronous=True, set_as_default=False) as awaited:
+    await awaited.submit(print, awaited.cluster.name)
+"""
+    assert notebook.run(code) == "home"
+
+
 def test_a_traceback_shows_the_functions_name_and_line(notebook):
     notebook.run("def share(total, people):\n    each = total / people\n    return each")
     error = notebook.start("client.submit(share, 1, 0).result()").finish().error

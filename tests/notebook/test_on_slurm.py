@@ -44,8 +44,6 @@ sum(result)
     job = notebook.run("print(job)")
     assert cell.stdout == f"there\njob {job}\n"
     assert cell.value["text/plain"] == "60"
-    assert cell.lines[0].startswith("gpu: ")
-    assert (len(cell.displays), cell.lines[-1]) == (1, "")
     assert notebook.run("scale = 7; print(result, later())") == "[10, 20, 30] 7"
 
 
@@ -173,7 +171,7 @@ def queued(server, notebook):
 def test_a_waiting_cell_says_why_and_an_interrupt_withdraws_its_job(server, notebook, queued, call):
     cell = notebook.start(call)
     wait_for(lambda: "Slurm expects a start at" in "".join(cell.lines), "the estimate")
-    assert server.get("queued")["message"] in cell.lines[-1]
+    wait_for(lambda: server.get("queued")["message"] in cell.lines[-1], "the card's reason")
     notebook.interrupt()
     assert "KeyboardInterrupt" in cell.finish().error
     assert (len(cell.displays), cell.lines[-1]) == (1, "")

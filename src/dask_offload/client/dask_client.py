@@ -57,15 +57,19 @@ class Client(distributed.Client):
             raise OffloadError(f"Cannot use {cluster.name}. {problem}")
         pickling.keep_file_names()
         self._cells = notebook.cells()
-        self._address, self._wants_output = connection.address, output
+        self._handle, self._address, self._wants_output = cluster, connection.address, output
         self._code_changed: bool = theirs["reloaded"]
         self._shared_folders: object = None
         self._cell_announced: int | None = None
         super().__init__(connection.address, security=security, **options)
-        self.cluster = cluster
         self._stream_handlers["offload-output"] = Printer().receive
         self.subscribe_topic(RELOADED, lambda _: setattr(self, "_code_changed", True))
         self._is_watched = True
+
+    async def _start(self, *args: Any, **kwargs: Any) -> Any:
+        started = await super()._start(*args, **kwargs)
+        self.cluster = self._handle  # any sooner, and Dask would take it for one of its own
+        return started
 
     def _send_to_scheduler(self, msg: dict[str, Any]) -> None:
         if msg["op"] == "update-graph":

@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import collections
 import concurrent.futures
+import functools
 import logging
 import pdb
 import sys
@@ -15,6 +16,7 @@ from typing import Any
 
 import distributed
 from distributed.threadpoolexecutor import ThreadPoolExecutor
+from distributed.utils import LoopRunner
 
 from ..runtime import pickling
 from ..runtime.network import LOOPBACK
@@ -84,6 +86,14 @@ class _Worker(distributed.Worker):
         return await super().execute(key, stimulus_id=stimulus_id)
 
 
+@functools.cache
+def _loop_runner() -> LoopRunner:
+    """Never stopped: ending a loop that had a worker on it can hang, and `close` then raises."""
+    runner = LoopRunner()
+    runner.start()
+    return runner
+
+
 class DebugCluster(distributed.SpecCluster):
     """It takes the calls that a notebook makes of a real cluster, and asks for no job."""
 
@@ -94,6 +104,7 @@ class DebugCluster(distributed.SpecCluster):
         worker = {"nthreads": 1, "memory_limit": 0, "executor": self.executor}
         super().__init__(
             name=name,
+            loop=_loop_runner().loop,
             security=security,
             scheduler={
                 "cls": _Scheduler,

@@ -46,7 +46,7 @@ def _has_ended(info: status.Cluster, address: str) -> bool:
 def why_ended(cluster: Cluster, address: str) -> OffloadError:
     """For a client that has lost the scheduler at that address."""
     give_up = time.monotonic() + _NOTICE_SECONDS
-    again = f"Once it can run, connect again: client = connect({cluster.name!r})"
+    again = f"To start over, run: client = connect({cluster.name!r})"
     lost = f"The connection to {cluster.name} was lost."
     while True:
         try:
@@ -54,7 +54,8 @@ def why_ended(cluster: Cluster, address: str) -> OffloadError:
         except OffloadError as error:
             return OffloadError(f"{lost} {error}")
         if info.state in ("stopped", "failed"):
-            return OffloadError(f"{cluster.name} has {info.state}. {info.message} {again}")
+            why = "" if info.message == "Stopped." else f" {info.message}"
+            return OffloadError(f"{cluster.name} has {info.state}.{why} {again}")
         if info.state != "stopping" and _has_ended(info, address):
             return OffloadError(f"{cluster.name} has been started anew. {again}")
         if time.monotonic() > give_up:
