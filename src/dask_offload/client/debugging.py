@@ -136,6 +136,8 @@ class DebugClient(distributed.Client):
         pickling.keep_file_names()
         notebook.cells()
         _stop_at_breakpoints()
+        # Its last words can come after the cluster has closed and given the logs back.
+        logging.getLogger("distributed.core").setLevel(logging.WARNING)
         cluster = DebugCluster(name)
         self._errors = cluster.executor.errors
         super().__init__(cluster, **options)
