@@ -112,6 +112,13 @@ def test_an_open_plot_does_not_count_as_activity(server):
     assert last_activity() == before
 
 
+def test_closing_a_plot_while_it_streams_leaves_no_error_in_the_log(server):
+    for _ in range(10):
+        bokeh_session(server, "individual-cpu").shutdown()
+    server.call("GET", DASHBOARD + "individual-plots.json")
+    assert "WebSocketClosedError" not in server.log()
+
+
 def test_a_websocket_from_another_site_is_refused(server):
     login = requests.Session()
     login.get(f"{server.url}api/me?token={server.token}", timeout=60)

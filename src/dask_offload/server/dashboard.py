@@ -1,5 +1,6 @@
 """A cluster's dashboard, passed on from its private socket to those who are logged in."""
 
+import contextlib
 import re
 from http import HTTPStatus
 from typing import Any
@@ -10,6 +11,7 @@ from jupyter_server.utils import url_path_join
 from jupyter_server_proxy.handlers import ProxyHandler  # type: ignore[import-untyped]
 from tornado import web
 from tornado.httpclient import HTTPClientError
+from tornado.websocket import WebSocketClosedError
 
 from ..model.errors import OffloadError
 from .base import AUTH_RESOURCE, MANAGER_SETTING
@@ -81,6 +83,21 @@ class DashboardHandler(ProxyHandler):  # type: ignore[misc]
             await self.proxy_open("localhost", 0, path or "/")
         except (OSError, HTTPClientError):
             self.close(_TRY_AGAIN_LATER, "The scheduler does not answer.")
+
+    # Plots stream all the time, so one side often closes under a message from the other.
+
+    def write_message(self, message: bytes | str, binary: bool = False) -> None:
+        with contextlib.suppress(WebSocketClosedError):
+            sending = super().write_message(message, binary)
+            sending.add_done_callback(lambda sent: sent.cancelled() or sent.exception())
+
+    def ping(self, data: bytes | str = b"") -> None:
+        with contextlib.suppress(WebSocketClosedError):
+            super().ping(data)
+
+    def on_message(self, message: bytes | str) -> None:
+        with contextlib.suppress(WebSocketClosedError):
+            super().on_message(message)
 
     def write_error(self, status_code: int, **kwargs: Any) -> None:
         """One sentence, which fits a pane as Jupyter's error page does not."""
