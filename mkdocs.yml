@@ -9,6 +9,8 @@ theme:
   name: readthedocs
   highlightjs: false # it would come from another host
 
+extra_css: [manual.css]
+
 markdown_extensions:
   - codehilite:
       guess_lang: false
