@@ -4,11 +4,15 @@ import math
 import os
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
+import distributed
 import nbclient
 import nbformat
+import pytest
 
 import dask_offload
+from dask_offload.runtime.interruptions import Interruptions
 from support.jupyter import live
 
 
@@ -31,6 +35,27 @@ def test_a_task_that_requeues_goes_on_in_a_later_job(jupyter, tmp_path):
     assert len(set(jobs)) == 3
     assert all(400 < float(left) <= 600 for left in seconds)
     assert [job["state"] for job in cluster["jobs"]] == ["running", "ended", "ended"]
+
+
+def test_a_task_that_only_ever_requeues_fails_in_the_end(jupyter):
+    def wants_too_much():
+        if dask_offload.time_left() < 3600:
+            raise dask_offload.Requeue
+
+    jupyter.create("a", "local", walltime="10m")
+    with (
+        dask_offload.connect("a") as client,
+        pytest.raises(distributed.KilledWorker, match=r"5 jobs in a row.*walltime of 10 min"),
+    ):
+        client.submit(wants_too_much).result(timeout=150)
+
+
+def test_a_task_that_keeps_losing_its_job_fails_in_the_end():
+    interruptions, task = Interruptions(1800), SimpleNamespace(key="train")
+    job = SimpleNamespace(deadline=time.time() + 1000, joined=time.time() - 100)
+    *earlier, last = (interruptions.job_ended(task, job, 90) for _ in range(5))
+    assert earlier == [None] * 4
+    assert "5 jobs that ended early" in last
 
 
 def test_outside_a_job_time_does_not_run_out():

@@ -103,6 +103,18 @@ def test_the_handle_scales_in_workers_or_jobs(jupyter):
     assert cluster.state == "stopped"
 
 
+def test_runs_are_staged_from_python(jupyter, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cluster = dask_offload.create("a", kind="local", **SMALL)
+    cluster.stop()
+    with pytest.raises(OffloadError, match="list of words"):
+        cluster.run("touch it")
+    staged = [cluster.run(["touch", seed], name=f"seed {seed}") for seed in (1, 2)]
+    jupyter.until("a", lambda c: c["runs"]["completed"] == 2, "both runs")
+    assert [(run.id, run.exit_code) for run in cluster.runs(limit=1)] == [(staged[1].id, 0)]
+    assert {path.name for path in tmp_path.iterdir()} == {"1", "2"}
+
+
 def test_create_can_be_run_again(jupyter):
     none = {"mode": "fixed", "jobs": 0}
     cluster = dask_offload.create("a", kind="local", scaling=none, **SMALL)

@@ -6,11 +6,13 @@ import asyncio
 import html
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from ..model import status
 from ..model.errors import OffloadError
+from ..model.runs import DEFAULT_PAGE, Run, RunPage
 from ..model.spec import Resolved, Spec
 from . import card, rest
 
@@ -115,6 +117,23 @@ class Cluster:
     def reload(self) -> None:
         """Load the modules that were edited since the cluster imported them. Jobs stay."""
         self._call("POST", "reload")
+
+    def run(self, command: Sequence[object], **fields: object) -> Run:
+        """Stage a run, by default in this process's folder, and start the cluster if need be.
+
+        `fields` are those of a run, such as `resources` and `retries`. It does not wait.
+        """
+        if isinstance(command, str):
+            raise OffloadError('Give the command as a list of words: ["python", "train.py"].')
+        body = {"command": list(map(str, command)), "cwd": str(Path.cwd()), **fields}
+        run = Run.model_validate(rest.request("POST", "clusters", self.name, "runs", body=body))
+        self.start()
+        return run
+
+    def runs(self, limit: int = DEFAULT_PAGE) -> list[Run]:
+        """The newest runs, newest first."""
+        page = rest.request("GET", "clusters", self.name, "runs", query={"limit": limit})
+        return RunPage.model_validate(page).runs
 
     def delete(self) -> None:
         """Stop it and forget it."""

@@ -1,5 +1,6 @@
 """Entry point: `python boot.py scheduler|job <start folder>`."""
 
+import gc
 import importlib
 import sys
 from pathlib import Path
@@ -9,11 +10,15 @@ def main(role: str, folder: str) -> int:
     package = Path(__file__).parent
     # Last on the path, so that an installed dask_offload wins over the stand-in beside us.
     sys.path[:] = [*(entry for entry in sys.path if Path(entry) != package), str(package.parent)]
+    if role == "job" and sys.version_info >= (3, 10):  # noqa: UP036  (the check comes next)
+        importlib.import_module(f"{package.name}.forking").restart_with_early_variables()
     problem = importlib.import_module(f"{package.name}.versions").why_unusable()
     if problem:
         sys.exit(problem)
     module = {"scheduler": "scheduler_main", "job": "launcher"}[role]
-    code: int = importlib.import_module(f"{package.name}.{module}").main(Path(folder))
+    gc.disable()  # imports make little garbage, and looking for it takes a tenth of their time
+    entry = importlib.import_module(f"{package.name}.{module}")
+    code: int = entry.main(Path(folder))
     return code
 
 

@@ -20,17 +20,6 @@ def killed(task: TaskState, worker: WorkerState, message: str) -> Exception:
     return TaskKilled(task.key, worker.clean(), 0)
 
 
-def outlasted_walltime(task: TaskState, walltime: int | None) -> str:
-    limit = "its job's walltime"
-    if walltime:
-        length = f"{walltime // 60} min" if walltime % 60 == 0 else f"{walltime} s"
-        limit = f"the walltime of {length}"
-    return (
-        f"Task {task.key!r} does not finish within {limit}. Ask for a longer walltime, or have "
-        "the task save a checkpoint and raise dask_offload.Requeue when time_left() runs low."
-    )
-
-
 def _size(size: int) -> str:
     return f"{round(size / 2**30, 1):g} GiB" if size >= 2**30 else f"{size // 2**20} MiB"
 

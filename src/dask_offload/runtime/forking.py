@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Mapping
@@ -43,3 +44,9 @@ def reseed() -> None:
     """Or every worker of a job would draw the same numbers from NumPy."""
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
+
+
+def imports_done() -> None:
+    """Collect garbage again, but never among what is loaded now, so that forks share its pages."""
+    gc.freeze()
+    gc.enable()

@@ -34,7 +34,6 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def main(folder: Path) -> int:
-    forking.restart_with_early_variables()
     launch = Launch.read(folder)
     job = _job_id(launch)
     host = network.LOOPBACK if launch.local else None
@@ -49,7 +48,10 @@ def main(folder: Path) -> int:
     from dask.system import CPU_COUNT
     from distributed.system import MEMORY_LIMIT
 
-    from .nanny import run_nanny
+    from .nanny import run_nanny, warm_up
+
+    warm_up()
+    forking.imports_done()
 
     address = _find_scheduler(folder)
     if address is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import importlib
 import multiprocessing
 import os
 import shutil
@@ -15,6 +16,7 @@ from typing import Any
 import dask
 from distributed import Nanny
 from distributed.core import Status
+from distributed.versions import get_versions
 
 from . import forking
 from .launch import Launch
@@ -22,6 +24,7 @@ from .shares import Share
 from .worker import JobWorker
 
 _REPORT_SECONDS = 5
+_NEEDED_BY_WORKERS = ("numpy.random", "distributed.protocol.numpy", ".gpu_watch", ".run_task")
 
 
 def _memory_kills() -> int:
@@ -71,6 +74,14 @@ class JobNanny(Nanny):
         await super()._on_worker_exit(exitcode)
 
 
+def warm_up() -> None:
+    """Do once, before the forks, what each worker would otherwise do as it starts."""
+    for module in _NEEDED_BY_WORKERS:
+        with contextlib.suppress(ImportError):
+            importlib.import_module(module, __package__)
+    get_versions()
+
+
 def run_nanny(
     folder: Path, address: str, name: str, host: str | None, share: Share, scratch: str
 ) -> None:
@@ -80,7 +91,7 @@ def run_nanny(
     forking.reseed()
     launch = Launch.read(folder)
     # A daemon may have no children, which would bar multiprocessing and DataLoader in tasks.
-    dask.config.set({"distributed.worker.daemon": False})
+    dask.config.set({"distributed.worker.daemon": False, "distributed.worker.http.routes": []})
 
     async def serve() -> None:
         nanny = await JobNanny(

@@ -6,7 +6,6 @@ import asyncio
 import contextlib
 import inspect
 import time
-from collections import Counter
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from distributed.scheduler import TaskState, WorkerState
 from . import casualties, dashboard
 from .deaths import Deaths
 from .demand import Demand
+from .interruptions import Interruptions
 from .jobs import Job, job_id, start_drain
 from .launch import DASHBOARD_SOCKET, Launch
 from .notebooks import Notebooks
@@ -30,10 +30,7 @@ from .task import REQUEUE_MARK
 _EXPECTED = (
     "safe" if "safe" in inspect.signature(Scheduler.remove_worker).parameters else "expected"
 )
-_CLOCK_SLACK = 5
 _NEWS_SECONDS = 2
-_MOST_WALLTIME_CUTS = 2
-_MOST_INSTANT_REQUEUES = 5
 
 
 class OffloadScheduler(Scheduler):
@@ -44,8 +41,7 @@ class OffloadScheduler(Scheduler):
         self.on_close: Callable[[], None] = lambda: None
         self.calls: dict[str, Callable[..., Awaitable[object]]] = {}  # for the server to make
         self.reporters: list[Callable[[], dict[str, Any]]] = []  # each adds fields to a report
-        self._walltime_cuts: Counter[Any] = Counter()
-        self._instant_requeues: Counter[Any] = Counter()
+        self._interruptions = Interruptions(launch.walltime)
         super().__init__(plugins=[self.demand], dashboard=False, **options)
         self.handlers["scatter"] = self.scatter_when_ready
         self.handlers["offload_join"] = self.join
@@ -109,25 +105,18 @@ class OffloadScheduler(Scheduler):
         task = self.tasks.get(key)
         worker = task.processing_on if task else None
         job = self.jobs.get(job_id(worker)) if worker else None
-        if task and job and self._is_requeue(task, message):
-            job.spent = True
-            start_drain(self, job)
-            task.retries += 1
+        if task and worker and job and str(message.get("exception_text")).startswith(REQUEUE_MARK):
+            spans = [s for s in message.get("startstops") or () if s["action"] == "compute"]
+            seconds = sum(span["stop"] - span["start"] for span in spans[-1:])
+            if why := self._interruptions.requeued(task, seconds):
+                error = dumps(casualties.killed(task, worker, why))
+                message.update(exception=error, exception_text=why, traceback=None)
+                task.retries = 0
+            else:
+                job.spent = True
+                start_drain(self, job)
+                task.retries += 1
         super().handle_task_erred(key, stimulus_id, **message)
-
-    def _is_requeue(self, task: TaskState, message: dict[str, Any]) -> bool:
-        if not str(message.get("exception_text")).startswith(REQUEUE_MARK):
-            return False
-        # A task that always gives up at once would use up job after job, so it fails in the end.
-        spans = [s for s in message.get("startstops") or () if s["action"] == "compute"]
-        if spans and spans[-1]["stop"] - spans[-1]["start"] < 1:
-            self._instant_requeues[task.key] += 1
-        else:
-            del self._instant_requeues[task.key]
-        if self._instant_requeues[task.key] < _MOST_INSTANT_REQUEUES:
-            return True
-        del self._instant_requeues[task.key]
-        return False
 
     async def remove_worker(self, address: str, **options: Any) -> Any:
         """Dask blames a worker's death on its tasks. They are not to blame when the job ended."""
@@ -139,8 +128,7 @@ class OffloadScheduler(Scheduler):
                 await self._await_cause(job, address)
             if job.left and address in self.workers:
                 options[_EXPECTED] = True
-                if job.deadline and job.left > job.deadline - _CLOCK_SLACK:
-                    self._fail_overlong_tasks(job, worker, options["stimulus_id"])
+                self._fail_hopeless_tasks(job, worker, options["stimulus_id"])
             elif address in self.workers:
                 self._deaths.account_for(worker, options["stimulus_id"])
         self._deaths.reported.pop(address, None)
@@ -155,16 +143,12 @@ class OffloadScheduler(Scheduler):
                 return
             await asyncio.sleep(0.05)
 
-    def _fail_overlong_tasks(self, job: Job, worker: WorkerState, stimulus_id: str) -> None:
-        whole_job = 0.9 * (time.time() - job.joined)
+    def _fail_hopeless_tasks(self, job: Job, worker: WorkerState, stimulus_id: str) -> None:
         for task, seconds in list(worker.executing.items()):
-            if task.processing_on is not worker:
-                continue
-            self._walltime_cuts[task.key] += 1
-            if seconds >= whole_job or self._walltime_cuts[task.key] >= _MOST_WALLTIME_CUTS:
-                del self._walltime_cuts[task.key]
-                message = casualties.outlasted_walltime(task, self.launch.walltime)
-                self.fail_task(task, worker, message, stimulus_id)
+            if task.processing_on is worker and (
+                why := self._interruptions.job_ended(task, job, seconds)
+            ):
+                self.fail_task(task, worker, why, stimulus_id)
 
     def fail_task(self, task: TaskState, worker: WorkerState, why: str, stimulus_id: str) -> None:
         consequences = self.transition(

@@ -20,7 +20,7 @@ from typing import Any
 
 from distributed.protocol.pickle import dumps
 
-from . import dashboard, network
+from . import dashboard, forking, network
 from .control import Control
 from .gpu_watch import GpuReader, GpuWatch
 from .launch import (
@@ -40,6 +40,7 @@ _ORDER_BYTES = 2**24
 
 
 def main(folder: Path) -> int:
+    forking.imports_done()
     launch = Launch.read(folder)
     # Launchers and clients knock on the port before they connect, which is no failed handshake.
     logging.getLogger("distributed.comm.tcp").addFilter(
