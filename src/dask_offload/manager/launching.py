@@ -24,7 +24,14 @@ from .record import ProcessId, Record, Start
 JOB_SCRIPT = "job.sh"
 
 _SCHEDULER_SCRIPT = "scheduler.sh"
-_STAND_IN = "from dask_offload_runtime.task import Requeue, time_left\n"
+# `dask_offload` as tasks see it where the package is not installed.
+_STAND_IN = """\
+from dask_offload_runtime.task import Requeue, time_left
+
+
+def offload(name, **options):
+    return lambda function: function  # it is on the cluster already
+"""
 _SILENT_SECONDS = 120  # NFS shows another host's writes up to a minute late
 
 

@@ -10,7 +10,7 @@ def main(role: str, folder: str) -> int:
     package = Path(__file__).parent
     # Last on the path, so that an installed dask_offload wins over the stand-in beside us.
     sys.path[:] = [*(entry for entry in sys.path if Path(entry) != package), str(package.parent)]
-    if role == "job" and sys.version_info >= (3, 10):  # noqa: UP036  (the check comes next)
+    if role == "job" and sys.version_info >= (3, 10):  # an older one is refused next
         importlib.import_module(f"{package.name}.forking").restart_with_early_variables()
     problem = importlib.import_module(f"{package.name}.versions").why_unusable()
     if problem:
