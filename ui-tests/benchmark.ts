@@ -15,7 +15,7 @@ type Case = { label: string; prepare: () => Promise<void>; step: (n: number) => 
 
 /** The cases take turns. Each costs the CPU time of the page's thread, which others' load leaves alone. */
 async function compare(page: Page, small: Case, large: Case): Promise<number> {
-  const session = await page.context().newCDPSession(page);
+  const session = await page.context().newCDPSession(page.mainFrame().page());
   await session.send('Performance.enable', { timeDomain: 'threadTicks' });
   const spent = async () => {
     const { metrics } = await session.send('Performance.getMetrics');
@@ -61,7 +61,9 @@ test('an update of the cards', async ({ lab, page, server }) => {
       fetch: (request: Request) =>
         request.url.includes('api/clusters?')
           ? Promise.resolve(new Response(answer))
-          : fetch(request),
+          : request.url.includes('api/site?')
+            ? new Promise(() => undefined) // Its answer would draw the cards a second time.
+            : fetch(request),
     });
     const panel = document.querySelector('.dask-offload-panel') as Node;
     return async (size: number, tick: number) => {
@@ -70,7 +72,7 @@ test('an update of the cards', async ({ lab, page, server }) => {
         const observer = new MutationObserver(() => resolve(observer.disconnect()));
         observer.observe(panel, { subtree: true, childList: true, characterData: true });
       });
-      await commands.execute('dask-offload:refresh');
+      void commands.execute('dask-offload:refresh');
       await drawn;
       await new Promise(resolve => requestAnimationFrame(() => setTimeout(resolve)));
     };

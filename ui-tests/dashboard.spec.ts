@@ -77,7 +77,9 @@ test('panes draw tasks, follow the selection, and outlive a restart and a reload
 
   await test.step('a cluster made in plain Dask is watched within the allow-list', async () => {
     await lab.run(`from distributed import Client
-plain = Client(processes=False, host="127.0.0.1", dashboard_address="127.0.0.1:0", n_workers=1)`);
+here = dict(protocol="tcp://", host="127.0.0.1", dashboard_address="127.0.0.1:0")
+plain = Client(processes=False, n_workers=1, **here)`);
+    await expect(page.locator('#jp-main-statusbar')).toContainText('Idle');
     await lab.runFromPalette('Watch Dask Dashboard by Address');
     const box = lab.dialog.getByRole('textbox');
     await expect(box).toHaveValue(/^http:\/\/127\.0\.0\.1:\d+\/status$/);

@@ -84,11 +84,11 @@ test('Insert Code adds to what is there, wherever the user works', async ({
 
   await test.step('below a Markdown cell, from the palette with the panel closed', async () => {
     await lab.togglePanel();
-    await page.notebook.setCellType(0, 'markdown');
+    await lab.execute('notebook:change-cell-to-markdown');
     await lab.notebook.locator('.jp-MarkdownCell .cm-content').click();
     await lab.runFromPalette('Insert Dask Client Code');
     await expectCells('first\nlast', code);
-    expect(await page.notebook.getCellType(1)).toBe('code');
+    await expect(lab.notebook.locator('.jp-Cell').nth(1)).toHaveClass(/jp-CodeCell/);
   });
 
   await test.step('while the kernel is busy', async () => {

@@ -1,9 +1,10 @@
 /** Commands that select a cluster and show its plots. */
 
 import { ILabShell, ILayoutRestorer } from '@jupyterlab/application';
-import { InputDialog, Notification, WidgetTracker } from '@jupyterlab/apputils';
+import { Dialog, InputDialog, Notification, WidgetTracker } from '@jupyterlab/apputils';
 import { launchIcon, searchIcon } from '@jupyterlab/ui-components';
 import { ReadonlyPartialJSONObject } from '@lumino/coreutils';
+import { Widget } from '@lumino/widgets';
 
 import { messageOf } from '../api/client';
 import { plotIcon } from '../components/icons';
@@ -14,6 +15,15 @@ import { pickPlot } from '../dashboard/picker';
 import { plotId } from '../dashboard/plots';
 import { CommandIDs } from './ids';
 import { addClusterCommand, Parts, textArgument } from './register';
+
+/** Makes room for an address, and wraps the reason for a refusal. */
+class AddressRenderer extends Dialog.Renderer {
+  override createBody(value: Dialog.Body<unknown>): Widget {
+    const body = super.createBody(value);
+    body.addClass('dask-offload-address');
+    return body;
+  }
+}
 
 /** `labShell` is null in Notebook 7, which has no dock to arrange panes in. */
 export function addDashboardCommands(
@@ -167,6 +177,7 @@ export function addDashboardCommands(
             text,
             placeholder: 'http://127.0.0.1:8787/status',
             okLabel: trans.__('Watch'),
+            renderer: new AddressRenderer(),
           })
         ).value;
         if (address === null) {
