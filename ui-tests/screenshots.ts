@@ -50,23 +50,24 @@ client.submit(sum, squares).result()`);
   await page.mouse.move(0, 0);
   await page.screenshot({ path: image('panel.png') });
 
-  await page.setViewportSize({ width: 1400, height: 860 });
+  await page.setViewportSize({ width: 1500, height: 860 });
   await page.sidebar.setWidth(290);
   await lab.press(card, 'Dashboard');
   await lab.tasksIn('Task Stream · gpu');
   await lab.run(`import time
 
 def load(n):
-    time.sleep(0.2 + n % 5 / 10)
+    time.sleep(1 + n % 5 / 2)
     return bytes(2**20)
 
 def fit(data):
-    time.sleep(0.5)
+    time.sleep(2)
     return len(data)
 
-scores = client.map(fit, client.map(load, range(400)))`);
+data = client.map(load, range(120))
+scores = client.map(fit, data)`);
   const drawn = async () => (await lab.tasksIn('Task Stream · gpu')).split('fit').length;
-  await expect.poll(drawn).toBeGreaterThan(100);
+  await expect.poll(drawn, { timeout: 150_000 }).toBeGreaterThan(24);
   await page.mouse.move(0, 0);
   await page.screenshot({ path: image('dashboard.png') });
 });

@@ -1,12 +1,11 @@
 import { TranslationBundle } from '@jupyterlab/translation';
-import { IDisposable } from '@lumino/disposable';
 import { Poll } from '@lumino/polling';
-import { ISignal, Signal } from '@lumino/signaling';
 
 import { messageOf } from '../api/client';
 import { DashboardApi } from '../api/dashboard';
 import { Cluster } from '../api/types';
 import { ClusterModel } from '../model/clusters';
+import { PolledModel } from '../model/polled';
 import { isLive } from '../model/rules';
 import { dashboardRoot } from './address';
 import { Plot } from './plots';
@@ -22,14 +21,13 @@ export interface Dashboard {
 }
 
 /** Which cluster is selected, and its dashboard, which every pane shows a part of. */
-export class DashboardModel implements IDisposable {
+export class DashboardModel extends PolledModel {
   selection: Selection = {};
   /** What is watched while nothing else is selected. */
   private defaultAddress = '';
 
-  private readonly changedSignal = new Signal<this, void>(this);
   private readonly panes = new Set<object>();
-  private readonly poll: Poll;
+  protected readonly poll: Poll;
   /** The last answer, or why there was none, and the `target` that it is of. */
   private known: { target: string; answer: Dashboard | string } | null = null;
   private asked: string | null = null;
@@ -39,6 +37,7 @@ export class DashboardModel implements IDisposable {
     private readonly clusters: ClusterModel,
     private readonly trans: TranslationBundle,
   ) {
+    super();
     this.poll = new Poll({
       name: 'dask-offload:dashboard',
       factory: () => this.load(),
@@ -47,19 +46,6 @@ export class DashboardModel implements IDisposable {
       standby: () => !this.panes.size,
     });
     clusters.changed.connect(() => this.follow());
-  }
-
-  get changed(): ISignal<this, void> {
-    return this.changedSignal;
-  }
-
-  get isDisposed(): boolean {
-    return this.poll.isDisposed;
-  }
-
-  dispose(): void {
-    this.poll.dispose();
-    Signal.clearData(this);
   }
 
   get address(): string | null {

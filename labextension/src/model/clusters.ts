@@ -1,10 +1,10 @@
-import { IDisposable } from '@lumino/disposable';
 import { Poll } from '@lumino/polling';
 import { ISignal, Signal } from '@lumino/signaling';
 
 import { Api, messageOf, problemsOf } from '../api/client';
 import { Cluster, Problem, Site, SpecInput } from '../api/types';
 import { findNews, News } from './news';
+import { PolledModel } from './polled';
 import { isWaiting } from './rules';
 
 const SLOW_INTERVAL_MS = 15_000;
@@ -15,7 +15,7 @@ const BY_NAME = new Intl.Collator([], { numeric: true });
 export type Pace = 'fast' | 'slow';
 
 /** What the panel knows of the clusters and the site, and the way to change them. */
-export class ClusterModel implements IDisposable {
+export class ClusterModel extends PolledModel {
   /** Null until the server first answers. */
   clusters: readonly Cluster[] | null = null;
   site: Site | null = null;
@@ -26,15 +26,15 @@ export class ClusterModel implements IDisposable {
 
   private readonly busy = new Set<string>();
   private readonly refusals = new Map<string, Problem[]>();
-  private readonly changedSignal = new Signal<this, void>(this);
   private readonly newsSignal = new Signal<this, News>(this);
-  private readonly poll: Poll;
+  protected readonly poll: Poll;
   private readonly watchers = new Map<object, Pace>();
   private byName = new Map<string, Cluster>();
   private intervalMs = 2000;
   private revision = 0;
 
   constructor(readonly api: Api) {
+    super();
     this.poll = new Poll({
       name: 'dask-offload:clusters',
       factory: () => this.fetchClusters(),
@@ -43,21 +43,8 @@ export class ClusterModel implements IDisposable {
     this.pace();
   }
 
-  get changed(): ISignal<this, void> {
-    return this.changedSignal;
-  }
-
   get news(): ISignal<this, News> {
     return this.newsSignal;
-  }
-
-  get isDisposed(): boolean {
-    return this.poll.isDisposed;
-  }
-
-  dispose(): void {
-    this.poll.dispose();
-    Signal.clearData(this);
   }
 
   /** Say that a view of the clusters is in sight, or with null that it no longer is. */

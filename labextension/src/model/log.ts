@@ -1,22 +1,20 @@
-import { IDisposable } from '@lumino/disposable';
 import { Poll } from '@lumino/polling';
-import { ISignal, Signal } from '@lumino/signaling';
 
 import { Api, LogSource, messageOf } from '../api/client';
+import { PolledModel } from './polled';
 
 /** The most characters that are kept, so that a chatty job cannot slow the page. */
 export const LONGEST_LOG = 500_000;
 
 /** Follows the log of a job, a run or the scheduler. */
-export class LogModel implements IDisposable {
+export class LogModel extends PolledModel {
   /** Null until the server first answers. */
   text: string | null = null;
   /** Whether the log has earlier text than `text`. */
   truncated = false;
   error: string | null = null;
 
-  private readonly changedSignal = new Signal<this, void>(this);
-  private readonly poll: Poll;
+  protected readonly poll: Poll;
   private offset: number | null = null;
 
   constructor(
@@ -24,25 +22,13 @@ export class LogModel implements IDisposable {
     readonly cluster: string,
     readonly source: LogSource,
   ) {
+    super();
     this.poll = new Poll({
       auto: false,
       name: `dask-offload:log:${cluster}`,
       factory: () => this.fetchMore(),
       frequency: { interval: 1500 },
     });
-  }
-
-  get changed(): ISignal<this, void> {
-    return this.changedSignal;
-  }
-
-  get isDisposed(): boolean {
-    return this.poll.isDisposed;
-  }
-
-  dispose(): void {
-    this.poll.dispose();
-    Signal.clearData(this);
   }
 
   setSeen(seen: boolean): void {

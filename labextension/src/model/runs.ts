@@ -1,9 +1,8 @@
-import { IDisposable } from '@lumino/disposable';
 import { Poll } from '@lumino/polling';
-import { ISignal, Signal } from '@lumino/signaling';
 
 import { Api, messageOf } from '../api/client';
 import { Run, RunPage, RunRequest, RunState } from '../api/types';
+import { PolledModel } from './polled';
 
 export const PAGE_SIZE = 10;
 
@@ -14,14 +13,13 @@ export function copyOf(run: Run): RunRequest {
 }
 
 /** Follows one page of a cluster's runs, so that its cost does not depend on how many there are. */
-export class RunsModel implements IDisposable {
+export class RunsModel extends PolledModel {
   /** The last answer, and where it begins. Null until the first. */
   page: (RunPage & { offset: number }) | null = null;
   error: string | null = null;
   state: RunState | null = null;
 
-  private readonly changedSignal = new Signal<this, void>(this);
-  private readonly poll: Poll;
+  protected readonly poll: Poll;
   private offset = 0;
   private requests = 0;
 
@@ -29,25 +27,13 @@ export class RunsModel implements IDisposable {
     private readonly api: Api,
     readonly cluster: string,
   ) {
+    super();
     this.poll = new Poll({
       auto: false,
       name: `dask-offload:runs:${cluster}`,
       factory: () => this.refresh(),
       frequency: { interval: 2000 },
     });
-  }
-
-  get changed(): ISignal<this, void> {
-    return this.changedSignal;
-  }
-
-  get isDisposed(): boolean {
-    return this.poll.isDisposed;
-  }
-
-  dispose(): void {
-    this.poll.dispose();
-    Signal.clearData(this);
   }
 
   setSeen(seen: boolean): void {

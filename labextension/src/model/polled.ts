@@ -1,0 +1,22 @@
+import { IDisposable } from '@lumino/disposable';
+import { Poll } from '@lumino/polling';
+import { ISignal, Signal } from '@lumino/signaling';
+
+/** A model that one poll keeps up to date, and that tells its views of each change. */
+export abstract class PolledModel implements IDisposable {
+  protected readonly changedSignal = new Signal<this, void>(this);
+  protected abstract readonly poll: Poll;
+
+  get changed(): ISignal<this, void> {
+    return this.changedSignal;
+  }
+
+  get isDisposed(): boolean {
+    return this.poll.isDisposed;
+  }
+
+  dispose(): void {
+    this.poll.dispose();
+    Signal.clearData(this);
+  }
+}
