@@ -1,5 +1,6 @@
 """The pure parts: what a cell reads, what can travel, and how much output passes."""
 
+import numpy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -46,6 +47,12 @@ def test_a_value_that_cannot_be_loaded_costs_only_itself():
     values, failures = parcels.unpack(packed.parcels, {})
     assert values == {"before": [1], "after": {"a": 1}}
     assert list(failures) == ["bad"]
+
+
+def test_arrays_of_one_dtype_do_not_share_a_fate():
+    packed = parcels.pack({"model": [numpy.ones(3), Unloadable()], "losses": numpy.zeros(3)}, {})
+    values, failures = parcels.unpack(packed.parcels, {})
+    assert (list(values), list(failures)) == (["losses"], ["model"])
 
 
 @given(st.lists(st.tuples(st.text("ab\né"), st.booleans())))

@@ -72,6 +72,36 @@ plt.plot([2, 1]);
     assert (cell.value, cell.stderr) == (None, "")
 
 
+def test_a_figure_that_cannot_be_drawn_does_not_cost_the_results(notebook):
+    code = "import matplotlib.pyplot as plt\ntrained = 42\nplt.title(r'$\\lamda$');"
+    assert "lamda" in notebook.cell(f"%%offload gpu\n{code}").stderr
+    assert notebook.run("print(trained)") == "42"
+
+
+def test_submodules_and_classes_that_reopen_things_arrive_whole(notebook):
+    notebook.run("""import sqlite3, xml.dom.minidom
+class Table:
+    def __getstate__(self):
+        return "state"
+    def __setstate__(self, state):
+        self.version = sqlite3.sqlite_version
+table = Table()
+""")
+    code = "print(xml.dom.minidom.parseString('<a/>').firstChild.tagName, bool(table.version))"
+    assert notebook.run(f"%%offload gpu\n{code}") == "a True"
+
+
+def test_a_warning_with_a_constructor_of_its_own_shows(notebook):
+    cell = notebook.cell("""%%offload gpu
+import warnings
+from sklearn.exceptions import InconsistentVersionWarning as Odd
+warnings.warn(Odd(estimator_name="Tree", current_sklearn_version="2", original_sklearn_version="1"))
+print("after")
+""")
+    assert "InconsistentVersionWarning" in cell.stderr
+    assert "after" in cell.stdout
+
+
 def test_a_value_that_cannot_travel_is_named(notebook):
     notebook.run("lock, wanted = threading.Lock(), 1")
     code = "\nif not wanted: lock.acquire()\nkept, dropped, made = 1, 2, threading.Lock()"

@@ -79,12 +79,13 @@ def test_runs_bring_jobs_finish_on_a_drained_one_and_hold_off_stop_after(jupyter
 def test_the_walltime_cuts_off_a_run_and_the_next_waits_for_a_job_with_time(jupyter, tmp_path):
     # Only the first job gets as far as its workers, so no successor is the reason for the drain.
     prologue = [f'test -z "$DASK_OFFLOAD_JOB" || mkdir {tmp_path}/first || exec sleep 600']
-    jupyter.create("a", "local", walltime="12s", prologue=prologue, scaling=ON_DEMAND)
+    jupyter.create("a", "local", walltime="25s", prologue=prologue, scaling=ON_DEMAND)
     precedent = {"name": "", "command": GATED, "cwd": str(tmp_path), "logs": ""}
     took_long = {"state": "completed", "started": 0, "ended": 600}
-    Journal(jupyter.folder("a") / "runs.jsonl").stage([precedent | took_long])
     runs = Runs(jupyter, "a", tmp_path)
     first, second = runs.stage(times=2)
+    runs.until_started(first)
+    Journal(jupyter.folder("a") / "runs.jsonl").stage([precedent | took_long])
     (run,) = runs.until("failed", first)
     assert run["message"] == f"It was cut off: job {run['job']} reached its walltime."
     assert (run["cut_off"], runs.starts(), runs.get(second)["state"]) == (True, [first], "staged")

@@ -56,6 +56,12 @@ def test_runs_that_share_a_worker_get_devices_of_their_own():
     assert devices == [[0], [1, 2], [3], [3]]
 
 
+def test_a_whole_gpu_is_never_one_that_is_half_taken():
+    runs = needs({"GPU": 0.5}, {"GPU": 0.5}, {"GPU": 1})
+    devices = {run: each for run, (_, each) in placed(runs, room(GPU=2, devices=range(2))).items()}
+    assert not set(devices.get(3, [])) & {*devices[1], *devices[2]}
+
+
 def test_a_run_that_takes_a_named_gpu_waits_for_that_one():
     runs = queue(*[{"resources": {"GPU": 1}, "gpus": [1]}] * 2)
     assert placed(runs, room("a", GPU=2, devices=[0, 2]), room("b", GPU=2, devices=[1, 3])) == {

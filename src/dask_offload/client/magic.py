@@ -5,6 +5,9 @@
 from __future__ import annotations
 
 import pickle
+import re
+import sys
+import types
 from collections.abc import Iterable
 from typing import Any
 
@@ -61,6 +64,19 @@ def _pack_inputs(
     if packed.failures:
         raise _cannot_send(cluster, packed.failures)
     return packed.parcels
+
+
+def _submodules(source: str, namespace: dict[str, Any]) -> list[str]:
+    """After `import PIL.Image` the variable is `PIL`, which arrives without its `Image`."""
+    words = set(re.findall(r"\w+", source))
+    used = (namespace.get(word) for word in words)
+    prefixes = [f"{each.__name__}." for each in used if isinstance(each, types.ModuleType)]
+    return [
+        name
+        for name in list(sys.modules)
+        for prefix in prefixes
+        if name.startswith(prefix) and words.issuperset(name.removeprefix(prefix).split("."))
+    ]
 
 
 def _run_remotely(client: Any, **request: object) -> dict[str, Any]:
@@ -125,7 +141,8 @@ def offload(line: str, cell: str) -> object:
         value = evaluate(source, filename, shell.user_ns)
     else:
         sent = _pack_inputs(name, source, inputs, shell.user_ns)
-        got = _run_remotely(client, source=source, filename=filename, inputs=sent, outputs=outputs)
+        code = {"source": source, "modules": _submodules(source, shell.user_ns)}
+        got = _run_remotely(client, **code, filename=filename, inputs=sent, outputs=outputs)
         if "refused" in got:
             raise _cannot_send(name, got["refused"])
         value = _bring_home(got["parcels"], got["failures"], got["texts"], shell.user_ns)

@@ -23,7 +23,8 @@ def say(text: str) -> None:
 def _category(module: str, name: str) -> type[Warning]:
     found = getattr(sys.modules.get(module), name, None)
     if isinstance(found, type) and issubclass(found, Warning):
-        return found
+        # Its own constructor may want other arguments than a text.
+        return type(name, (found,), {"__init__": Warning.__init__, "__str__": Warning.__str__})
     return type(name, (UserWarning,), {})
 
 

@@ -82,6 +82,16 @@ def _launch(host: Host, record: Record) -> files.Launch:
     )
 
 
+def _copy_runtime(target: Path) -> None:
+    """With its bytecode and dates, so that nothing is compiled again, but not with its modes."""
+    source = Path(runtime.__file__).parent
+    (target / "__pycache__").mkdir(parents=True)
+    for file in (*source.glob("*.py"), *source.glob("__pycache__/*.pyc")):
+        copy, dates = target / file.relative_to(source), file.stat()
+        shutil.copyfile(file, copy)
+        os.utime(copy, ns=(dates.st_atime_ns, dates.st_mtime_ns))
+
+
 def start_scheduler(host: Host, record: Record) -> ProcessId:
     from .keys import new_certificate_and_key  # cryptography is slow to import
 
@@ -89,9 +99,7 @@ def start_scheduler(host: Host, record: Record) -> ProcessId:
     make_private_folder(folder)
     make_private_folder(Path(start.logs))
     # A copy, because compute nodes may not see Jupyter's environment, and it may be upgraded.
-    (folder / script.RUNTIME).mkdir(parents=True)
-    for module in Path(runtime.__file__).parent.glob("*.py"):
-        shutil.copyfile(module, folder / script.RUNTIME / module.name)
+    _copy_runtime(folder / script.RUNTIME)
     contents = {
         script.RUNTIME.with_name("dask_offload.py"): _STAND_IN,
         Path(files.LAUNCH_FILE): json.dumps(dataclasses.asdict(_launch(host, record))),

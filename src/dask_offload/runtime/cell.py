@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import importlib
 import linecache
 import pickle
 import re
@@ -73,9 +75,16 @@ def run(request: bytes) -> bytes:
 
 
 def _run(
-    source: str, filename: str, inputs: list[parcels.Parcel], outputs: list[str] | None
+    source: str,
+    filename: str,
+    inputs: list[parcels.Parcel],
+    outputs: list[str] | None,
+    modules: list[str],
 ) -> dict[str, Any]:
     figures.draw_for_the_notebook()
+    for module in modules:
+        with contextlib.suppress(Exception):  # the cell says so, if it does need it
+            importlib.import_module(module)
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     namespace: dict[str, Any] = {"__name__": "__main__", "display": figures.display}
     namespace["get_ipython"] = lambda: _Shell(namespace)

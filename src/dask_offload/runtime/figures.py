@@ -8,6 +8,7 @@ import importlib.util
 import io
 import json
 import sys
+import traceback
 from typing import Any
 
 from . import capture
@@ -49,7 +50,10 @@ def show(*_: object, **__: object) -> None:
         for number in pyplot.get_fignums():
             figure = pyplot.figure(number)
             pyplot.close(figure)
-            display(figure)
+            try:
+                display(figure)
+            except Exception:  # a typo in a label must not cost the cell its results
+                traceback.print_exc(limit=0)
 
 
 def draw_for_the_notebook() -> None:

@@ -74,6 +74,12 @@ class Packed:
     failures: dict[str, str] = field(default_factory=dict)
 
 
+def _ties(value: object) -> bool:
+    """Every array of a kind holds the same dtype, which is no reason to travel together."""
+    is_dtype = any(kind.__name__ == "dtype" for kind in type(value).__mro__)
+    return not (is_dtype or isinstance(value, _IMMUTABLE))
+
+
 def _reason(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"
 
@@ -106,7 +112,7 @@ def pack(
             values[more] = namespace[more]
             queue.append(more)
         memo = pickler.memo.copy().items()
-        objects = {key: each for key, (_, each) in memo if not isinstance(each, _IMMUTABLE)}
+        objects = {key: each for key, (_, each) in memo if _ties(each)}
         names = [name]
         # An optimizer must arrive holding the very tensors of its model.
         for group in [group for group in groups if not objects.keys().isdisjoint(group[2])]:
@@ -124,13 +130,19 @@ def unpack(
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """The values, and why each of the others could not be loaded."""
     values: dict[str, Any] = {}
-    failures: dict[str, str] = {}
-    for names, data in parcels:
-        try:
-            values.update(zip(names, _Unpickler(data, namespace).load(), strict=True))
-        except Exception as error:
-            failures.update(dict.fromkeys(names, _reason(error)))
-    return values, failures
+    waiting = list(parcels)
+    while True:  # a `__setstate__` may use a global that a later parcel brings
+        failures: dict[str, str] = {}
+        for names, data in waiting:
+            try:
+                values.update(zip(names, _Unpickler(data, namespace).load(), strict=True))
+                namespace.update({name: values[name] for name in names if name.isidentifier()})
+            except Exception as error:
+                failures.update(dict.fromkeys(names, _reason(error)))
+        left = [parcel for parcel in waiting if parcel[0][0] in failures]
+        if len(left) in (0, len(waiting)):
+            return values, failures
+        waiting = left
 
 
 def fingerprint(value: object, namespace: Mapping[str, Any]) -> bytes | None:

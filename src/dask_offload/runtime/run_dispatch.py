@@ -14,6 +14,7 @@ import logging
 import math
 import signal
 import time
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -174,7 +175,9 @@ class Dispatcher:
 
     def _rooms(self) -> list[Room]:
         scheduler, rooms = self._scheduler, {}
+        own_devices = scheduler.launch.gpus >= scheduler.launch.workers
         for job in scheduler.jobs.values():
+            load: Counter[int] = Counter()  # shared, since a run may name another worker's device
             for worker in scheduler.workers_of(job):
                 if worker.status != Status.running or job.left or job.drain:
                     continue
@@ -185,6 +188,7 @@ class Dispatcher:
                     supply=scheduler.launch.resources,
                     devices=shares.device_ids(scheduler.launch, index),
                     deadline=job.deadline or 2.0**62,
+                    device_load=load if own_devices else Counter(),
                 )
                 # As many as it has threads are enough to fill it.
                 others = (task for task in worker.processing if task.key not in self._offers)

@@ -59,6 +59,9 @@ class Room:
     def take(self, resources: Mapping[str, float], devices: Sequence[int] = ()) -> None:
         self.threads -= 1
         self.used.update(resources)
+        self.load(resources, devices)
+
+    def load(self, resources: Mapping[str, float], devices: Sequence[int]) -> None:
         for device in devices:
             self.device_load.update({device: resources.get("GPU", 0) / len(devices)})
 
@@ -71,12 +74,16 @@ class Room:
 
     def suits(self, run: StoredRun) -> bool:
         """A run that both takes `GPU` and names devices must take it from where they are."""
-        if not (run.gpus and "GPU" in run.resources and self.devices):
+        named = run.gpus and "GPU" in run.resources and self.devices
+        return not named or run.gpus[0] in self.devices
+
+    def has_devices(self, run: StoredRun) -> bool:
+        if not ("GPU" in run.resources and self.devices):
             return True
-        each = run.resources["GPU"] / len(run.gpus)
+        devices = self.devices_for(run)
+        each = run.resources["GPU"] / len(devices)
         most = max(each, self.supply["GPU"] / len(self.devices)) + _ROUNDING
-        free = all(self.device_load[device] + each <= most for device in run.gpus)
-        return free and run.gpus[0] in self.devices
+        return all(self.device_load[device] + each <= most for device in devices)
 
     def devices_for(self, run: StoredRun) -> list[int]:
         """Two runs of `GPU=1` on a worker that has two must not both compute on the first."""
@@ -100,7 +107,7 @@ def place(
         if needs in blocked:
             continue
         suitable = [room for room in open_rooms if room.suits(run)]
-        if fitting := [room for room in suitable if not room.lacks(run)]:
+        if fitting := [r for r in suitable if not r.lacks(run) and r.has_devices(run)]:
             # A job that is about to end would cut it off. Among the rest, spread the load.
             room = max(fitting, key=lambda room: (room.deadline // 60, room.threads))
             devices = room.devices_for(run)
@@ -110,4 +117,7 @@ def place(
         else:
             blocked.add(needs)
             if suitable:  # it keeps one worker's share of what it lacks from younger runs
-                suitable[0].used.update(suitable[0].lacks(run))
+                room = suitable[0]
+                if not room.has_devices(run):
+                    room.load(run.resources, room.devices_for(run))
+                room.used.update(room.lacks(run))
