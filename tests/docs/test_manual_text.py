@@ -1,0 +1,119 @@
+"""The manual builds, and what it quotes and lists is what the product has."""
+
+import ast
+import inspect
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+import yaml
+from manual import CHECKOUT, DOCS, PAGES, blocks
+from traitlets.config import Config
+
+import dask_offload
+from dask_offload.catalog import jobqueue, labextension
+from dask_offload.model.settings import Settings
+from dask_offload.model.spec import Options, Spec
+from dask_offload.model.status import Cluster, Job
+from dask_offload.model.validation import parse
+from dask_offload.server.config import read_settings
+
+
+def named_in(page):
+    """The words that the page sets as code."""
+    prose = re.sub(r"(?s)```.*?```", "", (DOCS / page).read_text())
+    return set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", prose))))
+
+
+def test_it_builds_with_no_broken_link_and_loads_nothing_from_other_hosts(tmp_path):
+    build = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    subprocess.run(build, cwd=CHECKOUT, check=True)
+    built = list(tmp_path.glob("*.html"))
+    assert len(built) >= len(PAGES) - 1
+    for page in built:
+        assert not re.findall(r'<(?:script|link|img)\b[^>]*="(?:https?:)?//', page.read_text())
+
+
+def test_the_readme_links_to_every_page_and_to_nothing_missing():
+    links = re.findall(r"\]\((?!http)([^)#]+)", (CHECKOUT / "README.md").read_text())
+    assert {CHECKOUT / link for link in links} >= set(DOCS.glob("*.md"))
+    assert all((CHECKOUT / link).exists() for link in links)
+
+
+def test_no_block_escapes_the_tests():
+    known = {"python", "sh", "config", "yaml", "json", "text", "not run"}
+    assert [str(block) for block in blocks() if block.kind not in known] == []
+    assert 2 * len(blocks()) == sum(page.read_text().count("```") for page in PAGES)
+
+
+@pytest.mark.parametrize("block", blocks("config"), ids=str)
+def test_jupyter_config_is_accepted(block):
+    from jupyter_server.serverapp import ServerApp
+    from jupyterhub.app import JupyterHub
+
+    config = Config()
+    exec(block.code, {"c": config})
+    assert read_settings(config.pop("DaskOffload", {}))[1] == []
+    for section, values in config.items():
+        owner = {"ServerApp": ServerApp, "JupyterHub": JupyterHub}[section]
+        for name, value in values.items():
+            owner.class_traits(config=True)[name].validate(None, value)
+
+
+@pytest.mark.parametrize("block", blocks("yaml"), ids=str)
+def test_dask_config_is_honoured_in_full(block):
+    reading = labextension.read_config(yaml.safe_load(block.code)["labextension"], Options(), 1000)
+    assert reading.clusters and not reading.problems
+
+
+@pytest.mark.parametrize("block", blocks("json"), ids=str)
+def test_json_is_a_spec_or_a_shortcut_for_a_command(block):
+    data = json.loads(block.code)
+    if "command" in data:
+        assert f"'{data['command']}'" in (CHECKOUT / "labextension/src/commands/ids.ts").read_text()
+    else:
+        parse(Spec, data)
+
+
+def test_every_message_under_troubleshooting_is_in_the_source():
+    texts = {
+        node.value
+        for module in (CHECKOUT / "src").rglob("*.py")
+        for node in ast.walk(ast.parse(module.read_text()))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    }
+    source = "\n".join(texts)
+    messages = re.findall(r"(?m)^\| `([^`]+)` \|", (DOCS / "troubleshooting.md").read_text())
+    assert len(messages) > 30
+    parts = [part.strip() for message in messages for part in message.split("…")]
+    assert [part for part in parts if part not in source] == []
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("spec.md", Spec.model_fields),
+        ("sites.md", Settings.model_fields),
+        ("rest.md", {*Cluster.model_fields, *Job.model_fields} - {"name"}),
+        ("python.md", dask_offload.__all__),
+        ("python.md", {n for n in vars(dask_offload.Cluster) if n[0] != "_"} - {"status", "close"}),
+        ("moving.md", jobqueue.KEYS),
+    ],
+)
+def test_the_reference_leaves_nothing_out(page, names):
+    assert set(names) - named_in(page) == set()
+
+
+def test_each_argument_of_slurmcluster_has_its_row():
+    from dask_jobqueue.core import Job, JobQueueCluster
+    from dask_jobqueue.slurm import SLURMJob
+
+    arguments = {
+        name
+        for kind in (SLURMJob, Job, JobQueueCluster)
+        for name, parameter in inspect.signature(kind).parameters.items()
+        if parameter.kind is not parameter.VAR_KEYWORD
+    }
+    assert arguments - named_in("moving.md") == {"scheduler"}  # which the cluster fills in
