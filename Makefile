@@ -1,6 +1,8 @@
 # Each target installs or rebuilds what it needs first. docs/contributing.md has the details.
 
 BIN := .venv/bin
+# The tests start Python hundreds of times, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 PYTHON_PACKAGES := .venv/.installed

@@ -140,14 +140,17 @@ def five_cells(product, slurm):
 def steady_queries(product, slurm):
     def queries_a_minute(minutes):
         def tab(_):
-            for _ in range(30 * minutes):
+            while time.monotonic() < end:
                 product.poll()
                 time.sleep(2)
 
-        before = product.spy.count()
+        before, end = product.spy.count(), time.monotonic() + 60 * minutes
         with concurrent.futures.ThreadPoolExecutor(5) as pool:
-            list(pool.map(tab, range(5)))
-        return (product.spy.count() - before) / minutes
+            tabs = pool.map(tab, range(5))
+            time.sleep(end - time.monotonic())
+            queries = product.spy.count() - before
+            list(tabs)
+        return queries / minutes
 
     names = [product.create(jobs=1) for _ in range(10)]
     wait_for(lambda: len(slurm.jobs()) == 10, "ten jobs")

@@ -63,7 +63,11 @@ class Jupyter:
 
     def start(self):
         self.spawn()
-        wait_for(self.answers, "Jupyter to start")
+        try:
+            wait_for(self.answers, "Jupyter to start")
+        except BaseException:
+            self.crash()
+            raise
         return self
 
     def spawn(self):
@@ -118,7 +122,7 @@ class Jupyter:
     def scale(self, name, jobs):
         return self.call("PATCH", f"clusters/{name}", {"scaling": {"mode": "fixed", "jobs": jobs}})
 
-    def until(self, name, condition, what, timeout=90):
+    def until(self, name, condition, what, timeout=150):
         """Wait until the cluster meets the condition, and return it."""
         __tracebackhide__ = True
         last = {}

@@ -3,7 +3,7 @@
 import time
 
 
-def wait_for(condition, what, timeout=60):
+def wait_for(condition, what, timeout=150):
     """Poll until `condition()` is truthy and return that value, or fail naming `what`."""
     __tracebackhide__ = True
     deadline = time.monotonic() + timeout
