@@ -82,8 +82,16 @@ def start(rounds, slurm, folder):
         print_row(title, added[Labextension, unit], added[Offload, unit])
 
 
+def tls(rounds, slurm, folder):
+    seconds = collections.defaultdict(list)
+    with Offload(folder, settings={"tls": False}) as plain, Offload(folder) as private:
+        for product in turns(rounds, (plain, private)):
+            seconds[product].append(measures.large_scatter(product))
+    print_row("Scatter 256 MiB, ours without TLS and with it: s", seconds[plain], seconds[private])
+
+
 def main():
-    others = {"floor": floor, "start": start}
+    others = {"floor": floor, "start": start, "tls": tls}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--only", nargs="+", choices=[*ROWS, *others], default=[*ROWS, *others])

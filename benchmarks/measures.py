@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import multiprocessing
+import os
 import shlex
 import subprocess
 import sys
@@ -92,6 +93,17 @@ def large_graph(product, slurm):
             seconds = time.perf_counter() - began
     product.delete(name)
     return {**delays, "empty tasks a second": GRAPH_TASKS / seconds}
+
+
+def large_scatter(product):
+    name, data = product.create(jobs=1), os.urandom(256 * 2**20)
+    with product.connect(name) as client:
+        _result_from_every_worker(client, product.workers)
+        began = time.perf_counter()
+        client.scatter(data, hash=False)
+        seconds = time.perf_counter() - began
+    product.delete(name)
+    return seconds
 
 
 def _calls(product, action):

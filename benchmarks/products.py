@@ -45,7 +45,16 @@ def install_rival():
 class Product:
     """Its clusters have `workers` workers a job, each with one thread and 2 GiB."""
 
-    def __init__(self, folder, kind="local", workers=1, directives=(), spied=False, loaded=True):
+    def __init__(
+        self,
+        folder,
+        kind="local",
+        workers=1,
+        directives=(),
+        spied=False,
+        loaded=True,
+        settings=None,
+    ):
         self.kind, self.workers, self.directives = kind, workers, list(directives)
         self.home = folder / next(_names)
         self.home.mkdir()
@@ -54,6 +63,7 @@ class Product:
         extensions = {"dask_offload": False, self.module: loaded, "jupyter_server_proxy": loaded}
         self.jupyter = Jupyter(
             self.home,
+            settings=settings,
             python=self.python,
             env={"PATH": f"{self.spy.folder}:{os.environ['PATH']}"} if spied else {},
             config={
