@@ -91,6 +91,8 @@ class Reconciler:
             for job in jobs:
                 job.cancelled = True
         self._last_news = self._now()
+        if all(job.cancelled and job.phase == "pending" for job in jobs):
+            await self._look()  # queued jobs are gone at once, so a Stop need not wait
 
     async def _submit(self) -> None:
         start = self._start
