@@ -1,4 +1,6 @@
 import contextlib
+import importlib
+import pkgutil
 
 import hypothesis
 import pytest
@@ -6,8 +8,21 @@ import pytest
 from support.jupyter import Jupyter
 from support.slurm_site import SlurmSite
 
-hypothesis.settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+hypothesis.settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
 hypothesis.settings.load_profile("repeatable")
+
+# Hypothesis draws on the constants of every module of ours that is loaded. With these left to be
+# imported on first use, a test's examples would depend on which tests ran before it.
+for package in ("catalog", "cli", "client", "manager", "server"):
+    folders = importlib.import_module(f"dask_offload.{package}").__path__
+    for module in pkgutil.iter_modules(folders, f"dask_offload.{package}."):
+        importlib.import_module(module.name)
 
 
 @pytest.fixture(scope="session")
@@ -31,9 +46,17 @@ def _log_in(server, monkeypatch):
     monkeypatch.delenv("DASK_OFFLOAD_STATE", raising=False)
 
 
+@pytest.fixture(scope="session")
+def _idle_site(_shared_jupyter):
+    return _shared_jupyter.call("GET", "site?refresh=1")["slurm"]
+
+
 @pytest.fixture
-def jupyter(_shared_jupyter, slurm, monkeypatch):
-    """A server with default settings. Each test finds it with no cluster and an empty queue."""
+def jupyter(_shared_jupyter, _idle_site, slurm, monkeypatch):
+    """A server with default settings. Each test finds it with no cluster and an idle site."""
+    # It keeps what Slurm said for minutes, and may have asked while an earlier test held GPUs.
+    if _shared_jupyter.call("GET", "site")["slurm"] != _idle_site:
+        _shared_jupyter.call("GET", "site?refresh=1")
     _log_in(_shared_jupyter, monkeypatch)
     yield _shared_jupyter
     _shared_jupyter.delete_clusters()
