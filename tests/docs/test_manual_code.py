@@ -64,7 +64,7 @@ def server(slurm, tmp_path_factory):
 @pytest.fixture
 def terminal(server, slurm):
     """The variables of one of Jupyter's terminals, and those that the REST page names."""
-    (note,) = (server.home / "data" / "dask-offload" / "servers").iterdir()
+    (note,) = server.notes()
     yield {
         **server.env,
         "DASK_OFFLOAD_SOCKET": json.loads(note.read_text())["socket"],

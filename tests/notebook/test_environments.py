@@ -8,8 +8,6 @@ import sysconfig
 from pathlib import Path
 
 import distributed
-import nbclient
-import nbformat
 import pytest
 import uv
 from jupyter_client.kernelspec import KernelSpecManager
@@ -18,10 +16,10 @@ import dask_offload
 from dask_offload import OffloadError
 from dask_offload.catalog.interpreters import find_interpreter
 from dask_offload.runtime import versions
-from support.kernel import Kernel
+from support.kernel import Kernel, run_example
 from support.waiting import wait_for
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "getting-started.ipynb"
+EXAMPLE = "getting-started.ipynb"
 
 
 def run_uv(*words, check=True):
@@ -69,8 +67,9 @@ def look_around():
         print(pool.map(square, [3]), sys.prefix, os.environ["VIRTUAL_ENV"], os.environ["FLAVOUR"])
 client.submit(look_around).result()
 """)
-        printed = wait_for(lambda: (connecting.stdout + working.stdout).strip(), "its output")
-        assert printed == f"[9] {tmp_path / 'old'} {tmp_path / 'old'} old"
+        wait_for(lambda: "\n" in connecting.stdout + working.stdout, "a whole line")
+        printed = connecting.stdout + working.stdout
+        assert printed == f"[9] {tmp_path / 'old'} {tmp_path / 'old'} old\n"
         greedy = "client.submit(lambda: [b'x' * 500 * 2**20, time.sleep(600)]).result()"
         assert "out of memory (the limit is 400 MiB" in kernel.start(greedy).finish().error
     shutil.rmtree(spec.parent)
@@ -125,15 +124,8 @@ def test_a_conda_environment_brings_the_variables_that_were_set_in_it(tmp_path):
     assert added == {"MINE": "1", "BOTH": "mine", "CUDA_HOME": "/cuda"}
 
 
-def run_example(folder):
-    book = nbformat.read(EXAMPLE, 4)
-    nbclient.execute(book, cwd=str(folder), timeout=120)
-    outputs = [output for cell in book.cells for output in cell.get("outputs", ())]
-    return "".join(output.get("text", "") for output in outputs)
-
-
 def test_the_example_debugs_locally_and_then_moves_to_a_gpu(jupyter, tmp_path):
-    printed = run_example(tmp_path)
+    printed = run_example(EXAMPLE, tmp_path)
     assert "Throwing 10,000 darts. GPU: none" in printed
     assert "Throwing 100 darts. GPU: none" in printed
     assert "Throwing 1,000,000 darts. GPU: 0" in printed
@@ -144,6 +136,6 @@ def test_the_example_runs_on_a_machine_without_slurm(start_jupyter, tmp_path):
     start_jupyter(
         env={"PATH": str(tmp_path / "no-slurm")}, settings={"shell": shutil.which("bash")}
     )
-    printed = run_example(tmp_path)
+    printed = run_example(EXAMPLE, tmp_path)
     assert "On a Slurm site" in printed
     assert "Throwing 1,000,000 darts. GPU: none" in printed

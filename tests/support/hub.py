@@ -14,7 +14,7 @@ import requests
 
 from .browser import LAB_CONFIG
 from .daemons import Daemons
-from .jupyter import Jupyter
+from .jupyter import Jupyter, kernels_on_sockets
 from .ports import reserved_ports
 from .waiting import wait_for
 
@@ -36,7 +36,8 @@ class HubUser(Jupyter):
 
 
 def _config(folder, users, public, proxy_api, hub_api):
-    (folder / "jupyter_server_config.json").write_text(json.dumps(LAB_CONFIG))
+    server = LAB_CONFIG | kernels_on_sockets(folder)
+    (folder / "jupyter_server_config.json").write_text(json.dumps(server))
     return {
         "JupyterHub": {
             "bind_url": f"http://127.0.0.1:{public}/",
@@ -54,7 +55,8 @@ def _config(folder, users, public, proxy_api, hub_api):
         "Spawner": {
             "cmd": [sys.executable, "-m", "jupyterhub.singleuser"],
             "args": ["--allow-root"],
-            "ip": "127.0.0.1",
+            # Its port is picked long before it is bound, and nobody else binds on this address.
+            "ip": "127.0.0.2",
             "notebook_dir": f"{folder}/{{username}}/notebooks",
             "environment": {"JUPYTER_CONFIG_PATH": str(folder)},
             "http_timeout": 180,
@@ -65,7 +67,7 @@ def _config(folder, users, public, proxy_api, hub_api):
 @contextlib.contextmanager
 def hub_with(*names):
     """Yields a HubUser for each name, with its server running."""
-    folder = Path(tempfile.mkdtemp(prefix="hub-"))
+    folder = Path(tempfile.mkdtemp(prefix="hub-", dir="/tmp"))
     with contextlib.closing(Daemons(folder)) as daemons, reserved_ports(3) as ports:
         install = [shutil.which("npm"), "install", "--prefer-offline", "--no-audit", "--no-fund"]
         subprocess.run([*install, "--prefix", folder, PROXY], check=True)

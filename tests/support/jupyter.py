@@ -7,6 +7,7 @@ import secrets
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import psutil
@@ -15,6 +16,16 @@ import requests
 from .waiting import wait_for
 
 SMALL = {"cores": 1, "memory": "1g"}
+
+
+def kernels_on_sockets(folder):
+    """Config. Ports are picked seconds before a kernel binds them, so others may take one."""
+    return {"KernelManager": {"transport": "ipc", "ip": f"{folder}/kernel"}}
+
+
+def socket_folder():
+    """Not in TMPDIR, which can be too long for the path of a Unix socket."""
+    return tempfile.TemporaryDirectory(prefix="kernels-", dir="/tmp")
 
 
 class Jupyter:
@@ -36,7 +47,9 @@ class Jupyter:
         }
         self.env.pop("DASK_OFFLOAD_SOCKET", None)
         self._python = python
+        self._sockets = socket_folder()
         self._config = {
+            **kernels_on_sockets(self._sockets.name),
             "ServerApp": {
                 "ip": "127.0.0.1",
                 "port": 0,
@@ -60,11 +73,15 @@ class Jupyter:
         for process in self.cluster_processes():
             with contextlib.suppress(psutil.Error):
                 process.kill()
+        self._sockets.cleanup()
 
     def start(self):
+        earlier = self.notes()
         self.spawn()
         try:
             wait_for(self.answers, "Jupyter to start")
+            if self._config["ServerApp"]["jpserver_extensions"]["dask_offload"]:
+                wait_for(lambda: self.notes() - earlier, "the server's note")
         except BaseException:
             self.crash()
             raise
@@ -88,6 +105,10 @@ class Jupyter:
             note = self.home / "runtime" / f"jpserver-{self.process.pid}.json"
             self.url = json.loads(note.read_text())["url"]
             return self.request("GET", "/api/status").status_code in (200, 403)
+
+    def notes(self):
+        """By these a terminal finds the user's servers. Each comes a moment after its server."""
+        return set((self.home / "data" / "dask-offload" / "servers").glob("*.json"))
 
     def shut_down(self):
         if self.process.poll() is None:
@@ -148,6 +169,10 @@ class Jupyter:
 
     def record(self, name):
         return json.loads((self.folder(name) / "record.json").read_text())
+
+    def until_saved(self, name):
+        """For a test that kills the server, whose records lag behind its answers."""
+        wait_for(lambda: self.record(name)["state"] == "running", f"{name}'s record to be saved")
 
     def scheduler(self, name):
         return psutil.Process(self.record(name)["start"]["scheduler"]["pid"])

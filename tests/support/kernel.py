@@ -3,10 +3,27 @@
 import contextlib
 import queue
 import re
+from pathlib import Path
 
+import nbclient
+import nbformat
 from jupyter_client import BlockingKernelClient
+from traitlets.config import Config
 
+from .jupyter import kernels_on_sockets, socket_folder
 from .waiting import wait_for
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def run_example(name, folder):
+    """All that one of the example notebooks prints."""
+    book = nbformat.read(EXAMPLES / name, 4)
+    with socket_folder() as sockets:
+        config = Config(kernels_on_sockets(sockets))
+        nbclient.execute(book, cwd=str(folder), timeout=300, config=config)
+    outputs = [output for cell in book.cells for output in cell.get("outputs", ())]
+    return "".join(output.get("text", "") for output in outputs)
 
 
 class CellError(AssertionError):
