@@ -8,6 +8,7 @@ import pytest
 
 import dask_offload
 from dask_offload import OffloadError
+from dask_offload.client import rest
 from support.jupyter import SMALL
 from support.kernel import Kernel
 from support.waiting import wait_for
@@ -63,6 +64,26 @@ def test_a_killed_scheduler_fails_the_cluster_and_frees_its_jobs(jupyter, slurm)
     jupyter.scheduler("gpu").kill()
     with dask_offload.connect("gpu") as client:  # before the server can have noticed
         assert client.submit(abs, -1).result() == 1
+
+
+def test_connect_and_shutdown_see_past_an_answer_that_is_out_of_date(jupyter, monkeypatch):
+    def next_answer_is(cluster):
+        ask, answers = rest.try_request, [cluster]
+        monkeypatch.setattr(
+            rest,
+            "try_request",
+            lambda *path, **how: answers.pop() if answers else ask(*path, **how),
+        )
+
+    jupyter.create("a", "local", jobs=0)
+    running = jupyter.until_state("a", "running")
+    jupyter.call("POST", "clusters/a/stop")
+    next_answer_is(running)
+    client = dask_offload.connect("a")
+
+    next_answer_is(jupyter.until_state("a", "running"))
+    client.shutdown()
+    assert jupyter.get("a")["state"] == "stopped"
 
 
 def test_the_handle_scales_in_workers_or_jobs(jupyter):

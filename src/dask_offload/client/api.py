@@ -62,7 +62,8 @@ def client_for(name: str) -> distributed.Client:
 def _connect(name: str, **options: Any) -> distributed.Client:
     cluster = Cluster(name)
     try:
-        if rest.try_request("GET", "clusters", name)["state"] not in ("starting", "running"):
+        state = rest.try_request("GET", "clusters", name)["state"]
+        if state not in ("starting", "running"):
             cluster.start()
     except rest.NoServer as error:
         connection = _from_files(name)
@@ -73,22 +74,22 @@ def _connect(name: str, **options: Any) -> distributed.Client:
 
     from .dask_client import Client  # slow, so the scheduler starts meanwhile
 
-    connection = connection or _from_server(cluster)
+    connection = connection or _from_server(cluster, was_running=state == "running")
     try:
         return Client(cluster, connection, **options)
     except OSError as error:
         raise OffloadError(f"Cannot connect to {name} at {connection.address}: {error}") from error
 
 
-def _from_server(cluster: Cluster) -> status.Connection:
+def _from_server(cluster: Cluster, *, was_running: bool) -> status.Connection:
     give_up = None
     while True:
         info = wait_until(cluster, lambda info: info.state != "starting" and has_settled(info))
         if info.connection is None:
-            if give_up is None:
+            if give_up is None and not was_running:
                 raise OffloadError(f"{info.name} is {info.state}. {_with_our_side(info.message)}")
             cluster.start()  # it had died just before we came, and the server has now noticed
-            give_up = None
+            give_up, was_running = None, False
             continue
         failure = why_unreachable(info.connection.address, _DIAL_SECONDS)
         if failure is None:

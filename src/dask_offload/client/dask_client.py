@@ -23,7 +23,7 @@ from ..runtime.origin import RELOADED
 from . import notebook, tracebacks
 from .handle import Cluster, has_settled, wait_until
 from .output import Printer
-from .waiting import Watch, why_ended
+from .waiting import Watch, until_ended, why_ended
 
 _QUIET_SECONDS = 0.5  # a call that is done sooner shows nothing, and asks the server nothing
 
@@ -178,10 +178,14 @@ class Client(distributed.Client):
         """Stop the cluster and close this client."""
         self._is_watched = self._is_lost = False
         cluster, self.cluster = self.cluster, None
+        is_connected = self.status == "running"
         try:
-            if self.status == "running":
+            if is_connected:
                 super().shutdown()  # through the scheduler, which works without a server too
         finally:
             self.cluster = cluster
         with contextlib.suppress(OffloadError):
-            wait_until(cluster, has_settled)
+            if is_connected:
+                until_ended(cluster, self._address)
+            else:
+                wait_until(cluster, has_settled)

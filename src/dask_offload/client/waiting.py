@@ -16,7 +16,7 @@ from ..model import status
 from ..model.errors import OffloadError
 from ..model.units import describe_duration
 from . import notebook, rest
-from .handle import Cluster
+from .handle import Cluster, has_settled, wait_until
 
 _POLL_SECONDS = 1
 _NOTICE_SECONDS = 10  # for the server to learn why a scheduler went away
@@ -43,6 +43,17 @@ def _has_ended(info: status.Cluster, address: str) -> bool:
     return info.connection is None or info.connection.address != address
 
 
+def until_ended(cluster: Cluster, address: str) -> None:
+    """For a client that has told the scheduler at that address to end, unknown to the server."""
+    give_up = time.monotonic() + _NOTICE_SECONDS
+    wait_until(
+        cluster,
+        lambda info: (
+            has_settled(info) and (_has_ended(info, address) or time.monotonic() > give_up)
+        ),
+    )
+
+
 def why_ended(cluster: Cluster, address: str) -> OffloadError:
     """For a client that has lost the scheduler at that address."""
     give_up = time.monotonic() + _NOTICE_SECONDS
@@ -58,7 +69,7 @@ def why_ended(cluster: Cluster, address: str) -> OffloadError:
             return OffloadError(f"{cluster.name} has {info.state}.{why} {again}")
         if info.state != "stopping" and _has_ended(info, address):
             return OffloadError(f"{cluster.name} has been started anew. {again}")
-        if time.monotonic() > give_up:
+        if time.monotonic() > give_up and has_settled(info):
             return OffloadError(f"{lost} It is {info.state}. {info.message} {again}")
         time.sleep(0.1)
 
