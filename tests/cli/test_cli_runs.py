@@ -4,6 +4,7 @@ import json
 import signal
 import sys
 
+from dask_offload.cli import watch
 from support.waiting import wait_for
 
 # Ends only once as many runs as its argument says have begun, so they must overlap.
@@ -44,6 +45,19 @@ def test_run_once_finishes_ten_runs_at_once_stops_and_answers_only_for_its_own(
     offload(f"run ten --stage {server} -- python -m dask offload run ten --stage -- true")
     runs = json.loads(offload("start ten --run-once --json").stdout)
     assert [(run["id"], run["state"]) for run in runs] == [("11", "completed"), ("12", "completed")]
+
+
+def test_a_run_that_stages_another_as_it_ends_does_not_end_the_waiting(jupyter, monkeypatch):
+    def ends_just_then(name, run_id, get_run=watch.get_run):
+        jupyter.call("POST", "clusters/a/runs", {"command": ["true"]})
+        jupyter.call("POST", f"clusters/a/runs/{run_id}/stop")
+        return get_run(name, run_id)
+
+    jupyter.create("a", "local", jobs=0)
+    jupyter.call("POST", "clusters/a/runs", {"command": ["true"]})
+    waiting = watch.Watch("a", watch.each_run("a"), after=1)
+    monkeypatch.setattr(watch, "get_run", ends_just_then)
+    assert ([run.id for run in waiting.look()], list(waiting.unfinished)) == (["1"], ["2"])
 
 
 def test_run_once_gives_up_on_runs_that_can_never_start_and_keeps_them(jupyter, offload):

@@ -56,16 +56,17 @@ class Watch:
         """The runs that have ended since the last look. One that was deleted counts as stopped."""
         # The cluster first: where it has stopped, the runs read after that are final.
         self.cluster = clusters.get(self.name)
+        many = len(self.unfinished) > _FEW
+        listed = {run.id: run for run in each_run(self.name, UNFINISHED)} if many else {}
+        now = {key: listed.get(key) or self._again(run) for key, run in self.unfinished.items()}
+        # New runs last: one that was just seen to have ended may have staged another.
         if (newest := self._newest) is not None:
             latest = each_run(self.name, first=_FEW)
             new = list(itertools.takewhile(lambda run: int(run.id) > newest, latest))
-            self.unfinished |= {run.id: run for run in new}
+            now |= {run.id: run for run in new}
             self._newest = int(new[0].id) if new else newest
-        many = len(self.unfinished) > _FEW
-        listed = {run.id: run for run in each_run(self.name, UNFINISHED)} if many else {}
-        now = [listed.get(run.id) or self._again(run) for run in self.unfinished.values()]
-        self.unfinished = {run.id: run for run in now if run.state in UNFINISHED}
-        ended = [run for run in now if run.state not in UNFINISHED]
+        self.unfinished = {key: run for key, run in now.items() if run.state in UNFINISHED}
+        ended = [run for run in now.values() if run.state not in UNFINISHED]
         self.ended += ended
         return sorted(ended, key=lambda run: int(run.id))
 
