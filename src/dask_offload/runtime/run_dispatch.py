@@ -112,7 +112,9 @@ class Dispatcher:
         await self._pass_on_stops()
         demand, offered = self._scheduler.demand, {o.run.id for o in self._offers.values()}
         held = any(run.awaited for run in self._running)
-        unclaimed = [offer.run for offer in self._offers.values() if not offer.claimed]
+        # These count as tasks, though only once they have reached the scheduler.
+        arrived = (offer for key, offer in self._offers.items() if key in self._scheduler.tasks)
+        unclaimed = [offer.run for offer in arrived if not offer.claimed]
         demand.staged = 0 if held else max(0, self._load - self._load_of(unclaimed))
         if self._staged and self._scheduler.running and not held:
             self._give_up_short_jobs()
