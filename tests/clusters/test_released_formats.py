@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from dask_offload.manager.record import Record
+from support.waiting import wait_for
 
 FORMATS = sorted((Path(__file__).parent / "records").iterdir())
 
@@ -37,3 +38,22 @@ def test_a_released_record_opens_with_its_jobs_runs_and_profiles(jupyter, stored
     (profile,) = jupyter.call("GET", "site")["profiles"]
     assert (profile["name"], profile["spec"]["cores"]) == ("Mine", 2)
     jupyter.call("DELETE", "profiles/Mine")
+
+
+@pytest.mark.parametrize("stored", FORMATS, ids=lambda path: path.name)
+def test_released_definitions_still_tell_the_users_changes_from_the_configs(start_jupyter, stored):
+    applied = json.loads((stored / "defined.json").read_text())["clusters"]
+    # Since then, the user has changed the memory of one and deleted the other.
+    jupyter = start_jupyter()
+    jupyter.call("POST", "clusters", {"name": "course", **applied["course"], "memory": "2g"})
+    jupyter.shut_down()
+    path = Path(shutil.copy(stored / "defined.json", jupyter.folder("course").parents[1]))
+
+    course = {**applied["course"], "memory": "3g", "stop_after": "3h"}
+    defined = {**applied, "course": course, "new": {"kind": "local"}}
+    jupyter = start_jupyter(settings={"clusters": defined})
+    wait_for(lambda: "new" in json.loads(path.read_text())["clusters"], "the last definition")
+    specs = {cluster["name"]: cluster["spec"] for cluster in jupyter.call("GET", "clusters")}
+    assert specs.keys() == {"course", "new"}
+    assert specs["course"] == {"name": "course", **course, "memory": "2g"}
+    assert json.loads(path.read_text())["clusters"] == defined
