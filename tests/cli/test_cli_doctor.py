@@ -7,6 +7,12 @@ import pytest
 
 from support.waiting import wait_for
 
+# Later jobs hang, since three failures could end the cluster before its scheduler is up.
+FIRST_JOB_FAILS = (
+    '[ -z "$SLURM_JOB_ID" ] || { mkdir "$DASK_OFFLOAD_CLUSTER/first" || exec sleep 600;'
+    " echo no such module; exit 1; }"
+)
+
 
 @pytest.fixture
 def doctor(jupyter, slurm, offload):
@@ -37,12 +43,9 @@ def test_a_sound_site_passes_every_step(doctor, tmp_path):
         ("--partition retired", "check", "--partition: "),
         ("--prologue 'echo no such module; exit 1'", "scheduler", "no such module"),
         ("--directives=--hold", "queue", "hold"),
-        (
-            """--prologue '[ -z "$SLURM_JOB_ID" ] || { echo no such module; exit 1; }'""",
-            "worker connects",
-            "no such module",
-        ),
+        (f"--prologue '{FIRST_JOB_FAILS}'", "worker connects", "no such module"),
     ],
+    ids=["partition", "prologue", "hold", "prologue in a job"],
 )
 def test_a_fault_is_laid_at_its_own_step(doctor, line, step, words):
     failed, steps = doctor(line, code=1)

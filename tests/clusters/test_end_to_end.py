@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy
 
 import dask_offload
-from support.jupyter import live
+from support.jupyter import live, states
 from support.waiting import wait_for
 
 
@@ -33,7 +33,7 @@ def test_a_gpu_job_gets_what_was_asked_for_and_computes(jupyter, slurm):
         variables = client.submit(lambda: dict(os.environ)).result()
         assert list(client.nthreads().values()) == [16]
 
-    (job,) = live(jupyter.get("gpu"))
+    (job,) = live(jupyter.until_workers("gpu", 1))
     assert variables["SLURM_JOB_ID"] == job["id"]
     assert variables["CUDA_VISIBLE_DEVICES"] in ("0", "1")
     assert (job["state"], job["node"]) == ("running", "mig1")
@@ -92,7 +92,8 @@ def test_restart_keeps_the_job_and_dasks_own_settings_apply(jupyter, tmp_path):
         before = client.submit(os.getpid, pure=False).result()
         client.restart()
         assert client.submit(os.getpid, pure=False).result() != before
-    assert [job["state"] for job in jupyter.get("default")["jobs"]] == ["running"]
+    cluster = jupyter.until("default", lambda c: states(c) == ["running"], "the new worker")
+    assert len(cluster["jobs"]) == 1
 
 
 def test_every_spec_field_reaches_the_job(jupyter, slurm, tmp_path):

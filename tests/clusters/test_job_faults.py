@@ -103,7 +103,9 @@ def test_no_child_of_a_task_outlives_its_job(jupyter, end):
 
 
 def test_a_frozen_controller_shows_as_stale_and_ends_in_the_wanted_jobs(start_jupyter, slurm):
-    jupyter = start_jupyter(settings={"slurm_timeout": 4})
+    # Slurm's commands give up by themselves after 10 s. A slurm_timeout below that would also
+    # strike a controller that is only slow. The server is our own, since it backs off for long.
+    jupyter = start_jupyter()
     jupyter.create("up", "slurm", jobs=1, **QUEUED)
     jupyter.create("down", "slurm", jobs=2, **QUEUED)
     jupyter.until("up", lambda c: c["state"] == "running" and len(live(c)) == 1, "its job")
@@ -117,8 +119,14 @@ def test_a_frozen_controller_shows_as_stale_and_ends_in_the_wanted_jobs(start_ju
         assert "Slurm is not answering" in stale["message"]
         assert states(stale) == ["pending"]
     jupyter.until_state("down", "stopped")
-    up = jupyter.until("up", lambda c: len(live(c)) == 3 and not c["stale"], "three jobs")
-    assert sorted(job.id for job in slurm.jobs()) == sorted(job["id"] for job in live(up))
+
+    def is_in_line(cluster):
+        """The submission that got no answer may land late, and is then one job too many."""
+        ids = sorted(job["id"] for job in live(cluster))
+        queued = sorted(job.id for job in slurm.jobs())
+        return len(ids) == 3 and ids == queued and not cluster["stale"]
+
+    jupyter.until("up", is_in_line, "three jobs, and no other in the queue")
 
 
 def test_a_chatty_sbatch_wrapper_never_gets_another_job_cancelled(start_jupyter, slurm, tmp_path):
@@ -128,6 +136,7 @@ def test_a_chatty_sbatch_wrapper_never_gets_another_job_cancelled(start_jupyter,
     spy = SlurmSpy(tmp_path, sbatch=wrapper)
     jupyter = start_jupyter(settings={"commands": spy.commands})
     jupyter.create("a", "slurm", jobs=1, **QUEUED)
+    jupyter.until_state("a", "running")  # a scheduler that ends unheard runs a scancel of its own
     (job,) = live(jupyter.until("a", lambda c: c["jobs"] and c["jobs"][0]["reason"], "its reason"))
     assert {each.id for each in slurm.jobs()} == {other, job["id"]}
     jupyter.call("DELETE", "clusters/a")

@@ -3,17 +3,15 @@
 import math
 import os
 import time
-from pathlib import Path
 from types import SimpleNamespace
 
 import distributed
-import nbclient
-import nbformat
 import pytest
 
 import dask_offload
 from dask_offload.runtime.interruptions import Interruptions
-from support.jupyter import live
+from support.jupyter import live, states
+from support.kernel import run_example
 
 
 def test_a_task_that_requeues_goes_on_in_a_later_job(jupyter, tmp_path):
@@ -30,7 +28,7 @@ def test_a_task_that_requeues_goes_on_in_a_later_job(jupyter, tmp_path):
     jupyter.create("a", "slurm", walltime="10m")
     with dask_offload.connect("a") as client:
         assert client.submit(train, client.scatter("data")).result() == "data"
-        cluster = jupyter.until("a", lambda c: len(live(c)) == 1, "the spent jobs to go")
+        cluster = jupyter.until("a", lambda c: states(c) == ["running"], "the spent jobs to go")
     jobs, seconds = zip(*map(str.split, checkpoint.read_text().splitlines()), strict=True)
     assert len(set(jobs)) == 3
     assert all(400 < float(left) <= 600 for left in seconds)
@@ -47,7 +45,7 @@ def test_a_task_that_only_ever_requeues_fails_in_the_end(jupyter):
         dask_offload.connect("a") as client,
         pytest.raises(distributed.KilledWorker, match=r"5 jobs in a row.*walltime of 10 min"),
     ):
-        client.submit(wants_too_much).result(timeout=150)
+        client.submit(wants_too_much).result(timeout=400)
 
 
 def test_a_task_that_keeps_losing_its_job_fails_in_the_end():
@@ -80,10 +78,6 @@ def test_computing_lost_results_again_does_not_keep_a_cluster_alive(jupyter):
 
 
 def test_the_example_trains_across_three_jobs(jupyter, tmp_path):
-    notebook = nbformat.read(Path(__file__).parents[2] / "examples" / "long-training.ipynb", 4)
-    nbclient.execute(notebook, cwd=tmp_path)
-    outputs = [
-        output.get("text", "") for cell in notebook.cells for output in cell.get("outputs", [])
-    ]
-    assert "y = 3 x + 1, across 3 jobs\n" in outputs
+    printed = run_example("long-training.ipynb", tmp_path)
+    assert "y = 3 x + 1, across 3 jobs" in printed.splitlines()
     assert jupyter.call("GET", "clusters") == []

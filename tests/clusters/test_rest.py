@@ -140,9 +140,11 @@ def test_unknown_things_are_404_in_the_error_shape(jupyter):
     assert "Did you mean 'gpu'?" in jupyter.request("POST", "clusters/gpo/start").json()["message"]
 
 
-def test_a_cluster_is_changed_stopped_started_and_deleted(jupyter):
-    created = jupyter.create("a", "local", jobs=0, stop_after="2h")
+def test_a_cluster_is_changed_stopped_started_and_deleted(jupyter, tmp_path):
+    held_back = [f"until test -e {tmp_path}/go; do sleep 0.05; done"]
+    created = jupyter.create("a", "local", jobs=0, stop_after="2h", prologue=held_back)
     assert created["state"] == "starting"
+    (tmp_path / "go").touch()
     assert created["snippet"] == 'from dask_offload import connect\nclient = connect("a")'
     for name in ("a", "A"):
         taken = jupyter.request("POST", "clusters", {**LOCAL, "name": name})

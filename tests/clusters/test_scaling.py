@@ -98,6 +98,7 @@ def test_scaling_down_keeps_scattered_data_until_it_is_released(jupyter, slurm):
         client.wait_for_workers(2)
         items = client.scatter([bytes([n]) * 2**20 for n in range(10)])
         assert all(client.has_what().values())
+        jupyter.until_workers("a", 2)  # or the server would take one of the jobs for empty
         client.cluster.scale(jobs=1)
         jupyter.until("a", lambda c: len(live(c)) == 1, "a job to go")
         assert [item[0] for item in client.gather(items)] == list(range(10))
@@ -109,7 +110,8 @@ def test_scaling_down_keeps_scattered_data_until_it_is_released(jupyter, slurm):
 
         client.cluster.adapt(maximum_jobs=1)  # new work puts the held job back into service
         assert client.submit(len, items[0]).result() == 2**20
-        assert ids(jupyter.get("a")) == ids(cluster)
+        again = jupyter.until("a", lambda c: idle(c) and not live(c)[0]["held"], "the task's end")
+        assert ids(again) == ids(cluster)
 
         jupyter.call("POST", f"clusters/a/jobs/{ids(cluster)[0]}/release")
         cluster = jupyter.until("a", lambda c: not live(c), "the job to be released")
@@ -163,14 +165,21 @@ def test_a_submit_limit_keeps_what_fits_and_says_why(start_jupyter, slurm, tmp_p
 
 
 def test_stop_after_is_announced_and_then_strikes(jupyter, slurm):
-    jupyter.create("a", "slurm", jobs=1)
+    def let_pass(seconds, dask_scheduler):
+        """A timer that was short enough to wait for could run out between two polls."""
+        dask_scheduler.demand.last_work -= seconds
+
+    jupyter.create("a", "slurm", jobs=1, stop_after="1h")
     with dask_offload.connect("a") as client:
         result = client.submit(abs, -1)
         assert result.result() == 1
-        jupyter.call("PATCH", "clusters/a", {"stop_after": "10s"})
+        calm = jupyter.until("a", lambda c: c["results"] and c["stops_in_seconds"], "the timer")
+        assert calm["warnings"] == []
+        client.run_on_scheduler(let_pass, 55 * 60)
         warned = jupyter.until("a", lambda c: c["warnings"], "the announcement")
         assert "1 result will be lost" in warned["warnings"][0]
-        assert warned["stops_in_seconds"] <= 5
+        assert warned["stops_in_seconds"] <= 5 * 60
+        jupyter.call("PATCH", "clusters/a", {"stop_after": "10s"})
         assert "10 s without a task" in jupyter.until_state("a", "stopped")["message"]
     assert slurm.jobs() == []
 

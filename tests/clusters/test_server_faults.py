@@ -54,11 +54,17 @@ def test_with_jupyter_gone_for_good_the_queue_empties_by_itself(start_jupyter, s
     jupyter.create("dead", "slurm", jobs=3, **LION)
     jupyter.until_workers("dead", 1)
     jupyter.until("idle", lambda c: c["state"] == "running" and len(live(c)) == 2, "its jobs")
+    jupyter.until_saved("dead")
     scheduler = jupyter.scheduler("dead")
-    jupyter.call("PATCH", "clusters/idle", {"stop_after": "15s"})
-    jupyter.crash()
+    with dask_offload.connect("idle") as client:
+        # A task with no worker is work only while a server can ask for one. So the timer starts
+        # with the crash, and cannot strike while the server would still do the cancelling.
+        _waiting = client.submit(abs, -1)
+        jupyter.until("idle", lambda c: c["tasks"], "the task to wait")
+        jupyter.call("PATCH", "clusters/idle", {"stop_after": "1s"})
+        jupyter.crash()
     scheduler.kill()
-    wait_for(lambda: not slurm.jobs(), "the queue to empty", 120)
+    wait_for(lambda: not slurm.jobs(), "the queue to empty")
     wait_for(lambda: not jupyter.cluster_processes(), "every process to end")
 
     jupyter.start()
@@ -71,6 +77,7 @@ def test_jobs_of_a_scheduler_on_another_host_are_found_by_their_tag(start_jupyte
     for name in ("dead", "alive"):
         jupyter.create(name, "slurm", jobs=2, directives=["--begin=now+1hour"])
         jupyter.until(name, lambda c: c["state"] == "running" and len(live(c)) == 2, "its jobs")
+        jupyter.until_saved(name)
     stranger = slurm.run("sbatch", "--parsable", "--hold", "-Jdask-dead", "--wrap=true").strip()
     scheduler = jupyter.scheduler("dead")
     jupyter.crash()

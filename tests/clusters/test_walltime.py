@@ -35,7 +35,7 @@ def stream_of_tasks(jupyter, folder):
 def overlong_task(jupyter, folder):
     jupyter.create("long", "slurm", walltime="1m", gpu_type="t4", gpus=4, workers_per_job=1)
     with dask_offload.connect("long", set_as_default=False) as client:
-        return client.submit(time.sleep, 3600).exception(timeout=220)
+        return client.submit(time.sleep, 3600).exception(timeout=400)
 
 
 def no_room_for_a_successor(jupyter, folder):

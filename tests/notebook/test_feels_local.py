@@ -119,7 +119,7 @@ def test_a_flood_is_cut_with_a_note_and_kept_whole_in_the_log(notebook):
     cell = notebook.cell("""
 def flood():
     for number in range(20_000):
-        print("line", number)
+        print(f"line {number}\\n", end="")  # one write, which no message of Dask's can split
 client.submit(flood).result()
 """)
     assert cell.stdout.startswith("line 0\nline 1\n")

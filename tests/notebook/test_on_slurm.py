@@ -1,5 +1,6 @@
 """A notebook on a Slurm cluster: waiting for it, cells and functions as jobs, and libraries."""
 
+import importlib
 import re
 
 import pytest
@@ -56,6 +57,8 @@ def test_what_a_cell_changes_in_place_comes_back_still_shared(notebook):
 
 
 def test_figures_and_displays_show(notebook):
+    # On a new machine this builds the font cache, with a warning where that takes over 5 s.
+    importlib.import_module("matplotlib.font_manager")
     cell = notebook.cell("""%%offload gpu
 import matplotlib.pyplot as plt
 class Rich:

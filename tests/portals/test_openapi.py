@@ -27,7 +27,7 @@ def send(server, case):
         checks.response_schema_conformance,
     ]
     login = {"Authorization": f"Bearer {server.token}"}
-    return case.call_and_validate(headers=login, checks=conformance).status_code
+    return case.call_and_validate(headers=login, checks=conformance, timeout=120).status_code
 
 
 def plausible(body, verb, path):

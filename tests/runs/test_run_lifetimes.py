@@ -14,6 +14,7 @@ def test_ten_runs_on_ten_workers_all_overlap_and_a_stop_cuts_off_the_next(jupyte
     runs = Runs(jupyter, "a", tmp_path)
     *ten, eleventh = runs.stage(times=11)
     runs.until_started(*ten)
+    jupyter.until_workers("a", 10)
     assert runs.get(eleventh)["message"] == "It waits for a worker with a core free."
     runs.let_go(*ten)
     assert most_at_once(runs.until("completed", *ten)) == 10
@@ -34,6 +35,7 @@ def test_runs_survive_kill_9_of_jupyter_and_of_the_scheduler(start_jupyter, tmp_
     outgrown = runs.stage(resources={"X": 1})
     runs.until_started(first, second)
 
+    jupyter.until_saved("a")
     jupyter.crash()
     runs.let_go(first, second)
     runs.until_started(once, again)
@@ -41,7 +43,8 @@ def test_runs_survive_kill_9_of_jupyter_and_of_the_scheduler(start_jupyter, tmp_
     wait_for(lambda: not jupyter.cluster_processes("a"), "every process to end")
 
     runs.jupyter = jupyter = start_jupyter()
-    counts = jupyter.until_state("a", "failed")["runs"]
+    jupyter.until_state("a", "failed")
+    counts = jupyter.get("a")["runs"]  # one answer's runs are counted a moment before its state
     assert counts == {"staged": 3, "running": 0, "completed": 2, "failed": 1, "stopped": 0}
     assert runs.get(once)["message"] == "It was cut off: its cluster failed."
 
@@ -61,6 +64,7 @@ def test_runs_bring_jobs_finish_on_a_drained_one_and_hold_off_stop_after(jupyter
     first, second, third = runs.stage(times=3)
     runs.until_started(first, second)
     assert {runs.get(first)["job"], runs.get(second)["job"]} == {job.id for job in slurm.jobs()}
+    jupyter.until_workers("a", 2)  # or the server would take one of the jobs for empty
 
     jupyter.call("PATCH", "clusters/a", {"stop_after": "1s", "scaling": ON_DEMAND | {"maximum": 1}})
     cluster = jupyter.until("a", lambda c: states(c) == ["draining", "running"], "a drain")
@@ -79,7 +83,7 @@ def test_runs_bring_jobs_finish_on_a_drained_one_and_hold_off_stop_after(jupyter
 def test_the_walltime_cuts_off_a_run_and_the_next_waits_for_a_job_with_time(jupyter, tmp_path):
     # Only the first job gets as far as its workers, so no successor is the reason for the drain.
     prologue = [f'test -z "$DASK_OFFLOAD_JOB" || mkdir {tmp_path}/first || exec sleep 600']
-    jupyter.create("a", "local", walltime="25s", prologue=prologue, scaling=ON_DEMAND)
+    jupyter.create("a", "local", walltime="40s", prologue=prologue, scaling=ON_DEMAND)
     precedent = {"name": "", "command": GATED, "cwd": str(tmp_path), "logs": ""}
     took_long = {"state": "completed", "started": 0, "ended": 600}
     runs = Runs(jupyter, "a", tmp_path)

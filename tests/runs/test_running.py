@@ -102,7 +102,8 @@ def test_five_halves_of_the_memory_go_two_at_a_time_and_oldest_first(runs):
         assert sorted(runs.starts(), key=int) == ids[: position + 2]
         if position == 0:
             assert "MEM=5e+10" in runs.get(ids[2])["message"]
-            assert runs.jupyter.get("a")["message"] == "1 worker busy with 2 runs; 3 more staged."
+            busy = runs.jupyter.until("a", lambda c: c["tasks"] == 2, "a report of both")
+            assert busy["message"] == "1 worker busy with 2 runs; 3 more staged."
         runs.let_go(run_id)
     assert most_at_once(runs.until("completed", *ids)) == 2
 
