@@ -24,6 +24,14 @@ for package in ("catalog", "cli", "client", "manager", "server"):
     for module in pkgutil.iter_modules(folders, f"dask_offload.{package}."):
         importlib.import_module(module.name)
 
+# Over half of a server's start goes into this module's grammar of IRIs, which jsonschema can do
+# without. The benchmarks keep it, as users do.
+Jupyter.launch = (
+    "-c",
+    "import runpy, sys; sys.modules['rfc3987_syntax'] = None;"
+    " runpy.run_module('jupyter_server', run_name='__main__', alter_sys=True)",
+)
+
 
 @pytest.fixture(scope="session")
 def slurm():

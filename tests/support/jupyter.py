@@ -31,6 +31,8 @@ def socket_folder():
 class Jupyter:
     """Two servers that are given one `home` belong to the same user."""
 
+    launch = ("-m", "jupyter_server")
+
     def __init__(self, home, *, settings=None, config=None, env=None, python=sys.executable):
         self.home = Path(home)
         self.root = self.home / "notebooks"
@@ -92,7 +94,7 @@ class Jupyter:
         config.write_text(json.dumps(self._config))
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
-                [self._python, "-m", "jupyter_server", f"--config={config}"],
+                [self._python, *self.launch, f"--config={config}"],
                 env=self.env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
