@@ -24,7 +24,7 @@ import { addUseCommands } from './commands/use';
 import { ClusterPanel } from './components/panel';
 import { JobsStatus } from './components/status';
 import { DashboardModel, Selection } from './dashboard/model';
-import { connectNewKernels } from './editor/autoconnect';
+import { connectKernels } from './editor/autoconnect';
 import { enableDragging } from './editor/drag';
 import { Inserter } from './editor/inserter';
 import { ClusterModel } from './model/clusters';
@@ -79,14 +79,14 @@ function activate(
   });
 
   enableDragging(panel.node, model, inserter);
-  connectNewKernels(parts, [notebooks, consoles]);
-  if (state) {
-    void keepSelection(dashboards, state);
-  }
+  void Promise.allSettled([settings.ready, state && keepSelection(dashboards, state)]).then(() =>
+    connectKernels(parts, [notebooks, consoles]),
+  );
 
   settings.changed.connect(() => {
     model.setRefreshSeconds(settings.get('refreshSeconds'));
     notifier.longWaitSeconds = settings.get('longWaitSeconds');
+    panel.hideClusters(settings.get('hideClusters'));
     dashboards.setDefaultAddress(settings.get('dashboardAddress'));
   });
 }

@@ -12,7 +12,8 @@ export const PLUGIN_ID = 'dask-offload:plugin';
 interface Values {
   refreshSeconds: number;
   longWaitSeconds: number;
-  connectNewKernels: boolean;
+  connectKernels: boolean;
+  hideClusters: boolean;
   dashboardAddress: string;
   layout: Layout;
 }
@@ -21,7 +22,8 @@ interface Values {
 const FALLBACK: Values = {
   refreshSeconds: 2,
   longWaitSeconds: 60,
-  connectNewKernels: false,
+  connectKernels: false,
+  hideClusters: false,
   dashboardAddress: '',
   layout: { 'task-stream': { mode: 'split-right' } },
 };

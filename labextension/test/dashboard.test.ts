@@ -4,10 +4,11 @@ import { afterEach, expect, test, vi } from 'vitest';
 
 import { DashboardApi } from '../src/api/dashboard';
 import { Cluster } from '../src/api/types';
-import { dashboardRoot } from '../src/dashboard/address';
+import { addressLabel, routesTo } from '../src/dashboard/address';
 import { describeLayout } from '../src/dashboard/layout';
 import { DashboardModel } from '../src/dashboard/model';
 import { parsePlots, plotId, searchPlots } from '../src/dashboard/plots';
+import { measure, resize } from '../src/dashboard/sizes';
 import { ClusterModel } from '../src/model/clusters';
 import { apiOn, cluster, serverOn, trans } from './samples';
 
@@ -25,17 +26,44 @@ test.each([
   [`${BASE}proxy/8787/status`, 'proxy/8787/'],
   ['', null],
   ['tcp://127.0.0.1:8786', null],
-  ['https://elsewhere.example/status', null],
+  ['javascript://%0aalert(1)', null],
+  ['data:text/html,http://x', null],
+  [`blob:${BASE}`, null],
   ['//elsewhere.example/status', null],
 ])('the address %j is reached at %s', (address, path) => {
-  expect(dashboardRoot(address, BASE)).toBe(path && BASE + path);
+  const roots = routesTo(address, BASE).map(({ root }) => root);
+  expect(roots).toEqual(path ? [BASE + path] : []);
 });
 
-test("whatever is typed, a pane stays on Jupyter's origin", () => {
-  const part = fc.oneof(fc.string(), fc.constantFrom('/', '\\', ':', '@', '..', 'http://', '87'));
-  const staysHome = (parts: string[]) =>
-    new URL(dashboardRoot(parts.join(''), BASE) ?? BASE).origin === 'https://hub.example';
-  fc.assert(fc.property(fc.array(part), staysHome), { seed: 1, numRuns: 500 });
+test('an https dashboard on another site is reached directly, and its token stays out of sight', () => {
+  const address = 'https://me:word@gateway.example/clusters/a/status?token=t';
+  expect(routesTo(address, BASE)).toEqual([
+    { root: 'https://gateway.example/clusters/a/', query: '?token=t', isDirect: true },
+  ]);
+  expect(addressLabel(address)).toBe('gateway.example/clusters/a');
+});
+
+test.each([
+  ['node7:8787', [false, true]],
+  ['127.0.0.1:8787', [false]],
+  ['8787', [false]],
+])(
+  "from a plain HTTP page, %s is tried directly unless it is Jupyter's machine",
+  (address, ways) => {
+    expect(routesTo(address, 'http://login:8888/').map(({ isDirect }) => isDirect)).toEqual(ways);
+  },
+);
+
+test("whatever is typed, a pane gets an http address, and knows if that is another site's", () => {
+  const signs = ['/', '\\', ':', '@', '..', 'http://', 'https://', 'blob:', 'javascript:', '87'];
+  const part = fc.oneof(fc.string(), fc.constantFrom(...signs, BASE));
+  const isSafe = (parts: string[]) =>
+    routesTo(parts.join(''), BASE).every(
+      ({ root, isDirect }) =>
+        root.startsWith('https://') &&
+        isDirect === (new URL(root).origin !== 'https://hub.example'),
+    );
+  fc.assert(fc.property(fc.array(part), isSafe), { seed: 1, numRuns: 500 });
 });
 
 const PLOTS = {
@@ -56,31 +84,52 @@ test('plots are named in any of the usual ways, and found by their words', () =>
   ]);
 });
 
-test('a layout is saved with its outer splits first, and without other tabs', () => {
-  type Area = DockLayout.AreaConfig;
-  const tabs = (...ids: string[]): Area => ({
-    type: 'tab-area',
-    currentIndex: 0,
-    widgets: ids.map(id => ({ id }) as Widget),
-  });
-  const split = (orientation: 'horizontal' | 'vertical', ...children: Area[]): Area => ({
+type Area = DockLayout.AreaConfig;
+const tabs = (...ids: string[]): Area => ({
+  type: 'tab-area',
+  currentIndex: 0,
+  widgets: ids.map(id => ({ id }) as Widget),
+});
+const split =
+  (orientation: 'horizontal' | 'vertical') =>
+  (sizes: number[], ...children: Area[]): Area => ({
     type: 'split-area',
     orientation,
     children,
-    sizes: [],
+    sizes,
   });
-  const dock = split(
-    'vertical',
-    tabs('notebook'),
-    split('horizontal', split('vertical', tabs('a'), tabs('b', 'notebook', 'c')), tabs('d')),
+const [row, column] = [split('horizontal'), split('vertical')];
+const plotOf = ({ id }: Widget) => (id.startsWith('notebook') ? undefined : id);
+const sizesIn = (dock: Area) =>
+  measure(dock).map(
+    ([{ id }, { width, height }]) => `${id} ${width.toFixed(2)} ${height.toFixed(2)}`,
   );
-  const layout = describeLayout(dock, ({ id }) => (id === 'notebook' ? undefined : id));
-  expect(Object.entries(layout)).toEqual([
-    ['a', { mode: 'split-bottom', ref: null }],
-    ['d', { mode: 'split-right', ref: 'a' }],
-    ['b', { mode: 'split-bottom', ref: 'a' }],
-    ['c', { mode: 'tab-after', ref: 'b' }],
+
+test('a layout is saved with its outer splits first, its sizes, and no other tabs', () => {
+  const left = column([0.5, 0.5], tabs('a'), tabs('b', 'notebook', 'c'));
+  const dock = column([0.2, 0.8], tabs('notebook'), row([0.7, 0.3], left, tabs('d')));
+  expect(Object.entries(describeLayout(dock, plotOf))).toEqual([
+    ['a', { mode: 'split-bottom', ref: null, width: 0.7, height: 0.4 }],
+    ['d', { mode: 'split-right', ref: 'a', width: 0.3, height: 0.8 }],
+    ['b', { mode: 'split-bottom', ref: 'a', width: 0.7, height: 0.4 }],
+    ['c', { mode: 'tab-after', ref: 'b', width: 0.7, height: 0.4 }],
   ]);
+});
+
+test('saved sizes come back, and the notebook takes the rest', () => {
+  const dock = (outer: number[], inner: number[], top: number[]) =>
+    row(outer, tabs('notebook'), column(inner, row(top, tabs('a'), tabs('b')), tabs('c')));
+  const saved = dock([0.4, 0.6], [0.3, 0.7], [0.8, 0.2]);
+  const layout = describeLayout(saved, plotOf);
+  const even = [0.5, 0.5];
+  expect(sizesIn(resize(dock(even, even, even), ({ id }) => layout[id]))).toEqual(sizesIn(saved));
+});
+
+test('sizes that leave no room do not squeeze a notebook out, and no sizes change nothing', () => {
+  const dock = row([0.25, 0.25, 0.5], tabs('notebook'), tabs('notebook2'), tabs('a'));
+  const greedy = resize(dock, ({ id }) => (id === 'a' ? { width: 1 } : undefined));
+  expect(sizesIn(greedy)).toEqual(['notebook 0.08 1.00', 'notebook2 0.08 1.00', 'a 0.83 1.00']);
+  expect(resize(dock, () => undefined)).toEqual(dock);
 });
 
 const models: { dispose(): void }[] = [];
@@ -116,12 +165,61 @@ test('no scheduler is asked before a pane is in sight, and each start is a new d
 });
 
 test.each([
-  [403, /may not reach node7.*host_allowlist/],
+  [403, /may not reach 127.0.0.1.*host_allowlist/],
   [599, /Nothing answers there/],
   [200, /not a Dask dashboard/],
 ])("the proxy's %d is explained, and Jupyter's token is not sent", async (status, reason) => {
   const headers = { 'Content-Type': 'text/html' };
   const { model, asked } = modelOn(() => new Response('<html>', { status, headers }));
-  await expect(model.visit('node7:8787')).rejects.toThrow(reason);
+  await expect(model.visit('127.0.0.1:8787')).rejects.toThrow(reason);
   expect(asked.mock.calls[0]?.[0].headers.has('Authorization')).toBe(false);
+});
+
+/** As a browser treats a site that sends no CORS headers. */
+function withoutCors({ mode }: Request): Response {
+  if (mode !== 'no-cors') {
+    throw new TypeError('Failed to fetch');
+  }
+  return new Response();
+}
+
+test("another site's plots are its own list where that can be read, and else Dask's usual", async () => {
+  const address = 'https://gateway.example/a/status?token=t';
+  expect((await modelOn().model.visit(address)).plots).toHaveLength(3);
+
+  const { model, asked } = modelOn(withoutCors);
+  await model.visit(address);
+  const { plots } = await model.visit(address);
+  expect(plots).toContainEqual({ id: 'task-stream', path: 'individual-task-stream' });
+  const url = 'https://gateway.example/a/individual-plots.json?token=t';
+  expect(asked.mock.calls.map(([{ url, mode, headers }]) => [url, mode, [...headers]])).toEqual([
+    [url, 'cors', []],
+    [url, 'no-cors', []],
+    [url, 'no-cors', []],
+  ]);
+});
+
+test('a host that the proxy refuses is left to the browser, if that can reach it', async () => {
+  let isUp = false;
+  const { model } = modelOn(request =>
+    request.url.includes('/proxy/')
+      ? new Response(null, { status: 403 })
+      : withoutCors(isUp ? request : new Request(request.url)),
+  );
+  await expect(model.visit('node7:8787')).rejects.toThrow('host_allowlist');
+  isUp = true;
+  expect(await model.visit('node7:8787')).toMatchObject({ root: 'http://node7:8787/' });
+  isUp = false;
+  await expect(model.visit('node7:8787')).rejects.toThrow('gets no answer from node7:8787');
+});
+
+test('the default address is shown until a cluster is selected, and once that is deleted', async () => {
+  const { model, list } = modelOn();
+  model.setDefaultAddress('8787');
+  await list(started('tls://one'));
+  expect(model.address).toBe('8787');
+  model.select({ name: 'gpu' });
+  expect(model.address).toBeNull();
+  await list();
+  expect(model.address).toBe('8787');
 });

@@ -148,7 +148,7 @@ type Answer = (request: Request) => Response | Promise<Response>;
 
 /** A server that answers as the test says. */
 export function serverOn(answer: Answer): ServerConnection.ISettings {
-  const fetch = (request: RequestInfo | URL) => Promise.resolve(answer(request as Request));
+  const fetch = (request: RequestInfo | URL) => Promise.resolve(request as Request).then(answer);
   const baseUrl = 'http://localhost/user/me/';
   return ServerConnection.makeSettings({ baseUrl, fetch, Request, Headers, token: 'secret' });
 }

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 
 import { describeCheck, describeLoss, describeUsage, headline } from '../src/model/describe';
+import { describeTotal } from '../src/model/describe';
 import { formatBytes, formatDuration, resolvedSeconds } from '../src/model/format';
 import { check, cluster, GIB, job, trans } from './samples';
 
@@ -74,4 +75,17 @@ test('a request is summed up by worker, at full scale, and by its start', () => 
   expect(describeCheck(answer, Date.parse('2030-01-01T02:00:05Z'), trans)[2]).toBe(
     'Could start now',
   );
+});
+
+test('the jobs that have workers are added up, from two on', () => {
+  const { resolved } = cluster();
+  const size = resolved && { ...resolved, gpus: 1, cores: 4, memory: '1.5 GiB' };
+  const [works, waits] = [
+    job({ state: 'running', workers: 1 }),
+    job({ state: 'pending', workers: 0 }),
+  ];
+  const total = (...jobs: (typeof works)[]) =>
+    describeTotal(cluster({ resolved: size, jobs }), trans);
+  expect(total(works, waits)).toBeNull();
+  expect(total(works, works, waits)).toBe('In all: 2 GPUs · 8 cores · 3 GiB');
 });

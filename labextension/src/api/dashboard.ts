@@ -1,11 +1,18 @@
 import { ServerConnection } from '@jupyterlab/services';
 import { TranslationBundle } from '@jupyterlab/translation';
 
-import { parsePlots, Plot } from '../dashboard/plots';
+import { Route, urlOf } from '../dashboard/address';
+import { parsePlots, Plot, USUAL_PLOTS } from '../dashboard/plots';
 import { ApiError } from './client';
 
-/** What a Dask dashboard says of itself. `root` is on Jupyter's origin. Rejects with `ApiError`. */
+const PLOT_LIST = 'individual-plots.json';
+const OTHER_SITE_TIMEOUT_MS = 8000;
+
+/** What a Dask dashboard says of itself. Rejects with `ApiError`. */
 export class DashboardApi {
+  /** Lists that another site keeps from this page. Each try would log an error in the browser. */
+  private readonly unreadable = new Set<string>();
+
   constructor(
     private readonly settings: ServerConnection.ISettings,
     private readonly trans: TranslationBundle,
@@ -15,8 +22,11 @@ export class DashboardApi {
     return this.settings.baseUrl;
   }
 
-  async plots(root: string): Promise<Plot[]> {
-    const plots = parsePlots(await this.read(`${root}individual-plots.json`));
+  async plots(route: Route): Promise<Plot[]> {
+    const url = urlOf(route, PLOT_LIST);
+    const plots = route.isDirect
+      ? await this.plotsElsewhere(url)
+      : parsePlots(await this.read(url));
     if (!plots.length) {
       throw new ApiError(
         this.trans.__("It has no plots. Install Bokeh beside it: pip install 'dask[diagnostics]'"),
@@ -25,10 +35,42 @@ export class DashboardApi {
     return plots;
   }
 
-  /** What tells one scheduler from the next at the same address. */
-  async schedulerId(root: string): Promise<string> {
-    const { id } = (await this.read(`${root}json/identity.json`)) as { id?: unknown };
+  /** What tells one scheduler from the next at the same address. Another site does not say. */
+  async schedulerId(route: Route): Promise<string> {
+    if (route.isDirect) {
+      return route.root;
+    }
+    const { id } = (await this.read(urlOf(route, 'json/identity.json'))) as { id?: unknown };
     return String(id);
+  }
+
+  /** Not through `ServerConnection`, whose headers are for Jupyter alone. */
+  private async plotsElsewhere(url: string): Promise<Plot[]> {
+    const { fetch } = this.settings;
+    const signal = AbortSignal.timeout(OTHER_SITE_TIMEOUT_MS);
+    const ask = (init: RequestInit): Promise<Response | null> => {
+      const request = new Request(url, { ...init, signal, cache: 'no-store', referrer: '' });
+      return fetch(request).catch(() => null);
+    };
+    const response = this.unreadable.has(url) ? null : await ask({ credentials: 'omit' });
+    if (response && (response.status === 404 || response.status >= 500)) {
+      throw new ApiError(this.explain(url, response.status), response.status);
+    }
+    const list: unknown = response?.ok && (await response.json().catch(() => null));
+    if (list) {
+      return parsePlots(list);
+    }
+    // Dask sends no CORS headers, and a login may be in the way. This shows that something answers.
+    if (!(await ask({ mode: 'no-cors', credentials: 'include' }))) {
+      throw new ApiError(
+        this.trans.__(
+          'This browser gets no answer from %1. The cluster may have stopped. Check that the address opens in a browser tab.',
+          new URL(url).host,
+        ),
+      );
+    }
+    this.unreadable.add(url);
+    return USUAL_PLOTS;
   }
 
   private async read(url: string): Promise<object> {

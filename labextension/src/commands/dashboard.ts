@@ -4,15 +4,17 @@ import { ILabShell, ILayoutRestorer } from '@jupyterlab/application';
 import { Dialog, InputDialog, Notification, WidgetTracker } from '@jupyterlab/apputils';
 import { launchIcon, searchIcon } from '@jupyterlab/ui-components';
 import { ReadonlyPartialJSONObject } from '@lumino/coreutils';
-import { Widget } from '@lumino/widgets';
+import { DockPanel, Widget } from '@lumino/widgets';
 
 import { messageOf } from '../api/client';
 import { plotIcon } from '../components/icons';
+import { urlOf } from '../dashboard/address';
 import { describeLayout, Layout } from '../dashboard/layout';
 import { Dashboard } from '../dashboard/model';
 import { PlotPane } from '../dashboard/pane';
 import { pickPlot } from '../dashboard/picker';
 import { plotId } from '../dashboard/plots';
+import { resize } from '../dashboard/sizes';
 import { CommandIDs } from './ids';
 import { addClusterCommand, Parts, textArgument } from './register';
 
@@ -48,6 +50,21 @@ export function addDashboardCommands(
       void panes.add(pane);
     }
     return pane;
+  };
+
+  const arrange = (layout: Layout): void => {
+    const steps = new Map<Widget, Layout[string]>(
+      Object.entries(layout).map(([plot, step]) => [place(plotId(plot), step), step]),
+    );
+    const dock = [...steps.keys()][0]?.parent;
+    const isSized = [...steps.values()].some(({ width, height }) => width ?? height);
+    // The shell has no way to size a widget but to restore the whole of its dock.
+    if (isSized && dock instanceof DockPanel && dock.mode === 'multiple-document') {
+      const { main } = dock.saveLayout();
+      const focused = document.activeElement as HTMLElement | null;
+      dock.restoreLayout({ main: main && resize(main, widget => steps.get(widget)) });
+      focused?.focus({ preventScroll: true });
+    }
   };
 
   /** Select the cluster that is named, or else hold on to the one that stands in. */
@@ -126,7 +143,7 @@ export function addDashboardCommands(
     execute: async args => {
       const dashboard = (await select(args)) && (await reach());
       if (dashboard) {
-        window.open(`${dashboard.root}status`, '_blank', 'noopener');
+        window.open(urlOf(dashboard, 'status'), '_blank', 'noopener');
       }
     },
   });
@@ -139,10 +156,10 @@ export function addDashboardCommands(
       if (!labShell) {
         await commands.execute(CommandIDs.openInBrowser, args);
       } else if (await select(args)) {
-        const steps = Object.entries(settings.get('layout'));
+        const layout = settings.get('layout');
         // Panes that are all open stay as the user has moved and sized them.
-        if (!steps.every(([plot]) => paneOf(plotId(plot))?.isVisible)) {
-          steps.forEach(([plot, step]) => place(plotId(plot), step));
+        if (!Object.keys(layout).every(plot => paneOf(plotId(plot))?.isVisible)) {
+          arrange(layout);
         }
       }
     },
@@ -163,11 +180,16 @@ export function addDashboardCommands(
   });
 
   commands.addCommand(CommandIDs.watchAddress, {
-    label: trans.__('Watch Dask Dashboard by Address…'),
+    label: args =>
+      args.isShort ? trans.__('Address…') : trans.__('Watch Dask Dashboard by Address…'),
     caption: trans.__('Show the plots of a cluster that was made in code'),
     execute: async args => {
       let address = textArgument(args, 'address');
-      let text = address ?? (await inserter.dashboardLink()) ?? dashboards.address ?? '';
+      const link = address ?? (await inserter.dashboardLink());
+      let text = link ?? dashboards.address ?? '';
+      if (args.fromKernel) {
+        address = link;
+      }
       let label = trans.__("The dashboard's address, as client.dashboard_link gives it");
       for (;;) {
         address ??= (
@@ -191,7 +213,7 @@ export function addDashboardCommands(
         }
       }
       dashboards.select({ address: address.trim() });
-      if (!panes.size) {
+      if (!panes.size || args.fromKernel) {
         await commands.execute(labShell ? CommandIDs.openLayout : CommandIDs.openPlot);
       }
     },

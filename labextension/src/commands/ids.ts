@@ -20,7 +20,7 @@ export const CommandIDs = {
   saveLayout: 'dask-offload:save-layout',
   openInBrowser: 'dask-offload:open-in-browser',
   watchAddress: 'dask-offload:watch-address',
-  connectNewKernels: 'dask-offload:connect-new-kernels',
+  connectKernels: 'dask-offload:connect-kernels',
   runFile: 'dask-offload:run-file',
   stopRun: 'dask-offload:stop-run',
   runAgain: 'dask-offload:run-again',
@@ -45,9 +45,15 @@ export const CARD_MENU: MenuGroups = [
   [CommandIDs.delete],
 ];
 
+/** A right click also offers what the card's buttons do. */
+export const CARD_CONTEXT_MENU: MenuGroups = [
+  [CommandIDs.start, CommandIDs.scale, CommandIDs.stop],
+  ...CARD_MENU,
+];
+
 export const PANEL_MENU: MenuGroups = [
   [CommandIDs.watchAddress, CommandIDs.saveLayout],
-  [CommandIDs.connectNewKernels],
+  [CommandIDs.connectKernels],
 ];
 
 export const FORM_MENU: MenuGroups = [

@@ -66,12 +66,14 @@ export function addLifecycleCommands(parts: Parts): void {
         return model.scale(name, scaling);
       }
       app.shell.activateById(panel.id);
-      if (panel.form) {
+      if (panel.showsCards) {
+        panel.openScaling(name);
+      } else if (panel.form) {
         Notification.info(trans.__('Close the form to get back to the clusters.'), {
           autoClose: 5000,
         });
       } else {
-        panel.openScaling(name);
+        void app.commands.execute(CommandIDs.edit, { name });
       }
       return false;
     },

@@ -88,8 +88,8 @@ export function addClusterCommand(parts: Parts, id: string, command: ClusterComm
 }
 
 function showRefusal({ app, model, panel }: Parts, name: string): void {
-  if (panel.form) {
-    // The form covers the cards, and closing it would lose what was typed.
+  if (!panel.showsCards) {
+    // They are hidden, or covered by a form that would lose what was typed.
     const messages = model.refusal(name).map(({ message }) => message);
     Notification.error(`${name}: ${messages.join(' ')}`, { autoClose: false });
   } else if (!panel.isVisible) {

@@ -54,10 +54,10 @@ export function addUseCommands(parts: Parts): void {
     execute: cluster => model.attempt(cluster.name, () => inserter.insertFunction(cluster)),
   });
 
-  app.commands.addCommand(CommandIDs.connectNewKernels, {
-    label: trans.__('Connect New Kernels to the Selected Dask Cluster'),
-    isToggled: () => settings.get('connectNewKernels'),
-    execute: () => settings.set('connectNewKernels', !settings.get('connectNewKernels')),
+  app.commands.addCommand(CommandIDs.connectKernels, {
+    label: trans.__('Connect Kernels to the Selected Dask Cluster'),
+    isToggled: () => settings.get('connectKernels'),
+    execute: () => settings.set('connectKernels', !settings.get('connectKernels')),
   });
 
   addClusterCommand(parts, CommandIDs.copyJobqueue, {

@@ -1,9 +1,9 @@
 import * as React from 'react';
 
 import { Cluster } from '../api/types';
-import { CARD_MENU, CommandIDs } from '../commands/ids';
+import { CARD_CONTEXT_MENU, CARD_MENU, CommandIDs } from '../commands/ids';
 import { describeJobSize, describePlace, describeState } from '../model/describe';
-import { describeUsage, describeWorkers, headline } from '../model/describe';
+import { describeTotal, describeUsage, describeWorkers, headline } from '../model/describe';
 import { formatDuration } from '../model/format';
 import { arrangeJobs } from '../model/jobs';
 import { isAtRest, isLive, isReadable, stopsSoon } from '../model/rules';
@@ -35,6 +35,7 @@ export function Card(props: {
   const refusal = model.refusal(name);
   const rows = arrangeJobs(cluster.jobs);
   const sentence = headline(cluster, rows.current);
+  const total = describeTotal(cluster, trans);
   const jobShowsTail =
     cluster.jobs.some(job => job.log_tail === tail) && rows.current.some(([job]) => job.log_tail);
 
@@ -45,10 +46,11 @@ export function Card(props: {
     }
   };
   const onContextMenu = (event: React.MouseEvent): void => {
-    if (!event.shiftKey) {
+    // Text that is typed or copied keeps the usual menu.
+    if (!event.shiftKey && !(event.target as Element).closest('form, pre')) {
       event.preventDefault();
       event.stopPropagation();
-      createMenu(commands, CARD_MENU, { name }).open(event.clientX, event.clientY);
+      createMenu(commands, CARD_CONTEXT_MENU, { name }).open(event.clientX, event.clientY);
     }
   };
 
@@ -60,8 +62,9 @@ export function Card(props: {
       data-name={name}
       tabIndex={-1}
       onClick={onClick}
+      onContextMenu={onContextMenu}
     >
-      <div className="dask-offload-row dask-offload-grip" onContextMenu={onContextMenu}>
+      <div className="dask-offload-row dask-offload-grip">
         <span className="dask-offload-dot" data-state={state} />
         <h3 className="dask-offload-grow" title={name}>
           {name}
@@ -76,10 +79,13 @@ export function Card(props: {
         />
       </div>
       {resolved && (
-        <div className="dask-offload-muted dask-offload-grip" onContextMenu={onContextMenu}>
+        <div className="dask-offload-muted dask-offload-grip">
           <p>{describePlace(resolved, trans)}</p>
           <p>{describeJobSize(resolved, trans)}</p>
-          {!isAtRest(cluster) && <p>{describeWorkers(cluster, trans)}</p>}
+          {!isAtRest(cluster) && (
+            <p title={cluster.connection?.address}>{describeWorkers(cluster, trans)}</p>
+          )}
+          {total && <p>{total}</p>}
         </div>
       )}
       <Explanation {...sentence} />

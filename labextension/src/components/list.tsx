@@ -1,9 +1,10 @@
 import * as React from 'react';
 
-import { CommandIDs, PANEL_MENU } from '../commands/ids';
-import { CommandButton, MenuButton } from './buttons';
+import { CommandIDs } from '../commands/ids';
+import { CommandButton } from './buttons';
 import { Card, CardViews } from './card';
 import { useServices } from './context';
+import { PanelMenu, Watched } from './dashboard';
 import { Note, ProblemList } from './notes';
 
 export function ClusterList({ views }: { views: CardViews }): JSX.Element {
@@ -17,11 +18,7 @@ export function ClusterList({ views }: { views: CardViews }): JSX.Element {
         <h2>{trans.__('Dask Clusters')}</h2>
         <CommandButton look="icon" command={CommandIDs.create} />
         <CommandButton look="icon" command={CommandIDs.refresh} />
-        <MenuButton
-          label={trans.__('Dashboard and settings')}
-          groups={PANEL_MENU}
-          args={{ isPalette: true }}
-        />
+        <PanelMenu />
       </header>
       <div className="dask-offload-body">
         {error && (
@@ -36,18 +33,7 @@ export function ClusterList({ views }: { views: CardViews }): JSX.Element {
             <ProblemList problems={site.problems} />
           </Note>
         )}
-        {address && (
-          <Note
-            tone="info"
-            onDismiss={dashboards.selection.address ? () => dashboards.select({}) : undefined}
-          >
-            <p>{trans.__('Plots show %1', address)}</p>
-            <div className="dask-offload-actions">
-              <CommandButton command={CommandIDs.openLayout} />
-              <CommandButton command={CommandIDs.openPlot} />
-            </div>
-          </Note>
-        )}
+        {address && <Watched source={address} />}
         {clusters === null && !error && (
           <p className="dask-offload-empty" role="status">
             {trans.__('Loading…')}

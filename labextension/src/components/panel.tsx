@@ -3,6 +3,7 @@ import * as React from 'react';
 import { FormModel } from '../model/form';
 import { Services, ServicesContext } from './context';
 import { ClusterForm } from './form/form';
+import { DashboardControls } from './dashboard';
 import { clustersIcon } from './icons';
 import { ClusterList } from './list';
 import { WatchedWidget } from './watched';
@@ -14,6 +15,7 @@ export class ClusterPanel extends WatchedWidget {
   private scaling: string | null = null;
   private readonly openRuns = new Set<string>();
   private isSeen = false;
+  private hidesClusters = false;
   /** Where the focus goes when the control that has it is removed. */
   private fallback: { cluster: string | null } | null = null;
 
@@ -33,6 +35,16 @@ export class ClusterPanel extends WatchedWidget {
 
   get form(): FormModel | null {
     return this.currentForm;
+  }
+
+  /** Whether the cards are what the panel shows, when it is open. */
+  get showsCards(): boolean {
+    return !this.currentForm && !this.hidesClusters;
+  }
+
+  hideClusters(hidden: boolean): void {
+    this.hidesClusters = hidden;
+    this.update();
   }
 
   openForm(form: FormModel): void {
@@ -73,6 +85,8 @@ export class ClusterPanel extends WatchedWidget {
       <ServicesContext.Provider value={this.services}>
         {this.currentForm ? (
           <ClusterForm key={this.formsOpened} form={this.currentForm} />
+        ) : this.hidesClusters ? (
+          <DashboardControls />
         ) : (
           <ClusterList views={{ isSeen, scaling, openRuns, closeScaling, showRuns }} />
         )}

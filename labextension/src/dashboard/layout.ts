@@ -2,12 +2,17 @@
 
 import type { DockLayout, Widget } from '@lumino/widgets';
 
+import { measure, Size } from './sizes';
+
 /** Each plot in the order of opening, and where it goes: beside `ref`, or else the current tab. */
-export type Layout = Record<string, { mode?: DockLayout.InsertMode; ref?: string | null }>;
+export type Layout = Record<
+  string,
+  { mode?: DockLayout.InsertMode; ref?: string | null } & Partial<Size>
+>;
 
 type Area = DockLayout.AreaConfig;
 
-/** The steps that would arrange the panes in a dock as they are now. Their sizes are left out. */
+/** The steps that would arrange the panes in a dock as they are now. */
 export function describeLayout(dock: Area, plotOf: (widget: Widget) => string | undefined): Layout {
   const plotsIn = (area: Area): string[] =>
     area.type === 'tab-area'
@@ -47,6 +52,13 @@ export function describeLayout(dock: Area, plotOf: (widget: Widget) => string | 
   if (first) {
     layout[first] = { mode: side(dock), ref: null };
     divide(dock);
+  }
+  const round = (share: number): number => Math.max(0.01, Math.round(share * 1000) / 1000);
+  for (const [widget, { width, height }] of measure(dock)) {
+    const plot = plotOf(widget);
+    if (plot) {
+      layout[plot] = { ...layout[plot], width: round(width), height: round(height) };
+    }
   }
   return layout;
 }

@@ -1,21 +1,20 @@
 import { TranslationBundle } from '@jupyterlab/translation';
 import { Poll } from '@lumino/polling';
 
-import { messageOf } from '../api/client';
+import { ApiError, messageOf } from '../api/client';
 import { DashboardApi } from '../api/dashboard';
 import { Cluster } from '../api/types';
 import { ClusterModel } from '../model/clusters';
 import { PolledModel } from '../model/polled';
 import { isLive } from '../model/rules';
-import { dashboardRoot } from './address';
+import { Route, routesTo } from './address';
 import { Plot } from './plots';
 
 /** One of our clusters, or the dashboard of one that was made elsewhere. */
 export type Selection = { name?: string; address?: string };
 
 /** A dashboard that answers. `start` changes whenever its scheduler is another. */
-export interface Dashboard {
-  root: string;
+export interface Dashboard extends Route {
   start: string;
   plots: Plot[];
 }
@@ -31,6 +30,8 @@ export class DashboardModel extends PolledModel {
   /** The last answer, or why there was none, and the `target` that it is of. */
   private known: { target: string; answer: Dashboard | string } | null = null;
   private asked: string | null = null;
+  /** Addresses that only the browser reaches. Each further refusal would be logged by Jupyter. */
+  private readonly unproxied = new Set<string>();
 
   constructor(
     private readonly api: DashboardApi,
@@ -49,7 +50,10 @@ export class DashboardModel extends PolledModel {
   }
 
   get address(): string | null {
-    return this.selection.address ?? ((!this.selection.name && this.defaultAddress) || null);
+    const { name, address } = this.selection;
+    // A selected cluster may have been deleted since.
+    const hasCluster = name && (!this.clusters.clusters || this.clusters.find(name));
+    return address ?? ((!hasCluster && this.defaultAddress) || null);
   }
 
   /** The selected cluster. Until there is one, the first that runs stands in. */
@@ -89,12 +93,30 @@ export class DashboardModel extends PolledModel {
 
   /** Ask a dashboard by its address, without selecting it. Rejects with the reason. */
   async visit(address: string): Promise<Dashboard> {
-    const root = dashboardRoot(address, this.api.baseUrl);
-    if (!root) {
-      throw new Error(this.trans.__('Give an address such as http://127.0.0.1:8787, or a port.'));
+    const [route, fallback] = routesTo(address, this.api.baseUrl);
+    if (!route) {
+      throw new Error(
+        this.trans.__('Give an http or https address, such as http://127.0.0.1:8787, or a port.'),
+      );
     }
-    const [plots, start] = await Promise.all([this.api.plots(root), this.api.schedulerId(root)]);
-    return { root, start, plots };
+    const ask = async (way: Route): Promise<Dashboard> => {
+      const [plots, start] = await Promise.all([this.api.plots(way), this.api.schedulerId(way)]);
+      return { ...way, start, plots };
+    };
+    if (fallback && this.unproxied.has(address)) {
+      return ask(fallback);
+    }
+    try {
+      return await ask(route);
+    } catch (error) {
+      if (!fallback || !(error instanceof ApiError) || error.status !== 403) {
+        throw error;
+      }
+      // The proxy may not go there, but the user's browser may. If not, the proxy is the way out.
+      const dashboard = await ask(fallback).catch(() => Promise.reject(error));
+      this.unproxied.add(address);
+      return dashboard;
+    }
   }
 
   /** Bring `current` up to date. */
@@ -109,8 +131,8 @@ export class DashboardModel extends PolledModel {
       !this.obstacle &&
       (this.current === null || typeof this.current === 'string')
     ) {
-      const root = new URL(url, this.api.baseUrl).href;
-      asking = this.api.plots(root).then(plots => ({ root, start: target, plots }));
+      const route = { root: new URL(url, this.api.baseUrl).href, query: '', isDirect: false };
+      asking = this.api.plots(route).then(plots => ({ ...route, start: target, plots }));
     } else {
       return;
     }

@@ -7,7 +7,11 @@ import { plotIcon } from '../components/icons';
 import { WatchedWidget } from '../components/watched';
 import { joinFacts } from '../model/format';
 import { canChange, isAtRest } from '../model/rules';
+import { addressLabel, urlOf } from './address';
 import { plotLabel } from './plots';
+
+/** All that a plot or a login needs. Another site's page may not lead JupyterLab's tab away. */
+const OTHER_SITE = 'allow-scripts allow-same-origin allow-forms allow-popups allow-downloads';
 
 /** One plot of whichever cluster is selected. */
 export class PlotPane extends WatchedWidget {
@@ -46,7 +50,14 @@ export class PlotPane extends WatchedWidget {
     if (!path) {
       return this.say(trans.__('This scheduler has no plot named %1.', plotLabel(this.plot)));
     }
-    return <iframe key={current.start} title={this.title.label} src={current.root + path} />;
+    return (
+      <iframe
+        key={current.start}
+        title={this.title.label}
+        {...(current.isDirect && { sandbox: OTHER_SITE, referrerPolicy: 'no-referrer' })}
+        src={urlOf(current, path)}
+      />
+    );
   }
 
   protected onSeenChanged(seen: boolean): void {
@@ -79,7 +90,7 @@ export class PlotPane extends WatchedWidget {
 
   private readonly follow = (): void => {
     const { address, cluster } = this.services.dashboards;
-    const source = address?.replace(/^\w+:\/\/|\/status$/g, '') ?? cluster?.name;
+    const source = address ? addressLabel(address) : cluster?.name;
     this.title.label = this.title.caption = joinFacts(plotLabel(this.plot), source);
     this.update();
   };

@@ -37,6 +37,19 @@ export function parsePlots(answer: object): Plot[] {
     .sort((a, b) => plotLabel(a.id).localeCompare(plotLabel(b.id)));
 }
 
+const USUAL = `aggregate-time-per-action bandwidth-types bandwidth-workers cluster-memory
+  compute-time-per-key contention cpu exceptions fine-performance-metrics gpu-memory
+  gpu-utilization graph group-progress groups memory-by-key nprocessing occupancy profile
+  profile-server progress rmm-memory scheduler-system task-stream workers workers-cpu-timeseries
+  workers-disk workers-disk-timeseries workers-memory workers-memory-timeseries workers-network
+  workers-network-timeseries workers-transfer-bytes`;
+
+/** What Dask offers, for a dashboard on another site that keeps its own list from this page. */
+export const USUAL_PLOTS = parsePlots({
+  ...Object.fromEntries(USUAL.split(/\s+/).map(id => [id, `/individual-${id}`])),
+  'cluster-map': '/statics/individual-cluster-map.html',
+});
+
 /** Those whose label holds every word of the query. */
 export function searchPlots(plots: Plot[], query: string): Plot[] {
   const words = query.toLowerCase().split(/\s+/);

@@ -1,9 +1,26 @@
 /** Questions to a Python kernel that leave no name, output or history behind. */
 
 import { ISessionContext } from '@jupyterlab/apputils';
+import { Kernel } from '@jupyterlab/services';
 
-export const LACKS_PACKAGE = '__import__("importlib.util").util.find_spec("dask_offload") is None';
+const LACKS_PACKAGE = '__import__("importlib.util").util.find_spec("dask_offload") is None';
 const DASHBOARD_LINK = '__import__("sys").modules["distributed"].default_client().dashboard_link';
+
+/** The `repr` of an expression, or what it raised. */
+export async function request(
+  kernel: Kernel.IKernelConnection,
+  question: string,
+): Promise<{ value?: string; error?: string }> {
+  const { content } = await kernel.requestExecute({
+    code: '',
+    silent: true,
+    stop_on_error: false,
+    user_expressions: { question },
+  }).done;
+  const answer = (content.status === 'ok' ? content.user_expressions.question : undefined) as
+    { data?: Record<string, string>; evalue?: string } | undefined;
+  return { value: answer?.data?.['text/plain'], error: answer?.evalue };
+}
 
 async function ask(session: ISessionContext, question: string): Promise<string | undefined> {
   await session.ready;
@@ -11,14 +28,7 @@ async function ask(session: ISessionContext, question: string): Promise<string |
   if (!kernel || (await kernel.info).language_info.name !== 'python') {
     return undefined;
   }
-  const { content } = await kernel.requestExecute({
-    code: '',
-    silent: true,
-    stop_on_error: false,
-    user_expressions: { question },
-  }).done;
-  const answer = content.status === 'ok' ? content.user_expressions.question : undefined;
-  return (answer as { data?: Record<string, string> } | undefined)?.data?.['text/plain'];
+  return (await request(kernel, question)).value;
 }
 
 const BUSY_KERNEL_MS = 500;

@@ -4,8 +4,9 @@ import { TranslationBundle } from '@jupyterlab/translation';
 
 import { Attention, Check, Cluster, ClusterState, JobState } from '../api/types';
 import { GpuUse, Machine, Resolved, Run, RunState, Scaling, Usage } from '../api/types';
-import { formatBytes, formatDuration, formatWait, joinFacts } from './format';
+import { formatBytes, formatDuration, formatWait, joinFacts, resolvedBytes } from './format';
 import { countJobs, JobRow } from './jobs';
+import { isOver } from './rules';
 
 /** How the server begins to quote the last line of a log. */
 const LOG_QUOTE = ' The log ends: ';
@@ -84,6 +85,24 @@ export function describeWorkers(cluster: Cluster, trans: TranslationBundle): str
     countWorkers(cluster.workers, trans),
     cluster.resolved && describeScaling(cluster.resolved.scaling, trans),
   );
+}
+
+/** What the jobs with workers add up to, once that is more than the size of one. */
+export function describeTotal(
+  { jobs, resolved }: Cluster,
+  trans: TranslationBundle,
+): string | null {
+  const count = jobs.filter(job => job.workers > 0 && !isOver(job)).length;
+  if (!resolved || count < 2) {
+    return null;
+  }
+  const bytes = count * resolvedBytes(resolved.memory ?? '');
+  const total = joinFacts(
+    resolved.gpus > 0 && countGpus(count * resolved.gpus, trans),
+    countCores(count * resolved.cores, trans),
+    bytes > 0 && formatBytes(bytes),
+  );
+  return trans.__('In all: %1', total);
 }
 
 /** A line each for GPUs and cores, once enough was used to show. */

@@ -48,6 +48,12 @@ export function resolvedSeconds(text: string): number {
   return seconds;
 }
 
+/** The bytes in a size of a resolved spec, such as `96 GiB`; 0 for anything else. */
+export function resolvedBytes(text: string): number {
+  const [count, unit = ''] = text.split(' ');
+  return SIZE_UNITS.includes(unit) ? Number(count) * 1024 ** SIZE_UNITS.indexOf(unit) : 0;
+}
+
 /** How long until Slurm's estimate, or null where that is within a minute or has passed. */
 export function formatWait(start: string, now: number, trans: TranslationBundle): string | null {
   const seconds = (Date.parse(start) - now) / 1000;
