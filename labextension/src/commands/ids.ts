@@ -21,6 +21,7 @@ export const CommandIDs = {
   openInBrowser: 'dask-offload:open-in-browser',
   watchAddress: 'dask-offload:watch-address',
   connectKernels: 'dask-offload:connect-kernels',
+  hideClusters: 'dask-offload:hide-clusters',
   runFile: 'dask-offload:run-file',
   stopRun: 'dask-offload:stop-run',
   runAgain: 'dask-offload:run-again',
@@ -53,7 +54,7 @@ export const CARD_CONTEXT_MENU: MenuGroups = [
 
 export const PANEL_MENU: MenuGroups = [
   [CommandIDs.watchAddress, CommandIDs.saveLayout],
-  [CommandIDs.connectKernels],
+  [CommandIDs.connectKernels, CommandIDs.hideClusters],
 ];
 
 export const FORM_MENU: MenuGroups = [

@@ -60,6 +60,13 @@ export function addUseCommands(parts: Parts): void {
     execute: () => settings.set('connectKernels', !settings.get('connectKernels')),
   });
 
+  app.commands.addCommand(CommandIDs.hideClusters, {
+    label: trans.__('Hide Dask Clusters'),
+    caption: trans.__("Leave only the dashboard's controls in the panel"),
+    isToggled: () => settings.get('hideClusters'),
+    execute: () => settings.set('hideClusters', !settings.get('hideClusters')),
+  });
+
   addClusterCommand(parts, CommandIDs.copyJobqueue, {
     label: trans.__('Copy as SLURMCluster'),
     longLabel: trans.__('Copy Dask Cluster as SLURMCluster'),
