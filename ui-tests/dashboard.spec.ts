@@ -46,10 +46,17 @@ test('panes draw tasks, follow the selection, and outlive a restart and a reload
     await lab.press(card, 'Dashboard');
     await expect(tabs).toHaveText([
       stream,
-      'Workers · gpu',
-      'Progress · gpu',
       'Workers Memory · gpu',
+      'Progress · gpu',
+      'Workers · gpu',
     ]);
+    const share = async (plot: string) => {
+      const pane = await page.locator(`#dask-offload-plot-${plot}`).boundingBox();
+      const dock = await page.locator('#jp-main-dock-panel').boundingBox();
+      return (pane?.height ?? 0) / (dock?.height ?? 1);
+    };
+    // Without the layout's sizes, it would get a quarter.
+    await expect.poll(() => share('progress')).toBeGreaterThan(0.3);
     const close = (plot: string) =>
       tabs
         .filter({ hasText: `${plot} ·` })
@@ -75,11 +82,10 @@ test('panes draw tasks, follow the selection, and outlive a restart and a reload
     await expect.poll(() => lab.tasksIn(stream)).toContain('abs');
   });
 
-  await test.step('a cluster made in plain Dask is watched within the allow-list', async () => {
+  await test.step('a cluster made in plain Dask is watched by the proxy, or else directly', async () => {
     await lab.run(`from distributed import Client
 here = dict(protocol="tcp://", host="127.0.0.1", dashboard_address="127.0.0.1:0")
 plain = Client(processes=False, n_workers=1, **here)`);
-    await expect(page.locator('#jp-main-statusbar')).toContainText('Idle');
     await lab.runFromPalette('Watch Dask Dashboard by Address');
     const box = lab.dialog.getByRole('textbox');
     await expect(box).toHaveValue(/^http:\/\/127\.0\.0\.1:\d+\/status$/);
@@ -93,8 +99,16 @@ plain = Client(processes=False, n_workers=1, **here)`);
     expect(await lab.tasksIn(title)).toBe('');
     await lab.run('plain.submit(divmod, 7, 2).result()');
     await expect.poll(() => lab.tasksIn(title)).toContain('divmod');
+
+    // Chromium takes any name under localhost for loopback. To the page it is another site.
+    await lab.execute('dask-offload:watch-address', { address: `http://far.localhost:${port}` });
+    const far = `Task Stream · far.localhost:${port}`;
+    await expect(lab.plot(far)).toHaveAttribute('src', /^http:\/\/far\.localhost/);
+    await lab.tasksIn(far);
+    await lab.run('plain.submit(max, 7, 2).result()');
+    await expect.poll(() => lab.tasksIn(far)).toContain('max');
     await lab.run('plain.close()');
-    await expect(panes.getByRole('status')).toContainText('Nothing answers there');
+    await expect(panes.getByRole('status')).toContainText('gets no answer from far.localhost');
   });
 
   await test.step('a click on a card selects it, and a reload keeps pane and selection', async () => {

@@ -43,7 +43,7 @@ test('without Slurm, this machine gives a result with nothing configured', async
     await expect(card.getByRole('alert')).toContainText('This needs dask-offload in the kernel.');
   });
 
-  await expect.poll(async () => (await server.cluster('cluster')).results).toBe(0);
+  await expect.poll(() => server.cluster('cluster')).toMatchObject({ tasks: 0, results: 0 });
   await lab.press(card, 'Stop');
   await expect(lab.state('cluster')).toHaveText('Stopped');
   await expect.poll(() => server.processesOf('cluster')).toEqual([]);
@@ -159,7 +159,8 @@ test('a card works by keyboard, shows its own errors, and rests while hidden', a
 
   await test.step('an action that fails says so on its card', async () => {
     await page.route('**/clusters/small/stop*', route => route.abort(), { times: 1 });
-    await lab.press(card, 'Stop');
+    await card.getByRole('heading').click({ button: 'right' });
+    await page.getByRole('menuitem', { name: 'Stop' }).click();
     await expect(card.getByRole('alert')).toHaveText('The Jupyter server does not answer.');
     await lab.press(card, 'Dismiss');
     await expect(card.getByRole('alert')).toHaveCount(0);

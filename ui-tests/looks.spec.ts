@@ -50,15 +50,20 @@ test('a crowded panel fits 250 px, and axe finds nothing serious in any theme', 
   const real = await server.cluster('small');
   const noRuns = { ...real.runs, staged: 0 };
   const [big, ...others] = crowd({ ...real, runs: noRuns }, 18, index => (index ? 1 : 200));
+  const explanation = 'It failed with exit code 127 before its workers started.';
+  const log_tail = 'job.sh: line 14: module: command not found';
+  const job = { state: 'failed', attention: 'user', exit_code: 127, workers: 0, gpus: [] };
   const failure = {
     state: 'failed',
     attention: 'user',
-    message: 'The scheduler could not start.',
-    log_tail: 'No module named distributed',
+    message: `Its jobs keep failing. Job 4811: ${explanation}`,
+    log_tail,
+    jobs: [{ ...big?.jobs[0], ...job, id: '4811', explanation, log_tail }],
   };
+  const longName = `a-${'long'.repeat(15)}`;
   const clusters = [
     { ...big, name: 'a-sweep', stale_modules: ['models.transformer'] },
-    { ...real, ...failure, runs: noRuns, name: `b-${'long'.repeat(15)}` },
+    { ...big, ...failure, name: longName },
     real,
     ...others,
   ];
@@ -74,7 +79,8 @@ test('a crowded panel fits 250 px, and axe finds nothing serious in any theme', 
   await expect(
     page.getByRole('button', { name: 'Dask jobs: 67 jobs · 67 GPUs · 150 jobs waiting' }),
   ).toBeVisible();
-  await lab.execute('dask-offload:open-plot', { name: `b-${'long'.repeat(15)}`, plot: 'progress' });
+  await lab.execute('dask-offload:open-plot', { name: longName, plot: 'progress' });
+  await expect(lab.card(longName).getByRole('listitem', { name: 'Job 4811' })).toBeInViewport();
 
   for (const theme of THEMES) {
     await lab.execute('apputils:change-theme', { theme });
@@ -101,5 +107,12 @@ test('a crowded panel fits 250 px, and axe finds nothing serious in any theme', 
     isOffline = false;
     await lab.press(lab.panel, 'Refresh Dask Clusters');
     await expect(lab.panel.getByRole('alert')).toHaveCount(0);
+  });
+
+  await test.step("with the clusters hidden, only the dashboard's controls are left", async () => {
+    await lab.press(lab.panel, 'Dashboard and settings');
+    await page.getByRole('menu').getByText('Hide Dask Clusters').click();
+    await expect(lab.panel.getByRole('button')).toHaveText(['', 'Dashboard', 'Plots…', 'Address…']);
+    await expectNoFindings('clusters hidden');
   });
 });

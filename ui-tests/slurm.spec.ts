@@ -70,7 +70,11 @@ test('the form follows the site, and keeps what was typed', async ({ lab, page, 
   await lab.openForm();
 
   await test.step('a GPU narrows the partitions, which bound the rest', async () => {
-    await expect(option('GPU', 't4')).toHaveText('t4 · 4 of 4 free');
+    // The server may still know the site from when an earlier test held a GPU.
+    await expect(async () => {
+      await lab.press(form, 'Refresh Dask Clusters');
+      await expect(option('GPU', 't4')).toHaveText('t4 · 4 of 4 free', { timeout: 5000 });
+    }).toPass({ timeout: 90_000 });
     await lab.field('Partition').selectOption('cpu');
     await lab.field('GPU').selectOption('t4');
     await expect(option('Partition', '')).toHaveText('Default (HouseCats)');

@@ -1,3 +1,4 @@
+import type { NotebookPanel } from '@jupyterlab/notebook';
 import { readFileSync } from 'node:fs';
 import * as path from 'node:path';
 
@@ -18,11 +19,14 @@ test('a notebook is connected, offloads a cell and a function, and reloads a mod
   const card = lab.card('one');
 
   await test.step('a new kernel gets a client, once that is asked for', async () => {
-    await lab.runFromPalette('Connect New Kernels to the Selected Dask Cluster');
+    await lab.execute('dask-offload:connect-kernels');
+    await expect(lab.state('one')).toHaveText('Running');
     await lab.execute('notebook:create-new', { kernelName: 'python3' });
     const output = await lab.run('import recipe\nclient.submit(recipe.answer).result()');
     await expect(output).toContainText('before');
   });
+
+  await server.create(NO_JOBS);
 
   await test.step('an edited module is flagged, and loaded by the button', async () => {
     server.write('recipe.py', 'def answer():\n    return "afterwards"\n');
@@ -59,6 +63,35 @@ test('a notebook is connected, offloads a cell and a function, and reloads a mod
     await page.mouse.move((cell?.x ?? 0) + 30, (cell?.y ?? 0) + 10, { steps: 4 });
     await page.mouse.up();
     await expect.poll(() => lab.sources()).toContain(snippet);
+  });
+
+  const clientIsOn = (name: string) =>
+    expect.poll(() => lab.ask('print(client.cluster.name)')).toBe(name);
+  const select = (name: string) => lab.card(name).getByRole('heading').click();
+
+  await test.step('the client follows the selection, but asks before it leaves futures', async () => {
+    await lab.ask('kept = client.submit(abs, -7)');
+    await select('small');
+    const toast = page.locator('.jp-Notification-Toast-warning');
+    await expect(toast).toContainText('holds futures');
+    await clientIsOn('one');
+    await lab.press(toast, 'Move It');
+    await clientIsOn('small');
+    expect(await lab.ask('print(kept.result())')).toBe('7');
+    await select('one');
+    await clientIsOn('one');
+  });
+
+  await test.step("the user's own client stays, and a restarted kernel gets ours", async () => {
+    await lab.ask('client = "mine"');
+    await select('small');
+    // The first of these may overtake the panel's request, but the second cannot.
+    await lab.ask('');
+    expect(await lab.ask('print(client)')).toBe('mine');
+    await page.evaluate(() =>
+      (window.jupyterapp.shell.currentWidget as NotebookPanel).sessionContext.restartKernel(),
+    );
+    await clientIsOn('small');
   });
 });
 
@@ -108,6 +141,8 @@ test('a file runs on a stopped cluster, and its runs are listed under the card',
   });
 
   await test.step('many runs come a page at a time, by state', async () => {
+    // Stop would ask first while the server still counts the run's task.
+    await expect.poll(() => server.cluster('one')).toMatchObject({ tasks: 0, results: 0 });
     await lab.press(card, 'Stop');
     await expect(lab.state('one')).toHaveText('Stopped');
     await server.api('POST', 'clusters/one/runs', Array(23).fill({ command: ['true'] }));

@@ -1,9 +1,10 @@
-import { test as galata } from '@jupyterlab/galata';
+import { expect, test as galata } from '@jupyterlab/galata';
 
 import { Lab } from './lab';
+import { queuedJobs } from './programs';
 import { Server } from './server';
 
-export { expect } from '@jupyterlab/galata';
+export { expect };
 
 /** The options of a machine without Slurm. Files that use the same share one server. */
 export const LAPTOP = { hasSlurm: false, serverArgs: ['--DaskOffload.max_jobs=plenty'] };
@@ -43,12 +44,16 @@ export const test = galata.extend<
   sessions: null,
   terminals: null,
   tidy: [
-    async ({ server }, use, testInfo) => {
+    async ({ hasSlurm, server }, use, testInfo) => {
       await use();
       if (testInfo.status !== testInfo.expectedStatus) {
         await testInfo.attach('Jupyter log', { path: server.logFile });
       }
       await server.clear();
+      if (hasSlurm) {
+        // A cancelled job lingers, and the next test counts jobs and free GPUs.
+        await expect.poll(queuedJobs).toEqual([]);
+      }
     },
     { auto: true },
   ],

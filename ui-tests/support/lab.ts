@@ -1,4 +1,5 @@
 import { expect } from '@jupyterlab/galata';
+import type { NotebookPanel } from '@jupyterlab/notebook';
 import { Locator, Page } from '@playwright/test';
 
 /** JupyterLab as a user of the panel sees it. */
@@ -54,12 +55,32 @@ export class Lab {
   async tasksIn(title: string): Promise<string> {
     type Bokeh = { documents: { all_models: Iterable<{ data?: { name?: string[] } }> }[] };
     const canvas = this.plot(title).contentFrame().locator('canvas').first();
-    return canvas.evaluate(() => {
-      const [page] = (window as unknown as { Bokeh: Bokeh }).Bokeh.documents;
-      const names = [...(page?.all_models ?? [])].flatMap(model => model.data?.name ?? []);
-      // An empty stream holds one bar by this name.
-      return names.filter(name => name !== 'start').join();
-    });
+    const read = () =>
+      canvas.evaluate(() => {
+        const [page] = (window as unknown as { Bokeh: Bokeh }).Bokeh.documents;
+        const names = [...(page?.all_models ?? [])].flatMap(model => model.data?.name ?? []);
+        // An empty stream holds one bar by this name.
+        return names.filter(name => name !== 'start').join();
+      });
+    // A pane loads its page anew after a poll that failed, which ends a script that is running in it.
+    return read().catch(read);
+  }
+
+  /** What `code` prints or raises in the open notebook's kernel. It needs no cell. */
+  ask(code: string): Promise<string> {
+    return this.page.evaluate(async code => {
+      const { sessionContext } = window.jupyterapp.shell.currentWidget as NotebookPanel;
+      const future = sessionContext.session?.kernel?.requestExecute({ code });
+      let output = '';
+      if (future) {
+        future.onIOPub = ({ content }) => {
+          const { text, evalue } = content as { text?: string; evalue?: string };
+          output += text ?? evalue ?? '';
+        };
+        await future.done;
+      }
+      return output.trim();
+    }, code);
   }
 
   async execute(command: string, args: Record<string, string> = {}): Promise<void> {
@@ -98,11 +119,26 @@ export class Lab {
   async run(code: string): Promise<Locator> {
     const cells = this.notebook.locator('.jp-Cell');
     const cell = cells.nth((await cells.count()) - 1);
-    await expect(this.page.locator('#jp-main-statusbar')).toContainText('Idle');
+    await this.kernelIsIdle();
     await cell.locator('.cm-content').focus();
     await this.page.keyboard.insertText(code);
     await this.page.keyboard.press('Shift+Enter');
     await expect(cell.locator('.jp-InputPrompt')).toHaveText(/\[\d+\]/, { timeout: 120_000 });
+    // The panel gives a busy kernel only a moment to answer its questions.
+    await this.kernelIsIdle();
     return cell.locator('.jp-OutputArea');
+  }
+
+  /** By the kernel's own word, since the status bar is drawn later. */
+  private async kernelIsIdle(): Promise<void> {
+    const status = () =>
+      this.page.evaluate(
+        () =>
+          [...window.jupyterapp.shell.widgets('main')]
+            .map(widget => widget as unknown as Partial<NotebookPanel>)
+            .find(({ isVisible, sessionContext }) => isVisible && sessionContext)?.sessionContext
+            ?.kernelDisplayStatus,
+      );
+    await expect.poll(status, { intervals: [100] }).toBe('idle');
   }
 }
