@@ -39,7 +39,7 @@ export function connectKernels(parts: Parts, trackers: (IWidgetTracker<Owner> | 
       text: string,
       type: 'info' | 'warning',
       options: Notification.IOptions<never>,
-    ) => {
+    ): void => {
       withdraw(kernel.id);
       shown.set(kernel.id, Notification.emit(text, type, options));
     };
