@@ -4,14 +4,18 @@ import math
 import os
 import time
 from types import SimpleNamespace
+from unittest import mock
 
 import distributed
 import pytest
 
 import dask_offload
+from dask_offload.runtime.demand import Demand
 from dask_offload.runtime.interruptions import Interruptions
 from support.jupyter import live, states
 from support.kernel import run_example
+
+ONE_CORE = SimpleNamespace(cores=1, workers=1, resources={})
 
 
 def test_a_task_that_requeues_goes_on_in_a_later_job(jupyter, tmp_path):
@@ -70,11 +74,23 @@ def test_computing_lost_results_again_does_not_keep_a_cluster_alive(jupyter):
     with dask_offload.connect("a") as client:
         result = client.submit(slow_the_second_time, jupyter.folder("a") / "mark")
         result.result()
-        jupyter.until("a", lambda c: c["stops_in_seconds"], "the timer to run")
-        jupyter.call("POST", f"clusters/a/jobs/{live(jupyter.get('a'))[0]['id']}/release")
+        held = jupyter.until("a", lambda c: c["results"] and not c["tasks"], "the result to show")
+        jupyter.call("POST", f"clusters/a/jobs/{live(held)[0]['id']}/release")
         jupyter.until("a", lambda c: c["tasks"] and c["workers"], "the result to be recomputed")
         jupyter.call("PATCH", "clusters/a", {"stop_after": "1s"})
         assert "stop_after" in jupyter.until_state("a", "stopped")["message"]
+
+
+def test_a_result_lost_before_the_next_measure_is_not_asked_for_again():
+    task, demand = mock.Mock(key="x", state="memory", resource_restrictions=None), Demand(ONE_CORE)
+    scheduler = SimpleNamespace(tasks={"x": task}, workers={}, queued=[task], unrunnable=[])
+    demand.note_request(["x"])
+    demand.note_losing(SimpleNamespace(has_what=[task]))
+    task.state = "queued"
+    assert not demand.measure(scheduler, can_get_jobs=True)
+    assert demand.jobs == 1
+    demand.note_request(["x"])
+    assert demand.measure(scheduler, can_get_jobs=True)
 
 
 def test_the_example_trains_across_three_jobs(jupyter, tmp_path):

@@ -7,12 +7,11 @@ import itertools
 import math
 import numbers
 import time
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from distributed import Scheduler, SchedulerPlugin
-from distributed.scheduler import TaskState
+from distributed.scheduler import TaskState, WorkerState
 
 from .launch import Launch
 
@@ -25,7 +24,7 @@ class Demand(SchedulerPlugin):
 
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
-        self._asked_for: deque[Any] = deque()  # keys that a client wants and has never had
+        self._asked_for: set[Any] = set()  # keys that a client wants and has never had
         self._waits: list[int] = []  # calls that need workers but make no task
         self._last_needed: dict[int, float] = {}
         self.jobs = 0
@@ -38,10 +37,14 @@ class Demand(SchedulerPlugin):
         self.note_request(keys)
 
     def note_request(self, keys: Iterable[Any] = ()) -> None:
-        self._asked_for.extend(keys)
+        self._asked_for.update(keys)
         self.last_work = time.time()
         if self.jobs or not self.unmet:
             self._last_needed[1] = self.last_work  # it may be done before the next measure
+
+    def note_losing(self, worker: WorkerState) -> None:
+        """Its results may be younger than the last measure, and nobody asked for them twice."""
+        self._asked_for.difference_update(task.key for task in worker.has_what)
 
     @contextlib.contextmanager
     def waiting_for(self, workers: int) -> Iterator[None]:
@@ -78,10 +81,10 @@ class Demand(SchedulerPlugin):
 
     def _client_waits(self, scheduler: Scheduler) -> bool:
         while self._asked_for:
-            task = scheduler.tasks.get(self._asked_for[0])
+            task = scheduler.tasks.get(self._asked_for.pop())
             if task is not None and task.state in _UNFINISHED:
+                self._asked_for.add(task.key)
                 return True
-            self._asked_for.popleft()
         return False
 
     def _share_of_job(self, task: TaskState) -> float:

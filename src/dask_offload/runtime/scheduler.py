@@ -132,6 +132,8 @@ class OffloadScheduler(Scheduler):
             elif address in self.workers:
                 self._deaths.account_for(worker, options["stimulus_id"])
         self._deaths.reported.pop(address, None)
+        if worker:
+            self.demand.note_losing(worker)
         return await super().remove_worker(address, **options)
 
     async def _await_cause(self, job: Job, address: str) -> None:
