@@ -1,9 +1,14 @@
 """Where a client finds the server and the clusters' files."""
 
-from pathlib import Path
+from __future__ import annotations
 
-from .model.status import Connection
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 from .runtime.launch import CERTIFICATE_FILE, KEY_FILE
+
+if TYPE_CHECKING:
+    from .model.status import Connection
 
 SOCKET_VARIABLE = "DASK_OFFLOAD_SOCKET"
 STATE_VARIABLE = "DASK_OFFLOAD_STATE"
@@ -28,6 +33,8 @@ def clusters_folder(state_directory: Path) -> Path:
 
 
 def connection_in(address: str, start_folder: Path) -> Connection:
+    from .model.status import Connection  # Jupyter starts without pydantic
+
     if not address.startswith("tls://"):
         return Connection(address=address, certificate=None, key=None)
     certificate, key = start_folder / CERTIFICATE_FILE, start_folder / KEY_FILE

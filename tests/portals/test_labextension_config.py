@@ -5,7 +5,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dask_offload.catalog import dask_config, labextension
+from dask_offload import dask_config
+from dask_offload.catalog import labextension
 from dask_offload.model.site import Machine
 from dask_offload.model.spec import Options
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from jupyter_client.kernelspec import KernelSpecManager
 from traitlets.log import get_logger
 
+from .. import dask_config
 from ..model.errors import Conflict, Invalid, Problem, Unavailable
 from ..model.interpreter import Interpreter
 from ..model.settings import Definition, Settings
@@ -27,7 +28,7 @@ from ..slurm.offer import offer
 from ..slurm.options import sbatch_options
 from ..slurm.placement import Placement
 from ..slurm.rules import waits_for_repair
-from . import advice, dask_config
+from . import advice
 from .cache import Cached
 from .interpreters import find_interpreter, is_missing, list_kernels
 from .layers import Layer, Merged, merge, unfold
@@ -36,7 +37,7 @@ from .placing import Placed, place
 from .presets import Presets, read_presets
 from .profiles import UserProfiles, profile_name
 from .resolve import live_fields, resolve_local
-from .slurmcluster import Code, export_code
+from .slurmcluster import Code, Imported, export_code, import_code
 
 _FRESH_SECONDS = 120
 _RETRY_SECONDS = 5  # for an answer that says no: Slurm may be back, or the site changed
@@ -156,6 +157,10 @@ class Catalog:
             raise Invalid.of(*problems)
         memory = resolved.memory or (each and each * resolved.workers_per_job)
         return export_code(resolved, review.interpreter, self._settings, memory)
+
+    async def read_code(self, data: object) -> Imported:
+        """The spec that a `SLURMCluster(...)` call comes to. Raises Invalid."""
+        return await asyncio.to_thread(import_code, parse(Code, data).code)
 
     async def save_profile(self, name: str, data: object) -> Profile:
         """Raises Invalid, Conflict or Unavailable."""

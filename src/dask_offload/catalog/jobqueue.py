@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from ..dask_config import mapping
 from ..model.errors import Invalid, Problem
 from ..model.settings import Settings
 from ..model.spec import Options
@@ -13,7 +14,6 @@ from ..model.units import MIB, format_memory
 from ..model.validation import parse
 from ..slurm.directives import read_directives
 from ..slurm.values import memory_limit
-from .dask_config import mapping
 from .layers import unfold
 
 # Each field's keys. The first that is set counts: the new name, or the one that Slurm is sent.

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..dask_config import mapping
 from ..model.errors import Invalid, Problem
 from ..model.settings import Definition
 from ..model.spec import Options, Scaling
 from ..model.validation import parse
-from .dask_config import mapping
 from .jobqueue import read_memory
 from .machine import read_machine
 from .resolve import dask_split

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 
+from .. import dask_config
 from ..model.errors import Invalid, Problem
 from ..model.settings import Definition, Settings
 from ..model.site import Profile
@@ -10,7 +11,7 @@ from ..model.spec import Kind, Options, Spec
 from ..model.units import listing
 from ..model.validation import parse
 from ..slurm.spelling import spelled
-from . import dask_config, jobqueue, labextension
+from . import jobqueue, labextension
 from .layers import Layer, unfold
 from .profiles import UserProfiles
 

@@ -13,6 +13,7 @@ from ..model.errors import Conflict, Invalid, NotFound, Problem
 from ..model.runs import StartOptions
 from ..model.spec import LIVE_FIELDS, Spec
 from ..model.status import Cluster, Log
+from ..model.validation import parse
 from ..runtime.launch import DASHBOARD_SOCKET
 from ..slurm.queue import JOB_ID
 from . import launching, logs
@@ -53,7 +54,8 @@ class ClusterManager:
             record = await self._custody.find(name)
         return await self._view(record)
 
-    async def create(self, spec: Spec) -> Cluster:
+    async def create(self, body: object) -> Cluster:
+        spec = parse(Spec, body)
         async with self._custody.turn(spec.name):
             await self._refuse_taken(spec.name)
             approved = await self._catalog.approve(spec, ask_slurm=True)
@@ -62,7 +64,8 @@ class ClusterManager:
                 record = await asyncio.to_thread(launching.new_record, self._host, spec, approved)
                 return await self._begin(record, lock)
 
-    async def start(self, name: str, options: StartOptions) -> Cluster:
+    async def start(self, name: str, body: object) -> Cluster:
+        options = parse(StartOptions, body)
         async with self._custody.turn(name):
             with contextlib.suppress(Conflict):  # running in another server's hands is running too
                 await self._custody.adopt(name)

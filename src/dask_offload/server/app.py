@@ -1,33 +1,19 @@
-"""The extension: it only wires the parts to each other and to Jupyter."""
+"""The extension: it only joins the routes, the socket and the loader to Jupyter."""
 
-import ast
 import asyncio
-import contextlib
-import json
 import os
-import socket
 from pathlib import Path
-from typing import Any
 
 from jupyter_server.extension.application import ExtensionApp
 from tornado.ioloop import IOLoop
-from traitlets import Any as AnyTrait
 from traitlets import Undefined
 
-from ..catalog import Catalog
-from ..locations import CURRENT, default_state_directory
-from ..manager.host import Host
-from ..manager.manager import ClusterManager
-from ..manager.script import job_script
-from ..manager.store import Store
-from ..model.settings import Settings
-from ..slurm.commands import Slurm
-from ..slurm.queue import Queue
+from ..locations import default_state_directory
 from . import cluster_handlers, dashboard, run_handlers, site_handlers
 from .api_socket import ApiSocket
-from .base import CATALOG_SETTING, MANAGER_SETTING
-from .config import read_settings
-from .defined import DefinedClusters
+from .base import LOADER_SETTING
+from .loader import Loader
+from .traits import SettingTraits
 
 API_ROUTES: list[tuple[str, type]] = [
     (f"/dask-offload/api/{pattern}", handler)
@@ -40,77 +26,40 @@ API_ROUTES: list[tuple[str, type]] = [
 ]
 
 
-class _Setting(AnyTrait):
-    """Takes any value, since a trait that refused one would keep the extension from loading."""
-
-    def from_string(self, text: str) -> Any:
-        for read in (json.loads, ast.literal_eval):
-            with contextlib.suppress(ValueError, SyntaxError):
-                return read(text)
-        return text
+def _state_directory(setting: object) -> Path:
+    """A broken value is named when the settings are read."""
+    if isinstance(setting, str) and setting.strip() and setting.isprintable():
+        return Path(os.path.expandvars(setting.strip())).expanduser().absolute()
+    return default_state_directory()
 
 
-_WithSettings: Any = type(
-    "DaskOffloadSettings",
-    (ExtensionApp,),
-    {
-        name: _Setting(None, help=field.description).tag(config=True)
-        for name, field in Settings.model_fields.items()
-    },
-)
-
-
-class DaskOffload(_WithSettings):  # type: ignore[misc]
+class DaskOffload(ExtensionApp, SettingTraits):
     name = "dask_offload"
 
     def initialize_settings(self) -> None:
-        server = self.serverapp
-        names = {*Settings.model_fields, *self.config.DaskOffload} - {*ExtensionApp.class_traits()}
-        given = {name: getattr(self, name, Undefined) for name in sorted(names)}
-        settings, problems = read_settings({k: v for k, v in given.items() if v is not None})
-        for problem in problems:
-            self.log.warning("Ignoring a broken setting. %s", problem)
-
-        state = default_state_directory()
-        if settings.state_directory:
-            state = Path(os.path.expandvars(settings.state_directory)).expanduser().absolute()
-        slurm, store, hostname = Slurm(settings), Store(state), socket.gethostname()
-        catalog = Catalog(
-            settings,
-            problems,
-            slurm,
-            server.kernel_spec_manager,
-            state,
-            lambda resolved, interpreter: job_script(
-                resolved, interpreter, settings, store.folder(resolved.name) / CURRENT
-            ),
-        )
-        holder = f"the Jupyter server on {hostname} (pid {os.getpid()})"
-        host = Host(
-            hostname, holder, Path(server.root_dir), settings, store, Queue(slurm), self.log
-        )
-        self._manager = ClusterManager(host, catalog, server.base_url)
-        self._defined = DefinedClusters(host, catalog, self._manager, state)
-        self._defining: asyncio.Task[None] | None = None
+        assert self.serverapp is not None
+        names = {*SettingTraits.class_traits(), *self.config.DaskOffload}
+        names -= {*ExtensionApp.class_traits()}
+        values = {name: getattr(self, name, Undefined) for name in sorted(names)}
+        given = {name: value for name, value in values.items() if value is not None}
+        state = _state_directory(self.state_directory)
+        self._loader = Loader(self.serverapp, given, state, self.log)
         self._socket = ApiSocket(state)
-        self.settings.update({MANAGER_SETTING: self._manager, CATALOG_SETTING: catalog})
+        self.settings[LOADER_SETTING] = self._loader
         IOLoop.current().add_callback(self._open)
 
     def initialize_handlers(self) -> None:
         self.handlers = [*API_ROUTES, (dashboard.ROUTE, dashboard.DashboardHandler)]
 
     async def _open(self) -> None:
+        assert self.serverapp is not None
         self._socket.serve(API_ROUTES, self.serverapp.web_app.settings)
-        self._manager.open()
-        rival = self.serverapp.jpserver_extensions.get("dask_labextension", False)
-        self._defining = asyncio.create_task(self._defined.apply(beside_labextension=rival))
+        self._loader.open()
         try:
             await asyncio.to_thread(self._socket.announce)
         except OSError as error:
             self.log.warning("Shells outside Jupyter will not find this server: %s", error)
 
     async def stop_extension(self) -> None:
-        if self._defining:
-            self._defining.cancel()
-        await self._manager.close()
+        await self._loader.close()
         self._socket.close()

@@ -1,20 +1,26 @@
-"""What every route shares: reading JSON within limits, and the shape of an error."""
+"""What every route shares: reading JSON within limits, and the shape of an error.
+
+Jupyter imports the routes as it starts, so their modules leave pydantic and the models to `Loader`.
+"""
+
+from __future__ import annotations
 
 import json
 from http import HTTPStatus
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jupyter_server.base.handlers import APIHandler
-from pydantic_core import to_json
 from tornado import web
 
-from ..catalog import Catalog
-from ..manager.manager import ClusterManager
 from ..model.errors import OffloadError, Problem
+from .loader import Loader
+
+if TYPE_CHECKING:
+    from ..catalog import Catalog
+    from ..manager.manager import ClusterManager
 
 AUTH_RESOURCE = "dask-offload"
-MANAGER_SETTING = "dask_offload_manager"
-CATALOG_SETTING = "dask_offload_catalog"
+LOADER_SETTING = "dask_offload_loader"
 
 MAX_BODY_BYTES = 2**20
 MAX_NESTING = 8
@@ -57,15 +63,28 @@ def parse_body(body: bytes) -> object:
 class Handler(APIHandler):
     auth_resource = AUTH_RESOURCE
 
+    async def prepare(self) -> None:  # type: ignore[override]
+        await super().prepare()
+        if self.current_user and not self._finished:
+            await self.load_parts()
+
+    async def load_parts(self) -> None:
+        await self.loader.load()
+
+    @property
+    def loader(self) -> Loader:
+        loader: Loader = self.settings[LOADER_SETTING]
+        return loader
+
     @property
     def manager(self) -> ClusterManager:
-        manager: ClusterManager = self.settings[MANAGER_SETTING]
-        return manager
+        assert self.loader.parts is not None
+        return self.loader.parts.manager
 
     @property
     def catalog(self) -> Catalog:
-        catalog: Catalog = self.settings[CATALOG_SETTING]
-        return catalog
+        assert self.loader.parts is not None
+        return self.loader.parts.catalog
 
     def json_body(self) -> object:
         return parse_body(self.request.body)
@@ -77,6 +96,8 @@ class Handler(APIHandler):
         return default if value is None else _TRUTH[value.lower()]
 
     def reply(self, content: object, status: int = 200) -> None:
+        from pydantic_core import to_json
+
         self.set_status(status)
         self.finish(None if status == HTTPStatus.NO_CONTENT else to_json(content))
 

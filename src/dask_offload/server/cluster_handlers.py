@@ -6,9 +6,6 @@ from jupyter_server.auth.decorator import authorized
 from tornado import web
 
 from ..model.errors import NotFound, OffloadError, Problem
-from ..model.runs import StartOptions
-from ..model.spec import Spec
-from ..model.validation import parse
 from .base import Handler
 
 
@@ -21,15 +18,25 @@ def whole_argument(handler: Handler, name: str) -> int | None:
 
 
 class ClustersHandler(Handler):
+    async def load_parts(self) -> None:
+        """Every JupyterLab tab polls the list, also for those who never make a cluster."""
+        if self.request.method == "GET":
+            await self.loader.load_for_stored_clusters()
+        else:
+            await self.loader.load()
+
     @web.authenticated
     @authorized
     async def get(self) -> None:
-        self.reply(await self.manager.list())
+        if self.loader.parts:
+            self.reply(await self.manager.list())
+        else:
+            self.finish("[]")
 
     @web.authenticated
     @authorized
     async def post(self) -> None:
-        self.reply(await self.manager.create(parse(Spec, self.json_body())), 201)
+        self.reply(await self.manager.create(self.json_body()), 201)
 
 
 class ClusterHandler(Handler):
@@ -55,8 +62,7 @@ class StartHandler(Handler):
     @authorized
     async def post(self, name: str) -> None:
         body = self.json_body() if self.request.body.strip() else None
-        options = parse(StartOptions, {} if body is None else body)
-        self.reply(await self.manager.start(name, options), 202)
+        self.reply(await self.manager.start(name, {} if body is None else body), 202)
 
 
 class StopHandler(Handler):

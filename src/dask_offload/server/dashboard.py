@@ -14,7 +14,7 @@ from tornado.httpclient import HTTPClientError
 from tornado.websocket import WebSocketClosedError
 
 from ..model.errors import OffloadError
-from .base import AUTH_RESOURCE, MANAGER_SETTING
+from .base import AUTH_RESOURCE, LOADER_SETTING
 
 ROUTE = r"dask-offload/dashboard/([^/]+)(/.*)?"
 
@@ -53,8 +53,9 @@ class DashboardHandler(ProxyHandler):  # type: ignore[misc]
             raise web.HTTPError(404, "Workers have no dashboards of their own.")
         if _ACTS.match(path):
             await self._may_write()
+        parts = await self.settings[LOADER_SETTING].load()
         try:
-            self.unix_socket = str(await self.settings[MANAGER_SETTING].dashboard_socket(name))
+            self.unix_socket = str(await parts.manager.dashboard_socket(name))
         except OffloadError as error:
             raise web.HTTPError(error.status or 500, "%s", error.message) from None
         self.proxy_base = url_path_join("dask-offload", "dashboard", name)

@@ -17,7 +17,6 @@ from ..manager.host import Host
 from ..manager.manager import ClusterManager
 from ..manager.record import Outcome, Record
 from ..model.errors import Conflict, NotFound, OffloadError, Problem
-from ..model.runs import StartOptions
 from ..model.settings import Definition
 from ..model.spec import Spec
 from ..model.status import Cluster
@@ -69,7 +68,7 @@ class DefinedClusters:
         resolved = cluster.resolved
         if resolved and resolved.gpus and resolved.scaling.minimum and not may_hold_gpus:
             raise Conflict("It would hold GPUs with no work, so it waits for Start or connect().")
-        await self._manager.start(cluster.name, StartOptions())
+        await self._manager.start(cluster.name, {})
 
     async def _create(self, spec: Spec) -> bool:
         """As a stopped cluster, so that no scheduler runs and nothing is submitted."""

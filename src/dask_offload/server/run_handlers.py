@@ -1,16 +1,20 @@
 """The `runs` routes."""
 
+from __future__ import annotations
+
 import asyncio
 import time
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from jupyter_server.auth.decorator import authorized
 from tornado import web
 
 from ..model.errors import OffloadError, Problem
-from ..model.runs import DEFAULT_PAGE, MAX_PAGE, Run, RunState
 from .base import Handler
 from .cluster_handlers import whole_argument
+
+if TYPE_CHECKING:
+    from ..model.runs import Run
 
 _STOP_PATIENCE = 15  # a run has 5 s to end by itself before it is killed
 
@@ -31,6 +35,8 @@ class RunsHandler(_RunsHandler):
     @web.authenticated
     @authorized
     async def get(self, name: str) -> None:
+        from ..model.runs import DEFAULT_PAGE, MAX_PAGE
+
         offset, limit = whole_argument(self, "offset") or 0, whole_argument(self, "limit")
         size, states = min(DEFAULT_PAGE if limit is None else limit, MAX_PAGE), self._states()
         self.reply(await self.manager.with_runs(name, lambda b, r: b.page(r, offset, size, states)))
@@ -43,6 +49,8 @@ class RunsHandler(_RunsHandler):
         self.reply(runs if isinstance(body, list) else runs[0], 201)
 
     def _states(self) -> list[str]:
+        from ..model.runs import RunState
+
         known = get_args(RunState)
         given = self.get_query_argument("state", "")
         if given and not set(given.split(",")) <= set(known):

@@ -5,8 +5,6 @@ import asyncio
 from jupyter_server.auth.decorator import authorized
 from tornado import web
 
-from ..catalog.slurmcluster import Code, import_code
-from ..model.validation import parse
 from .base import Handler
 
 
@@ -50,7 +48,7 @@ class ImportHandler(Handler):
     @web.authenticated
     @authorized
     async def post(self) -> None:
-        self.reply(await asyncio.to_thread(import_code, parse(Code, self.json_body()).code))
+        self.reply(await self.catalog.read_code(self.json_body()))
 
 
 class OpenApiHandler(Handler):

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..model.errors import Problem
+from .model.errors import Problem
 
 
 def collect() -> tuple[dict[str, Any], list[Problem]]:

@@ -1,0 +1,72 @@
+"""Load the extension's parts at first need, so that those who make no cluster pay little."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib
+from collections.abc import Mapping
+from logging import Logger, LoggerAdapter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jupyter_server.serverapp import ServerApp
+
+from .. import dask_config
+from ..locations import clusters_folder
+
+if TYPE_CHECKING:
+    from .parts import Parts
+
+_LOOK_SECONDS = 15
+
+
+class Loader:
+    def __init__(
+        self,
+        server: ServerApp,
+        given: Mapping[str, Any],
+        state: Path,
+        log: Logger | LoggerAdapter[Any],
+    ) -> None:
+        self._server, self._given, self._state, self._log = server, given, state, log
+        self._watcher: asyncio.Task[None] | None = None
+        self._looking = asyncio.Lock()
+        self.parts: Parts | None = None
+
+    def open(self) -> None:
+        self._watcher = asyncio.create_task(self._watch())
+
+    async def close(self) -> None:
+        if self._watcher:
+            self._watcher.cancel()
+        if self.parts:
+            await self.parts.close()
+
+    async def load(self) -> Parts:
+        if self.parts is None:
+            module = await asyncio.to_thread(importlib.import_module, ".parts", __package__)
+            self.parts = self.parts or module.Parts(
+                self._server, self._given, self._state, self._log
+            )
+        return self.parts
+
+    async def load_for_stored_clusters(self) -> None:
+        async with self._looking:  # in turn, or polls of a hung disk would use up every thread
+            if self.parts is None and await asyncio.to_thread(self._may_have_clusters):
+                await self.load()
+
+    def _may_have_clusters(self) -> bool:
+        try:
+            return clusters_folder(self._state).exists()
+        except OSError:
+            return True  # the manager will say what is wrong
+
+    async def _watch(self) -> None:
+        """Clusters that config defines, and orphans of another server, must not wait for a user."""
+        if "clusters" in self._given or await asyncio.to_thread(
+            dask_config.may_have, "labextension"
+        ):
+            await self.load()
+        while self.parts is None:
+            await self.load_for_stored_clusters()
+            await asyncio.sleep(_LOOK_SECONDS)

@@ -1,0 +1,58 @@
+"""The catalog and the manager, wired to each other. Importing this takes a while."""
+
+import asyncio
+import os
+import socket
+from collections.abc import Mapping
+from logging import Logger, LoggerAdapter
+from pathlib import Path
+from typing import Any
+
+from jupyter_server.serverapp import ServerApp
+
+from ..catalog import Catalog
+from ..locations import CURRENT
+from ..manager.host import Host
+from ..manager.manager import ClusterManager
+from ..manager.script import job_script
+from ..manager.store import Store
+from ..slurm.commands import Slurm
+from ..slurm.queue import Queue
+from .config import read_settings
+from .defined import DefinedClusters
+
+
+class Parts:
+    def __init__(
+        self,
+        server: ServerApp,
+        given: Mapping[str, Any],
+        state: Path,
+        log: "Logger | LoggerAdapter[Any]",
+    ) -> None:
+        settings, problems = read_settings(given)
+        for problem in problems:
+            log.warning("Ignoring a broken setting. %s", problem)
+        slurm, store, hostname = Slurm(settings), Store(state), socket.gethostname()
+        assert server.kernel_spec_manager is not None
+        self.catalog = Catalog(
+            settings,
+            problems,
+            slurm,
+            server.kernel_spec_manager,
+            state,
+            lambda resolved, interpreter: job_script(
+                resolved, interpreter, settings, store.folder(resolved.name) / CURRENT
+            ),
+        )
+        holder = f"the Jupyter server on {hostname} (pid {os.getpid()})"
+        host = Host(hostname, holder, Path(server.root_dir), settings, store, Queue(slurm), log)
+        self.manager = ClusterManager(host, self.catalog, server.base_url)
+        self.manager.open()
+        defined = DefinedClusters(host, self.catalog, self.manager, state)
+        rival = server.jpserver_extensions.get("dask_labextension", False)
+        self._defining = asyncio.create_task(defined.apply(beside_labextension=rival))
+
+    async def close(self) -> None:
+        self._defining.cancel()
+        await self.manager.close()

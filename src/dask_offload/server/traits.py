@@ -1,0 +1,56 @@
+"""`c.DaskOffload.*` as Jupyter lists it. Types and defaults are in `model/settings.py`."""
+
+import ast
+import contextlib
+import json
+from typing import Any
+
+from traitlets import Any as AnyTrait
+from traitlets.config import Configurable
+
+
+class _Setting(AnyTrait):
+    """Takes any value, since a trait that refused one would keep the extension from loading."""
+
+    def __init__(self, description: str) -> None:
+        super().__init__(None, help=description)
+        self.tag(config=True)
+
+    def from_string(self, text: str) -> Any:
+        for read in (json.loads, ast.literal_eval):
+            with contextlib.suppress(ValueError, SyntaxError):
+                return read(text)
+        return text
+
+
+class SettingTraits(Configurable):
+    profiles = _Setting("Presets by name, each part of a spec.")
+    clusters = _Setting("Clusters that each user finds ready, by name. 'start': True starts one.")
+    slurm_defaults = _Setting("Spec defaults for Slurm clusters.")
+    local_defaults = _Setting("Spec defaults for Local clusters.")
+    max_jobs = _Setting("The most jobs that one cluster may ask for.")
+    max_clusters = _Setting("The most clusters that one user may have running at once.")
+    memory_option = _Setting("The sbatch option that asks for memory. Dask keeps its limit anyway.")
+    gpu_option = _Setting("The sbatch option that asks for GPUs.")
+    omit_options = _Setting("Long sbatch options to leave out of job scripts, such as '--nodes'.")
+    commands = _Setting("Paths of Slurm commands that are not on PATH, by command.")
+    slurm_timeout = _Setting(
+        "Seconds to wait for a Slurm command before Slurm counts as out of reach."
+    )
+    drop_variables = _Setting(
+        "More variables of Jupyter's to keep from jobs. '*' matches any text."
+    )
+    keep_variables = _Setting("Variables to pass on that would be dropped. '*' matches any text.")
+    shell = _Setting("What runs job scripts, such as '/bin/bash -l'.")
+    launch_prefix = _Setting(
+        "Words put before Python in a Slurm job: srun, or a container runtime."
+    )
+    state_directory = _Setting(
+        "Where records and keys are kept. Compute nodes must see it. Default: dask-offload in "
+        "Jupyter's data folder."
+    )
+    log_directory = _Setting("Where logs go, one folder a cluster. Default: beside the record.")
+    scheduler_ports = _Setting(
+        "The first and last port that a scheduler may listen on. Default: any."
+    )
+    tls = _Setting("Mutual TLS. Without it, anyone on the network can run code as the user.")
