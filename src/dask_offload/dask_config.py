@@ -12,6 +12,9 @@ from .model.errors import Problem
 
 
 def collect() -> tuple[dict[str, Any], list[Problem]]:
+    """Importing Dask is slow, so that is left until there may be a section that we read."""
+    if "dask.config" not in sys.modules and not any(map(may_have, ("jobqueue", "labextension"))):
+        return {}, []
     try:
         import dask.config
 
