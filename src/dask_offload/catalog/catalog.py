@@ -145,6 +145,12 @@ class Catalog:
         """For a change of LIVE_FIELDS. It never waits for Slurm. Raises Invalid."""
         return await asyncio.to_thread(self._approve_live, spec, running)
 
+    async def interpreter(self, resolved: Resolved) -> Interpreter:
+        """Raises Invalid."""
+        return await asyncio.to_thread(
+            find_interpreter, resolved.kernel, resolved.python, self._kernel_specs
+        )
+
     async def export(self, data: object) -> Code:
         """dask-jobqueue code that asks Slurm for the same job. Raises Invalid."""
         review = await self._review(await asyncio.to_thread(_draft, data), ask_slurm=False)

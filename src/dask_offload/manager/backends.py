@@ -145,7 +145,7 @@ class LocalBackend(Backend):
 
     def _spawn(self) -> ProcessId:
         log = logs.path_of(self._start.logs, "new")
-        identity = launching.run_script(self._host, self._record, launching.JOB_SCRIPT, log)
+        identity = launching.run(self._host, self._record, "job", log)
         log.replace(logs.path_of(self._start.logs, str(identity.pid)))
         return identity
 

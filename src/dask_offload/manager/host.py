@@ -1,12 +1,13 @@
 """What every cluster of one Jupyter server shares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from logging import Logger, LoggerAdapter
 from pathlib import Path
 from typing import Any
 
 from ..model.settings import Settings
 from ..slurm.queue import Queue
+from .standbys import Standbys
 from .store import Store
 
 
@@ -19,3 +20,4 @@ class Host:
     store: Store
     queue: Queue
     log: "Logger | LoggerAdapter[Any]"
+    standbys: Standbys = field(default_factory=Standbys)

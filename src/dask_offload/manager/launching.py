@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import importlib
 import json
 import os
 import secrets
@@ -15,15 +16,17 @@ from ..catalog import Approved
 from ..files import make_private_folder, socket_folder
 from ..locations import CURRENT
 from ..model.environment import local_environment, slurm_environment
-from ..model.spec import Spec
+from ..model.interpreter import Interpreter
+from ..model.spec import Resolved, Spec
 from ..runtime import launch as files
 from . import logs, process, script
 from .host import Host
 from .record import ProcessId, Record, Start
+from .standbys import Order, Recipe
 
 JOB_SCRIPT = "job.sh"
 
-_SCHEDULER_SCRIPT = "scheduler.sh"
+_SCRIPTS = {"scheduler": "scheduler.sh", "job": JOB_SCRIPT}
 # `dask_offload` as tasks see it where the package is not installed.
 _STAND_IN = """\
 from dask_offload_runtime.task import Requeue, time_left
@@ -106,7 +109,7 @@ def start_scheduler(host: Host, record: Record) -> ProcessId:
         Path(JOB_SCRIPT): script.job_script(
             record.resolved, start.interpreter, host.settings, folder, start.log_level
         ),
-        Path(_SCHEDULER_SCRIPT): script.scheduler_script(
+        Path(_SCRIPTS["scheduler"]): script.scheduler_script(
             record.resolved, start.interpreter, folder, start.log_level
         ),
     }
@@ -118,13 +121,44 @@ def start_scheduler(host: Host, record: Record) -> ProcessId:
         (folder / name).write_text(text, encoding="utf-8")
     folder.with_name(CURRENT).unlink(missing_ok=True)
     folder.with_name(CURRENT).symlink_to(folder.name)
-    return run_script(host, record, _SCHEDULER_SCRIPT, logs.path_of(start.logs, logs.SCHEDULER))
+    return run(host, record, "scheduler", logs.path_of(start.logs, logs.SCHEDULER))
 
 
-def run_script(host: Host, record: Record, name: str, log: Path) -> ProcessId:
-    clean = local_environment if record.resolved.kind == "local" else slurm_environment
-    argv = [*shlex.split(host.settings.shell), str(host.store.start_folder(record) / name)]
-    return process.spawn(argv, clean(os.environ, host.settings), host.working_directory, log)
+def _environment(host: Host, resolved: Resolved) -> dict[str, str]:
+    clean = local_environment if resolved.kind == "local" else slurm_environment
+    return clean(os.environ, host.settings)
+
+
+def _recipe(host: Host, role: str, resolved: Resolved, interpreter: Interpreter) -> Recipe | None:
+    text = script.standby_script(role, resolved, interpreter)
+    if text is None:
+        return None
+    return Recipe(host.settings.shell, text, _environment(host, resolved), host.working_directory)
+
+
+def warm(host: Host, resolved: Resolved, interpreter: Interpreter) -> None:
+    """Do now what would take longest, should such a cluster be started soon."""
+    recipes = {role: _recipe(host, role, resolved, interpreter) for role in _SCRIPTS}
+    host.standbys.prepare({role: recipe for role, recipe in recipes.items() if recipe})
+    importlib.import_module(".keys", __package__)
+
+
+def run(host: Host, record: Record, role: str, log: Path) -> ProcessId:
+    """Start the scheduler or a Local job, in a standby if there is one that fits."""
+    folder, start = host.store.start_folder(record), record.start
+    argv = [*shlex.split(host.settings.shell), str(folder / _SCRIPTS[role])]
+    environment = _environment(host, record.resolved)
+    recipe = _recipe(host, role, record.resolved, start.interpreter)
+    if recipe and not start.log_level:  # Dask reads the level as it is imported
+        order = Order(
+            boot=script.boot_arguments(role, folder),
+            variables=script.standby_variables(role, folder),
+            argv=argv,
+            environment=environment,
+        )
+        if identity := host.standbys.take(role, recipe, order, log):
+            return identity
+    return process.spawn(argv, environment, host.working_directory, log)
 
 
 def exit_reason(host: Host, record: Record) -> str | None:

@@ -11,7 +11,7 @@ from typing import TypeVar
 from ..catalog import Catalog
 from ..model.errors import Conflict, Invalid, NotFound, Problem
 from ..model.runs import StartOptions
-from ..model.spec import LIVE_FIELDS, Spec
+from ..model.spec import LIVE_FIELDS, Resolved, Spec
 from ..model.status import Cluster, Log
 from ..model.validation import parse
 from ..runtime.launch import DASHBOARD_SOCKET
@@ -42,6 +42,12 @@ class ClusterManager:
 
     async def close(self) -> None:
         await self._custody.close()
+        await asyncio.to_thread(self._host.standbys.dismiss)
+
+    async def warm(self, resolved: Resolved) -> None:
+        with contextlib.suppress(Invalid):
+            interpreter = await self._catalog.interpreter(resolved)
+            await asyncio.to_thread(launching.warm, self._host, resolved, interpreter)
 
     async def list(self) -> list[Cluster]:
         async with self._listing:  # in turn, or polls of a hung disk would use up every thread

@@ -5,8 +5,9 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import psutil
 
@@ -22,10 +23,22 @@ def _seconds_after_boot(process: psutil.Process) -> float:
     return process.create_time() - boot
 
 
-def spawn(argv: Sequence[str], variables: Mapping[str, str], cwd: Path, log: Path) -> ProcessId:
-    """The process leads a session of its own, so that Jupyter's end is not its end."""
+@contextlib.contextmanager
+def open_log(log: Path) -> Iterator[BinaryIO]:
     with log.open("ab") as output:  # appending, so that the log can be shortened while it is open
         output.truncate(0)
+        yield output
+
+
+def spawn(
+    argv: Sequence[str],
+    variables: Mapping[str, str],
+    cwd: Path,
+    log: Path | None,
+    descriptors: Sequence[int] = (),
+) -> ProcessId:
+    """The process leads a session of its own, so that Jupyter's end is not its end."""
+    with open_log(log) if log else Path(os.devnull).open("wb") as output:
         child = subprocess.Popen(
             argv,
             env=variables,
@@ -34,6 +47,7 @@ def spawn(argv: Sequence[str], variables: Mapping[str, str], cwd: Path, log: Pat
             stdout=output,
             stderr=output,
             start_new_session=True,
+            pass_fds=descriptors,
         )
     identity = ProcessId(
         pid=child.pid, seconds_after_boot=_seconds_after_boot(psutil.Process(child.pid))
@@ -52,7 +66,7 @@ def is_alive(identity: ProcessId) -> bool:
 
 
 def reap(identity: ProcessId) -> int | None:
-    """Of a process that has ended: its exit code, or minus its signal, or None if not known."""
+    """Kill what is left of its group. Its exit code, or minus its signal, or None if not known."""
     child = _children.pop(identity.pid, None)
     if child is None:
         return None

@@ -1,8 +1,10 @@
 """The shell scripts that start a scheduler and a job. Only `prologue` is taken as shell."""
 
+import time
 from pathlib import Path
-from shlex import quote
+from shlex import join, quote
 
+from .. import runtime
 from ..model.interpreter import Interpreter, shell_word
 from ..model.settings import Settings
 from ..model.spec import Resolved
@@ -16,13 +18,20 @@ def _exports(variables: dict[str, str]) -> list[str]:
     return [f"export {quote(name)}={shell_word(value)}" for name, value in variables.items()]
 
 
+def _activation(interpreter: Interpreter) -> list[str]:
+    return [
+        "export PYTHONUNBUFFERED=1",
+        *_exports(interpreter.env),
+        *(f". {quote(script)}" for script in interpreter.activate),
+    ]
+
+
 def _environment(
     resolved: Resolved, interpreter: Interpreter, folder: Path, log_level: str | None
 ) -> list[str]:
     return [
-        f"export DASK_OFFLOAD_CLUSTER={quote(str(folder.parent))} PYTHONUNBUFFERED=1",
-        *_exports(interpreter.env),
-        *(f". {quote(script)}" for script in interpreter.activate),
+        f"export DASK_OFFLOAD_CLUSTER={quote(str(folder.parent))}",
+        *_activation(interpreter),
         *_exports(resolved.env),
         *_exports({"DASK_LOGGING__DISTRIBUTED": log_level} if log_level else {}),
         *resolved.prologue,
@@ -30,9 +39,31 @@ def _environment(
     ]
 
 
+def boot_arguments(role: str, folder: Path) -> list[str]:
+    return [str(folder / RUNTIME / "boot.py"), role, str(folder)]
+
+
 def _run(role: str, words: list[str], folder: Path) -> str:
-    boot = folder / RUNTIME / "boot.py"
-    return f"exec {' '.join(map(shell_word, words))} {quote(str(boot))} {role} {quote(str(folder))}"
+    return f"exec {' '.join(map(shell_word, words))} {join(boot_arguments(role, folder))}"
+
+
+def standby_script(role: str, resolved: Resolved, interpreter: Interpreter) -> str | None:
+    """None where that would run what a user is still typing, or go through a wrapper."""
+    typed = resolved.python or resolved.env or resolved.prologue
+    if typed or len(interpreter.command) > 1:
+        return None
+    if role == "job" and (resolved.kind != "local" or resolved.local_directory):
+        return None
+    standby = join([str(Path(runtime.__file__).with_name("standby.py")), role])
+    return "\n".join(
+        [*_activation(interpreter), f"exec {shell_word(interpreter.command[0])} {standby}"]
+    )
+
+
+def standby_variables(role: str, folder: Path) -> dict[str, str]:
+    """What the scripts below export that a standby could not know."""
+    started = {"DASK_OFFLOAD_STARTED": str(int(time.time()))} if role == "job" else {}
+    return {"DASK_OFFLOAD_CLUSTER": str(folder.parent), **started}
 
 
 def scheduler_script(

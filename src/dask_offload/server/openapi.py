@@ -55,6 +55,7 @@ _WHOLE = {"type": "integer", "minimum": 0}
 _ARGUMENTS: dict[str, tuple[dict[str, Any], str]] = {
     "refresh": ({"type": "boolean", "default": False}, "Ask Slurm again."),
     "ask_slurm": ({"type": "boolean", "default": True}, "Include Slurm's own dry run."),
+    "warm": ({"type": "boolean", "default": False}, "Import Dask now, for a start soon after."),
     "offset": (_WHOLE, "Where to begin: for a log, the `end` of the last answer."),
     "limit": ({**_WHOLE, "default": DEFAULT_PAGE}, f"How many. At most {MAX_PAGE} are sent."),
     "state": ({"type": "string"}, "Only runs in this state, or in any of several with commas."),
@@ -81,7 +82,7 @@ _Runs = Annotated[list[RunRequest], Field(max_length=MAX_RUNS_AT_ONCE)]
 _OPERATIONS = [
     _Operation("GET /site", "get_site", "What can be asked for here", Site, arguments=["refresh"]),
     _Operation("POST /check", "check_spec", "Check a spec, and submit nothing", Check,
-               body=Draft, arguments=["ask_slurm"]),
+               body=Draft, arguments=["ask_slurm", "warm"]),
     _Operation("GET /clusters", "list_clusters", "Every cluster, stopped ones too", list[Cluster]),
     _Operation("POST /clusters", "create_cluster", "Make a cluster, which starts in the background",
                Cluster, 201, Spec),

@@ -19,8 +19,11 @@ class CheckHandler(Handler):
     @web.authenticated
     @authorized
     async def post(self) -> None:
-        ask_slurm = self.flag("ask_slurm", True)
-        self.reply(await self.catalog.check(self.json_body(), ask_slurm=ask_slurm))
+        ask_slurm, warm = self.flag("ask_slurm", True), self.flag("warm", False)
+        check = await self.catalog.check(self.json_body(), ask_slurm=ask_slurm)
+        if warm and check.resolved:
+            await self.manager.warm(check.resolved)
+        self.reply(check)
 
 
 class ProfileHandler(Handler):

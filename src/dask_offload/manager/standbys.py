@@ -1,0 +1,111 @@
+"""Processes that import Dask while the form is open, for the next start to take over.
+
+Each runs `runtime/standby.py`. These calls block.
+"""
+
+import contextlib
+import json
+import shlex
+import socket
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypedDict
+
+from . import process
+from .record import ProcessId
+
+#: How long after the last `prepare` a standby is kept.
+_KEEP_SECONDS = 120
+_ORDER_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A standby serves only a start that would have made the same process."""
+
+    shell: str
+    script: str  # it ends in a command that takes the socket's descriptor as one more word
+    environment: Mapping[str, str]
+    folder: Path
+
+
+class Order(TypedDict):
+    boot: list[str]  # the path of boot.py, and its arguments
+    variables: dict[str, str]  # what the start's own script would have added
+    argv: Sequence[str]  # with `environment`, how to start from scratch if Dask has changed
+    environment: Mapping[str, str]
+
+
+@dataclass
+class _Standby:
+    recipe: Recipe
+    identity: ProcessId
+    link: socket.socket
+
+    def obeys(self, order: Order, log: Path) -> bool:
+        try:
+            # Until it has greeted us, the shell may yet fail to start it.
+            if not (self.link.recv(1, socket.MSG_DONTWAIT) and process.is_alive(self.identity)):
+                return False
+            self.link.settimeout(_ORDER_SECONDS)
+            with process.open_log(log) as output:
+                socket.send_fds(self.link, [b"+"], [output.fileno()])
+            self.link.sendall(json.dumps(order).encode())
+        except OSError:
+            return False
+        self.link.close()
+        return True
+
+    def end(self) -> None:
+        self.link.close()
+        process.reap(self.identity)
+
+
+class Standbys:
+    """At most one for each role, so that a user's cost does not grow with their typing."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[str, _Standby] = {}
+        self._lock = threading.Lock()
+        self._timer: threading.Timer | None = None
+
+    def prepare(self, recipes: Mapping[str, Recipe]) -> None:
+        with self._lock:
+            for role, standby in list(self._waiting.items()):
+                if standby.recipe != recipes.get(role):
+                    self._waiting.pop(role).end()
+            for role in recipes.keys() - self._waiting.keys():
+                with contextlib.suppress(OSError, ValueError):  # the start itself will say why
+                    self._waiting[role] = _spawn(recipes[role])
+            if self._timer:
+                self._timer.cancel()
+            if self._waiting:
+                self._timer = threading.Timer(_KEEP_SECONDS, self.dismiss)
+                self._timer.daemon = True
+                self._timer.start()
+
+    def dismiss(self) -> None:
+        self.prepare({})
+
+    def take(self, role: str, recipe: Recipe, order: Order, log: Path) -> ProcessId | None:
+        """None where the caller must start a process of its own."""
+        with self._lock:
+            if role not in self._waiting or self._waiting[role].recipe != recipe:
+                return None
+            standby = self._waiting.pop(role)
+        if standby.obeys(order, log):
+            return standby.identity
+        standby.end()
+        return None
+
+
+def _spawn(recipe: Recipe) -> _Standby:
+    ours, theirs = socket.socketpair()
+    with theirs, contextlib.ExitStack() as on_failure:
+        on_failure.enter_context(ours)
+        argv = [*shlex.split(recipe.shell), "-c", f"{recipe.script} {theirs.fileno()}"]
+        identity = process.spawn(argv, recipe.environment, recipe.folder, None, [theirs.fileno()])
+        on_failure.pop_all()
+    return _Standby(recipe, identity, ours)
