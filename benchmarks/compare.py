@@ -8,6 +8,7 @@ The two take turns, and which goes first alternates. It prints a Markdown table.
 
 import argparse
 import collections
+import functools
 import math
 import statistics
 
@@ -55,9 +56,6 @@ def compare(row, rounds, slurm, folder):
     title, measure, options, most_rounds = ROWS[row]
     figures = collections.defaultdict(lambda: collections.defaultdict(list))
     with Labextension(folder, **options) as theirs, Offload(folder, **options) as ours:
-        if measure is measures.first_result:
-            for product in (theirs, ours):
-                measure(product, slurm)  # a server's first cluster also pays for imports
         for product in turns(min(rounds, most_rounds), (theirs, ours)):
             for name, value in measure(product, slurm).items():
                 figures[name][product].append(value)
@@ -72,14 +70,16 @@ def floor(rounds, slurm, folder):
 
 
 def start(rounds, slurm, folder):
-    added = collections.defaultdict(list)
-    for kind in turns(rounds, (Labextension, Offload)):
-        bare, loaded = (measures.jupyter_start(kind(folder, loaded=on)) for on in (False, True))
-        added[kind, "s"].append(loaded[0] - bare[0])
-        added[kind, "MiB"].append(loaded[1] - bare[1])
-    for unit in ("s", "MiB"):
-        title = f"Added to Jupyter's start: {unit}"
-        print_row(title, added[Labextension, unit], added[Offload, unit])
+    """A small difference of two noisy times needs more rounds than the other rows."""
+    after_use = functools.partial(measures.memory_after_use, slurm=slurm)
+    for measure, times in ((measures.jupyter_start, 4 * rounds), (after_use, 1)):
+        added = collections.defaultdict(lambda: collections.defaultdict(list))
+        for kind in turns(times, (Labextension, Offload)):
+            bare, loaded = (measure(kind(folder, loaded=on)) for on in (False, True))
+            for name in bare:
+                added[name][kind].append(loaded[name] - bare[name])
+        for name, values in added.items():
+            print_row(f"Added to Jupyter: {name}", values[Labextension], values[Offload])
 
 
 def tls(rounds, slurm, folder):

@@ -15,6 +15,7 @@ import requests
 from common import wait_for
 
 GRAPH_TASKS = 30_000
+FORM_SECONDS = 3
 
 
 def _result_from_every_worker(client, workers):
@@ -23,7 +24,7 @@ def _result_from_every_worker(client, workers):
     client.gather([client.submit(abs, -1, workers=[a], pure=False) for a in addresses])
 
 
-def first_result(product, slurm):
+def _create_to_result(product, slurm):
     began = time.perf_counter()
     name = product.create(jobs=1)
     with product.connect(name) as client:
@@ -31,7 +32,23 @@ def first_result(product, slurm):
         seconds = time.perf_counter() - began
     product.delete(name)
     slurm.clear()
-    return {"s": seconds}
+    return seconds
+
+
+def first_result(product, slurm):
+    """Both products keep what they import for a server's first cluster, so that one differs."""
+    figures = {}
+    for way in ("the form", "code"):
+        product.jupyter.shut_down()
+        product.forget_clusters()
+        product.jupyter.start()
+        product.poll()
+        for which in ("first", "next"):
+            if way == "the form":
+                product.open_form()
+            time.sleep(FORM_SECONDS)
+            figures[f"s, {which} cluster, from {way}"] = _create_to_result(product, slurm)
+    return figures
 
 
 def bare_worker(kind, slurm):
@@ -178,13 +195,28 @@ def steady_queries(product, slurm):
 
 
 def jupyter_start(product):
-    """Seconds until the server answers, and its memory in MiB once it has settled."""
+    """Seconds until the server answers, and its memory in MiB once a tab has polled it."""
     jupyter, began = product.jupyter, time.perf_counter()
     jupyter.spawn()
     while not jupyter.answers():
         time.sleep(0.005)
     seconds = time.perf_counter() - began
-    time.sleep(1.5)
-    memory = psutil.Process(jupyter.process.pid).memory_info().rss / 2**20
+    if product.loaded:
+        product.poll()
+    time.sleep(1)
+    figures = {"s": seconds, "MiB": _memory(jupyter)}
     jupyter.shut_down()
-    return seconds, memory
+    return figures
+
+
+def memory_after_use(product, slurm):
+    with product:
+        if product.loaded:
+            product.open_form()
+            _create_to_result(product, slurm)
+        time.sleep(1)
+        return {"MiB, after a Local cluster has come and gone": _memory(product.jupyter)}
+
+
+def _memory(jupyter):
+    return psutil.Process(jupyter.process.pid).memory_info().rss / 2**20

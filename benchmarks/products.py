@@ -4,6 +4,7 @@ import importlib.metadata
 import itertools
 import json
 import os
+import shutil
 import subprocess
 import sys
 import uuid
@@ -56,6 +57,7 @@ class Product:
         settings=None,
     ):
         self.kind, self.workers, self.directives = kind, workers, list(directives)
+        self.loaded = loaded
         self.home = folder / next(_names)
         self.home.mkdir()
         self.spy = SlurmSpy(self.home)
@@ -83,9 +85,20 @@ class Product:
     def __exit__(self, *_):
         self.jupyter.__exit__()
 
+    def forget_clusters(self):
+        """So that the next server starts as a new user's does."""
+        shutil.rmtree(self.home / "data", ignore_errors=True)
+
+    def open_form(self):
+        """Make the requests that the panel makes before the user presses Start."""
+
 
 class Offload(Product):
     module, python = "dask_offload", sys.executable
+
+    def open_form(self):
+        self.jupyter.call("GET", "site")
+        self.jupyter.call("POST", "check?warm=1&ask_slurm=0", {"kind": self.kind})
 
     def create(self, jobs):
         name = next(_names)

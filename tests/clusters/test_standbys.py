@@ -61,7 +61,7 @@ def test_a_start_takes_the_standbys_over_and_is_like_any_other(jupyter):
 
 
 @pytest.mark.parametrize(
-    "typed", [{"prologue": ["rm -r res"]}, {"python": "touch x"}, {"env": {"BASH_ENV": "x"}}]
+    "typed", [{"prologue": ["touch x"]}, {"python": "touch x"}, {"env": {"BASH_ENV": "x"}}]
 )
 def test_nothing_that_is_typed_runs_before_the_start(jupyter, typed):
     before = set(psutil.Process(jupyter.process.pid).children())
