@@ -10,7 +10,7 @@ from pathlib import Path
 
 from support.waiting import wait_for
 
-LOGIN, NODE = "10.213.0.1", "10.213.0.2"
+LOGIN, NODE, FABRIC = "10.213.0.1", "10.213.0.2", "10.214.0.2"
 
 # Without root this needs a user namespace, where Slurm's daemons refuse to run. Local jobs then
 # stand in, and they cross the cable only where an interface is named.
@@ -32,6 +32,8 @@ SESSION = """
         os.environ["JUPYTER_DATA_DIR"] = jupyter.env["JUPYTER_DATA_DIR"]
         jupyter.create("cut", kind, jobs=1, python=python, scheduler_interface="lo")
         jupyter.create("far", kind, python=python, interface=interface or None)
+        one_way = {"interface": "fabric", "scheduler_interface": "cable"}
+        jupyter.create("deaf", kind, jobs=1, python=python, **one_way)
         with dask_offload.connect("far") as client:
             seen = {
                 "result": client.submit(sum, client.scatter([[1, 2, 3]])[0]).result(90),
@@ -39,6 +41,8 @@ SESSION = """
                 "networks": client.run(os.readlink, "/proc/self/ns/net"),
                 "own": os.readlink("/proc/self/ns/net"),
                 "cut": jupyter.until_state("cut", "failed")["message"],
+                "deaf": jupyter.until("deaf", lambda c: c["warnings"], "a warning")["warnings"],
+                "far": jupyter.get("far")["warnings"],
             }
     print(json.dumps(seen))
 """
@@ -64,6 +68,9 @@ def test_addresses_and_tls_work_between_hosts(tmp_path):
                 ip route add default via {NODE}
                 {on_node} ip address add {NODE}/24 dev cable
                 {on_node} ip link set cable up; {on_node} ip link set lo up
+                {on_node} ip link add fabric type veth peer name switch
+                {on_node} ip address add {FABRIC}/24 dev fabric; {on_node} ip link set fabric up
+                ip route add unreachable {FABRIC}
             """
             env = {**os.environ, "PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"}
             subprocess.run([*on_login, "sh", "-ec", cable], check=True, env=env)
@@ -83,3 +90,6 @@ def test_addresses_and_tls_work_between_hosts(tmp_path):
     assert worker.startswith(f"tls://{NODE}:")
     assert network != seen["own"]
     assert "cannot reach the scheduler at tls://127.0.0.1:" in seen["cut"]
+    assert f"at tls://{FABRIC}:" in seen["deaf"][0]
+    assert "results cannot be fetched" in seen["deaf"][0]
+    assert seen["far"] == []

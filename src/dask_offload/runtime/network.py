@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import socket
 import sys
 import warnings
@@ -45,6 +46,13 @@ def names_of_this_host() -> list[str]:
     except OSError:
         return [routed]
     return [socket.gethostname(), routed]
+
+
+def keep_knocks_from_log() -> None:
+    """Our processes knock on each other's ports, which Dask takes for failed handshakes."""
+    logging.getLogger("distributed.comm.tcp").addFilter(
+        lambda record: "EOF" not in record.getMessage()
+    )
 
 
 def why_unreachable(address: str, timeout: float) -> str | None:

@@ -23,6 +23,7 @@ from .interruptions import Interruptions
 from .jobs import Job, job_id, start_drain
 from .launch import DASHBOARD_SOCKET, Launch
 from .notebooks import Notebooks
+from .reach import Reach
 from .relay import Relay
 from .task import REQUEUE_MARK
 
@@ -42,7 +43,8 @@ class OffloadScheduler(Scheduler):
         self.calls: dict[str, Callable[..., Awaitable[object]]] = {}  # for the server to make
         self.reporters: list[Callable[[], dict[str, Any]]] = []  # each adds fields to a report
         self._interruptions = Interruptions(launch.walltime)
-        super().__init__(plugins=[self.demand], dashboard=False, **options)
+        self._reach = Reach()
+        super().__init__(plugins=[self.demand, self._reach], dashboard=False, **options)
         self.handlers["scatter"] = self.scatter_when_ready
         self.handlers["offload_join"] = self.join
         self.handlers["offload_wait_for_workers"] = self.wait_for_workers
@@ -50,7 +52,8 @@ class OffloadScheduler(Scheduler):
         self.reporters.append(self._warnings)
 
     def _warnings(self) -> dict[str, Any]:
-        notes = [*self._deaths.notes, *dict.fromkeys(self._notebooks.notes.values())]
+        notes = [*self._reach.notes, *self._deaths.notes]
+        notes += dict.fromkeys(self._notebooks.notes.values())
         return {"notes": notes, "stale_modules": self._notebooks.stale}
 
     def start_http_server(self, routes: list[Any], *args: Any, **kwargs: Any) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
-import logging
 import os
 import shutil
 import signal
@@ -42,10 +41,7 @@ _ORDER_BYTES = 2**24
 def main(folder: Path) -> int:
     forking.imports_done()
     launch = Launch.read(folder)
-    # Launchers and clients knock on the port before they connect, which is no failed handshake.
-    logging.getLogger("distributed.comm.tcp").addFilter(
-        lambda record: "EOF" not in record.getMessage()
-    )
+    network.keep_knocks_from_log()
     server_knows = asyncio.run(_serve(launch, folder))
     if not server_knows and launch.cancel_command:
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):

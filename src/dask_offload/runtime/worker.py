@@ -13,7 +13,7 @@ from distributed import Worker
 from distributed.core import Status
 from tornado.ioloop import PeriodicCallback
 
-from . import capture, imports, interrupting, pickling
+from . import capture, imports, interrupting, network, pickling
 from .origin import Origin, origin_of
 from .task import REQUEUE_MARK
 from .threads import TaskThreadPoolExecutor
@@ -33,6 +33,7 @@ class JobWorker(Worker):
         self.executors["default"] = TaskThreadPoolExecutor(  # type: ignore[no-untyped-call]
             self.state.nthreads, thread_name_prefix="Dask-Default-Threads"
         )
+        network.keep_knocks_from_log()
         pickling.keep_file_names()
         pickling.prepare_multiprocessing()
         self._capture = capture.Capture()
