@@ -160,7 +160,8 @@ class Client(distributed.Client):
 
     def _afresh(self, options: dict[str, Any]) -> dict[str, Any]:
         """Dask knows a module's function by its name, and would hand back the old code's result."""
-        return {"pure": False, **options} if self._code_changed else options
+        changed = self._code_changed or self._handle._has_reloaded
+        return {"pure": False, **options} if changed else options
 
     def wait_for_workers(self, n_workers: int, timeout: float | None = None) -> Any:
         """Waiting counts as work, so an adaptive cluster asks for the jobs."""

@@ -24,6 +24,7 @@ class Cluster:
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self._has_reloaded = False
 
     def _call(self, method: str, *path: str, body: object = None) -> status.Cluster:
         answer = rest.request(method, "clusters", self.name, *path, body=body)
@@ -117,6 +118,7 @@ class Cluster:
     def reload(self) -> None:
         """Load the modules that were edited since the cluster imported them. Jobs stay."""
         self._call("POST", "reload")
+        self._has_reloaded = True  # the scheduler tells its clients too, but a moment later
 
     def run(self, command: Sequence[object], **fields: object) -> Run:
         """Stage a run, by default in this process's folder, and start the cluster if need be.

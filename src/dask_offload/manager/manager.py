@@ -179,7 +179,10 @@ class ClusterManager:
     async def _view(self, record: Record | Unreadable) -> Cluster:
         if isinstance(record, Unreadable):
             return self._viewer.unreadable(record)
-        runs, troubles = await asyncio.to_thread(self._book(record.spec.name).summary, record)
+        summary, was_active = self._book(record.spec.name).summary, record.active
+        runs, troubles = await asyncio.to_thread(summary, record)
+        if was_active and not record.active:  # its runs have been cut off meanwhile
+            runs, troubles = await asyncio.to_thread(summary, record)
         loop = self._custody.loop(record.spec.name)
         if loop and loop.recorder.trouble:
             troubles.insert(0, loop.recorder.trouble)

@@ -42,10 +42,12 @@ def plan(record: Record, now: float) -> Plan:
 
     # A lost job holds its place until Slurm says how it ended, since that decides the back-off.
     missing = max(0, needed - sum(not job.expiring for job in jobs))
+    # One that has joined may have been given work since the report, so its scheduler ends it.
+    joined = start.report.jobs if start.report else {}
     return Plan(
         submit=min(missing, _room(start, missing, now)),
-        drain=[job.id for job in leaving if start.seen(job).workers],
-        cancel=[job.id for job in leaving if not start.seen(job).workers]
+        drain=[job.id for job in leaving if job.id in joined],
+        cancel=[job.id for job in leaving if job.id not in joined]
         + [job.id for job in jobs if _finished_with(start, job, now)],
         missing=missing,
     )

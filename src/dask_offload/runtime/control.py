@@ -21,6 +21,7 @@ logger = logging.getLogger("distributed.offload")
 _TICK = 0.1
 _SLOWEST_TICK = 5
 _TIME_SHARE = 0.02  # of the scheduler's time, at most, goes into reports
+_NEWS_TIME_SHARE = 0.2  # and this much while jobs come and go
 _REMEMBER_JOBS = 600
 
 
@@ -44,6 +45,7 @@ class Control:
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.hang_up()
         self._server, self._sent = writer, b""
+        self._scheduler.news.set()
         try:
             with contextlib.suppress(OSError, asyncio.CancelledError):
                 async for line in reader:
@@ -81,15 +83,23 @@ class Control:
         last_tick = time.time()
         while True:
             now, cpu = time.time(), time.thread_time()
+            self._scheduler.news.clear()
             try:
                 if not self._tick(now, now - last_tick):
                     return
-                pause = (time.thread_time() - cpu) / _TIME_SHARE
+                cost = time.thread_time() - cpu
             except Exception:
                 logger.exception("A report failed")  # which is no reason to lose the work
-                pause = _SLOWEST_TICK
+                cost = _SLOWEST_TICK
             last_tick = now
-            await asyncio.sleep(min(max(_TICK, pause), _SLOWEST_TICK))
+            await self._rest(cost)
+
+    async def _rest(self, cost: float) -> None:
+        least = min(cost / _NEWS_TIME_SHARE, _SLOWEST_TICK)
+        most = min(max(_TICK, cost / _TIME_SHARE), _SLOWEST_TICK)
+        await asyncio.sleep(least)
+        with contextlib.suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(self._scheduler.news.wait(), most - least)
 
     def _tick(self, now: float, elapsed: float) -> bool:
         """Returns whether to go on."""

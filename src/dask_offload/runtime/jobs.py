@@ -77,6 +77,7 @@ async def _drain(scheduler: OffloadScheduler, job: Job) -> None:
         if quiet and moved and workers == scheduler.workers_of(job):
             job.drained = True
             job.dismiss()
+            scheduler.news.set()  # before Slurm's listing shows an end that nobody asked for
         else:
             await asyncio.sleep(1 if job.stuck else 0.25)
 

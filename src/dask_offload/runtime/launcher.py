@@ -25,7 +25,7 @@ from pathlib import Path
 import psutil
 
 from . import forking, network, shares
-from .launch import SCHEDULER_FILE, WALLTIME_EXIT_CODE, Launch
+from .launch import EXIT_FILE, SCHEDULER_FILE, WALLTIME_EXIT_CODE, Launch
 from .task import DEADLINE_VARIABLE
 
 _SCHEDULER_PATIENCE = 180
@@ -128,7 +128,7 @@ def _find_scheduler(folder: Path) -> str | None:
     give_up = time.monotonic() + _SCHEDULER_PATIENCE
     try:
         # Listing the folder makes NFS forget that the file was missing.
-        while SCHEDULER_FILE not in (entry.name for entry in folder.iterdir()):
+        while not {SCHEDULER_FILE, EXIT_FILE} & {entry.name for entry in folder.iterdir()}:
             if time.monotonic() > give_up:
                 sys.exit(f"The scheduler did not start within {_SCHEDULER_PATIENCE} s.")
             time.sleep(0.05)

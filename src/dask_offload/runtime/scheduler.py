@@ -31,7 +31,7 @@ from .task import REQUEUE_MARK
 _EXPECTED = (
     "safe" if "safe" in inspect.signature(Scheduler.remove_worker).parameters else "expected"
 )
-_NEWS_SECONDS = 2
+_NEWS_SECONDS = 5
 
 
 class OffloadScheduler(Scheduler):
@@ -39,6 +39,7 @@ class OffloadScheduler(Scheduler):
         self.launch = launch
         self.jobs: dict[str, Job] = {}
         self.demand = Demand(launch)
+        self.news = asyncio.Event()  # set for what the server should not wait a tick to hear
         self.on_close: Callable[[], None] = lambda: None
         self.calls: dict[str, Callable[..., Awaitable[object]]] = {}  # for the server to make
         self.reporters: list[Callable[[], dict[str, Any]]] = []  # each adds fields to a report
@@ -73,9 +74,11 @@ class OffloadScheduler(Scheduler):
         """A launcher's connection, held for as long as its job lives."""
         deadline = None if left is None else time.time() + left
         entry = self.jobs[job] = Job(job, node, deadline, comm)
+        self.news.set()
         with contextlib.suppress(OSError):
             await comm.read()
         entry.dismiss()
+        self.news.set()
         for worker in self.workers_of(entry):
             await self.remove_worker(worker.address, stimulus_id=f"job-ended-{time.time()}")
         return Status.dont_reply
