@@ -16,7 +16,7 @@ from ..model.runs import DEFAULT_PAGE, Run, RunPage
 from ..model.spec import Resolved, Spec
 from . import card, rest
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.02
 
 
 class Cluster:
@@ -186,5 +186,5 @@ def wait_until(cluster: Cluster, condition: Callable[[status.Cluster], bool]) ->
     pause = _POLL_SECONDS
     while not condition(info := cluster.info()):
         time.sleep(pause)
-        pause = min(pause * 1.1, 1)
+        pause = min(pause * 1.04, 1)
     return info

@@ -17,6 +17,7 @@ from .report import Orders, Report
 
 _REPORT_BYTES = 2**24
 _CALL_SECONDS = 240
+_LONGEST_PAUSE = 0.2
 _START_SECONDS = 300  # importing from a cold network file system can take minutes
 
 
@@ -49,7 +50,7 @@ class SchedulerLink:
     async def follow(self) -> Outcome:
         """Pass on reports until the scheduler ends, and say why it did."""
         start, loop = self._record.start, asyncio.get_running_loop()
-        give_up = loop.time() + _START_SECONDS
+        give_up, pause = loop.time() + _START_SECONDS, 0.01
         while start.host == self._host.name and start.scheduler:
             if not process.is_alive(start.scheduler):
                 break
@@ -58,7 +59,8 @@ class SchedulerLink:
             start.out_of_touch = start.report is not None
             if start.report is None and loop.time() > give_up:
                 return await self._failure(f"It was not up after {_START_SECONDS // 60} minutes.")
-            await asyncio.sleep(0.03 if start.report is None else 0.2)
+            pause = min(pause * 1.02, _LONGEST_PAUSE)
+            await asyncio.sleep(pause if start.report is None else _LONGEST_PAUSE)
         return await self._outcome()
 
     async def _listen(self) -> bool:

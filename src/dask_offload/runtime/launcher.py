@@ -125,13 +125,13 @@ def _make_scratch(job: str) -> str:
 
 def _find_scheduler(folder: Path) -> str | None:
     """An address at which the scheduler answers, or None where the cluster has stopped."""
-    give_up = time.monotonic() + _SCHEDULER_PATIENCE
+    give_up, pause = time.monotonic() + _SCHEDULER_PATIENCE, 0.005
     try:
         # Listing the folder makes NFS forget that the file was missing.
         while not {SCHEDULER_FILE, EXIT_FILE} & {entry.name for entry in folder.iterdir()}:
             if time.monotonic() > give_up:
                 sys.exit(f"The scheduler did not start within {_SCHEDULER_PATIENCE} s.")
-            time.sleep(0.05)
+            time.sleep(pause := min(pause * 1.05, 0.5))
         addresses: list[str] = json.loads((folder / SCHEDULER_FILE).read_text())["addresses"]
     except FileNotFoundError:
         return None
