@@ -28,14 +28,14 @@ test('polls do not count as activity, and only a request for it reaches Slurm', 
   await api.clusters();
   await api.log('gpu', { job: '7' }, 0);
   await api.check({}, false);
-  await api.check({}, true);
+  await api.check({}, true, true);
   await api.site(false);
   await api.site(true);
   expect(queries).toEqual([
     { no_track_activity: '1' },
     { no_track_activity: '1', offset: '0' },
     { ask_slurm: '0' },
-    {},
+    { warm: '1' },
     {},
     { refresh: '1' },
   ]);

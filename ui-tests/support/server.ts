@@ -124,12 +124,13 @@ export class Server {
     }
   }
 
-  /** The pids that have the cluster's folder in their command line or their environment. */
+  /** The pids that have the cluster's folder in their command line, environment or output. */
   processesOf(name: string): string[] {
     const folder = path.join(this.folder, 'state', 'clusters', name);
-    const mentionsFolder = (file: string) => {
+    const mentionsFolder = (pid: string) => {
       try {
-        return fs.readFileSync(file, 'utf8').includes(folder);
+        const texts = ['cmdline', 'environ'].map(file => fs.readFileSync(`/proc/${pid}/${file}`));
+        return [...texts, fs.readlinkSync(`/proc/${pid}/fd/1`)].some(text => text.includes(folder));
       } catch {
         return false; // It has ended, or is another user's.
       }
@@ -137,8 +138,6 @@ export class Server {
     return fs
       .readdirSync('/proc')
       .filter(pid => /^\d+$/.test(pid))
-      .filter(
-        pid => mentionsFolder(`/proc/${pid}/cmdline`) || mentionsFolder(`/proc/${pid}/environ`),
-      );
+      .filter(mentionsFolder);
   }
 }

@@ -49,8 +49,9 @@ export class Api {
     return this.request('GET', ['site'], { query: refresh ? { refresh: '1' } : {} });
   }
 
-  check(spec: SpecInput, askSlurm: boolean): Promise<Check> {
-    const query: Query = askSlurm ? {} : { ask_slurm: '0' };
+  /** `warm` says that a start is likely to follow, so that the server imports Dask for it now. */
+  check(spec: SpecInput, askSlurm: boolean, warm = false): Promise<Check> {
+    const query: Query = { ...(askSlurm ? {} : { ask_slurm: '0' }), ...(warm && { warm: '1' }) };
     return this.request('POST', ['check'], { body: spec, query });
   }
 

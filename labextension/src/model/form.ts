@@ -306,7 +306,8 @@ export class FormModel implements IDisposable {
 
   private async runCheck(askSlurm: boolean): Promise<void> {
     const { spec, checkNumber } = this;
-    const check = await this.clusters.api.check(spec, askSlurm).catch((error: unknown): Check => {
+    const asked = this.clusters.api.check(spec, askSlurm, this.editing === null);
+    const check = await asked.catch((error: unknown): Check => {
       const nothing = { resolved: null, script: null, totals: null, estimated_start: null };
       return { ...nothing, problems: problemsOf(error), warnings: [] };
     });
