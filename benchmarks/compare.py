@@ -67,6 +67,9 @@ def floor(rounds, slurm, folder):
     for kind in ("local", "slurm"):
         seconds = [measures.bare_worker(kind, slurm) for _ in range(rounds)]
         print(f"| The floor, a bare worker, {kind}: s | {spread(seconds)} | | |", flush=True)
+    with Offload(folder, loaded=False) as bare:
+        delays = [measures.idle_status(bare) for _ in range(rounds)]
+    print(f"| The floor, p99 of an idle, bare Jupyter: ms | {spread(delays)} | | |", flush=True)
 
 
 def start(rounds, slurm, folder):
@@ -94,7 +97,7 @@ def main():
     others = {"floor": floor, "start": start, "tls": tls}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--only", nargs="+", choices=[*ROWS, *others], default=[*ROWS, *others])
+    parser.add_argument("--only", nargs="+", choices=[*ROWS, *others], default=[*others, *ROWS])
     arguments = parser.parse_args()
     install_rival()
     print("| Measure | dask-labextension | dask-offload | Ratio |\n|---|---|---|---|")

@@ -99,6 +99,12 @@ def _status_delays(jupyter):
     figures["ms, worst of /api/status"] = delays[-1]
 
 
+def idle_status(product):
+    with _status_delays(product.jupyter) as delays:
+        time.sleep(10)
+    return delays["ms, p99 of /api/status"]
+
+
 def large_graph(product, slurm):
     name = product.create(jobs=1)
     with product.connect(name) as client:

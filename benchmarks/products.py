@@ -98,7 +98,7 @@ class Offload(Product):
 
     def open_form(self):
         self.jupyter.call("GET", "site")
-        self.jupyter.call("POST", "check?warm=1&ask_slurm=0", {"kind": self.kind})
+        self.jupyter.call("POST", "check?warm=1", {"kind": self.kind})
 
     def create(self, jobs):
         name = next(_names)
