@@ -86,11 +86,14 @@ def start(rounds, slurm, folder):
 
 
 def tls(rounds, slurm, folder):
-    seconds = collections.defaultdict(list)
+    seconds = collections.defaultdict(lambda: collections.defaultdict(list))
     with Offload(folder, settings={"tls": False}) as plain, Offload(folder) as private:
         for product in turns(rounds, (plain, private)):
-            seconds[product].append(measures.large_scatter(product))
-    print_row("Scatter 256 MiB, ours without TLS and with it: s", seconds[plain], seconds[private])
+            for name, value in measures.large_scatter(product).items():
+                seconds[name][product].append(value)
+    for name, values in seconds.items():
+        title = f"Scatter 256 MiB, ours without TLS and with it: {name}"
+        print_row(title, values[plain], values[private])
 
 
 def main():

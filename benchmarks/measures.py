@@ -119,14 +119,25 @@ def large_graph(product, slurm):
 
 
 def large_scatter(product):
+    """The best of three, since the first mostly waits for fresh pages of memory."""
+
+    def seconds(direct):
+        began = time.perf_counter()
+        future = client.scatter(data, hash=False, direct=direct)
+        took = time.perf_counter() - began
+        future.release()
+        wait_for(lambda: not client.who_has(), "the data to go")
+        return took
+
     name, data = product.create(jobs=1), os.urandom(256 * 2**20)
     with product.connect(name) as client:
         _result_from_every_worker(client, product.workers)
-        began = time.perf_counter()
-        client.scatter(data, hash=False)
-        seconds = time.perf_counter() - began
+        figures = {
+            f"s, direct={direct}": min(seconds(direct) for _ in range(3))
+            for direct in (False, True)
+        }
     product.delete(name)
-    return seconds
+    return figures
 
 
 def _calls(product, action):
