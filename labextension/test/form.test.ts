@@ -100,6 +100,12 @@ test('a profile takes over the fields that it sets, and leaves the rest', async 
   expect(form.spec).toEqual({ name: 'gpu', kind: 'slurm', profile: 'Medium', memory: '4g' });
 });
 
+test('a profile for Slurm leaves behind the walltime that was typed for this machine', async () => {
+  const { form } = await opened({ kind: 'local', walltime: '1m' });
+  form.chooseProfile('Medium');
+  expect(form.spec).toEqual({ name: 'gpu', kind: 'slurm', profile: 'Medium' });
+});
+
 test('a profile that is saved from another holds the values of both', async () => {
   const { api, form } = await opened({ profile: 'Medium', gpus: 0 });
   await form.saveProfile('Mine');

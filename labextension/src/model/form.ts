@@ -168,12 +168,16 @@ export class FormModel implements IDisposable {
     this.choose({ gpu_type, gpus, ...(lacksIt && { partition: '' }) });
   }
 
-  /** A walltime or a count of GPUs that suits one kind does not carry over to the other. */
   chooseKind(kind: Kind): void {
+    this.choose({ kind, ...this.leaveKind() });
+  }
+
+  /** A walltime or a count of GPUs that suits one kind does not carry over to the other. */
+  private leaveKind(): Edits {
     const restored = this.ofOtherKind;
     this.ofOtherKind = { walltime: this.text('walltime'), gpus: this.text('gpus') };
     this.defaults = {};
-    this.choose({ kind, ...restored });
+    return restored;
   }
 
   /** Start from a profile: whatever it sets is taken from it, and the other fields stay. */
@@ -187,7 +191,8 @@ export class FormModel implements IDisposable {
       fields.push('kernel', 'python');
     }
     const kind = given.kind ?? this.kind;
-    const edits = { ...without(this.draft.edits, fields), profile: name, kind };
+    const restored = kind === this.kind ? {} : this.leaveKind();
+    const edits = { ...without({ ...this.draft.edits, ...restored }, fields), profile: name, kind };
     this.update({ base: without(this.draft.base, fields), edits }, true);
   }
 
