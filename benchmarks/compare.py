@@ -35,6 +35,7 @@ ROWS = {
         math.inf,
     ),
     "graph": ("A graph of 30,000 tasks", measures.large_graph, {"workers": 2}, 3),
+    "tasks": ("Empty tasks", measures.throughput, {"workers": 2}, math.inf),
     "jobs": ("Scale to 200 jobs, then stop", measures.two_hundred_jobs, QUEUE_ONLY, 5),
     "cells": ("Five cells, up to 4 jobs", measures.five_cells, {"kind": "slurm", "spied": True}, 1),
     "queries": ("Slurm queries, 10 clusters and 5 tabs", measures.steady_queries, QUEUE_ONLY, 1),
@@ -75,7 +76,7 @@ def floor(rounds, slurm, folder):
 def start(rounds, slurm, folder):
     """A small difference of two noisy times needs more rounds than the other rows."""
     after_use = functools.partial(measures.memory_after_use, slurm=slurm)
-    for measure, times in ((measures.jupyter_start, 4 * rounds), (after_use, 1)):
+    for measure, times in ((measures.jupyter_start, 3 * rounds), (after_use, min(rounds, 3))):
         added = collections.defaultdict(lambda: collections.defaultdict(list))
         for kind in turns(times, (Labextension, Offload)):
             bare, loaded = (measure(kind(folder, loaded=on)) for on in (False, True))

@@ -15,6 +15,7 @@ import requests
 from common import wait_for
 
 GRAPH_TASKS = 30_000
+THROUGHPUT_TASKS = 5_000
 FORM_SECONDS = 3
 
 
@@ -105,17 +106,31 @@ def idle_status(product):
     return delays["ms, p99 of /api/status"]
 
 
-def large_graph(product, slurm):
+@contextlib.contextmanager
+def _ready_client(product):
     name = product.create(jobs=1)
     with product.connect(name) as client:
         _result_from_every_worker(client, product.workers)
-        with _status_delays(product.jupyter) as delays:
-            began = time.perf_counter()
-            futures = client.map(abs, range(GRAPH_TASKS))
-            client.submit(len, futures).result()
-            seconds = time.perf_counter() - began
+        yield client
     product.delete(name)
-    return {**delays, "empty tasks a second": GRAPH_TASKS / seconds}
+
+
+def _compute_empty_tasks(client, count):
+    client.submit(len, client.map(abs, range(count))).result()
+
+
+def large_graph(product, slurm):
+    with _ready_client(product) as client, _status_delays(product.jupyter) as delays:
+        _compute_empty_tasks(client, GRAPH_TASKS)
+    return delays
+
+
+def throughput(product, slurm):
+    """With nobody asking Jupyter, which would slow only a scheduler that lives in it."""
+    with _ready_client(product) as client:
+        began = time.perf_counter()
+        _compute_empty_tasks(client, THROUGHPUT_TASKS)
+        return {"a second": THROUGHPUT_TASKS / (time.perf_counter() - began)}
 
 
 def large_scatter(product):
@@ -129,15 +144,12 @@ def large_scatter(product):
         wait_for(lambda: not client.who_has(), "the data to go")
         return took
 
-    name, data = product.create(jobs=1), os.urandom(256 * 2**20)
-    with product.connect(name) as client:
-        _result_from_every_worker(client, product.workers)
-        figures = {
+    data = os.urandom(256 * 2**20)
+    with _ready_client(product) as client:
+        return {
             f"s, direct={direct}": min(seconds(direct) for _ in range(3))
             for direct in (False, True)
         }
-    product.delete(name)
-    return figures
 
 
 def _calls(product, action):
