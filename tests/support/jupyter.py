@@ -183,8 +183,10 @@ class Jupyter:
         """Every live process of that cluster, or of any cluster in this home."""
         found = []
         for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error):
+            with contextlib.suppress(psutil.Error, OSError):
                 folder = Path(process.environ().get("DASK_OFFLOAD_CLUSTER", ""))
+                if "standby.py" in " ".join(process.cmdline()):  # it got the variable later
+                    folder = Path(f"/proc/{process.pid}/fd/1").readlink().parent.parent
                 if folder == self.folder(name or folder.name):
                     found.append(process)
         return found

@@ -158,7 +158,8 @@ def run(host: Host, record: Record, role: str, log: Path) -> ProcessId:
         )
         if identity := host.standbys.take(role, recipe, order, log):
             return identity
-    return process.spawn(argv, environment, host.working_directory, log)
+    with process.open_log(log) as output:
+        return process.spawn(argv, environment, host.working_directory, output)
 
 
 def exit_reason(host: Host, record: Record) -> str | None:

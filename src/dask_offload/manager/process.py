@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 import psutil
 
@@ -24,7 +24,7 @@ def _seconds_after_boot(process: psutil.Process) -> float:
 
 
 @contextlib.contextmanager
-def open_log(log: Path) -> Iterator[BinaryIO]:
+def open_log(log: Path) -> Iterator[IO[bytes]]:
     with log.open("ab") as output:  # appending, so that the log can be shortened while it is open
         output.truncate(0)
         yield output
@@ -34,21 +34,20 @@ def spawn(
     argv: Sequence[str],
     variables: Mapping[str, str],
     cwd: Path,
-    log: Path | None,
+    output: IO[bytes],
     descriptors: Sequence[int] = (),
 ) -> ProcessId:
     """The process leads a session of its own, so that Jupyter's end is not its end."""
-    with open_log(log) if log else Path(os.devnull).open("wb") as output:
-        child = subprocess.Popen(
-            argv,
-            env=variables,
-            cwd=cwd,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-            pass_fds=descriptors,
-        )
+    child = subprocess.Popen(
+        argv,
+        env=variables,
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        start_new_session=True,
+        pass_fds=descriptors,
+    )
     identity = ProcessId(
         pid=child.pid, seconds_after_boot=_seconds_after_boot(psutil.Process(child.pid))
     )

@@ -50,14 +50,13 @@ def _run(role: str, words: list[str], folder: Path) -> str:
 def standby_script(role: str, resolved: Resolved, interpreter: Interpreter) -> str | None:
     """None where that would run what a user is still typing, or go through a wrapper."""
     typed = resolved.python or resolved.env or resolved.prologue
-    if typed or len(interpreter.command) > 1:
+    program, *more = interpreter.command
+    if typed or more or not Path(program).name.startswith("python"):
         return None
     if role == "job" and (resolved.kind != "local" or resolved.local_directory):
         return None
     standby = join([str(Path(runtime.__file__).with_name("standby.py")), role])
-    return "\n".join(
-        [*_activation(interpreter), f"exec {shell_word(interpreter.command[0])} {standby}"]
-    )
+    return "\n".join([*_activation(interpreter), f"exec {shell_word(program)} {standby}"])
 
 
 def standby_variables(role: str, folder: Path) -> dict[str, str]:

@@ -5,13 +5,15 @@ Each runs `runtime/standby.py`. These calls block.
 
 import contextlib
 import json
+import os
 import shlex
 import socket
+import tempfile
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypedDict
+from typing import IO, TypedDict
 
 from . import process
 from .record import ProcessId
@@ -19,6 +21,7 @@ from .record import ProcessId
 #: How long after the last `prepare` a standby is kept.
 _KEEP_SECONDS = 120
 _ORDER_SECONDS = 10
+_MOST_EARLY_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class _Standby:
     recipe: Recipe
     identity: ProcessId
     link: socket.socket
+    early_output: IO[bytes]  # of the shell, the activation and the imports
 
     def obeys(self, order: Order, log: Path) -> bool:
         try:
@@ -51,15 +55,21 @@ class _Standby:
                 return False
             self.link.settimeout(_ORDER_SECONDS)
             with process.open_log(log) as output:
+                output.write(os.pread(self.early_output.fileno(), _MOST_EARLY_BYTES, 0))
+                output.flush()
                 socket.send_fds(self.link, [b"+"], [output.fileno()])
             self.link.sendall(json.dumps(order).encode())
         except OSError:
             return False
-        self.link.close()
+        self._let_go()
         return True
 
-    def end(self) -> None:
+    def _let_go(self) -> None:
         self.link.close()
+        self.early_output.close()
+
+    def end(self) -> None:
+        self._let_go()
         process.reap(self.identity)
 
 
@@ -105,7 +115,8 @@ def _spawn(recipe: Recipe) -> _Standby:
     ours, theirs = socket.socketpair()
     with theirs, contextlib.ExitStack() as on_failure:
         on_failure.enter_context(ours)
+        output = on_failure.enter_context(tempfile.TemporaryFile())
         argv = [*shlex.split(recipe.shell), "-c", f"{recipe.script} {theirs.fileno()}"]
-        identity = process.spawn(argv, recipe.environment, recipe.folder, None, [theirs.fileno()])
+        identity = process.spawn(argv, recipe.environment, recipe.folder, output, [theirs.fileno()])
         on_failure.pop_all()
-    return _Standby(recipe, identity, ours)
+    return _Standby(recipe, identity, ours, output)

@@ -39,6 +39,8 @@ def _import_ahead(role: str) -> object:
 
 
 def main(role: str, descriptor: str) -> None:
+    if os.getsid(0) != os.getpid():
+        return  # the server knows the pid of a wrapper, and that would be no id of this job
     package = Path(__file__).parent
     sys.path[:] = [entry for entry in sys.path if Path(entry) != package]
     if role == "job":
