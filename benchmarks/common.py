@@ -11,12 +11,12 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
-from support.jupyter import Jupyter, live  # noqa: E402
+from support.jupyter import QUICK_LAUNCH, Jupyter, live  # noqa: E402
 from support.slurm_site import SlurmSite  # noqa: E402
 from support.slurm_spy import SlurmSpy  # noqa: E402
 from support.waiting import wait_for  # noqa: E402
 
-__all__ = ["ROOT", "Jupyter", "SlurmSpy", "live", "site", "spread", "wait_for"]
+__all__ = ["QUICK_LAUNCH", "ROOT", "Jupyter", "SlurmSpy", "live", "site", "spread", "wait_for"]
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ import time
 import distributed
 import psutil
 import requests
-from common import wait_for
+from common import QUICK_LAUNCH, wait_for
 
 GRAPH_TASKS = 30_000
 THROUGHPUT_TASKS = 5_000
@@ -225,7 +225,9 @@ def steady_queries(product, slurm):
 
 def jupyter_start(product):
     """Seconds until the server answers, and its memory in MiB once a tab has polled it."""
-    jupyter, began = product.jupyter, time.perf_counter()
+    jupyter = product.jupyter
+    jupyter.launch = QUICK_LAUNCH  # what that leaves out varies by more than either product adds
+    began = time.perf_counter()
     jupyter.spawn()
     while not jupyter.answers():
         time.sleep(0.005)

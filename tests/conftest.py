@@ -5,7 +5,7 @@ import pkgutil
 import hypothesis
 import pytest
 
-from support.jupyter import Jupyter
+from support.jupyter import QUICK_LAUNCH, Jupyter
 from support.slurm_site import SlurmSite
 
 hypothesis.settings.register_profile(
@@ -24,13 +24,7 @@ for package in ("catalog", "cli", "client", "manager", "server"):
     for module in pkgutil.iter_modules(folders, f"dask_offload.{package}."):
         importlib.import_module(module.name)
 
-# Over half of a server's start goes into this module's grammar of IRIs, which jsonschema can do
-# without. The benchmarks keep it, as users do.
-Jupyter.launch = (
-    "-c",
-    "import runpy, sys; sys.modules['rfc3987_syntax'] = None;"
-    " runpy.run_module('jupyter_server', run_name='__main__', alter_sys=True)",
-)
+Jupyter.launch = QUICK_LAUNCH
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,14 @@ from .waiting import wait_for
 
 SMALL = {"cores": 1, "memory": "1g"}
 
+# Over half of a server's start goes into this module's grammar of IRIs, which jsonschema can do
+# without.
+QUICK_LAUNCH = (
+    "-c",
+    "import runpy, sys; sys.modules['rfc3987_syntax'] = None;"
+    " runpy.run_module('jupyter_server', run_name='__main__', alter_sys=True)",
+)
+
 
 def kernels_on_sockets(folder):
     """Config. Ports are picked seconds before a kernel binds them, so others may take one."""
