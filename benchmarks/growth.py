@@ -16,11 +16,11 @@ from common import site, spread
 from pydantic_core import to_json
 
 from dask_offload.manager.backends import SlurmBackend
-from dask_offload.manager.host import Host
+from dask_offload.manager.context import Host
 from dask_offload.manager.reconciler import Reconciler
-from dask_offload.manager.recorder import Recorder
+from dask_offload.manager.record_writer import Recorder
 from dask_offload.manager.store import Store
-from dask_offload.manager.view import Viewer
+from dask_offload.manager.views.cluster import Viewer
 from dask_offload.model.runs import RunCounts
 from dask_offload.model.settings import Settings
 from dask_offload.model.spec import Fixed

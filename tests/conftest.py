@@ -21,7 +21,7 @@ hypothesis.settings.load_profile("repeatable")
 # imported on first use, a test's examples would depend on which tests ran before it.
 for package in ("catalog", "cli", "client", "manager", "server"):
     folders = importlib.import_module(f"dask_offload.{package}").__path__
-    for module in pkgutil.iter_modules(folders, f"dask_offload.{package}."):
+    for module in pkgutil.walk_packages(folders, f"dask_offload.{package}."):
         importlib.import_module(module.name)
 
 Jupyter.launch = QUICK_LAUNCH

@@ -6,12 +6,12 @@ import random
 
 import pytest
 
-from dask_offload.manager import ledger
-from dask_offload.manager.ledger import NewJob, Sighting
+from dask_offload.manager import transitions
 from dask_offload.manager.plan import Plan, has_given_up, plan
 from dask_offload.manager.reconciler import Reconciler
 from dask_offload.manager.record import Outcome, Record
 from dask_offload.manager.report import JobReport, Report
+from dask_offload.manager.transitions import NewJob, Sighting
 from dask_offload.model.spec import Adaptive, Fixed
 from dask_offload.slurm.commands import SlurmRefused, SlurmUnreachable
 from support.records import new_record
@@ -45,7 +45,7 @@ class World:
 
     def restart(self):
         self.record = Record.model_validate_json(self.disk)
-        ledger.note_adoption(self.record.start, self.now)
+        transitions.note_adoption(self.record.start, self.now)
         self.reconciler = Reconciler(self.record, self, self.save, lambda: self.now)
 
     async def save(self):
@@ -147,7 +147,7 @@ class World:
         if event == "scale":
             scaling = {"scaling": self.any_scaling()}
             self.record.resolved = self.record.resolved.model_copy(update=scaling)
-            ledger.forgive(self.record.start)
+            transitions.forgive(self.record.start)
             await self.save()
         elif event == "demand":
             self.demand = self.chance.choice([0, 0, 1, 2, 9])
@@ -165,7 +165,7 @@ async def history(seed):
         await world.step(world.chance.choice([0.2, 1, 5, 40, 400, 800]))
 
     if seed % 2:
-        ledger.note_stop(world.record, Outcome(message=""), world.now)
+        transitions.note_stop(world.record, Outcome(message=""), world.now)
         await world.save()
         while world.record.start.live_jobs or world.record.start.retry.unsure_since:
             await world.step(10)
@@ -174,7 +174,7 @@ async def history(seed):
 
     # From here on Slurm behaves and no job runs out of time.
     world.faults = 0
-    ledger.forgive(world.record.start)
+    transitions.forgive(world.record.start)
     for _ in range(8):
         for job in world.live().values():
             job["starts"] = min(job["starts"], world.now)

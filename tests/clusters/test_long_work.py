@@ -10,8 +10,8 @@ import distributed
 import pytest
 
 import dask_offload
-from dask_offload.runtime.demand import Demand
-from dask_offload.runtime.interruptions import Interruptions
+from dask_offload.runtime.scheduler.demand import Demand
+from dask_offload.runtime.scheduler.retry_limits import Interruptions
 from support.jupyter import live, states
 from support.kernel import run_example
 

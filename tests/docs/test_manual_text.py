@@ -13,7 +13,7 @@ from manual import CHECKOUT, DOCS, PAGES, blocks
 from traitlets.config import Config
 
 import dask_offload
-from dask_offload.catalog import jobqueue, labextension
+from dask_offload.catalog.interop import jobqueue, labextension
 from dask_offload.model.settings import Settings
 from dask_offload.model.spec import Options, Spec
 from dask_offload.model.status import Cluster, Job

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dask_offload.client.reads import names_read
-from dask_offload.runtime import parcels
-from dask_offload.runtime.capture import TaskOutput
-from dask_offload.runtime.origin import Origin
-from dask_offload.runtime.relay import Allowance
+from dask_offload.runtime.notebook import variables
+from dask_offload.runtime.notebook.origin import Origin
+from dask_offload.runtime.notebook.task_output import TaskOutput
+from dask_offload.runtime.scheduler.output_relay import Allowance
 
 
 @pytest.mark.parametrize(
@@ -43,15 +43,15 @@ class Unloadable:
 
 
 def test_a_value_that_cannot_be_loaded_costs_only_itself():
-    packed = parcels.pack({"before": [1], "bad": Unloadable(), "after": {"a": 1}}, {})
-    values, failures = parcels.unpack(packed.parcels, {})
+    packed = variables.pack({"before": [1], "bad": Unloadable(), "after": {"a": 1}}, {})
+    values, failures = variables.unpack(packed.parcels, {})
     assert values == {"before": [1], "after": {"a": 1}}
     assert list(failures) == ["bad"]
 
 
 def test_arrays_of_one_dtype_do_not_share_a_fate():
-    packed = parcels.pack({"model": [numpy.ones(3), Unloadable()], "losses": numpy.zeros(3)}, {})
-    values, failures = parcels.unpack(packed.parcels, {})
+    packed = variables.pack({"model": [numpy.ones(3), Unloadable()], "losses": numpy.zeros(3)}, {})
+    values, failures = variables.unpack(packed.parcels, {})
     assert (list(values), list(failures)) == (["losses"], ["model"])
 
 

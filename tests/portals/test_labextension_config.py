@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dask_offload import dask_config
-from dask_offload.catalog import labextension
+from dask_offload.catalog.interop import labextension
 from dask_offload.model.site import Machine
 from dask_offload.model.spec import Options
 

@@ -16,9 +16,9 @@ from dask_offload.manager.messages import warnings
 from dask_offload.manager.record import JobRecord
 from dask_offload.manager.report import GpuReport, JobReport, Report
 from dask_offload.model.spec import Fixed
-from dask_offload.runtime import gpu_readers
-from dask_offload.runtime.devices import Devices
-from dask_offload.runtime.gpu_readers import Gpu
+from dask_offload.runtime.gpus import readers
+from dask_offload.runtime.gpus.devices import Devices
+from dask_offload.runtime.gpus.readers import Gpu
 from support.jupyter import live
 from support.records import new_record
 from support.waiting import wait_for
@@ -178,7 +178,7 @@ def test_local_offers_the_gpus_that_jupyter_may_use(tool, monkeypatch):
 )
 def test_amd_gpus_are_read_and_narrowed_through_rocr_alone(tool, name, answers):
     tool(name, answers)
-    assert gpu_readers.read() == [Gpu(0, None, "MI250X", 37, MIB, 2 * MIB)]
+    assert readers.read() == [Gpu(0, None, "MI250X", 37, MIB, 2 * MIB)]
     assert Devices.visible({CUDA: "2,3", ROCR: "2,3"}).showing([1]) == {ROCR: "3", CUDA: "0"}
 
 
@@ -200,11 +200,11 @@ def test_nvml_tells_the_memory_of_a_mig_slice(monkeypatch):
         nvmlDeviceGetMemoryInfo=lambda _: types.SimpleNamespace(used=1, total=5),
     )
     monkeypatch.setitem(sys.modules, "pynvml", nvml)
-    assert gpu_readers.read(nvml=True) == [Gpu(None, "MIG-cc33", "A100 MIG 1g.5gb", None, 1, 5)]
+    assert readers.read(nvml=True) == [Gpu(None, "MIG-cc33", "A100 MIG 1g.5gb", None, 1, 5)]
 
 
 @given(st.text("0123456789, \n[]{}N/Ae-.inf"))
 def test_output_that_makes_no_sense_costs_no_gpu_that_does(noise):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gpu_readers, "_ask", lambda *_: f"{noise}\n{TWO_T4}")
-        assert [gpu.uuid for gpu in gpu_readers.read()][-2:] == ["GPU-aa11", "GPU-bb22"]
+        patch.setattr(readers, "_ask", lambda *_: f"{noise}\n{TWO_T4}")
+        assert [gpu.uuid for gpu in readers.read()][-2:] == ["GPU-aa11", "GPU-bb22"]

@@ -2,7 +2,7 @@
 
 from run_support import GATED, Runs, most_at_once
 
-from dask_offload.runtime.run_journal import Journal
+from dask_offload.runtime.runs.journal import Journal
 from support.jupyter import live, states
 from support.waiting import wait_for
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dask_offload.runtime.run_journal import Journal, StoredRun
-from dask_offload.runtime.run_placing import Room, expected_seconds, place
+from dask_offload.runtime.runs.assignment import Room, expected_seconds, place
+from dask_offload.runtime.runs.journal import Journal, StoredRun
 
 REQUEST = {"name": "a", "cwd": "/", "logs": "/", "command": ["true"]}
 

@@ -3,8 +3,8 @@
 from jupyter_client.kernelspec import KernelSpecManager
 
 from dask_offload.catalog import Catalog
+from dask_offload.catalog.choose_partition import place
 from dask_offload.catalog.layers import Layer, merge
-from dask_offload.catalog.placing import place
 from dask_offload.model.settings import Settings
 from dask_offload.model.spec import Resolved, Spec
 from dask_offload.slurm.commands import Slurm

@@ -6,7 +6,7 @@ import pytest
 from site_support import ENFORCING, association, by_field, facts_of, node, placed, qos
 
 from dask_offload.model.units import GIB
-from dask_offload.slurm.offer import offer
+from dask_offload.slurm.site_view import offer
 
 T4 = [node("g1", gres="gpu:t4:4", features="turing,ib")]
 PLUGIN = ENFORCING + "JobSubmitPlugins = lua\n"

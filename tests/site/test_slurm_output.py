@@ -7,7 +7,7 @@ from dask_offload.model.units import GIB, MIB, parse_walltime
 from dask_offload.slurm import parse, values
 from dask_offload.slurm.discovery import assemble
 from dask_offload.slurm.dry_run import parse_start
-from dask_offload.slurm.offer import offer
+from dask_offload.slurm.site_view import offer
 
 
 @pytest.mark.parametrize(

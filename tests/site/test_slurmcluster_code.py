@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from site_support import by_field
 
-from dask_offload.catalog import jobqueue
-from dask_offload.catalog.slurmcluster import import_code
+from dask_offload.catalog.interop import jobqueue
+from dask_offload.catalog.interop.slurmcluster import import_code
 from dask_offload.model.errors import Invalid
 
 ASKED = (

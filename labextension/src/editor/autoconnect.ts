@@ -5,7 +5,7 @@ import { Widget } from '@lumino/widgets';
 
 import { Parts } from '../commands/register';
 import { isLive } from '../model/rules';
-import { givingExpression, SelectionWatch, Urge } from './giving';
+import { givingExpression, SelectionWatch, Urge } from './kernel-client';
 import { request } from './probe';
 
 type Owner = Widget & { sessionContext: ISessionContext };

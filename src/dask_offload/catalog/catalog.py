@@ -24,20 +24,20 @@ from ..slurm.discovery import discover, end_of_own_job
 from ..slurm.dry_run import DryRuns
 from ..slurm.explain import explain_refusal, is_submit_limit
 from ..slurm.facts import Facts
-from ..slurm.offer import offer
+from ..slurm.job_limits import Placement
 from ..slurm.options import sbatch_options
-from ..slurm.placement import Placement
 from ..slurm.rules import waits_for_repair
-from . import advice
+from ..slurm.site_view import offer
+from . import cluster_checks
 from .cache import Cached
+from .choose_partition import Placed, place
+from .interop.slurmcluster import Code, Imported, export_code, import_code
 from .interpreters import find_interpreter, is_missing, list_kernels
 from .layers import Layer, Merged, merge, unfold
 from .machine import enclosure, read_machine
-from .placing import Placed, place
 from .presets import Presets, read_presets
 from .profiles import UserProfiles, profile_name
 from .resolve import live_fields, resolve_local
-from .slurmcluster import Code, Imported, export_code, import_code
 
 _FRESH_SECONDS = 120
 _RETRY_SECONDS = 5  # for an answer that says no: Slurm may be back, or the site changed
@@ -240,7 +240,7 @@ class Catalog:
         if review.resolved.walltime and facts and not review.out_of_reach:
             left = await self._own_end.get(_FRESH_SECONDS, _PATIENCE_SECONDS) - time.time()
         inside = await asyncio.to_thread(enclosure)
-        review.warnings += advice.outlives_jupyter(review.resolved, inside, left)
+        review.warnings += cluster_checks.outlives_jupyter(review.resolved, inside, left)
         review.problems = merged.traced(review.problems)
         return review
 
@@ -252,22 +252,22 @@ class Catalog:
         else:
             placed = Placed(resolve_local(spec, options, machine))
         resolved, placement = placed.resolved, placed.placement
-        totals = advice.totals(resolved, placement.default_memory if placement else None)
+        totals = cluster_checks.totals(resolved, placement.default_memory if placement else None)
         review = _Review(resolved, totals, placement, placed.problems, placed.warnings)
-        review.problems += advice.over_cap(resolved, self._settings)
-        review.problems += advice.missing_interfaces(resolved, machine)
-        review.warnings += advice.cramped_workers(resolved, options, totals)
+        review.problems += cluster_checks.over_cap(resolved, self._settings)
+        review.problems += cluster_checks.missing_interfaces(resolved, machine)
+        review.warnings += cluster_checks.cramped_workers(resolved, options, totals)
         if facts is None:
-            review.warnings += advice.ignored_on_local(options)
-            review.warnings += advice.beyond_machine(resolved, machine)
+            review.warnings += cluster_checks.ignored_on_local(options)
+            review.warnings += cluster_checks.beyond_machine(resolved, machine)
         elif facts.absent:
             review.problems.insert(0, Problem("kind", f'{facts.absent} Use kind "local".'))
         else:
             review.out_of_reach = facts.out_of_reach
         if placement:
-            review.warnings += advice.beyond_limits(resolved, placement)
+            review.warnings += cluster_checks.beyond_limits(resolved, placement)
             own_qos = os.environ.get("SLURM_JOB_QOS")
-            review.warnings += advice.shares_slot_with_jupyter(placement, own_qos)
+            review.warnings += cluster_checks.shares_slot_with_jupyter(placement, own_qos)
         self._add_interpreter(review)
         return review
 
@@ -305,13 +305,15 @@ class Catalog:
             wanted = Options.model_construct(**{name: getattr(spec, name) for name in LIVE_FIELDS})
             options = merge([Layer(wanted), Layer(now)]).options
         resolved = running.model_copy(update=live_fields(options, running.kind))
-        if problems := list(advice.over_cap(resolved, self._settings)):
+        if problems := list(cluster_checks.over_cap(resolved, self._settings)):
             raise Invalid.of(*problems)
         if resolved.kind == "local":
-            return Approved(resolved, list(advice.beyond_machine(resolved, read_machine())), None)
+            return Approved(
+                resolved, list(cluster_checks.beyond_machine(resolved, read_machine())), None
+            )
         facts = self._discovery.last or Facts()
         named = resolved.partition
         partition = facts.partitions.get(named) if named else facts.default_partition
         placement = Placement(resolved, partition, facts, self._settings) if partition else None
-        warnings = list(advice.beyond_limits(resolved, placement)) if placement else []
+        warnings = list(cluster_checks.beyond_limits(resolved, placement)) if placement else []
         return _approved(resolved, warnings, None, placement)

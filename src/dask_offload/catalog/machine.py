@@ -12,8 +12,8 @@ import psutil
 
 from ..model.site import LocalGpu, Machine
 from ..model.units import MIB
-from ..runtime import gpu_readers
-from ..runtime.devices import Devices
+from ..runtime.gpus import readers
+from ..runtime.gpus.devices import Devices
 from ..slurm.values import whole
 
 _ROOT = Path("/")
@@ -72,15 +72,15 @@ def _memory(root: Path) -> int:
 
 
 @functools.lru_cache(maxsize=1)
-def _installed_gpus(*cache_key: object) -> list[gpu_readers.Gpu]:
+def _installed_gpus(*cache_key: object) -> list[readers.Gpu]:
     """A sleeping driver takes seconds to answer, and the form asks at every keystroke."""
-    return gpu_readers.read()
+    return readers.read()
 
 
 def _gpus(root: Path) -> tuple[int, list[LocalGpu]]:
     installed = _installed_gpus(os.environ.get("PATH"), time.monotonic() // _GPU_CACHE_SECONDS)
     names = Devices.visible(os.environ).names
-    ours = installed if names is None else gpu_readers.pick(installed, names)
+    ours = installed if names is None else readers.pick(installed, names)
     described = [
         LocalGpu(name=gpu.name or "GPU", memory_bytes=gpu.memory_total_bytes) for gpu in ours if gpu
     ]

@@ -11,7 +11,7 @@ from ..model.spec import Kind, Options, Spec
 from ..model.units import listing
 from ..model.validation import parse
 from ..slurm.spelling import spelled
-from . import jobqueue, labextension
+from .interop import jobqueue, labextension
 from .layers import Layer, unfold
 from .profiles import UserProfiles
 

@@ -4,10 +4,10 @@ Every `dask` command imports this package. So the modules that declare the comma
 click and the standard library, and each command imports what does its work once it runs.
 """
 
-from . import cluster_commands, run_commands, site_commands
+from .commands import clusters, runs, site
 from .group import offload
 
 __all__ = ["offload"]
 
-for _command in (*cluster_commands.COMMANDS, *run_commands.COMMANDS, *site_commands.COMMANDS):
+for _command in (*clusters.COMMANDS, *runs.COMMANDS, *site.COMMANDS):
     offload.add_command(_command)

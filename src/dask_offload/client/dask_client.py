@@ -17,9 +17,10 @@ from distributed.core import rpc
 
 from ..model.errors import OffloadError
 from ..model.status import Connection
-from ..runtime import pickling, versions
+from ..runtime import versions
 from ..runtime.launch import mutual_tls
-from ..runtime.origin import RELOADED
+from ..runtime.notebook import pickling
+from ..runtime.notebook.origin import RELOADED
 from . import notebook, tracebacks
 from .handle import Cluster, has_settled, wait_until
 from .output import Printer

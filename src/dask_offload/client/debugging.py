@@ -18,8 +18,8 @@ import distributed
 from distributed.threadpoolexecutor import ThreadPoolExecutor
 from distributed.utils import LoopRunner
 
-from ..runtime import pickling
 from ..runtime.network import LOOPBACK
+from ..runtime.notebook import pickling
 from . import notebook
 
 _ERRORS_KEPT = 20

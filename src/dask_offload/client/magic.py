@@ -1,4 +1,4 @@
-"""`%%offload NAME`. The worker's side is `runtime/cell.py`."""
+"""`%%offload NAME`. The worker's side is `runtime/notebook/cell.py`."""
 
 # mypy: allow-untyped-calls, allow-untyped-decorators
 
@@ -16,8 +16,8 @@ from IPython.core.error import UsageError
 from IPython.core.magic_arguments import argument, magic_arguments, parse_argstring
 
 from ..model.errors import OffloadError
-from ..runtime import parcels
-from ..runtime.cell import ERROR, VALUE, evaluate
+from ..runtime.notebook import variables
+from ..runtime.notebook.cell import ERROR, VALUE, evaluate
 from . import notebook, reads, remote, tracebacks
 from .api import client_for
 from .debugging import DebugClient
@@ -48,7 +48,7 @@ def _cannot_send(cluster: str, failures: dict[str, str]) -> OffloadError:
 
 def _pack_inputs(
     cluster: str, source: str, chosen: list[str] | None, namespace: dict[str, Any]
-) -> list[parcels.Parcel]:
+) -> list[variables.Parcel]:
     if missing := [name for name in chosen or () if name not in namespace]:
         raise UsageError(f"-i names {', '.join(missing)}, which this notebook has not defined.")
 
@@ -57,10 +57,10 @@ def _pack_inputs(
             return False
         if name in _PROVIDED and getattr(namespace[name], "__module__", "").startswith("IPython"):
             return False
-        return chosen is None or isinstance(namespace[name], parcels.CODE)
+        return chosen is None or isinstance(namespace[name], variables.CODE)
 
     names = sorted({*filter(goes_unasked, reads.names_read(source)), *(chosen or ())})
-    packed = parcels.pack({name: namespace[name] for name in names}, namespace, goes_unasked)
+    packed = variables.pack({name: namespace[name] for name in names}, namespace, goes_unasked)
     if packed.failures:
         raise _cannot_send(cluster, packed.failures)
     return packed.parcels
@@ -80,7 +80,7 @@ def _submodules(source: str, namespace: dict[str, Any]) -> list[str]:
 
 
 def _run_remotely(client: Any, **request: object) -> dict[str, Any]:
-    module = f"{remote.RUNTIME}.cell"
+    module = f"{remote.RUNTIME}.notebook.cell"
 
     def cell(data: bytes) -> Any:  # defined here so that it travels by value
         import importlib
@@ -95,13 +95,13 @@ def _run_remotely(client: Any, **request: object) -> dict[str, Any]:
 
 
 def _bring_home(
-    sent: Iterable[parcels.Parcel],
+    sent: Iterable[variables.Parcel],
     failures: dict[str, str],
     texts: dict[str, str],
     namespace: dict[str, Any],
 ) -> object:
     __tracebackhide__ = True
-    values, unloadable = parcels.unpack(sent, namespace)
+    values, unloadable = variables.unpack(sent, namespace)
     failures = {**failures, **unloadable}
     value, error = values.pop(VALUE, None), values.pop(ERROR, None)
     namespace.update(values)

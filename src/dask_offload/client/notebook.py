@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..runtime import imports
+from ..runtime.notebook import modules
 
 _CELLS_REMEMBERED = 1000
 _DASKS_LOGGERS = ("distributed", "tornado", "bokeh", "asyncio", "traitlets", "IPKernelApp")
@@ -51,7 +51,7 @@ def cells() -> Cells:
 
 @functools.lru_cache(maxsize=1)
 def _folders(working: str, path: tuple[object, ...]) -> dict[str, Any]:
-    before, after = imports.own_additions(working)
+    before, after = modules.own_additions(working)
     return {"working": working, "before": before, "after": after}
 
 

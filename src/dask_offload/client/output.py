@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from ..runtime.capture import Piece
+from ..runtime.notebook.task_output import Piece
 from . import notebook
 
 

@@ -40,7 +40,7 @@ def _submit(
         split = len(values) - len(names)
         call = functools.partial(function, *values[:split])
         keywords = dict(zip(names, values[split:], strict=True))
-        if interrupting := sys.modules.get(f"{runtime}.interrupting"):
+        if interrupting := sys.modules.get(f"{runtime}.notebook.interrupt"):
             return interrupting.call(key, call, **keywords)
         return call(**keywords)
 

@@ -15,7 +15,7 @@ from typing import TypeVar
 E = TypeVar("E", bound=BaseException)
 
 _TBLIB_MARK = "__traceback_maker"
-_PLUMBING = {("interrupting", "call"), ("remote", "offloaded"), ("dask_client", "watched")}
+_PLUMBING = {("interrupt", "call"), ("remote", "offloaded"), ("dask_client", "watched")}
 
 
 def _first_line(filename: str, function: str, line: int) -> int:

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from ..runtime.launch import WALLTIME_EXIT_CODE
 from ..slurm.commands import SlurmRefused
 from ..slurm.queue import QueuedJob
-from . import launching, logs, process
-from .host import Host
-from .ledger import NewJob, Sighting
+from . import logs, process, start_folder
+from .context import Host
 from .record import JobRecord, Phase, ProcessId, Record
+from .transitions import NewJob, Sighting
 
 _PHASES: dict[str, Phase] = {
     **dict.fromkeys(
@@ -73,7 +73,7 @@ class SlurmBackend(Backend):
         return [NewJob(*await self._sbatch("%j"))]
 
     async def _sbatch(self, id_pattern: str, *more: str) -> tuple[str, str | None]:
-        path = self._host.store.start_folder(self._record) / launching.JOB_SCRIPT
+        path = self._host.store.start_folder(self._record) / start_folder.JOB_SCRIPT
         # On the command line, where neither the script nor the environment can override them.
         options = [
             f"--job-name={self._start.tag}",
@@ -145,7 +145,7 @@ class LocalBackend(Backend):
 
     def _spawn(self) -> ProcessId:
         log = logs.path_of(self._start.logs, "new")
-        identity = launching.run(self._host, self._record, "job", log)
+        identity = start_folder.run(self._host, self._record, "job", log)
         log.replace(logs.path_of(self._start.logs, str(identity.pid)))
         return identity
 

@@ -10,8 +10,8 @@ from ..model.errors import Conflict, Unavailable
 from ..model.units import format_duration
 from ..runtime.launch import CALL_SOCKET, CONTROL_SOCKET
 from ..slurm.explain import explain_end
-from . import launching, logs, process
-from .host import Host
+from . import logs, process, start_folder
+from .context import Host
 from .record import Outcome, Record
 from .report import Orders, Report
 
@@ -81,7 +81,7 @@ class SchedulerLink:
         return True
 
     async def _exit_reason(self) -> str | None:
-        return await asyncio.to_thread(launching.exit_reason, self._host, self._record)
+        return await asyncio.to_thread(start_folder.exit_reason, self._host, self._record)
 
     async def _outcome(self) -> Outcome:
         start, resolved = self._record.start, self._record.resolved

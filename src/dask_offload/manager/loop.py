@@ -6,14 +6,14 @@ import time
 
 from ..catalog import Approved
 from ..model.spec import Spec
-from . import launching, ledger, process
+from . import process, start_folder, transitions
 from .backends import backend_for
-from .host import Host
+from .context import Host
 from .link import SchedulerLink
 from .plan import has_given_up, plan
 from .reconciler import Reconciler
 from .record import JobRecord, Outcome, Record
-from .recorder import Recorder
+from .record_writer import Recorder
 from .report import Orders, Report
 
 _TICK = 1.0
@@ -38,7 +38,7 @@ class ClusterLoop:
             spec=spec, resolved=approved.resolved, warnings=approved.warnings
         )
         if rescaled:
-            ledger.forgive(self.record.start)
+            transitions.forgive(self.record.start)
         self._send_orders()
         self._wake.set()
 
@@ -49,7 +49,7 @@ class ClusterLoop:
 
     def stop(self, outcome: Outcome) -> None:
         if self.record.state in ("starting", "running"):
-            ledger.note_stop(self.record, outcome, time.time())
+            transitions.note_stop(self.record, outcome, time.time())
             self._wake.set()
 
     async def run(self) -> None:
@@ -80,7 +80,9 @@ class ClusterLoop:
 
     async def _start_scheduler(self) -> None:
         try:
-            scheduler = await asyncio.to_thread(launching.start_scheduler, self._host, self.record)
+            scheduler = await asyncio.to_thread(
+                start_folder.start_scheduler, self._host, self.record
+            )
         except (OSError, ValueError) as error:
             self.stop(Outcome.failure(f"The scheduler could not be started: {error}"))
         else:
@@ -101,11 +103,11 @@ class ClusterLoop:
     async def _end_scheduler(self) -> None:
         start = self.record.start
         if start.scheduler and start.host == self._host.name:
-            if await asyncio.to_thread(launching.exit_reason, self._host, self.record):
+            if await asyncio.to_thread(start_folder.exit_reason, self._host, self.record):
                 await asyncio.sleep(0.3)  # it is closing, and a client may await its last answer
             await asyncio.to_thread(process.end, [start.scheduler])
             await asyncio.to_thread(process.reap, start.scheduler)
-        await asyncio.to_thread(launching.clear_away, self._host, self.record)
+        await asyncio.to_thread(start_folder.clear_away, self._host, self.record)
 
     async def _end_jobs(self) -> None:
         start = self.record.start

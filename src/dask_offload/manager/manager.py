@@ -16,15 +16,15 @@ from ..model.status import Cluster, Log
 from ..model.validation import parse
 from ..runtime.launch import DASHBOARD_SOCKET
 from ..slurm.queue import JOB_ID
-from . import launching, logs
-from .custody import Custody, disk_errors
-from .host import Host
+from . import logs, start_folder
+from .context import Host
 from .link import call_scheduler
 from .loop import ClusterLoop
+from .ownership import Custody, disk_errors
 from .record import Outcome, Record
 from .runs import RunBook
 from .store import Lock, Unreadable
-from .view import Viewer
+from .views.cluster import Viewer
 
 _Answer = TypeVar("_Answer")
 
@@ -47,7 +47,7 @@ class ClusterManager:
     async def warm(self, resolved: Resolved) -> None:
         with contextlib.suppress(Invalid):
             interpreter = await self._catalog.interpreter(resolved)
-            await asyncio.to_thread(launching.warm, self._host, resolved, interpreter)
+            await asyncio.to_thread(start_folder.warm, self._host, resolved, interpreter)
 
     async def list(self) -> list[Cluster]:
         async with self._listing:  # in turn, or polls of a hung disk would use up every thread
@@ -67,7 +67,9 @@ class ClusterManager:
             approved = await self._catalog.approve(spec, ask_slurm=True)
             async with self._custody.locked(spec.name) as lock:
                 await self._refuse_taken(spec.name)
-                record = await asyncio.to_thread(launching.new_record, self._host, spec, approved)
+                record = await asyncio.to_thread(
+                    start_folder.new_record, self._host, spec, approved
+                )
                 return await self._begin(record, lock)
 
     async def start(self, name: str, body: object) -> Cluster:
@@ -86,7 +88,7 @@ class ClusterManager:
             async with self._custody.locked(name) as lock:
                 spec = (await self._custody.readable(name)).spec
                 record = await asyncio.to_thread(
-                    launching.new_record, self._host, spec, approved, options.log_level
+                    start_folder.new_record, self._host, spec, approved, options.log_level
                 )
                 return await self._begin(record, lock)
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Collection
 
 from ..slurm.commands import SlurmError, SlurmUnreachable
 from ..slurm.explain import explain_refusal, is_submit_limit
-from . import ledger
+from . import transitions
 from .backends import Backend
 from .plan import plan
 from .record import Record
@@ -33,7 +33,7 @@ class Reconciler:
     def take_report(self, report: Report) -> None:
         if _departed(report) - _departed(self._start.report):
             self._last_news = self._now()
-        ledger.note_report(self._record, report, self._now())
+        transitions.note_report(self._record, report, self._now())
 
     def next_look(self) -> float:
         """Soon after news, then at three times its age, up to the steady interval. Never idly."""
@@ -50,7 +50,7 @@ class Reconciler:
     async def step(self) -> None:
         if self._now() >= self.next_look():
             await self._look()
-        ledger.note_time(self._record, self._now())
+        transitions.note_time(self._record, self._now())
         actions = plan(self._record, self._now())
         if actions.cancel and not self._start.stale and self._now() >= self._cancel_not_before:
             await self._cancel(actions.cancel)
@@ -67,11 +67,11 @@ class Reconciler:
             start.stale, self._last_news = str(error), self._now()
             self._last_look = self._last_news
             return
-        for job in ledger.note_listing(record, sightings, self._last_look, self._now()):
-            if ledger.is_failure(job):
+        for job in transitions.note_listing(record, sightings, self._last_look, self._now()):
+            if transitions.is_failure(job):
                 job.log_tail = await self._backend.log_tail(job)
-            ledger.note_end(record, job, self._now())
-        ledger.forget_old_jobs(start, self._now())
+            transitions.note_end(record, job, self._now())
+        transitions.forget_old_jobs(start, self._now())
 
     async def _cancel(self, ids: Collection[str]) -> None:
         wanted = set(ids)
@@ -103,16 +103,16 @@ class Reconciler:
             # Planned anew after each call, so that a Stop need not wait for 200 of them.
             while count := plan(self._record, self._now()).submit:
                 for job in await self._backend.submit(count):
-                    ledger.note_submission(start, job, self._now())
+                    transitions.note_submission(start, job, self._now())
         except SlurmUnreachable as error:
-            ledger.note_no_answer(start, str(error), self._now())
+            transitions.note_no_answer(start, str(error), self._now())
         except SlurmError as error:
             if is_submit_limit(str(error)):
-                ledger.note_submit_limit(start, self._now())
+                transitions.note_submit_limit(start, self._now())
             else:
-                ledger.note_refusal(start, explain_refusal(str(error)).message, self._now())
+                transitions.note_refusal(start, explain_refusal(str(error)).message, self._now())
         except OSError as error:
-            ledger.note_refusal(start, f"A job could not be started: {error}.", self._now())
+            transitions.note_refusal(start, f"A job could not be started: {error}.", self._now())
         self._last_news = self._now()
 
 

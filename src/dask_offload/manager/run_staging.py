@@ -10,8 +10,8 @@ from ..model.errors import Invalid, OffloadError, Problem
 from ..model.runs import MAX_RUNS_AT_ONCE, RunRequest
 from ..model.spec import Resolved
 from ..model.validation import parse
-from ..runtime.run_journal import Fields
-from ..runtime.run_placing import why_impossible
+from ..runtime.runs.assignment import why_impossible
+from ..runtime.runs.journal import Fields
 
 _LONGEST_NAME = 80
 

@@ -14,11 +14,11 @@ from pathlib import Path
 from ..model.errors import Conflict, NotFound
 from ..model.runs import Run, RunCounts, RunPage
 from ..model.status import Log
-from ..runtime.run_journal import JOURNAL_FILE, Fields, Journal, StoredRun
+from ..runtime.runs.journal import JOURNAL_FILE, Fields, Journal, StoredRun
 from . import logs, run_staging
-from .host import Host
+from .context import Host
 from .record import Record
-from .run_view import run_view
+from .views.run import run_view
 
 _Runs = Mapping[int, StoredRun]
 

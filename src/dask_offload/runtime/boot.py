@@ -11,11 +11,11 @@ def main(role: str, folder: str) -> int:
     # Last on the path, so that an installed dask_offload wins over the stand-in beside us.
     sys.path[:] = [*(entry for entry in sys.path if Path(entry) != package), str(package.parent)]
     if role == "job" and sys.version_info >= (3, 10):  # an older one is refused next
-        importlib.import_module(f"{package.name}.forking").restart_with_early_variables()
+        importlib.import_module(f"{package.name}.worker.forking").restart_with_early_variables()
     problem = importlib.import_module(f"{package.name}.versions").why_unusable()
     if problem:
         sys.exit(problem)
-    module = {"scheduler": "scheduler_main", "job": "launcher"}[role]
+    module = {"scheduler": "scheduler.main", "job": "worker.launcher"}[role]
     gc.disable()  # imports make little garbage, and looking for it takes a tenth of their time
     entry = importlib.import_module(f"{package.name}.{module}")
     code: int = entry.main(Path(folder))

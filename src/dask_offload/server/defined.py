@@ -12,8 +12,8 @@ from typing import Any
 
 from ..catalog import Catalog
 from ..files import make_private_folder, write_atomically
-from ..manager import launching
-from ..manager.host import Host
+from ..manager import start_folder
+from ..manager.context import Host
 from ..manager.manager import ClusterManager
 from ..manager.record import Outcome, Record
 from ..model.errors import Conflict, NotFound, OffloadError, Problem
@@ -75,7 +75,7 @@ class DefinedClusters:
         approved = await self._catalog.approve(spec, ask_slurm=False)
 
         def write() -> bool:
-            record = launching.new_record(self._host, spec, approved)
+            record = start_folder.new_record(self._host, spec, approved)
             shutil.rmtree(record.start.sockets)
             record.state = "stopped"
             record.start.outcome = Outcome(message="Defined in config, and not started yet.")

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, TypeAdapter, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaValue
 
-from ..catalog.slurmcluster import Code, Imported
+from ..catalog.interop.slurmcluster import Code, Imported
 from ..model.errors import Problem
 from ..model.runs import (
     DEFAULT_PAGE,

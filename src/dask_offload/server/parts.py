@@ -12,7 +12,7 @@ from jupyter_server.serverapp import ServerApp
 
 from ..catalog import Catalog
 from ..locations import CURRENT
-from ..manager.host import Host
+from ..manager.context import Host
 from ..manager.manager import ClusterManager
 from ..manager.script import job_script
 from ..manager.store import Store

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from ..model.units import count, describe_bytes, format_duration, listing
 from .facts import Nodes, unique
-from .placement import TOTALS, Placement
+from .job_limits import TOTALS, Placement
 from .spelling import features_in
 
 _FIELD_OF = {"cpu": "cores", "mem": "memory"}

@@ -1,0 +1,130 @@
+"""Rules about a whole cluster that do not depend on Slurm's consent. Pure."""
+
+from collections.abc import Iterator
+
+from ..model.errors import Problem
+from ..model.settings import Settings
+from ..model.site import Machine
+from ..model.spec import Options, Resolved
+from ..model.status import Totals
+from ..model.units import GIB, MIB, count, describe_bytes, describe_duration, listing
+from ..slurm.job_limits import Placement
+from .resolve import SLURM_ONLY
+
+_ROOMY_WORKER = 2 * GIB
+_TINY_WORKER = 512 * MIB
+
+
+def totals(resolved: Resolved, default_memory: int | None = None) -> Totals:
+    jobs, memory = resolved.scaling.maximum, resolved.memory or default_memory
+    return Totals(
+        jobs=jobs,
+        workers=jobs * resolved.workers_per_job,
+        cores=jobs * resolved.cores,
+        gpus=jobs * resolved.gpus,
+        memory_bytes=memory and jobs * memory,
+        memory_per_worker_bytes=memory and memory // resolved.workers_per_job,
+    )
+
+
+def over_cap(resolved: Resolved, settings: Settings) -> Iterator[Problem]:
+    scaling = resolved.scaling
+    if scaling.maximum > settings.max_jobs:
+        allowed = count(settings.max_jobs, "job")
+        yield Problem(
+            "scaling.jobs" if scaling.mode == "fixed" else "scaling.maximum",
+            f"This site allows {allowed} a cluster and you asked for {scaling.maximum}. "
+            "Ask for fewer, larger jobs.",
+        )
+
+
+def missing_interfaces(resolved: Resolved, machine: Machine) -> Iterator[Problem]:
+    present = f"It has {listing(machine.interfaces, 'and')}."
+    workers, scheduler = resolved.interface, resolved.scheduler_interface
+    if workers and workers not in machine.interfaces:
+        cause = f"This machine has no network interface {workers!r}. {present}"
+        if resolved.kind == "local":
+            yield Problem("interface", cause)
+        elif scheduler == workers:
+            way_out = "If only compute nodes have it, name one of these in scheduler_interface."
+            yield Problem("interface", f"{cause} {way_out}")
+    if scheduler and scheduler != workers and scheduler not in machine.interfaces:
+        cause = f"This machine has no network interface {scheduler!r}."
+        yield Problem("scheduler_interface", f"{cause} {present}")
+
+
+def cramped_workers(resolved: Resolved, options: Options, whole: Totals) -> Iterator[Problem]:
+    workers, each = resolved.workers_per_job, whole.memory_per_worker_bytes
+    # People take `memory` to be per worker, so a share of it is held to a higher mark.
+    shared = workers > 1 and options.memory is not None
+    if each is not None and each < (_ROOMY_WORKER if shared else _TINY_WORKER):
+        size = describe_bytes(each)
+        cause = f"Memory is per job, so its {workers} workers get {size} each."
+        if workers == 1:
+            cause = f"The worker gets {size}."
+        way_out = "Ask for more memory" + (", or for fewer workers" if workers > 1 else "")
+        yield Problem("memory", f"{cause} Dask restarts a worker that outgrows it. {way_out}.")
+    if workers == resolved.cores and any(amount > 1 for amount in resolved.resources.values()):
+        cause = "A worker with one core does one task or run at a time, whatever its resources."
+        yield Problem("cores", f"{cause} Ask for more cores to run several.")
+    if workers > resolved.cores:
+        cause = f"{workers} workers share {count(resolved.cores, 'core')}, and slow each other."
+        yield Problem("cores", f"{cause} Ask for {workers} cores, or for fewer workers.")
+
+
+def ignored_on_local(options: Options) -> Iterator[Problem]:
+    for field in SLURM_ONLY:
+        if getattr(options, field):
+            yield Problem(field, "It is for Slurm, and has no effect on this machine.")
+
+
+def beyond_machine(resolved: Resolved, machine: Machine) -> Iterator[Problem]:
+    whole = totals(resolved)
+    memory, available = whole.memory_bytes or 0, machine.memory_bytes
+    for field, over, asked, there in (
+        ("cores", whole.cores > machine.cores, count(whole.cores, "core"), machine.cores),
+        ("memory", memory > available, describe_bytes(memory), describe_bytes(available)),
+        ("gpus", whole.gpus > machine.gpus, count(whole.gpus, "GPU"), machine.gpus or "none"),
+    ):
+        if over:
+            cause = f"At full scale the cluster takes {asked}, and Jupyter has {there} here."
+            yield Problem(field, f"{cause} Ask for less, or for fewer jobs.")
+
+
+def beyond_limits(resolved: Resolved, placement: Placement) -> Iterator[Problem]:
+    wanted, running, queued = (
+        resolved.scaling.maximum,
+        placement.concurrent_limit,
+        placement.submit_limit,
+    )
+    told = []
+    if running and 0 < running.value < wanted and running != queued:
+        told.append(f"{running.owner} lets you run {count(running.value, 'such job')} at once")
+    if queued and 0 < queued.value < wanted:
+        owner = "it" if told and running and running.owner == queued.owner else queued.owner
+        told.append(f"{owner} lets you queue {count(queued.value, 'job')}")
+    if told:
+        cause = ", and ".join(told)
+        yield Problem("scaling", f"{cause[0].upper()}{cause[1:]}, so not all {wanted} will run.")
+
+
+def shares_slot_with_jupyter(placement: Placement, jupyter_qos: str | None) -> Iterator[Problem]:
+    limit = placement.limit(lambda limits: limits.jobs)
+    if limit and limit.value == 1 and limit.owner == f"QoS {jupyter_qos}":
+        cause = f"{limit.owner} lets you run one job at a time, and Jupyter itself is that job."
+        yield Problem("qos", f"{cause} Choose another QoS, or no worker will start.")
+
+
+def outlives_jupyter(
+    resolved: Resolved, enclosure: str | None, seconds_left: float | None
+) -> Iterator[Problem]:
+    if resolved.keep_running and enclosure:
+        cause = f"Jupyter runs inside {enclosure}, and the scheduler ends when that does."
+        yield Problem("keep_running", f"{cause} Use a batch job for work that must go on.")
+    if seconds_left is not None and resolved.walltime and resolved.walltime > seconds_left:
+        cause = f"Jupyter's own Slurm job ends in {describe_duration(seconds_left)}"
+        yield Problem(
+            "walltime",
+            f"{cause}, and the cluster with it, before the workers' time is up. "
+            "Shorten the walltime, or start Jupyter with more time.",
+        )

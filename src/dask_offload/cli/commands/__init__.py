@@ -1,0 +1,1 @@
+"""The subcommands of `dask offload`: their options and help. Runs in the terminal."""

@@ -1,0 +1,149 @@
+"""The commands for clusters: their flags and help."""
+
+from typing import Any
+
+import click
+
+from ..options import given, json_flag, no_wait_flag, read_by, spec_flags
+from ..values import parse_scaling
+
+
+@click.command()
+@click.argument("name")
+@spec_flags()
+@click.option("--dry-run", is_flag=True, help="Only check the spec, and print the job script.")
+@no_wait_flag
+@json_flag
+def create(name: str, dry_run: bool, no_wait: bool, as_json: bool, **fields: Any) -> None:
+    """Make a cluster and start it.
+
+    Give --kind or --profile; the rest has defaults. It is safe to repeat: a stopped cluster of
+    that name takes the new spec, and a running one takes --scaling and the idle limits.
+
+    \b
+      dask offload create gpu --kind slurm --gpu-type t4 --scaling 0:4
+      dask offload create here --kind local --resources 'MEM=100e9 CPU=32'
+    """
+    from .. import clusters
+
+    if dry_run:
+        clusters.check(name, given(fields), as_json)
+    else:
+        clusters.create(name, given(fields), not no_wait, as_json)
+
+
+@click.command("list")
+@json_flag
+def list_(as_json: bool) -> None:
+    """List your clusters, stopped ones included."""
+    from .. import clusters
+
+    clusters.list_all(as_json)
+
+
+@click.command()
+@click.argument("name")
+@json_flag
+def status(name: str, as_json: bool) -> None:
+    """Show what a cluster and its jobs are doing."""
+    from .. import clusters
+
+    clusters.status(name, as_json)
+
+
+@click.command()
+@click.argument("name")
+@click.option(
+    "--run-once",
+    is_flag=True,
+    help="Wait until no run is staged or running, then stop. Exits 1 unless all completed.",
+)
+@click.option(
+    "--wait-for-running", is_flag=True, help="Hold staged runs until the running ones have ended."
+)
+@click.option(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    help="Of the scheduler and the workers.",
+)
+@no_wait_flag
+@json_flag
+def start(
+    name: str,
+    run_once: bool,
+    wait_for_running: bool,
+    log_level: str | None,
+    no_wait: bool,
+    as_json: bool,
+) -> None:
+    """Start a cluster, and print its dashboard's link."""
+    if run_once and no_wait:
+        raise click.UsageError("--run-once has to wait. Leave out --no-wait.")
+    from .. import clusters, runs
+
+    options = given({"log_level": log_level, "wait_for_running": wait_for_running or None})
+    if run_once:
+        runs.run_once(name, options, as_json)
+    else:
+        clusters.start(name, options, not no_wait, as_json)
+
+
+@click.command()
+@click.argument("name")
+@click.argument("jobs", callback=read_by(parse_scaling))
+@click.option("--wait", is_flag=True, help="Wait until the least number of jobs is running.")
+@json_flag
+def scale(name: str, jobs: dict[str, object], wait: bool, as_json: bool) -> None:
+    """Set how many jobs a cluster has.
+
+    JOBS is a fixed number, such as 2, or a range that follows the work, such as 0:5.
+    """
+    from .. import clusters
+
+    clusters.scale(name, jobs, wait, as_json)
+
+
+@click.command()
+@click.argument("name")
+@no_wait_flag
+@json_flag
+def stop(name: str, no_wait: bool, as_json: bool) -> None:
+    """Stop a cluster and cancel its jobs.
+
+    Its spec, logs and staged runs stay. Running runs are cut off.
+    """
+    from .. import clusters
+
+    clusters.stop(name, not no_wait, as_json)
+
+
+@click.command()
+@click.argument("name")
+@click.option("-y", "--yes", is_flag=True, help="Also where runs are staged or running.")
+@json_flag
+def delete(name: str, yes: bool, as_json: bool) -> None:
+    """Stop a cluster and forget it, with its runs."""
+    from .. import clusters
+
+    clusters.delete(name, yes, as_json)
+
+
+@click.command()
+@click.argument("name")
+@click.argument("job", required=False)
+@click.option("-f", "--follow", is_flag=True, help="Go on printing until it has ended.")
+@json_flag
+def logs(name: str, job: str | None, follow: bool, as_json: bool) -> None:
+    """Print the end of a cluster's logs.
+
+    JOB is a job's id, or 'scheduler'. Without it, all of them are printed. For a run's output,
+    see `dask offload runs --help`.
+    """
+    if follow and as_json:
+        raise click.UsageError("Give --follow or --json, not both.")
+    from .. import logs
+
+    logs.of_cluster(name, job, follow, as_json)
+
+
+COMMANDS = (create, list_, status, start, scale, stop, delete, logs)

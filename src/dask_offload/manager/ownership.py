@@ -1,0 +1,188 @@
+"""Which clusters this server looks after: their locks and loops, and adopting orphans."""
+
+import asyncio
+import contextlib
+import time
+import weakref
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
+
+from ..model.errors import Conflict, NotFound, Unavailable
+from ..model.validation import suggestion
+from . import start_folder
+from .context import Host
+from .loop import ClusterLoop
+from .record import Outcome, Record
+from .store import Lock, Unreadable
+from .transitions import SETTLE_SECONDS, note_adoption
+
+_ADOPTION_INTERVAL = 15
+_SHUTDOWN_SECONDS = 20
+_LOCK_PATIENCE = 0.5  # another server takes a lock for a moment, to see whether it is free
+
+
+@dataclass
+class _Owned:
+    loop: ClusterLoop
+    task: asyncio.Task[None]
+
+
+@contextlib.contextmanager
+def disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Unavailable(
+            f"The cluster's files cannot be used: {error}. Nothing changed."
+        ) from None
+
+
+class Custody:
+    def __init__(self, host: Host) -> None:
+        self._host, self._store = host, host.store
+        self._owned: dict[str, _Owned] = {}
+        self._unsaved: dict[str, Record] = {}  # stopped, though a full disk still says otherwise
+        self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._adopter: asyncio.Task[None] | None = None
+
+    def open(self) -> None:
+        self._adopter = asyncio.create_task(self._adopt_orphans())
+
+    async def close(self) -> None:
+        """A clean shutdown stops every cluster, but for those with `keep_running`."""
+        if self._adopter:
+            self._adopter.cancel()
+        for owned in self._owned.values():
+            record = owned.loop.record
+            if record.resolved.keep_running and record.state == "running":
+                owned.task.cancel()
+            else:
+                owned.loop.stop(Outcome(message="Stopped when Jupyter shut down."))
+        if self._owned:
+            await asyncio.wait([o.task for o in self._owned.values()], timeout=_SHUTDOWN_SECONDS)
+
+    def loop(self, name: str) -> ClusterLoop | None:
+        return self._owned[name].loop if name in self._owned else None
+
+    def note_written(self, name: str) -> None:
+        """The disk is the truth about this cluster again."""
+        self._unsaved.pop(name, None)
+
+    async def records(self) -> list[Record | Unreadable]:
+        """Of every cluster, by name. Only those that we do not look after are read from disk."""
+
+        def read(skip: set[str]) -> dict[str, Record | Unreadable | None]:
+            return {name: self._store.load(name) for name in set(self._store.names()) - skip}
+
+        owned = dict(self._owned)
+        with disk_errors():
+            found = await asyncio.to_thread(read, set(owned))
+        found |= self._unsaved
+        found |= {name: each.loop.record for name, each in (owned | self._owned).items()}
+        return [record for _, record in sorted(found.items()) if record]
+
+    def turn(self, name: str) -> asyncio.Lock:
+        """Changes to one cluster take turns. Some file systems do not tell case apart."""
+        return self._turns.setdefault(name.lower(), asyncio.Lock())
+
+    async def find(self, name: str) -> Record | Unreadable:
+        stored = None if name in self._owned else await asyncio.to_thread(self._store.load, name)
+        if name in self._owned:
+            return self._owned[name].loop.record
+        stored = self._unsaved.get(name, stored)
+        if stored is None:
+            hint = suggestion(name, await asyncio.to_thread(self._store.names))
+            raise NotFound(f"There is no cluster named {name[:80]!r}.{hint}")
+        return stored
+
+    async def readable(self, name: str) -> Record:
+        record = await self.find(name)
+        if isinstance(record, Unreadable):
+            raise Conflict(record.message)
+        return record
+
+    @contextlib.asynccontextmanager
+    async def locked(self, name: str, patience: float = _LOCK_PATIENCE) -> AsyncIterator[Lock]:
+        """The lock stays held afterwards only where a loop has taken it over."""
+        with disk_errors():
+            lock = await asyncio.to_thread(self._store.lock, name, patience)
+            if lock is None:
+                record = await asyncio.to_thread(self._store.load, name)
+                holder = record.start.holder if isinstance(record, Record) else "another Jupyter"
+                raise Conflict(f"{name} is in the hands of {holder}. Change it there.")
+            try:
+                yield lock
+            finally:
+                if name not in self._owned:
+                    lock.release()
+
+    def own(self, loop: ClusterLoop, lock: Lock) -> None:
+        name = loop.record.spec.name
+
+        async def run() -> None:
+            try:
+                await loop.run()
+            finally:
+                del self._owned[name]
+                if loop.recorder.trouble and not loop.record.active:
+                    self._unsaved[name] = loop.record
+                lock.release()
+
+        self.note_written(name)
+        self._owned[name] = _Owned(loop, asyncio.create_task(run()))
+
+    def loop_of(self, record: Record) -> ClusterLoop:
+        name = record.spec.name
+        if name in self._owned:
+            return self._owned[name].loop
+        if not record.active:
+            raise Conflict(f"{name} has just stopped. Try again.")
+        raise Conflict(
+            f"The scheduler of {name} runs on {record.start.host}, where no Jupyter looks after "
+            "it. From here you can use it or stop it."
+        )
+
+    async def until_stopped(self, name: str) -> None:
+        """Raises Unavailable where Slurm fails to answer. The loop keeps trying regardless."""
+        grace = time.monotonic() + 2 * SETTLE_SECONDS  # what is stale may be so no longer
+        while owned := self._owned.get(name):
+            await asyncio.wait([owned.task], timeout=0.2)
+            if (stale := owned.loop.record.start.stale) and time.monotonic() > grace:
+                raise Unavailable(
+                    f"Slurm is out of reach, so {name} may still have jobs. They are cancelled "
+                    f"as soon as it answers; try again then. ({stale})"
+                )
+
+    async def adopt(
+        self, name: str, to_stop: bool = False, patience: float = _LOCK_PATIENCE
+    ) -> None:
+        """Take over an active cluster whose server is gone. Raises Conflict where it is not."""
+        if name in self._owned or not (await self.readable(name)).active:
+            return
+        async with self.locked(name, patience) as lock:
+            record = await self.readable(name)
+            ours = to_stop or record.start.host == self._host.name or record.state == "stopping"
+            if not record.active or not (
+                ours or await asyncio.to_thread(start_folder.died_elsewhere, self._host, record)
+            ):
+                return
+            self._host.log.info("Adopting cluster %s from %s", name, record.start.holder)
+            record.start.holder = self._host.holder
+            note_adoption(record.start, time.time())
+            loop = ClusterLoop(self._host, record)
+            if to_stop:
+                loop.stop(Outcome(message="Stopped."))
+            self.own(loop, lock)
+
+    async def try_to_adopt(self, name: str) -> None:
+        if not self.turn(name).locked():
+            async with self.turn(name):
+                with contextlib.suppress(Conflict, NotFound, Unavailable):
+                    await self.adopt(name, patience=0)
+
+    async def _adopt_orphans(self) -> None:
+        while True:
+            with contextlib.suppress(OSError):
+                for name in await asyncio.to_thread(self._store.names):
+                    await self.try_to_adopt(name)
+            await asyncio.sleep(_ADOPTION_INTERVAL)

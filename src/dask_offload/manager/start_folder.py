@@ -1,0 +1,192 @@
+"""Lay out the folders of one start, run its scheduler, and clear them away. These calls block."""
+
+import contextlib
+import dataclasses
+import importlib
+import json
+import os
+import secrets
+import shlex
+import shutil
+import time
+from pathlib import Path
+
+from .. import runtime
+from ..catalog import Approved
+from ..files import make_private_folder, socket_folder
+from ..locations import CURRENT
+from ..model.environment import local_environment, slurm_environment
+from ..model.interpreter import Interpreter
+from ..model.spec import Resolved, Spec
+from ..runtime import launch as files
+from . import logs, process, script
+from .context import Host
+from .record import ProcessId, Record, Start
+from .standbys import Order, Recipe
+
+JOB_SCRIPT = "job.sh"
+
+_SCRIPTS = {"scheduler": "scheduler.sh", "job": JOB_SCRIPT}
+# `dask_offload` as tasks see it where the package is not installed.
+_STAND_IN = """\
+from dask_offload_runtime.task import Requeue, time_left
+
+
+def offload(name, **options):
+    return lambda function: function  # it is on the cluster already
+"""
+_SILENT_SECONDS = 120  # NFS shows another host's writes up to a minute late
+
+
+def new_record(host: Host, spec: Spec, approved: Approved, log_level: str | None = None) -> Record:
+    assert approved.interpreter is not None
+    log_folder = host.store.folder(spec.name) / "logs"
+    if host.settings.log_directory:
+        log_folder = Path(os.path.expandvars(host.settings.log_directory), spec.name).expanduser()
+    start = Start(
+        tag=f"dask-{spec.name}-{secrets.token_hex(4)}",
+        host=host.name,
+        holder=host.holder,
+        sockets=str(socket_folder()),
+        logs=str(log_folder.absolute()),
+        interpreter=approved.interpreter,
+        cores=approved.resolved.cores,
+        gpus=approved.resolved.gpus,
+        log_level=log_level,
+        submit_limit=approved.submit_limit,
+        concurrent_limit=approved.concurrent_limit,
+    )
+    return Record(
+        state="starting",
+        spec=spec,
+        resolved=approved.resolved,
+        warnings=approved.warnings,
+        start=start,
+    )
+
+
+def _launch(host: Host, record: Record) -> files.Launch:
+    resolved, settings, local = record.resolved, host.settings, record.resolved.kind == "local"
+    return files.Launch(
+        local=local,
+        cores=resolved.cores,
+        memory=resolved.memory,
+        workers=resolved.workers_per_job,
+        gpus=resolved.gpus,
+        walltime=resolved.walltime,
+        resources=resolved.worker_resources,
+        interface=resolved.interface,
+        scheduler_interface=resolved.scheduler_interface,
+        ports=list(settings.scheduler_ports) if settings.scheduler_ports else None,
+        tls=settings.tls,
+        sockets=record.start.sockets,
+        stop_after=resolved.stop_after,
+        cancel_command=None if local else host.queue.cancel_all_command(record.start.tag),
+    )
+
+
+def _copy_runtime(target: Path) -> None:
+    """With its bytecode and dates, so that nothing is compiled again, but not with its modes."""
+    source = Path(runtime.__file__).parent
+    for file in (*source.rglob("*.py"), *source.rglob("__pycache__/*.pyc")):
+        copy, dates = target / file.relative_to(source), file.stat()
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+        os.utime(copy, ns=(dates.st_atime_ns, dates.st_mtime_ns))
+
+
+def start_scheduler(host: Host, record: Record) -> ProcessId:
+    from .keys import new_certificate_and_key  # cryptography is slow to import
+
+    folder, start = host.store.start_folder(record), record.start
+    make_private_folder(folder)
+    make_private_folder(Path(start.logs))
+    # A copy, because compute nodes may not see Jupyter's environment, and it may be upgraded.
+    _copy_runtime(folder / script.RUNTIME)
+    contents = {
+        script.RUNTIME.with_name("dask_offload.py"): _STAND_IN,
+        Path(files.LAUNCH_FILE): json.dumps(dataclasses.asdict(_launch(host, record))),
+        Path(JOB_SCRIPT): script.job_script(
+            record.resolved, start.interpreter, host.settings, folder, start.log_level
+        ),
+        Path(_SCRIPTS["scheduler"]): script.scheduler_script(
+            record.resolved, start.interpreter, folder, start.log_level
+        ),
+    }
+    if host.settings.tls:
+        certificate, key = new_certificate_and_key()
+        contents |= {Path(files.CERTIFICATE_FILE): certificate, Path(files.KEY_FILE): key}
+    for name, text in contents.items():
+        (folder / name).touch(mode=0o600)
+        (folder / name).write_text(text, encoding="utf-8")
+    folder.with_name(CURRENT).unlink(missing_ok=True)
+    folder.with_name(CURRENT).symlink_to(folder.name)
+    return run(host, record, "scheduler", logs.path_of(start.logs, logs.SCHEDULER))
+
+
+def _environment(host: Host, resolved: Resolved) -> dict[str, str]:
+    clean = local_environment if resolved.kind == "local" else slurm_environment
+    return clean(os.environ, host.settings)
+
+
+def _recipe(host: Host, role: str, resolved: Resolved, interpreter: Interpreter) -> Recipe | None:
+    text = script.standby_script(role, resolved, interpreter)
+    if text is None:
+        return None
+    return Recipe(host.settings.shell, text, _environment(host, resolved), host.working_directory)
+
+
+def warm(host: Host, resolved: Resolved, interpreter: Interpreter) -> None:
+    """Do now what would take longest, should such a cluster be started soon."""
+    recipes = {role: _recipe(host, role, resolved, interpreter) for role in _SCRIPTS}
+    host.standbys.prepare({role: recipe for role, recipe in recipes.items() if recipe})
+    importlib.import_module(".keys", __package__)
+
+
+def run(host: Host, record: Record, role: str, log: Path) -> ProcessId:
+    """Start the scheduler or a Local job, in a standby if there is one that fits."""
+    folder, start = host.store.start_folder(record), record.start
+    argv = [*shlex.split(host.settings.shell), str(folder / _SCRIPTS[role])]
+    environment = _environment(host, record.resolved)
+    recipe = _recipe(host, role, record.resolved, start.interpreter)
+    if recipe and not start.log_level:  # Dask reads the level as it is imported
+        order = Order(
+            boot=script.boot_arguments(role, folder),
+            variables=script.standby_variables(role, folder),
+            argv=argv,
+            environment=environment,
+        )
+        if identity := host.standbys.take(role, recipe, order, log):
+            return identity
+    with process.open_log(log) as output:
+        return process.spawn(argv, environment, host.working_directory, output)
+
+
+def exit_reason(host: Host, record: Record) -> str | None:
+    """Why the scheduler chose to end. None where it runs, or had no say."""
+    try:
+        return (host.store.start_folder(record) / files.EXIT_FILE).read_text() or None
+    except OSError:
+        return None
+
+
+def died_elsewhere(host: Host, record: Record) -> bool:
+    """For a scheduler on another host, whose pid says nothing here."""
+    folder = host.store.start_folder(record)
+    heartbeat = folder / files.HEARTBEAT_FILE
+    try:
+        last_sign = (heartbeat if heartbeat.exists() else folder).stat().st_mtime
+    except FileNotFoundError:
+        return True
+    return exit_reason(host, record) is not None or time.time() > last_sign + _SILENT_SECONDS
+
+
+def clear_away(host: Host, record: Record) -> None:
+    """Without its start folder, a scheduler stops and a job that starts late exits at once."""
+    folder = host.store.start_folder(record)
+    with contextlib.suppress(OSError):
+        folder.with_name(CURRENT).unlink()
+        folder.rename(folder := folder.with_name(f".{folder.name}"))  # or its heartbeat refills it
+    shutil.rmtree(folder, ignore_errors=True)
+    if record.start.host == host.name:
+        shutil.rmtree(record.start.sockets, ignore_errors=True)

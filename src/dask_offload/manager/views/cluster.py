@@ -1,0 +1,111 @@
+"""A cluster's record as the API shows it. It reads only memory."""
+
+import json
+
+from ...locations import CURRENT, connection_in
+from ...model.runs import RunCounts
+from ...model.spec import Spec
+from ...model.status import Cluster, Usage
+from ...model.units import HOUR
+from ...runtime.launch import CERTIFICATE_FILE, KEY_FILE, SCHEDULER_FILE
+from ..context import Host
+from ..messages import headline, warnings
+from ..record import Record
+from ..store import Unreadable
+from ..transitions import seconds_run
+from .job import job_view
+
+_PLAIN = """\
+import json
+from distributed import Client, Security
+
+folder = {folder}
+with open(f"{{folder}}/{scheduler}") as file:
+    address = json.load(file)["address"]
+"""
+_PLAIN_TLS = """\
+certificate, key = f"{{folder}}/{certificate}", f"{{folder}}/{key}"
+security = Security(
+    require_encryption=True,
+    tls_ca_file=certificate,
+    tls_client_cert=certificate,
+    tls_client_key=key,
+)
+client = Client(address, security=security)"""
+_PLAIN_TCP = "client = Client(address)"
+
+
+class Viewer:
+    def __init__(self, host: Host, base_url: str) -> None:
+        self._host, self._base_url = host, base_url
+
+    def _snippets(self, name: str) -> tuple[str, str]:
+        plain = (_PLAIN + (_PLAIN_TLS if self._host.settings.tls else _PLAIN_TCP)).format(
+            folder=json.dumps(str(self._host.store.folder(name) / CURRENT), ensure_ascii=False),
+            scheduler=SCHEDULER_FILE,
+            certificate=CERTIFICATE_FILE,
+            key=KEY_FILE,
+        )
+        return f'from dask_offload import connect\nclient = connect("{name}")', plain
+
+    def unreadable(self, record: Unreadable) -> Cluster:
+        snippet, plain_snippet = self._snippets(record.name)
+        return Cluster(
+            name=record.name,
+            spec=Spec(name=record.name),
+            resolved=None,
+            state="failed",
+            message=record.message,
+            attention="user",
+            snippet=snippet,
+            plain_snippet=plain_snippet,
+        )
+
+    def cluster(
+        self, record: Record, now: float, runs: RunCounts, *, owned: bool, troubles: list[str]
+    ) -> Cluster:
+        name, start = record.spec.name, record.start
+        report = start.report if record.state == "running" else None
+        jobs = [job_view(record, job, now) for job in sorted(start.jobs, key=lambda j: not j.live)]
+        message, attention = headline(record, jobs, runs, now)
+        snippet, plain_snippet = self._snippets(name)
+        stops_at = report.stops_at if report else None
+        here = report and start.host == self._host.name
+        return Cluster(
+            name=name,
+            spec=record.spec,
+            resolved=record.resolved,
+            state=record.state,
+            message=message,
+            attention=attention,
+            warnings=[*troubles, *warnings(record, now)],
+            log_tail=start.outcome.log_tail if start.outcome else None,
+            workers=report.workers if report else 0,
+            jobs=jobs,
+            tasks=report.tasks if report else 0,
+            results=report.results if report else 0,
+            runs=runs,
+            stale_modules=report.stale_modules if report else [],
+            stale=start.stale is not None,
+            holder=start.holder if record.active and not owned else None,
+            stops_in_seconds=max(0, round(stops_at - now)) if stops_at else None,
+            usage=_usage(record, now),
+            connection=report
+            and connection_in(report.address, self._host.store.start_folder(record)),
+            snippet=snippet,
+            plain_snippet=plain_snippet,
+            dashboard_url=f"{self._base_url}dask-offload/dashboard/{name}/" if here else None,
+        )
+
+
+def _usage(record: Record, now: float) -> Usage:
+    start = record.start
+    hours = (start.forgotten_seconds + sum(seconds_run(job, now) for job in start.jobs)) / HOUR
+    busy = (start.forgotten_busy_seconds + sum(job.busy_seconds for job in start.jobs)) / HOUR
+    idle = max(0, hours - busy)
+    return Usage(
+        gpu_hours=round(hours * start.gpus, 4),
+        core_hours=round(hours * start.cores, 4),
+        idle_gpu_hours=round(idle * start.gpus, 4),
+        idle_core_hours=round(idle * start.cores, 4),
+    )

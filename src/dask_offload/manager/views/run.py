@@ -1,0 +1,72 @@
+"""A stored run as the user reads it."""
+
+import signal
+from datetime import datetime, timezone
+
+from ...model.runs import Run
+from ...model.units import count
+from ...runtime.runs.assignment import why_impossible
+from ...runtime.runs.journal import StoredRun
+from ..record import Record
+
+_SIGNALS = {128 + number: number.name for number in signal.Signals}
+
+
+def _date(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, timezone.utc)
+
+
+def _why_it_waits(run: StoredRun, record: Record, held: bool) -> str:
+    resolved, report = record.resolved, record.start.report
+    supply, local = resolved.worker_resources, resolved.kind == "local"
+    if why := why_impossible(run.resources, run.gpus, supply, resolved.gpus, local):
+        return why[1]
+    if record.state not in ("starting", "running"):
+        return "It waits for you to start the cluster."
+    if held:
+        return "It waits for the runs that were running to end."
+    if not (report and report.workers):
+        if resolved.scaling.maximum == 0:
+            return "It waits for you to scale the cluster up."
+        return "It waits for a job to start."
+    needs = " ".join(f"{name}={need:g}" for name, need in run.resources.items())
+    return f"It waits for a worker with {f'{needs} and ' if needs else ''}a core free."
+
+
+def _how_it_failed(run: StoredRun) -> str:
+    if run.cut_off:
+        return f"It was cut off: {run.cause}."
+    if run.cause:
+        return run.cause
+    name = _SIGNALS.get(run.exit_code or 0)
+    hint = f", which stands for the signal {name}" if name else ""
+    return f"It failed with exit code {run.exit_code}{hint}."
+
+
+def _message(run: StoredRun, record: Record, held: bool) -> str:
+    if run.state == "staged":
+        why = _why_it_waits(run, record, held)
+        end = f"was cut off ({run.cause})" if run.cut_off else "failed"
+        return f"Attempt {run.attempts} {end}. {why}" if run.attempts else why
+    if run.state == "running":
+        return "It is being stopped." if run.stopping else f"It runs in job {run.job}."
+    if run.state == "stopped":
+        return "It was stopped." if run.attempts else "It was stopped before it started."
+    text = "It completed." if run.state == "completed" else _how_it_failed(run)
+    return f"{text} It had {count(run.attempts, 'attempt')}." if run.attempts > 1 else text
+
+
+def run_view(run: StoredRun, record: Record, held: bool) -> Run:
+    return Run.model_validate(
+        {
+            **vars(run),
+            "id": str(run.id),
+            "message": _message(run, record, held),
+            "cut_off": run.cut_off and run.state == "failed",
+            "staged": _date(run.staged),
+            "started": _date(run.started),
+            "ended": _date(run.ended),
+            "log_path": str(run.log),
+            "output": str(run.output) if run.output and run.attempts else None,
+        }
+    )

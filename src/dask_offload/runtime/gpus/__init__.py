@@ -1,0 +1,1 @@
+"""A host's GPUs: which ones a process may use, and how busy they are."""

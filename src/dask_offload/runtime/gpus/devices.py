@@ -1,0 +1,87 @@
+"""A job's GPUs, and the variables that show a process only some of them."""
+
+from __future__ import annotations
+
+import fcntl
+import itertools
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from ..launch import Launch
+from . import readers
+
+_JOB_VARIABLE = "DASK_OFFLOAD_DEVICES"
+_CUDA, _ROCR, _HIP = "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"
+_NONE = ("", "-1", "NoDevFiles")
+
+
+@dataclass(frozen=True)
+class Devices:
+    names: list[str] | None  # indices or UUIDs, as the driver takes them. None: all, by index
+    variables: list[str]  # those that get the names
+    counting: list[str]  # those that count within what the others leave visible
+    own_order: bool = False  # the indices are nvidia-smi's, which CUDA's need not be
+
+    @classmethod
+    def visible(cls, environment: Mapping[str, str]) -> Devices:
+        """What a process with these variables may use."""
+        amd = readers.is_amd()
+        order = (_ROCR, _HIP, _CUDA) if amd else (_CUDA, _ROCR, _HIP)
+        given = [name for name in order if name in environment]
+        if not given:
+            return cls(None, [order[0]], [], own_order=not amd)
+        listed = (name.strip() for name in environment[given[0]].split(","))
+        names = list(dict.fromkeys(name for name in listed if name not in _NONE))
+        if given[0] != _ROCR:
+            return cls(names, given, [])
+        # Slurm sets them all alike, but HIP applies its own on top of ROCr's: 1 and 1 is nothing.
+        others = [name for name in (_HIP, _CUDA, "GPU_DEVICE_ORDINAL") if name in environment]
+        return cls(names, [_ROCR], others)
+
+    @classmethod
+    def of_job(cls, launch: Launch, environment: Mapping[str, str]) -> Devices:
+        """For the launcher to call, once."""
+        seen = cls.visible(environment)
+        names = seen.names
+        if names is None and launch.local:
+            names = [gpu.handle for gpu in readers.read()]
+        names = names or [str(index) for index in range(launch.gpus)]
+        first = _take_slot(launch) * launch.gpus if launch.local else 0
+        own = [names[(first + index) % len(names)] for index in range(launch.gpus)]
+        return cls(own, seen.variables, seen.counting, seen.own_order and launch.local)
+
+    @classmethod
+    def inherited(cls, environment: Mapping[str, str]) -> Devices:
+        """On a worker: all of its job's, though the worker itself may see fewer."""
+        if _JOB_VARIABLE in environment:
+            return cls(**json.loads(environment[_JOB_VARIABLE]))
+        return cls.visible(environment)
+
+    def bequest(self) -> dict[str, str]:
+        return {_JOB_VARIABLE: json.dumps(asdict(self))}
+
+    def showing(self, ids: Sequence[int]) -> dict[str, str]:
+        """Raises LookupError."""
+        if self.names is not None and max(ids) >= len(self.names):
+            raise LookupError(f"There is no device {max(ids)}: this job has {len(self.names)}.")
+        names = dict.fromkeys(str(i) if self.names is None else self.names[i] for i in ids)
+        return {
+            **dict.fromkeys(self.variables, ",".join(names)),
+            **dict.fromkeys(self.counting, ",".join(map(str, range(len(names))))),
+            **({"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if self.own_order else {}),
+        }
+
+
+def _take_slot(launch: Launch) -> int:
+    """The lowest number that no live Local job of this cluster has. It is ours until we exit."""
+    for slot in itertools.count():
+        descriptor = os.open(Path(launch.sockets, f"slot-{slot}"), os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
+        except BlockingIOError:
+            os.close(descriptor)
+    return slot

@@ -1,0 +1,1 @@
+"""What makes a notebook's code at home on a cluster: its cells, output and modules."""

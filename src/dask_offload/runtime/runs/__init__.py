@@ -1,0 +1,1 @@
+"""Runs: their journal, which worker gets each, and the processes that carry one out."""

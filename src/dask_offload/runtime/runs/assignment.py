@@ -1,0 +1,123 @@
+"""Which staged run goes to which worker. Pure."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from .journal import StoredRun
+
+_ROUNDING = 1e-9
+_PRECEDENTS = 10
+
+
+def why_impossible(
+    resources: Mapping[str, float],
+    gpus: Sequence[int],
+    supply: Mapping[str, float],
+    job_gpus: int,
+    local: bool,
+) -> tuple[str, str] | None:
+    """The field at fault and the cause. A Local job that asks for no GPU has the machine's."""
+    for name, need in resources.items():
+        if need > supply.get(name, 0):
+            has = " ".join(f"{key}={amount:g}" for key, amount in supply.items()) or "no resources"
+            cause = f"It needs {name}={need:g}, and each worker of this cluster has {has}."
+            return "resources", f"{cause} Ask for less, or give the cluster more."
+    if gpus and (job_gpus or not local) and max(gpus) >= job_gpus:
+        has = {0: "no GPU", 1: "only device 0"}.get(job_gpus, f"devices 0 to {job_gpus - 1}")
+        cause = f"It asks for device {max(gpus)}, and each job of this cluster has {has}."
+        return "gpus", f"{cause} Ids count within the job's own GPUs."
+    return None
+
+
+def expected_seconds(run: StoredRun, others: Iterable[StoredRun]) -> float:
+    """How long the same program took lately. `others` are newest first. 0 with no precedent."""
+
+    def program(run: StoredRun) -> object:
+        return run.cwd, run.path, (run.command or [])[:2]
+
+    alike = (o for o in others if o.state == "completed" and program(o) == program(run))
+    spans = ((o.ended or 0) - (o.started or 0) for o in itertools.islice(alike, _PRECEDENTS))
+    return max(spans, default=0)
+
+
+@dataclass
+class Room:
+    """What one worker has left."""
+
+    address: str
+    threads: int
+    supply: Mapping[str, float]
+    devices: Sequence[int]  # its share of the job's
+    deadline: float
+    used: Counter[str] = field(default_factory=Counter)
+    device_load: Counter[int] = field(default_factory=Counter)
+
+    def take(self, resources: Mapping[str, float], devices: Sequence[int] = ()) -> None:
+        self.threads -= 1
+        self.used.update(resources)
+        self.load(resources, devices)
+
+    def load(self, resources: Mapping[str, float], devices: Sequence[int]) -> None:
+        for device in devices:
+            self.device_load.update({device: resources.get("GPU", 0) / len(devices)})
+
+    def lacks(self, run: StoredRun) -> dict[str, float]:
+        return {
+            name: need
+            for name, need in run.resources.items()
+            if self.used[name] + need > self.supply.get(name, 0) * (1 + _ROUNDING)
+        }
+
+    def suits(self, run: StoredRun) -> bool:
+        """A run that both takes `GPU` and names devices must take it from where they are."""
+        named = run.gpus and "GPU" in run.resources and self.devices
+        return not named or run.gpus[0] in self.devices
+
+    def has_devices(self, run: StoredRun) -> bool:
+        if not ("GPU" in run.resources and self.devices):
+            return True
+        devices = self.devices_for(run)
+        each = run.resources["GPU"] / len(devices)
+        most = max(each, self.supply["GPU"] / len(self.devices)) + _ROUNDING
+        return all(self.device_load[device] + each <= most for device in devices)
+
+    def devices_for(self, run: StoredRun) -> list[int]:
+        """Two runs of `GPU=1` on a worker that has two must not both compute on the first."""
+        if run.gpus or not ("GPU" in run.resources and self.devices):
+            return run.gpus
+        share = run.resources["GPU"] / self.supply["GPU"] * len(self.devices)
+        by_load = sorted(self.devices, key=lambda device: self.device_load[device])
+        return sorted(by_load[: max(1, round(share))])
+
+
+def place(
+    staged: Iterable[StoredRun], rooms: Sequence[Room]
+) -> Iterator[tuple[StoredRun, Room, list[int]]]:
+    """Oldest first. A run that must wait is overtaken only by those that do not delay it."""
+    blocked = set()
+    open_rooms = [room for room in rooms if room.threads > 0]
+    for run in staged:
+        if not open_rooms:
+            return
+        needs = (*run.resources.items(), *run.gpus)
+        if needs in blocked:
+            continue
+        suitable = [room for room in open_rooms if room.suits(run)]
+        if fitting := [r for r in suitable if not r.lacks(run) and r.has_devices(run)]:
+            # A job that is about to end would cut it off. Among the rest, spread the load.
+            room = max(fitting, key=lambda room: (room.deadline // 60, room.threads))
+            devices = room.devices_for(run)
+            room.take(run.resources, devices)
+            open_rooms = [room for room in open_rooms if room.threads > 0]
+            yield run, room, devices
+        else:
+            blocked.add(needs)
+            if suitable:  # it keeps one worker's share of what it lacks from younger runs
+                room = suitable[0]
+                if not room.has_devices(run):
+                    room.load(run.resources, room.devices_for(run))
+                room.used.update(room.lacks(run))

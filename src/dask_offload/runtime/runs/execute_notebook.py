@@ -1,0 +1,94 @@
+"""`python execute_notebook.py <notebook> <copy>`: execute it with this Python, into the copy."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import re
+import shlex
+import shutil
+import signal
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def _show(output: Any) -> None:
+    """The log is all that there is to watch while a notebook runs."""
+    if output.output_type == "stream":
+        print(output.text, end="", flush=True)
+    elif output.output_type == "error":
+        print(_COLOURS.sub("", "\n".join(output.traceback)), flush=True)
+    elif text := output.get("data", {}).get("text/plain"):
+        print(text, flush=True)
+
+
+def main(source: str, copy: str) -> int:
+    if missing := [n for n in ("nbclient", "ipykernel") if not importlib.util.find_spec(n)]:
+        python, names = shlex.quote(sys.executable), " ".join(missing)
+        sys.exit(f"{python} cannot run notebooks yet. Do: {python} -m pip install {names}")
+    import nbformat
+    from jupyter_client.kernelspec import KernelSpecManager
+    from jupyter_client.manager import AsyncKernelManager
+    from nbclient import NotebookClient
+    from nbclient.exceptions import CellExecutionError, DeadKernelError
+
+    class Echoing(NotebookClient):
+        def output(self, *args: Any, **kwargs: Any) -> Any:
+            if output := super().output(*args, **kwargs):
+                _show(output)
+            return output
+
+    formats: Any = nbformat
+    try:
+        notebook = formats.read(source, as_version=4)
+    except (OSError, ValueError, formats.ValidationError) as error:
+        sys.exit(f"{source} cannot be read as a notebook: {error}")
+    for cell in notebook.cells:
+        if cell.cell_type == "code":  # or cells that are never reached would look as if they ran
+            cell.outputs, cell.execution_count = [], None
+
+    def save(**_: object) -> None:
+        draft = Path(copy).with_name(f".{Path(copy).name}")
+        formats.write(notebook, draft)
+        draft.replace(copy)
+
+    save()
+    print(f"Executing into {copy}", flush=True)
+    # Unix sockets, since anyone on a shared node could listen in on a kernel's ports.
+    with tempfile.TemporaryDirectory(prefix="kernel-") as sockets:
+
+        def leave(number: int, _: object) -> None:
+            """The kernel gets the signal too. nbclient's own handler would print a traceback."""
+            save()
+            shutil.rmtree(sockets, ignore_errors=True)
+            os._exit(128 + number)
+
+        kernel = AsyncKernelManager(
+            kernel_name="python3",
+            kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),  # leaves this Python's own
+            transport="ipc",
+            ip=f"{sockets}/k",
+        )
+        client = Echoing(
+            notebook,
+            km=kernel,
+            on_notebook_start=lambda **_: signal.signal(signal.SIGTERM, leave),
+            on_cell_executed=save,
+        )
+        try:
+            client.execute(cleanup_kc=True)
+        except CellExecutionError:
+            return 1
+        except DeadKernelError:
+            sys.exit("The kernel died. It may have run out of memory.")
+        finally:
+            save()
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

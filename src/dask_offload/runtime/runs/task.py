@@ -1,0 +1,114 @@
+"""A run on its worker: the task that claims it, has it carried out, and reports its end."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+from distributed import Worker, WorkerPlugin, get_worker
+from distributed.utils import sync
+
+from ..gpus.devices import Devices
+from .journal import StoredRun
+
+_HERE = Path(__file__).parent
+_CANNOT_START = 126  # as a shell has it
+
+_stops: dict[str, threading.Event] = {}  # by task key
+
+
+class RunStopper(WorkerPlugin):
+    name = "offload-runs"
+
+    def setup(self, worker: Worker) -> None:
+        worker.handlers["offload_stop_run"] = self.stop
+
+    def stop(self, key: str) -> None:
+        if key in _stops:
+            _stops[key].set()
+
+    def transition(self, key: Any, start: str, finish: str, **kwargs: Any) -> None:
+        """The scheduler counts a cancelled task's run as cut off, so it must not go on."""
+        if finish == "cancelled":
+            self.stop(key)
+
+
+def execute() -> None:
+    worker = get_worker()
+    key = str(worker.get_current_task())
+    stop = _stops[key] = threading.Event()
+    try:
+        claim = sync(worker.loop, worker.scheduler.offload_claim_run, key=key)
+        if claim:
+            outcome = _carry_out(StoredRun(**claim["run"]), claim["devices"], stop)
+            sync(worker.loop, worker.scheduler.offload_end_run, key=key, **outcome)
+    finally:
+        del _stops[key]
+
+
+def _words(run: StoredRun) -> list[str]:
+    if run.output:
+        return [sys.executable, str(_HERE / "execute_notebook.py"), str(run.path), str(run.output)]
+    if run.path:
+        return ["bash" if run.path.endswith(".sh") else sys.executable, run.path]
+    program, *arguments = run.command or [""]
+    # A system's own Python may go by python3 alone.
+    return [sys.executable if program == "python" else program, *arguments]
+
+
+def _variables(run: StoredRun, devices: list[int]) -> dict[str, str]:
+    """Raises LookupError for a device that the job lacks."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    visible = Devices.inherited(os.environ).showing(devices) if devices else {}
+    return {**os.environ, "PATH": path, "PWD": run.cwd, **run.env, **visible, "RUN_ID": str(run.id)}
+
+
+def _carry_out(run: StoredRun, devices: list[int], stop: threading.Event) -> dict[str, Any]:
+    try:
+        run.log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with run.log.open("a" if run.attempts > 1 else "w", buffering=1) as log:
+            if run.attempts > 1:
+                print(f"\n--- Attempt {run.attempts} ---", file=log)
+            try:
+                order = {"words": _words(run), "cwd": run.cwd, "env": _variables(run, devices)}
+            except LookupError as error:
+                print(error, file=log)
+                return {"exit_code": _CANNOT_START, "fault": str(error)}
+            return _supervise(order, log.fileno(), stop)
+    except OSError as error:
+        return {"exit_code": _CANNOT_START, "fault": f"It could not start: {error}."}
+
+
+def _supervise(order: dict[str, Any], log: int, stop: threading.Event) -> dict[str, Any]:
+    with subprocess.Popen(
+        [sys.executable, str(_HERE / "supervisor.py")],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=log,
+        start_new_session=True,  # it must outlive a worker that is killed, to clean up after it
+    ) as shepherd:
+        assert shepherd.stdin and shepherd.stdout
+        orders = shepherd.stdin
+
+        def relay() -> None:
+            with contextlib.suppress(OSError, ValueError), orders:
+                orders.write(json.dumps(order).encode() + b"\n")
+                orders.flush()
+                stop.wait()
+
+        messenger = threading.Thread(target=relay, daemon=True)
+        messenger.start()
+        answer = shepherd.stdout.read().splitlines()
+        stop.set()
+        messenger.join()
+    try:
+        outcome: dict[str, Any] = json.loads(answer[-1])
+    except (IndexError, ValueError):
+        return {"exit_code": None, "interrupted": True}
+    return outcome

@@ -1,0 +1,1 @@
+"""The scheduler's process, which runs beside Jupyter."""

@@ -1,0 +1,167 @@
+"""The scheduler's side of its link to the server: reports out, orders in, a line of JSON each.
+
+Orders state what is wanted, not what to do next, so that a new server can simply repeat them.
+The server's side, with the meaning of each field, is `manager/report.py`.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import logging
+import time
+from typing import Any
+
+from .core import OffloadScheduler
+from .jobs import Job, cancel_drain, start_drain
+
+logger = logging.getLogger("distributed.offload")
+
+_TICK = 0.1
+_SLOWEST_TICK = 5
+_TIME_SHARE = 0.02  # of the scheduler's time, at most, goes into reports
+_NEWS_TIME_SHARE = 0.2  # and this much while jobs come and go
+_REMEMBER_JOBS = 600
+
+
+class Control:
+    def __init__(self, scheduler: OffloadScheduler, address: str) -> None:
+        self._scheduler = scheduler
+        self._address = address
+        self._server: asyncio.StreamWriter | None = None
+        self._sent = b""
+        self._stop_after: float | None = scheduler.launch.stop_after
+        self._release_after: float = 0
+
+    @property
+    def has_server(self) -> bool:
+        return self._server is not None
+
+    def hang_up(self) -> None:
+        if self._server:
+            self._server.close()
+
+    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.hang_up()
+        self._server, self._sent = writer, b""
+        self._scheduler.news.set()
+        try:
+            with contextlib.suppress(OSError, asyncio.CancelledError):
+                async for line in reader:
+                    self._obey(json.loads(line))
+        finally:
+            writer.close()
+            if self._server is writer:
+                self._server = None
+
+    async def answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """One call of something in `scheduler.calls`, from any server on this host."""
+        with contextlib.closing(writer), contextlib.suppress(OSError):
+            operation, arguments = json.loads(await reader.readline())
+            try:
+                answer = {"result": await self._scheduler.calls[operation](**arguments)}
+            except Exception as error:
+                logger.exception("The call %r failed", operation)
+                answer = {"error": str(error) or repr(error)}
+            writer.write(json.dumps(answer).encode() + b"\n")
+            await writer.drain()
+
+    def _obey(self, orders: dict[str, Any]) -> None:
+        self._stop_after, self._release_after = orders["stop_after"], orders["release_after"]
+        for job in self._scheduler.jobs.values():
+            job.deadline = orders["deadlines"].get(job.id, job.deadline)
+            if job.id in orders["gone"]:
+                job.dismiss()
+            elif job.id in orders["drain"]:
+                start_drain(self._scheduler, job)
+            else:
+                cancel_drain(self._scheduler, job)
+
+    async def report_until_idle(self) -> None:
+        """Returns when the cluster has had no task for `stop_after`."""
+        last_tick = time.time()
+        while True:
+            now, cpu = time.time(), time.thread_time()
+            self._scheduler.news.clear()
+            try:
+                if not self._tick(now, now - last_tick):
+                    return
+                cost = time.thread_time() - cpu
+            except Exception:
+                logger.exception("A report failed")  # which is no reason to lose the work
+                cost = _SLOWEST_TICK
+            last_tick = now
+            await self._rest(cost)
+
+    async def _rest(self, cost: float) -> None:
+        least = min(cost / _NEWS_TIME_SHARE, _SLOWEST_TICK)
+        most = min(max(_TICK, cost / _TIME_SHARE), _SLOWEST_TICK)
+        await asyncio.sleep(least)
+        with contextlib.suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(self._scheduler.news.wait(), most - least)
+
+    def _tick(self, now: float, elapsed: float) -> bool:
+        """Returns whether to go on."""
+        demand = self._scheduler.demand
+        working = demand.measure(self._scheduler, can_get_jobs=self.has_server)
+        self._mind_jobs(now, elapsed)
+        stops_at = None
+        if self._stop_after is not None and not working:
+            stops_at = demand.last_work + self._stop_after
+        self._send(stops_at)
+        return stops_at is None or now <= stops_at
+
+    def _mind_jobs(self, now: float, elapsed: float) -> None:
+        scheduler = self._scheduler
+        for job in list(scheduler.jobs.values()):
+            if any(worker.processing for worker in scheduler.workers_of(job)):
+                job.busy_seconds += elapsed
+            if job.left and now > job.left + _REMEMBER_JOBS:
+                del scheduler.jobs[job.id]
+            if job.stuck and not self.has_server:
+                cancel_drain(scheduler, job)  # nobody else would put it back to work
+
+    def _send(self, stops_at: float | None) -> None:
+        if self._server is None or self._server.transport.get_write_buffer_size():
+            return
+        scheduler, demand = self._scheduler, self._scheduler.demand
+        durations = (prefix.duration_average for prefix in scheduler.task_prefixes.values())
+        report = {
+            "address": self._address,
+            "workers": len(scheduler.workers),
+            "tasks": demand.tasks,
+            "results": sum(len(worker.has_what) for worker in scheduler.workers.values()),
+            "demand": demand.jobs,
+            "recent_demand": demand.peak(self._release_after),
+            "unmet": sorted(demand.unmet)[:5],
+            "longest_task": round(max([0, *durations])),
+            "stops_at": stops_at,
+            "jobs": {job.id: self._describe(job) for job in scheduler.jobs.values()},
+        }
+        for reporter in scheduler.reporters:
+            report.update(reporter())
+        line = json.dumps(report).encode() + b"\n"
+        if line != self._sent:
+            self._server.write(line)
+            self._sent = line
+
+    def _describe(self, job: Job) -> dict[str, Any]:
+        workers = self._scheduler.workers_of(job)
+        own = set(workers)
+        results = {t for worker in workers for t in worker.has_what if own >= (t.who_has or own)}
+        return {
+            "node": job.node,
+            "deadline": job.deadline,
+            "left": job.left,
+            "workers": len(workers),
+            "tasks": sum(len(worker.processing) for worker in workers),
+            "busy_seconds": round(job.busy_seconds, 1),
+            "results": len(results),
+            "scattered": sum(task.run_spec is None for task in results),
+            "bytes": sum(task.get_nbytes() for task in results),
+            "spent": job.spent,
+            "draining": job.drain is not None,
+            "stuck": job.stuck,
+            "drained": job.drained,
+        }

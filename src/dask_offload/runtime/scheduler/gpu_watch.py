@@ -1,0 +1,71 @@
+"""How busy each job's GPUs are: read on one of its workers, and kept here for the reports."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from typing import Any
+
+from distributed import Worker, WorkerPlugin
+
+from ..gpus import readers
+from ..gpus.devices import Devices
+from .core import OffloadScheduler
+from .jobs import Job
+
+_INTERVAL = 5
+_PATIENCE = 60
+
+
+def _read_job_gpus() -> list[dict[str, Any]]:
+    gpus = readers.pick(readers.read(nvml=True), Devices.inherited(os.environ).names or [])
+    return [{**vars(gpu), "id": position} for position, gpu in enumerate(gpus) if gpu]
+
+
+class GpuReader(WorkerPlugin):
+    name = "offload-gpus"
+
+    def setup(self, worker: Worker) -> None:
+        worker.handlers["offload_read_gpus"] = self.read
+
+    async def read(self) -> list[dict[str, Any]]:
+        return await asyncio.to_thread(_read_job_gpus)
+
+
+class GpuWatch:
+    def __init__(self, scheduler: OffloadScheduler) -> None:
+        self._scheduler = scheduler
+        self._gpus: dict[str, list[dict[str, Any]]] = {}  # by job
+        scheduler.reporters.append(lambda: {"gpus": self._gpus})
+
+    async def run(self) -> None:
+        watchers: dict[str, asyncio.Task[None]] = {}
+        while True:
+            watchers = {
+                job.id: watchers.get(job.id) or asyncio.create_task(self._watch(job))
+                for job in self._scheduler.jobs.values()
+                if not job.left
+            }
+            await asyncio.sleep(0.5)
+
+    async def _watch(self, job: Job) -> None:
+        idle_since: dict[int, float | None] = {}
+        while not job.left:
+            workers = self._scheduler.workers_of(job)
+            if not workers:
+                await asyncio.sleep(0.25)
+                continue
+            try:
+                reading = self._scheduler.rpc(workers[0].address).offload_read_gpus()
+                gpus = await asyncio.wait_for(reading, _PATIENCE)
+            except (OSError, asyncio.TimeoutError):
+                gpus = []
+            for gpu in gpus:
+                since = idle_since.get(gpu["id"]) or time.time()
+                gpu["idle_since"] = idle_since[gpu["id"]] = (
+                    since if gpu["utilization"] == 0 else None
+                )
+            self._gpus[job.id] = list(gpus)
+            await asyncio.sleep(_INTERVAL)
+        self._gpus.pop(job.id, None)

@@ -1,0 +1,154 @@
+"""The scheduler's process: listen, tell the others where, and clean up on the way out."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from distributed.protocol.pickle import dumps
+
+from .. import network
+from ..launch import (
+    CALL_SOCKET,
+    CONTROL_SOCKET,
+    EXIT_FILE,
+    HEARTBEAT_FILE,
+    HEARTBEAT_SECONDS,
+    SCHEDULER_FILE,
+    Launch,
+)
+from ..runs.task import RunStopper
+from ..worker import forking
+from . import dashboard
+from .control import Control
+from .core import OffloadScheduler
+from .gpu_watch import GpuReader, GpuWatch
+from .run_dispatch import Dispatcher
+
+_ORDER_BYTES = 2**24
+
+
+def main(folder: Path) -> int:
+    forking.imports_done()
+    launch = Launch.read(folder)
+    network.keep_knocks_from_log()
+    server_knows = asyncio.run(_serve(launch, folder))
+    if not server_knows and launch.cancel_command:
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            subprocess.run(launch.cancel_command, timeout=60, check=False)
+    shutil.rmtree(launch.sockets, ignore_errors=True)
+    return 0
+
+
+async def _serve(launch: Launch, folder: Path) -> bool:
+    """Returns whether a server saw the end, and so will cancel the jobs."""
+    scheduler, addresses = await _listen(launch, folder)
+    control = Control(scheduler, addresses[0])
+    runs = Dispatcher(scheduler, folder, addresses[0])
+    for plugin in (RunStopper(), GpuReader()):
+        await scheduler.register_worker_plugin(None, dumps(plugin), plugin.name, idempotent=False)
+    loop = asyncio.get_running_loop()
+    ended: asyncio.Future[bool] = loop.create_future()
+
+    def end(reason: str) -> None:
+        if not ended.done():
+            with contextlib.suppress(OSError):
+                (folder / EXIT_FILE).write_text(reason)
+                (folder / SCHEDULER_FILE).unlink()
+            ended.set_result(control.has_server)
+            control.hang_up()
+
+    async def end_when_idle() -> None:
+        await control.report_until_idle()
+        end("idle")
+
+    scheduler.on_close = lambda: end("shutdown")
+    loop.add_signal_handler(signal.SIGTERM, end, "signal")
+    beat = (folder, Path(launch.sockets), lambda: loop.call_soon_threadsafe(end, "removed"))
+    threading.Thread(target=_beat, args=beat, daemon=True).start()
+    _publish(folder, addresses)
+    listeners = [
+        await asyncio.start_unix_server(handler, Path(launch.sockets, name), limit=_ORDER_BYTES)
+        for name, handler in ((CALL_SOCKET, control.answer), (CONTROL_SOCKET, control.serve))
+    ]
+    chores = [runs.run(), end_when_idle(), *([GpuWatch(scheduler).run()] if launch.gpus else [])]
+    tasks = [asyncio.create_task(chore) for chore in chores]
+    endings: list[asyncio.Future[Any]] = [*tasks, ended]
+    await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+    for listener in listeners:
+        listener.close()
+    for task in tasks:
+        if not task.cancel():
+            task.result()  # a bug in it must end the process, where it is seen
+    with contextlib.suppress(asyncio.TimeoutError):
+        await asyncio.wait_for(runs.close(), 2)
+    with contextlib.suppress(asyncio.TimeoutError):
+        await asyncio.wait_for(scheduler.close(), 10)
+    return ended.result()
+
+
+async def _listen(launch: Launch, folder: Path) -> tuple[OffloadScheduler, list[str]]:
+    if launch.scheduler_interface:
+        names = [host := network.interface_address(launch.scheduler_interface)]
+    elif launch.local:
+        names = [host := network.LOOPBACK]
+    else:
+        host, names = "0.0.0.0", network.names_of_this_host()
+    with dashboard.routes_deferred():
+        scheduler = OffloadScheduler(
+            launch,
+            host=host,
+            port=_free_port(host, launch.ports),
+            protocol=launch.protocol,
+            security=launch.security(folder),
+            local_directory=launch.sockets,
+        )
+    await scheduler
+    return scheduler, [f"{launch.protocol}://{name}:{scheduler.port}" for name in names]
+
+
+def _free_port(host: str, ports: list[int] | None) -> int:
+    if not ports:
+        return 0
+    first, last = sorted(ports)
+    candidates = list(range(first, last + 1))
+    offset = os.getpid() % len(candidates)  # schedulers that start together try different ones
+    for port in candidates[offset:] + candidates[:offset]:
+        with contextlib.suppress(OSError), socket.create_server((host, port)):
+            return port
+    sys.exit(f"Every port from {first} to {last} is in use. Stop a cluster, or widen the range.")
+
+
+def _publish(folder: Path, addresses: list[str]) -> None:
+    draft = folder / f".{SCHEDULER_FILE}"
+    draft.write_text(json.dumps({"address": addresses[0], "addresses": addresses}))
+    draft.replace(folder / SCHEDULER_FILE)
+
+
+def _beat(folder: Path, sockets: Path, on_removed: Callable[[], object]) -> None:
+    """Removing the start folder is how a server on another host stops this scheduler."""
+    while True:
+        try:
+            (folder / HEARTBEAT_FILE).touch()
+        except FileNotFoundError:
+            with contextlib.suppress(RuntimeError):  # the loop has closed already
+                on_removed()
+            return
+        except OSError:
+            pass  # a full or slow disk is no reason to lose work
+        with contextlib.suppress(OSError):
+            for path in sockets.iterdir():
+                os.utime(path)  # or the cleaner of /tmp takes them after some days
+        time.sleep(HEARTBEAT_SECONDS)

@@ -1,0 +1,304 @@
+"""The scheduler hands staged runs to workers, so that they go on with no Jupyter.
+
+A run becomes a Dask task only once a worker has room for it, so a long queue costs the scheduler
+little. The task must then claim its run here. A claim is granted once, and is on disk before the
+command starts, so it does no harm that Dask repeats the tasks of a lost worker.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import math
+import signal
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dask.utils import key_split
+from distributed import Client, Future
+from distributed.core import Status
+from distributed.scheduler import WorkerState
+
+from ..runs.assignment import Room, expected_seconds, place, why_impossible
+from ..runs.journal import JOURNAL_FILE, Fields, Journal, StoredRun
+from ..runs.task import execute
+from ..worker import shares
+from .core import OffloadScheduler
+from .jobs import job_id, start_drain
+
+logger = logging.getLogger("distributed.offload")
+
+_TICK = 0.25
+_TIME_SHARE = 0.2  # of the scheduler's time, at most, however long the queue
+_CLOCK_SLACK = 5
+_KILLED = (128 + signal.SIGTERM, 128 + signal.SIGKILL)
+
+
+@dataclass
+class _Offer:
+    run: StoredRun
+    worker: WorkerState
+    devices: list[int]
+    future: Future[None]
+    claimed: bool = False
+    told_to_stop: bool = False
+    outcome: tuple[int | None, str | None, str | None] | None = None  # for `StoredRun.ending`
+
+
+def _task_key(run: StoredRun, serial: int) -> str:
+    """The dashboard shows a key up to the first hyphen that no word follows."""
+    key = f"{run.name}-{run.id}.{serial}"
+    if key_split(key) == run.name:
+        return key
+    return run.name.replace("-", "\N{NON-BREAKING HYPHEN}") + key[len(run.name) :]
+
+
+class Dispatcher:
+    def __init__(self, scheduler: OffloadScheduler, folder: Path, address: str) -> None:
+        self._scheduler, self._folder, self._address = scheduler, folder, address
+        self._journal = Journal(folder.parent / JOURNAL_FILE)
+        self._client: Client | None = None
+        self._offers: dict[str, _Offer] = {}  # by task key
+        self._serials = itertools.count(1)
+        self._wake = asyncio.Event()
+        self._writing = asyncio.Lock()
+        self._seen = 0
+        self._staged: list[StoredRun] = []
+        self._running: list[StoredRun] = []
+        self._load = 0.0  # the jobs that the staged runs would fill
+        self._next_length = 0.0  # what the oldest of them is expected to take
+        self._trouble: str | None = None
+        scheduler.handlers["offload_claim_run"] = self._claim
+        scheduler.handlers["offload_end_run"] = self._end
+        scheduler.reporters.append(lambda: {"run_trouble": self._trouble})
+
+    async def run(self) -> None:
+        while True:
+            self._wake.clear()
+            began = time.process_time()
+            try:
+                await self._step()
+            except OSError as error:  # a full disk must not end the runs that are running
+                self._trouble = f"Runs cannot start or be marked as ended: {error}."
+                self._scheduler.demand.staged = 0  # or idle jobs would be held for ever
+            await asyncio.sleep(min(1, (time.process_time() - began) / _TIME_SHARE))
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self._wake.wait(), _TICK)
+
+    async def close(self) -> None:
+        """The scheduler ends, and its jobs with it."""
+        with contextlib.suppress(OSError):
+            await self._record_outcomes()
+            await asyncio.to_thread(self._journal.cut_off, self._is_ours, "its cluster stopped")
+        if self._client:
+            await self._client.close()
+
+    def _is_ours(self, run: StoredRun) -> bool:
+        return run.start == self._folder.name
+
+    async def _step(self) -> None:
+        async with self._writing:
+            self._notice_losses()
+            if self._trouble:
+                await asyncio.to_thread(self._journal.probe)
+                self._trouble = None
+            await self._record_outcomes()
+            await asyncio.to_thread(self._survey)
+        await self._pass_on_stops()
+        demand, offered = self._scheduler.demand, {o.run.id for o in self._offers.values()}
+        held = any(run.awaited for run in self._running)
+        # These count as tasks, though only once they have reached the scheduler.
+        arrived = (offer for key, offer in self._offers.items() if key in self._scheduler.tasks)
+        unclaimed = [offer.run for offer in arrived if not offer.claimed]
+        demand.staged = 0 if held else max(0, self._load - self._load_of(unclaimed))
+        if self._staged and self._scheduler.running and not held:
+            self._give_up_short_jobs()
+            await self._offer([run for run in self._staged if run.id not in offered])
+
+    def _survey(self) -> None:
+        launch = self._scheduler.launch
+
+        def impossible(run: StoredRun) -> tuple[str, str] | None:
+            supply = launch.resources
+            return why_impossible(run.resources, run.gpus, supply, launch.gpus, launch.local)
+
+        def refusals(runs: Mapping[int, StoredRun]) -> dict[int, Fields]:
+            return {
+                run.id: {"state": "failed", "ended": time.time(), "cause": why[1], "cut_off": False}
+                for run in runs.values()
+                if run.state == "staged" and (why := impossible(run))
+            }
+
+        with self._journal.reading() as runs:
+            if self._journal.version == self._seen:
+                return
+            if not all(self._is_ours(run) for run in runs.values() if run.state == "running"):
+                self._journal.cut_off(lambda run: not self._is_ours(run), "its scheduler died")
+            if refusals(runs):  # the spec has changed since they were staged
+                self._journal.change(refusals)
+            self._staged = [run for run in runs.values() if run.state == "staged"]
+            self._running = [run for run in runs.values() if run.state == "running"]
+            self._load, self._seen = self._load_of(self._staged), self._journal.version
+            if self._staged:
+                self._next_length = expected_seconds(self._staged[0], reversed(list(runs.values())))
+
+    def _give_up_short_jobs(self) -> None:
+        """Unlike a task, a run that is cut off is lost. So it waits for a job that has the time."""
+        now = time.time()
+        for job in self._scheduler.jobs.values():
+            # Before half of its time is used, a new job would be little better.
+            if job.deadline and job.deadline - now < min(self._next_length, now - job.joined):
+                job.spent = True
+                start_drain(self._scheduler, job)
+
+    def _load_of(self, runs: list[StoredRun]) -> float:
+        return sum(self._scheduler.demand.share_of(run.resources) for run in runs)
+
+    async def _offer(self, staged: list[StoredRun]) -> None:
+        if self._client is None or self._client.status != "running":
+            self._client = await Client(
+                self._address,
+                name="offload-runs",
+                security=self._scheduler.launch.security(self._folder),
+                asynchronous=True,
+                set_as_default=False,
+            )
+        for run, room, devices in place(staged, self._rooms()):
+            key = _task_key(run, next(self._serials))
+            future = self._client.submit(
+                execute, key=key, workers=[room.address], resources=run.resources or None
+            )
+            self._offers[key] = _Offer(run, self._scheduler.workers[room.address], devices, future)
+
+    def _rooms(self) -> list[Room]:
+        scheduler, rooms = self._scheduler, {}
+        own_devices = scheduler.launch.gpus >= scheduler.launch.workers
+        for job in scheduler.jobs.values():
+            load: Counter[int] = Counter()  # shared, since a run may name another worker's device
+            for worker in scheduler.workers_of(job):
+                if worker.status != Status.running or job.left or job.drain:
+                    continue
+                index = int(str(worker.name).rpartition("-")[2])
+                rooms[worker.address] = room = Room(
+                    worker.address,
+                    threads=worker.nthreads + len(worker.long_running),
+                    supply=scheduler.launch.resources,
+                    devices=shares.device_ids(scheduler.launch, index),
+                    deadline=job.deadline or 2.0**62,
+                    device_load=load if own_devices else Counter(),
+                )
+                # As many as it has threads are enough to fill it.
+                others = (task for task in worker.processing if task.key not in self._offers)
+                for task in itertools.islice(others, room.threads):
+                    room.take(task.resource_restrictions or {})
+        for offer in self._offers.values():
+            if offer.worker.address in rooms:
+                rooms[offer.worker.address].take(offer.run.resources, offer.devices)
+        return list(rooms.values())
+
+    async def _claim(self, key: str) -> dict[str, Any] | None:
+        """What to run, or None where this task is not to run anything."""
+        async with self._writing:
+            offer = self._offers.get(key)
+            if offer is None or offer.claimed:
+                return None
+            run_id, job = offer.run.id, job_id(offer.worker)
+
+            def starting(runs: Mapping[int, StoredRun]) -> dict[int, Fields]:
+                run = runs.get(run_id)
+                if run is None or run.state != "staged" or any(r.awaited for r in runs.values()):
+                    return {}
+                fresh = dict.fromkeys(("ended", "exit_code", "cause")) | {"cut_off": False}
+                where = {"start": self._folder.name, "job": job, "started": time.time()}
+                return {run_id: {"state": "running", "attempts": run.attempts + 1} | where | fresh}
+
+            try:
+                run = (await asyncio.to_thread(self._journal.change, starting)).get(run_id)
+            except OSError as error:
+                logger.warning("Run %s cannot be started: %s", run_id, error)
+                self._trouble = f"Runs cannot start: {error}."
+                return None
+            offer.claimed = run is not None
+            self._wake.set()
+            return {"run": vars(run), "devices": offer.devices} if run else None
+
+    async def _end(
+        self, key: str, exit_code: int | None, interrupted: bool = False, fault: str | None = None
+    ) -> None:
+        offer = self._offers.get(key)
+        if offer is None:
+            return
+        job = self._scheduler.jobs.get(job_id(offer.worker))
+        if (interrupted or exit_code in _KILLED) and not offer.told_to_stop:
+            await asyncio.sleep(1)  # Slurm ends a job by signalling each process, in any order
+            interrupted |= job is None or job.left is not None
+        offer.outcome = (exit_code, self._cause(offer) if interrupted else None, fault)
+        self._wake.set()
+
+    def _cause(self, offer: _Offer) -> str:
+        job = self._scheduler.jobs.get(job_id(offer.worker))
+        if job and job.left is None:
+            return "its worker died or was restarted"
+        if job and job.left and job.left > (job.deadline or math.inf) - _CLOCK_SLACK:
+            return f"job {job.id} reached its walltime"
+        return f"job {job_id(offer.worker)} ended"
+
+    def _notice_losses(self) -> None:
+        for key, offer in list(self._offers.items()):
+            gone = self._scheduler.workers.get(offer.worker.address) is not offer.worker
+            over = gone or offer.future.done()
+            if offer.claimed and over and offer.outcome is None:
+                offer.outcome = (None, self._cause(offer), None)
+            elif not offer.claimed and (over or offer.worker.status != Status.running):
+                self._offers.pop(key).future.release()
+
+    async def _record_outcomes(self) -> None:
+        ended = {key: offer for key, offer in self._offers.items() if offer.outcome}
+
+        def endings(runs: Mapping[int, StoredRun]) -> dict[int, Fields]:
+            return {
+                run.id: run.ending(*offer.outcome)
+                for offer in ended.values()
+                if offer.outcome and (run := runs.get(offer.run.id)) and run.state == "running"
+            }
+
+        if ended:
+            await asyncio.to_thread(self._journal.change, endings)
+        for key in ended:
+            # Cancelled while it returns, a task would be missing from the dashboard's history.
+            future = self._offers.pop(key).future
+            _keep(asyncio.create_task(_release_when_done(future)))
+
+    async def _pass_on_stops(self) -> None:
+        stopping = {run.id for run in self._running if run.stopping}
+        for key, offer in self._offers.items():
+            if offer.claimed and offer.run.id in stopping and not offer.told_to_stop:
+                offer.told_to_stop = True
+                _keep(asyncio.create_task(self._tell_to_stop(key, offer)))
+
+    async def _tell_to_stop(self, key: str, offer: _Offer) -> None:
+        try:
+            await self._scheduler.rpc(offer.worker.address).offload_stop_run(key=key)
+        except OSError:
+            offer.told_to_stop = False
+
+
+_background: set[asyncio.Task[None]] = set()
+
+
+def _keep(task: asyncio.Task[None]) -> None:
+    _background.add(task)
+    task.add_done_callback(_background.discard)
+
+
+async def _release_when_done(future: Future[None]) -> None:
+    give_up = time.monotonic() + 1
+    while not future.done() and time.monotonic() < give_up:  # noqa: ASYNC110
+        await asyncio.sleep(0.02)
+    future.release()

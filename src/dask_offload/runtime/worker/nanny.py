@@ -1,0 +1,126 @@
+"""The Nanny that starts one worker, and restarts it when it dies."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import importlib
+import multiprocessing
+import os
+import shutil
+import signal
+import threading
+from pathlib import Path
+from typing import Any
+
+import dask
+from distributed import Nanny
+from distributed.core import Status
+from distributed.versions import get_versions
+
+from ..launch import Launch
+from . import forking
+from .core import JobWorker
+from .shares import Share
+
+_REPORT_SECONDS = 5
+_NEEDED_BY_WORKERS = (
+    "numpy.random",
+    "distributed.protocol.numpy",
+    "..scheduler.gpu_watch",
+    "..runs.task",
+)
+
+
+def _memory_kills() -> int:
+    """How many processes the kernel has killed for memory in our control group. 0 if unknown."""
+    with contextlib.suppress(OSError, ValueError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            for file in (f"{group}/memory.events", f"/memory{group}/memory.oom_control"):
+                if (
+                    controllers in ("", "memory")
+                    and (path := Path(f"/sys/fs/cgroup{file}")).exists()
+                ):
+                    return int(
+                        dict(map(str.split, path.read_text().splitlines())).get("oom_kill", 0)
+                    )
+    return 0
+
+
+class JobNanny(Nanny):
+    async def instantiate(self) -> Any:
+        """Fork the first worker, which saves importing distributed again.
+
+        Only the first, and only with no plugin: later, threads may exist that a fork would miss.
+        """
+        self._kills_at_start, self._limit_killed = _memory_kills(), self._last_killed_for_memory()
+        fresh = self.process is None and not self.plugins and not self.preloads
+        if not (
+            fresh and forking.is_prepared(dask.config.get("distributed.nanny.pre-spawn-environ"))
+        ):
+            return await super().instantiate()
+        with dask.config.set({"distributed.worker.multiprocessing-method": "fork"}):
+            return await super().instantiate()
+
+    def _last_killed_for_memory(self) -> int:
+        return self.memory_manager._last_terminated_pid
+
+    async def _on_worker_exit(self, exitcode: int | None) -> None:
+        """Tell the scheduler why, which Dask's own nanny keeps to its log."""
+        if exitcode and self.status == Status.running and self.worker_address:
+            by_us = self._last_killed_for_memory() != self._limit_killed
+            by_kernel = exitcode == -signal.SIGKILL and _memory_kills() > self._kills_at_start
+            news = self.scheduler.offload_worker_died(
+                address=self.worker_address, code=exitcode, over_memory=by_us or by_kernel
+            )
+            with contextlib.suppress(OSError, asyncio.TimeoutError):
+                await asyncio.wait_for(news, _REPORT_SECONDS)
+        await super()._on_worker_exit(exitcode)
+
+
+def warm_up() -> None:
+    """Do once, before the forks, what each worker would otherwise do as it starts."""
+    for module in _NEEDED_BY_WORKERS:
+        with contextlib.suppress(ImportError):
+            importlib.import_module(module, __package__)
+    get_versions()
+
+
+def run_nanny(
+    folder: Path, address: str, name: str, host: str | None, share: Share, scratch: str
+) -> None:
+    threading.Thread(target=_end_with_launcher, args=(scratch,), daemon=True).start()
+    os.environ.update(share.variables)
+    forking.yield_to(dask.config.get("distributed.nanny.pre-spawn-environ"))
+    forking.reseed()
+    launch = Launch.read(folder)
+    # A daemon may have no children, which would bar multiprocessing and DataLoader in tasks.
+    dask.config.set({"distributed.worker.daemon": False, "distributed.worker.http.routes": []})
+
+    async def serve() -> None:
+        nanny = await JobNanny(
+            address,
+            name=name,
+            host=host,
+            protocol=launch.protocol,
+            security=launch.security(folder),
+            nthreads=share.threads,
+            memory_limit=share.memory,
+            resources=launch.resources,
+            local_directory=scratch,
+            worker_class=JobWorker,
+            dashboard=False,
+        )
+        await nanny.finished()
+
+    asyncio.run(serve())
+
+
+def _end_with_launcher(scratch: str) -> None:
+    """A launcher that is killed outright cannot clean up, so its nannies do."""
+    launcher = multiprocessing.parent_process()
+    assert launcher is not None
+    launcher.join()
+    shutil.rmtree(scratch, ignore_errors=True)
+    os.killpg(0, signal.SIGKILL)

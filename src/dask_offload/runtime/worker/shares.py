@@ -1,0 +1,47 @@
+"""Divide a job's cores, memory and GPUs among its workers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..gpus.devices import Devices
+from ..launch import Launch
+
+
+@dataclass(frozen=True)
+class Share:
+    threads: int
+    memory: int
+    variables: dict[str, str]
+
+
+def _job_memory(launch: Launch, variables: Mapping[str, str], fallback: int) -> int:
+    if launch.memory:
+        return launch.memory
+    for name, units in (("NODE", 1), ("CPU", launch.cores), ("GPU", launch.gpus)):
+        mebibytes = variables.get(f"SLURM_MEM_PER_{name}", "")
+        if mebibytes.isdigit() and int(mebibytes) * units:
+            return int(mebibytes) * units * 2**20
+    return fallback
+
+
+def device_ids(launch: Launch, worker: int) -> list[int]:
+    """Devices go round the workers, who share them only where there are too few."""
+    if not launch.gpus:
+        return []
+    return list(range(worker, launch.gpus, launch.workers)) or [worker % launch.gpus]
+
+
+def deal(launch: Launch, variables: Mapping[str, str], fallback_memory: int) -> list[Share]:
+    workers, devices = launch.workers, Devices.of_job(launch, variables) if launch.gpus else None
+    return [
+        Share(
+            threads=max(1, len(range(index, launch.cores, workers))),
+            memory=_job_memory(launch, variables, fallback_memory) // workers,
+            variables=(
+                devices.showing(device_ids(launch, index)) | devices.bequest() if devices else {}
+            ),
+        )
+        for index in range(workers)
+    ]
