@@ -16,9 +16,9 @@ from common import site, spread
 from pydantic_core import to_json
 
 from dask_offload.manager.backends import SlurmBackend
-from dask_offload.manager.context import Host
+from dask_offload.manager.context import ServerContext
 from dask_offload.manager.reconciler import Reconciler
-from dask_offload.manager.record_writer import Recorder
+from dask_offload.manager.record_writer import RecordWriter
 from dask_offload.manager.store import Store
 from dask_offload.manager.views.cluster import Viewer
 from dask_offload.model.runs import RunCounts
@@ -36,7 +36,7 @@ MOST_GROWTH = 12
 async def measure(clusters, slurm, folder):
     settings, store = Settings(), Store(folder / str(clusters))
     queue = Queue(Slurm(settings))
-    host = Host("here", "", folder, settings, store, queue, logging.getLogger())
+    context = ServerContext("here", "", folder, settings, store, queue, logging.getLogger())
     records = []
     for number in range(clusters):
         tag = f"dask-c{number}-0"
@@ -45,20 +45,20 @@ async def measure(clusters, slurm, folder):
         records.append(new_record(Fixed(jobs=JOBS_EACH), name=f"c{number}", tag=tag))
         records[-1].start.retry.unsure_since = 1  # so that it finds its jobs, as after a crash
         store.folder(f"c{number}").mkdir(parents=True)
-    recorders, viewer = [Recorder(host, record) for record in records], Viewer(host, "/")
+    recorders, viewer = [RecordWriter(context, record) for record in records], Viewer(context, "/")
 
     loop, listing = [], []
     for _ in range(ROUNDS):
         # Each is made now and then sees its first look as due, so they share one new squeue.
         now = time.time()
         steps = [
-            Reconciler(record, SlurmBackend(host, record), recorder.save, time.time)
-            for record, recorder in zip(records, recorders, strict=True)
+            Reconciler(record, SlurmBackend(context, record), writer.save, time.time)
+            for record, writer in zip(records, recorders, strict=True)
         ]
         await asyncio.sleep(now + 0.6 - time.time())
         began = time.process_time()
         await asyncio.gather(*(each.step() for each in steps))
-        await asyncio.gather(*(recorder.save() for recorder in recorders))
+        await asyncio.gather(*(writer.save() for writer in recorders))
         middle = time.process_time()
         views = [
             viewer.cluster(record, now, RunCounts(), owned=True, troubles=[]) for record in records

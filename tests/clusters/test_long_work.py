@@ -11,7 +11,7 @@ import pytest
 
 import dask_offload
 from dask_offload.runtime.scheduler.demand import Demand
-from dask_offload.runtime.scheduler.retry_limits import Interruptions
+from dask_offload.runtime.scheduler.retry_limits import RetryLimits
 from support.jupyter import live, states
 from support.kernel import run_example
 
@@ -53,9 +53,9 @@ def test_a_task_that_only_ever_requeues_fails_in_the_end(jupyter):
 
 
 def test_a_task_that_keeps_losing_its_job_fails_in_the_end():
-    interruptions, task = Interruptions(1800), SimpleNamespace(key="train")
+    limits, task = RetryLimits(1800), SimpleNamespace(key="train")
     job = SimpleNamespace(deadline=time.time() + 1000, joined=time.time() - 100)
-    *earlier, last = (interruptions.job_ended(task, job, 90) for _ in range(5))
+    *earlier, last = (limits.job_ended(task, job, 90) for _ in range(5))
     assert earlier == [None] * 4
     assert "5 jobs that ended early" in last
 

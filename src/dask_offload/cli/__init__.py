@@ -4,10 +4,10 @@ Every `dask` command imports this package. So the modules that declare the comma
 click and the standard library, and each command imports what does its work once it runs.
 """
 
-from .commands import clusters, runs, site
+from .commands import COMMANDS
 from .group import offload
 
 __all__ = ["offload"]
 
-for _command in (*clusters.COMMANDS, *runs.COMMANDS, *site.COMMANDS):
+for _command in COMMANDS:
     offload.add_command(_command)

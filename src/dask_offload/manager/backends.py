@@ -9,7 +9,7 @@ from ..runtime.launch import WALLTIME_EXIT_CODE
 from ..slurm.commands import SlurmRefused
 from ..slurm.queue import QueuedJob
 from . import logs, process, start_folder
-from .context import Host
+from .context import ServerContext
 from .record import JobRecord, Phase, ProcessId, Record
 from .transitions import NewJob, Sighting
 
@@ -35,8 +35,8 @@ class Backend(ABC):
     #: How old a listing may get while nothing happens, in seconds.
     steady_interval: float
 
-    def __init__(self, host: Host, record: Record) -> None:
-        self._host, self._record, self._start = host, record, record.start
+    def __init__(self, context: ServerContext, record: Record) -> None:
+        self._context, self._record, self._start = context, record, record.start
 
     @abstractmethod
     async def submit(self, count: int) -> list[NewJob]:
@@ -73,20 +73,20 @@ class SlurmBackend(Backend):
         return [NewJob(*await self._sbatch("%j"))]
 
     async def _sbatch(self, id_pattern: str, *more: str) -> tuple[str, str | None]:
-        path = self._host.store.start_folder(self._record) / start_folder.JOB_SCRIPT
+        path = self._context.store.start_folder(self._record) / start_folder.JOB_SCRIPT
         # On the command line, where neither the script nor the environment can override them.
         options = [
             f"--job-name={self._start.tag}",
             f"--output={logs.path_of(self._start.logs.replace('%', '%%'), id_pattern)}",
-            f"--chdir={self._host.working_directory}",
+            f"--chdir={self._context.working_directory}",
             "--no-requeue",
             *more,
         ]
         script = await asyncio.to_thread(path.read_text, encoding="utf-8")
-        return await self._host.queue.submit(script, options)
+        return await self._context.queue.submit(script, options)
 
     async def look(self, asked_since: float) -> tuple[float, dict[str, Sighting]]:
-        start, queue = self._start, self._host.queue
+        start, queue = self._start, self._context.queue
         sites = {job.site for job in start.live_jobs}
         if start.retry.unsure_since or not sites:
             sites |= {None, *(job.site for job in start.jobs)}
@@ -110,7 +110,7 @@ class SlurmBackend(Backend):
         return min(asked), sightings
 
     async def cancel(self, jobs: Sequence[JobRecord]) -> None:
-        queue, tag = self._host.queue, self._start.tag
+        queue, tag = self._context.queue, self._start.tag
         for site in {job.site for job in jobs}:
             if self._record.state == "stopping":
                 await queue.cancel_all(tag, site)  # by tag, an array is one request to Slurm
@@ -145,13 +145,13 @@ class LocalBackend(Backend):
 
     def _spawn(self) -> ProcessId:
         log = logs.path_of(self._start.logs, "new")
-        identity = start_folder.run(self._host, self._record, "job", log)
+        identity = start_folder.run(self._context, self._record, "job", log)
         log.replace(logs.path_of(self._start.logs, str(identity.pid)))
         return identity
 
     def _processes(self, jobs: Sequence[JobRecord]) -> list[ProcessId]:
         """Jobs on another host are out of reach, and end with their scheduler."""
-        here = self._start.host == self._host.name
+        here = self._start.host == self._context.name
         return [job.process for job in jobs if job.process and here]
 
     async def look(self, asked_since: float) -> tuple[float, dict[str, Sighting]]:
@@ -160,7 +160,7 @@ class LocalBackend(Backend):
 
     def _see(self, identity: ProcessId) -> Sighting:
         if process.is_alive(identity):
-            return Sighting("running", node=self._host.name)
+            return Sighting("running", node=self._context.name)
         code = process.reap(identity)
         if code is None:
             return Sighting("ended")
@@ -171,5 +171,5 @@ class LocalBackend(Backend):
         await asyncio.to_thread(process.end, self._processes(jobs))
 
 
-def backend_for(host: Host, record: Record) -> Backend:
-    return (LocalBackend if record.resolved.kind == "local" else SlurmBackend)(host, record)
+def backend_for(context: ServerContext, record: Record) -> Backend:
+    return (LocalBackend if record.resolved.kind == "local" else SlurmBackend)(context, record)

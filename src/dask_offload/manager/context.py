@@ -12,7 +12,7 @@ from .store import Store
 
 
 @dataclass(frozen=True)
-class Host:
+class ServerContext:
     name: str
     holder: str  # this server, as another one names it to the user
     working_directory: Path

@@ -11,7 +11,7 @@ from ..model.units import format_duration
 from ..runtime.launch import CALL_SOCKET, CONTROL_SOCKET
 from ..slurm.explain import explain_end
 from . import logs, process, start_folder
-from .context import Host
+from .context import ServerContext
 from .record import Outcome, Record
 from .report import Orders, Report
 
@@ -37,8 +37,10 @@ async def call_scheduler(record: Record, operation: str, arguments: dict[str, ob
 
 
 class SchedulerLink:
-    def __init__(self, host: Host, record: Record, on_report: Callable[[Report], None]) -> None:
-        self._host, self._record, self._on_report = host, record, on_report
+    def __init__(
+        self, context: ServerContext, record: Record, on_report: Callable[[Report], None]
+    ) -> None:
+        self._context, self._record, self._on_report = context, record, on_report
         self._writer: asyncio.StreamWriter | None = None
         self._sent: Orders | None = None
 
@@ -51,7 +53,7 @@ class SchedulerLink:
         """Pass on reports until the scheduler ends, and say why it did."""
         start, loop = self._record.start, asyncio.get_running_loop()
         give_up, pause = loop.time() + _START_SECONDS, 0.01
-        while start.host == self._host.name and start.scheduler:
+        while start.host == self._context.name and start.scheduler:
             if not process.is_alive(start.scheduler):
                 break
             if await self._listen() and await self._exit_reason():
@@ -81,7 +83,7 @@ class SchedulerLink:
         return True
 
     async def _exit_reason(self) -> str | None:
-        return await asyncio.to_thread(start_folder.exit_reason, self._host, self._record)
+        return await asyncio.to_thread(start_folder.exit_reason, self._context, self._record)
 
     async def _outcome(self) -> Outcome:
         start, resolved = self._record.start, self._record.resolved
@@ -94,7 +96,7 @@ class SchedulerLink:
             case str():
                 return Outcome(message="Stopped: the scheduler was told to end from outside.")
         code = None
-        if start.host == self._host.name and start.scheduler:
+        if start.host == self._context.name and start.scheduler:
             code = await asyncio.to_thread(process.reap, start.scheduler)
         if code is None:
             return await self._failure(f"Its process on {start.host} is gone.")

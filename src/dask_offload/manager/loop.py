@@ -8,12 +8,12 @@ from ..catalog import Approved
 from ..model.spec import Spec
 from . import process, start_folder, transitions
 from .backends import backend_for
-from .context import Host
+from .context import ServerContext
 from .link import SchedulerLink
 from .plan import has_given_up, plan
 from .reconciler import Reconciler
 from .record import JobRecord, Outcome, Record
-from .record_writer import Recorder
+from .record_writer import RecordWriter
 from .report import Orders, Report
 
 _TICK = 1.0
@@ -23,20 +23,18 @@ _SHORTEST_REST = 0.25
 class ClusterLoop:
     """Handlers change the record through the methods here, which wake the loop."""
 
-    def __init__(self, host: Host, record: Record) -> None:
+    def __init__(self, context: ServerContext, record: Record) -> None:
         self.record = record
-        self.recorder = Recorder(host, record)
-        self._host = host
-        self._jobs = Reconciler(record, backend_for(host, record), self.recorder.save, time.time)
-        self._link = SchedulerLink(host, record, self._on_report)
+        self.writer = RecordWriter(context, record)
+        self._context = context
+        self._jobs = Reconciler(record, backend_for(context, record), self.writer.save, time.time)
+        self._link = SchedulerLink(context, record, self._on_report)
         self._wake = asyncio.Event()
 
     async def change(self, spec: Spec, approved: Approved) -> None:
         """Take a change of the live fields. Raises OSError, having changed nothing."""
         rescaled = approved.resolved.scaling != self.record.resolved.scaling
-        await self.recorder.change(
-            spec=spec, resolved=approved.resolved, warnings=approved.warnings
-        )
+        await self.writer.change(spec=spec, resolved=approved.resolved, warnings=approved.warnings)
         if rescaled:
             transitions.forgive(self.record.start)
         self._send_orders()
@@ -58,7 +56,7 @@ class ClusterLoop:
         if (
             self.record.state == "starting"
             and not start.scheduler
-            and start.host == self._host.name
+            and start.host == self._context.name
         ):
             await self._start_scheduler()
         follower = asyncio.create_task(self._follow_scheduler())
@@ -66,7 +64,7 @@ class ClusterLoop:
             while self.record.state != "stopping":
                 await self._step()
                 await self._rest()
-            await self.recorder.save()
+            await self.writer.save()
             # Side by side, since Slurm may take long to answer. The link stays open meanwhile,
             # which tells the scheduler that it need not cancel the jobs itself.
             await asyncio.gather(self._end_scheduler(), self._end_jobs())
@@ -74,20 +72,18 @@ class ClusterLoop:
             follower.cancel()
         start.report = None
         # Shown only once it is written, so that whoever sees it finds the lock free.
-        await self.recorder.finish(
-            "failed" if start.outcome and start.outcome.failed else "stopped"
-        )
+        await self.writer.finish("failed" if start.outcome and start.outcome.failed else "stopped")
 
     async def _start_scheduler(self) -> None:
         try:
             scheduler = await asyncio.to_thread(
-                start_folder.start_scheduler, self._host, self.record
+                start_folder.start_scheduler, self._context, self.record
             )
         except (OSError, ValueError) as error:
             self.stop(Outcome.failure(f"The scheduler could not be started: {error}"))
         else:
             self.record.start.scheduler = scheduler
-            await self.recorder.save()
+            await self.writer.save()
 
     async def _follow_scheduler(self) -> None:
         try:
@@ -97,17 +93,17 @@ class ClusterLoop:
 
     def _fail_on_bug(self, error: Exception) -> None:
         """A loop that ended without stopping its cluster would leak the jobs."""
-        self._host.log.exception("Cluster %s hit an internal error", self.record.spec.name)
+        self._context.log.exception("Cluster %s hit an internal error", self.record.spec.name)
         self.stop(Outcome.failure(f"Internal error: {error!r}. Jupyter's log has the details."))
 
     async def _end_scheduler(self) -> None:
         start = self.record.start
-        if start.scheduler and start.host == self._host.name:
-            if await asyncio.to_thread(start_folder.exit_reason, self._host, self.record):
+        if start.scheduler and start.host == self._context.name:
+            if await asyncio.to_thread(start_folder.exit_reason, self._context, self.record):
                 await asyncio.sleep(0.3)  # it is closing, and a client may await its last answer
             await asyncio.to_thread(process.end, [start.scheduler])
             await asyncio.to_thread(process.reap, start.scheduler)
-        await asyncio.to_thread(start_folder.clear_away, self._host, self.record)
+        await asyncio.to_thread(start_folder.clear_away, self._context, self.record)
 
     async def _end_jobs(self) -> None:
         start = self.record.start
@@ -150,4 +146,4 @@ class ClusterLoop:
                 self.stop(Outcome.failure(message, start.retry.log_tail))
         except Exception as error:
             self._fail_on_bug(error)
-        await self.recorder.save()
+        await self.writer.save()

@@ -17,10 +17,10 @@ from ..model.validation import parse
 from ..runtime.launch import DASHBOARD_SOCKET
 from ..slurm.queue import JOB_ID
 from . import logs, start_folder
-from .context import Host
+from .context import ServerContext
 from .link import call_scheduler
 from .loop import ClusterLoop
-from .ownership import Custody, disk_errors
+from .ownership import Ownership, disk_errors
 from .record import Outcome, Record
 from .runs import RunBook
 from .store import Lock, Unreadable
@@ -30,118 +30,118 @@ _Answer = TypeVar("_Answer")
 
 
 class ClusterManager:
-    def __init__(self, host: Host, catalog: Catalog, base_url: str) -> None:
-        self._host, self._store, self._catalog = host, host.store, catalog
-        self._viewer = Viewer(host, base_url)
-        self._custody = Custody(host)
+    def __init__(self, context: ServerContext, catalog: Catalog, base_url: str) -> None:
+        self._context, self._store, self._catalog = context, context.store, catalog
+        self._viewer = Viewer(context, base_url)
+        self._ownership = Ownership(context)
         self._listing = asyncio.Lock()
         self._books: dict[str, RunBook] = {}
 
     def open(self) -> None:
-        self._custody.open()
+        self._ownership.open()
 
     async def close(self) -> None:
-        await self._custody.close()
-        await asyncio.to_thread(self._host.standbys.dismiss)
+        await self._ownership.close()
+        await asyncio.to_thread(self._context.standbys.dismiss)
 
     async def warm(self, resolved: Resolved) -> None:
         with contextlib.suppress(Invalid):
             interpreter = await self._catalog.interpreter(resolved)
-            await asyncio.to_thread(start_folder.warm, self._host, resolved, interpreter)
+            await asyncio.to_thread(start_folder.warm, self._context, resolved, interpreter)
 
     async def list(self) -> list[Cluster]:
         async with self._listing:  # in turn, or polls of a hung disk would use up every thread
-            return [await self._view(record) for record in await self._custody.records()]
+            return [await self._view(record) for record in await self._ownership.records()]
 
     async def get(self, name: str) -> Cluster:
-        record = await self._custody.find(name)
+        record = await self._ownership.find(name)
         if isinstance(record, Record) and record.active:
-            await self._custody.try_to_adopt(name)
-            record = await self._custody.find(name)
+            await self._ownership.try_to_adopt(name)
+            record = await self._ownership.find(name)
         return await self._view(record)
 
     async def create(self, body: object) -> Cluster:
         spec = parse(Spec, body)
-        async with self._custody.turn(spec.name):
+        async with self._ownership.turn(spec.name):
             await self._refuse_taken(spec.name)
             approved = await self._catalog.approve(spec, ask_slurm=True)
-            async with self._custody.locked(spec.name) as lock:
+            async with self._ownership.locked(spec.name) as lock:
                 await self._refuse_taken(spec.name)
                 record = await asyncio.to_thread(
-                    start_folder.new_record, self._host, spec, approved
+                    start_folder.new_record, self._context, spec, approved
                 )
                 return await self._begin(record, lock)
 
     async def start(self, name: str, body: object) -> Cluster:
         options = parse(StartOptions, body)
-        async with self._custody.turn(name):
+        async with self._ownership.turn(name):
             with contextlib.suppress(Conflict):  # running in another server's hands is running too
-                await self._custody.adopt(name)
-            if (loop := self._custody.loop(name)) and loop.record.state == "stopping":
-                await self._custody.until_stopped(name)
-            record = await self._custody.readable(name)
+                await self._ownership.adopt(name)
+            if (loop := self._ownership.loop(name)) and loop.record.state == "stopping":
+                await self._ownership.until_stopped(name)
+            record = await self._ownership.readable(name)
             if record.active:
                 if options.wait_for_running:
                     await self.with_runs(name, lambda book, _: book.hold())
                 return await self._view(record)
             approved = await self._catalog.approve(record.spec, ask_slurm=True)
-            async with self._custody.locked(name) as lock:
-                spec = (await self._custody.readable(name)).spec
+            async with self._ownership.locked(name) as lock:
+                spec = (await self._ownership.readable(name)).spec
                 record = await asyncio.to_thread(
-                    start_folder.new_record, self._host, spec, approved, options.log_level
+                    start_folder.new_record, self._context, spec, approved, options.log_level
                 )
                 return await self._begin(record, lock)
 
     async def update(self, name: str, changes: object) -> Cluster:
-        async with self._custody.turn(name):
-            await self._custody.adopt(name)
-            record = await self._custody.readable(name)
+        async with self._ownership.turn(name):
+            await self._ownership.adopt(name)
+            record = await self._ownership.readable(name)
             spec = record.spec.patched(changes)
             if record.active:
                 await self._update_active(record, spec)
                 return await self._view(record)
             approved = await self._catalog.approve(spec, ask_slurm=True)
-            async with self._custody.locked(name):
+            async with self._ownership.locked(name):
                 fields = {
                     "spec": spec,
                     "resolved": approved.resolved,
                     "warnings": approved.warnings,
                 }
-                record = (await self._custody.readable(name)).model_copy(update=fields)
+                record = (await self._ownership.readable(name)).model_copy(update=fields)
                 await asyncio.to_thread(self._store.save, name, record.model_dump_json(indent=1))
-                self._custody.note_written(name)
+                self._ownership.note_written(name)
             return await self._view(record)
 
     async def stop(self, name: str) -> Cluster:
-        async with self._custody.turn(name):
+        async with self._ownership.turn(name):
             return await self._view(await self._stop(name))
 
     async def delete(self, name: str) -> None:
-        async with self._custody.turn(name):
-            record = await self._custody.find(name)
+        async with self._ownership.turn(name):
+            record = await self._ownership.find(name)
             if isinstance(record, Record):
                 await self._stop(name)
-                await self._custody.until_stopped(name)
+                await self._ownership.until_stopped(name)
             elif record.newer:
                 raise Conflict(record.message)
-            async with self._custody.locked(name):
+            async with self._ownership.locked(name):
                 await asyncio.to_thread(self._store.remove, name)
                 self._books.pop(name, None)
-                self._custody.note_written(name)
+                self._ownership.note_written(name)
 
     async def release(self, name: str, job_id: str) -> Cluster:
-        async with self._custody.turn(name):
-            await self._custody.adopt(name)
-            record = await self._custody.readable(name)
+        async with self._ownership.turn(name):
+            await self._ownership.adopt(name)
+            record = await self._ownership.readable(name)
             job = next((job for job in record.start.jobs if job.id == job_id), None)
             if job is None:
                 raise NotFound(f"{name} has no job {job_id[:80]!r}.")
             if job.live:
-                self._custody.loop_of(record).release(job)
+                self._ownership.loop_of(record).release(job)
             return await self._view(record)
 
     async def log(self, name: str, job_id: str, offset: int | None) -> Log:
-        start = (await self._custody.readable(name)).start
+        start = (await self._ownership.readable(name)).start
         known = job_id in (logs.SCHEDULER, *(job.id for job in start.jobs))
         path = logs.path_of(start.logs, job_id)
         with disk_errors():
@@ -151,31 +151,31 @@ class ClusterManager:
             return await asyncio.to_thread(logs.read, path, offset)
 
     async def dashboard_socket(self, name: str) -> Path:
-        record = await self._custody.readable(name)
+        record = await self._ownership.readable(name)
         if record.state != "running":
             raise Conflict(f"{name} is {record.state}, so it has no dashboard.")
-        if record.start.host != self._host.name:
+        if record.start.host != self._context.name:
             raise Conflict(f"The dashboard of {name} opens only on {record.start.host}.")
         return Path(record.start.sockets, DASHBOARD_SOCKET)
 
     async def call(self, name: str, operation: str, **arguments: object) -> object:
         """Have a running scheduler do something now, and return its answer."""
-        record = await self._custody.readable(name)
+        record = await self._ownership.readable(name)
         if record.state != "running":
             raise Conflict(f"{name} is {record.state}. Start it first.")
-        if record.start.host != self._host.name:
+        if record.start.host != self._context.name:
             raise Conflict(f"Ask a Jupyter server on {record.start.host}, where {name} runs.")
         return await call_scheduler(record, operation, arguments)
 
     async def with_runs(self, name: str, act: Callable[[RunBook, Record], _Answer]) -> _Answer:
         """Do something with a cluster's runs, in a thread."""
-        record = await self._custody.readable(name)
+        record = await self._ownership.readable(name)
         with disk_errors():
             return await asyncio.to_thread(act, self._book(name), record)
 
     def _book(self, name: str) -> RunBook:
         if name not in self._books:
-            self._books[name] = RunBook(self._host, name)
+            self._books[name] = RunBook(self._context, name)
         return self._books[name]
 
     async def _view(self, record: Record | Unreadable) -> Cluster:
@@ -185,9 +185,9 @@ class ClusterManager:
         runs, troubles = await asyncio.to_thread(summary, record)
         if was_active and not record.active:  # its runs have been cut off meanwhile
             runs, troubles = await asyncio.to_thread(summary, record)
-        loop = self._custody.loop(record.spec.name)
-        if loop and loop.recorder.trouble:
-            troubles.insert(0, loop.recorder.trouble)
+        loop = self._ownership.loop(record.spec.name)
+        if loop and loop.writer.trouble:
+            troubles.insert(0, loop.writer.trouble)
         return self._viewer.cluster(record, time.time(), runs, owned=bool(loop), troubles=troubles)
 
     async def _refuse_taken(self, name: str) -> None:
@@ -197,18 +197,18 @@ class ClusterManager:
                 raise Conflict(message, [Problem("name", message)])
 
     async def _begin(self, record: Record, lock: Lock) -> Cluster:
-        loop, most = ClusterLoop(self._host, record), self._host.settings.max_clusters
+        loop, most = ClusterLoop(self._context, record), self._context.settings.max_clusters
         try:
-            async with self._custody.turn("/count"):
-                states = [r.state for r in await self._custody.records() if isinstance(r, Record)]
+            async with self._ownership.turn("/count"):
+                states = [r.state for r in await self._ownership.records() if isinstance(r, Record)]
                 if states.count("starting") + states.count("running") >= most:
                     message = f"This site lets you run {most} at once. Stop a cluster first."
                     raise Invalid.of(Problem(None, message))
-                await loop.recorder.change()
+                await loop.writer.change()
         except BaseException:
             shutil.rmtree(record.start.sockets, ignore_errors=True)
             raise
-        self._custody.own(loop, lock)
+        self._ownership.own(loop, lock)
         return await self._view(record)
 
     async def _update_active(self, record: Record, spec: Spec) -> None:
@@ -218,11 +218,11 @@ class ClusterManager:
             raise Conflict(f"Stop {spec.name} before you change {', '.join(fixed)}.", problems)
         approved = await self._catalog.approve_live(spec, record.resolved)
         with disk_errors():
-            await self._custody.loop_of(record).change(spec, approved)
+            await self._ownership.loop_of(record).change(spec, approved)
 
     async def _stop(self, name: str) -> Record:
-        await self._custody.adopt(name, to_stop=True)
-        record = await self._custody.readable(name)
-        if loop := self._custody.loop(name):
+        await self._ownership.adopt(name, to_stop=True)
+        record = await self._ownership.readable(name)
+        if loop := self._ownership.loop(name):
             loop.stop(Outcome(message="Stopped."))
         return record

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from ..model.errors import Conflict, NotFound, Unavailable
 from ..model.validation import suggestion
 from . import start_folder
-from .context import Host
+from .context import ServerContext
 from .loop import ClusterLoop
 from .record import Outcome, Record
 from .store import Lock, Unreadable
@@ -37,9 +37,9 @@ def disk_errors() -> Iterator[None]:
         ) from None
 
 
-class Custody:
-    def __init__(self, host: Host) -> None:
-        self._host, self._store = host, host.store
+class Ownership:
+    def __init__(self, context: ServerContext) -> None:
+        self._context, self._store = context, context.store
         self._owned: dict[str, _Owned] = {}
         self._unsaved: dict[str, Record] = {}  # stopped, though a full disk still says otherwise
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
@@ -124,7 +124,7 @@ class Custody:
                 await loop.run()
             finally:
                 del self._owned[name]
-                if loop.recorder.trouble and not loop.record.active:
+                if loop.writer.trouble and not loop.record.active:
                     self._unsaved[name] = loop.record
                 lock.release()
 
@@ -161,15 +161,15 @@ class Custody:
             return
         async with self.locked(name, patience) as lock:
             record = await self.readable(name)
-            ours = to_stop or record.start.host == self._host.name or record.state == "stopping"
+            ours = to_stop or record.start.host == self._context.name or record.state == "stopping"
             if not record.active or not (
-                ours or await asyncio.to_thread(start_folder.died_elsewhere, self._host, record)
+                ours or await asyncio.to_thread(start_folder.died_elsewhere, self._context, record)
             ):
                 return
-            self._host.log.info("Adopting cluster %s from %s", name, record.start.holder)
-            record.start.holder = self._host.holder
+            self._context.log.info("Adopting cluster %s from %s", name, record.start.holder)
+            record.start.holder = self._context.holder
             note_adoption(record.start, time.time())
-            loop = ClusterLoop(self._host, record)
+            loop = ClusterLoop(self._context, record)
             if to_stop:
                 loop.stop(Outcome(message="Stopped."))
             self.own(loop, lock)

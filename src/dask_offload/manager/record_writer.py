@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from ..model.status import ClusterState
-from .context import Host
+from .context import ServerContext
 from .record import Record
 
 # These change many times a second while tasks run, and a new server gets them from the scheduler.
@@ -18,9 +18,9 @@ def _trouble(error: OSError) -> str:
     return f"Its record cannot be saved ({error.strerror}). Free some space."
 
 
-class Recorder:
-    def __init__(self, host: Host, record: Record) -> None:
-        self._host, self._record = host, record
+class RecordWriter:
+    def __init__(self, context: ServerContext, record: Record) -> None:
+        self._context, self._record = context, record
         self._writing = asyncio.Lock()
         self._saver: asyncio.Task[None] | None = None
         self._asked = False
@@ -70,5 +70,5 @@ class Recorder:
 
     async def _write(self, record: Record) -> None:
         text = record.model_dump_json(indent=1)
-        await asyncio.to_thread(self._host.store.save, record.spec.name, text)
+        await asyncio.to_thread(self._context.store.save, record.spec.name, text)
         self.trouble = None

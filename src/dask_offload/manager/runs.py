@@ -16,7 +16,7 @@ from ..model.runs import Run, RunCounts, RunPage
 from ..model.status import Log
 from ..runtime.runs.journal import JOURNAL_FILE, Fields, Journal, StoredRun
 from . import logs, run_staging
-from .context import Host
+from .context import ServerContext
 from .record import Record
 from .views.run import run_view
 
@@ -26,9 +26,9 @@ _Runs = Mapping[int, StoredRun]
 class RunBook:
     """The runs of one cluster. Each call takes the cluster's record as it is now."""
 
-    def __init__(self, host: Host, name: str) -> None:
-        self._name, self._root = name, host.working_directory
-        self._folder = host.store.folder(name)
+    def __init__(self, context: ServerContext, name: str) -> None:
+        self._name, self._root = name, context.working_directory
+        self._folder = context.store.folder(name)
         self._journal = Journal(self._folder / JOURNAL_FILE)
 
     def summary(self, record: Record) -> tuple[RunCounts, list[str]]:

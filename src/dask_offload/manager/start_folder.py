@@ -20,7 +20,7 @@ from ..model.interpreter import Interpreter
 from ..model.spec import Resolved, Spec
 from ..runtime import launch as files
 from . import logs, process, script
-from .context import Host
+from .context import ServerContext
 from .record import ProcessId, Record, Start
 from .standbys import Order, Recipe
 
@@ -38,15 +38,19 @@ def offload(name, **options):
 _SILENT_SECONDS = 120  # NFS shows another host's writes up to a minute late
 
 
-def new_record(host: Host, spec: Spec, approved: Approved, log_level: str | None = None) -> Record:
+def new_record(
+    context: ServerContext, spec: Spec, approved: Approved, log_level: str | None = None
+) -> Record:
     assert approved.interpreter is not None
-    log_folder = host.store.folder(spec.name) / "logs"
-    if host.settings.log_directory:
-        log_folder = Path(os.path.expandvars(host.settings.log_directory), spec.name).expanduser()
+    log_folder = context.store.folder(spec.name) / "logs"
+    if context.settings.log_directory:
+        log_folder = Path(
+            os.path.expandvars(context.settings.log_directory), spec.name
+        ).expanduser()
     start = Start(
         tag=f"dask-{spec.name}-{secrets.token_hex(4)}",
-        host=host.name,
-        holder=host.holder,
+        host=context.name,
+        holder=context.holder,
         sockets=str(socket_folder()),
         logs=str(log_folder.absolute()),
         interpreter=approved.interpreter,
@@ -65,8 +69,8 @@ def new_record(host: Host, spec: Spec, approved: Approved, log_level: str | None
     )
 
 
-def _launch(host: Host, record: Record) -> files.Launch:
-    resolved, settings, local = record.resolved, host.settings, record.resolved.kind == "local"
+def _launch(context: ServerContext, record: Record) -> files.Launch:
+    resolved, settings, local = record.resolved, context.settings, record.resolved.kind == "local"
     return files.Launch(
         local=local,
         cores=resolved.cores,
@@ -81,7 +85,7 @@ def _launch(host: Host, record: Record) -> files.Launch:
         tls=settings.tls,
         sockets=record.start.sockets,
         stop_after=resolved.stop_after,
-        cancel_command=None if local else host.queue.cancel_all_command(record.start.tag),
+        cancel_command=None if local else context.queue.cancel_all_command(record.start.tag),
     )
 
 
@@ -95,25 +99,25 @@ def _copy_runtime(target: Path) -> None:
         os.utime(copy, ns=(dates.st_atime_ns, dates.st_mtime_ns))
 
 
-def start_scheduler(host: Host, record: Record) -> ProcessId:
+def start_scheduler(context: ServerContext, record: Record) -> ProcessId:
     from .keys import new_certificate_and_key  # cryptography is slow to import
 
-    folder, start = host.store.start_folder(record), record.start
+    folder, start = context.store.start_folder(record), record.start
     make_private_folder(folder)
     make_private_folder(Path(start.logs))
     # A copy, because compute nodes may not see Jupyter's environment, and it may be upgraded.
     _copy_runtime(folder / script.RUNTIME)
     contents = {
         script.RUNTIME.with_name("dask_offload.py"): _STAND_IN,
-        Path(files.LAUNCH_FILE): json.dumps(dataclasses.asdict(_launch(host, record))),
+        Path(files.LAUNCH_FILE): json.dumps(dataclasses.asdict(_launch(context, record))),
         Path(JOB_SCRIPT): script.job_script(
-            record.resolved, start.interpreter, host.settings, folder, start.log_level
+            record.resolved, start.interpreter, context.settings, folder, start.log_level
         ),
         Path(_SCRIPTS["scheduler"]): script.scheduler_script(
             record.resolved, start.interpreter, folder, start.log_level
         ),
     }
-    if host.settings.tls:
+    if context.settings.tls:
         certificate, key = new_certificate_and_key()
         contents |= {Path(files.CERTIFICATE_FILE): certificate, Path(files.KEY_FILE): key}
     for name, text in contents.items():
@@ -121,34 +125,38 @@ def start_scheduler(host: Host, record: Record) -> ProcessId:
         (folder / name).write_text(text, encoding="utf-8")
     folder.with_name(CURRENT).unlink(missing_ok=True)
     folder.with_name(CURRENT).symlink_to(folder.name)
-    return run(host, record, "scheduler", logs.path_of(start.logs, logs.SCHEDULER))
+    return run(context, record, "scheduler", logs.path_of(start.logs, logs.SCHEDULER))
 
 
-def _environment(host: Host, resolved: Resolved) -> dict[str, str]:
+def _environment(context: ServerContext, resolved: Resolved) -> dict[str, str]:
     clean = local_environment if resolved.kind == "local" else slurm_environment
-    return clean(os.environ, host.settings)
+    return clean(os.environ, context.settings)
 
 
-def _recipe(host: Host, role: str, resolved: Resolved, interpreter: Interpreter) -> Recipe | None:
+def _recipe(
+    context: ServerContext, role: str, resolved: Resolved, interpreter: Interpreter
+) -> Recipe | None:
     text = script.standby_script(role, resolved, interpreter)
     if text is None:
         return None
-    return Recipe(host.settings.shell, text, _environment(host, resolved), host.working_directory)
+    return Recipe(
+        context.settings.shell, text, _environment(context, resolved), context.working_directory
+    )
 
 
-def warm(host: Host, resolved: Resolved, interpreter: Interpreter) -> None:
+def warm(context: ServerContext, resolved: Resolved, interpreter: Interpreter) -> None:
     """Do now what would take longest, should such a cluster be started soon."""
-    recipes = {role: _recipe(host, role, resolved, interpreter) for role in _SCRIPTS}
-    host.standbys.prepare({role: recipe for role, recipe in recipes.items() if recipe})
+    recipes = {role: _recipe(context, role, resolved, interpreter) for role in _SCRIPTS}
+    context.standbys.prepare({role: recipe for role, recipe in recipes.items() if recipe})
     importlib.import_module(".keys", __package__)
 
 
-def run(host: Host, record: Record, role: str, log: Path) -> ProcessId:
+def run(context: ServerContext, record: Record, role: str, log: Path) -> ProcessId:
     """Start the scheduler or a Local job, in a standby if there is one that fits."""
-    folder, start = host.store.start_folder(record), record.start
-    argv = [*shlex.split(host.settings.shell), str(folder / _SCRIPTS[role])]
-    environment = _environment(host, record.resolved)
-    recipe = _recipe(host, role, record.resolved, start.interpreter)
+    folder, start = context.store.start_folder(record), record.start
+    argv = [*shlex.split(context.settings.shell), str(folder / _SCRIPTS[role])]
+    environment = _environment(context, record.resolved)
+    recipe = _recipe(context, role, record.resolved, start.interpreter)
     if recipe and not start.log_level:  # Dask reads the level as it is imported
         order = Order(
             boot=script.boot_arguments(role, folder),
@@ -156,37 +164,37 @@ def run(host: Host, record: Record, role: str, log: Path) -> ProcessId:
             argv=argv,
             environment=environment,
         )
-        if identity := host.standbys.take(role, recipe, order, log):
+        if identity := context.standbys.take(role, recipe, order, log):
             return identity
     with process.open_log(log) as output:
-        return process.spawn(argv, environment, host.working_directory, output)
+        return process.spawn(argv, environment, context.working_directory, output)
 
 
-def exit_reason(host: Host, record: Record) -> str | None:
+def exit_reason(context: ServerContext, record: Record) -> str | None:
     """Why the scheduler chose to end. None where it runs, or had no say."""
     try:
-        return (host.store.start_folder(record) / files.EXIT_FILE).read_text() or None
+        return (context.store.start_folder(record) / files.EXIT_FILE).read_text() or None
     except OSError:
         return None
 
 
-def died_elsewhere(host: Host, record: Record) -> bool:
+def died_elsewhere(context: ServerContext, record: Record) -> bool:
     """For a scheduler on another host, whose pid says nothing here."""
-    folder = host.store.start_folder(record)
+    folder = context.store.start_folder(record)
     heartbeat = folder / files.HEARTBEAT_FILE
     try:
         last_sign = (heartbeat if heartbeat.exists() else folder).stat().st_mtime
     except FileNotFoundError:
         return True
-    return exit_reason(host, record) is not None or time.time() > last_sign + _SILENT_SECONDS
+    return exit_reason(context, record) is not None or time.time() > last_sign + _SILENT_SECONDS
 
 
-def clear_away(host: Host, record: Record) -> None:
+def clear_away(context: ServerContext, record: Record) -> None:
     """Without its start folder, a scheduler stops and a job that starts late exits at once."""
-    folder = host.store.start_folder(record)
+    folder = context.store.start_folder(record)
     with contextlib.suppress(OSError):
         folder.with_name(CURRENT).unlink()
         folder.rename(folder := folder.with_name(f".{folder.name}"))  # or its heartbeat refills it
     shutil.rmtree(folder, ignore_errors=True)
-    if record.start.host == host.name:
+    if record.start.host == context.name:
         shutil.rmtree(record.start.sockets, ignore_errors=True)

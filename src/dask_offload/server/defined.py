@@ -13,7 +13,7 @@ from typing import Any
 from ..catalog import Catalog
 from ..files import make_private_folder, write_atomically
 from ..manager import start_folder
-from ..manager.context import Host
+from ..manager.context import ServerContext
 from ..manager.manager import ClusterManager
 from ..manager.record import Outcome, Record
 from ..model.errors import Conflict, NotFound, OffloadError, Problem
@@ -26,12 +26,14 @@ _Fields = dict[str, Any]
 
 
 class DefinedClusters:
-    def __init__(self, host: Host, catalog: Catalog, manager: ClusterManager, state: Path) -> None:
-        self._host, self._catalog, self._manager = host, catalog, manager
+    def __init__(
+        self, context: ServerContext, catalog: Catalog, manager: ClusterManager, state: Path
+    ) -> None:
+        self._context, self._catalog, self._manager = context, catalog, manager
         self._path = state / "defined.json"
 
     async def apply(self, beside_labextension: bool) -> None:
-        own = self._host.settings.clusters
+        own = self._context.settings.clusters
         for name, definition in {**await self._catalog.labextension_clusters(), **own}.items():
             setting = f"DaskOffload.clusters.{name}" if name in own else "labextension.initial"
             try:
@@ -75,7 +77,7 @@ class DefinedClusters:
         approved = await self._catalog.approve(spec, ask_slurm=False)
 
         def write() -> bool:
-            record = start_folder.new_record(self._host, spec, approved)
+            record = start_folder.new_record(self._context, spec, approved)
             shutil.rmtree(record.start.sockets)
             record.state = "stopped"
             record.start.outcome = Outcome(message="Defined in config, and not started yet.")
@@ -84,7 +86,7 @@ class DefinedClusters:
         return await asyncio.to_thread(write)
 
     def _save_if_free(self, record: Record) -> bool:
-        store, name = self._host.store, record.spec.name
+        store, name = self._context.store, record.spec.name
         lock = store.lock(name)
         if lock is None:
             return False

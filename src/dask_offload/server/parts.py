@@ -12,7 +12,7 @@ from jupyter_server.serverapp import ServerApp
 
 from ..catalog import Catalog
 from ..locations import CURRENT
-from ..manager.context import Host
+from ..manager.context import ServerContext
 from ..manager.manager import ClusterManager
 from ..manager.script import job_script
 from ..manager.store import Store
@@ -46,10 +46,12 @@ class Parts:
             ),
         )
         holder = f"the Jupyter server on {hostname} (pid {os.getpid()})"
-        host = Host(hostname, holder, Path(server.root_dir), settings, store, Queue(slurm), log)
-        self.manager = ClusterManager(host, self.catalog, server.base_url)
+        context = ServerContext(
+            hostname, holder, Path(server.root_dir), settings, store, Queue(slurm), log
+        )
+        self.manager = ClusterManager(context, self.catalog, server.base_url)
         self.manager.open()
-        defined = DefinedClusters(host, self.catalog, self.manager, state)
+        defined = DefinedClusters(context, self.catalog, self.manager, state)
         rival = server.jpserver_extensions.get("dask_labextension", False)
         self._defining = asyncio.create_task(defined.apply(beside_labextension=rival))
 

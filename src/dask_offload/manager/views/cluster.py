@@ -8,7 +8,7 @@ from ...model.spec import Spec
 from ...model.status import Cluster, Usage
 from ...model.units import HOUR
 from ...runtime.launch import CERTIFICATE_FILE, KEY_FILE, SCHEDULER_FILE
-from ..context import Host
+from ..context import ServerContext
 from ..messages import headline, warnings
 from ..record import Record
 from ..store import Unreadable
@@ -36,12 +36,12 @@ _PLAIN_TCP = "client = Client(address)"
 
 
 class Viewer:
-    def __init__(self, host: Host, base_url: str) -> None:
-        self._host, self._base_url = host, base_url
+    def __init__(self, context: ServerContext, base_url: str) -> None:
+        self._context, self._base_url = context, base_url
 
     def _snippets(self, name: str) -> tuple[str, str]:
-        plain = (_PLAIN + (_PLAIN_TLS if self._host.settings.tls else _PLAIN_TCP)).format(
-            folder=json.dumps(str(self._host.store.folder(name) / CURRENT), ensure_ascii=False),
+        plain = (_PLAIN + (_PLAIN_TLS if self._context.settings.tls else _PLAIN_TCP)).format(
+            folder=json.dumps(str(self._context.store.folder(name) / CURRENT), ensure_ascii=False),
             scheduler=SCHEDULER_FILE,
             certificate=CERTIFICATE_FILE,
             key=KEY_FILE,
@@ -70,7 +70,7 @@ class Viewer:
         message, attention = headline(record, jobs, runs, now)
         snippet, plain_snippet = self._snippets(name)
         stops_at = report.stops_at if report else None
-        here = report and start.host == self._host.name
+        here = report and start.host == self._context.name
         return Cluster(
             name=name,
             spec=record.spec,
@@ -91,7 +91,7 @@ class Viewer:
             stops_in_seconds=max(0, round(stops_at - now)) if stops_at else None,
             usage=_usage(record, now),
             connection=report
-            and connection_in(report.address, self._host.store.start_folder(record)),
+            and connection_in(report.address, self._context.store.start_folder(record)),
             snippet=snippet,
             plain_snippet=plain_snippet,
             dashboard_url=f"{self._base_url}dask-offload/dashboard/{name}/" if here else None,

@@ -92,9 +92,9 @@ def _supervise(order: dict[str, Any], log: int, stop: threading.Event) -> dict[s
         stdout=subprocess.PIPE,
         stderr=log,
         start_new_session=True,  # it must outlive a worker that is killed, to clean up after it
-    ) as shepherd:
-        assert shepherd.stdin and shepherd.stdout
-        orders = shepherd.stdin
+    ) as supervisor:
+        assert supervisor.stdin and supervisor.stdout
+        orders = supervisor.stdin
 
         def relay() -> None:
             with contextlib.suppress(OSError, ValueError), orders:
@@ -104,7 +104,7 @@ def _supervise(order: dict[str, Any], log: int, stop: threading.Event) -> dict[s
 
         messenger = threading.Thread(target=relay, daemon=True)
         messenger.start()
-        answer = shepherd.stdout.read().splitlines()
+        answer = supervisor.stdout.read().splitlines()
         stop.set()
         messenger.join()
     try:

@@ -40,7 +40,7 @@ class Folders(WorkerPlugin):
         self.apply()
 
 
-class Notebooks(SchedulerPlugin):
+class ClientCode(SchedulerPlugin):
     name = "offload-notebooks"
 
     def __init__(self, scheduler: OffloadScheduler) -> None:

@@ -17,7 +17,7 @@ from .jobs import job_id
 _DIAL_SECONDS = 10
 
 
-class Reach(SchedulerPlugin):
+class Connectivity(SchedulerPlugin):
     name = "offload-reach"
 
     def __init__(self) -> None:

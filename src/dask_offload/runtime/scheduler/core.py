@@ -19,13 +19,13 @@ from distributed.scheduler import TaskState, WorkerState
 from ..launch import DASHBOARD_SOCKET, Launch
 from ..task import REQUEUE_MARK
 from . import casualties, dashboard
-from .client_code import Notebooks
-from .connectivity import Reach
+from .client_code import ClientCode
+from .connectivity import Connectivity
 from .demand import Demand
 from .jobs import Job, job_id, start_drain
-from .output_relay import Relay
-from .retry_limits import Interruptions
-from .worker_deaths import Deaths
+from .output_relay import OutputRelay
+from .retry_limits import RetryLimits
+from .worker_deaths import WorkerDeaths
 
 # distributed renamed the flag that says "the tasks are not to blame".
 _EXPECTED = (
@@ -43,19 +43,23 @@ class OffloadScheduler(Scheduler):
         self.on_close: Callable[[], None] = lambda: None
         self.calls: dict[str, Callable[..., Awaitable[object]]] = {}  # for the server to make
         self.reporters: list[Callable[[], dict[str, Any]]] = []  # each adds fields to a report
-        self._interruptions = Interruptions(launch.walltime)
-        self._reach = Reach()
-        super().__init__(plugins=[self.demand, self._reach], dashboard=False, **options)
+        self._retry_limits = RetryLimits(launch.walltime)
+        self._connectivity = Connectivity()
+        super().__init__(plugins=[self.demand, self._connectivity], dashboard=False, **options)
         self.handlers["scatter"] = self.scatter_when_ready
         self.handlers["offload_join"] = self.join
         self.handlers["offload_wait_for_workers"] = self.wait_for_workers
-        self.relay, self._deaths, self._notebooks = Relay(self), Deaths(self), Notebooks(self)
+        self.relay, self._deaths, self._client_code = (
+            OutputRelay(self),
+            WorkerDeaths(self),
+            ClientCode(self),
+        )
         self.reporters.append(self._warnings)
 
     def _warnings(self) -> dict[str, Any]:
-        notes = [*self._reach.notes, *self._deaths.notes]
-        notes += dict.fromkeys(self._notebooks.notes.values())
-        return {"notes": notes, "stale_modules": self._notebooks.stale}
+        notes = [*self._connectivity.notes, *self._deaths.notes]
+        notes += dict.fromkeys(self._client_code.notes.values())
+        return {"notes": notes, "stale_modules": self._client_code.stale}
 
     def start_http_server(self, routes: list[Any], *args: Any, **kwargs: Any) -> None:
         dashboard.serve(self, routes, Path(self.launch.sockets, DASHBOARD_SOCKET))
@@ -114,7 +118,7 @@ class OffloadScheduler(Scheduler):
         if task and worker and job and str(message.get("exception_text")).startswith(REQUEUE_MARK):
             spans = [s for s in message.get("startstops") or () if s["action"] == "compute"]
             seconds = sum(span["stop"] - span["start"] for span in spans[-1:])
-            if why := self._interruptions.requeued(task, seconds):
+            if why := self._retry_limits.requeued(task, seconds):
                 error = dumps(casualties.killed(task, worker, why))
                 message.update(exception=error, exception_text=why, traceback=None)
                 task.retries = 0
@@ -154,7 +158,7 @@ class OffloadScheduler(Scheduler):
     def _fail_hopeless_tasks(self, job: Job, worker: WorkerState, stimulus_id: str) -> None:
         for task, seconds in list(worker.executing.items()):
             if task.processing_on is worker and (
-                why := self._interruptions.job_ended(task, job, seconds)
+                why := self._retry_limits.job_ended(task, job, seconds)
             ):
                 self.fail_task(task, worker, why, stimulus_id)
 

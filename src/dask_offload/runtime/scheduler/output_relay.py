@@ -53,7 +53,7 @@ class Allowance:
         return "".join(kept)
 
 
-class Relay(SchedulerPlugin):
+class OutputRelay(SchedulerPlugin):
     name = "offload-relay"
 
     def __init__(self, scheduler: Scheduler) -> None:

@@ -16,7 +16,7 @@ _MOST_LOST_JOBS = 5
 _MOST_FUTILE_REQUEUES = 5
 
 
-class Interruptions:
+class RetryLimits:
     """Each method returns why the task must fail, or None where it may try again."""
 
     def __init__(self, walltime: int | None) -> None:

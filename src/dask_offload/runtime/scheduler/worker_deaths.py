@@ -19,7 +19,7 @@ _NOTE_SECONDS = 900
 _MOST_MEMORY_KILLS = 2  # of a task that ran alone. The first may be an earlier task's leak
 
 
-class Deaths:
+class WorkerDeaths:
     def __init__(self, scheduler: OffloadScheduler) -> None:
         self._scheduler = scheduler
         self.reported: dict[str, Death] = {}  # by address, until the worker is removed
