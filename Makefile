@@ -6,6 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 PYTHON_PACKAGES := .venv/.installed
+TORCH := .venv/.torch
 NODE_PACKAGES := node_modules/.package-lock.json
 PANEL_FOLDER := src/dask_offload/labextension
 PANEL := $(PANEL_FOLDER)/static/style.js
@@ -28,7 +29,7 @@ lab: install ## Open JupyterLab on the example notebook
 
 test: test-python test-panel test-ui ## Run every test
 
-test-python: system install ## Run pytest
+test-python: system install $(TORCH) ## Run pytest
 	$(BIN)/pytest $(PYTEST_ARGS)
 
 test-panel: $(NODE_PACKAGES) ## Run the panel's unit tests
@@ -75,6 +76,10 @@ $(PYTHON_PACKAGES): pyproject.toml $(wildcard jupyter-config/*/*) | $(BIN)/uv
 		--compile-bytecode --reinstall-package dask-offload --editable . --group dev
 	rm -rf $(PANEL_LINK)
 	ln -s ../../../../$(PANEL_FOLDER) $(PANEL_LINK)
+	touch $@
+
+$(TORCH): scripts/install-torch | $(PYTHON_PACKAGES)
+	scripts/install-torch
 	touch $@
 
 $(NODE_PACKAGES): package-lock.json
