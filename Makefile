@@ -16,8 +16,9 @@ PANEL_SOURCES := $(shell find labextension/src labextension/style labextension/s
 
 # More processes than cores, because most tests wait for Slurm rather than compute.
 PYTEST_ARGS ?= -n 4 --dist loadgroup
+QUICK_ARGS ?= -n 2 --dist loadgroup
 
-.PHONY: help lab test test-python test-panel test-ui lint format docs screenshots dist install system
+.PHONY: help lab test test-quick test-python test-panel test-ui lint generate format docs screenshots dist install system
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -28,6 +29,9 @@ lab: install ## Open JupyterLab on the example notebook
 	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_ARGS) examples/getting-started.ipynb
 
 test: test-python test-panel test-ui ## Run every test
+
+test-quick: $(TORCH) $(PYTHON_PACKAGES) test-panel ## Run the tests that start no cluster, server or browser
+	$(BIN)/pytest -m "not slow" $(QUICK_ARGS)
 
 test-python: system install $(TORCH) ## Run pytest
 	$(BIN)/pytest $(PYTEST_ARGS)
@@ -42,8 +46,12 @@ lint: $(PYTHON_PACKAGES) $(NODE_PACKAGES) ## Run the linters and the type checke
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/python scripts/generate.py --check
 	npm run lint
 	npm run typecheck
+
+generate: $(PYTHON_PACKAGES) $(NODE_PACKAGES) ## Rewrite the panel's types and the CLI's flags from the models
+	$(BIN)/python scripts/generate.py
 
 format: $(PYTHON_PACKAGES) $(NODE_PACKAGES) ## Format the code and sort its imports
 	$(BIN)/ruff check --select I --fix

@@ -8,6 +8,8 @@ import pytest
 from support.jupyter import QUICK_LAUNCH, Jupyter
 from support.slurm_site import SlurmSite
 
+pytest_plugins = ["support.tiers"]
+
 hypothesis.settings.register_profile(
     "repeatable",
     derandomize=True,

@@ -18,7 +18,7 @@ from support.ports import listening, reserved_ports
 from support.waiting import wait_for
 
 # One process runs them all, so that each thing is built once.
-pytestmark = [pytest.mark.xdist_group("install"), pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("install"), pytest.mark.timeout(900)]
 
 CHECKOUT = Path(__file__).parents[1]
 UV = (sys.executable, "-m", "uv", "--quiet")

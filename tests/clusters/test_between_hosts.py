@@ -8,6 +8,8 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 from support.waiting import wait_for
 
 LOGIN, NODE, FABRIC = "10.213.0.1", "10.213.0.2", "10.214.0.2"
@@ -56,6 +58,7 @@ def namespace(*command):
         yield holder.pid
 
 
+@pytest.mark.slow
 def test_addresses_and_tls_work_between_hosts(tmp_path):
     with namespace("unshare", "--net", *([] if AS_ROOT else ["--map-root-user"])) as login:
         as_its_root = [] if AS_ROOT else ["--user", "--preserve-credentials"]

@@ -10,7 +10,7 @@ from support.browser import LAB_CONFIG, new_page
 from support.hub import hub_with
 from support.jupyter import SMALL
 
-pytestmark = [pytest.mark.xdist_group("portals"), pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("portals"), pytest.mark.timeout(600)]
 
 # As the panel asks: with the browser's cookies, and with what JupyterLab adds to them.
 CALL = """async ([method, route, body]) => {

@@ -13,7 +13,7 @@ from websocket import WebSocketBadStatusException, create_connection
 
 from support.jupyter import Jupyter
 
-pytestmark = pytest.mark.xdist_group("dashboard")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dashboard")]
 
 PREFIX = "/node/login1/4242/"
 DASHBOARD = "/dask-offload/dashboard/a/"

@@ -13,7 +13,7 @@ import dask_offload
 from support.jupyter import Jupyter
 from support.waiting import wait_for
 
-pytestmark = pytest.mark.xdist_group("running")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("running")]
 
 STAGED_FIELDS = ("command", "file", "cwd", "env", "resources", "gpus", "retries", "name")
 

@@ -5,7 +5,7 @@ from run_support import Runs
 
 from support.jupyter import Jupyter
 
-pytestmark = pytest.mark.xdist_group("staging")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("staging")]
 
 NO_RUNS = {"staged": 0, "running": 0, "completed": 0, "failed": 0, "stopped": 0}
 
