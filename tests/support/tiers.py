@@ -22,7 +22,8 @@ SLOW_PROGRAMS = (
 )
 SLOW_COMMAND = re.compile(
     r"run_module\('jupyter_server|playwright/driver|\b(boot|standby|daemons)\.py"
-    r"|-m (jupyter\w*|ipykernel\w*|distributed\S*|pip|uv)\b|\bdask (scheduler|worker|offload serve)\b"
+    r"|-m (jupyter\w*|ipykernel\w*|distributed\S*|pip|uv)\b"
+    r"|\bdask (scheduler|worker|offload serve)\b"
 )
 ADVICE = "A quick test may not {}. Mark it with @pytest.mark.slow."
 
