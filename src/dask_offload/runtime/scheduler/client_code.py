@@ -8,11 +8,12 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from distributed import Scheduler, SchedulerPlugin, Worker, WorkerPlugin
+from distributed import Scheduler, SchedulerPlugin
 from distributed.protocol.pickle import dumps
 
 from .. import versions
 from ..notebook import modules, pickling
+from ..notebook.folders import Folders
 from ..notebook.origin import ANNOTATION, RELOADED, Origin, origin_of
 from .jobs import job_id
 
@@ -21,23 +22,6 @@ if TYPE_CHECKING:
 
 _LOOK_SECONDS = 1
 _WORKER_PATIENCE = 30
-
-
-class Folders(WorkerPlugin):
-    """A plugin, because a worker that joins sets those up before it unpickles any task."""
-
-    name = "offload-folders"
-
-    def __init__(self, working: str, before: list[str], after: list[str]) -> None:
-        self.working, self.before, self.after = working, before, after
-
-    def apply(self) -> None:
-        modules.extend_path(self.before, self.after)
-        with contextlib.suppress(OSError):  # a node that cannot see it says so with its first task
-            os.chdir(self.working)
-
-    def setup(self, worker: Worker) -> None:
-        self.apply()
 
 
 class ClientCode(SchedulerPlugin):

@@ -14,7 +14,8 @@ import time
 from typing import Any
 
 from .core import OffloadScheduler
-from .jobs import Job, cancel_drain, start_drain
+from .drain import cancel_drain, start_drain
+from .jobs import Job
 
 logger = logging.getLogger("distributed.offload")
 

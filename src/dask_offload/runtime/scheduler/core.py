@@ -18,14 +18,15 @@ from distributed.scheduler import TaskState, WorkerState
 
 from ..launch import DASHBOARD_SOCKET, Launch
 from ..task import REQUEUE_MARK
-from . import casualties, dashboard
+from . import dashboard
 from .client_code import ClientCode
 from .connectivity import Connectivity
 from .demand import Demand
-from .jobs import Job, job_id, start_drain
+from .drain import start_drain
+from .jobs import Job, job_id
 from .output_relay import OutputRelay
 from .retry_limits import RetryLimits
-from .worker_deaths import WorkerDeaths
+from .worker_deaths import WorkerDeaths, killed
 
 # distributed renamed the flag that says "the tasks are not to blame".
 _EXPECTED = (
@@ -119,7 +120,7 @@ class OffloadScheduler(Scheduler):
             spans = [s for s in message.get("startstops") or () if s["action"] == "compute"]
             seconds = sum(span["stop"] - span["start"] for span in spans[-1:])
             if why := self._retry_limits.requeued(task, seconds):
-                error = dumps(casualties.killed(task, worker, why))
+                error = dumps(killed(task, worker, why))
                 message.update(exception=error, exception_text=why, traceback=None)
                 task.retries = 0
             else:
@@ -166,7 +167,7 @@ class OffloadScheduler(Scheduler):
         consequences = self.transition(
             task.key,
             "erred",
-            exception=dumps(casualties.killed(task, worker, why)),
+            exception=dumps(killed(task, worker, why)),
             exception_text=why,
             cause=task.key,
             worker=worker.address,

@@ -3,34 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import time
 from typing import Any
 
-from distributed import Worker, WorkerPlugin
-
-from ..gpus import readers
-from ..gpus.devices import Devices
 from .core import OffloadScheduler
 from .jobs import Job
 
 _INTERVAL = 5
 _PATIENCE = 60
-
-
-def _read_job_gpus() -> list[dict[str, Any]]:
-    gpus = readers.pick(readers.read(nvml=True), Devices.inherited(os.environ).names or [])
-    return [{**vars(gpu), "id": position} for position, gpu in enumerate(gpus) if gpu]
-
-
-class GpuReader(WorkerPlugin):
-    name = "offload-gpus"
-
-    def setup(self, worker: Worker) -> None:
-        worker.handlers["offload_read_gpus"] = self.read
-
-    async def read(self) -> list[dict[str, Any]]:
-        return await asyncio.to_thread(_read_job_gpus)
 
 
 class GpuWatch:

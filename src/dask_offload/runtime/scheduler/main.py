@@ -20,6 +20,7 @@ from typing import Any
 from distributed.protocol.pickle import dumps
 
 from .. import network
+from ..gpus.plugin import GpuReader
 from ..launch import (
     CALL_SOCKET,
     CONTROL_SOCKET,
@@ -34,7 +35,7 @@ from ..worker import forking
 from . import dashboard
 from .control import Control
 from .core import OffloadScheduler
-from .gpu_watch import GpuReader, GpuWatch
+from .gpu_watch import GpuWatch
 from .run_dispatch import Dispatcher
 
 _ORDER_BYTES = 2**24

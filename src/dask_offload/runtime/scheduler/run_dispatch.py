@@ -30,7 +30,8 @@ from ..runs.journal import JOURNAL_FILE, Fields, Journal, StoredRun
 from ..runs.task import execute
 from ..worker import shares
 from .core import OffloadScheduler
-from .jobs import job_id, start_drain
+from .drain import start_drain
+from .jobs import job_id
 
 logger = logging.getLogger("distributed.offload")
 

@@ -27,7 +27,8 @@ _REPORT_SECONDS = 5
 _NEEDED_BY_WORKERS = (
     "numpy.random",
     "distributed.protocol.numpy",
-    "..scheduler.gpu_watch",
+    "..gpus.plugin",
+    "..notebook.folders",
     "..runs.task",
 )
 
