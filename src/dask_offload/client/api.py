@@ -185,7 +185,8 @@ def _same_in_effect(wanted: Spec, info: status.Cluster) -> set[str]:
         return set()
     resolved = rest.request("POST", "check", body=wanted.model_dump())["resolved"] or {}
     running = info.resolved.model_dump(mode="json")
-    return {field for field in resolved.keys() - LIVE_FIELDS if resolved[field] == running[field]}
+    comparable = (resolved.keys() & running.keys()) - LIVE_FIELDS
+    return {field for field in comparable if resolved[field] == running[field]}
 
 
 class ClusterList(list[status.Cluster]):
