@@ -45,7 +45,7 @@ async def measure(clusters, slurm, folder):
         records.append(new_record(Fixed(jobs=JOBS_EACH), name=f"c{number}", tag=tag))
         records[-1].start.retry.unsure_since = 1  # so that it finds its jobs, as after a crash
         store.folder(f"c{number}").mkdir(parents=True)
-    recorders, viewer = [RecordWriter(context, record) for record in records], Viewer(context, "/")
+    writers, viewer = [RecordWriter(context, record) for record in records], Viewer(context, "/")
 
     loop, listing = [], []
     for _ in range(ROUNDS):
@@ -53,12 +53,12 @@ async def measure(clusters, slurm, folder):
         now = time.time()
         steps = [
             Reconciler(record, SlurmBackend(context, record), writer.save, time.time)
-            for record, writer in zip(records, recorders, strict=True)
+            for record, writer in zip(records, writers, strict=True)
         ]
         await asyncio.sleep(now + 0.6 - time.time())
         began = time.process_time()
         await asyncio.gather(*(each.step() for each in steps))
-        await asyncio.gather(*(writer.save() for writer in recorders))
+        await asyncio.gather(*(writer.save() for writer in writers))
         middle = time.process_time()
         views = [
             viewer.cluster(record, now, RunCounts(), owned=True, troubles=[]) for record in records

@@ -50,6 +50,12 @@ test("a refusal keeps the server's problems, or else its message", async () => {
   ]);
 });
 
+test('a refusal to write is known by its code, whatever its words', async () => {
+  const body = { message: 'No.', problems: [], code: 'write_forbidden' };
+  const [problem] = await failure(() => Response.json(body, { status: 403 }));
+  expect(problem?.message).toContain('lets you see clusters but not change them');
+});
+
 test.each([
   [404, 'has not loaded dask-offload'],
   [502, 'unexpected answer (502)'],

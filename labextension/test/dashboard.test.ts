@@ -149,7 +149,11 @@ function modelOn(answer: (request: Request) => Response = () => Response.json(PL
 }
 
 const started = (address: string, name = 'gpu') =>
-  cluster({ name, connection: { address }, dashboard_url: `/user/me/dashboard/${name}/` });
+  cluster({
+    name,
+    connection: { address, certificate: null, key: null },
+    dashboard_url: `/user/me/dashboard/${name}/`,
+  });
 
 test('no scheduler is asked before a pane is in sight, and each start is a new dashboard', async () => {
   const { model, asked, list } = modelOn();

@@ -4,7 +4,7 @@ import { SelectionWatch } from '../src/editor/kernel-client';
 import { cluster } from './samples';
 
 const running = (name: string, address = 'tls://one') =>
-  cluster({ name, state: 'running', connection: { address } });
+  cluster({ name, state: 'running', connection: { address, certificate: null, key: null } });
 
 test('a selection moves kernels once, and a reload or a poll does not', () => {
   const watch = new SelectionWatch('a');

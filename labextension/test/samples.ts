@@ -40,6 +40,7 @@ export function cluster(changes: Partial<Cluster> = {}): Cluster {
     resolved: resolved(),
     state: 'running',
     message: 'It runs.',
+    message_parts: [],
     attention: 'none',
     warnings: [],
     log_tail: null,
@@ -103,6 +104,7 @@ export function site(): Site {
   return {
     slurm: {
       available: true,
+      reason_code: null,
       reason: null,
       partitions: [
         partition('cpu', { default: true, nodes: [node(48, 500)] }),
@@ -130,7 +132,7 @@ export function site(): Site {
       ],
       unknown: {},
     },
-    local: { cores: 4, memory_bytes: 16 * GIB, gpus: 0, gpu_devices: [] },
+    local: { cores: 4, memory_bytes: 16 * GIB, gpus: 0, gpu_devices: [], interfaces: [] },
     kernels: [
       { name: 'python3', display_name: 'Python 3', usable: true, reason: null },
       { name: 'ir', display_name: 'R', usable: false, reason: 'It is not Python.' },

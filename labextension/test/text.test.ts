@@ -1,6 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 
+import { MessagePart } from '../src/api/types';
+import { JobRow } from '../src/model/jobs';
 import { describeCheck, describeLoss, describeUsage, headline } from '../src/model/describe';
 import { describeTotal } from '../src/model/describe';
 import { formatBytes, formatDuration, resolvedSeconds } from '../src/model/format';
@@ -34,11 +36,21 @@ test('a size is rounded, and a limit rounded down', () => {
 
 test("a card does not say twice what a job's row says", () => {
   const held = job({ state: 'pending', explanation: 'It is held.' });
-  const of = (message: string, log_tail: string | null = null) =>
-    headline(cluster({ message, log_tail, attention: 'site' }), [[held]]);
-  expect(of('1 waiting. Job 7: It is held.')).toEqual({ text: '1 waiting.', attention: 'none' });
-  expect(of('Slurm is silent.')).toEqual({ text: 'Slurm is silent.', attention: 'site' });
-  expect(of('Gave up. Job 7: It is held. The log ends: oops', 'so\noops').text).toBe('Gave up.');
+  const plain = (text: string): MessagePart => ({ text, code: null, job: null });
+  const quote: MessagePart = { text: 'Job 7: It is held.', code: 'job_explanation', job: '7' };
+  const logLine: MessagePart = { text: 'The log ends: oops', code: 'log_line', job: null };
+  const of = (message_parts: MessagePart[], rows: JobRow[] = [[held]]) =>
+    headline(cluster({ message_parts, jobs: [held], attention: 'site' }), rows);
+  expect(of([plain('1 waiting.'), quote])).toEqual({ text: '1 waiting.', attention: 'none' });
+  expect(of([plain('Slurm is silent.')])).toEqual({ text: 'Slurm is silent.', attention: 'site' });
+  expect(of([plain('Gave up.'), quote, logLine]).text).toBe('Gave up.');
+  expect(of([quote], [[{ ...held, id: '8' }]]).text).toBe('');
+  expect(of([quote], [])).toEqual({ text: quote.text, attention: 'site' });
+});
+
+test('a message without parts is shown whole', () => {
+  const old = cluster({ message: 'Job 7: It is held.', message_parts: undefined });
+  expect(headline(old, []).text).toBe('Job 7: It is held.');
 });
 
 test('a stop loses something only with tasks or results', () => {

@@ -175,7 +175,9 @@ def test_a_reader_changes_nothing(reader, server):
     ]
     assert len(changes) > 10
     for verb, path in changes:
-        assert reader.request(verb, path, {}).status_code == 403, (verb, path)
+        refusal = reader.request(verb, path, {})
+        assert refusal.status_code == 403, (verb, path)
+        assert refusal.json()["code"] == "write_forbidden", (verb, path)
     for path in ("hardware", "hardware/ws", "%68ardware", "api/v1/check_idle"):
         assert reader.request("GET", DASHBOARD + path).status_code == 403, path
     assert reader.request("POST", DASHBOARD + "api/v1/retire_workers", {}).status_code == 405

@@ -1,4 +1,4 @@
-"""The journal and the placing of runs, with no cluster."""
+"""The journal and the assignment of runs to workers, with no cluster."""
 
 import concurrent.futures
 import os

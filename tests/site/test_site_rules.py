@@ -6,7 +6,7 @@ import pytest
 from site_support import ENFORCING, association, by_field, facts_of, node, placed, qos
 
 from dask_offload.model.units import GIB
-from dask_offload.slurm.site_view import offer
+from dask_offload.slurm.site_view import site_view
 
 T4 = [node("g1", gres="gpu:t4:4", features="turing,ib")]
 PLUGIN = ENFORCING + "JobSubmitPlugins = lua\n"
@@ -117,7 +117,7 @@ def test_the_partitions_qos_counts_first_unless_the_jobs_overrides_it(flags, ref
     rows = [qos("part", wall="60"), qos("normal", flags=flags, wall="180")]
     facts = facts_of(main="QoS=part MaxTime=UNLIMITED", qos_rows=rows)
     assert bool(placed(facts, walltime="2h").problems) is refused
-    assert offer(facts).partitions[0].max_walltime_seconds == 3600
+    assert site_view(facts).partitions[0].max_walltime_seconds == 3600
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_an_unlisted_partition_takes_jobs_only_if_it_is_merely_hidden(hidden, re
     facts = facts_of(others=["PartitionName=lab"])
     unlisted = dataclasses.replace(facts.partitions["lab"], listed=False, hidden=hidden)
     facts.partitions["lab"] = unlisted
-    assert [partition.name for partition in offer(facts).partitions] == ["main"]
+    assert [partition.name for partition in site_view(facts).partitions] == ["main"]
     assert bool(placed(facts, partition="lab").problems) is refused
 
 

@@ -7,7 +7,7 @@ from dask_offload.model.units import GIB, MIB, parse_walltime
 from dask_offload.slurm import parse, values
 from dask_offload.slurm.discovery import assemble
 from dask_offload.slurm.dry_run import parse_start
-from dask_offload.slurm.site_view import offer
+from dask_offload.slurm.site_view import site_view
 
 
 @pytest.mark.parametrize(
@@ -143,7 +143,7 @@ def test_free_gpus_leave_out_those_in_use_and_those_on_broken_nodes():
         node("e", gres="gpu:4", used="gpu:(null):1(IDX:0)", features="GPU_SKU:V100,ib"),
         node("f", cores="lots"),
     ]
-    (partition,) = offer(facts_of(nodes=rows)).partitions
+    (partition,) = site_view(facts_of(nodes=rows)).partitions
     assert [(g.type, g.total, g.free, g.per_node, g.features) for g in partition.gpus] == [
         ("t4", 14, 6, 4, []),
         (None, 4, 3, 4, ["GPU_SKU:V100", "ib"]),
@@ -161,7 +161,7 @@ def test_noise_in_any_output_never_loses_the_site(noise):
     answers = dict.fromkeys(("config", "accounts", "default account", "qos"), noise)
     answers["partitions"] = f"{noise}\nPartitionName=good State=UP"
     answers["nodes"] = f"{noise}\n{node('n', 'good', gres='gpu:t4:1')}"
-    assert offer(assemble(answers)).partitions[-1].gpus[0].type == "t4"
+    assert site_view(assemble(answers)).partitions[-1].gpus[0].type == "t4"
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import { ServerConnection } from '@jupyterlab/services';
 import { TranslationBundle } from '@jupyterlab/translation';
 
 import { Check, Cluster, Imported, Log, Problem, Profile, Site, SpecInput } from './types';
-import { Run, RunPage, RunRequest, RunState } from './types';
+import { ErrorBody, Run, RunPage, RunRequest, RunState } from './types';
 
 /** The server refused a request, or gave no answer, in which case `status` is null. */
 export class ApiError extends Error {
@@ -154,10 +154,10 @@ export class Api {
     throw this.refusal(response.status, answer ?? {});
   }
 
-  private refusal(status: number, answer: { message?: string; problems?: Problem[] }): ApiError {
+  private refusal(status: number, answer: Partial<ErrorBody>): ApiError {
     const { trans } = this;
     // Jupyter's own words for an authorizer's refusal name no way out.
-    if (status === 403 && answer.message?.includes('not authorized to write')) {
+    if (answer.code === 'write_forbidden') {
       const message = trans.__(
         'This Jupyter server lets you see clusters but not change them. Its administrator can allow that.',
       );

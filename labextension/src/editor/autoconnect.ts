@@ -5,7 +5,7 @@ import { Widget } from '@lumino/widgets';
 
 import { Parts } from '../commands/register';
 import { isLive } from '../model/rules';
-import { givingExpression, SelectionWatch, Urge } from './kernel-client';
+import { connectExpression, SelectionWatch, Urge } from './kernel-client';
 import { request } from './probe';
 
 type Owner = Widget & { sessionContext: ISessionContext };
@@ -34,7 +34,7 @@ export function connectKernels(parts: Parts, trackers: (IWidgetTracker<Owner> | 
     if (!cluster || !isLive(cluster) || !settings.get('connectKernels')) {
       return;
     }
-    const { value, error } = await request(kernel, givingExpression(cluster, urge));
+    const { value, error } = await request(kernel, connectExpression(cluster, urge));
     const tell = (
       text: string,
       type: 'info' | 'warning',

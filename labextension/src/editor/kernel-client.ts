@@ -76,7 +76,7 @@ def give():
 `;
 
 /** An expression that sets no name but `client`. Its value is `'holds'`, `'moved'` or `None`. */
-export function givingExpression({ name, snippet, plain_snippet }: Cluster, urge: Urge): string {
+export function connectExpression({ name, snippet, plain_snippet }: Cluster, urge: Urge): string {
   const given = JSON.stringify({ name, snippet, plain_snippet, urge });
   const run = `lambda scope: exec(${JSON.stringify(GIVE)}, scope) or scope["give"]()`;
   return `(${run})({"user": globals(), **${given}})`;

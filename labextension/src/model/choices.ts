@@ -2,7 +2,7 @@
 
 import { TranslationBundle } from '@jupyterlab/translation';
 
-import { Gpu, Partition, Qos, SitePart, SlurmSite } from '../api/types';
+import { Gpu, Partition, Qos, SlurmSite } from '../api/types';
 import { formatBytes, formatDuration } from './format';
 
 export interface Choice {
@@ -24,7 +24,7 @@ export interface Wanted {
 
 export type ListField = 'gpu_type' | 'partition' | 'qos' | 'account';
 
-const READ_FROM: Record<ListField, SitePart[]> = {
+const READ_FROM: Record<ListField, string[]> = {
   gpu_type: ['partitions', 'nodes'],
   partition: ['partitions'],
   qos: ['qos', 'accounts'],
@@ -36,8 +36,8 @@ export function whyUnlisted(slurm: SlurmSite, field: ListField): string | null {
   return READ_FROM[field].map(part => slurm.unknown[part]).find(Boolean) ?? null;
 }
 
-function choice(name: string, obstacle: string | null, offer?: string): Choice {
-  return { value: name, label: name, detail: obstacle ?? offer, disabled: obstacle !== null };
+function choice(name: string, obstacle: string | null, summary?: string): Choice {
+  return { value: name, label: name, detail: obstacle ?? summary, disabled: obstacle !== null };
 }
 
 const sameName = (a: string | null, b: string): boolean => a?.toLowerCase() === b.toLowerCase();

@@ -3,13 +3,19 @@
 import { TranslationBundle } from '@jupyterlab/translation';
 
 import { Attention, Check, Cluster, ClusterState, JobState } from '../api/types';
-import { GpuUse, Machine, Resolved, Run, RunState, Scaling, Usage } from '../api/types';
+import {
+  GpuUse,
+  Machine,
+  MessagePart,
+  Resolved,
+  Run,
+  RunState,
+  Scaling,
+  Usage,
+} from '../api/types';
 import { formatBytes, formatDuration, formatWait, joinFacts, resolvedBytes } from './format';
 import { countJobs, JobRow } from './jobs';
 import { isOver } from './rules';
-
-/** How the server begins to quote the last line of a log. */
-const LOG_QUOTE = ' The log ends: ';
 
 /** A GPU rests for moments between batches, which is not worth a word. */
 const NOTABLE_IDLE_SECONDS = 60;
@@ -36,18 +42,21 @@ export function describeState(
 
 /** The cluster's sentence, less what the card shows below it: a job's row, or the log's end. */
 export function headline(cluster: Cluster, rows: JobRow[]): { text: string; attention: Attention } {
-  const { attention, log_tail: tail } = cluster;
-  let text = cluster.message;
-  const logQuote = text.lastIndexOf(LOG_QUOTE);
-  if (tail && logQuote >= 0) {
-    text = text.slice(0, logQuote);
+  const { attention, jobs, message, message_parts: parts } = cluster;
+  // A server that has not been restarted since an upgrade may send no parts.
+  if (!parts?.length) {
+    return { text: message, attention };
   }
   // Jobs of one array fail alike, and the row may be of another than the sentence names.
-  const [lead] = /Job \S+: /.exec(text) ?? [];
-  const quoted = rows.find(([job]) => lead && text.includes(lead + job.explanation))?.[0];
-  return quoted
-    ? { text: text.replace(lead + quoted.explanation, '').trim(), attention: 'none' }
-    : { text: text.trim(), attention };
+  const isInRow = ({ code, job: id }: MessagePart): boolean => {
+    const quoted = code === 'job_explanation' ? jobs.find(job => job.id === id) : undefined;
+    return rows.some(([job]) => job.explanation === quoted?.explanation);
+  };
+  const kept = parts.filter(part => part.code !== 'log_line' && !isInRow(part));
+  return {
+    text: kept.map(part => part.text).join(' '),
+    attention: parts.some(isInRow) ? 'none' : attention,
+  };
 }
 
 export function describePlace(resolved: Resolved, trans: TranslationBundle): string {

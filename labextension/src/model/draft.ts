@@ -3,10 +3,11 @@
 import { TranslationBundle } from '@jupyterlab/translation';
 import { JSONExt, PartialJSONValue } from '@lumino/coreutils';
 
+import { FIELDS, isSwitch, SLURM_FIELDS, SwitchField } from '../api/fields';
 import { Field, Options, Problem, Scaling, Spec, SpecInput } from '../api/types';
 
 /** The fields that one text holds. A list or a map has a line for each entry. */
-export type TextField = Exclude<Field, 'scaling' | 'keep_running'>;
+export type TextField = Exclude<Field, 'scaling' | SwitchField>;
 
 /** Holds the counts of both modes, so that switching back and forth loses none. */
 export interface ScalingDraft {
@@ -16,9 +17,8 @@ export interface ScalingDraft {
   maximum: string;
 }
 
-export type Edits = Partial<Record<TextField, string>> & {
+export type Edits = Partial<Record<TextField, string> & Record<SwitchField, boolean>> & {
   scaling?: ScalingDraft;
-  keep_running?: boolean;
 };
 
 /** Edits lie over the spec they began from, so a field that nobody touched stays as it was. */
@@ -26,17 +26,6 @@ export interface Draft {
   base: Partial<Spec>;
   edits: Edits;
 }
-
-/** The fields that mean nothing on this machine. */
-export const SLURM_FIELDS: readonly Field[] = [
-  'gpu_type',
-  'partition',
-  'qos',
-  'account',
-  'constraint',
-  'reservation',
-  'directives',
-];
 
 export function without<T extends object>(value: T, keys: readonly string[]): Partial<T> {
   const kept = Object.entries(value).filter(([key]) => !keys.includes(key));
@@ -86,17 +75,13 @@ function toEntry(line: string): [string, string] {
   return [name.trim(), value.join('=')];
 }
 
-function fromText(field: TextField, text: string): unknown {
-  switch (field) {
-    case 'cores':
-    case 'gpus':
-    case 'workers_per_job':
+function fromText(field: Field, text: string): unknown {
+  switch (FIELDS[field].shape) {
+    case 'count':
       return toCount(text);
-    case 'prologue':
-    case 'directives':
+    case 'lines':
       return toLines(text);
-    case 'env':
-    case 'resources':
+    case 'pairs':
       return Object.fromEntries(toLines(text).map(toEntry));
     default:
       return text.trim();
@@ -104,20 +89,19 @@ function fromText(field: TextField, text: string): unknown {
 }
 
 export function toSpec({ base, edits }: Draft): SpecInput {
-  const { scaling, keep_running, ...texts } = edits;
+  const { scaling, ...values } = edits;
   const spec: SpecInput = { ...base };
-  for (const [field, text] of Object.entries(texts) as [TextField, string][]) {
-    if (text.trim()) {
-      spec[field] = fromText(field, text);
+  for (const [field, value] of Object.entries(values) as [Field, string | boolean | undefined][]) {
+    if (isSwitch(field)) {
+      spec[field] = value ?? base[field];
+    } else if (typeof value === 'string' && value.trim()) {
+      spec[field] = fromText(field, value);
     } else {
       delete spec[field];
     }
   }
   if (scaling) {
     spec.scaling = fromScalingDraft(scaling);
-  }
-  if (keep_running !== undefined) {
-    spec.keep_running = keep_running;
   }
   // What was chosen for Slurm stays in the draft, for a user who switches back.
   return edits.kind === 'local' ? without(spec, SLURM_FIELDS) : spec;

@@ -3,6 +3,7 @@ import { IDisposable } from '@lumino/disposable';
 import { ISignal, Signal } from '@lumino/signaling';
 
 import { problemsOf } from '../api/client';
+import { LIVE_FIELDS, SwitchField } from '../api/fields';
 import { Check, Cluster, Field, Kind, Problem, Profile, Resolved, Site } from '../api/types';
 import { Spec, SpecInput } from '../api/types';
 import { partitionChoices, Wanted } from './choices';
@@ -14,7 +15,6 @@ import { isAtRest } from './rules';
 const CHECK_DELAY_MS = 300;
 
 /** The fields that may change while a cluster runs. */
-const LIVE_FIELDS: readonly Field[] = ['scaling', 'release_after', 'stop_after'];
 
 /** The values of the GPU list that are no type. No type has a space in its name. */
 export const NO_GPU = 'no gpu';
@@ -87,9 +87,9 @@ export class FormModel implements IDisposable {
     return edits.scaling ?? toScalingDraft(scaling);
   }
 
-  get keepRunning(): boolean {
+  isOn(field: SwitchField): boolean {
     const { base, edits } = this.draft;
-    return edits.keep_running ?? base.keep_running ?? this.defaults.keep_running ?? false;
+    return edits[field] ?? base[field] ?? this.defaults[field] ?? false;
   }
 
   get wanted(): Wanted {

@@ -1,5 +1,6 @@
+import { SLURM_FIELDS } from '../api/fields';
 import { Site, Spec } from '../api/types';
-import { freeName, SLURM_FIELDS, without } from './draft';
+import { freeName, without } from './draft';
 
 /** What to keep of a request. Variables often hold secrets, and a workspace can be exported. */
 export function toRemember(spec: Spec): Partial<Spec> {

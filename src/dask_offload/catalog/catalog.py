@@ -27,7 +27,7 @@ from ..slurm.facts import Facts
 from ..slurm.job_limits import Placement
 from ..slurm.options import sbatch_options
 from ..slurm.rules import waits_for_repair
-from ..slurm.site_view import offer
+from ..slurm.site_view import site_view
 from . import cluster_checks
 from .cache import Cached
 from .choose_partition import Placed, place
@@ -209,7 +209,7 @@ class Catalog:
     def _describe(self, facts: Facts) -> Site:
         presets, settings = self._presets(), self._settings
         return Site(
-            slurm=offer(facts),
+            slurm=site_view(facts),
             local=read_machine(),
             kernels=list_kernels(self._kernel_specs),
             profiles=presets.profiles,

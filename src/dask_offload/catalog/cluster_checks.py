@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from ..model.errors import Problem
 from ..model.settings import Settings
 from ..model.site import Machine
-from ..model.spec import Options, Resolved
+from ..model.spec import SLURM_ONLY, Options, Resolved
 from ..model.status import Totals
 from ..model.units import GIB, MIB, count, describe_bytes, describe_duration, listing
 from ..slurm.job_limits import Placement
-from .resolve import SLURM_ONLY
 
 _ROOMY_WORKER = 2 * GIB
 _TINY_WORKER = 512 * MIB

@@ -1,12 +1,13 @@
 """Fill in what no layer gave. Pure."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from ..model.errors import Invalid, Problem
 from ..model.fields import parse_idle_limit
 from ..model.site import Machine
-from ..model.spec import Adaptive, Fixed, Kind, Options, Resolved, Spec
+from ..model.spec import LIVE_FIELDS, SLURM_ONLY, Adaptive, Fixed, Kind, Options, Resolved, Spec
 from ..model.units import (
     GIB,
     MIB,
@@ -22,12 +23,6 @@ from ..slurm.directives import Directive
 from ..slurm.values import memory_limit
 
 DEFAULT_WALLTIME = 30 * MINUTE
-SLURM_ONLY = ("gpu_type", "partition", "qos", "account", "constraint", "reservation", "directives")
-
-_AS_GIVEN = (
-    *("keep_running", "kernel", "python", "resources", "env", "prologue"),
-    *("local_directory", "interface"),
-)
 
 
 def dask_split(cores: int) -> int:
@@ -37,9 +32,14 @@ def dask_split(cores: int) -> int:
     return next(n for n in range(1, cores + 1) if cores % n == 0 and n * n >= cores)
 
 
+def _as_given(options: Options, fields: Iterable[str]) -> dict[str, Any]:
+    return {field: value for field in fields if (value := getattr(options, field)) is not None}
+
+
 def live_fields(options: Options, kind: Kind) -> dict[str, Any]:
     usual = Adaptive(maximum=1) if kind == "slurm" else Fixed(jobs=1)
     return {
+        **_as_given(options, LIVE_FIELDS),
         "scaling": options.scaling or usual,
         "release_after": parse_duration(options.release_after or "5m"),
         "stop_after": parse_idle_limit(options.stop_after or "1h"),
@@ -47,16 +47,18 @@ def live_fields(options: Options, kind: Kind) -> dict[str, Any]:
 
 
 def _resolved(spec: Spec, options: Options, kind: Kind, **fields: Any) -> Resolved:
+    """A field that is not computed here or in `fields` is copied from the options as it is."""
     usual_workers = 1 if options.resources else fields["gpus"] or dask_split(fields["cores"])
+    applicable = [f for f in Options.model_fields if kind == "slurm" or f not in SLURM_ONLY]
+    computed = {
+        "name": spec.name,
+        "kind": kind,
+        "profile": spec.profile,
+        "workers_per_job": options.workers_per_job or usual_workers,
+        "scheduler_interface": options.scheduler_interface or options.interface,
+    }
     return Resolved(
-        name=spec.name,
-        kind=kind,
-        profile=spec.profile,
-        workers_per_job=options.workers_per_job or usual_workers,
-        scheduler_interface=options.scheduler_interface or options.interface,
-        **{field: value for field in _AS_GIVEN if (value := getattr(options, field)) is not None},
-        **live_fields(options, kind),
-        **fields,
+        **(_as_given(options, applicable) | computed | live_fields(options, kind) | fields)
     )
 
 
@@ -132,10 +134,8 @@ def resolve_slurm(
     walltime = min(DEFAULT_WALLTIME, longest or DEFAULT_WALLTIME)
     if options.walltime:
         walltime = parse_walltime(options.walltime)
-    fields = {field: getattr(options, field) for field in SLURM_ONLY}
     # A memory option that the user picked is sent as it is: the site may insist on that one.
     own_memory = [str(shares["memory"])] if "memory" in shares else []
-    fields["directives"] = [*own_memory, *(options.directives or [])]
     return _resolved(
         spec,
         options,
@@ -144,5 +144,5 @@ def resolve_slurm(
         memory=_memory(options, shares.get("memory"), cores, gpus),
         gpus=gpus,
         walltime=math.ceil(walltime / MINUTE) * MINUTE,
-        **fields,
+        directives=[*own_memory, *(options.directives or [])],
     )

@@ -20,21 +20,14 @@ import dask_offload
 
 from ..client import rest
 from ..model.errors import Invalid, OffloadError
+from ..model.site import SlurmSite
+from ..model.spec import SLURM_ONLY
 from ..model.status import Check, Cluster, Job
 from ..model.units import count, describe_duration
 from . import clusters, site, views
 from .group import FAILED, explain
 from .terminal import Progress, hanging, say, show, show_json, ticks
 
-_SLURM_FIELDS = {
-    "gpu_type",
-    "partition",
-    "qos",
-    "account",
-    "constraint",
-    "reservation",
-    "directives",
-}
 _DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
 _GPU_LISTERS = (("nvidia-smi", "-L"), ("amd-smi", "list"), ("rocm-smi", "--showid"))
 _SPARE_SECONDS = 300
@@ -77,7 +70,7 @@ class _Examination:
             "server": self._server,
             "settings": self._settings,
             "Slurm commands": self._commands,
-            "site": self._offer,
+            "site": self._partitions,
             "check": self._check,
             "scheduler": self._scheduler,
             "queue": self._queue,
@@ -116,19 +109,19 @@ class _Examination:
             return Finding("skipped", "Local needs none.")
         if slurm.available:
             return Finding("ok", "Slurm answers.")
-        # The site has one `reason` for both cases, and only its words tell them apart.
-        if "not found" not in (reason := slurm.reason or ""):
+        reason = slurm.reason or ""
+        if not _is_not_installed(slurm):
             raise _Failed(reason, "Try `sinfo`. If that fails too, tell the site's staff.")
         mend = (
             "If there is Slurm here, start the server where sbatch is on PATH (`module load "
             "slurm`), or set c.DaskOffload.commands."
         )
-        if kind or _SLURM_FIELDS & fields.keys():
+        if kind or fields.keys() & SLURM_ONLY:
             raise _Failed(reason, mend)
         self._on_slurm = False
         return Finding("warning", f"{reason} Trying Local instead.", mend)
 
-    def _offer(self) -> Finding:
+    def _partitions(self) -> Finding:
         slurm = self._site.slurm
         if not self._on_slurm:
             return Finding("ok", f"This machine has {site.machine_size(self._site.local)}.")
@@ -255,6 +248,12 @@ class _Examination:
             if error.status != 404:
                 return Finding("failed", error.message, f"Run `dask offload delete {self.name}`.")
         return Finding("ok", "The job and its cluster are gone.")
+
+
+def _is_not_installed(slurm: SlurmSite) -> bool:
+    if slurm.reason_code:
+        return slurm.reason_code == "not_installed"
+    return "not found" in (slurm.reason or "")  # a server of release 0.1.0 sends no code
 
 
 def _started_job(cluster: Cluster) -> Job | None:

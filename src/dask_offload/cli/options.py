@@ -1,5 +1,6 @@
 """The flags that several commands share."""
 
+import json
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -32,54 +33,49 @@ def _from_here(python: str) -> str:
         return python
 
 
-def _flag(metavar: str, help: str, **settings: Any) -> dict[str, Any]:
-    return {"metavar": metavar, "help": help, **settings}
+#: Each field of a spec, as `make generate` wrote it. Reading the model would import pydantic.
+_SPEC_FIELDS: dict[str, dict[str, Any]] = json.loads(
+    Path(__file__).with_name("spec_fields.json").read_text(encoding="utf-8")
+)
 
-
-def _repeated(metavar: str, help: str, parse: Callable[[Any], object]) -> dict[str, Any]:
-    return _flag(metavar, f"{help} Repeatable.", multiple=True, callback=read_by(parse))
-
-
-# Written out, since reading them from the model would import pydantic. A test compares the two.
-_SPEC_FLAGS: dict[str, dict[str, Any]] = {
-    "kind": {"type": click.Choice(["local", "slurm"]), "help": "Where the jobs run."},
-    "profile": _flag("NAME", "A preset to start from."),
-    "cores": _flag("N", "Cores per job.", type=int),
-    "memory": _flag("SIZE", "Memory per job, such as 16g."),
-    "workers_per_job": _flag("N", "Worker processes in a job.", type=int),
-    "gpus": _flag("N", "GPUs per job.", type=int),
-    "gpu_type": _flag("TYPE", "The GPU model. Alone, it means one GPU."),
-    "partition": _flag("NAME", "Slurm's partition."),
-    "qos": _flag("NAME", "Slurm's quality of service."),
-    "account": _flag("NAME", "The account to charge."),
-    "constraint": _flag("FEATURES", "Features that the node must have."),
-    "reservation": _flag("NAME", "The reservation to run in."),
-    "walltime": _flag("TIME", "How long a job may run, such as 2h."),
-    "scaling": _flag(
-        "JOBS",
-        "A fixed number, such as 2, or a range, such as 0:5.",
-        callback=read_by(parse_scaling),
-    ),
-    "release_after": _flag("TIME", "How long an idle job is kept, such as 5m."),
-    "stop_after": _flag("TIME", "How long it runs with no task, or 'never'."),
-    "keep_running": {"default": None, "help": "Outlive a clean shutdown of the server."},
-    "kernel": _flag("NAME", "Use this Jupyter kernel's environment."),
-    "python": _flag("COMMAND", "Use this interpreter.", callback=read_by(_from_here)),
-    "resources": _repeated("'NAME=N ...'", "Per worker: 'MEM=100e9 CPU=32'.", parse_resources),
-    "env": _repeated("NAME[=VALUE]", "A variable for the cluster.", parse_variables),
-    "prologue": _repeated("LINE", "A shell line to run first.", list),
-    "directives": _repeated("OPTION", "An sbatch option: --directives=--exclusive.", list),
-    "local_directory": _flag("PATH", "Where workers spill to disk."),
-    "interface": _flag("NAME", "The workers' network interface, such as ib0."),
-    "scheduler_interface": _flag("NAME", "The scheduler's, where it differs."),
+#: How click reads each shape of value.
+_BY_SHAPE: dict[str, dict[str, Any]] = {
+    "count": {"type": int},
+    "switch": {"default": None},
+    "lines": {"multiple": True, "callback": read_by(list)},
+    "pairs": {"multiple": True, "callback": read_by(parse_variables)},
 }
+
+#: The flags that have a syntax of their own.
+_BY_FIELD: dict[str, dict[str, Any]] = {
+    "scaling": {
+        "help": "A fixed number, such as 2, or a range, such as 0:5.",
+        "callback": read_by(parse_scaling),
+    },
+    "python": {"callback": read_by(_from_here)},
+    "resources": {"help": "Per worker: 'MEM=100e9 CPU=32'.", "callback": read_by(parse_resources)},
+    "directives": {"help": "An sbatch option: --directives=--exclusive."},
+}
+
+
+def _spec_flag(field: str) -> Callable[[Function], Function]:
+    about, flag = _SPEC_FIELDS[field], flag_of(field)
+    settings = {"help": about["help"], "metavar": about.get("metavar")}
+    settings |= _BY_SHAPE.get(about["shape"], {}) | _BY_FIELD.get(field, {})
+    if "choices" in about:
+        settings["type"] = click.Choice(about["choices"])
+    if settings.get("multiple"):
+        settings["help"] += " Repeatable."
+    if about["shape"] == "switch":
+        flag += f"/--no-{flag.removeprefix('--')}"
+    return click.option(flag, **settings)
 
 
 def flag_of(field: str) -> str:
     """`--gpu-type` for `gpu_type`, and `--env HOME` for `env.HOME`."""
     field = re.sub(r"^[0-9]+\.", "", field)  # the place of a run in its batch
     head, *rest = field.split(".", 1)
-    known = head in _SPEC_FLAGS or head in ("cwd", "retries")
+    known = head in _SPEC_FIELDS or head in ("cwd", "retries")
     return " ".join([f"--{head.replace('_', '-')}", *rest]) if known else field
 
 
@@ -87,10 +83,9 @@ def spec_flags(*left_out: str) -> Callable[[Function], Function]:
     """Each field of a spec as a flag of its name. One that is not given arrives as None."""
 
     def decorate(command: Function) -> Function:
-        for field, settings in reversed(_SPEC_FLAGS.items()):
-            flag = flag_of(field) + ("/--no-keep-running" if field == "keep_running" else "")
+        for field in reversed(_SPEC_FIELDS):
             if field not in left_out:
-                command = click.option(flag, **settings)(command)
+                command = _spec_flag(field)(command)
         return command
 
     return decorate

@@ -1,9 +1,10 @@
 """What a card says about its cluster: what is it doing, and must the user act?"""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from ..model.runs import RunCounts
-from ..model.status import Attention, Job
+from ..model.status import Attention, Job, MessagePart
 from ..model.units import count, describe_duration
 from .plan import has_given_up, plan
 from .record import Record
@@ -11,6 +12,7 @@ from .record import Record
 _URGENCY: list[Attention] = ["user", "site", "wait", "none"]
 _STOP_NOTICE = 600
 _LONG_IDLE = 600
+_LOG_QUOTE = " The log ends: "  # as `Outcome.failure` writes it
 
 
 def headline(
@@ -46,6 +48,33 @@ def headline(
         text, attention = min(reasons, key=lambda reason: _URGENCY.index(reason[1]))
         return lead + text, attention
     return _all_is_well(record, jobs, runs)
+
+
+def split_message(message: str, jobs: Sequence[Job], log_tail: str | None) -> list[MessagePart]:
+    """Cut a cluster's message into parts, marking those that quote a job or the log.
+
+    It works on the finished text, because that is all a record keeps of why a cluster stopped.
+    """
+    log_line = []
+    if log_tail and (at := message.rfind(_LOG_QUOTE)) >= 0:
+        log_line = [MessagePart(text=message[at + 1 :], code="log_line")]
+        message = message[:at]
+    return [part for part in (*_split_at_job(message, jobs), *log_line) if part.text]
+
+
+def _split_at_job(text: str, jobs: Sequence[Job]) -> list[MessagePart]:
+    lead = re.search(r"Job (\S+): ", text)
+    # Jobs of one array fail alike, and the one that is named may no longer be listed.
+    alike = [job for job in jobs if lead and text.startswith(job.explanation, lead.end())]
+    if not (lead and alike):
+        return [MessagePart(text=text)]
+    job = max(alike, key=lambda job: (job.id == lead[1], len(job.explanation)))
+    end = lead.end() + len(job.explanation)
+    return [
+        MessagePart(text=text[: lead.start()].strip()),
+        MessagePart(text=text[lead.start() : end], code="job_explanation", job=job.id),
+        MessagePart(text=text[end:].strip()),
+    ]
 
 
 def _tally(jobs: Sequence[Job]) -> str:

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Awaitable, Callable, Collection
 
+from ..runtime.protocol.server import Report
 from ..slurm.commands import SlurmError, SlurmUnreachable
 from ..slurm.explain import explain_refusal, is_submit_limit
 from . import transitions
 from .backends import Backend
 from .plan import plan
 from .record import Record
-from .report import Report
 
 _FIRST_LOOK = 0.5
 _LONGEST_CANCEL_PAUSE = 60

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ..runtime.protocol.server import Report
 from ..slurm.explain import explain_end
 from .record import JobRecord, Outcome, Phase, ProcessId, Record, Retry, Start
-from .report import Report
 
 _ENDED_JOBS_KEPT = 5
 _CLOSING_SECONDS = 30  # a node can stay stuck in COMPLETING for hours

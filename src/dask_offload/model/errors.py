@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
+
+#: Errors that a program must tell from others of the same HTTP status.
+ErrorCode = Literal["write_forbidden"]
 
 
 @dataclass(frozen=True)

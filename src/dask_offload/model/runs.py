@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from .fields import MAX_ITEMS, Line, Quantity, VariableName, Verbatim, Whole
-from .validation import Request
+from .validation import Answer, Request
 
 MAX_RUNS_AT_ONCE = 10_000
 MAX_PAGE = 1000
@@ -61,7 +61,7 @@ class RunRequest(Request):
         return self
 
 
-class Run(BaseModel):
+class Run(Answer):
     """Its fields from `command` to `name`, sent back as they are, stage it again."""
 
     id: str  # counts up from "1" in each cluster, and is never used twice
@@ -86,7 +86,7 @@ class Run(BaseModel):
     output: str | None = None  # the path of a notebook's executed copy, once it has started
 
 
-class RunPage(BaseModel):
+class RunPage(Answer):
     """`GET runs?offset=&limit=&state=`. `state` takes one state, or several with commas."""
 
     runs: list[Run]  # newest first: `limit` of them, DEFAULT_PAGE unless given, MAX_PAGE at most

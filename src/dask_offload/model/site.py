@@ -3,12 +3,13 @@
 A limit of None means that there is none, or that it is not known.
 """
 
-from typing import Literal
+from typing import Annotated, Literal, get_args
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 from .errors import Problem
 from .spec import Options
+from .validation import OPEN_ENDED, Answer
 
 
 class Gpu(BaseModel):
@@ -60,15 +61,24 @@ class Account(BaseModel):
 
 
 SitePart = Literal["config", "partitions", "nodes", "accounts", "qos"]
+UnavailableCode = Literal["not_installed", "not_answering"]
 
 
 class SlurmSite(BaseModel):
     available: bool
     reason: str | None = None  # why it is not available
+    reason_code: Annotated[UnavailableCode | None, OPEN_ENDED] = None  # the same, for programs
     partitions: list[Partition] = []
     qos: list[Qos] = []  # those the user may ask for
     accounts: list[Account] = []
     unknown: dict[SitePart, str] = {}  # each part that could not be read, and why
+
+    @field_validator("unknown", mode="before")
+    @classmethod
+    def _drop_parts_of_later_releases(cls, parts: object) -> object:
+        if not isinstance(parts, dict):
+            return parts
+        return {part: why for part, why in parts.items() if part in get_args(SitePart)}
 
 
 class LocalGpu(BaseModel):
@@ -95,7 +105,7 @@ class Kernel(BaseModel):
     reason: str | None = None
 
 
-class Profile(BaseModel):
+class Profile(Answer):
     name: str
     source: Literal["site", "user"]
     spec: Options
@@ -106,7 +116,7 @@ class Limits(BaseModel):
     max_clusters: int
 
 
-class Site(BaseModel):
+class Site(Answer):
     slurm: SlurmSite
     local: Machine
     kernels: list[Kernel]

@@ -34,9 +34,6 @@ from .validation import Request, parse
 
 MAX_JOBS = 1000
 
-#: The fields that may change while a cluster runs.
-LIVE_FIELDS = frozenset({"scaling", "release_after", "stop_after"})
-
 Kind = Literal["local", "slurm"]
 JobCount = Annotated[Whole, Field(ge=0, le=MAX_JOBS)]
 
@@ -69,43 +66,84 @@ class Adaptive(Request):
 Scaling = Annotated[Fixed | Adaptive, Field(discriminator="mode")]
 
 
+def _option(help: str, metavar: str = "", *, slurm_only: bool = False, live: bool = False) -> Any:
+    """Declare an optional field of a spec. `make generate` gives it a flag and a form input.
+
+    `metavar` stands for its value in `--help`. Local clusters ignore a `slurm_only` field, and a
+    `live` one may change while the cluster runs.
+    """
+    marks: dict[str, Any] = {"x-metavar": metavar, "x-slurm-only": slurm_only, "x-live": live}
+    return Field(None, description=help, json_schema_extra={k: v for k, v in marks.items() if v})
+
+
 class Options(Request):
     """Any part of a spec but its name: what a profile or a layer of defaults holds."""
 
-    kind: Kind | None = None
-    cores: Annotated[Whole, Field(ge=1, le=4096)] | None = None
-    memory: MemoryText | None = None
-    workers_per_job: Annotated[Whole, Field(ge=1, le=512)] | None = None
-    gpus: Annotated[Whole, Field(ge=0, le=128)] | None = None
-    gpu_type: Line | None = None
-    partition: Line | None = None
-    qos: Line | None = None
-    account: Line | None = None
-    constraint: Line | None = None
-    reservation: Line | None = None
-    walltime: WalltimeText | None = None
-    scaling: Scaling | None = None
-    release_after: DurationText | None = None
-    stop_after: IdleLimitText | None = None
-    keep_running: bool | None = None
-    kernel: Line | None = None
-    python: Line | None = None
-    resources: Annotated[dict[Line, Quantity], Field(max_length=MAX_ITEMS)] | None = None
-    env: Annotated[dict[VariableName, Verbatim], Field(max_length=MAX_ITEMS)] | None = None
-    prologue: Annotated[list[Verbatim], Field(max_length=MAX_ITEMS)] | None = None
-    directives: Annotated[list[Line], Field(max_length=MAX_ITEMS)] | None = None
-    local_directory: Line | None = None
-    interface: Line | None = None
-    scheduler_interface: Line | None = None
+    kind: Kind | None = _option("Where the jobs run.")
+    cores: Annotated[Whole, Field(ge=1, le=4096)] | None = _option("Cores per job.", "N")
+    memory: MemoryText | None = _option("Memory per job, such as 16g.", "SIZE")
+    workers_per_job: Annotated[Whole, Field(ge=1, le=512)] | None = _option(
+        "Worker processes in a job.", "N"
+    )
+    gpus: Annotated[Whole, Field(ge=0, le=128)] | None = _option("GPUs per job.", "N")
+    gpu_type: Line | None = _option(
+        "The GPU model. Alone, it means one GPU.", "TYPE", slurm_only=True
+    )
+    partition: Line | None = _option("Slurm's partition.", "NAME", slurm_only=True)
+    qos: Line | None = _option("Slurm's quality of service.", "NAME", slurm_only=True)
+    account: Line | None = _option("The account to charge.", "NAME", slurm_only=True)
+    constraint: Line | None = _option(
+        "Features that the node must have.", "FEATURES", slurm_only=True
+    )
+    reservation: Line | None = _option("The reservation to run in.", "NAME", slurm_only=True)
+    walltime: WalltimeText | None = _option("How long a job may run, such as 2h.", "TIME")
+    scaling: Scaling | None = _option("A fixed number of jobs, or a range.", "JOBS", live=True)
+    release_after: DurationText | None = _option(
+        "How long an idle job is kept, such as 5m.", "TIME", live=True
+    )
+    stop_after: IdleLimitText | None = _option(
+        "How long it runs with no task, or 'never'.", "TIME", live=True
+    )
+    keep_running: bool | None = _option("Outlive a clean shutdown of the server.")
+    kernel: Line | None = _option("Use this Jupyter kernel's environment.", "NAME")
+    python: Line | None = _option("Use this interpreter.", "COMMAND")
+    resources: Annotated[dict[Line, Quantity], Field(max_length=MAX_ITEMS)] | None = _option(
+        "Dask resources of each worker.", "'NAME=N ...'"
+    )
+    env: Annotated[dict[VariableName, Verbatim], Field(max_length=MAX_ITEMS)] | None = _option(
+        "A variable for the cluster.", "NAME[=VALUE]"
+    )
+    prologue: Annotated[list[Verbatim], Field(max_length=MAX_ITEMS)] | None = _option(
+        "A shell line to run first.", "LINE"
+    )
+    directives: Annotated[list[Line], Field(max_length=MAX_ITEMS)] | None = _option(
+        "More sbatch options.", "OPTION", slurm_only=True
+    )
+    local_directory: Line | None = _option("Where workers spill to disk.", "PATH")
+    interface: Line | None = _option("The workers' network interface, such as ib0.", "NAME")
+    scheduler_interface: Line | None = _option("The scheduler's, where it differs.", "NAME")
 
     @model_serializer(mode="wrap")
     def _only_what_is_given(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         return {field: value for field, value in dump(self).items() if value is not None}
 
 
+def _fields_marked(mark: str) -> tuple[str, ...]:
+    extras = {name: field.json_schema_extra for name, field in Options.model_fields.items()}
+    return tuple(
+        name for name, extra in extras.items() if isinstance(extra, dict) and mark in extra
+    )
+
+
+#: The fields that may change while a cluster runs.
+LIVE_FIELDS = frozenset(_fields_marked("x-live"))
+#: The fields that a Local cluster ignores.
+SLURM_ONLY = _fields_marked("x-slurm-only")
+
+
 class Spec(Options):
     name: Name
-    profile: Line | None = None
+    profile: Line | None = _option("A preset to start from.", "NAME")
 
     def patched(self, changes: object) -> Spec:
         """Replace whole fields; None resets one. Raises Invalid."""

@@ -1,13 +1,14 @@
 """What the API says about a cluster and its jobs."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel
 
 from .errors import Problem
 from .runs import RunCounts
 from .spec import Resolved, Spec
+from .validation import OPEN_ENDED, Answer
 
 ClusterState = Literal["starting", "running", "stopping", "stopped", "failed"]
 JobState = Literal["pending", "starting", "running", "draining", "ended", "failed"]
@@ -68,12 +69,22 @@ class Connection(BaseModel):
     key: str | None
 
 
-class Cluster(BaseModel):
+class MessagePart(BaseModel):
+    """A piece of a cluster's message. One with a code repeats what another field holds."""
+
+    text: str
+    #: `job_explanation` quotes the explanation of `job`, and `log_line` the end of `log_tail`.
+    code: Annotated[Literal["job_explanation", "log_line"] | None, OPEN_ENDED] = None
+    job: str | None = None
+
+
+class Cluster(Answer):
     name: str
     spec: Spec
     resolved: Resolved | None  # None only where the record cannot be read
     state: ClusterState
     message: str
+    message_parts: list[MessagePart] = []  # joined by spaces, they are `message`
     attention: Attention = "none"
     warnings: list[str] = []
     log_tail: str | None = None  # of what made it fail
@@ -93,7 +104,7 @@ class Cluster(BaseModel):
     dashboard_url: str | None = None
 
 
-class Log(BaseModel):
+class Log(Answer):
     """Part of a log. Ask again with `?offset=` set to `end` to follow it."""
 
     text: str
@@ -112,7 +123,7 @@ class Totals(BaseModel):
     memory_per_worker_bytes: int | None
 
 
-class Check(BaseModel):
+class Check(Answer):
     problems: list[Problem] = []
     warnings: list[Problem] = []
     resolved: Resolved | None = None

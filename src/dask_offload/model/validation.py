@@ -4,7 +4,15 @@ import difflib
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from .errors import Invalid, Problem
@@ -12,6 +20,7 @@ from .errors import Invalid, Problem
 Model = TypeVar("Model", bound=BaseModel)
 
 _MOST_PROBLEMS = 20
+_IN_AN_ANSWER = {"in_an_answer": True}
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
@@ -20,16 +29,44 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean {near[0]!r}?" if near else ""
 
 
+class Answer(BaseModel):
+    """The body of an answer from the server, which may be of a later release than its reader.
+
+    `model_validate` ignores unknown fields at any depth, also in a `Request` such as a spec.
+    """
+
+    @classmethod
+    def model_validate(cls: type[Model], obj: Any, **options: Any) -> Model:
+        options["context"] = _IN_AN_ANSWER
+        return super().model_validate(obj, **options)
+
+
+def _none_if_unknown(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        return None
+
+
+#: Marks an optional code in an answer. A code that only a later release knows is read as None.
+OPEN_ENDED = WrapValidator(_none_if_unknown)
+
+
 class Request(BaseModel):
-    """A model of user input. An unknown field is refused, with the nearest known name."""
+    """A model of user input. An unknown field is refused, with the nearest known name.
+
+    Inside an `Answer`, an unknown field is dropped instead.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_fields(cls, data: Any) -> Any:
+    def _handle_unknown_fields(cls, data: Any, info: ValidationInfo) -> Any:
         if not isinstance(data, dict):
             return data
+        if info.context == _IN_AN_ANSWER:
+            return {key: value for key, value in data.items() if key in cls.model_fields}
         unknown = [key for key in data if key not in cls.model_fields][:_MOST_PROBLEMS]
         if unknown:
             raise ValidationError.from_exception_data(

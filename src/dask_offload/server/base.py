@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from jupyter_server.base.handlers import APIHandler
 from tornado import web
 
-from ..model.errors import OffloadError, Problem
+from ..model.errors import ErrorCode, OffloadError, Problem
 from .loader import Loader
 
 if TYPE_CHECKING:
@@ -58,6 +58,13 @@ def parse_body(body: bytes) -> object:
     if _depth(data) > MAX_NESTING:
         raise too_deep
     return data
+
+
+def _error_code(status: int, message: str) -> ErrorCode | None:
+    # Jupyter raises the same error for an authorizer's refusal as for a bad XSRF token.
+    if status == HTTPStatus.FORBIDDEN and "not authorized to write" in message:
+        return "write_forbidden"
+    return None
 
 
 class Handler(APIHandler):
@@ -117,5 +124,8 @@ class Handler(APIHandler):
             message = error.log_message % error.args if error.args else error.log_message
         elif status_code == HTTPStatus.INTERNAL_SERVER_ERROR:
             message = "Internal error. Jupyter's log has the details."
+        body = {"message": message, "problems": [vars(problem) for problem in problems]}
+        if code := _error_code(status_code, message):
+            body["code"] = code
         # The json module, since it escapes the broken text that a message may quote.
-        self.finish(json.dumps({"message": message, "problems": [vars(p) for p in problems]}))
+        self.finish(json.dumps(body))

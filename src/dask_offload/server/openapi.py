@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, TypeAdapter, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaValue
 
 from ..catalog.interop.slurmcluster import Code, Imported
-from ..model.errors import Problem
+from ..model.errors import ErrorCode, Problem
 from ..model.runs import (
     DEFAULT_PAGE,
     MAX_PAGE,
@@ -31,6 +31,7 @@ class Error(BaseModel):
 
     message: str
     problems: list[Problem]
+    code: ErrorCode | None = None  # left out where there is none
 
 
 Draft = create_model(

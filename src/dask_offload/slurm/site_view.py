@@ -79,9 +79,11 @@ def _account(name: str, facts: Facts) -> Account:
     return Account(name=name, default=name == facts.default_account, qos=qos)
 
 
-def offer(facts: Facts) -> SlurmSite:
-    if reason := facts.absent or facts.out_of_reach:
-        return SlurmSite(available=False, reason=reason)
+def site_view(facts: Facts) -> SlurmSite:
+    if facts.absent:
+        return SlurmSite(available=False, reason=facts.absent, reason_code="not_installed")
+    if facts.out_of_reach:
+        return SlurmSite(available=False, reason=facts.out_of_reach, reason_code="not_answering")
     return SlurmSite(
         available=True,
         partitions=[_partition(p, facts) for p in facts.partitions.values() if p.listed],

@@ -90,8 +90,8 @@ def _gpu_type(typed: str, facts: Facts, options: Options) -> dict[str, str | Non
         name for p in usable for nodes in facts.nodes.get(p.name, []) for name in nodes.gpus
     )
     if types == [""]:
-        advice = "Set only gpus, and choose the model with partition or constraint."
-        raise Invalid.of(Problem("gpu_type", f"This site gives its GPUs no type. {advice}"))
+        way_out = "Set only gpus, and choose the model with partition or constraint."
+        raise Invalid.of(Problem("gpu_type", f"This site gives its GPUs no type. {way_out}"))
     raise _refusal("gpu_type", f"This site has no GPU type {typed!r}.", filter(None, types))
 
 

@@ -3,23 +3,50 @@
 import { TranslationBundle } from '@jupyterlab/translation';
 import * as React from 'react';
 
+import { FIELDS, isSwitch, SLURM_FIELDS, SwitchField } from '../../api/fields';
 import { Field, Site } from '../../api/types';
 import { features } from '../../model/choices';
-import { SLURM_FIELDS, TextField } from '../../model/draft';
+import { TextField } from '../../model/draft';
 import { FormModel } from '../../model/form';
 import { useServices } from '../context';
 import { Labelled, ListInput, rootOf, TextInput } from './fields';
 
 interface Entry {
-  field: TextField | 'keep_running';
+  field: TextField | SwitchField;
   label: string;
   hint?: string;
   lines?: boolean;
   numeric?: boolean;
 }
 
+/** The fields that the main part of the form draws, wherever they apply. */
+const MAIN: readonly Field[] = [
+  'name',
+  'kind',
+  'profile',
+  'cores',
+  'memory',
+  'gpu_type',
+  'partition',
+  'qos',
+  'account',
+  'scaling',
+];
+
+/** The entry of a field that has no wording of its own here, from what the server declares. */
+function plainEntry(field: Entry['field']): Entry {
+  const { help, shape } = FIELDS[field];
+  return {
+    field,
+    label: field.charAt(0).toUpperCase() + field.slice(1).replace(/_/g, ' '),
+    hint: help.replace(/\.$/, ''),
+    lines: shape === 'lines' || shape === 'pairs',
+    numeric: shape === 'count',
+  };
+}
+
 function entries(form: FormModel, trans: TranslationBundle): Entry[] {
-  const all: Entry[] = [
+  const worded: Entry[] = [
     {
       field: 'kernel',
       label: trans.__('Kernel'),
@@ -86,6 +113,9 @@ function entries(form: FormModel, trans: TranslationBundle): Entry[] {
       hint: trans.__("Where it differs from the workers'"),
     },
   ];
+  const drawn = [...MAIN, ...worded.map(({ field }) => field)];
+  const others = (Object.keys(FIELDS) as Entry['field'][]).filter(field => !drawn.includes(field));
+  const all = [...worded, ...others.map(plainEntry)];
   const mainOnSlurm: Field[] = ['gpus', 'walltime'];
   const notOnLocal: string[] = [...SLURM_FIELDS, ...(form.site?.local.gpus ? ['gpus'] : [])];
   const elsewhere: string[] = form.kind === 'slurm' ? mainOnSlurm : notOnLocal;
@@ -129,15 +159,15 @@ export function AdvancedFields({ form, site }: { form: FormModel; site: Site }):
 function AdvancedField(props: Entry & { form: FormModel; site: Site }): JSX.Element {
   const { field, site, ...rest } = props;
   const { form } = rest;
-  if (field === 'keep_running') {
+  if (isSwitch(field)) {
     return (
       <Labelled field={field} {...rest}>
         {ties => (
           <input
             {...ties}
             type="checkbox"
-            checked={form.keepRunning}
-            onChange={event => form.type({ keep_running: event.target.checked })}
+            checked={form.isOn(field)}
+            onChange={event => form.type({ [field]: event.target.checked })}
           />
         )}
       </Labelled>

@@ -146,14 +146,18 @@ function asksForGpus(form: FormModel, slurm: SlurmSite): boolean {
 function SlurmFields({ form, slurm }: { form: FormModel; slurm: SlurmSite }): JSX.Element {
   const { trans } = useServices();
   const { wanted } = form;
-  const offers = { partition: slurm.partitions, qos: slurm.qos, account: slurm.accounts };
+  const listedBySite = { partition: slurm.partitions, qos: slurm.qos, account: slurm.accounts };
 
   const listOrText = (field: ListField, label: string, list: JSX.Element): JSX.Element => {
     const reason = whyUnlisted(slurm, field);
     return reason ? <TextInput form={form} field={field} label={label} hint={reason} /> : list;
   };
-  const listed = (field: keyof typeof offers, label: string, choices: Choice[]): JSX.Element => {
-    const siteDefault = offers[field].find(offer => offer.default)?.name;
+  const listed = (
+    field: keyof typeof listedBySite,
+    label: string,
+    choices: Choice[],
+  ): JSX.Element => {
+    const siteDefault = listedBySite[field].find(each => each.default)?.name;
     return listOrText(
       field,
       label,

@@ -9,7 +9,7 @@ from ...model.status import Cluster, Usage
 from ...model.units import HOUR
 from ...runtime.launch import CERTIFICATE_FILE, KEY_FILE, SCHEDULER_FILE
 from ..context import ServerContext
-from ..messages import headline, warnings
+from ..messages import headline, split_message, warnings
 from ..record import Record
 from ..store import Unreadable
 from ..transitions import seconds_run
@@ -56,6 +56,7 @@ class Viewer:
             resolved=None,
             state="failed",
             message=record.message,
+            message_parts=split_message(record.message, [], None),
             attention="user",
             snippet=snippet,
             plain_snippet=plain_snippet,
@@ -69,6 +70,7 @@ class Viewer:
         jobs = [job_view(record, job, now) for job in sorted(start.jobs, key=lambda j: not j.live)]
         message, attention = headline(record, jobs, runs, now)
         snippet, plain_snippet = self._snippets(name)
+        log_tail = start.outcome.log_tail if start.outcome else None
         stops_at = report.stops_at if report else None
         here = report and start.host == self._context.name
         return Cluster(
@@ -77,9 +79,10 @@ class Viewer:
             resolved=record.resolved,
             state=record.state,
             message=message,
+            message_parts=split_message(message, jobs, log_tail),
             attention=attention,
             warnings=[*troubles, *warnings(record, now)],
-            log_tail=start.outcome.log_tail if start.outcome else None,
+            log_tail=log_tail,
             workers=report.workers if report else 0,
             jobs=jobs,
             tasks=report.tasks if report else 0,

@@ -1,0 +1,962 @@
+/** Written by `make generate` from the models in src/dask_offload/. Do not edit. */
+
+export type paths = Record<string, never>;
+export type webhooks = Record<string, never>;
+export interface components {
+  schemas: {
+    /** Account */
+    Account: {
+      name: string;
+      /** @default false */
+      default: boolean;
+      /** @default [] */
+      qos: string[];
+    };
+    /** Adaptive */
+    Adaptive: {
+      /**
+       * @description discriminator enum property added by openapi-typescript
+       * @enum {string}
+       */
+      mode: 'adaptive';
+      /** @default 0 */
+      minimum: number;
+      maximum: number;
+    };
+    /** Check */
+    Check: {
+      /** @default [] */
+      problems: components['schemas']['Problem'][];
+      /** @default [] */
+      warnings: components['schemas']['Problem'][];
+      /** @default null */
+      resolved: components['schemas']['Resolved'] | null;
+      /** @default null */
+      script: string | null;
+      /** @default null */
+      totals: components['schemas']['Totals'] | null;
+      /** @default null */
+      estimated_start: string | null;
+    };
+    /** Cluster */
+    Cluster: {
+      name: string;
+      spec: components['schemas']['Spec'];
+      resolved: components['schemas']['Resolved'] | null;
+      /** @enum {string} */
+      state: 'starting' | 'running' | 'stopping' | 'stopped' | 'failed';
+      message: string;
+      /** @default [] */
+      message_parts: components['schemas']['MessagePart'][];
+      /**
+       * @default none
+       * @enum {string}
+       */
+      attention: 'none' | 'wait' | 'user' | 'site';
+      /** @default [] */
+      warnings: string[];
+      /** @default null */
+      log_tail: string | null;
+      /** @default 0 */
+      workers: number;
+      /** @default [] */
+      jobs: components['schemas']['Job'][];
+      /** @default 0 */
+      tasks: number;
+      /** @default 0 */
+      results: number;
+      /**
+       * @default {
+       *       "staged": 0,
+       *       "running": 0,
+       *       "completed": 0,
+       *       "failed": 0,
+       *       "stopped": 0
+       *     }
+       */
+      runs: components['schemas']['RunCounts'];
+      /** @default [] */
+      stale_modules: string[];
+      /** @default false */
+      stale: boolean;
+      /** @default null */
+      holder: string | null;
+      /** @default null */
+      stops_in_seconds: number | null;
+      /**
+       * @default {
+       *       "gpu_hours": 0,
+       *       "core_hours": 0,
+       *       "idle_gpu_hours": 0,
+       *       "idle_core_hours": 0
+       *     }
+       */
+      usage: components['schemas']['Usage'];
+      /** @default null */
+      connection: components['schemas']['Connection'] | null;
+      snippet: string;
+      plain_snippet: string;
+      /** @default null */
+      dashboard_url: string | null;
+    };
+    /** Code */
+    Code: {
+      code: string;
+    };
+    /**
+     * Connection
+     * @description How a client reaches the scheduler. The keys are paths, and None without TLS.
+     */
+    Connection: {
+      address: string;
+      certificate: string | null;
+      key: string | null;
+    };
+    /**
+     * Draft
+     * @description A spec, or part of one, in which the name may be left out.
+     */
+    Draft: {
+      /**
+       * @description Where the jobs run.
+       * @default null
+       */
+      kind: ('local' | 'slurm') | null;
+      /**
+       * @description Cores per job.
+       * @default null
+       */
+      cores: number | null;
+      /**
+       * @description Memory per job, such as 16g.
+       * @default null
+       */
+      memory: string | null;
+      /**
+       * @description Worker processes in a job.
+       * @default null
+       */
+      workers_per_job: number | null;
+      /**
+       * @description GPUs per job.
+       * @default null
+       */
+      gpus: number | null;
+      /**
+       * @description The GPU model. Alone, it means one GPU.
+       * @default null
+       */
+      gpu_type: string | null;
+      /**
+       * @description Slurm's partition.
+       * @default null
+       */
+      partition: string | null;
+      /**
+       * @description Slurm's quality of service.
+       * @default null
+       */
+      qos: string | null;
+      /**
+       * @description The account to charge.
+       * @default null
+       */
+      account: string | null;
+      /**
+       * @description Features that the node must have.
+       * @default null
+       */
+      constraint: string | null;
+      /**
+       * @description The reservation to run in.
+       * @default null
+       */
+      reservation: string | null;
+      /**
+       * @description How long a job may run, such as 2h.
+       * @default null
+       */
+      walltime: string | null;
+      /**
+       * @description A fixed number of jobs, or a range.
+       * @default null
+       */
+      scaling: (components['schemas']['Fixed'] | components['schemas']['Adaptive']) | null;
+      /**
+       * @description How long an idle job is kept, such as 5m.
+       * @default null
+       */
+      release_after: string | null;
+      /**
+       * @description How long it runs with no task, or 'never'.
+       * @default null
+       */
+      stop_after: string | null;
+      /**
+       * @description Outlive a clean shutdown of the server.
+       * @default null
+       */
+      keep_running: boolean | null;
+      /**
+       * @description Use this Jupyter kernel's environment.
+       * @default null
+       */
+      kernel: string | null;
+      /**
+       * @description Use this interpreter.
+       * @default null
+       */
+      python: string | null;
+      /**
+       * @description Dask resources of each worker.
+       * @default null
+       */
+      resources: {
+        [key: string]: number;
+      } | null;
+      /**
+       * @description A variable for the cluster.
+       * @default null
+       */
+      env: {
+        [key: string]: string;
+      } | null;
+      /**
+       * @description A shell line to run first.
+       * @default null
+       */
+      prologue: string[] | null;
+      /**
+       * @description More sbatch options.
+       * @default null
+       */
+      directives: string[] | null;
+      /**
+       * @description Where workers spill to disk.
+       * @default null
+       */
+      local_directory: string | null;
+      /**
+       * @description The workers' network interface, such as ib0.
+       * @default null
+       */
+      interface: string | null;
+      /**
+       * @description The scheduler's, where it differs.
+       * @default null
+       */
+      scheduler_interface: string | null;
+      /** @default null */
+      name: string | null;
+      /** @default null */
+      profile: string | null;
+    };
+    /**
+     * Error
+     * @description A request that is answered with this has changed nothing.
+     */
+    Error: {
+      message: string;
+      problems: components['schemas']['Problem'][];
+      /** @default null */
+      code: 'write_forbidden' | null;
+    };
+    /** Fixed */
+    Fixed: {
+      /**
+       * @description discriminator enum property added by openapi-typescript
+       * @enum {string}
+       */
+      mode: 'fixed';
+      jobs: number;
+    };
+    /** Gpu */
+    Gpu: {
+      type: string | null;
+      total: number;
+      free: number;
+      per_node: number;
+      /** @default false */
+      mig: boolean;
+      /** @default [] */
+      features: string[];
+    };
+    /**
+     * GpuUse
+     * @description One GPU of a running job. None is what the driver does not tell, as of a MIG slice's use.
+     */
+    GpuUse: {
+      id: number;
+      /** @default null */
+      name: string | null;
+      /** @default null */
+      utilization: number | null;
+      /** @default null */
+      memory_used_bytes: number | null;
+      /** @default null */
+      memory_total_bytes: number | null;
+      /** @default null */
+      idle_seconds: number | null;
+    };
+    /**
+     * Held
+     * @description Results that exist on one job only.
+     */
+    Held: {
+      results: number;
+      bytes: number;
+    };
+    /** Imported */
+    Imported: {
+      spec: components['schemas']['Options'];
+      warnings: components['schemas']['Problem'][];
+    };
+    /** Job */
+    Job: {
+      id: string;
+      /** @enum {string} */
+      state: 'pending' | 'starting' | 'running' | 'draining' | 'ended' | 'failed';
+      /** @default null */
+      reason: string | null;
+      explanation: string;
+      /**
+       * @default none
+       * @enum {string}
+       */
+      attention: 'none' | 'wait' | 'user' | 'site';
+      /** @default null */
+      node: string | null;
+      /** @default 0 */
+      workers: number;
+      /** @default null */
+      seconds_left: number | null;
+      /** @default null */
+      estimated_start: string | null;
+      /** Format: date-time */
+      submitted: string;
+      /** @default null */
+      exit_code: number | null;
+      /** @default null */
+      log_tail: string | null;
+      /** @default null */
+      held: components['schemas']['Held'] | null;
+      /** @default [] */
+      gpus: components['schemas']['GpuUse'][];
+    };
+    /** Kernel */
+    Kernel: {
+      name: string;
+      display_name: string;
+      /** @default true */
+      usable: boolean;
+      /** @default null */
+      reason: string | null;
+    };
+    /** Limits */
+    Limits: {
+      max_jobs: number;
+      max_clusters: number;
+    };
+    /**
+     * LocalGpu
+     * @description A Local spec asks for GPUs by number alone (`gpus`), and gets them in this order.
+     */
+    LocalGpu: {
+      name: string;
+      /** @default null */
+      memory_bytes: number | null;
+    };
+    /**
+     * Log
+     * @description Part of a log. Ask again with `?offset=` set to `end` to follow it.
+     */
+    Log: {
+      text: string;
+      start: number;
+      end: number;
+    };
+    /**
+     * Machine
+     * @description What Local can use: this machine, or Jupyter's share of it.
+     */
+    Machine: {
+      cores: number;
+      memory_bytes: number;
+      /** @default 0 */
+      gpus: number;
+      /** @default [] */
+      gpu_devices: components['schemas']['LocalGpu'][];
+      /** @default [] */
+      interfaces: string[];
+    };
+    /**
+     * MessagePart
+     * @description A piece of a cluster's message. One with a code repeats what another field holds.
+     */
+    MessagePart: {
+      text: string;
+      /** @default null */
+      code: ('job_explanation' | 'log_line') | null;
+      /** @default null */
+      job: string | null;
+    };
+    /**
+     * NodeSize
+     * @description Nodes of one shape.
+     */
+    NodeSize: {
+      count: number;
+      cores: number;
+      memory_bytes: number;
+      /** @default {} */
+      gpus: {
+        [key: string]: number;
+      };
+      /** @default [] */
+      features: string[];
+    };
+    /**
+     * Options
+     * @description Any part of a spec but its name: what a profile or a layer of defaults holds.
+     */
+    Options: {
+      /**
+       * @description Where the jobs run.
+       * @default null
+       */
+      kind: ('local' | 'slurm') | null;
+      /**
+       * @description Cores per job.
+       * @default null
+       */
+      cores: number | null;
+      /**
+       * @description Memory per job, such as 16g.
+       * @default null
+       */
+      memory: string | null;
+      /**
+       * @description Worker processes in a job.
+       * @default null
+       */
+      workers_per_job: number | null;
+      /**
+       * @description GPUs per job.
+       * @default null
+       */
+      gpus: number | null;
+      /**
+       * @description The GPU model. Alone, it means one GPU.
+       * @default null
+       */
+      gpu_type: string | null;
+      /**
+       * @description Slurm's partition.
+       * @default null
+       */
+      partition: string | null;
+      /**
+       * @description Slurm's quality of service.
+       * @default null
+       */
+      qos: string | null;
+      /**
+       * @description The account to charge.
+       * @default null
+       */
+      account: string | null;
+      /**
+       * @description Features that the node must have.
+       * @default null
+       */
+      constraint: string | null;
+      /**
+       * @description The reservation to run in.
+       * @default null
+       */
+      reservation: string | null;
+      /**
+       * @description How long a job may run, such as 2h.
+       * @default null
+       */
+      walltime: string | null;
+      /**
+       * @description A fixed number of jobs, or a range.
+       * @default null
+       */
+      scaling: (components['schemas']['Fixed'] | components['schemas']['Adaptive']) | null;
+      /**
+       * @description How long an idle job is kept, such as 5m.
+       * @default null
+       */
+      release_after: string | null;
+      /**
+       * @description How long it runs with no task, or 'never'.
+       * @default null
+       */
+      stop_after: string | null;
+      /**
+       * @description Outlive a clean shutdown of the server.
+       * @default null
+       */
+      keep_running: boolean | null;
+      /**
+       * @description Use this Jupyter kernel's environment.
+       * @default null
+       */
+      kernel: string | null;
+      /**
+       * @description Use this interpreter.
+       * @default null
+       */
+      python: string | null;
+      /**
+       * @description Dask resources of each worker.
+       * @default null
+       */
+      resources: {
+        [key: string]: number;
+      } | null;
+      /**
+       * @description A variable for the cluster.
+       * @default null
+       */
+      env: {
+        [key: string]: string;
+      } | null;
+      /**
+       * @description A shell line to run first.
+       * @default null
+       */
+      prologue: string[] | null;
+      /**
+       * @description More sbatch options.
+       * @default null
+       */
+      directives: string[] | null;
+      /**
+       * @description Where workers spill to disk.
+       * @default null
+       */
+      local_directory: string | null;
+      /**
+       * @description The workers' network interface, such as ib0.
+       * @default null
+       */
+      interface: string | null;
+      /**
+       * @description The scheduler's, where it differs.
+       * @default null
+       */
+      scheduler_interface: string | null;
+    };
+    /** Partition */
+    Partition: {
+      name: string;
+      /** @default false */
+      default: boolean;
+      /** @default true */
+      usable: boolean;
+      /** @default null */
+      reason: string | null;
+      /** @default null */
+      max_walltime_seconds: number | null;
+      /** @default [] */
+      qos: string[];
+      /** @default [] */
+      accounts: string[];
+      /** @default [] */
+      gpus: components['schemas']['Gpu'][];
+      /** @default [] */
+      nodes: components['schemas']['NodeSize'][];
+    };
+    /**
+     * Problem
+     * @description Something wrong with a request. `field` is a dotted path, or None for the whole of it.
+     */
+    Problem: {
+      field: string | null;
+      message: string;
+    };
+    /** Profile */
+    Profile: {
+      name: string;
+      /** @enum {string} */
+      source: 'site' | 'user';
+      spec: components['schemas']['Options'];
+    };
+    /** Qos */
+    Qos: {
+      name: string;
+      /** @default false */
+      default: boolean;
+      /** @default null */
+      max_walltime_seconds: number | null;
+      /** @default null */
+      max_jobs: number | null;
+      /** @default null */
+      max_submitted_jobs: number | null;
+      /** @default null */
+      max_gpus: number | null;
+      /** @default null */
+      max_cores: number | null;
+      /** @default null */
+      max_memory_bytes: number | null;
+    };
+    /**
+     * Resolved
+     * @description None means that the site chooses, or that the field does not apply.
+     */
+    Resolved: {
+      name: string;
+      /** @enum {string} */
+      kind: 'local' | 'slurm';
+      /** @default null */
+      profile: string | null;
+      cores: number;
+      /** @default null */
+      memory: string | null;
+      workers_per_job: number;
+      /** @default 0 */
+      gpus: number;
+      /** @default null */
+      gpu_type: string | null;
+      /** @default null */
+      partition: string | null;
+      /** @default null */
+      qos: string | null;
+      /** @default null */
+      account: string | null;
+      /** @default null */
+      constraint: string | null;
+      /** @default null */
+      reservation: string | null;
+      /** @default null */
+      walltime: string | null;
+      scaling: components['schemas']['Fixed'] | components['schemas']['Adaptive'];
+      /** @default 5 min */
+      release_after: string;
+      /** @default 1 h */
+      stop_after: string;
+      /** @default false */
+      keep_running: boolean;
+      /** @default null */
+      kernel: string | null;
+      /** @default null */
+      python: string | null;
+      /** @default {} */
+      resources: {
+        [key: string]: number;
+      };
+      /** @default {} */
+      env: {
+        [key: string]: string;
+      };
+      /** @default [] */
+      prologue: string[];
+      /** @default [] */
+      directives: string[];
+      /** @default null */
+      local_directory: string | null;
+      /** @default null */
+      interface: string | null;
+      /** @default null */
+      scheduler_interface: string | null;
+    };
+    /**
+     * Run
+     * @description Its fields from `command` to `name`, sent back as they are, stage it again.
+     */
+    Run: {
+      id: string;
+      command: string[] | null;
+      file: string | null;
+      cwd: string;
+      env: {
+        [key: string]: string;
+      };
+      resources: {
+        [key: string]: number;
+      };
+      gpus: number[];
+      retries: number;
+      name: string;
+      /** @enum {string} */
+      state: 'staged' | 'running' | 'completed' | 'failed' | 'stopped';
+      message: string;
+      /** @default false */
+      cut_off: boolean;
+      /** @default null */
+      exit_code: number | null;
+      /** @default null */
+      job: string | null;
+      /** @default 0 */
+      attempts: number;
+      /** Format: date-time */
+      staged: string;
+      /** @default null */
+      started: string | null;
+      /** @default null */
+      ended: string | null;
+      log_path: string;
+      /** @default null */
+      output: string | null;
+    };
+    /** RunCounts */
+    RunCounts: {
+      /** @default 0 */
+      staged: number;
+      /** @default 0 */
+      running: number;
+      /** @default 0 */
+      completed: number;
+      /** @default 0 */
+      failed: number;
+      /** @default 0 */
+      stopped: number;
+    };
+    /**
+     * RunPage
+     * @description `GET runs?offset=&limit=&state=`. `state` takes one state, or several with commas.
+     */
+    RunPage: {
+      runs: components['schemas']['Run'][];
+      total: number;
+    };
+    /**
+     * RunRequest
+     * @description One run to stage. Give `command` or `file`. A field that is null counts as left out.
+     */
+    RunRequest: {
+      /** @default null */
+      command: string[] | null;
+      /** @default null */
+      file: string | null;
+      /** @default null */
+      cwd: string | null;
+      /** @default null */
+      env: {
+        [key: string]: string;
+      } | null;
+      /** @default null */
+      resources: {
+        [key: string]: number;
+      } | null;
+      /** @default null */
+      gpus: number[] | null;
+      /** @default null */
+      retries: number | null;
+      /** @default null */
+      name: string | null;
+    };
+    /** Site */
+    Site: {
+      slurm: components['schemas']['SlurmSite'];
+      local: components['schemas']['Machine'];
+      kernels: components['schemas']['Kernel'][];
+      profiles: components['schemas']['Profile'][];
+      limits: components['schemas']['Limits'];
+      /** @default [] */
+      problems: components['schemas']['Problem'][];
+    };
+    /** SlurmSite */
+    SlurmSite: {
+      available: boolean;
+      /** @default null */
+      reason: string | null;
+      /** @default null */
+      reason_code: ('not_installed' | 'not_answering') | null;
+      /** @default [] */
+      partitions: components['schemas']['Partition'][];
+      /** @default [] */
+      qos: components['schemas']['Qos'][];
+      /** @default [] */
+      accounts: components['schemas']['Account'][];
+      /** @default {} */
+      unknown: {
+        [key: string]: string;
+      };
+    };
+    /** Spec */
+    Spec: {
+      /**
+       * @description Where the jobs run.
+       * @default null
+       */
+      kind: ('local' | 'slurm') | null;
+      /**
+       * @description Cores per job.
+       * @default null
+       */
+      cores: number | null;
+      /**
+       * @description Memory per job, such as 16g.
+       * @default null
+       */
+      memory: string | null;
+      /**
+       * @description Worker processes in a job.
+       * @default null
+       */
+      workers_per_job: number | null;
+      /**
+       * @description GPUs per job.
+       * @default null
+       */
+      gpus: number | null;
+      /**
+       * @description The GPU model. Alone, it means one GPU.
+       * @default null
+       */
+      gpu_type: string | null;
+      /**
+       * @description Slurm's partition.
+       * @default null
+       */
+      partition: string | null;
+      /**
+       * @description Slurm's quality of service.
+       * @default null
+       */
+      qos: string | null;
+      /**
+       * @description The account to charge.
+       * @default null
+       */
+      account: string | null;
+      /**
+       * @description Features that the node must have.
+       * @default null
+       */
+      constraint: string | null;
+      /**
+       * @description The reservation to run in.
+       * @default null
+       */
+      reservation: string | null;
+      /**
+       * @description How long a job may run, such as 2h.
+       * @default null
+       */
+      walltime: string | null;
+      /**
+       * @description A fixed number of jobs, or a range.
+       * @default null
+       */
+      scaling: (components['schemas']['Fixed'] | components['schemas']['Adaptive']) | null;
+      /**
+       * @description How long an idle job is kept, such as 5m.
+       * @default null
+       */
+      release_after: string | null;
+      /**
+       * @description How long it runs with no task, or 'never'.
+       * @default null
+       */
+      stop_after: string | null;
+      /**
+       * @description Outlive a clean shutdown of the server.
+       * @default null
+       */
+      keep_running: boolean | null;
+      /**
+       * @description Use this Jupyter kernel's environment.
+       * @default null
+       */
+      kernel: string | null;
+      /**
+       * @description Use this interpreter.
+       * @default null
+       */
+      python: string | null;
+      /**
+       * @description Dask resources of each worker.
+       * @default null
+       */
+      resources: {
+        [key: string]: number;
+      } | null;
+      /**
+       * @description A variable for the cluster.
+       * @default null
+       */
+      env: {
+        [key: string]: string;
+      } | null;
+      /**
+       * @description A shell line to run first.
+       * @default null
+       */
+      prologue: string[] | null;
+      /**
+       * @description More sbatch options.
+       * @default null
+       */
+      directives: string[] | null;
+      /**
+       * @description Where workers spill to disk.
+       * @default null
+       */
+      local_directory: string | null;
+      /**
+       * @description The workers' network interface, such as ib0.
+       * @default null
+       */
+      interface: string | null;
+      /**
+       * @description The scheduler's, where it differs.
+       * @default null
+       */
+      scheduler_interface: string | null;
+      name: string;
+      /**
+       * @description A preset to start from.
+       * @default null
+       */
+      profile: string | null;
+    };
+    /**
+     * StartOptions
+     * @description The optional body of `POST start`.
+     */
+    StartOptions: {
+      /** @default null */
+      log_level: ('debug' | 'info' | 'warning' | 'error') | null;
+      /** @default false */
+      wait_for_running: boolean;
+    };
+    /**
+     * Totals
+     * @description At the greatest number of jobs that the scaling allows.
+     */
+    Totals: {
+      jobs: number;
+      workers: number;
+      cores: number;
+      gpus: number;
+      memory_bytes: number | null;
+      memory_per_worker_bytes: number | null;
+    };
+    /**
+     * Usage
+     * @description Since the cluster's last start. The idle hours are part of the others.
+     */
+    Usage: {
+      /** @default 0 */
+      gpu_hours: number;
+      /** @default 0 */
+      core_hours: number;
+      /** @default 0 */
+      idle_gpu_hours: number;
+      /** @default 0 */
+      idle_core_hours: number;
+    };
+  };
+  responses: never;
+  parameters: never;
+  requestBodies: never;
+  headers: never;
+  pathItems: never;
+}
+export type $defs = Record<string, never>;
+export type operations = Record<string, never>;
