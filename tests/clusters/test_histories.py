@@ -10,9 +10,9 @@ from dask_offload.manager import transitions
 from dask_offload.manager.plan import Plan, has_given_up, plan
 from dask_offload.manager.reconciler import Reconciler
 from dask_offload.manager.record import Outcome, Record
-from dask_offload.manager.report import JobReport, Report
 from dask_offload.manager.transitions import NewJob, Sighting
 from dask_offload.model.spec import Adaptive, Fixed
+from dask_offload.runtime.protocol.server import JobReport, Report
 from dask_offload.slurm.commands import SlurmRefused, SlurmUnreachable
 from support.records import new_record
 

@@ -4,8 +4,8 @@ import pytest
 
 from dask_offload.manager.plan import plan
 from dask_offload.manager.record import JobRecord
-from dask_offload.manager.report import JobReport, Report
 from dask_offload.model.spec import Adaptive, Fixed
+from dask_offload.runtime.protocol.server import JobReport, Report
 from support.records import new_record
 
 NOW = 10_000.0

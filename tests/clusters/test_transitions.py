@@ -2,9 +2,9 @@
 
 from dask_offload.manager import transitions
 from dask_offload.manager.plan import Plan, has_given_up, plan
-from dask_offload.manager.report import JobReport, Report
 from dask_offload.manager.transitions import NewJob, Sighting
 from dask_offload.model.spec import Fixed
+from dask_offload.runtime.protocol.server import JobReport, Report
 from support.records import new_record
 
 

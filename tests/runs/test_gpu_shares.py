@@ -14,11 +14,11 @@ import dask_offload
 from dask_offload.catalog.machine import read_machine
 from dask_offload.manager.messages import warnings
 from dask_offload.manager.record import JobRecord
-from dask_offload.manager.report import GpuReport, JobReport, Report
 from dask_offload.model.spec import Fixed
 from dask_offload.runtime.gpus import readers
 from dask_offload.runtime.gpus.devices import Devices
 from dask_offload.runtime.gpus.readers import Gpu
+from dask_offload.runtime.protocol.server import GpuReport, JobReport, Report
 from support.jupyter import live
 from support.records import new_record
 from support.waiting import wait_for

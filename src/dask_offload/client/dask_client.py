@@ -8,41 +8,49 @@ import asyncio
 import concurrent.futures
 import contextlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import distributed
 from dask.utils import parse_timedelta
 from distributed.comm.core import CommClosedError
-from distributed.core import rpc
 
 from ..model.errors import OffloadError
 from ..model.status import Connection
 from ..runtime import versions
+from ..runtime.compat import messaging
+from ..runtime.compat.client import HookedClient
 from ..runtime.launch import mutual_tls
 from ..runtime.notebook import pickling
-from ..runtime.notebook.origin import RELOADED
+from ..runtime.protocol.kernel import (
+    CellBegan,
+    GraphNote,
+    Greeting,
+    Hello,
+    ModulesReloaded,
+    Output,
+    WaitForWorkers,
+)
+from ..runtime.protocol.wire import Message, Request, why_too_old
 from . import notebook, tracebacks
 from .handle import Cluster, has_settled, wait_until
 from .output import Printer
 from .waiting import Watch, until_ended, why_ended
 
+T = TypeVar("T")
+
 _QUIET_SECONDS = 0.5  # a call that is done sooner shows nothing, and asks the server nothing
 
 
-def _greet(address: str, security: distributed.Security) -> dict[str, Any]:
-    """Before the Client proper, whose first words already differ between versions."""
-
-    async def ask() -> Any:
-        arguments = security.get_connection_args("client")
-        async with rpc(address, connection_args=arguments) as scheduler:
-            return await scheduler.offload_hello()
-
+def _greet(address: str, security: distributed.Security) -> Greeting:
+    """Ask for the cluster's versions before Dask's Client connects, which needs them to match."""
+    asking = messaging.ask_once(address, security.get_connection_args("client"), Hello(), peer=0)
     with concurrent.futures.ThreadPoolExecutor(1) as pool:  # a kernel's own loop is running
-        answer: dict[str, Any] = pool.submit(asyncio.run, ask()).result()
-    return answer
+        return pool.submit(asyncio.run, asking).result()
 
 
-class Client(distributed.Client):
+class Client(HookedClient):
+    """Dask's client, which also shows tasks' output, and says why it waits or has failed."""
+
     cluster: Any
     _is_watched = False  # from when it has connected until the user closes it
     _is_lost = False
@@ -54,36 +62,45 @@ class Client(distributed.Client):
         security = mutual_tls(connection.certificate, connection.key)
         theirs = _greet(connection.address, security)
         who = "this kernel" if notebook.shell() else "this script"
-        if problem := versions.mismatch(theirs, versions.this_side(), who):
+        if problem := versions.mismatch(vars(theirs), versions.this_side(), who):
             raise OffloadError(f"Cannot use {cluster.name}. {problem}")
         pickling.keep_file_names()
         self._cells = notebook.cells()
         self._handle, self._address, self._wants_output = cluster, connection.address, output
-        self._code_changed: bool = theirs["reloaded"]
+        self.cluster_version, self._code_changed = theirs.version, theirs.reloaded
         self._shared_folders: object = None
         self._cell_announced: int | None = None
         super().__init__(connection.address, security=security, **options)
-        self._stream_handlers["offload-output"] = Printer().receive
-        self.subscribe_topic(RELOADED, lambda _: setattr(self, "_code_changed", True))
+        self.listen_for(Output, Printer().receive)
+        self.subscribe_topic(ModulesReloaded.op, lambda _: setattr(self, "_code_changed", True))
         self._is_watched = True
 
-    async def _start(self, *args: Any, **kwargs: Any) -> Any:
-        started = await super()._start(*args, **kwargs)
+    def require(self, kind: type[Message]) -> None:
+        """Raise, with what to restart, where the cluster is too old for such a message."""
+        if problem := why_too_old(kind, self._handle.name, self.cluster_version):
+            raise OffloadError(problem)
+
+    async def ask(self, request: Request[T]) -> T:
+        """Send a request to the scheduler, and wait for its answer."""
+        self.require(type(request))
+        return await messaging.ask(self.scheduler, request, self.cluster_version)
+
+    def tell_scheduler(self, message: Message) -> None:
+        self.require(type(message))
+        super().tell_scheduler(message)
+
+    def on_connected(self) -> None:
         self.cluster = self._handle  # any sooner, and Dask would take it for one of its own
-        return started
 
-    def _send_to_scheduler(self, msg: dict[str, Any]) -> None:
-        if msg["op"] == "update-graph":
-            if self._is_lost and not self.asynchronous:
-                raise why_ended(self.cluster, self._address)
-            folders = notebook.folders()
-            origin = (self._cells.current, self._wants_output, folders["working"])
-            msg["offload"] = {"folders": folders, "origin": (*origin, notebook.log_levels())}
-        super()._send_to_scheduler(msg)
+    def graph_note(self) -> GraphNote:
+        if self._is_lost and not self.asynchronous:
+            raise why_ended(self.cluster, self._address)
+        folders = notebook.folders()
+        origin = (self._cells.current, self._wants_output, folders.working, notebook.log_levels())
+        return GraphNote(folders, origin)
 
-    async def _close(self, fast: bool = False) -> None:
+    def on_closing(self) -> None:
         self._is_lost = self._is_watched
-        await super()._close(fast=fast)
 
     def close(self, *args: Any, **kwargs: Any) -> Any:
         self._is_watched = self._is_lost = False
@@ -101,7 +118,8 @@ class Client(distributed.Client):
 
         async def watched() -> Any:
             loop = asyncio.get_running_loop()
-            timer = loop.call_later(_QUIET_SECONDS, watch.start, self._give_up)
+            # A host that vanishes closes no connection, so only the server can tell of its end.
+            timer = loop.call_later(_QUIET_SECONDS, watch.start, self.abandon)
             try:
                 await self._share_folders()
                 return await func(*args, **kwargs)
@@ -120,30 +138,21 @@ class Client(distributed.Client):
     async def _share_folders(self) -> None:
         """For `scatter` and `run`. A graph carries them itself."""
         if (folders := notebook.folders()) != self._shared_folders and self.scheduler:
-            await self.scheduler.offload_folders(**folders)
+            await self.ask(folders)
             self._shared_folders = folders
 
     def _is_cut_off(self) -> bool:
         """A call's own connection may break a moment before the client notices."""
         try:
-            super().sync(self._count_workers, callback_timeout=2)
+            super().sync(self.count_workers, callback_timeout=2)
         except Exception:
             return True
         return False
 
-    async def _count_workers(self) -> int:
-        assert self.scheduler is not None
-        return len(await self.scheduler.ncores())
-
     def _has_workers(self) -> bool:
         with contextlib.suppress(Exception):  # the call that waits will say what is wrong
-            return bool(super().sync(self._count_workers))
+            return bool(super().sync(self.count_workers))
         return True
-
-    def _give_up(self) -> None:
-        """The cluster has ended, but a host that vanishes closes no connection."""
-        if self.loop:
-            self.loop.add_callback(self._close, fast=True)
 
     def submit(self, func: Any, *args: Any, **kwargs: Any) -> Any:
         if getattr(func, "__name__", None) == "_joblib_probe_task" and not self.asynchronous:
@@ -151,7 +160,7 @@ class Client(distributed.Client):
         if self._cell_announced != self._cells.current and self.status == "running":
             # A call whose future is still held sends no graph, but its code may be stale too.
             self._cell_announced = self._cells.current
-            self._send_to_scheduler({"op": "offload-cell", "cell": self._cell_announced})
+            self.tell_scheduler(CellBegan(self._cell_announced))
         return super().submit(func, *args, **self._afresh(kwargs))
 
     def map(self, func: Any, *iterables: Any, **kwargs: Any) -> Any:
@@ -168,10 +177,9 @@ class Client(distributed.Client):
         """Waiting counts as work, so an adaptive cluster asks for the jobs."""
 
         async def wait() -> None:
-            assert self.scheduler is not None
             patience = float("inf") if timeout is None else parse_timedelta(timeout)
-            if not await self.scheduler.offload_wait_for_workers(n=n_workers, patience=patience):
-                arrived = await self._count_workers()
+            if not await self.ask(WaitForWorkers(n_workers, patience)):
+                arrived = await self.count_workers()
                 raise TimeoutError(f"Only {arrived} of {n_workers} workers came within {timeout}.")
 
         return self.sync(wait)

@@ -6,18 +6,20 @@ from __future__ import annotations
 
 import collections
 import concurrent.futures
+import contextlib
 import functools
 import logging
 import pdb
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from types import TracebackType
 from typing import Any
 
 import distributed
-from distributed.threadpoolexecutor import ThreadPoolExecutor
-from distributed.utils import LoopRunner
 
+from ..runtime.compat.helpers import LoopRunner, ThreadPoolExecutor
+from ..runtime.compat.scheduler import HookedScheduler
+from ..runtime.compat.worker import HookedWorker, errors_in
 from ..runtime.network import LOOPBACK
 from ..runtime.notebook import pickling
 from . import notebook
@@ -40,10 +42,8 @@ class _RecordingThreadPoolExecutor(ThreadPoolExecutor):  # Dask looks at the nam
 
     def _record(self, future: concurrent.futures.Future[Any]) -> None:
         outcome = None if future.cancelled() or future.exception() else future.result()
-        if isinstance(outcome, dict) and outcome.get("op") == "task-erred":
-            for error in outcome.values():
-                if isinstance(error, BaseException):
-                    self.errors.appendleft((error, error.__traceback__))
+        for error in errors_in(outcome):
+            self.errors.appendleft((error, error.__traceback__))
 
 
 def _stop_at_breakpoints() -> None:
@@ -69,21 +69,14 @@ class _Anywhere(distributed.SchedulerPlugin):
             task.resource_restrictions = task.worker_restrictions = task.host_restrictions = None
 
 
-class _Scheduler(distributed.Scheduler):
-    def start_http_server(self, *args: Any, **kwargs: Any) -> None:
-        """None: it would be open to everyone on this host."""
-
-
-class _Worker(distributed.Worker):
-    def start_http_server(self, *args: Any, **kwargs: Any) -> None:
-        """None, as for the scheduler."""
-
-    async def execute(self, key: Any, *, stimulus_id: str) -> Any:
+class _Worker(HookedWorker):
+    @contextlib.contextmanager
+    def around_task(self, key: Any, annotations: Mapping[str, Any] | None) -> Iterator[None]:
         # So that output and the debugger's prompt go to the cell that is running.
         cells = notebook.cells()
         for variable, value in cells.context(cells.current).items():
             variable.set(value)
-        return await super().execute(key, stimulus_id=stimulus_id)
+        yield
 
 
 @functools.cache
@@ -107,7 +100,7 @@ class DebugCluster(distributed.SpecCluster):
             loop=_loop_runner().loop,
             security=security,
             scheduler={
-                "cls": _Scheduler,
+                "cls": HookedScheduler,
                 "options": {**private, "port": 0, "plugins": [_Anywhere()]},
             },
             workers={0: {"cls": _Worker, "options": {**private, **worker}}},

@@ -18,6 +18,8 @@ from IPython.core.magic_arguments import argument, magic_arguments, parse_argstr
 from ..model.errors import OffloadError
 from ..runtime.notebook import variables
 from ..runtime.notebook.cell import ERROR, VALUE, evaluate
+from ..runtime.protocol.kernel import CellRan, CellRefused, Parcel, RunCell
+from ..runtime.protocol.wire import decode, encode
 from . import notebook, reads, remote, tracebacks
 from .api import client_for
 from .debugging import DebugClient
@@ -48,7 +50,7 @@ def _cannot_send(cluster: str, failures: dict[str, str]) -> OffloadError:
 
 def _pack_inputs(
     cluster: str, source: str, chosen: list[str] | None, namespace: dict[str, Any]
-) -> list[variables.Parcel]:
+) -> list[Parcel]:
     if missing := [name for name in chosen or () if name not in namespace]:
         raise UsageError(f"-i names {', '.join(missing)}, which this notebook has not defined.")
 
@@ -79,23 +81,25 @@ def _submodules(source: str, namespace: dict[str, Any]) -> list[str]:
     ]
 
 
-def _run_remotely(client: Any, **request: object) -> dict[str, Any]:
-    module = f"{remote.RUNTIME}.notebook.cell"
+def _run_remotely(client: Any, request: RunCell) -> CellRan | CellRefused:
+    version = remote.cluster_version(client)
+    module, name = remote.entry_point("run_cell", version)
+    pickled = pickle.dumps(encode(request, version))
 
     def cell(data: bytes) -> Any:  # defined here so that it travels by value
         import importlib
 
-        return importlib.import_module(module).run(data)
+        return getattr(importlib.import_module(module), name)(data)
 
     # The inputs are in the task on purpose: scattered data would not outlast a job.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
-        answer = remote.call(client, "cell", cell, [pickle.dumps(request)], {}, {})
-    outcome: dict[str, Any] = pickle.loads(answer)
-    return outcome
+        answer = remote.call(client, "cell", cell, [pickled], {}, {})
+    outcome = pickle.loads(answer)
+    return decode(CellRefused, outcome) if "refused" in outcome else decode(CellRan, outcome)
 
 
 def _bring_home(
-    sent: Iterable[variables.Parcel],
+    sent: Iterable[Parcel],
     failures: dict[str, str],
     texts: dict[str, str],
     namespace: dict[str, Any],
@@ -141,9 +145,9 @@ def offload(line: str, cell: str) -> object:
         value = evaluate(source, filename, shell.user_ns)
     else:
         sent = _pack_inputs(name, source, inputs, shell.user_ns)
-        code = {"source": source, "modules": _submodules(source, shell.user_ns)}
-        got = _run_remotely(client, **code, filename=filename, inputs=sent, outputs=outputs)
-        if "refused" in got:
-            raise _cannot_send(name, got["refused"])
-        value = _bring_home(got["parcels"], got["failures"], got["texts"], shell.user_ns)
+        modules = _submodules(source, shell.user_ns)
+        got = _run_remotely(client, RunCell(source, filename, sent, outputs, modules))
+        if isinstance(got, CellRefused):
+            raise _cannot_send(name, got.refused)
+        value = _bring_home(got.parcels, got.failures, got.texts, shell.user_ns)
     return None if cell.rstrip().endswith(";") else value

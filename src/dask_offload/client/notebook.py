@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..runtime.notebook import modules
+from ..runtime.protocol.kernel import ShareFolders
 
 _CELLS_REMEMBERED = 1000
 _DASKS_LOGGERS = ("distributed", "tornado", "bokeh", "asyncio", "traitlets", "IPKernelApp")
@@ -50,12 +51,12 @@ def cells() -> Cells:
 
 
 @functools.lru_cache(maxsize=1)
-def _folders(working: str, path: tuple[object, ...]) -> dict[str, Any]:
+def _folders(working: str, path: tuple[object, ...]) -> ShareFolders:
     before, after = modules.own_additions(working)
-    return {"working": working, "before": before, "after": after}
+    return ShareFolders(working, before, after)
 
 
-def folders() -> dict[str, Any]:
+def folders() -> ShareFolders:
     try:
         working = os.getcwd()  # noqa: PTH109 (this runs for every task)
     except OSError:  # it was deleted

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from ..runtime.notebook.task_output import Piece
+from ..runtime.protocol.kernel import Output, Piece
 from . import notebook
 
 
@@ -33,8 +33,10 @@ class Printer:
         self._open_line: tuple[int, str, str] | None = None  # the cell, task and stream
         self._warned: dict[int, dict[Any, Any]] = {}
 
-    def receive(self, cell: int, task: str, pieces: Iterable[Piece]) -> None:
-        notebook.cells().context(cell).run(self._show, cell, task, pieces)
+    def receive(self, output: Output) -> None:
+        notebook.cells().context(output.cell).run(
+            self._show, output.cell, output.task, output.pieces
+        )
 
     def _show(self, cell: int, task: str, pieces: Iterable[Piece]) -> None:
         for kind, text, details in pieces:

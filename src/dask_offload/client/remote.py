@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 from ..model.errors import OffloadError
+from ..runtime.protocol.kernel import Interrupt
+from ..runtime.protocol.wire import VERSION, with_op
 from .api import client_for
 
 if TYPE_CHECKING:
@@ -21,6 +23,20 @@ R = TypeVar("R")
 #: The name under which the runtime is importable on a worker, with or without this package.
 RUNTIME = "dask_offload_runtime"
 
+# Where a cluster of protocol version 0 has the functions of `runtime/entry.py`.
+_FIRST_ENTRIES = {"run_cell": ("cell", "run"), "call": ("interrupting", "call")}
+
+
+def cluster_version(client: distributed.Client) -> int:
+    """The version of the protocol that this client's cluster speaks."""
+    return getattr(client, "cluster_version", VERSION)
+
+
+def entry_point(name: str, version: int) -> tuple[str, str]:
+    """The module and the name under which such a cluster's workers have a function of `entry`."""
+    module, function = _FIRST_ENTRIES[name] if version == 0 else ("entry", name)
+    return f"{RUNTIME}.{module}", function
+
 
 def _submit(
     client: distributed.Client,
@@ -30,7 +46,8 @@ def _submit(
     kwargs: dict[str, Any],
     options: dict[str, Any],
 ) -> distributed.Future[Any]:
-    key, names, runtime = f"{label}-{uuid.uuid4().hex}", tuple(kwargs), RUNTIME
+    key, names = f"{label}-{uuid.uuid4().hex}", tuple(kwargs)
+    module, name = entry_point("call", cluster_version(client))
 
     # Defined here so that it travels by value. Keywords go by position, or a function's own
     # `workers` or `key` would be taken for Dask's.
@@ -40,8 +57,8 @@ def _submit(
         split = len(values) - len(names)
         call = functools.partial(function, *values[:split])
         keywords = dict(zip(names, values[split:], strict=True))
-        if interrupting := sys.modules.get(f"{runtime}.notebook.interrupt"):
-            return interrupting.call(key, call, **keywords)
+        if entry := sys.modules.get(module):  # with debug=True there is none
+            return getattr(entry, name)(key, call, **keywords)
         return call(**keywords)
 
     future: distributed.Future[Any]
@@ -65,7 +82,7 @@ def call(
     except KeyboardInterrupt:
         with contextlib.suppress(Exception):  # the cluster may be gone
             future.cancel()
-            order = {"op": "offload_interrupt", "token": future.key}
+            order = with_op(Interrupt(str(future.key)), cluster_version(client))
             assert client.scheduler is not None
             client.sync(client.scheduler.broadcast, msg=order, on_error="ignore")
         raise

@@ -82,6 +82,11 @@ def as_json(body: object) -> str:
     return json.dumps(body, default=_plain)
 
 
+def _lacks_route(status: int, answer: Any) -> bool:
+    """Released servers tell an unknown route from an unknown cluster only by these words."""
+    return status == 405 or (status == 404 and answer["message"].startswith("There is no route "))
+
+
 def try_request(
     method: str, *path: str, body: object = None, query: Mapping[str, object] | None = None
 ) -> Any:
@@ -100,6 +105,12 @@ def try_request(
         raise OffloadError(f"The Jupyter server did not answer: {error!r}.", status=503) from None
     finally:
         connection.close()
+    if _lacks_route(response.status, answer):
+        raise OffloadError(
+            f"The Jupyter server runs an older dask-offload, which lacks {method} {route}: "
+            "upgrade dask-offload in the server's environment, and restart the server.",
+            status=response.status,
+        )
     if response.status >= 400:
         problems = [Problem(p["field"], p["message"]) for p in answer["problems"]]
         raise OffloadError(answer["message"], problems, response.status)

@@ -15,7 +15,13 @@ from typing import TypeVar
 E = TypeVar("E", bound=BaseException)
 
 _TBLIB_MARK = "__traceback_maker"
-_PLUMBING = {("interrupt", "call"), ("remote", "offloaded"), ("dask_client", "watched")}
+# Our own frames, by file and function. Older clusters have `interrupting` in place of `entry`.
+_PLUMBING = {
+    ("entry", "call"),
+    ("interrupting", "call"),
+    ("remote", "offloaded"),
+    ("dask_client", "watched"),
+}
 
 
 def _first_line(filename: str, function: str, line: int) -> int:

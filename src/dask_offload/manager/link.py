@@ -6,34 +6,45 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from ..model.errors import Conflict, Unavailable
 from ..model.units import format_duration
 from ..runtime.launch import CALL_SOCKET, CONTROL_SOCKET
+from ..runtime.protocol.server import CALLS, CallError, CallResult, Orders, Report, json_line
+from ..runtime.protocol.wire import decode, encode, why_too_old
 from ..slurm.explain import explain_end
 from . import logs, process, start_folder
 from .context import ServerContext
 from .record import Outcome, Record
-from .report import Orders, Report
 
 _REPORT_BYTES = 2**24
 _CALL_SECONDS = 240
 _LONGEST_PAUSE = 0.2
 _START_SECONDS = 300  # importing from a cold network file system can take minutes
+_REPORT = TypeAdapter(Report)
+
+
+def _cluster_version(record: Record) -> int:
+    return record.start.report.version if record.start.report else 0
 
 
 async def call_scheduler(record: Record, operation: str, arguments: dict[str, object]) -> object:
     """One request and its answer, on a connection of its own. Raises OffloadError."""
+    call, version = decode(CALLS[operation], arguments), _cluster_version(record)
+    if problem := why_too_old(type(call), record.spec.name, version):
+        raise Conflict(problem)
     path = Path(record.start.sockets, CALL_SOCKET)
     try:
         reader, writer = await asyncio.open_unix_connection(path, limit=_REPORT_BYTES)
         with contextlib.closing(writer):
-            writer.write(json.dumps([operation, arguments]).encode() + b"\n")
+            writer.write(json_line([call.op, encode(call, version)]))
             answer = json.loads(await asyncio.wait_for(reader.readline(), _CALL_SECONDS))
     except (OSError, ValueError, asyncio.TimeoutError):
         raise Unavailable(f"The scheduler of {record.spec.name} does not answer.") from None
     if "error" in answer:
-        raise Conflict(answer["error"])
-    return answer["result"]
+        raise Conflict(decode(CallError, answer).error)
+    return decode(CallResult, answer).result
 
 
 class SchedulerLink:
@@ -46,7 +57,7 @@ class SchedulerLink:
 
     def send(self, orders: Orders) -> None:
         if self._writer and orders != self._sent:
-            self._writer.write(orders.model_dump_json().encode() + b"\n")
+            self._writer.write(json_line(encode(orders, _cluster_version(self._record))))
             self._sent = orders
 
     async def follow(self) -> Outcome:
@@ -76,7 +87,7 @@ class SchedulerLink:
             with contextlib.suppress(OSError):
                 async for line in reader:
                     if line.endswith(b"\n"):
-                        self._on_report(Report.model_validate_json(line))
+                        self._on_report(_REPORT.validate_json(line))
         finally:
             self._writer.close()
             self._writer = self._sent = None

@@ -6,6 +6,7 @@ import time
 
 from ..catalog import Approved
 from ..model.spec import Spec
+from ..runtime.protocol.server import Orders, Report
 from . import process, start_folder, transitions
 from .backends import backend_for
 from .context import ServerContext
@@ -14,7 +15,6 @@ from .plan import has_given_up, plan
 from .reconciler import Reconciler
 from .record import JobRecord, Outcome, Record
 from .record_writer import RecordWriter
-from .report import Orders, Report
 
 _TICK = 1.0
 _SHORTEST_REST = 0.25

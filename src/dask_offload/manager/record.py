@@ -11,7 +11,7 @@ from ..model.errors import Problem
 from ..model.interpreter import Interpreter
 from ..model.spec import Resolved, Spec
 from ..model.status import Attention, ClusterState
-from .report import JobReport, Report
+from ..runtime.protocol.server import JobReport, Report
 
 FORMAT = 1
 

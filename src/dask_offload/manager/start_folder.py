@@ -1,7 +1,6 @@
 """Lay out the folders of one start, run its scheduler, and clear them away. These calls block."""
 
 import contextlib
-import dataclasses
 import importlib
 import json
 import os
@@ -19,6 +18,7 @@ from ..model.environment import local_environment, slurm_environment
 from ..model.interpreter import Interpreter
 from ..model.spec import Resolved, Spec
 from ..runtime import launch as files
+from ..runtime.protocol.wire import encode
 from . import logs, process, script
 from .context import ServerContext
 from .record import ProcessId, Record, Start
@@ -109,7 +109,7 @@ def start_scheduler(context: ServerContext, record: Record) -> ProcessId:
     _copy_runtime(folder / script.RUNTIME)
     contents = {
         script.RUNTIME.with_name("dask_offload.py"): _STAND_IN,
-        Path(files.LAUNCH_FILE): json.dumps(dataclasses.asdict(_launch(context, record))),
+        Path(files.LAUNCH_FILE): json.dumps(encode(_launch(context, record))),
         Path(JOB_SCRIPT): script.job_script(
             record.resolved, start.interpreter, context.settings, folder, start.log_level
         ),

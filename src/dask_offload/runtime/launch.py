@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .protocol.wire import Message, decode
+
 if TYPE_CHECKING:
     from distributed.security import Security
 
@@ -28,7 +30,9 @@ WALLTIME_EXIT_CODE = 124  # of a Local job, as timeout(1) has it
 
 
 @dataclass(frozen=True)
-class Launch:
+class Launch(Message):
+    """What the server tells the scheduler and the jobs of one start, in `launch.json`."""
+
     local: bool
     cores: int
     memory: int | None
@@ -46,7 +50,7 @@ class Launch:
 
     @classmethod
     def read(cls, folder: Path) -> Launch:
-        return cls(**json.loads((folder / LAUNCH_FILE).read_text()))
+        return decode(cls, json.loads((folder / LAUNCH_FILE).read_text()))
 
     @property
     def protocol(self) -> str:

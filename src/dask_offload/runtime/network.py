@@ -35,7 +35,7 @@ def names_of_this_host() -> list[str]:
     The host's name comes first: compute nodes resolve it to the site's inner network, while a
     login node's default route often faces outwards.
     """
-    from distributed.utils import get_ip
+    from .compat.helpers import get_ip
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # it warns where there is no default route

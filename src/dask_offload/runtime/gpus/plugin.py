@@ -4,24 +4,32 @@ from __future__ import annotations
 
 import asyncio
 import os
-from typing import Any
 
 from distributed import Worker, WorkerPlugin
 
+from ..compat.messaging import on_request
+from ..protocol.jobs import ReadGpus
+from ..protocol.server import GpuReport
 from . import readers
 from .devices import Devices
 
 
-def _read_job_gpus() -> list[dict[str, Any]]:
+def _read_job_gpus() -> list[GpuReport]:
     gpus = readers.pick(readers.read(nvml=True), Devices.inherited(os.environ).names or [])
-    return [{**vars(gpu), "id": position} for position, gpu in enumerate(gpus) if gpu]
+    return [
+        GpuReport(
+            position, gpu.name, gpu.utilization, gpu.memory_used_bytes, gpu.memory_total_bytes
+        )
+        for position, gpu in enumerate(gpus)
+        if gpu
+    ]
 
 
 class GpuReader(WorkerPlugin):
     name = "offload-gpus"
 
     def setup(self, worker: Worker) -> None:
-        worker.handlers["offload_read_gpus"] = self.read
+        on_request(worker, ReadGpus, self.read)
 
-    async def read(self) -> list[dict[str, Any]]:
+    async def read(self, _: ReadGpus) -> list[GpuReport]:
         return await asyncio.to_thread(_read_job_gpus)

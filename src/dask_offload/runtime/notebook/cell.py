@@ -15,6 +15,8 @@ from typing import Any
 
 from tblib import pickling_support  # type: ignore[import-untyped]
 
+from ..protocol.kernel import CellRan, CellRefused, RunCell
+from ..protocol.wire import decode, encode
 from ..task import REQUEUE_MARK
 from . import display, variables
 
@@ -71,26 +73,21 @@ class _Shell:
 
 def run(request: bytes) -> bytes:
     """Bytes both ways, so that Dask and the scheduler unpickle none of the user's values."""
-    return pickle.dumps(_run(**pickle.loads(request)))
+    return pickle.dumps(encode(_run(decode(RunCell, pickle.loads(request)))))
 
 
-def _run(
-    source: str,
-    filename: str,
-    inputs: list[variables.Parcel],
-    outputs: list[str] | None,
-    modules: list[str],
-) -> dict[str, Any]:
+def _run(cell: RunCell) -> CellRan | CellRefused:
+    source, filename, outputs = cell.source, cell.filename, cell.outputs
     display.draw_for_the_notebook()
-    for module in modules:
+    for module in cell.modules:
         with contextlib.suppress(Exception):  # the cell says so, if it does need it
             importlib.import_module(module)
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     namespace: dict[str, Any] = {"__name__": "__main__", "display": display.display}
     namespace["get_ipython"] = lambda: _Shell(namespace)
-    received, refused = variables.unpack(inputs, namespace)
+    received, refused = variables.unpack(cell.inputs, namespace)
     if refused:
-        return {"refused": refused}
+        return CellRefused(refused)
     namespace.update(received)
     before = dict(namespace)
     watched = [] if outputs is not None else list(received)
@@ -114,7 +111,7 @@ def _run(
     packed = variables.pack({**values, **ending}, namespace)
     if ERROR not in ending:
         packed.failures.update({n: "the cell did not assign it" for n in names if n not in values})
-    return {"parcels": packed.parcels, "failures": packed.failures, "texts": texts}
+    return CellRan(packed.parcels, packed.failures, texts)
 
 
 def _finish(

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import threading
-from collections.abc import Callable
-from typing import Any
 
 _threads: dict[str, int] = {}
 _lock = threading.Lock()
@@ -15,13 +13,18 @@ class Interrupted(BaseException):
     """Not a KeyboardInterrupt, which would end the worker."""
 
 
-def call(token: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    try:
-        _threads[token] = threading.get_ident()
-        return function(*args, **kwargs)
-    finally:
+class Interruptible:
+    """Within this context, `interrupt(token)` raises `Interrupted` in the thread that entered."""
+
+    def __init__(self, token: str) -> None:
+        self._token = token
+
+    def __enter__(self) -> None:
+        _threads[self._token] = threading.get_ident()
+
+    def __exit__(self, *_: object) -> None:
         with _lock:
-            _threads.pop(token, None)
+            _threads.pop(self._token, None)
 
 
 def interrupt(token: str) -> None:

@@ -13,8 +13,7 @@ import traceback
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-#: A module's file, and that file's time and size when it was imported.
-Source = tuple[str, int, int]
+from ..protocol.jobs import Source
 
 _OURS = ("__main__", "__mp_main__", "dask_offload", "dask_offload_runtime")
 

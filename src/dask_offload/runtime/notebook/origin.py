@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 ANNOTATION = "offload"
-RELOADED = "offload-reloaded"  # the topic on which clients hear that modules were reloaded
 
 
 class Origin(NamedTuple):

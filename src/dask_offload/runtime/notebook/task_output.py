@@ -16,9 +16,8 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 from typing import Any, TextIO
 
+from ..protocol.kernel import Piece
 from .origin import Origin
-
-Piece = tuple[str, str, Any]
 
 #: More than this between two sends is a flood, which only the log keeps.
 _MOST_CHARACTERS = 400_000

@@ -13,8 +13,7 @@ from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
 
-#: Some names, and their values in one pickle. Values that share an object go in one parcel.
-Parcel = tuple[list[str], bytes]
+from ..protocol.kernel import Parcel
 
 CODE = (types.ModuleType, types.FunctionType, types.BuiltinFunctionType, type)
 _IMMUTABLE = (str, bytes, tuple, frozenset, types.CodeType, *CODE)

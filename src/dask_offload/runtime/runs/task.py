@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from distributed import Worker, WorkerPlugin, get_worker
-from distributed.utils import sync
 
+from ..compat.helpers import sync
+from ..compat.messaging import ask_scheduler, on_request
 from ..gpus.devices import Devices
+from ..protocol.jobs import ClaimRun, EndRun, StopRun
 from .journal import StoredRun
 
 _HERE = Path(__file__).parent
@@ -27,7 +29,7 @@ class RunStopper(WorkerPlugin):
     name = "offload-runs"
 
     def setup(self, worker: Worker) -> None:
-        worker.handlers["offload_stop_run"] = self.stop
+        on_request(worker, StopRun, lambda order: self.stop(order.key))
 
     def stop(self, key: str) -> None:
         if key in _stops:
@@ -44,10 +46,10 @@ def execute() -> None:
     key = str(worker.get_current_task())
     stop = _stops[key] = threading.Event()
     try:
-        claim = sync(worker.loop, worker.scheduler.offload_claim_run, key=key)
+        claim = sync(worker.loop, ask_scheduler, worker, ClaimRun(key))
         if claim:
-            outcome = _carry_out(StoredRun(**claim["run"]), claim["devices"], stop)
-            sync(worker.loop, worker.scheduler.offload_end_run, key=key, **outcome)
+            outcome = _carry_out(StoredRun(**claim.run), claim.devices, stop)
+            sync(worker.loop, ask_scheduler, worker, EndRun(key, **outcome))
     finally:
         del _stops[key]
 

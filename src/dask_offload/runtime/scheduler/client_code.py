@@ -6,19 +6,23 @@ import asyncio
 import contextlib
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from distributed import Scheduler, SchedulerPlugin
-from distributed.protocol.pickle import dumps
+from distributed.scheduler import TaskState
 
 from .. import versions
+from ..compat.messaging import on_request, on_stream
+from ..compat.scheduler import add_worker_plugin, watch_graphs
 from ..notebook import modules, pickling
 from ..notebook.folders import Folders
-from ..notebook.origin import ANNOTATION, RELOADED, Origin, origin_of
+from ..notebook.origin import ANNOTATION, Origin, origin_of
+from ..protocol.jobs import FolderUnseen, ModulesImported, Reloaded, ReloadModules, Source
+from ..protocol.kernel import CellBegan, GraphNote, Greeting, Hello, ModulesReloaded, ShareFolders
+from ..protocol.server import Reload
+from ..protocol.wire import decode, encode, with_op
+from .base import JobScheduler
 from .jobs import job_id
-
-if TYPE_CHECKING:
-    from .core import OffloadScheduler
 
 _LOOK_SECONDS = 1
 _WORKER_PATIENCE = 30
@@ -27,26 +31,25 @@ _WORKER_PATIENCE = 30
 class ClientCode(SchedulerPlugin):
     name = "offload-notebooks"
 
-    def __init__(self, scheduler: OffloadScheduler) -> None:
+    def __init__(self, scheduler: JobScheduler) -> None:
         pickling.keep_file_names()  # it pickles each task again
         self._scheduler = scheduler
         self._side = versions.this_side()
         self._folders = Folders(str(Path.cwd()), [], [])
         self._sharing = asyncio.Lock()
         self._imported = modules.Imported()
-        self._imported_by: dict[str, dict[str, modules.Source]] = {}
+        self._imported_by: dict[str, dict[str, Source]] = {}
         self.stale: list[str] = []
         self._told: dict[str, object] = {}  # the last warning of stale code that each client got
         self._reloaded = False
         self.notes: dict[str, str] = {}  # for the card, by the worker or client that they are about
-        self._update_graph = scheduler.stream_handlers["update-graph"]
-        scheduler.stream_handlers["update-graph"] = self._take_graph
-        scheduler.stream_handlers["offload-cell"] = self._take_cell
-        scheduler.stream_handlers["offload-imported"] = self._note_imports
-        scheduler.stream_handlers["offload-unseen"] = self._note_unseen
-        scheduler.handlers["offload_folders"] = self._share
-        scheduler.handlers["offload_hello"] = lambda: {**self._side, "reloaded": self._reloaded}
-        scheduler.calls["reload"] = self.reload
+        watch_graphs(scheduler, self._take_graph, self._imported.look)
+        on_stream(scheduler, CellBegan, self._take_cell)
+        on_stream(scheduler, ModulesImported, self._note_imports)
+        on_stream(scheduler, FolderUnseen, self._note_unseen)
+        on_request(scheduler, ShareFolders, self._share)
+        on_request(scheduler, Hello, self._greet)
+        scheduler.calls[Reload] = self.reload
         scheduler.add_plugin(self)
 
     async def start(self, scheduler: Scheduler) -> None:
@@ -72,28 +75,31 @@ class ClientCode(SchedulerPlugin):
         if other and (text := versions.mismatch(self._side, other, who)):
             self.notes[key] = text
 
+    def _greet(self, _: Hello) -> Greeting:
+        return decode(Greeting, {**self._side, "reloaded": self._reloaded})
+
     async def _take_graph(
-        self, client: str, offload: dict[str, Any] | None = None, **graph: Any
-    ) -> None:
-        """Mark each task with its origin. `offload` is what our own Client adds to the message."""
-        parent = self._scheduler.tasks.get(graph.get("submitting_task"))  # type: ignore[arg-type]
+        self, client: str, note: GraphNote | None, parent: TaskState | None
+    ) -> dict[str, Any]:
+        """The annotation that marks each task with its origin. Only our own Client sends a note."""
         origin = origin_of(parent.annotations) if parent else None
-        if offload:
-            await self._share(**offload["folders"])
-            origin = Origin(client, *offload["origin"])
+        if note:
+            self._scheduler.relay.versions[client] = note.version
+            await self._share(note.folders)
+            origin = Origin(client, *note.origin)
             with contextlib.suppress(OSError):
-                os.chdir(offload["folders"]["working"])  # a graph may read files as it is built
+                os.chdir(note.folders.working)  # a graph may read files as it is built
         origin = origin or Origin(client)
         await self._flag_stale_code(origin)
-        graph["annotations"] = {**(graph.get("annotations") or {}), ANNOTATION: tuple(origin)}
-        await self._update_graph(client=client, **graph)
-        self._imported.look()
+        return {ANNOTATION: tuple(origin)}
 
-    async def _take_cell(self, client: str, cell: int) -> None:
-        await self._flag_stale_code(Origin(client, cell))
+    async def _take_cell(self, client: str, began: CellBegan) -> None:
+        self._scheduler.relay.versions[client] = began.version
+        await self._flag_stale_code(Origin(client, began.cell))
 
-    async def _share(self, working: str, before: list[str], after: list[str]) -> None:
+    async def _share(self, folders: ShareFolders) -> None:
         """Folders are only ever added: tasks of any notebook may still need them."""
+        working, before, after = folders.working, folders.before, folders.after
         async with self._sharing:
             known = self._folders
             if {*before} <= {*known.before} and {*after} <= {*known.before, *known.after}:
@@ -101,20 +107,20 @@ class ClientCode(SchedulerPlugin):
             before = list(dict.fromkeys([*before, *known.before]))
             self._folders = Folders(working, before, list(dict.fromkeys([*known.after, *after])))
             self._folders.apply()
-            plugin = self._scheduler.worker_plugins[Folders.name] = dumps(self._folders)
-            order = {"op": "plugin-add", "plugin": plugin, "name": Folders.name}
-            sent = asyncio.ensure_future(self._scheduler.broadcast(msg=order, on_error="ignore"))
+            sent = asyncio.ensure_future(
+                add_worker_plugin(self._scheduler, Folders.name, self._folders)
+            )
             await asyncio.wait([sent], timeout=_WORKER_PATIENCE)
 
-    def _note_imports(self, worker: str, sources: dict[str, modules.Source]) -> None:
+    def _note_imports(self, worker: str, news: ModulesImported | Reloaded) -> None:
         if worker in self._scheduler.workers:
-            self._imported_by[worker] = sources
+            self._imported_by[worker] = news.sources
 
-    def _note_unseen(self, worker: str, folder: str) -> None:
+    def _note_unseen(self, worker: str, news: FolderUnseen) -> None:
         if state := self._scheduler.workers.get(worker):
             self.notes[worker] = (
-                f"Job {job_id(state)} cannot see {folder}, so tasks find no file or module there. "
-                "Move the notebook to a folder that the compute nodes share."
+                f"Job {job_id(state)} cannot see {news.folder}, so tasks find no file or module "
+                "there. Move the notebook to a folder that the compute nodes share."
             )
 
     async def _find_stale(self) -> list[str]:
@@ -141,20 +147,21 @@ class ClientCode(SchedulerPlugin):
             text = f"The cluster still runs the old code of {', '.join(stale)}. Reload with {how}."
             self._scheduler.relay.tell(origin, text)
 
-    async def reload(self) -> None:
+    async def reload(self, _: Reload) -> None:
         stale = await self._find_stale()
         if not stale:
             return
         # Here first: a module that cannot be imported then leaves the workers as they were.
         failure = await asyncio.to_thread(self._imported.reload, stale)
         if failure is None:
-            order = {"op": "offload_reload", "names": stale}
-            answers = await self._scheduler.broadcast(msg=order, on_error="ignore")
-            for worker, answer in answers.items():
-                self._note_imports(worker, answer["sources"])
-                failure = failure or answer["failure"]
+            order = ReloadModules(stale)
+            answers = await self._scheduler.broadcast(msg=with_op(order), on_error="ignore")
+            for worker, fields in answers.items():
+                answer = order.read_answer(fields)
+                self._note_imports(worker, answer)
+                failure = failure or answer.failure
             self._reloaded = True
-            self._scheduler.log_event(RELOADED, {"modules": stale})
+            self._scheduler.log_event(ModulesReloaded.op, encode(ModulesReloaded(stale)))
         await self._find_stale()
         if failure:
             raise RuntimeError(f"{failure}. Mend it, and reload again.")

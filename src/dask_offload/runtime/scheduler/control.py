@@ -11,9 +11,11 @@ import contextlib
 import json
 import logging
 import time
-from typing import Any
 
-from .core import OffloadScheduler
+from ..compat.scheduler import longest_task
+from ..protocol.server import CALLS, CallError, CallResult, JobReport, Orders, Report, json_line
+from ..protocol.wire import Message, decode, encode
+from .base import JobScheduler
 from .drain import cancel_drain, start_drain
 from .jobs import Job
 
@@ -27,7 +29,7 @@ _REMEMBER_JOBS = 600
 
 
 class Control:
-    def __init__(self, scheduler: OffloadScheduler, address: str) -> None:
+    def __init__(self, scheduler: JobScheduler, address: str) -> None:
         self._scheduler = scheduler
         self._address = address
         self._server: asyncio.StreamWriter | None = None
@@ -50,7 +52,7 @@ class Control:
         try:
             with contextlib.suppress(OSError, asyncio.CancelledError):
                 async for line in reader:
-                    self._obey(json.loads(line))
+                    self._obey(decode(Orders, json.loads(line)))
         finally:
             writer.close()
             if self._server is writer:
@@ -61,20 +63,21 @@ class Control:
         with contextlib.closing(writer), contextlib.suppress(OSError):
             operation, arguments = json.loads(await reader.readline())
             try:
-                answer = {"result": await self._scheduler.calls[operation](**arguments)}
+                call = decode(CALLS[operation], arguments)
+                answer: Message = CallResult(await self._scheduler.calls[type(call)](call))
             except Exception as error:
                 logger.exception("The call %r failed", operation)
-                answer = {"error": str(error) or repr(error)}
-            writer.write(json.dumps(answer).encode() + b"\n")
+                answer = CallError(str(error) or repr(error))
+            writer.write(json_line(encode(answer)))
             await writer.drain()
 
-    def _obey(self, orders: dict[str, Any]) -> None:
-        self._stop_after, self._release_after = orders["stop_after"], orders["release_after"]
+    def _obey(self, orders: Orders) -> None:
+        self._stop_after, self._release_after = orders.stop_after, orders.release_after
         for job in self._scheduler.jobs.values():
-            job.deadline = orders["deadlines"].get(job.id, job.deadline)
-            if job.id in orders["gone"]:
+            job.deadline = orders.deadlines.get(job.id, job.deadline)
+            if job.id in orders.gone:
                 job.dismiss()
-            elif job.id in orders["drain"]:
+            elif job.id in orders.drain:
                 start_drain(self._scheduler, job)
             else:
                 cancel_drain(self._scheduler, job)
@@ -127,42 +130,41 @@ class Control:
         if self._server is None or self._server.transport.get_write_buffer_size():
             return
         scheduler, demand = self._scheduler, self._scheduler.demand
-        durations = (prefix.duration_average for prefix in scheduler.task_prefixes.values())
-        report = {
-            "address": self._address,
-            "workers": len(scheduler.workers),
-            "tasks": demand.tasks,
-            "results": sum(len(worker.has_what) for worker in scheduler.workers.values()),
-            "demand": demand.jobs,
-            "recent_demand": demand.peak(self._release_after),
-            "unmet": sorted(demand.unmet)[:5],
-            "longest_task": round(max([0, *durations])),
-            "stops_at": stops_at,
-            "jobs": {job.id: self._describe(job) for job in scheduler.jobs.values()},
-        }
+        report = Report(
+            address=self._address,
+            workers=len(scheduler.workers),
+            tasks=demand.tasks,
+            results=sum(len(worker.has_what) for worker in scheduler.workers.values()),
+            demand=demand.jobs,
+            recent_demand=demand.peak(self._release_after),
+            unmet=sorted(demand.unmet)[:5],
+            longest_task=round(longest_task(scheduler)),
+            stops_at=stops_at,
+            jobs={job.id: self._describe(job) for job in scheduler.jobs.values()},
+        )
         for reporter in scheduler.reporters:
-            report.update(reporter())
-        line = json.dumps(report).encode() + b"\n"
+            report = reporter(report)
+        line = json_line(encode(report))
         if line != self._sent:
             self._server.write(line)
             self._sent = line
 
-    def _describe(self, job: Job) -> dict[str, Any]:
+    def _describe(self, job: Job) -> JobReport:
         workers = self._scheduler.workers_of(job)
         own = set(workers)
         results = {t for worker in workers for t in worker.has_what if own >= (t.who_has or own)}
-        return {
-            "node": job.node,
-            "deadline": job.deadline,
-            "left": job.left,
-            "workers": len(workers),
-            "tasks": sum(len(worker.processing) for worker in workers),
-            "busy_seconds": round(job.busy_seconds, 1),
-            "results": len(results),
-            "scattered": sum(task.run_spec is None for task in results),
-            "bytes": sum(task.get_nbytes() for task in results),
-            "spent": job.spent,
-            "draining": job.drain is not None,
-            "stuck": job.stuck,
-            "drained": job.drained,
-        }
+        return JobReport(
+            node=job.node,
+            deadline=job.deadline,
+            left=job.left,
+            workers=len(workers),
+            tasks=sum(len(worker.processing) for worker in workers),
+            busy_seconds=round(job.busy_seconds, 1),
+            results=len(results),
+            scattered=sum(task.run_spec is None for task in results),
+            bytes=sum(task.get_nbytes() for task in results),
+            spent=job.spent,
+            draining=job.drain is not None,
+            stuck=job.stuck,
+            drained=job.drained,
+        )

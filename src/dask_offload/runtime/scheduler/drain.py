@@ -4,28 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import time
-from typing import TYPE_CHECKING
 
 from distributed.core import Status
 from distributed.scheduler import WorkerState
 
+from ..compat.messaging import ask_worker
+from ..compat.scheduler import run_elsewhere, set_status
+from ..protocol.jobs import Pause
+from .base import JobScheduler
 from .jobs import Job
-
-if TYPE_CHECKING:
-    from .core import OffloadScheduler
 
 logger = logging.getLogger("distributed.offload")
 
 
-def set_status(scheduler: OffloadScheduler, worker: WorkerState, status: Status) -> None:
-    stimulus = f"offload-{status.name}-{time.time()}"
-    scheduler.handle_worker_status_change(status, worker, stimulus)
-    order = {"op": "worker-status-change", "status": status.name, "stimulus_id": stimulus}
-    scheduler.worker_send(worker.address, order)
-
-
-def start_drain(scheduler: OffloadScheduler, job: Job) -> None:
+def start_drain(scheduler: JobScheduler, job: Job) -> None:
     if job.drain is None and not job.left:
         logger.info("Draining job %s", job.id)
         for worker in scheduler.workers_of(job):
@@ -33,7 +25,7 @@ def start_drain(scheduler: OffloadScheduler, job: Job) -> None:
         job.drain = asyncio.create_task(_drain(scheduler, job))
 
 
-def cancel_drain(scheduler: OffloadScheduler, job: Job) -> None:
+def cancel_drain(scheduler: JobScheduler, job: Job) -> None:
     if job.drain is not None and not (job.spent or job.left):
         logger.info("Job %s is wanted again", job.id)
         job.drain.cancel()
@@ -42,7 +34,7 @@ def cancel_drain(scheduler: OffloadScheduler, job: Job) -> None:
             set_status(scheduler, worker, Status.running)
 
 
-async def _drain(scheduler: OffloadScheduler, job: Job) -> None:
+async def _drain(scheduler: JobScheduler, job: Job) -> None:
     """`retire_workers` alone does not wait for running tasks, which would then run twice."""
     while not job.left:
         workers = scheduler.workers_of(job)
@@ -58,20 +50,20 @@ async def _drain(scheduler: OffloadScheduler, job: Job) -> None:
             await asyncio.sleep(1 if job.stuck else 0.25)
 
 
-async def _pause(scheduler: OffloadScheduler, worker: WorkerState) -> bool:
+async def _pause(scheduler: JobScheduler, worker: WorkerState) -> bool:
     """Hand the worker's queue to others. True once it has no task at all."""
     if worker.status != Status.closing_gracefully:
         set_status(scheduler, worker, Status.closing_gracefully)
     try:
-        answer = await scheduler.rpc(worker.address).offload_pause()
+        answer = await ask_worker(scheduler, worker.address, Pause())
     except OSError:
         return not worker.processing  # a firewall may let it dial out only
-    for key in answer["unstarted"]:
-        scheduler.run_elsewhere(key, worker)
-    return not answer["running"] and not worker.processing
+    for key in answer.unstarted:
+        run_elsewhere(scheduler, key, worker)
+    return not answer.running and not worker.processing
 
 
-async def _move_results(scheduler: OffloadScheduler, workers: list[WorkerState]) -> bool:
+async def _move_results(scheduler: JobScheduler, workers: list[WorkerState]) -> bool:
     def all_safe() -> bool:
         return all(
             (task.who_has or set()) & scheduler.running

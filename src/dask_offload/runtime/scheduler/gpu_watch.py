@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import time
-from typing import Any
+from dataclasses import replace
 
-from .core import OffloadScheduler
+from ..compat.messaging import ask_worker
+from ..protocol.jobs import ReadGpus
+from ..protocol.server import GpuReport
+from .base import JobScheduler
 from .jobs import Job
 
 _INTERVAL = 5
@@ -14,10 +17,10 @@ _PATIENCE = 60
 
 
 class GpuWatch:
-    def __init__(self, scheduler: OffloadScheduler) -> None:
+    def __init__(self, scheduler: JobScheduler) -> None:
         self._scheduler = scheduler
-        self._gpus: dict[str, list[dict[str, Any]]] = {}  # by job
-        scheduler.reporters.append(lambda: {"gpus": self._gpus})
+        self._gpus: dict[str, list[GpuReport]] = {}  # by job
+        scheduler.reporters.append(lambda report: replace(report, gpus=self._gpus))
 
     async def run(self) -> None:
         watchers: dict[str, asyncio.Task[None]] = {}
@@ -37,15 +40,13 @@ class GpuWatch:
                 await asyncio.sleep(0.25)
                 continue
             try:
-                reading = self._scheduler.rpc(workers[0].address).offload_read_gpus()
+                reading = ask_worker(self._scheduler, workers[0].address, ReadGpus())
                 gpus = await asyncio.wait_for(reading, _PATIENCE)
             except (OSError, asyncio.TimeoutError):
                 gpus = []
             for gpu in gpus:
-                since = idle_since.get(gpu["id"]) or time.time()
-                gpu["idle_since"] = idle_since[gpu["id"]] = (
-                    since if gpu["utilization"] == 0 else None
-                )
-            self._gpus[job.id] = list(gpus)
+                since = idle_since.get(gpu.id) or time.time()
+                idle_since[gpu.id] = since if gpu.utilization == 0 else None
+            self._gpus[job.id] = [replace(gpu, idle_since=idle_since[gpu.id]) for gpu in gpus]
             await asyncio.sleep(_INTERVAL)
         self._gpus.pop(job.id, None)

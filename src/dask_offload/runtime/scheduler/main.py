@@ -17,9 +17,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from distributed.protocol.pickle import dumps
-
 from .. import network
+from ..compat.dashboard import routes_deferred
+from ..compat.scheduler import add_worker_plugin
 from ..gpus.plugin import GpuReader
 from ..launch import (
     CALL_SOCKET,
@@ -32,7 +32,6 @@ from ..launch import (
 )
 from ..runs.task import RunStopper
 from ..worker import forking
-from . import dashboard
 from .control import Control
 from .core import OffloadScheduler
 from .gpu_watch import GpuWatch
@@ -59,7 +58,7 @@ async def _serve(launch: Launch, folder: Path) -> bool:
     control = Control(scheduler, addresses[0])
     runs = Dispatcher(scheduler, folder, addresses[0])
     for plugin in (RunStopper(), GpuReader()):
-        await scheduler.register_worker_plugin(None, dumps(plugin), plugin.name, idempotent=False)
+        await add_worker_plugin(scheduler, plugin.name, plugin)
     loop = asyncio.get_running_loop()
     ended: asyncio.Future[bool] = loop.create_future()
 
@@ -107,7 +106,7 @@ async def _listen(launch: Launch, folder: Path) -> tuple[OffloadScheduler, list[
         names = [host := network.LOOPBACK]
     else:
         host, names = "0.0.0.0", network.names_of_this_host()
-    with dashboard.routes_deferred():
+    with routes_deferred():
         scheduler = OffloadScheduler(
             launch,
             host=host,

@@ -8,8 +8,11 @@ from dataclasses import dataclass, field
 
 from distributed import Scheduler, SchedulerPlugin
 
+from ..compat.messaging import on_stream
+from ..compat.scheduler import print_on_client, tell_client
 from ..notebook.origin import Origin
-from ..notebook.task_output import Piece
+from ..protocol.jobs import TaskWrote
+from ..protocol.kernel import Output, Piece
 
 _BURST = 1000  # lines that a cell may get at once
 _LINES_A_SECOND = 20  # and may go on getting
@@ -59,38 +62,31 @@ class OutputRelay(SchedulerPlugin):
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self._allowances: dict[str, dict[int | None, Allowance]] = {}
-        scheduler.stream_handlers["offload-output"] = self._pass_on
+        self.versions: dict[str, int] = {}  # of the protocol, by client
+        on_stream(scheduler, TaskWrote, self._pass_on)
         scheduler.add_plugin(self)
 
     def remove_client(self, scheduler: Scheduler, client: str) -> None:
         self._allowances.pop(client, None)
+        self.versions.pop(client, None)
 
-    def _pass_on(
-        self,
-        worker: str,
-        client: str,
-        cell: int | None,
-        task: str,
-        pieces: list[Piece],
-        flooded: bool,
-        log: str,
-    ) -> None:
+    def _pass_on(self, worker: str, wrote: TaskWrote) -> None:
+        client, cell = wrote.client, wrote.cell
         if client in self._scheduler.clients:
             allowance = self._allowances.setdefault(client, {}).setdefault(cell, Allowance())
-            note = f"Output is cut here, because there is too much. All of it is in {log}."
-            self._send(client, cell, task, list(allowance.admit(pieces, flooded, note)))
+            note = f"Output is cut here, because there is too much. All of it is in {wrote.log}."
+            pieces = list(allowance.admit(wrote.pieces, wrote.flooded, note))
+            self._send(client, cell, wrote.task, pieces)
 
     def tell(self, origin: Origin, text: str) -> None:
         """A line of our own, under that cell."""
         self._send(origin.client, origin.cell, "", [("note", text, None)])
 
     def _send(self, client: str, cell: int | None, task: str, pieces: list[Piece]) -> None:
-        send = self._scheduler.client_send
         if cell is not None and pieces:
-            send(client, {"op": "offload-output", "cell": cell, "task": task, "pieces": pieces})
+            output = Output(cell, task, pieces)
+            tell_client(self._scheduler, client, output, self.versions.get(client, 0))
         elif cell is None:
-            # Any Client shows this event, which is what distributed.print sends to all of them.
             for kind, text, _ in pieces:
-                end = "\n" if kind == "note" else ""
-                shown = {"args": (text,), "end": end, "file": 1 if kind == "stdout" else 2}
-                send(client, {"op": "event", "topic": "print", "event": (time.time(), shown)})
+                shown = f"{text}\n" if kind == "note" else text
+                print_on_client(self._scheduler, client, shown, stderr=kind != "stdout")

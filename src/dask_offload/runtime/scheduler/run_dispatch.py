@@ -16,20 +16,21 @@ import signal
 import time
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from dask.utils import key_split
 from distributed import Client, Future
 from distributed.core import Status
 from distributed.scheduler import WorkerState
 
+from ..compat.messaging import ask_worker, on_request
+from ..protocol.jobs import Claim, ClaimRun, EndRun, StopRun
 from ..runs.assignment import Room, expected_seconds, place, why_impossible
 from ..runs.journal import JOURNAL_FILE, Fields, Journal, StoredRun
 from ..runs.task import execute
 from ..worker import shares
-from .core import OffloadScheduler
+from .base import JobScheduler
 from .drain import start_drain
 from .jobs import job_id
 
@@ -61,7 +62,7 @@ def _task_key(run: StoredRun, serial: int) -> str:
 
 
 class Dispatcher:
-    def __init__(self, scheduler: OffloadScheduler, folder: Path, address: str) -> None:
+    def __init__(self, scheduler: JobScheduler, folder: Path, address: str) -> None:
         self._scheduler, self._folder, self._address = scheduler, folder, address
         self._journal = Journal(folder.parent / JOURNAL_FILE)
         self._client: Client | None = None
@@ -75,9 +76,9 @@ class Dispatcher:
         self._load = 0.0  # the jobs that the staged runs would fill
         self._next_length = 0.0  # what the oldest of them is expected to take
         self._trouble: str | None = None
-        scheduler.handlers["offload_claim_run"] = self._claim
-        scheduler.handlers["offload_end_run"] = self._end
-        scheduler.reporters.append(lambda: {"run_trouble": self._trouble})
+        on_request(scheduler, ClaimRun, self._claim)
+        on_request(scheduler, EndRun, self._end)
+        scheduler.reporters.append(lambda report: replace(report, run_trouble=self._trouble))
 
     async def run(self) -> None:
         while True:
@@ -203,10 +204,10 @@ class Dispatcher:
                 rooms[offer.worker.address].take(offer.run.resources, offer.devices)
         return list(rooms.values())
 
-    async def _claim(self, key: str) -> dict[str, Any] | None:
+    async def _claim(self, request: ClaimRun) -> Claim | None:
         """What to run, or None where this task is not to run anything."""
         async with self._writing:
-            offer = self._offers.get(key)
+            offer = self._offers.get(request.key)
             if offer is None or offer.claimed:
                 return None
             run_id, job = offer.run.id, job_id(offer.worker)
@@ -227,19 +228,17 @@ class Dispatcher:
                 return None
             offer.claimed = run is not None
             self._wake.set()
-            return {"run": vars(run), "devices": offer.devices} if run else None
+            return Claim(vars(run), offer.devices) if run else None
 
-    async def _end(
-        self, key: str, exit_code: int | None, interrupted: bool = False, fault: str | None = None
-    ) -> None:
-        offer = self._offers.get(key)
+    async def _end(self, end: EndRun) -> None:
+        offer, interrupted = self._offers.get(end.key), end.interrupted
         if offer is None:
             return
         job = self._scheduler.jobs.get(job_id(offer.worker))
-        if (interrupted or exit_code in _KILLED) and not offer.told_to_stop:
+        if (interrupted or end.exit_code in _KILLED) and not offer.told_to_stop:
             await asyncio.sleep(1)  # Slurm ends a job by signalling each process, in any order
             interrupted |= job is None or job.left is not None
-        offer.outcome = (exit_code, self._cause(offer) if interrupted else None, fault)
+        offer.outcome = (end.exit_code, self._cause(offer) if interrupted else None, end.fault)
         self._wake.set()
 
     def _cause(self, offer: _Offer) -> str:
@@ -285,7 +284,7 @@ class Dispatcher:
 
     async def _tell_to_stop(self, key: str, offer: _Offer) -> None:
         try:
-            await self._scheduler.rpc(offer.worker.address).offload_stop_run(key=key)
+            await ask_worker(self._scheduler, offer.worker.address, StopRun(key))
         except OSError:
             offer.told_to_stop = False
 

@@ -6,29 +6,20 @@ import signal
 import time
 from collections import Counter
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from distributed.scheduler import KilledWorker, TaskState, WorkerState
+from distributed.scheduler import WorkerState
 
+from ..compat.messaging import on_request
+from ..compat.scheduler import fail_task
 from ..launch import Launch
 from ..notebook.origin import origin_of
+from ..protocol.jobs import WorkerDied
+from .base import JobScheduler
 from .jobs import job_id
-
-if TYPE_CHECKING:
-    from .core import OffloadScheduler
 
 _NOTE_SECONDS = 900
 _MOST_MEMORY_KILLS = 2  # of a task that ran alone. The first may be an earlier task's leak
-
-
-def killed(task: TaskState, worker: WorkerState, message: str) -> Exception:
-    # Defined here so that it is pickled by value: the client cannot import this module.
-    class TaskKilled(KilledWorker):
-        def __str__(self) -> str:
-            return message
-
-    TaskKilled.__module__, TaskKilled.__qualname__ = "dask_offload", "TaskKilled"
-    return TaskKilled(task.key, worker.clean(), 0)
 
 
 def _size(size: int) -> str:
@@ -66,20 +57,20 @@ class Death:
 
 
 class WorkerDeaths:
-    def __init__(self, scheduler: OffloadScheduler) -> None:
+    def __init__(self, scheduler: JobScheduler) -> None:
         self._scheduler = scheduler
         self.reported: dict[str, Death] = {}  # by address, until the worker is removed
         self._memory_kills: Counter[Any] = Counter()
         self._note, self._note_until = "", 0.0
-        scheduler.handlers["offload_worker_died"] = self._hear
+        on_request(scheduler, WorkerDied, self._hear)
 
     @property
     def notes(self) -> list[str]:
         return [self._note] if time.monotonic() < self._note_until else []
 
-    def _hear(self, address: str, code: int | None, over_memory: bool) -> None:
-        if address in self._scheduler.workers:
-            self.reported[address] = Death(code, over_memory)
+    def _hear(self, news: WorkerDied) -> None:
+        if news.address in self._scheduler.workers:
+            self.reported[news.address] = Death(news.code, news.over_memory)
 
     def account_for(self, worker: WorkerState, stimulus_id: str) -> None:
         """Fail, in our words, the tasks that Dask is about to give up on or should."""
@@ -100,7 +91,7 @@ class WorkerDeaths:
             if hopeless or task.suspicious >= scheduler.allowed_failures:
                 del self._memory_kills[task.key]
                 why = f"The worker that ran task {task.key!r} {cause}. {advice}"
-                scheduler.fail_task(task, worker, why, stimulus_id)
+                fail_task(scheduler, task, worker, why, stimulus_id)
             else:
                 retrying.add(origin_of(task.annotations))
         for origin in filter(None, retrying):

@@ -6,34 +6,35 @@ import asyncio
 import contextlib
 import logging
 import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from distributed import Worker
 from distributed.core import Status
-from tornado.ioloop import PeriodicCallback
 
-from .. import network
+from .. import entry, interrupting, network  # noqa: F401 (kernels look for two in sys.modules)
+from ..compat.messaging import on_request
+from ..compat.worker import HookedWorker
 from ..notebook import interrupt, modules, pickling, task_output
 from ..notebook.origin import Origin, origin_of
+from ..protocol.jobs import FolderUnseen, ModulesImported, Pause, Reloaded, ReloadModules, TaskWrote
+from ..protocol.kernel import Interrupt
 from ..task import REQUEUE_MARK
 from .threads import TaskThreadPoolExecutor
 
 _SEND_MILLISECONDS = 100
 
 
-class JobWorker(Worker):
+class JobWorker(HookedWorker):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.handlers["offload_pause"] = self.pause
-        self.handlers["offload_reload"] = self.reload
-        self.handlers["offload_interrupt"] = interrupt.interrupt
+        on_request(self, Pause, lambda _: self.stop_starting_tasks())
+        on_request(self, ReloadModules, self._reload)
+        on_request(self, Interrupt, lambda order: interrupt.interrupt(order.token))
         logging.getLogger("distributed.worker").addFilter(
             lambda record: REQUEUE_MARK not in record.getMessage()  # a Requeue is no failure
         )
-        self.executors["default"] = TaskThreadPoolExecutor(  # type: ignore[no-untyped-call]
-            self.state.nthreads, thread_name_prefix="Dask-Default-Threads"
-        )
+        self.run_tasks_in(TaskThreadPoolExecutor)
         network.keep_knocks_from_log()
         pickling.keep_file_names()
         pickling.prepare_multiprocessing()
@@ -41,34 +42,24 @@ class JobWorker(Worker):
         self._imported = modules.Imported()
         self._folder: str | None = None
         self._log_file = _name_of_log()
-        self.periodic_callbacks["offload"] = PeriodicCallback(self._send_news, _SEND_MILLISECONDS)
+        self.call_every(_SEND_MILLISECONDS, self._send_news)
 
-    def start_http_server(self, *args: Any, **kwargs: Any) -> None:
-        """None: a worker would serve its metrics to anyone on the network."""
+    async def _reload(self, order: ReloadModules) -> Reloaded:
+        failure = await asyncio.to_thread(self._imported.reload, order.names)
+        return Reloaded(failure, dict(self._imported.sources))
 
-    def pause(self) -> dict[str, Any]:
-        """Start no more tasks. Says how many still run, and which will now never start here."""
-        self.status = Status.closing_gracefully
-        waiting = ("waiting", "ready", "constrained")
-        return {
-            "running": len(self.state.all_running_tasks),
-            "unstarted": [key for key, task in self.state.tasks.items() if task.state in waiting],
-        }
-
-    async def reload(self, names: list[str]) -> dict[str, Any]:
-        failure = await asyncio.to_thread(self._imported.reload, names)
-        return {"failure": failure, "sources": self._imported.sources}
-
-    async def execute(self, key: Any, *, stimulus_id: str) -> Any:
-        task = self.state.tasks.get(key)
-        origin = origin_of(task.annotations) if task else None
+    @contextlib.contextmanager
+    def around_task(self, key: Any, annotations: Mapping[str, Any] | None) -> Iterator[None]:
+        """Run the task in its notebook's folder, and send its output there."""
+        origin = origin_of(annotations)
         if origin is None:
-            return await super().execute(key, stimulus_id=stimulus_id)
+            yield
+            return
         self._enter(origin)
         output = self._capture.running[key] = task_output.TaskOutput(origin)
-        task_output.current.set(output)  # Dask copies this context to the task's thread
+        task_output.current.set(output)
         try:
-            return await super().execute(key, stimulus_id=stimulus_id)
+            yield
         finally:
             # Ahead of the result and on its connection, so that the cell cannot end first.
             task_output.current.set(None)
@@ -83,7 +74,7 @@ class JobWorker(Worker):
                 os.chdir(origin.folder)
             except OSError:
                 if origin.folder != self._folder:
-                    self.batched_send({"op": "offload-unseen", "folder": origin.folder})
+                    self.tell_scheduler(FolderUnseen(origin.folder))
             self._folder = origin.folder
 
     def _send_news(self) -> None:
@@ -94,14 +85,13 @@ class JobWorker(Worker):
 
     def _send_imports(self) -> None:
         if self._imported.look():
-            self.batched_send({"op": "offload-imported", "sources": self._imported.sources})
+            self.tell_scheduler(ModulesImported(dict(self._imported.sources)))
 
     def _send_output(self, key: Any, output: task_output.TaskOutput, *, finished: bool) -> None:
         pieces, flooded = output.take(finished=finished)
         if pieces or flooded:
-            whose = {"client": output.origin.client, "cell": output.origin.cell, "task": str(key)}
-            what = {"pieces": pieces, "flooded": flooded, "log": self._log_file}
-            self.batched_send({"op": "offload-output", **whose, **what})
+            client, cell = output.origin.client, output.origin.cell
+            self.tell_scheduler(TaskWrote(client, cell, str(key), pieces, flooded, self._log_file))
 
 
 def _name_of_log() -> str:

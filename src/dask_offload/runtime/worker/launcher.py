@@ -26,6 +26,8 @@ import psutil
 
 from .. import network
 from ..launch import EXIT_FILE, SCHEDULER_FILE, WALLTIME_EXIT_CODE, Launch
+from ..protocol.jobs import Join
+from ..protocol.wire import with_op
 from ..task import DEADLINE_VARIABLE
 from . import forking, shares
 
@@ -47,8 +49,8 @@ def main(folder: Path) -> int:
 
     # Imported once, while the scheduler may still be starting, and shared by the forks.
     from dask.system import CPU_COUNT
-    from distributed.system import MEMORY_LIMIT
 
+    from ..compat.helpers import MEMORY_LIMIT
     from .nanny import run_nanny, warm_up
 
     warm_up()
@@ -175,8 +177,8 @@ async def _watch(
             return end(1, f"Cannot connect to the scheduler at {address}: {error}")
         try:
             node = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
-            left = deadline and deadline - time.time()  # not a date: the two clocks may differ
-            await comm.write({"op": "offload_join", "job": job, "node": node, "left": left})
+            left = deadline and deadline - time.time()
+            await comm.write(with_op(Join(job, node, left)))
             await comm.read()
         except OSError:
             pass

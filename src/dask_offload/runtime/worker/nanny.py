@@ -11,14 +11,15 @@ import shutil
 import signal
 import threading
 from pathlib import Path
-from typing import Any
 
 import dask
-from distributed import Nanny
 from distributed.core import Status
-from distributed.versions import get_versions
 
+from ..compat.helpers import get_versions
+from ..compat.messaging import ask_scheduler
+from ..compat.worker import HookedNanny
 from ..launch import Launch
+from ..protocol.jobs import WorkerDied
 from . import forking
 from .core import JobWorker
 from .shares import Share
@@ -49,35 +50,28 @@ def _memory_kills() -> int:
     return 0
 
 
-class JobNanny(Nanny):
-    async def instantiate(self) -> Any:
+class JobNanny(HookedNanny):
+    """A nanny that starts its worker quickly, and tells the scheduler why that worker died."""
+
+    def around_start(self) -> contextlib.AbstractContextManager[object]:
         """Fork the first worker, which saves importing distributed again.
 
         Only the first, and only with no plugin: later, threads may exist that a fork would miss.
         """
-        self._kills_at_start, self._limit_killed = _memory_kills(), self._last_killed_for_memory()
-        fresh = self.process is None and not self.plugins and not self.preloads
-        if not (
-            fresh and forking.is_prepared(dask.config.get("distributed.nanny.pre-spawn-environ"))
-        ):
-            return await super().instantiate()
-        with dask.config.set({"distributed.worker.multiprocessing-method": "fork"}):
-            return await super().instantiate()
+        self._kills_at_start, self._limit_killed = _memory_kills(), self.last_killed_for_memory
+        early = dask.config.get("distributed.nanny.pre-spawn-environ")
+        if self.is_pristine and forking.is_prepared(early):
+            return dask.config.set({"distributed.worker.multiprocessing-method": "fork"})
+        return contextlib.nullcontext()
 
-    def _last_killed_for_memory(self) -> int:
-        return self.memory_manager._last_terminated_pid
-
-    async def _on_worker_exit(self, exitcode: int | None) -> None:
+    async def after_exit(self, exitcode: int | None) -> None:
         """Tell the scheduler why, which Dask's own nanny keeps to its log."""
         if exitcode and self.status == Status.running and self.worker_address:
-            by_us = self._last_killed_for_memory() != self._limit_killed
+            by_us = self.last_killed_for_memory != self._limit_killed
             by_kernel = exitcode == -signal.SIGKILL and _memory_kills() > self._kills_at_start
-            news = self.scheduler.offload_worker_died(
-                address=self.worker_address, code=exitcode, over_memory=by_us or by_kernel
-            )
+            news = WorkerDied(self.worker_address, exitcode, over_memory=by_us or by_kernel)
             with contextlib.suppress(OSError, asyncio.TimeoutError):
-                await asyncio.wait_for(news, _REPORT_SECONDS)
-        await super()._on_worker_exit(exitcode)
+                await asyncio.wait_for(ask_scheduler(self, news), _REPORT_SECONDS)
 
 
 def warm_up() -> None:

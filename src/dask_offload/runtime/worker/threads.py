@@ -11,8 +11,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from distributed.threadpoolexecutor import ThreadPoolExecutor
-
+from ..compat.helpers import ThreadPoolExecutor
 from ..notebook import task_output
 
 _CLONE_FS = 0x200
@@ -29,6 +28,11 @@ def _in_folder(folder: str, function: Callable[..., Any], /, *args: Any, **kwarg
 
 
 class TaskThreadPoolExecutor(ThreadPoolExecutor):  # Dask looks at the name
+    """Runs each task in the working folder of its notebook."""
+
+    def __init__(self, threads: int) -> None:
+        super().__init__(threads, thread_name_prefix="Dask-Default-Threads")
+
     def submit(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
         output = task_output.current.get()
         if output and output.origin.folder:

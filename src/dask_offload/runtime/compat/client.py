@@ -1,0 +1,65 @@
+"""The internals of Dask's client that ours uses. Runs in the user's kernel or script."""
+
+# mypy: allow-untyped-calls
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import distributed
+
+from ..protocol.kernel import GraphNote
+from ..protocol.wire import VERSION, Message, decode, encode, with_op
+
+M = TypeVar("M", bound=Message)
+
+#: The key under which a `GraphNote` stands in Dask's message.
+GRAPH_NOTE = "offload"
+
+
+class HookedClient(distributed.Client):
+    """Dask's client, with hooks to override in place of its private methods."""
+
+    cluster_version = VERSION  # of the protocol. Newer fields are left out of what is sent
+
+    def on_connected(self) -> None:
+        """Hook: the client has reached its scheduler."""
+
+    def on_closing(self) -> None:
+        """Hook: the client closes, because it was told to or because it has lost its scheduler."""
+
+    def graph_note(self) -> GraphNote | None:
+        """Hook: what to send with the graph that is being submitted."""
+        return None
+
+    async def _start(self, *args: Any, **kwargs: Any) -> Any:
+        started = await super()._start(*args, **kwargs)
+        self.on_connected()
+        return started
+
+    def _send_to_scheduler(self, msg: dict[str, Any]) -> None:
+        if msg["op"] == "update-graph" and (note := self.graph_note()):
+            msg[GRAPH_NOTE] = encode(note, self.cluster_version)
+        super()._send_to_scheduler(msg)
+
+    async def _close(self, fast: bool = False) -> None:
+        self.on_closing()
+        await super()._close(fast=fast)
+
+    def listen_for(self, kind: type[M], handler: Callable[[M], None]) -> None:
+        """Call `handler`, on the event loop, with each such message from the scheduler."""
+        self._stream_handlers[kind.op] = lambda **fields: handler(decode(kind, fields))
+
+    def tell_scheduler(self, message: Message) -> None:
+        """In order with the graphs that are submitted. No answer comes."""
+        self._send_to_scheduler(with_op(message, self.cluster_version))
+
+    def abandon(self) -> None:
+        """Close soon, without waiting for the scheduler. Safe to call from any thread."""
+        if self.loop:
+            self.loop.add_callback(self._close, fast=True)
+
+    async def count_workers(self) -> int:
+        assert self.scheduler is not None
+        return len(await self.scheduler.ncores())

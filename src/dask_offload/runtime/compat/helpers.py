@@ -1,0 +1,17 @@
+"""Functions and classes from distributed's undocumented modules, for any process."""
+
+from distributed.protocol.pickle import dumps
+from distributed.system import MEMORY_LIMIT
+from distributed.threadpoolexecutor import ThreadPoolExecutor
+from distributed.utils import LoopRunner, get_ip, sync
+from distributed.versions import get_versions
+
+__all__ = [
+    "MEMORY_LIMIT",
+    "LoopRunner",
+    "ThreadPoolExecutor",
+    "dumps",
+    "get_ip",
+    "get_versions",
+    "sync",
+]

@@ -1,0 +1,66 @@
+"""Carry our messages on Dask's connections, through its tables of handlers. For any process."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from distributed import Nanny, Scheduler, Worker
+from distributed.comm.core import Comm
+from distributed.core import Server, Status, rpc
+
+from ..protocol.wire import VERSION, Message, Request, decode, encode, to_plain
+
+M = TypeVar("M", bound=Message)
+T = TypeVar("T")
+
+#: A handler returns this where the other side has gone, or expects no answer.
+NO_ANSWER = Status.dont_reply
+
+
+def on_request(server: Server, kind: type[M], handler: Callable[[M], object]) -> None:
+    """Answer such messages with what `handler` returns. It may be a coroutine function."""
+    on_connection(server, kind, lambda _, message: handler(message))
+
+
+def on_connection(server: Server, kind: type[M], handler: Callable[[Comm, M], object]) -> None:
+    """`on_request`, for a handler that also watches the connection."""
+
+    async def handle(comm: Comm, **fields: Any) -> Any:  # Dask looks at the first name
+        answer = handler(comm, decode(kind, fields))
+        return to_plain(await answer if inspect.isawaitable(answer) else answer)
+
+    server.handlers[kind.op] = handle
+
+
+def on_stream(scheduler: Scheduler, kind: type[M], handler: Callable[[str, M], Any]) -> None:
+    """Take messages that get no answer, in order. `handler` is told which worker or client sent."""
+
+    def handle(**fields: Any) -> Any:
+        return handler(fields.get("worker") or fields["client"], decode(kind, fields))
+
+    async def handle_and_wait(**fields: Any) -> None:
+        await handle(**fields)
+
+    waits = inspect.iscoroutinefunction(handler)
+    scheduler.stream_handlers[kind.op] = handle_and_wait if waits else handle
+
+
+async def ask(remote: Any, request: Request[T], peer: int = VERSION) -> T:
+    """Send a request through one of Dask's `rpc` objects, and wait for the answer."""
+    return request.read_answer(await getattr(remote, request.op)(**encode(request, peer)))
+
+
+async def ask_worker(scheduler: Scheduler, address: str, request: Request[T]) -> T:
+    return await ask(scheduler.rpc(address), request)
+
+
+async def ask_scheduler(node: Worker | Nanny, request: Request[T]) -> T:
+    return await ask(node.scheduler, request)
+
+
+async def ask_once(address: str, arguments: dict[str, Any], request: Request[T], peer: int) -> T:
+    """Ask on a connection of its own. `arguments` come from `Security.get_connection_args`."""
+    async with rpc(address, connection_args=arguments) as remote:
+        return await ask(remote, request, peer)

@@ -1,0 +1,145 @@
+"""Messages between the scheduler and its jobs' launchers, nannies and workers.
+
+They travel on Dask's connections. Both ends run one start's copy of the runtime.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .kernel import Piece
+from .server import GpuReport
+from .wire import Message, Request
+
+#: A module's file, and that file's time and size when it was imported.
+Source = tuple[str, int, int]
+
+
+@dataclass(frozen=True)
+class Join(Message):
+    """From a launcher, which then holds the connection for as long as its job lives."""
+
+    op = "offload_join"
+
+    job: str
+    node: str
+    left: float | None  # seconds of walltime. Not a date: the two clocks may differ
+
+
+@dataclass(frozen=True)
+class WorkerDied(Request[None]):
+    """From a nanny: how its worker's process ended."""
+
+    op = "offload_worker_died"
+
+    address: str
+    code: int | None
+    over_memory: bool
+
+
+@dataclass(frozen=True)
+class Paused(Message):
+    """How many tasks a worker still runs, and the keys of those that it will never start."""
+
+    running: int
+    unstarted: list[Any]
+
+
+@dataclass(frozen=True)
+class Pause(Request[Paused]):
+    """To a worker: start no more tasks."""
+
+    op = "offload_pause"
+
+
+@dataclass(frozen=True)
+class ReadGpus(Request[list[GpuReport]]):
+    """To a worker: how busy are all the GPUs of its job?"""
+
+    op = "offload_read_gpus"
+
+
+@dataclass(frozen=True)
+class TaskWrote(Message):
+    """From a worker: a task's output, for the scheduler to pass on to that client."""
+
+    op = "offload-output"
+
+    client: str
+    cell: int | None
+    task: str
+    pieces: list[Piece]
+    flooded: bool  # some of it was dropped
+    log: str  # where all of it is, in words
+
+
+@dataclass(frozen=True)
+class ModulesImported(Message):
+    """From a worker: all the user's modules that it has imported."""
+
+    op = "offload-imported"
+
+    sources: dict[str, Source]
+
+
+@dataclass(frozen=True)
+class FolderUnseen(Message):
+    """From a worker: it cannot enter a notebook's working folder."""
+
+    op = "offload-unseen"
+
+    folder: str
+
+
+@dataclass(frozen=True)
+class Reloaded(Message):
+    """What a worker could not reload, if anything, and the user's modules that it now has."""
+
+    failure: str | None
+    sources: dict[str, Source]
+
+
+@dataclass(frozen=True)
+class ReloadModules(Request[Reloaded]):
+    """To every worker: import these modules again."""
+
+    op = "offload_reload"
+
+    names: list[str]
+
+
+@dataclass(frozen=True)
+class Claim(Message):
+    """A run that a task may carry out, and the job's GPUs that it gets."""
+
+    run: dict[str, Any]  # the fields of a `StoredRun`
+    devices: list[int]
+
+
+@dataclass(frozen=True)
+class ClaimRun(Request[Claim | None]):
+    """From a run's task: what to run. The answer is None where it is not to run anything."""
+
+    op = "offload_claim_run"
+
+    key: str
+
+
+@dataclass(frozen=True)
+class EndRun(Request[None]):
+    """From a run's task: how the run ended."""
+
+    op = "offload_end_run"
+
+    key: str
+    exit_code: int | None
+    interrupted: bool = False
+    fault: str | None = None  # what kept it from starting
+
+
+@dataclass(frozen=True)
+class StopRun(Request[None]):
+    """To a worker: end the run that this task carries out."""
+
+    op = "offload_stop_run"
+
+    key: str

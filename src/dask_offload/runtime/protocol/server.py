@@ -1,0 +1,102 @@
+"""Messages between a Jupyter server and a scheduler: a line of JSON each, on Unix sockets.
+
+Times are seconds since the epoch. A report tells the server the cluster's version.
+"""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from .wire import Message
+
+
+def json_line(value: object) -> bytes:
+    return json.dumps(value).encode() + b"\n"
+
+
+@dataclass(frozen=True)
+class JobReport:
+    """A job whose launcher has joined the scheduler."""
+
+    node: str | None = None
+    deadline: float | None = None
+    left: float | None = None  # when its launcher went away
+    workers: int = 0
+    tasks: int = 0
+    busy_seconds: float = 0
+    results: int = 0  # that no other job has a copy of
+    scattered: int = 0  # those of them that cannot be computed again
+    bytes: int = 0
+    spent: bool = False  # a task raised Requeue on it
+    draining: bool = False
+    stuck: bool = False  # drained but for results that have nowhere to go
+    drained: bool = False
+
+
+@dataclass(frozen=True)
+class GpuReport:
+    """One of a job's GPUs. `id` counts within the job."""
+
+    id: int
+    name: str | None = None
+    utilization: int | None = None
+    memory_used_bytes: int | None = None
+    memory_total_bytes: int | None = None
+    idle_since: float | None = None
+
+
+@dataclass(frozen=True)
+class Report(Message):
+    """The scheduler's state, sent when it changes. Records store it: new fields need defaults."""
+
+    address: str
+    workers: int = 0
+    tasks: int = 0
+    results: int = 0
+    demand: int = 0  # jobs that could be kept busy now
+    recent_demand: int = 0  # the peak of that within `release_after`
+    unmet: list[str] = field(default_factory=list)  # what tasks need and no worker has
+    longest_task: float = 0
+    notes: list[str] = field(default_factory=list)  # warnings for the card
+    stale_modules: list[str] = field(default_factory=list)  # edited since they were imported
+    stops_at: float | None = None  # set while there is no work
+    jobs: dict[str, JobReport] = field(default_factory=dict)
+    gpus: dict[str, list[GpuReport]] = field(default_factory=dict)  # by job
+    run_trouble: str | None = None  # why the runs' journal cannot be used
+
+
+@dataclass(frozen=True)
+class Orders(Message):
+    """What the server wants, in full, so that a new server can simply repeat it."""
+
+    stop_after: int | None
+    release_after: int
+    drain: list[str]  # any other job goes back to work
+    gone: list[str]  # ended or given up, though their connections may still look alive
+    deadlines: dict[str, float]  # Slurm's, which a launcher can only estimate
+
+
+@dataclass(frozen=True)
+class Reload(Message):
+    """A call: import again the user's modules that were edited."""
+
+    op = "reload"
+    purpose = "reload modules"
+
+
+#: What a server can have a scheduler do at once. Each travels as `[op, fields]`.
+CALLS: dict[str, type[Message]] = {kind.op: kind for kind in (Reload,)}
+
+
+@dataclass(frozen=True)
+class CallResult(Message):
+    """The answer to a call that worked."""
+
+    result: Any
+
+
+@dataclass(frozen=True)
+class CallError(Message):
+    """The answer to a call that failed, in words for the user."""
+
+    error: str

@@ -1,0 +1,36 @@
+"""What the parts of the scheduler share. They import this, and `core` joins them together."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from distributed import SchedulerPlugin
+from distributed.scheduler import WorkerState
+
+from ..compat.scheduler import HookedScheduler, worker_named
+from ..launch import Launch
+from ..protocol.server import Report
+from ..protocol.wire import Message
+from .demand import Demand
+from .jobs import Job
+from .output_relay import OutputRelay
+
+
+class JobScheduler(HookedScheduler):
+    """A scheduler that knows its jobs, its demand, and how to reach the server and the clients."""
+
+    def __init__(self, launch: Launch, plugins: list[SchedulerPlugin], **options: Any) -> None:
+        self.launch = launch
+        self.jobs: dict[str, Job] = {}
+        self.demand = Demand(launch)
+        self.news = asyncio.Event()  # set for what the server should not wait a tick to hear
+        self.calls: dict[type[Message], Callable[[Any], Awaitable[object]]] = {}  # the server's
+        self.reporters: list[Callable[[Report], Report]] = []  # each fills in some fields
+        super().__init__(plugins=[self.demand, *plugins], dashboard=False, **options)
+        self.relay = OutputRelay(self)
+
+    def workers_of(self, job: Job) -> list[WorkerState]:
+        names = (f"{job.id}-{index}" for index in range(self.launch.workers))
+        return [worker for name in names if (worker := worker_named(self, name))]
