@@ -46,6 +46,7 @@ lint: $(PYTHON_PACKAGES) $(NODE_PACKAGES) ## Run the linters and the type checke
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/python scripts/generate.py --check
 	npm run lint
 	npm run typecheck
