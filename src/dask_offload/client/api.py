@@ -1,4 +1,4 @@
-"""`connect`, `create` and `clusters`."""
+"""`connect`, `create` and `clusters`. Runs in the user's kernel or script."""
 
 from __future__ import annotations
 
@@ -53,6 +53,7 @@ def connect(
 
 
 def client_for(name: str) -> distributed.Client:
+    """The latest client of that cluster, or a new one where that cannot be used."""
     client = _clients.get(name)
     if client is None or client.status != "running" or client.asynchronous:
         return connect(name, set_as_default=False)

@@ -1,4 +1,4 @@
-"""A cluster as a notebook shows it, in text and in HTML. Pure."""
+"""A cluster as a notebook shows it, in text and in HTML. Pure, and runs in the user's kernel."""
 
 from __future__ import annotations
 

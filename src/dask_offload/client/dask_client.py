@@ -1,4 +1,4 @@
-"""The `distributed.Client` that `connect` returns. Each use of Dask's private names is here."""
+"""The `distributed.Client` that `connect` returns. Runs in the user's kernel or script."""
 
 # mypy: allow-untyped-calls
 
@@ -66,7 +66,7 @@ class Client(HookedClient):
             raise OffloadError(f"Cannot use {cluster.name}. {problem}")
         pickling.keep_file_names()
         self._cells = notebook.cells()
-        self._handle, self._address, self._wants_output = cluster, connection.address, output
+        self._handle, self._dialled, self._wants_output = cluster, connection.address, output
         self.cluster_version, self._code_changed = theirs.version, theirs.reloaded
         self._shared_folders: object = None
         self._cell_announced: int | None = None
@@ -94,7 +94,7 @@ class Client(HookedClient):
 
     def graph_note(self) -> GraphNote:
         if self._is_lost and not self.asynchronous:
-            raise why_ended(self.cluster, self._address)
+            raise why_ended(self.cluster, self._dialled)
         folders = notebook.folders()
         origin = (self._cells.current, self._wants_output, folders.working, notebook.log_levels())
         return GraphNote(folders, origin)
@@ -131,7 +131,7 @@ class Client(HookedClient):
                 return super().sync(watched, asynchronous=False, callback_timeout=timeout)
         except Exception as error:
             if self._is_lost or (isinstance(error, CommClosedError) and self._is_cut_off()):
-                raise why_ended(self.cluster, self._address) from None
+                raise why_ended(self.cluster, self._dialled) from None
             tracebacks.restore(error)
             raise error
 
@@ -196,6 +196,6 @@ class Client(HookedClient):
             self.cluster = cluster
         with contextlib.suppress(OffloadError):
             if is_connected:
-                until_ended(cluster, self._address)
+                until_ended(cluster, self._dialled)
             else:
                 wait_until(cluster, has_settled)

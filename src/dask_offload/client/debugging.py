@@ -1,4 +1,4 @@
-"""`connect(name, debug=True)`: a Dask client whose scheduler and worker are in this process."""
+"""`connect(name, debug=True)`: a client whose scheduler and worker are in the user's own kernel."""
 
 # mypy: allow-untyped-calls
 
@@ -88,7 +88,7 @@ def _loop_runner() -> LoopRunner:
 
 
 class DebugCluster(distributed.SpecCluster):
-    """It takes the calls that a notebook makes of a real cluster, and asks for no job."""
+    """Stands in for a real cluster: it accepts the same calls, and asks for no job."""
 
     def __init__(self, name: str) -> None:
         self.executor = _RecordingThreadPoolExecutor()
@@ -123,6 +123,8 @@ class DebugCluster(distributed.SpecCluster):
 
 
 class DebugClient(distributed.Client):
+    """Runs tasks in this process, and raises their errors with the frames that `%debug` needs."""
+
     cluster: Any
 
     def __init__(self, name: str, **options: Any) -> None:

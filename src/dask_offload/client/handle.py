@@ -1,4 +1,7 @@
-"""`client.cluster`: a cluster by its name. It holds no state, so it stays right across restarts."""
+"""`client.cluster`: a cluster by its name. Runs in the user's kernel or script.
+
+It holds no state of the cluster's, so it stays right across restarts.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ _POLL_SECONDS = 0.02
 
 
 class Cluster:
-    """Each attribute asks the server anew. Any failure is an `OffloadError`."""
+    """A handle on one cluster. Each attribute asks the server anew. Failures are `OffloadError`."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -178,11 +181,12 @@ class Cluster:
 
 
 def has_settled(info: status.Cluster) -> bool:
-    """It is not stopping, or waiting for that is useless because Slurm does not answer."""
+    """Whether it is not stopping, or waiting for its stop is useless as Slurm does not answer."""
     return info.state != "stopping" or info.stale
 
 
 def wait_until(cluster: Cluster, condition: Callable[[status.Cluster], bool]) -> status.Cluster:
+    """Ask the server until the cluster meets the condition, and return that answer."""
     pause = _POLL_SECONDS
     while not condition(info := cluster.info()):
         time.sleep(pause)

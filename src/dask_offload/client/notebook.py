@@ -1,4 +1,4 @@
-"""What the cluster is told of the notebook or script that a client lives in."""
+"""What the cluster is told of the user's notebook or script. Runs in that kernel or script."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _DASKS_LOGGERS = ("distributed", "tornado", "bokeh", "asyncio", "traitlets", "IP
 
 
 def shell() -> Any:
-    """IPython's, or None in a script."""
+    """IPython's shell, or None in a script."""
     ipython = sys.modules.get("IPython")
     return ipython and ipython.get_ipython()
 
@@ -28,7 +28,7 @@ def in_kernel() -> bool:
 
 
 class Cells:
-    """ipykernel finds the cell that output belongs to in a context variable, so we keep those."""
+    """Numbers the cells, and keeps each one's context, by which ipykernel places output."""
 
     def __init__(self) -> None:
         self.current = 0
@@ -42,11 +42,13 @@ class Cells:
         self._contexts.pop(self.current - _CELLS_REMEMBERED, None)
 
     def context(self, cell: int) -> contextvars.Context:
+        """The context that puts output under that cell, or the current one if it is too old."""
         return self._contexts.get(cell, self._contexts[self.current]).copy()
 
 
 @functools.cache
 def cells() -> Cells:
+    """This process's one `Cells`."""
     return Cells()
 
 
@@ -57,6 +59,7 @@ def _folders(working: str, path: tuple[object, ...]) -> ShareFolders:
 
 
 def folders() -> ShareFolders:
+    """The working folder and the additions to `sys.path`, as they are now."""
     try:
         working = os.getcwd()  # noqa: PTH109 (this runs for every task)
     except OSError:  # it was deleted
@@ -65,6 +68,7 @@ def folders() -> ShareFolders:
 
 
 def log_levels() -> tuple[tuple[str, int], ...]:
+    """The loggers whose level the user has set, by name, for tasks to log alike."""
     loggers = [("", logging.root), *logging.root.manager.loggerDict.copy().items()]
     return tuple(
         (name, level)

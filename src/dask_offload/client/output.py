@@ -1,4 +1,4 @@
-"""Show what tasks print, log and warn, under the cell that submitted them."""
+"""Show what tasks print, log and warn, under the cell that submitted them. Runs in the kernel."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from . import notebook
 
 
 def say(text: str) -> None:
-    """A line of our own, told apart from the user's output."""
+    """Print a line of our own, marked apart from the user's output."""
     print(f"[dask-offload] {text}", file=sys.stderr, flush=True)
 
 
@@ -29,6 +29,8 @@ def _category(module: str, name: str) -> type[Warning]:
 
 
 class Printer:
+    """Replays tasks' output through this process's own streams, loggers and warning filters."""
+
     def __init__(self) -> None:
         self._open_line: tuple[int, str, str] | None = None  # the cell, task and stream
         self._warned: dict[int, dict[Any, Any]] = {}

@@ -1,4 +1,4 @@
-"""`@offload(name)`, and the call that it shares with `%%offload`."""
+"""`@offload(name)`, and the call that it shares with `%%offload`. Runs in the user's kernel."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ def call(
     kwargs: dict[str, Any],
     options: dict[str, Any],
 ) -> R:
-    """Wait for the result. An interrupt takes the task out of the queue, or stops it."""
+    """Run a function on the cluster, and wait. An interrupt cancels it, even while it runs."""
     future = _submit(client, label, function, args, kwargs, options)
     try:
         result: R = future.result()
@@ -101,6 +101,8 @@ def _is_in_task() -> bool:
 
 
 class Offloaded(Generic[P, R]):
+    """A function under `@offload`: calling it runs it on the cluster."""
+
     def __init__(self, function: Callable[P, R], name: str, options: dict[str, Any]) -> None:
         functools.update_wrapper(self, function)
         self._function, self._cluster, self._options = function, name, options

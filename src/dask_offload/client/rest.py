@@ -1,4 +1,4 @@
-"""Find a Jupyter server's private socket, and call the REST API on it."""
+"""Find a Jupyter server's private socket, and call the REST API. Runs in a kernel or the CLI."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ class NoServer(Exception):
     """Nothing listens on any socket that we know of."""
 
     def explained(self) -> OffloadError:
+        """The same as an error for the user, which says how to start a server."""
         return OffloadError(
             "No Jupyter server with dask-offload is running for you on this host. "
             "Start one with `jupyter lab`, or without a browser with `dask offload serve`.",
@@ -38,6 +39,7 @@ def _notes() -> Iterator[dict[str, str]]:
 
 
 def state_directories() -> Iterator[Path]:
+    """The folders that may hold the user's clusters, likeliest first."""
     if STATE_VARIABLE in os.environ:
         yield Path(os.environ[STATE_VARIABLE])
     yield from (Path(note["state"]) for note in _notes())
@@ -79,6 +81,7 @@ def _plain(value: object) -> object:
 
 
 def as_json(body: object) -> str:
+    """A request's body as JSON, with paths and NumPy's scalars as plain values."""
     return json.dumps(body, default=_plain)
 
 
@@ -90,7 +93,10 @@ def _lacks_route(status: int, answer: Any) -> bool:
 def try_request(
     method: str, *path: str, body: object = None, query: Mapping[str, object] | None = None
 ) -> Any:
-    """Raises NoServer, or OffloadError with the server's message. A None in `query` is left out."""
+    """Call a route, and return its answer. A None in `query` is left out.
+
+    Raises NoServer, or OffloadError with the server's message.
+    """
     data = None if body is None else as_json(body)
     connection = http.client.HTTPConnection("localhost")
     connection.sock = _open()
@@ -120,6 +126,7 @@ def try_request(
 def request(
     method: str, *path: str, body: object = None, query: Mapping[str, object] | None = None
 ) -> Any:
+    """`try_request`, but a missing server is an OffloadError too."""
     try:
         return try_request(method, *path, body=body, query=query)
     except NoServer as error:

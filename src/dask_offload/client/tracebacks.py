@@ -1,7 +1,7 @@
-"""Make a task's traceback read like one raised here.
+"""Make a task's traceback read like one raised here. Runs in the user's kernel or script.
 
-tblib rebuilds each remote frame as a module that begins on the failing line. IPython then shows
-no function name, and points at the wrong line of the cell.
+tblib rebuilds each remote frame as a module that begins on the failing line. IPython then shows no
+function name, and points at the wrong line of the cell.
 """
 
 from __future__ import annotations
@@ -73,6 +73,7 @@ def _restored(entry: TracebackType | None) -> TracebackType | None:
 
 
 def restore(error: E) -> E:
+    """Mend the tracebacks of an error and its causes in place, and drop our own frames."""
     link: BaseException | None = error
     seen = set()
     while link is not None and id(link) not in seen:

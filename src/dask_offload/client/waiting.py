@@ -1,4 +1,7 @@
-"""While a call waits for the cluster: show why on one line, and notice if the cluster ends."""
+"""While a call waits for the cluster: show why on one line, and notice if the cluster ends.
+
+Runs in the user's kernel or script.
+"""
 
 from __future__ import annotations
 
@@ -32,6 +35,7 @@ def _start_estimate(info: status.Cluster, now: datetime) -> str | None:
 
 
 def describe(info: status.Cluster, now: datetime) -> str:
+    """The line that says what a call is waiting for."""
     return " ".join(filter(None, [f"{info.name}: {info.message}", _start_estimate(info, now)]))
 
 
@@ -44,7 +48,7 @@ def _has_ended(info: status.Cluster, address: str) -> bool:
 
 
 def until_ended(cluster: Cluster, address: str) -> None:
-    """For a client that has told the scheduler at that address to end, unknown to the server."""
+    """Wait for the server to notice that a client has ended the scheduler at that address."""
     give_up = time.monotonic() + _NOTICE_SECONDS
     wait_until(
         cluster,
@@ -55,7 +59,7 @@ def until_ended(cluster: Cluster, address: str) -> None:
 
 
 def why_ended(cluster: Cluster, address: str) -> OffloadError:
-    """For a client that has lost the scheduler at that address."""
+    """The error for a client that has lost the scheduler at that address, with the cause."""
     give_up = time.monotonic() + _NOTICE_SECONDS
     again = f"To start over, run: client = connect({cluster.name!r})"
     lost = f"The connection to {cluster.name} was lost."
@@ -107,7 +111,7 @@ class _Line:
 
 
 class Watch:
-    """It works on a thread of its own, so that a slow server never holds a result back."""
+    """Follows the cluster while one call waits, on a thread, so that it never delays a result."""
 
     def __init__(self, cluster: Cluster, has_workers: Callable[[], bool]) -> None:
         self._cluster, self._has_workers = cluster, has_workers
@@ -119,6 +123,7 @@ class Watch:
         self._began = time.monotonic()
 
     def start(self, on_end: Callable[[], object]) -> None:
+        """Begin to follow. `on_end` is called if the cluster stops or fails."""
         arguments = (self._follow, on_end)
         threading.Thread(target=self._context.run, args=arguments, daemon=True).start()
 

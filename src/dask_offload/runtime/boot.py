@@ -1,4 +1,4 @@
-"""Entry point: `python boot.py scheduler|job <start folder>`."""
+"""The first code of a scheduler or a job: `python boot.py scheduler|job <start folder>`."""
 
 import gc
 import importlib
@@ -7,6 +7,7 @@ from pathlib import Path
 
 
 def main(role: str, folder: str) -> int:
+    """Check that this Python can serve, and hand over to the role's own `main`."""
     package = Path(__file__).parent
     # Last on the path, so that an installed dask_offload wins over the stand-in beside us.
     sys.path[:] = [*(entry for entry in sys.path if Path(entry) != package), str(package.parent)]

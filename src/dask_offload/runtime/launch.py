@@ -1,4 +1,4 @@
-"""The files of one start of a cluster, which the server and the runtime both read."""
+"""The files of one start of a cluster. Used by the server, the scheduler, the jobs and kernels."""
 
 from __future__ import annotations
 
@@ -57,6 +57,7 @@ class Launch(Message):
         return "tls" if self.tls else "tcp"
 
     def security(self, folder: Path) -> Security:
+        """The TLS settings for this start's connections, from the key in its folder."""
         if self.tls:
             return mutual_tls(str(folder / CERTIFICATE_FILE), str(folder / KEY_FILE))
         return mutual_tls(None, None)

@@ -1,4 +1,4 @@
-"""Which address to listen on, and which to dial."""
+"""Which address to listen on, and which to dial. Used by the scheduler, the jobs and kernels."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def names_of_this_host() -> list[str]:
 
 
 def keep_knocks_from_log() -> None:
-    """Our processes knock on each other's ports, which Dask takes for failed handshakes."""
+    """Do not log our own checks that a port is open, which Dask takes for failed handshakes."""
     logging.getLogger("distributed.comm.tcp").addFilter(
         lambda record: "EOF" not in record.getMessage()
     )

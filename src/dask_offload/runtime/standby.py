@@ -1,7 +1,7 @@
-"""Entry point: `python standby.py scheduler|job <socket's descriptor>`.
+"""A process that imports Dask ahead of a start, and then becomes its scheduler or Local job.
 
-It imports Dask ahead of a start, and then becomes that start's scheduler or Local job. It ends
-when the socket closes with no order. The server's side is `manager/standbys.py`.
+The server runs `python standby.py scheduler|job <socket's descriptor>`, in `manager/standbys.py`.
+It ends when the socket closes with no order.
 """
 
 import contextlib

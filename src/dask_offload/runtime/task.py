@@ -1,4 +1,4 @@
-"""What a task can use to outlast its job."""
+"""`time_left` and `Requeue`, with which a task goes on in a later job. Runs on a worker."""
 
 from __future__ import annotations
 

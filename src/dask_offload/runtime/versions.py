@@ -1,6 +1,7 @@
 """Whether two Pythons can work together, and the command that mends it where they cannot.
 
-`boot.py` imports this before it knows that distributed is there, or that Python is new enough.
+Used by the scheduler, the jobs and kernels. `boot.py` imports this before it knows that distributed
+is there, or that Python is new enough.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ def _installer() -> str:
 
 
 def why_unusable() -> str | None:
+    """What keeps this Python from running a scheduler or a worker, or None."""
     python = shlex.quote(sys.executable)
     if sys.version_info[:2] < _OLDEST_PYTHON:
         return f"{python} is Python {_python()}. Choose an environment with 3.10 or newer."
@@ -50,6 +52,7 @@ def _python() -> str:
 
 
 def this_side() -> dict[str, str]:
+    """This process's Python and distributed, and the command that installs packages for it."""
     import distributed
 
     return {
@@ -61,7 +64,7 @@ def this_side() -> dict[str, str]:
 
 
 def side_from(versions: dict[str, dict[str, str]]) -> dict[str, str] | None:
-    """From what Dask's clients and workers say of themselves."""
+    """The versions as in `this_side`, from those that a Dask client or worker reports."""
     packages = versions.get("packages") or {}
     if not (packages.get("python") and packages.get("distributed")):
         return None
@@ -70,11 +73,13 @@ def side_from(versions: dict[str, dict[str, str]]) -> dict[str, str] | None:
 
 
 def describe(side: dict[str, str]) -> str:
+    """A result of `this_side` or `side_from`, in words."""
     where = f" ({side['executable']})" if "executable" in side else ""
     return f"Python {side['python']} with distributed {side['distributed']}{where}"
 
 
 def mismatch(cluster: dict[str, str], other: dict[str, str], who: str) -> str | None:
+    """How the versions of `who` differ from the cluster's and what to do, or None if they match."""
     if all(cluster[part] == other[part] for part in ("python", "distributed")):
         return None
     both = f"The cluster runs {describe(cluster)}, but {who} runs {describe(other)}."

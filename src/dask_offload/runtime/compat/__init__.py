@@ -1,4 +1,4 @@
-"""Every use of distributed's private names and undocumented internals, one module a process.
+"""Every use of distributed's private names and undocumented internals.
 
 Other code calls these functions, or overrides the hooks of these classes. Each use has a test in
 `tests/runtime/test_compat.py` that fails when distributed moves it.

@@ -53,10 +53,12 @@ async def ask(remote: Any, request: Request[T], peer: int = VERSION) -> T:
 
 
 async def ask_worker(scheduler: Scheduler, address: str, request: Request[T]) -> T:
+    """From the scheduler, ask the worker at that address."""
     return await ask(scheduler.rpc(address), request)
 
 
 async def ask_scheduler(node: Worker | Nanny, request: Request[T]) -> T:
+    """From a worker or a nanny, ask its scheduler."""
     return await ask(node.scheduler, request)
 
 

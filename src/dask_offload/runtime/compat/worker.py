@@ -45,6 +45,7 @@ class HookedWorker(Worker):
         self.batched_send(with_op(message))
 
     def stop_starting_tasks(self) -> Paused:
+        """Let the running tasks finish, and say which others will now never start here."""
         self.status = Status.closing_gracefully
         waiting = ("waiting", "ready", "constrained")
         unstarted = [key for key, task in self.state.tasks.items() if task.state in waiting]

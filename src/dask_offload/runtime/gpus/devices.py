@@ -1,4 +1,7 @@
-"""A job's GPUs, and the variables that show a process only some of them."""
+"""A job's GPUs, and the variables that show a process only some of them.
+
+Used by the launcher and the workers, and by the server for its own machine.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +23,8 @@ _NONE = ("", "-1", "NoDevFiles")
 
 @dataclass(frozen=True)
 class Devices:
+    """A set of GPUs, and the environment variables that select among them."""
+
     names: list[str] | None  # indices or UUIDs, as the driver takes them. None: all, by index
     variables: list[str]  # those that get the names
     counting: list[str]  # those that count within what the others leave visible
@@ -43,7 +48,7 @@ class Devices:
 
     @classmethod
     def of_job(cls, launch: Launch, environment: Mapping[str, str]) -> Devices:
-        """For the launcher to call, once."""
+        """The GPUs that belong to this job. The launcher calls it once."""
         seen = cls.visible(environment)
         names = seen.names
         if names is None and launch.local:
@@ -61,10 +66,11 @@ class Devices:
         return cls.visible(environment)
 
     def bequest(self) -> dict[str, str]:
+        """The variable from which `inherited` reads these devices in a child process."""
         return {_JOB_VARIABLE: json.dumps(asdict(self))}
 
     def showing(self, ids: Sequence[int]) -> dict[str, str]:
-        """Raises LookupError."""
+        """The variables that leave only these devices visible. May raise LookupError."""
         if self.names is not None and max(ids) >= len(self.names):
             raise LookupError(f"There is no device {max(ids)}: this job has {len(self.names)}.")
         names = dict.fromkeys(str(i) if self.names is None else self.names[i] for i in ids)

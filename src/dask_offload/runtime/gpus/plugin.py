@@ -26,6 +26,8 @@ def _read_job_gpus() -> list[GpuReport]:
 
 
 class GpuReader(WorkerPlugin):
+    """Makes a worker answer `ReadGpus`."""
+
     name = "offload-gpus"
 
     def setup(self, worker: Worker) -> None:

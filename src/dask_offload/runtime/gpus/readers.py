@@ -1,4 +1,7 @@
-"""Ask this host's driver about its GPUs, by whichever means it has. These calls block."""
+"""Ask this host's driver about its GPUs, by whichever means it has. These calls block.
+
+Used by the launcher and the workers, and by the server for its own machine.
+"""
 
 from __future__ import annotations
 
@@ -32,6 +35,7 @@ class Gpu:
 
     @property
     def handle(self) -> str:
+        """How a list such as CUDA_VISIBLE_DEVICES names it."""
         return str(self.uuid if self.index is None else self.index)
 
 
@@ -43,7 +47,7 @@ def is_amd() -> bool:
 
 
 def read(nvml: bool = False) -> list[Gpu]:
-    """Empty with no driver. `nvml` saves starting a program, but must not come before a fork."""
+    """This host's GPUs. `nvml` saves starting a program, but must not come before a fork."""
     for reader in (*([_nvml] if nvml else []), _nvidia_smi, _rocm_smi, _amd_smi):
         # Any failure at all means "ask the next": the tools' output changes between versions.
         with contextlib.suppress(Exception):

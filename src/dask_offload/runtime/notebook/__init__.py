@@ -1,1 +1,1 @@
-"""What makes a notebook's code at home on a cluster: its cells, output and modules."""
+"""What lets a notebook's code run on a cluster as it would locally: cells, output and modules."""

@@ -11,7 +11,7 @@ from . import modules
 
 
 class Folders(WorkerPlugin):
-    """A plugin, because a worker that joins sets those up before it unpickles any task."""
+    """Notebooks' folders. A plugin, because a new worker sets those up before it loads tasks."""
 
     name = "offload-folders"
 
@@ -19,6 +19,7 @@ class Folders(WorkerPlugin):
         self.working, self.before, self.after = working, before, after
 
     def apply(self) -> None:
+        """Extend this process's `sys.path`, and enter the working folder."""
         modules.extend_path(self.before, self.after)
         with contextlib.suppress(OSError):  # a node that cannot see it says so with its first task
             os.chdir(self.working)

@@ -1,4 +1,4 @@
-"""Let the notebook's interrupt reach the code that it is waiting for, as it would at home."""
+"""Stop an offloaded call when the user interrupts the notebook. Runs on a worker."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ _lock = threading.Lock()
 
 
 class Interrupted(BaseException):
-    """Not a KeyboardInterrupt, which would end the worker."""
+    """Raised in an interrupted call. Not a KeyboardInterrupt, which would end the worker."""
 
 
 class Interruptible:
@@ -28,7 +28,7 @@ class Interruptible:
 
 
 def interrupt(token: str) -> None:
-    """It takes effect when that thread next runs Python code."""
+    """Stop the call with this token. It takes effect when that thread next runs Python code."""
     with _lock:
         if thread := _threads.pop(token, None):
             raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc

@@ -1,4 +1,7 @@
-"""The user's own modules in this process: where to find them, and which have been edited."""
+"""The user's own modules in this process: where to find them, and which have been edited.
+
+Used by the scheduler and the workers, and by the kernel for its `sys.path`.
+"""
 
 from __future__ import annotations
 
@@ -50,7 +53,7 @@ def own_additions(folder: str) -> tuple[list[str], list[str]]:
 
 
 def extend_path(before: Iterable[str], after: Iterable[str]) -> None:
-    """Never ahead of the standard library, which a worker is still importing from."""
+    """Add folders to `sys.path`, never ahead of the standard library, which is still in use."""
     before = list(before)
     kept = [entry for entry in sys.path if entry not in before]
     split = _first_site_folder(kept)
@@ -83,6 +86,8 @@ def _own_file(name: str) -> str | None:
 
 
 class Imported:
+    """The user's modules that this process has imported, each with its file as it was then."""
+
     def __init__(self) -> None:
         self.sources: Mapping[str, Source] = {}  # replaced, never changed: threads read it
         self._seen: set[str] = set()
@@ -101,7 +106,7 @@ class Imported:
         return bool(new)
 
     def reload(self, names: Iterable[str]) -> str | None:
-        """Those modules, and any that may have copied names out of them. Returns what failed."""
+        """Reload those modules, and any that may import from them. Returns what failed."""
         self.look()
         importlib.invalidate_caches()
         wanted, done = set(names), set[str]()

@@ -1,4 +1,7 @@
-"""Which notebook and cell a task came from. It travels with the task, as an annotation."""
+"""Which notebook and cell a task came from.
+
+The scheduler adds it to each task as an annotation, and the worker reads it.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,8 @@ ANNOTATION = "offload"
 
 
 class Origin(NamedTuple):
+    """A task's client and cell, with the folder and log levels that the task should have."""
+
     client: str
     cell: int | None = None  # None for a plain distributed.Client, which tells us nothing
     wants_output: bool = True
@@ -17,5 +22,6 @@ class Origin(NamedTuple):
 
 
 def origin_of(annotations: Mapping[str, Any] | None) -> Origin | None:
+    """The origin among a task's annotations, if it has one."""
     fields = (annotations or {}).get(ANNOTATION)
     return Origin(*fields) if fields else None

@@ -1,4 +1,7 @@
-"""Make a notebook's functions behave elsewhere as they do at home."""
+"""Adjust pickling so that a notebook's functions work in other processes.
+
+Used by the kernel, the scheduler and the workers.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +25,7 @@ def _reduce_with_file_name(code: types.CodeType) -> tuple[Any, ...]:
 
 
 def keep_file_names() -> None:
-    """cloudpickle 3.1.3 drops them, and a traceback needs one to find the cell's source."""
+    """Keep file names in pickled code. cloudpickle 3.1.3 drops them, and tracebacks need them."""
     cloudpickle.Pickler.dispatch_table[types.CodeType] = _reduce_with_file_name
 
 
@@ -33,7 +36,7 @@ def _by_value_if_from_notebook(_: ForkingPickler, value: object) -> Any:
 
 
 def prepare_multiprocessing() -> None:
-    """`Pool.map` sends a function by name, but a worker's `__main__` is not the notebook."""
+    """Let tasks give a notebook's functions to `Pool.map`, which would send only their names."""
     ForkingPickler.reducer_override = _by_value_if_from_notebook  # type: ignore[method-assign,assignment]
     # Or a worker that was spawned would default to spawning, and one that was forked to forking.
     multiprocessing.set_start_method(None, force=True)

@@ -1,6 +1,6 @@
-"""On a worker: copy what each task prints, logs and warns, for the cell that submitted it.
+"""Copy what each task prints, logs and warns, for the cell that submitted it. Runs on a worker.
 
-The job's log gets all of it as before. A piece is `(kind, text, details)`.
+The job's log gets all of it too.
 """
 
 from __future__ import annotations
@@ -34,6 +34,8 @@ def _sendable(text: str) -> str:
 
 
 class TaskOutput:
+    """One task's output that has not been sent yet."""
+
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
         self._lock = threading.RLock()  # a signal handler or a finalizer may print
@@ -78,7 +80,7 @@ current: ContextVar[TaskOutput | None] = ContextVar("offload_output", default=No
 
 
 class Capture:
-    """Takes over the process's streams. Make it on the worker's own thread."""
+    """Takes over streams, logging and warnings. Make it on the worker's own thread."""
 
     def __init__(self) -> None:
         self.running: dict[Any, TaskOutput] = {}
@@ -92,6 +94,7 @@ class Capture:
         warnings.showwarning = self._show_warning
 
     def output(self) -> TaskOutput | None:
+        """Where the calling thread's output belongs, or None where that is no known task."""
         if os.getpid() != self._pid:
             return None  # a task's child, from which nothing would be sent
         if (output := current.get()) or threading.get_ident() == self._thread:

@@ -41,6 +41,7 @@ class Request(Message, Generic[T]):
     """A message that is answered with a `T`."""
 
     def read_answer(self, answer: object) -> T:
+        """Turn the answer, as it arrived, into a `T`."""
         kind = typing.get_args(self.__orig_bases__[0])[0]  # type: ignore[attr-defined]
         return decode(kind, answer)  # type: ignore[no-any-return]
 

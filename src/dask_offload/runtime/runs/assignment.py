@@ -1,4 +1,4 @@
-"""Which staged run goes to which worker. Pure."""
+"""Which staged run goes to which worker. Pure, and used by the scheduler and the server."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ def why_impossible(
     job_gpus: int,
     local: bool,
 ) -> tuple[str, str] | None:
-    """The field at fault and the cause. A Local job that asks for no GPU has the machine's."""
+    """Why no worker could ever take a run: the field at fault and the cause. None where one could.
+
+    A Local job that asks for no GPU has the machine's.
+    """
     for name, need in resources.items():
         if need > supply.get(name, 0):
             has = " ".join(f"{key}={amount:g}" for key, amount in supply.items()) or "no resources"
@@ -46,7 +49,7 @@ def expected_seconds(run: StoredRun, others: Iterable[StoredRun]) -> float:
 
 @dataclass
 class Room:
-    """What one worker has left."""
+    """The threads, resources and GPUs that one worker has left."""
 
     address: str
     threads: int
@@ -57,15 +60,18 @@ class Room:
     device_load: Counter[int] = field(default_factory=Counter)
 
     def take(self, resources: Mapping[str, float], devices: Sequence[int] = ()) -> None:
+        """Count one more task or run on this worker."""
         self.threads -= 1
         self.used.update(resources)
         self.load(resources, devices)
 
     def load(self, resources: Mapping[str, float], devices: Sequence[int]) -> None:
+        """Spread a run's `GPU` resource evenly over those devices."""
         for device in devices:
             self.device_load.update({device: resources.get("GPU", 0) / len(devices)})
 
     def lacks(self, run: StoredRun) -> dict[str, float]:
+        """The run's needs that this worker cannot meet now."""
         return {
             name: need
             for name, need in run.resources.items()
@@ -73,11 +79,12 @@ class Room:
         }
 
     def suits(self, run: StoredRun) -> bool:
-        """A run that both takes `GPU` and names devices must take it from where they are."""
+        """False for a run that takes `GPU` and names a device of another worker."""
         named = run.gpus and "GPU" in run.resources and self.devices
         return not named or run.gpus[0] in self.devices
 
     def has_devices(self, run: StoredRun) -> bool:
+        """Whether the devices that the run would get have enough of `GPU` left."""
         if not ("GPU" in run.resources and self.devices):
             return True
         devices = self.devices_for(run)
@@ -86,7 +93,7 @@ class Room:
         return all(self.device_load[device] + each <= most for device in devices)
 
     def devices_for(self, run: StoredRun) -> list[int]:
-        """Two runs of `GPU=1` on a worker that has two must not both compute on the first."""
+        """The devices that the run names, or else the least loaded, so that runs spread out."""
         if run.gpus or not ("GPU" in run.resources and self.devices):
             return run.gpus
         share = run.resources["GPU"] / self.supply["GPU"] * len(self.devices)
@@ -97,7 +104,10 @@ class Room:
 def place(
     staged: Iterable[StoredRun], rooms: Sequence[Room]
 ) -> Iterator[tuple[StoredRun, Room, list[int]]]:
-    """Oldest first. A run that must wait is overtaken only by those that do not delay it."""
+    """Give runs a worker and devices, oldest first.
+
+    A run that must wait is overtaken only by those that do not delay it.
+    """
     blocked = set()
     open_rooms = [room for room in rooms if room.threads > 0]
     for run in staged:

@@ -1,4 +1,7 @@
-"""`python execute_notebook.py <notebook> <copy>`: execute it with this Python, into the copy."""
+"""A run's own process, where the run is a notebook: execute it with this Python, into a copy.
+
+It is started as `python execute_notebook.py <notebook> <copy>`.
+"""
 
 from __future__ import annotations
 

@@ -4,7 +4,7 @@ A line is one whole change, so a batch is staged entirely or not at all. Writers
 lock while they read what is new, decide and append, so a run cannot be both stopped and started.
 It is the kind of lock that a cluster's owner holds too, and compute nodes never take it.
 
-These calls block, and may be made from several threads.
+Used by servers and the scheduler. These calls block, and may be made from several threads.
 """
 
 from __future__ import annotations
@@ -35,7 +35,10 @@ Fields = dict[str, Any]
 
 @dataclass(frozen=True)
 class StoredRun:
-    """Times are seconds since the epoch. Released versions must stay readable: add, only."""
+    """One run, as the journal has it.
+
+    Times are seconds since the epoch. Released versions must stay readable, so only add fields.
+    """
 
     id: int
     name: str
@@ -116,10 +119,12 @@ def _checked(fields: Fields) -> Fields:
 
 
 class NewerFormat(OSError):
-    pass
+    """The journal was written by a later release, in a format that this one cannot read."""
 
 
 class Journal:
+    """Reads and changes one cluster's runs, and keeps them in memory between calls."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.version = 0  # changes whenever the runs do
@@ -152,6 +157,7 @@ class Journal:
             yield self._runs
 
     def stage(self, requests: Sequence[Fields]) -> list[StoredRun]:
+        """Add runs, all or none, and give them their ids."""
         with self._turn, self._locked("ab+", fcntl.LOCK_EX) as file:
             ids = range(self._last_id + 1, self._last_id + 1 + len(requests))
             now = time.time()
@@ -170,7 +176,7 @@ class Journal:
             return {i: self._runs[i] for i in changes if i in self._runs}
 
     def probe(self) -> None:
-        """Raises OSError for as long as nothing can be written."""
+        """Try a write. Raises OSError for as long as nothing can be written."""
         with self._turn, self._locked("ab+", fcntl.LOCK_EX) as file:
             self._append(file, {})
 

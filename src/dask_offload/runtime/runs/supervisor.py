@@ -1,4 +1,4 @@
-"""The parent of one run's processes. Run by path, so it imports nothing of ours.
+"""The parent of one run's processes. A worker runs it by path, so it imports nothing of ours.
 
 It reads its order from stdin, and ends the whole tree when the command exits or stdin closes,
 which is how a Stop and the death of the worker both arrive. Its stderr is the run's log.

@@ -1,4 +1,4 @@
-"""A run on its worker: the task that claims it, has it carried out, and reports its end."""
+"""The Dask task that claims a run, has it carried out, and reports its end. Runs on a worker."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ _stops: dict[str, threading.Event] = {}  # by task key
 
 
 class RunStopper(WorkerPlugin):
+    """Ends a run on this worker when the scheduler says so, or when its task is cancelled."""
+
     name = "offload-runs"
 
     def setup(self, worker: Worker) -> None:
@@ -42,6 +44,7 @@ class RunStopper(WorkerPlugin):
 
 
 def execute() -> None:
+    """The task itself. It learns which run is its own from the scheduler, by its key."""
     worker = get_worker()
     key = str(worker.get_current_task())
     stop = _stops[key] = threading.Event()

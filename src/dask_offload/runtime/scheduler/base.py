@@ -1,4 +1,7 @@
-"""What the parts of the scheduler share. They import this, and `core` joins them together."""
+"""What the parts of the scheduler share. Runs in the scheduler.
+
+The parts import this, and `core` imports them, so that no import goes in a circle.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""On the scheduler: give the cluster each notebook's folders, and keep its code up to date."""
+"""Give the cluster each notebook's folders, and keep its code up to date. Runs in the scheduler."""
 
 from __future__ import annotations
 
@@ -29,6 +29,8 @@ _WORKER_PATIENCE = 30
 
 
 class ClientCode(SchedulerPlugin):
+    """Marks tasks with their origin, and warns of edited modules and of mismatched versions."""
+
     name = "offload-notebooks"
 
     def __init__(self, scheduler: JobScheduler) -> None:
@@ -148,6 +150,7 @@ class ClientCode(SchedulerPlugin):
             self._scheduler.relay.tell(origin, text)
 
     async def reload(self, _: Reload) -> None:
+        """Import the edited modules again, here and on every worker. Raises where one fails."""
         stale = await self._find_stale()
         if not stale:
             return

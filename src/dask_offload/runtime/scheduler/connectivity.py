@@ -1,4 +1,4 @@
-"""On the scheduler: notice workers that it cannot dial, though they have dialled it.
+"""Notice workers that have dialled the scheduler, but cannot be dialled. Runs in the scheduler.
 
 Their tasks run, but no result can be fetched, and Dask says so only in its log.
 """
@@ -18,6 +18,8 @@ _DIAL_SECONDS = 10
 
 
 class Connectivity(SchedulerPlugin):
+    """Dials each new worker on another host until that works, with a warning meanwhile."""
+
     name = "offload-reach"
 
     def __init__(self) -> None:

@@ -1,7 +1,7 @@
-"""The scheduler's side of its link to the server: reports out, orders in, a line of JSON each.
+"""The scheduler's side of its link to the server: reports out, orders and calls in.
 
-Orders state what is wanted, not what to do next, so that a new server can simply repeat them.
-The server's side, with the meaning of each field, is `manager/report.py`.
+Runs in the scheduler. The messages are in `protocol/server.py`, and the server's side is
+`manager/link.py`.
 """
 
 from __future__ import annotations
@@ -29,6 +29,8 @@ _REMEMBER_JOBS = 600
 
 
 class Control:
+    """Reports to the one server that looks after the cluster, and follows its orders."""
+
     def __init__(self, scheduler: JobScheduler, address: str) -> None:
         self._scheduler = scheduler
         self._address = address
@@ -46,6 +48,7 @@ class Control:
             self._server.close()
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Take orders from a server that has connected, in place of any earlier one."""
         self.hang_up()
         self._server, self._sent = writer, b""
         self._scheduler.news.set()
@@ -59,7 +62,7 @@ class Control:
                 self._server = None
 
     async def answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """One call of something in `scheduler.calls`, from any server on this host."""
+        """Answer one call, from any server on this host."""
         with contextlib.closing(writer), contextlib.suppress(OSError):
             operation, arguments = json.loads(await reader.readline())
             try:
@@ -83,7 +86,7 @@ class Control:
                 cancel_drain(self._scheduler, job)
 
     async def report_until_idle(self) -> None:
-        """Returns when the cluster has had no task for `stop_after`."""
+        """Send reports. Returns when the cluster has had no task for `stop_after`."""
         last_tick = time.time()
         while True:
             now, cpu = time.time(), time.thread_time()

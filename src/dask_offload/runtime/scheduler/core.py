@@ -1,4 +1,4 @@
-"""Dask's scheduler, taught that workers come in jobs, and that jobs end."""
+"""Dask's scheduler, extended for workers that come in jobs, which end. Runs in the scheduler."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class OffloadScheduler(JobScheduler):
         self._connectivity = Connectivity()
         super().__init__(launch, [self._connectivity], **options)
         on_connection(self, Join, self._admit)
-        on_connection(self, WaitForWorkers, self._wait_for_workers)
+        on_connection(self, WaitForWorkers, self._await_workers)
         self._deaths, self._client_code = WorkerDeaths(self), ClientCode(self)
         self.reporters.append(self._add_warnings)
 
@@ -72,7 +72,7 @@ class OffloadScheduler(JobScheduler):
             await self.remove_worker(worker.address, stimulus_id=f"job-ended-{time.time()}")
         return NO_ANSWER
 
-    async def _wait_for_workers(self, comm: Comm, wanted: WaitForWorkers) -> bool:
+    async def _await_workers(self, comm: Comm, wanted: WaitForWorkers) -> bool:
         """Counts as demand, so that an adaptive cluster asks for the jobs."""
         give_up = time.monotonic() + wanted.patience
         with self.demand.waiting_for(wanted.n):
@@ -84,7 +84,7 @@ class OffloadScheduler(JobScheduler):
 
     async def before_scatter(self, comm: Comm) -> bool:
         """Dask gives up after seconds without a worker, but a queue can take an hour."""
-        return await self._wait_for_workers(comm, WaitForWorkers(1, float("inf")))
+        return await self._await_workers(comm, WaitForWorkers(1, float("inf")))
 
     def on_retry(self, keys: Any) -> None:
         self.demand.note_request(keys)

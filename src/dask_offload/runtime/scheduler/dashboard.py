@@ -1,4 +1,4 @@
-"""Serve the scheduler's HTTP routes on a private Unix socket in place of a TCP port."""
+"""Serve the dashboard on a private Unix socket in place of a TCP port. Runs in the scheduler."""
 
 from __future__ import annotations
 

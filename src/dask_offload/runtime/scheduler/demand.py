@@ -1,4 +1,4 @@
-"""How many jobs the work needs, and whether there is any work at all."""
+"""How many jobs the work needs, and whether there is any work at all. Runs in the scheduler."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ _TASKS_SAMPLED = 10_000
 
 
 class Demand(SchedulerPlugin):
+    """Measures the tasks, runs and waiting calls in jobs, for the server to scale by."""
+
     name = "offload-demand"
 
     def __init__(self, launch: Launch) -> None:
@@ -37,17 +39,19 @@ class Demand(SchedulerPlugin):
         self.note_request(keys)
 
     def note_request(self, keys: Iterable[Any] = ()) -> None:
+        """Note that a client has just asked for work, and for these results."""
         self._asked_for.update(keys)
         self.last_work = time.time()
         if self.jobs or not self.unmet:
             self._last_needed[1] = self.last_work  # it may be done before the next measure
 
     def note_losing(self, worker: WorkerState) -> None:
-        """Its results may be younger than the last measure, and nobody asked for them twice."""
+        """Count a leaving worker's results as delivered: computing them again is not work."""
         self._asked_for.difference_update(task.key for task in worker.has_what)
 
     @contextlib.contextmanager
     def waiting_for(self, workers: int) -> Iterator[None]:
+        """Within this context, that many workers count as needed."""
         self._waits.append(workers)
         try:
             yield
@@ -61,7 +65,7 @@ class Demand(SchedulerPlugin):
         return max([self.jobs, *(jobs for jobs, at in self._last_needed.items() if at > since)])
 
     def measure(self, scheduler: Scheduler, *, can_get_jobs: bool) -> bool:
-        """Returns whether there is work, apart from computing lost results again."""
+        """Update the counts. Returns whether there is work, apart from computing lost results."""
         running = [worker.processing for worker in scheduler.workers.values()]
         groups: list[Any] = [*running, scheduler.queued, scheduler.unrunnable]
         self.tasks, self.unmet = sum(map(len, groups)), set()

@@ -18,6 +18,7 @@ logger = logging.getLogger("distributed.offload")
 
 
 def start_drain(scheduler: JobScheduler, job: Job) -> None:
+    """Give the job no more tasks, move its results to others, and end it once it is empty."""
     if job.drain is None and not job.left:
         logger.info("Draining job %s", job.id)
         for worker in scheduler.workers_of(job):
@@ -26,6 +27,7 @@ def start_drain(scheduler: JobScheduler, job: Job) -> None:
 
 
 def cancel_drain(scheduler: JobScheduler, job: Job) -> None:
+    """Put a draining job back to work, unless it is spent or has ended."""
     if job.drain is not None and not (job.spent or job.left):
         logger.info("Job %s is wanted again", job.id)
         job.drain.cancel()

@@ -1,4 +1,4 @@
-"""How busy each job's GPUs are: read on one of its workers, and kept here for the reports."""
+"""How busy each job's GPUs are, for the reports. Runs in the scheduler."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ _PATIENCE = 60
 
 
 class GpuWatch:
+    """Asks one worker of each job every few seconds, and notes since when each GPU is idle."""
+
     def __init__(self, scheduler: JobScheduler) -> None:
         self._scheduler = scheduler
         self._gpus: dict[str, list[GpuReport]] = {}  # by job

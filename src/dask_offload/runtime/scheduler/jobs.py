@@ -1,4 +1,4 @@
-"""The scheduler's view of a job: its workers, and how to empty it without losing work."""
+"""What the scheduler knows of a job. Runs in the scheduler."""
 
 from __future__ import annotations
 
@@ -11,12 +11,14 @@ from distributed.scheduler import WorkerState
 
 
 def job_id(worker: WorkerState) -> str:
-    """Workers are named `<job id>-<index>`."""
+    """The id of a worker's job. Workers are named `<job id>-<index>`."""
     return str(worker.name).rpartition("-")[0]
 
 
 @dataclass
 class Job:
+    """A job whose launcher has joined. Times are seconds since the epoch."""
+
     id: str
     node: str
     deadline: float | None
@@ -30,5 +32,6 @@ class Job:
     drain: asyncio.Task[None] | None = None
 
     def dismiss(self) -> None:
+        """End the job, by closing its launcher's connection."""
         self.left = self.left or time.time()
         self.link.abort()

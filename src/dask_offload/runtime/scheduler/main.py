@@ -41,6 +41,7 @@ _ORDER_BYTES = 2**24
 
 
 def main(folder: Path) -> int:
+    """Run the scheduler of that start folder until it ends. Returns the exit code."""
     forking.imports_done()
     launch = Launch.read(folder)
     network.keep_knocks_from_log()

@@ -1,4 +1,4 @@
-"""On the scheduler: pass a task's output to the one client that it belongs to, short of a flood."""
+"""Pass a task's output to the one client that it belongs to. Runs in the scheduler."""
 
 from __future__ import annotations
 
@@ -22,11 +22,14 @@ _LINE_LENGTH = 200
 
 @dataclass
 class Allowance:
+    """How many more lines a cell may get. It refills with time, so that only a flood is cut."""
+
     lines: float = _BURST
     cut: bool = False
     at: float = field(default_factory=time.monotonic)
 
     def admit(self, pieces: Iterable[Piece], flooded: bool, note: str) -> Iterator[Piece]:
+        """The pieces that fit, with `note` where a cut begins."""
         now = time.monotonic()
         self.lines = min(_BURST, self.lines + (now - self.at) * _LINES_A_SECOND)
         self.at, self.cut = now, self.cut and self.lines < _RESUME_AT
@@ -57,6 +60,8 @@ class Allowance:
 
 
 class OutputRelay(SchedulerPlugin):
+    """Sends tasks' output, and our own notes, to the right client and cell."""
+
     name = "offload-relay"
 
     def __init__(self, scheduler: Scheduler) -> None:
@@ -79,7 +84,7 @@ class OutputRelay(SchedulerPlugin):
             self._send(client, cell, wrote.task, pieces)
 
     def tell(self, origin: Origin, text: str) -> None:
-        """A line of our own, under that cell."""
+        """Show a line of our own under that cell."""
         self._send(origin.client, origin.cell, "", [("note", text, None)])
 
     def _send(self, client: str, cell: int | None, task: str, pieces: list[Piece]) -> None:

@@ -1,4 +1,7 @@
-"""A task runs again when its job ends under it, but not for ever: each try costs a job."""
+"""How often a task may run again after its job ends, as each try costs a job.
+
+Runs in the scheduler.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ _MOST_FUTILE_REQUEUES = 5
 
 
 class RetryLimits:
-    """Each method returns why the task must fail, or None where it may try again."""
+    """Counts each task's tries. A method returns why it must fail, or None if it may go again."""
 
     def __init__(self, walltime: int | None) -> None:
         self._walltime = walltime
@@ -37,6 +40,7 @@ class RetryLimits:
         return f"the walltime of {f'{self._walltime} s' if seconds else f'{minutes} min'}"
 
     def job_ended(self, task: TaskState, job: Job, seconds_run: float) -> str | None:
+        """Count a try that was cut off by the end of its job."""
         now = time.time()
         if not job.deadline or now < job.deadline - _CLOCK_SLACK:
             if not self._is_too_many("lost", task, _MOST_LOST_JOBS):
@@ -55,6 +59,7 @@ class RetryLimits:
         )
 
     def requeued(self, task: TaskState, seconds_run: float) -> str | None:
+        """Count a try that raised Requeue."""
         if seconds_run >= max(1, 0.1 * (self._walltime or 0)):
             del self._counts["requeue", task.key]
         elif self._is_too_many("requeue", task, _MOST_FUTILE_REQUEUES):

@@ -1,4 +1,4 @@
-"""The scheduler hands staged runs to workers, so that they go on with no Jupyter.
+"""Hand staged runs to workers. Runs in the scheduler, so that they go on with no Jupyter.
 
 A run becomes a Dask task only once a worker has room for it, so a long queue costs the scheduler
 little. The task must then claim its run here. A claim is granted once, and is on disk before the
@@ -62,6 +62,8 @@ def _task_key(run: StoredRun, serial: int) -> str:
 
 
 class Dispatcher:
+    """Offers staged runs to workers, and writes their starts and ends to the journal."""
+
     def __init__(self, scheduler: JobScheduler, folder: Path, address: str) -> None:
         self._scheduler, self._folder, self._address = scheduler, folder, address
         self._journal = Journal(folder.parent / JOURNAL_FILE)
@@ -94,7 +96,7 @@ class Dispatcher:
                 await asyncio.wait_for(self._wake.wait(), _TICK)
 
     async def close(self) -> None:
-        """The scheduler ends, and its jobs with it."""
+        """Mark the running runs as cut off, since the scheduler ends and its jobs with it."""
         with contextlib.suppress(OSError):
             await self._record_outcomes()
             await asyncio.to_thread(self._journal.cut_off, self._is_ours, "its cluster stopped")

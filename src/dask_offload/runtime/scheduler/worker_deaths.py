@@ -1,4 +1,4 @@
-"""On the scheduler: say why a worker died, to the cells that were using it and on the card."""
+"""Say why a worker died, to the cells that were using it and on the card. Runs in the scheduler."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Death:
         return self.over_memory or self.code == -signal.SIGKILL
 
     def cause(self, worker: WorkerState) -> str:
-        """To follow "the worker"."""
+        """What happened, in words that follow "the worker"."""
         limit = f"the limit is {_size(worker.memory_limit)} per worker"
         if self.over_memory:
             return f"ran out of memory ({limit})"
@@ -50,6 +50,7 @@ class Death:
         return f"exited with code {self.code}"
 
     def advice(self, launch: Launch) -> str:
+        """A sentence on what the user can do about it."""
         if not self.may_be_memory:
             return "The job's log may say why."
         fewer = " or fewer workers_per_job" if launch.workers > 1 else ""
@@ -57,6 +58,8 @@ class Death:
 
 
 class WorkerDeaths:
+    """Keeps what nannies report of their workers' deaths, and turns it into errors and notes."""
+
     def __init__(self, scheduler: JobScheduler) -> None:
         self._scheduler = scheduler
         self.reported: dict[str, Death] = {}  # by address, until the worker is removed

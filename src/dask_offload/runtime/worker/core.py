@@ -1,4 +1,4 @@
-"""Dask's worker, made private, able to stop taking tasks, and at home for a notebook's code."""
+"""Dask's worker, extended to drain and to run a notebook's code. Runs on a worker."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 
 from distributed.core import Status
 
-from .. import entry, interrupting, network  # noqa: F401 (kernels look for two in sys.modules)
+from .. import entry, interrupting, network  # noqa: F401 (kernels find the first two by name)
 from ..compat.messaging import on_request
 from ..compat.worker import HookedWorker
 from ..notebook import interrupt, modules, pickling, task_output
@@ -26,6 +26,8 @@ _SEND_MILLISECONDS = 100
 
 
 class JobWorker(HookedWorker):
+    """A worker that sends tasks' output to their notebooks, and can be paused and reloaded."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         on_request(self, Pause, lambda _: self.stop_starting_tasks())

@@ -1,4 +1,7 @@
-"""Make a forked worker the same as one that Dask would have started afresh."""
+"""Make a forked worker the same as one that Dask would have started afresh.
+
+Used by the launcher and its nannies. The scheduler uses only `imports_done`.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +24,7 @@ CAN_FORK = sys.platform == "linux"
 
 
 def restart_with_early_variables() -> None:
+    """Replace this process, once, by one that has Dask's variables for workers from its start."""
     if CAN_FORK and _SET_BY_US not in os.environ:
         added = {name: value for name, value in _EARLY.items() if name not in os.environ}
         variables = {**os.environ, **added, _SET_BY_US: " ".join(added)}
@@ -34,14 +38,14 @@ def is_prepared(configured: Mapping[str, object]) -> bool:
 
 
 def yield_to(configured: Mapping[str, object]) -> None:
-    """Where the user has changed that setting, take our values back so that theirs apply."""
+    """Where the user has changed `pre-spawn-environ`, unset our values so that theirs apply."""
     if not is_prepared(configured):
         for name in os.environ.get(_SET_BY_US, "").split():
             del os.environ[name]
 
 
 def reseed() -> None:
-    """Or every worker of a job would draw the same numbers from NumPy."""
+    """Seed NumPy anew, or every worker of a job would draw the same numbers."""
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
 

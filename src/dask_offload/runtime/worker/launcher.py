@@ -1,7 +1,7 @@
-"""A job's first process. It starts the workers, runs no task, and ends them all when it is time.
+"""A job's first process. It starts the workers, runs no task, and ends them all at the end.
 
-It is time when the scheduler dismisses the job or goes away, when Slurm signals, when no worker
-is left, and on Local at the walltime.
+The job ends when the scheduler dismisses it or goes away, when Slurm signals, when no worker is
+left, and on Local at the walltime.
 """
 
 from __future__ import annotations
@@ -37,6 +37,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def main(folder: Path) -> int:
+    """Run one job of that start folder's cluster. Returns the exit code."""
     launch = Launch.read(folder)
     job = _job_id(launch)
     host = network.LOOPBACK if launch.local else None

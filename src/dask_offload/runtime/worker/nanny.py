@@ -1,4 +1,4 @@
-"""The Nanny that starts one worker, and restarts it when it dies."""
+"""A nanny's process, which starts one worker and restarts it when it dies."""
 
 from __future__ import annotations
 
@@ -85,6 +85,7 @@ def warm_up() -> None:
 def run_nanny(
     folder: Path, address: str, name: str, host: str | None, share: Share, scratch: str
 ) -> None:
+    """The main function of that process. `address` is the scheduler's."""
     threading.Thread(target=_end_with_launcher, args=(scratch,), daemon=True).start()
     os.environ.update(share.variables)
     forking.yield_to(dask.config.get("distributed.nanny.pre-spawn-environ"))

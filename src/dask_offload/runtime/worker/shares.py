@@ -1,4 +1,4 @@
-"""Divide a job's cores, memory and GPUs among its workers."""
+"""Divide a job's cores, memory and GPUs among its workers. Used by the launcher and scheduler."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from ..launch import Launch
 
 @dataclass(frozen=True)
 class Share:
+    """One worker's part of a job. `variables` show it only its own GPUs."""
+
     threads: int
     memory: int
     variables: dict[str, str]
@@ -27,13 +29,14 @@ def _job_memory(launch: Launch, variables: Mapping[str, str], fallback: int) -> 
 
 
 def device_ids(launch: Launch, worker: int) -> list[int]:
-    """Devices go round the workers, who share them only where there are too few."""
+    """The job's GPUs that this worker gets. Workers share one only where there are too few."""
     if not launch.gpus:
         return []
     return list(range(worker, launch.gpus, launch.workers)) or [worker % launch.gpus]
 
 
 def deal(launch: Launch, variables: Mapping[str, str], fallback_memory: int) -> list[Share]:
+    """A share for each worker. `fallback_memory` is for where neither spec nor Slurm gives any."""
     workers, devices = launch.workers, Devices.of_job(launch, variables) if launch.gpus else None
     return [
         Share(

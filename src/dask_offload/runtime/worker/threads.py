@@ -1,4 +1,4 @@
-"""The threads that run tasks, each in the working folder of its task's notebook."""
+"""The threads that run tasks, each in the working folder of its notebook. Runs on a worker."""
 
 # mypy: allow-untyped-calls
 
