@@ -5,49 +5,24 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from pathlib import Path
 
 import distributed
 import pytest
-import uv
 from jupyter_client.kernelspec import KernelSpecManager
 
 import dask_offload
 from dask_offload import OffloadError
 from dask_offload.catalog.interpreters import find_interpreter
 from dask_offload.runtime import versions
+from support.environments import new_environment, oldest_environment
 from support.kernel import Kernel, run_example
 from support.waiting import wait_for
 
 EXAMPLE = "getting-started.ipynb"
 
 
-def run_uv(*words, check=True):
-    done = subprocess.run([uv.find_uv_bin(), *map(str, words)], capture_output=True, text=True)
-    assert not (check and done.returncode), done.stderr
-    return done
-
-
-def python_3_10(folder):
-    if found := run_uv("python", "find", "--no-project", "3.10", check=False).stdout.strip():
-        return found
-    if found := sorted(Path.home().glob(".pyenv/versions/3.10*/bin/python")):
-        return found[-1]
-    if shutil.which("micromamba"):
-        create = ["micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", "python=3.10"]
-        subprocess.run(create, check=True)
-        return folder / "bin" / "python"
-    pytest.fail("This test needs a Python 3.10. Get one with: .venv/bin/uv python install 3.10")
-
-
-def new_environment(folder, python=sys.executable):
-    run_uv("venv", "--no-project", "--python", python, folder)
-    return folder / "bin" / "python"
-
-
 def test_a_kernel_with_old_dask_and_without_this_package_uses_its_own_cluster(jupyter, tmp_path):
-    python = new_environment(tmp_path / "old", python_3_10(tmp_path / "conda"))
-    run_uv("pip", "install", "--python", python, "distributed==2024.5.0", "ipykernel")
+    python = oldest_environment(tmp_path / "old", "ipykernel")
     spec = jupyter.home / "data" / "kernels" / "old" / "kernel.json"
     spec.parent.mkdir(parents=True)
     argv = [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]

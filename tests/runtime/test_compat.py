@@ -1,0 +1,212 @@
+"""Each of distributed's internals that `runtime/compat` uses is still there, and still in use.
+
+No cluster starts, so most of these read signatures and source. They also run on the lowest declared
+version, in an environment with only distributed and pytest.
+"""
+
+import inspect
+import pickle
+import re
+from types import SimpleNamespace
+
+import dask
+import distributed.core
+import distributed.worker
+import pytest
+from distributed import Client, KilledWorker, Nanny, Scheduler, Worker
+from distributed.core import Server, Status
+from distributed.scheduler import SchedulerState, TaskPrefix, WorkerState
+from distributed.worker_memory import NannyMemoryManager
+from distributed.worker_state_machine import TaskState, TaskStateState
+from distributed.worker_state_machine import WorkerState as StateMachine
+
+from dask_offload.runtime.compat import client, dashboard, helpers, messaging, scheduler, worker
+
+HOOKED = [scheduler.HookedScheduler, worker.HookedWorker, worker.HookedNanny, client.HookedClient]
+
+# Methods that we override, the arguments that we name, and a method of Dask's that calls each.
+OVERRIDDEN = {
+    (Scheduler, "start_http_server"): ("routes", "__init__"),
+    (Scheduler, "stimulus_retry"): ("keys", "__init__"),
+    (Scheduler, "handle_task_erred"): ("key stimulus_id", "__init__"),
+    (Worker, "start_http_server"): ("", "start_unsafe"),
+    (Worker, "execute"): ("key stimulus_id", "handle_stimulus"),
+    (Nanny, "instantiate"): ("", "start_unsafe"),
+    (Nanny, "_on_worker_exit"): ("exitcode", "_on_worker_exit_sync"),
+    (Client, "_start"): ("", "start"),
+    (Client, "_send_to_scheduler"): ("msg", "_graph_to_futures"),
+    (Client, "_close"): ("fast", "_handle_report"),
+}
+
+# Methods that we call, with the arguments that we give.
+CALLED = [
+    (Scheduler._reschedule, "key worker stimulus_id"),
+    (Scheduler.handle_worker_status_change, "status worker stimulus_id"),
+    (Scheduler.worker_send, "worker msg"),
+    (Scheduler.client_send, "client msg"),
+    (Scheduler.transition, "key finish stimulus_id"),
+    (Scheduler.transitions, "recommendations stimulus_id"),
+    (SchedulerState._transition_processing_erred, "worker cause exception exception_text"),
+    (Scheduler.remove_worker, f"address stimulus_id {scheduler.EXPECTED}"),
+    (Scheduler.update_graph, "client submitting_task annotations"),
+    (Scheduler.broadcast, "msg on_error"),
+    (Worker.plugin_add, "plugin name"),
+    (Worker.handle_worker_status_change, "status stimulus_id"),
+    (Worker.batched_send, "msg"),
+    (WorkerState.clean, ""),
+    (helpers.sync, "loop func"),
+    (helpers.ThreadPoolExecutor.submit, "fn"),
+    (helpers.LoopRunner.start, ""),
+]
+
+# Attributes that we read or change, by the class that sets them.
+ATTRIBUTES = [
+    (Server, "handlers stream_handlers periodic_callbacks rpc"),
+    (SchedulerState, "aliases task_prefixes"),
+    (Scheduler, "worker_plugins http_application http_server"),
+    (TaskPrefix, "duration_average"),
+    (Worker, "executors scheduler state"),
+    (StateMachine, "tasks nthreads all_running_tasks"),
+    (TaskState, "annotations state"),
+    (Nanny, "process plugins preloads memory_manager scheduler"),
+    (NannyMemoryManager, "_last_terminated_pid"),
+    (Client, "_stream_handlers"),
+]
+
+# The names of Dask's own messages and their fields, and code that must still use them.
+WORDS = [
+    (Scheduler.__init__, '"scatter": self.scatter'),
+    (Scheduler.__init__, '"update-graph": self.update_graph'),
+    (Scheduler.__init__, '"ncores": '),
+    (Scheduler.add_client, 'extra={"client": client}'),
+    (Scheduler.handle_worker, 'extra={"worker": worker}'),
+    (Scheduler.add_worker, "self.worker_plugins"),
+    (Scheduler.register_worker_plugin, '"plugin-add"'),
+    (Worker.__init__, '"worker-status-change"'),
+    (Client._graph_to_futures, '"op": "update-graph"'),
+    (Client._handle_report, "self._stream_handlers[op]"),
+    (Client.__init__, '"event": self._handle_event'),
+    (Client, '"print": _handle_print'),
+    (distributed.worker_state_machine.TaskErredMsg, "exception_text: str"),
+    (distributed.worker_state_machine.TaskErredMsg, "startstops: "),
+    (distributed.worker_state_machine, '"action": "compute"'),
+    (Server._handle_comm, "result != Status.dont_reply"),
+    (Server.handle_stream, "iscoroutinefunction(handler)"),
+]
+
+
+def label(value):
+    return value if isinstance(value, str) else getattr(value, "__qualname__", value.__name__)
+
+
+def takes(function, names):
+    return set(names.split()) <= inspect.signature(function).parameters.keys()
+
+
+@pytest.mark.parametrize(("owner", "name"), OVERRIDDEN, ids=label)
+def test_dask_still_calls_a_method_that_we_override(owner, name):
+    arguments, caller = OVERRIDDEN[owner, name]
+    assert takes(getattr(owner, name), arguments)
+    callers = [vars(base)[caller] for base in owner.__mro__[:-1] if caller in vars(base)]
+    assert any(re.search(rf"self\.{name}\b", inspect.getsource(each)) for each in callers)
+    (ours,) = (each for each in HOOKED if issubclass(each, owner))
+    is_async = inspect.iscoroutinefunction
+    assert is_async(getattr(ours, name)) == is_async(inspect.unwrap(getattr(owner, name)))
+
+
+@pytest.mark.parametrize("ours", HOOKED, ids=label)
+def test_we_override_nothing_else(ours):
+    (owner,) = ours.__bases__
+    shared = {name for name in vars(ours) if not name.startswith("__") and hasattr(owner, name)}
+    assert shared - {"_abc_impl"} == {name for each, name in OVERRIDDEN if each is owner}
+
+
+@pytest.mark.parametrize(("function", "arguments"), CALLED, ids=label)
+def test_a_method_that_we_call_still_takes_our_arguments(function, arguments):
+    assert takes(function, arguments)
+
+
+@pytest.mark.parametrize(("owner", "names"), ATTRIBUTES, ids=label)
+def test_the_attributes_that_we_use_are_still_there(owner, names):
+    source = inspect.getsource(owner)
+    for name in names.split():
+        assert hasattr(owner, name) or re.search(rf"self\.{name}\b", source), name
+
+
+@pytest.mark.parametrize(("code", "words"), WORDS, ids=label)
+def test_dasks_messages_keep_their_names(code, words):
+    assert words in inspect.getsource(code)
+
+
+def test_a_handler_gets_the_connection_by_its_first_name():
+    server = SimpleNamespace(handlers={})
+    messaging.on_request(server, SimpleNamespace(op="ask"), print)
+    assert distributed.core._expects_comm(server.handlers["ask"])
+
+
+def test_a_client_shows_what_we_print(capsys):
+    sent = []
+    stand_in = SimpleNamespace(client_send=lambda _, message: sent.append(message))
+    scheduler.print_on_client(stand_in, "client", "out", stderr=False)
+    scheduler.print_on_client(stand_in, "client", "err", stderr=True)
+    for message in sent:
+        assert takes(Client._handle_event, " ".join(message.keys() - {"op"}))
+        Client._default_event_handlers[message["topic"]](message["event"])
+    assert capsys.readouterr() == ("out", "err")
+
+
+def test_a_killed_tasks_error_travels_with_our_words():
+    state = SimpleNamespace(clean=lambda: "worker")
+    error = pickle.loads(helpers.dumps(scheduler.killed(SimpleNamespace(key="k"), state, "Why.")))
+    assert isinstance(error, KilledWorker)
+    assert (str(error), error.task, error.last_worker) == ("Why.", "k", "worker")
+
+
+def test_the_states_that_we_name_exist():
+    assert {"waiting", "ready", "constrained"} <= set(TaskStateState.__args__)
+    assert {"closing", "closing_gracefully", "running"} <= Status.__members__.keys()
+
+
+def test_a_tasks_error_is_found_in_what_its_wrapper_returns():
+    error = ValueError()
+
+    def fail():
+        raise error
+
+    if hasattr(distributed.worker, "apply_function_simple"):
+        outcome = distributed.worker.apply_function_simple(fail, (), {}, 0)
+    else:
+        outcome = distributed.worker._run_task_simple(lambda _: fail(), {}, 0)
+    assert worker.errors_in(outcome) == [error]
+
+
+def test_dask_tells_a_pool_of_threads_by_its_name():
+    assert '"ThreadPoolExecutor" in str(type(' in inspect.getsource(Worker.execute)
+    assert '"default"' in inspect.getsource(Worker.execute)
+
+
+def test_the_dashboards_routes_can_be_put_off_and_added_later():
+    assert "distributed.http.proxy" in dask.config.get(dashboard._ROUTES)
+    assert dashboard._ROUTES in inspect.getsource(Scheduler.__init__)
+    application = dashboard.LazyApplication([], SimpleNamespace())
+    assert application.applications == []
+    application.add_application(application.without_bokeh(ImportError()))
+    assert len(application.applications) == 1
+    assert dashboard.get_handlers(SimpleNamespace(), ["distributed.http.health"], prefix="/")
+
+
+def test_the_plots_can_be_attached():
+    pytest.importorskip("bokeh")
+    from distributed.dashboard.scheduler import connect
+
+    assert [*inspect.signature(connect).parameters][:3] == [
+        "application",
+        "http_server",
+        "scheduler",
+    ]
+
+
+def test_the_helpers_answer_as_we_expect():
+    assert helpers.MEMORY_LIMIT > 0
+    assert {"python", "distributed"} <= helpers.get_versions()["packages"].keys()
+    inspect.signature(helpers.get_ip).bind()

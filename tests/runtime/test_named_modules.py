@@ -1,0 +1,92 @@
+"""Modules that are named in strings, where a move would otherwise go unnoticed."""
+
+import ast
+import importlib
+import pickle
+import subprocess
+import sys
+import traceback
+from pathlib import Path
+
+import pytest
+
+import dask_offload
+from dask_offload.client import remote, tracebacks
+from dask_offload.manager import script, start_folder
+from dask_offload.runtime import entry, interrupting, standby
+from dask_offload.runtime.notebook import interrupt, modules
+from dask_offload.runtime.protocol.wire import VERSION
+from dask_offload.runtime.worker import nanny
+
+SOURCE = Path(dask_offload.__file__).parent
+
+WORKER = """
+import importlib, pickle, sys
+from dask_offload_runtime.worker import nanny
+
+nanny.warm_up()
+loaded = set(sys.modules)
+answers = []
+for (module, name), (cells, run) in pickle.load(sys.stdin.buffer):
+    cell = dict(source="6 * 7", filename="cell", inputs=[], outputs=None, modules=[])
+    ran = getattr(importlib.import_module(cells), run)(pickle.dumps(cell))
+    answers.append((getattr(sys.modules[module], name)("token", abs, -1), pickle.loads(ran)))
+backend = importlib.import_module("matplotlib").get_backend()
+importlib.import_module(backend.removeprefix("module://"))
+pickle.dump((loaded, answers), sys.stdout.buffer)
+"""
+
+
+@pytest.fixture(scope="module")
+def worker(tmp_path_factory):
+    """What a worker imports from a start's copy, and its answers to kernels of each version."""
+    copy = tmp_path_factory.mktemp("start") / script.RUNTIME
+    start_folder._copy_runtime(copy)
+    names = [[remote.entry_point(name, v) for name in ("call", "run_cell")] for v in (0, VERSION)]
+    output = subprocess.check_output(
+        [sys.executable, "-c", WORKER], cwd=copy.parent, input=pickle.dumps(names)
+    )
+    return pickle.loads(output)
+
+
+def test_kernels_of_each_version_find_what_they_call(worker):
+    assert remote.entry_point("call", 0) == ("dask_offload_runtime.interrupting", "call")
+    assert remote.entry_point("run_cell", 0) == ("dask_offload_runtime.cell", "run")
+    for called, ran in worker[1]:
+        assert called == 1
+        assert list(ran["texts"].values()) == ["42"]
+
+
+def test_a_worker_imports_nothing_of_the_scheduler(worker):
+    assert not [name for name in worker[0] if name.startswith(f"{remote.RUNTIME}.scheduler")]
+    assert f"{remote.RUNTIME}.gpus.plugin" in worker[0]
+
+
+def test_all_agree_on_the_name_of_the_copy():
+    assert script.RUNTIME.name == remote.RUNTIME
+    assert remote.RUNTIME in modules._OURS
+
+
+@pytest.mark.parametrize("name", sorted({*nanny._NEEDED_BY_WORKERS, *standby._SLOW_IMPORTS["job"]}))
+def test_what_is_imported_ahead_exists(name):
+    importlib.import_module(name, nanny.__package__)
+
+
+@pytest.mark.parametrize(("stem", "function"), sorted(tracebacks._PLUMBING))
+def test_the_frames_that_tracebacks_leave_out_exist(stem, function):
+    nodes = (
+        n for path in SOURCE.rglob(f"{stem}.py") for n in ast.walk(ast.parse(path.read_text()))
+    )
+    assert function in {getattr(node, "name", None) for node in nodes}
+
+
+@pytest.mark.parametrize("call", [entry.call, interrupting.call])
+def test_an_offloaded_call_can_be_interrupted_and_shows_no_frame_of_ours(call):
+    def work():
+        raise ValueError(list(interrupt._threads))
+
+    with pytest.raises(ValueError, match="token") as caught:
+        call("token", work)
+    frames = traceback.extract_tb(tracebacks.restore(caught.value).__traceback__)
+    assert {frame.filename for frame in frames} == {__file__}
+    assert not interrupt._threads
