@@ -101,7 +101,7 @@ def test_todays_server_takes_over_all_that_the_release_left(trees, slurm, tmp_pa
         jupyter.call("POST", "clusters/gpu/reload")
         assert jupyter.call("GET", f"{adopted['dashboard_url']}individual-plots.json")
 
-        # It scales: a new job joins, and the result outlives the loss of either.
+        # It scales up and down, and keeps the result.
         jupyter.scale("gpu", 2)
         jupyter.until_workers("gpu", 2)
         jupyter.scale("gpu", 1)
