@@ -1,3 +1,8 @@
+/**
+ * The JupyterLab plugins, which wire the models, views and commands together.
+ * All of it runs in the browser.
+ */
+
 import {
   ILabShell,
   ILayoutRestorer,

@@ -1,3 +1,5 @@
+/** Shows JupyterLab notifications when a cluster changes. */
+
 import { Notification } from '@jupyterlab/apputils';
 import { TranslationBundle } from '@jupyterlab/translation';
 import { CommandRegistry } from '@lumino/commands';
@@ -6,7 +8,7 @@ import { CommandIDs } from './commands/ids';
 import { formatDuration } from './model/format';
 import { News } from './model/news';
 
-/** Tells the news, one notification a cluster: the newer takes the place of the older. */
+/** Shows at most one notification for each cluster. A newer one replaces the older. */
 export class Notifier {
   /** A shorter wait for a job is not worth an interruption. */
   longWaitSeconds = 60;

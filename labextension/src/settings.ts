@@ -1,3 +1,5 @@
+/** Reads the extension's JupyterLab settings. */
+
 import { Notification } from '@jupyterlab/apputils';
 import { ISettingRegistry } from '@jupyterlab/settingregistry';
 import { TranslationBundle } from '@jupyterlab/translation';

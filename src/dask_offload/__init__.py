@@ -1,5 +1,7 @@
 """Run your own Dask clusters from Jupyter, on this machine or on Slurm.
 
+Runs in the user's kernel or script. The Jupyter server and the command line import it too.
+
 >>> from dask_offload import connect
 >>> client = connect("gpu")
 """

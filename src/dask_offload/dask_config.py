@@ -1,4 +1,7 @@
-"""Dask's config, as it is on disk now. These calls block."""
+"""Read Dask's config files as they are on disk now. These calls block.
+
+Runs in the Jupyter server.
+"""
 
 import contextlib
 import os
@@ -12,7 +15,10 @@ from .model.errors import Problem
 
 
 def collect() -> tuple[dict[str, Any], list[Problem]]:
-    """Importing Dask is slow, so that is left until there may be a section that we read."""
+    """Dask's whole config, and any problem in reading it.
+
+    Importing Dask is slow, so that is skipped unless a section that we read may exist.
+    """
     if "dask.config" not in sys.modules and not any(map(may_have, ("jobqueue", "labextension"))):
         return {}, []
     try:
@@ -25,7 +31,10 @@ def collect() -> tuple[dict[str, Any], list[Problem]]:
 
 
 def may_have(section: str) -> bool:
-    """Looks where Dask would, without the time and memory that importing it costs Jupyter."""
+    """Whether Dask's config may have this section.
+
+    It searches the files that Dask would read, without importing Dask.
+    """
     if any(name.startswith(f"DASK_{section.upper()}") for name in os.environ):
         return True
     places = [
@@ -46,7 +55,7 @@ def may_have(section: str) -> bool:
 
 
 def mapping(value: object) -> dict[str, Any]:
-    """A section with `_` in its keys, which Dask does not tell from `-`. Raises ValueError."""
+    """A config section as a dict, with each `-` in its keys changed to `_`. Raises ValueError."""
     if value and not isinstance(value, dict):
         raise ValueError("It must be a mapping.")
     items = value.items() if isinstance(value, dict) else ()

@@ -1,4 +1,7 @@
-"""File operations that every stored format relies on."""
+"""Write files atomically, and make folders that only their owner can enter.
+
+Runs in the Jupyter server.
+"""
 
 import os
 import tempfile
@@ -6,7 +9,9 @@ from pathlib import Path
 
 
 def write_atomically(path: Path, text: str) -> None:
-    """Readers see the old file or the new one, also after a crash or on a full disk. Mode 0600."""
+    """Replace a file, with mode 0600. Readers see the old file or the new one, also after a crash
+    or on a full disk.
+    """
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "w", encoding="utf-8") as file:

@@ -1,4 +1,7 @@
-"""Where a client finds the server and the clusters' files."""
+"""The paths and variables by which a client finds the server and the clusters' files.
+
+Runs in the Jupyter server, in kernels and in the command line.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,10 @@ def default_state_directory() -> Path:
 
 
 def server_notes() -> Path:
-    """Each running server leaves a note here, wherever a site keeps the clusters themselves."""
+    """The folder in which each running server leaves a file that names its socket.
+
+    It stays the same when a site moves the state directory.
+    """
     return default_state_directory() / "servers"
 
 
@@ -33,6 +39,7 @@ def clusters_folder(state_directory: Path) -> Path:
 
 
 def connection_in(address: str, start_folder: Path) -> Connection:
+    """How to reach a scheduler, given its address and the folder that holds its keys."""
     from .model.status import Connection  # Jupyter starts without pydantic
 
     if not address.startswith("tls://"):

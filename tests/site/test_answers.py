@@ -24,14 +24,31 @@ RESOLVED = {**SPEC, "cores": 1, "workers_per_job": 1}
 PROBLEM = {"field": None, "message": "No."}
 JOB = {"id": "7", "state": "pending", "explanation": "It is held.", "submitted": NOW}
 RUN = {
-    **{"id": "1", "command": ["true"], "file": None, "cwd": "/", "name": "true", "retries": 0},
-    **{"env": {}, "resources": {}, "gpus": [], "state": "staged", "message": ""},
-    **{"staged": NOW, "log_path": "/log"},
+    "id": "1",
+    "command": ["true"],
+    "file": None,
+    "cwd": "/",
+    "name": "true",
+    "retries": 0,
+    "env": {},
+    "resources": {},
+    "gpus": [],
+    "state": "staged",
+    "message": "",
+    "staged": NOW,
+    "log_path": "/log",
 }
 ANSWERS = {
     Cluster: {
-        **{"name": "a", "spec": SPEC, "resolved": RESOLVED, "state": "running", "message": ""},
-        **{"jobs": [JOB], "runs": {"staged": 1}, "snippet": "", "plain_snippet": ""},
+        "name": "a",
+        "spec": SPEC,
+        "resolved": RESOLVED,
+        "state": "running",
+        "message": "",
+        "jobs": [JOB],
+        "runs": {"staged": 1},
+        "snippet": "",
+        "plain_snippet": "",
     },
     Check: {"problems": [PROBLEM], "resolved": RESOLVED},
     Site: {

@@ -1,3 +1,5 @@
+/** HTTP calls to the server extension's REST API. */
+
 import { URLExt } from '@jupyterlab/coreutils';
 import { ServerConnection } from '@jupyterlab/services';
 import { TranslationBundle } from '@jupyterlab/translation';

@@ -1,3 +1,5 @@
+/** HTTP calls to a Dask dashboard, through Jupyter or on another site. */
+
 import { ServerConnection } from '@jupyterlab/services';
 import { TranslationBundle } from '@jupyterlab/translation';
 

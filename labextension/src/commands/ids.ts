@@ -1,4 +1,6 @@
-/** Those about one cluster take its `name`, and ask for it where it is missing. */
+/** The ids of the commands, and the menus that list them. */
+
+/** A command about one cluster takes its `name`, and asks for it where it is missing. */
 export const CommandIDs = {
   showPanel: 'dask-offload:show-panel',
   refresh: 'dask-offload:refresh',

@@ -1,3 +1,5 @@
+/** Helpers that the commands share: arguments, dialogs and choosing a cluster. */
+
 import { JupyterFrontEnd } from '@jupyterlab/application';
 import { Dialog, InputDialog, Notification, showDialog } from '@jupyterlab/apputils';
 import { TranslationBundle } from '@jupyterlab/translation';

@@ -1,3 +1,5 @@
+/** Buttons and menus, most of which run a command. */
+
 import { classes, ellipsesIcon, LabIcon, MenuSvg } from '@jupyterlab/ui-components';
 import { CommandRegistry } from '@lumino/commands';
 import { ReadonlyJSONObject } from '@lumino/coreutils';

@@ -1,3 +1,5 @@
+/** The card that shows one cluster in the sidebar. */
+
 import * as React from 'react';
 
 import { Cluster } from '../api/types';

@@ -1,3 +1,5 @@
+/** Copies code to the clipboard. */
+
 import { Dialog, Notification, showDialog } from '@jupyterlab/apputils';
 import { TranslationBundle } from '@jupyterlab/translation';
 import * as React from 'react';

@@ -1,3 +1,5 @@
+/** The React context that gives components their shared services. */
+
 import { TranslationBundle } from '@jupyterlab/translation';
 import { CommandRegistry } from '@lumino/commands';
 import { createContext, useContext } from 'react';

@@ -1,3 +1,5 @@
+/** The sidebar's controls for dashboards and their plots. */
+
 import * as React from 'react';
 
 import { CommandIDs, PANEL_MENU } from '../commands/ids';

@@ -1,3 +1,5 @@
+/** The line and bars that show a GPU's use. */
+
 import * as React from 'react';
 
 import { GpuUse } from '../api/types';

@@ -1,3 +1,5 @@
+/** The extension's icons. */
+
 import { LabIcon } from '@jupyterlab/ui-components';
 
 /** A scheduler above its workers. The theme recolours the `jp-icon3` class. */

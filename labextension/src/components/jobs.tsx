@@ -1,3 +1,5 @@
+/** The rows of jobs on a cluster's card. */
+
 import * as React from 'react';
 
 import { Attention, Cluster, Job } from '../api/types';

@@ -1,3 +1,5 @@
+/** The sidebar's list of cluster cards. */
+
 import * as React from 'react';
 
 import { CommandIDs } from '../commands/ids';

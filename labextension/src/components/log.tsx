@@ -1,3 +1,5 @@
+/** The widget that shows a log. */
+
 import { TranslationBundle } from '@jupyterlab/translation';
 import { textEditorIcon } from '@jupyterlab/ui-components';
 import * as React from 'react';

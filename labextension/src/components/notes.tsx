@@ -1,3 +1,5 @@
+/** Small blocks of text: notes, problems, explanations and the end of a log. */
+
 import { closeIcon } from '@jupyterlab/ui-components';
 import * as React from 'react';
 

@@ -1,3 +1,5 @@
+/** The sidebar widget. */
+
 import * as React from 'react';
 
 import { FormModel } from '../model/form';

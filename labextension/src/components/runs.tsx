@@ -1,3 +1,5 @@
+/** The list of a cluster's runs. */
+
 import * as React from 'react';
 
 import { Cluster, Run, RunState } from '../api/types';

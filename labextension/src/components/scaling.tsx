@@ -1,3 +1,5 @@
+/** The inputs that set a cluster's number of jobs. */
+
 import { ReadonlyJSONObject } from '@lumino/coreutils';
 import * as React from 'react';
 

@@ -1,3 +1,5 @@
+/** The item in JupyterLab's status bar. */
+
 import * as React from 'react';
 
 import { CommandIDs } from '../commands/ids';
@@ -6,7 +8,7 @@ import { Services } from './context';
 import { clustersIcon } from './icons';
 import { WatchedWidget } from './watched';
 
-/** The status bar's reminder of jobs that are held. It is empty while there are none. */
+/** Shows in the status bar that the user has jobs. It is empty while there are none. */
 export class JobsStatus extends WatchedWidget {
   constructor(private readonly services: Services) {
     super();

@@ -1,3 +1,5 @@
+/** The base of widgets that poll only while they are visible. */
+
 import { ReactWidget } from '@jupyterlab/ui-components';
 import { Message } from '@lumino/messaging';
 

@@ -1,3 +1,5 @@
+/** The state that all dashboard panes share. */
+
 import { TranslationBundle } from '@jupyterlab/translation';
 import { Poll } from '@lumino/polling';
 

@@ -1,3 +1,5 @@
+/** The main-area widget that frames one plot. */
+
 import * as React from 'react';
 
 import { CommandIDs } from '../commands/ids';

@@ -1,3 +1,5 @@
+/** The dialog for choosing a plot. */
+
 import { Dialog } from '@jupyterlab/apputils';
 import { TranslationBundle } from '@jupyterlab/translation';
 import { Widget } from '@lumino/widgets';

@@ -1,3 +1,5 @@
+/** Lets the user drag a cluster from the sidebar to insert its code. */
+
 import { MimeData } from '@lumino/coreutils';
 import { Drag } from '@lumino/dragdrop';
 

@@ -1,3 +1,5 @@
+/** Inserts the code that connects to a cluster where the user is working. */
+
 import { JupyterFrontEnd } from '@jupyterlab/application';
 import { CodeEditor } from '@jupyterlab/codeeditor';
 import { ConsolePanel, IConsoleTracker } from '@jupyterlab/console';

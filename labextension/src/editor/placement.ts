@@ -1,3 +1,5 @@
+/** Works out where inserted code goes in a text, and how it is indented. */
+
 export interface Placement {
   offset: number;
   text: string;

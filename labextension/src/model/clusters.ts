@@ -1,3 +1,5 @@
+/** The state behind the sidebar: the polled clusters and the site. */
+
 import { Poll } from '@lumino/polling';
 import { ISignal, Signal } from '@lumino/signaling';
 

@@ -1,3 +1,5 @@
+/** The state behind the form: the draft, and the server's check of it. */
+
 import { TranslationBundle } from '@jupyterlab/translation';
 import { IDisposable } from '@lumino/disposable';
 import { ISignal, Signal } from '@lumino/signaling';

@@ -1,3 +1,5 @@
+/** The state behind a log view. */
+
 import { Poll } from '@lumino/polling';
 
 import { Api, LogSource, messageOf } from '../api/client';

@@ -1,3 +1,5 @@
+/** Decides which changes to a cluster deserve a notification. */
+
 import { Cluster } from '../api/types';
 import { stopsSoon } from './rules';
 

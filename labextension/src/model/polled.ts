@@ -1,3 +1,5 @@
+/** The base of the models that poll the server. */
+
 import { IDisposable } from '@lumino/disposable';
 import { Poll } from '@lumino/polling';
 import { ISignal, Signal } from '@lumino/signaling';

@@ -1,3 +1,5 @@
+/** Remembers the last spec, and fills a new form from it. */
+
 import { SLURM_FIELDS } from '../api/fields';
 import { Site, Spec } from '../api/types';
 import { freeName, without } from './draft';

@@ -1,3 +1,5 @@
+/** The state behind a list of runs. */
+
 import { Poll } from '@lumino/polling';
 
 import { Api, messageOf } from '../api/client';

@@ -1,4 +1,7 @@
-"""What can be asked for here, and whether a spec fits it."""
+"""What can be asked for here, and whether a spec fits it.
+
+Runs in the Jupyter server.
+"""
 
 from .catalog import Approved, Catalog
 

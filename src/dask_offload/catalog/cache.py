@@ -1,4 +1,7 @@
-"""Keep one slow answer for a while, and let everyone who needs a new one share the call."""
+"""Cache the result of a slow call, and let concurrent callers share one refresh.
+
+Runs in the Jupyter server.
+"""
 
 import asyncio
 import math
@@ -12,6 +15,8 @@ _PAUSE_SECONDS = 1.0
 
 
 class Cached(Generic[Value]):
+    """The latest result of `load`, which is called again when that is too old."""
+
     def __init__(self, load: Callable[[], Awaitable[Value]]) -> None:
         self._load = load
         self._loading: asyncio.Task[Value] | None = None
@@ -29,7 +34,10 @@ class Cached(Generic[Value]):
         return value
 
     async def get(self, max_age: float, patience: float | None = None) -> Value:
-        """After `patience` seconds an older value will do, if there is one."""
+        """A value no older than `max_age` seconds.
+
+        If loading takes over `patience` seconds, an older value is returned where there is one.
+        """
         if self.last is not None and self.age < max_age:
             return self.last
         if self._loading is None or self._loading.done():

@@ -1,4 +1,8 @@
-"""The one door to the site, the check and profiles. It does the waiting; its parts are pure."""
+"""The catalog's entry point: describe the site, check specs and keep profiles.
+
+Runs in the Jupyter server. It waits for Slurm and the disk, and leaves the decisions to pure
+functions.
+"""
 
 import asyncio
 import os
@@ -46,6 +50,8 @@ _PATIENCE_SECONDS = 3
 
 @dataclass(frozen=True)
 class Approved:
+    """A spec that passed the check, with what the manager needs to start it."""
+
     resolved: Resolved
     warnings: list[Problem]
     interpreter: Interpreter | None  # None from `approve_live`
@@ -78,13 +84,15 @@ def _approved(
 
 
 def _draft(data: object) -> Spec:
-    """A spec that may have no name yet."""
+    """Read a spec that may have no name yet."""
     if isinstance(data, dict) and data.get("name") is None:
         data = {**data, "name": "cluster"}
     return parse(Spec, data)
 
 
 class Catalog:
+    """Answers what can be asked for here, and whether a spec fits it."""
+
     def __init__(
         self,
         settings: Settings,
@@ -109,10 +117,12 @@ class Catalog:
         self._own_end = Cached(own_end)
 
     async def site(self, refresh: bool = False) -> Site:
+        """The answer to `GET site`. `refresh` asks Slurm again instead of using the cache."""
         facts = await (self._discovery.get(0) if refresh else self._facts())
         return await asyncio.to_thread(self._describe, facts)
 
     async def check(self, data: object, *, ask_slurm: bool) -> Check:
+        """Report on a spec without starting it. A bad spec gives problems, and raises nothing."""
         try:
             review = await self._review(await asyncio.to_thread(_draft, data), ask_slurm)
         except Invalid as error:
@@ -133,7 +143,7 @@ class Catalog:
         )
 
     async def approve(self, spec: Spec, *, ask_slurm: bool) -> Approved:
-        """Raises Invalid or Unavailable."""
+        """Check a spec that is about to be used. Raises Invalid or Unavailable."""
         review = await self._review(spec, ask_slurm)
         if review.problems:
             raise Invalid.of(*review.problems)
@@ -142,11 +152,14 @@ class Catalog:
         return _approved(review.resolved, review.warnings, review.interpreter, review.placement)
 
     async def approve_live(self, spec: Spec, running: Resolved) -> Approved:
-        """For a change of LIVE_FIELDS. It never waits for Slurm. Raises Invalid."""
+        """Check a change to a running cluster's LIVE_FIELDS, without waiting for Slurm.
+
+        Raises Invalid.
+        """
         return await asyncio.to_thread(self._approve_live, spec, running)
 
     async def interpreter(self, resolved: Resolved) -> Interpreter:
-        """Raises Invalid."""
+        """Find the Python that the spec names. Raises Invalid."""
         return await asyncio.to_thread(
             find_interpreter, resolved.kernel, resolved.python, self._kernel_specs
         )
@@ -169,7 +182,7 @@ class Catalog:
         return await asyncio.to_thread(import_code, parse(Code, data).code)
 
     async def save_profile(self, name: str, data: object) -> Profile:
-        """Raises Invalid, Conflict or Unavailable."""
+        """Add or replace one of the user's profiles. Raises Invalid, Conflict or Unavailable."""
         name = profile_name(name)
         options = parse(Options, data)
         await asyncio.to_thread(unfold, options)
@@ -179,11 +192,14 @@ class Catalog:
         return Profile(name=name, source="user", spec=options)
 
     async def delete_profile(self, name: str) -> None:
-        """Raises NotFound, Conflict or Unavailable."""
+        """Remove one of the user's profiles. Raises NotFound, Conflict or Unavailable."""
         await asyncio.to_thread(self._profiles.delete, name)
 
     async def labextension_clusters(self) -> dict[str, Definition]:
-        """It imports Dask only where there is config for dask-labextension."""
+        """The clusters that dask-labextension's config defines.
+
+        Dask is imported only if there is such config.
+        """
         if not await asyncio.to_thread(dask_config.may_have, "labextension"):
             return {}
         return (await asyncio.to_thread(self._presets)).initial
@@ -222,7 +238,10 @@ class Catalog:
         return kind, merge(layers)
 
     async def _review(self, spec: Spec, ask_slurm: bool) -> _Review:
-        """Raises Invalid where the spec cannot even be resolved."""
+        """Resolve a spec and collect its problems.
+
+        Raises Invalid where the spec cannot even be resolved.
+        """
         began = time.monotonic()
         kind, merged = await asyncio.to_thread(self._merge, spec)
         facts = await self._facts() if kind == "slurm" else None
@@ -245,7 +264,7 @@ class Catalog:
         return review
 
     def _judge(self, spec: Spec, merged: Merged, facts: Facts | None) -> _Review:
-        """By our own rules. `facts` is None for Local."""
+        """Check a spec by our own rules, with no dry run. `facts` is None for Local."""
         machine, options = read_machine(), merged.options
         if facts:
             placed = place(spec, merged, facts, self._settings)

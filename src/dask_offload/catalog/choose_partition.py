@@ -1,4 +1,7 @@
-"""Find the partition for a Slurm job, and what speaks against it there. Pure."""
+"""Find the partition for a Slurm job, and what speaks against it there. Pure.
+
+Runs in the Jupyter server.
+"""
 
 from dataclasses import dataclass, field
 
@@ -16,6 +19,8 @@ from .resolve import resolve_slurm
 
 @dataclass(frozen=True)
 class Placed:
+    """A spec resolved for the chosen partition, with its problems and warnings there."""
+
     resolved: Resolved
     placement: Placement | None = None  # None where the partition is not known
     problems: list[Problem] = field(default_factory=list)
@@ -44,7 +49,7 @@ class _Request:
         return Placed(resolve_slurm(self.spec, self.options, self.merged.shares), None, [*problems])
 
     def trial(self, partition: PartitionFacts, named: str | None) -> _Trial:
-        """`named` is what --partition would say."""
+        """Resolve and check the job in one partition. `named` is what --partition would say."""
         options, shares = self.options.model_copy(update={"partition": named}), self.merged.shares
         draft = Placement(
             resolve_slurm(self.spec, options, shares), partition, self.facts, self.settings
@@ -70,7 +75,7 @@ class _Request:
         return sum(free) if shapes else None
 
     def trials(self) -> list[_Trial]:
-        """Of the partitions that the job may go to, in order of preference."""
+        """A trial of each partition that the job may go to, in order of preference."""
         facts, named = self.facts, self.options.partition
         given = [facts.partitions[name] for name in named.split(",")] if named else []
         origin = self.merged.origins.get("partition")
@@ -87,6 +92,7 @@ class _Request:
         return [self.trial(partition, named) for partition in given or usual]
 
     def alternatives(self, to: PartitionFacts) -> list[str]:
+        """The other partitions in which nothing speaks against the job."""
         others = (p for p in self.facts.open_partitions if p is not to)
         return [p.name for p in others if not self.trial(p, p.name).findings]
 
@@ -101,7 +107,7 @@ def _worded(finding: Finding, alternatives: list[str], usable: list[str]) -> Pro
 
 
 def place(spec: Spec, merged: Merged, facts: Facts, settings: Settings) -> Placed:
-    """Raises Invalid."""
+    """Resolve the spec for the partition with the fewest objections. Raises Invalid."""
     options = merged.options
     if options.gpu_type and not options.gpus:
         options = options.model_copy(update={"gpus": 1})

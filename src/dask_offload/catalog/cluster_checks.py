@@ -1,4 +1,7 @@
-"""Rules about a whole cluster that do not depend on Slurm's consent. Pure."""
+"""Checks on a whole cluster, beyond whether Slurm accepts one job. Pure.
+
+Runs in the Jupyter server.
+"""
 
 from collections.abc import Iterator
 
@@ -15,6 +18,7 @@ _TINY_WORKER = 512 * MIB
 
 
 def totals(resolved: Resolved, default_memory: int | None = None) -> Totals:
+    """Add up the cluster's workers, cores, GPUs and memory at full scale."""
     jobs, memory = resolved.scaling.maximum, resolved.memory or default_memory
     return Totals(
         jobs=jobs,
@@ -27,6 +31,7 @@ def totals(resolved: Resolved, default_memory: int | None = None) -> Totals:
 
 
 def over_cap(resolved: Resolved, settings: Settings) -> Iterator[Problem]:
+    """A problem if the scaling exceeds the site's `max_jobs`."""
     scaling = resolved.scaling
     if scaling.maximum > settings.max_jobs:
         allowed = count(settings.max_jobs, "job")
@@ -38,6 +43,7 @@ def over_cap(resolved: Resolved, settings: Settings) -> Iterator[Problem]:
 
 
 def missing_interfaces(resolved: Resolved, machine: Machine) -> Iterator[Problem]:
+    """A problem for each network interface that this machine needs and lacks."""
     present = f"It has {listing(machine.interfaces, 'and')}."
     workers, scheduler = resolved.interface, resolved.scheduler_interface
     if workers and workers not in machine.interfaces:
@@ -53,6 +59,7 @@ def missing_interfaces(resolved: Resolved, machine: Machine) -> Iterator[Problem
 
 
 def cramped_workers(resolved: Resolved, options: Options, whole: Totals) -> Iterator[Problem]:
+    """Warnings where each worker gets too little memory or too few cores."""
     workers, each = resolved.workers_per_job, whole.memory_per_worker_bytes
     # People take `memory` to be per worker, so a share of it is held to a higher mark.
     shared = workers > 1 and options.memory is not None
@@ -72,12 +79,14 @@ def cramped_workers(resolved: Resolved, options: Options, whole: Totals) -> Iter
 
 
 def ignored_on_local(options: Options) -> Iterator[Problem]:
+    """A warning for each field that is set but applies only to Slurm."""
     for field in SLURM_ONLY:
         if getattr(options, field):
             yield Problem(field, "It is for Slurm, and has no effect on this machine.")
 
 
 def beyond_machine(resolved: Resolved, machine: Machine) -> Iterator[Problem]:
+    """Warnings where a Local cluster at full scale needs more than this machine has."""
     whole = totals(resolved)
     memory, available = whole.memory_bytes or 0, machine.memory_bytes
     for field, over, asked, there in (
@@ -91,6 +100,7 @@ def beyond_machine(resolved: Resolved, machine: Machine) -> Iterator[Problem]:
 
 
 def beyond_limits(resolved: Resolved, placement: Placement) -> Iterator[Problem]:
+    """A warning where Slurm's limits allow fewer jobs than the scaling asks for."""
     wanted, running, queued = (
         resolved.scaling.maximum,
         placement.concurrent_limit,
@@ -108,6 +118,7 @@ def beyond_limits(resolved: Resolved, placement: Placement) -> Iterator[Problem]
 
 
 def shares_slot_with_jupyter(placement: Placement, jupyter_qos: str | None) -> Iterator[Problem]:
+    """Say so where the QoS allows one job at a time, and Jupyter itself is that job."""
     limit = placement.limit(lambda limits: limits.jobs)
     if limit and limit.value == 1 and limit.owner == f"QoS {jupyter_qos}":
         cause = f"{limit.owner} lets you run one job at a time, and Jupyter itself is that job."
@@ -117,6 +128,7 @@ def shares_slot_with_jupyter(placement: Placement, jupyter_qos: str | None) -> I
 def outlives_jupyter(
     resolved: Resolved, enclosure: str | None, seconds_left: float | None
 ) -> Iterator[Problem]:
+    """Warnings where the cluster is meant to last longer than what Jupyter runs inside."""
     if resolved.keep_running and enclosure:
         cause = f"Jupyter runs inside {enclosure}, and the scheduler ends when that does."
         yield Problem("keep_running", f"{cause} Use a batch job for work that must go on.")

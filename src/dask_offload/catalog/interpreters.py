@@ -1,4 +1,7 @@
-"""From `kernel` or `python` to the command that starts Python. Call it in a thread."""
+"""Turn a spec's `kernel` or `python` into the command that starts Python. These calls block.
+
+Runs in the Jupyter server.
+"""
 
 import contextlib
 import json
@@ -37,7 +40,7 @@ def _usable(variables: dict[str, object]) -> dict[str, str]:
 
 
 def _conda_variables(prefix: Path) -> dict[str, str]:
-    """Those of its packages, then those of `conda env config vars set`."""
+    """The variables that a conda environment sets: its packages', then the user's own."""
     variables: dict[str, object] = {}
     for file in [*sorted(prefix.glob("etc/conda/env_vars.d/*")), prefix / "conda-meta" / "state"]:
         with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
@@ -47,7 +50,9 @@ def _conda_variables(prefix: Path) -> dict[str, str]:
 
 
 def _activated(command: list[str], env: dict[str, str]) -> Interpreter:
-    """As if its environment were active, so that tasks find the programs and libraries in it."""
+    """Add the variables that activation would set, so that tasks find the environment's programs
+    and libraries.
+    """
     python = Path(_on_this_host(command[0]))
     prefix = python.parent.parent
     if not (python.is_absolute() and python.parent.name == "bin" and _is_file(command[0])):
@@ -74,7 +79,7 @@ def _from_python(text: str) -> Interpreter:
 
 
 def _from_kernel(name: str, kernel_specs: KernelSpecManager) -> tuple[str, Interpreter]:
-    """Its display name too. Raises ValueError with the reason."""
+    """A kernel's interpreter and its display name. Raises ValueError with the reason."""
     try:
         spec = kernel_specs.get_kernel_spec(name)
         argv = [word.replace("{resource_dir}", spec.resource_dir) for word in spec.argv]
@@ -95,7 +100,10 @@ def _from_kernel(name: str, kernel_specs: KernelSpecManager) -> tuple[str, Inter
 
 
 def is_missing(program: str) -> bool:
-    """Only a full path can be judged: a prologue may put anything else on PATH."""
+    """Whether a program is known not to exist.
+
+    Only a full path can be judged: a prologue may put anything else on PATH.
+    """
     return program.startswith(("/", "~")) and "$" not in program and not _is_file(program)
 
 
@@ -114,7 +122,7 @@ def list_kernels(kernel_specs: KernelSpecManager) -> list[Kernel]:
 def find_interpreter(
     kernel: str | None, python: str | None, kernel_specs: KernelSpecManager
 ) -> Interpreter:
-    """Raises Invalid."""
+    """The interpreter that `kernel` or `python` names, or else Jupyter's own. Raises Invalid."""
     if python:
         return _from_python(python)
     if not kernel:

@@ -1,4 +1,7 @@
-"""Lay a spec over its profile and the defaults. Each field comes whole from one layer."""
+"""Merge a spec with its profile and the defaults. Each field comes whole from one of them.
+
+Runs in the Jupyter server.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,6 +20,8 @@ _MEANING = {"memory": parse_memory, "walltime": parse_walltime}
 
 @dataclass(frozen=True)
 class Layer:
+    """One source of options: the spec, a profile or a set of defaults."""
+
     options: Options
     source: str | None = None  # for sentences: "profile 'Small'". None for the spec itself
     chosen: bool = True  # by the user, and not just a default
@@ -24,6 +29,8 @@ class Layer:
 
 @dataclass(frozen=True)
 class Merged:
+    """The options after merging, and the layer that each field came from."""
+
     options: Options
     shares: dict[str, Directive]  # by field: --mem-per-cpu and the like
     origins: dict[str, Layer]  # by field
@@ -48,7 +55,11 @@ def _same(field: str, one: Any, other: Any) -> bool:
 
 
 def unfold(options: Options) -> tuple[dict[str, Any], dict[str, Directive]]:
-    """The given fields with those that `directives` stand for, and the shares. Raises Invalid."""
+    """Turn directives such as `--time` into the fields that they stand for.
+
+    Returns all fields that are set, and the directives that give memory or cores per core or GPU.
+    Raises Invalid.
+    """
     given = {f: value for f in Options.model_fields if (value := getattr(options, f)) is not None}
     reading = read_directives(options.directives or [])
     refusals = list(reading.refusals)
@@ -80,7 +91,7 @@ def unfold(options: Options) -> tuple[dict[str, Any], dict[str, Directive]]:
 
 
 def merge(layers: Iterable[Layer]) -> Merged:
-    """The first layer that gives a field wins. Raises Invalid."""
+    """Combine layers. The first layer that gives a field wins. Raises Invalid."""
     values: dict[str, Any] = {}
     shares: dict[str, Directive] = {}
     origins: dict[str, Layer] = {}

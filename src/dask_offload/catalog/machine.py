@@ -1,4 +1,7 @@
-"""This host, or Jupyter's share of it. Everything here reads files, so call it in a thread."""
+"""Read the cores, memory and GPUs that Jupyter may use on this host. These calls block.
+
+Runs in the Jupyter server.
+"""
 
 import functools
 import math
@@ -35,7 +38,9 @@ def _own_cgroups(root: Path) -> Iterator[tuple[str, Path]]:
 
 
 def _cgroup_folders(root: Path) -> Iterator[Path]:
-    """Ours and all above it, in both versions: Slurm and systemd set limits on a parent."""
+    """This process's cgroups and their parents, v1 and v2. Slurm and systemd set limits on a
+    parent.
+    """
     for controllers, path in _own_cgroups(root):
         for each in (path, *path.parents):
             yield root / "sys/fs/cgroup" / controllers / each
@@ -73,7 +78,7 @@ def _memory(root: Path) -> int:
 
 @functools.lru_cache(maxsize=1)
 def _installed_gpus(*cache_key: object) -> list[readers.Gpu]:
-    """A sleeping driver takes seconds to answer, and the form asks at every keystroke."""
+    """This host's GPUs, cached because a sleeping driver takes seconds to answer."""
     return readers.read()
 
 
@@ -106,7 +111,7 @@ def read_machine(root: Path = _ROOT) -> Machine:
 
 
 def enclosure(root: Path = _ROOT) -> str | None:
-    """What Jupyter runs inside, whose end takes every process that Jupyter started with it."""
+    """What Jupyter runs inside, such as a Slurm job, if its end kills all that Jupyter started."""
     if job := os.environ.get("SLURM_JOB_ID"):
         return f"Slurm job {job}"
     if any((root / name).exists() for name in _CONTAINER_FILES):

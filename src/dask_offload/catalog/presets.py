@@ -1,4 +1,7 @@
-"""The profiles and defaults that a spec is laid over."""
+"""Collect the profiles and defaults that fill in what a spec leaves out.
+
+Runs in the Jupyter server.
+"""
 
 import os
 from dataclasses import dataclass
@@ -18,6 +21,8 @@ from .profiles import UserProfiles
 
 @dataclass(frozen=True)
 class Presets:
+    """Every profile, the defaults for each kind of cluster, and problems in reading them."""
+
     profiles: list[Profile]
     defaults: dict[Kind, list[Layer]]
     initial: dict[str, Definition]  # dask-labextension's clusters
@@ -31,7 +36,10 @@ class Presets:
         raise Invalid.of(Problem("profile", f"There is no profile {name!r}. {way_out}"))
 
     def layers(self, spec: Spec, kind: Kind | None = None) -> tuple[Kind, list[Layer]]:
-        """From the spec down to the last defaults. Raises Invalid."""
+        """The spec's kind, and its layers from the spec itself down to the last defaults.
+
+        Raises Invalid.
+        """
         chosen = [Layer(spec), *([self._profile(spec.profile)] if spec.profile else [])]
         kind = kind or next((layer.options.kind for layer in chosen if layer.options.kind), None)
         if kind is None:
@@ -40,7 +48,11 @@ class Presets:
 
 
 def _inherited() -> Options:
-    """Sites tell users to export these, and they are kept from sbatch since they beat a script."""
+    """Read `SBATCH_ACCOUNT` and its like as defaults.
+
+    Sites tell users to export these. They are kept from sbatch, where they would override the
+    script.
+    """
     given = {f: os.environ.get(f"SBATCH_{f.upper()}") for f in ("account", "partition", "qos")}
     try:
         return parse(Options, {field: value for field, value in given.items() if value})
@@ -49,7 +61,7 @@ def _inherited() -> Options:
 
 
 def read_presets(settings: Settings, own: UserProfiles) -> Presets:
-    """Call it in a thread."""
+    """Read the presets from the settings, the user's profiles and Dask's config. It blocks."""
     users, problems = own.load()
     config, unreadable = dask_config.collect()
     from_dask, dask_problems = jobqueue.read_config(config.get("jobqueue"), settings)

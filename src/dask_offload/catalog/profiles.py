@@ -1,4 +1,7 @@
-"""The user's own profiles, in one versioned JSON file. Call it in a thread."""
+"""Store the user's own profiles in one versioned JSON file. These calls block.
+
+Runs in the Jupyter server.
+"""
 
 import fcntl
 import json
@@ -24,16 +27,18 @@ class _Named(Request):
 
 
 def profile_name(text: str) -> str:
-    """Raises Invalid."""
+    """Check and trim a profile's name. Raises Invalid."""
     return parse(_Named, {"name": text}).name
 
 
 class UserProfiles:
+    """The file that holds the user's profiles."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
 
     def _entries(self) -> dict[str, Any]:
-        """As stored, so that a change keeps an entry that we cannot read. Raises Conflict."""
+        """The raw entries, so that a change keeps one that we cannot read. Raises Conflict."""
         try:
             stored = json.loads(self._path.read_bytes())
         except (FileNotFoundError, NotADirectoryError):

@@ -1,4 +1,7 @@
-"""Fill in what no layer gave. Pure."""
+"""Turn merged options into a `Resolved`, computing the fields that are still unset. Pure.
+
+Runs in the Jupyter server.
+"""
 
 import math
 from collections.abc import Iterable
@@ -37,8 +40,10 @@ def _as_given(options: Options, fields: Iterable[str]) -> dict[str, Any]:
 
 
 def live_fields(options: Options, kind: Kind) -> dict[str, Any]:
+    """The resolved values of the fields that may change while a cluster runs."""
     usual = Adaptive(maximum=1) if kind == "slurm" else Fixed(jobs=1)
     return {
+        **{field: Resolved.model_fields[field].default for field in LIVE_FIELDS},
         **_as_given(options, LIVE_FIELDS),
         "scaling": options.scaling or usual,
         "release_after": parse_duration(options.release_after or "5m"),
@@ -63,6 +68,7 @@ def _resolved(spec: Spec, options: Options, kind: Kind, **fields: Any) -> Resolv
 
 
 def resolve_local(spec: Spec, options: Options, machine: Machine) -> Resolved:
+    """Resolve a Local cluster, sized by default to this machine."""
     cores = options.cores or machine.cores
     # As in LocalCluster, part of the cores comes with that part of the memory.
     share = machine.memory_bytes * min(cores, machine.cores) // machine.cores
@@ -128,7 +134,10 @@ def resolve_slurm(
     cores_per_gpu: int | None = None,
     longest: int | None = None,
 ) -> Resolved:
-    """The keywords are the partition's own default and limit. Raises Invalid."""
+    """Resolve a Slurm cluster.
+
+    `cores_per_gpu` is the partition's default, and `longest` its time limit. Raises Invalid.
+    """
     gpus = options.gpus or 0
     cores = _cores(options, shares.get("cores"), gpus, cores_per_gpu)
     walltime = min(DEFAULT_WALLTIME, longest or DEFAULT_WALLTIME)

@@ -1,4 +1,7 @@
-"""What the commands for clusters do."""
+"""What the commands for clusters do.
+
+Runs in the `dask offload` command.
+"""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -17,6 +20,7 @@ from .terminal import Progress, if_interrupted, say, show, show_json, ticks
 
 
 def call(method: str, name: str, *path: str, body: object = None) -> Cluster:
+    """Send a request about one cluster, and return the cluster from the answer."""
     return Cluster.model_validate(rest.request(method, "clusters", name, *path, body=body))
 
 
@@ -29,7 +33,7 @@ def is_up(cluster: Cluster) -> bool:
 
 
 def is_stuck(cluster: Cluster) -> bool:
-    """No job will bring a worker unless the user acts."""
+    """Whether no job will bring a worker unless the user acts."""
     live = [job for job in cluster.jobs if job.state not in ("ended", "failed")]
     barred = all(job.state == "pending" and job.attention == "user" for job in live)
     return cluster.attention == "user" and barred
@@ -41,12 +45,14 @@ def _more(cluster: Cluster) -> str:
 
 
 def failure(cluster: Cluster) -> OffloadError:
+    """The error to raise for a cluster that has stopped, failed or is stuck."""
     lead = {"running": "cannot get a worker", "failed": "failed"}.get(cluster.state, "has stopped")
     lines = [f"{cluster.name} {lead}.{_more(cluster)}", views.last_words(cluster)]
     return OffloadError("\n".join(filter(None, lines)))
 
 
 def wait_until(name: str, condition: Callable[[Cluster], bool]) -> Cluster:
+    """Poll a cluster until the condition holds, showing its message meanwhile."""
     note = f"No longer waiting. `dask offload status {name}` shows how it goes on."
     with if_interrupted(note), Progress() as progress:
         for _ in ticks():
@@ -57,17 +63,19 @@ def wait_until(name: str, condition: Callable[[Cluster], bool]) -> Cluster:
 
 
 def dashboard_link(cluster: Cluster) -> str | None:
-    """Only a path, where the server does not know its public address."""
+    """The dashboard's URL, or only its path where the server does not know its address."""
     if not cluster.dashboard_url:
         return None
     return f"{(rest.server_note() or {}).get('origin', '')}{cluster.dashboard_url}status"
 
 
 def as_data(cluster: Cluster) -> dict[str, Any]:
+    """A cluster as `--json` prints it."""
     return {**cluster.model_dump(mode="json"), "dashboard_link": dashboard_link(cluster)}
 
 
 def report(cluster: Cluster, as_json: bool) -> None:
+    """Print a cluster's warnings, state and dashboard link."""
     for warning in cluster.warnings:
         say(f"Warning: {warning}")
     if as_json:
@@ -79,6 +87,7 @@ def report(cluster: Cluster, as_json: bool) -> None:
 
 
 def until_running(name: str) -> Cluster:
+    """Wait for a start to finish. Raises if the cluster ends up not running."""
     cluster = wait_until(name, lambda cluster: cluster.state not in ("starting", "stopping"))
     if cluster.state != "running":
         raise failure(cluster)
@@ -91,6 +100,7 @@ def create(name: str, fields: dict[str, Any], wait: bool, as_json: bool) -> None
 
 
 def check(name: str, fields: dict[str, Any], as_json: bool) -> None:
+    """`create --dry-run`: print the resolved spec and the job script."""
     answer = Check.model_validate(rest.request("POST", "check", body={"name": name, **fields}))
     for warning in answer.warnings:
         say(f"Warning: {warning.message}")
@@ -121,6 +131,7 @@ def status(name: str, as_json: bool) -> None:
 
 
 def ask_to_start(name: str, options: Mapping[str, object]) -> Cluster:
+    """Ask the server to start a cluster, without waiting for it."""
     if "log_level" in options and is_up(get(name)):
         say(f"{name} is up already, so it keeps its log level. Stop it first to change that.")
     return call("POST", name, "start", body=options or None)

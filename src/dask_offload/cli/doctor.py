@@ -1,4 +1,7 @@
-"""`dask offload doctor`: one tiny job, followed step by step."""
+"""`dask offload doctor`: send one tiny job, and check each step on its way.
+
+Runs in the `dask offload` command.
+"""
 
 from __future__ import annotations
 
@@ -45,6 +48,8 @@ _MEND_WORKER = (
 
 @dataclass(frozen=True)
 class Finding:
+    """The result of one step, and how to mend it if it went wrong."""
+
     result: Literal["ok", "warning", "failed", "skipped"]
     detail: str
     mend: str | None = None
@@ -56,7 +61,10 @@ class _Failed(Exception):
 
 
 class _Examination:
-    """Each step returns a finding, or raises where those after it would be pointless."""
+    """One run of doctor.
+
+    Each step returns a finding, or raises where those after it would be pointless.
+    """
 
     def __init__(self, fields: dict[str, Any], timeout: int) -> None:
         self.name = f"doctor-{secrets.token_hex(3)}"
@@ -160,7 +168,10 @@ class _Examination:
         return Finding("warning" if check.warnings else "ok", "\n".join(lines))
 
     def _wait(self, done: Callable[[Cluster], bool], mend: str) -> Cluster:
-        """A job may fail before the scheduler is up, which is no fault of the scheduler."""
+        """Poll the cluster until `done`, or fail the step.
+
+        A job that fails before the scheduler is up does not fail the scheduler's step.
+        """
         give_up = time.monotonic() + self._timeout
         with Progress() as progress:
             for _ in ticks():
@@ -179,7 +190,7 @@ class _Examination:
         return cluster
 
     def _last_words(self, cluster: Cluster) -> str:
-        """Said now, since the logs go with the cluster."""
+        """The end of the relevant log, read now because the clean-up deletes the logs."""
         if cluster.state != "running" or any(job.log_tail for job in cluster.jobs):
             return views.last_words(cluster)
         job = _started_job(cluster)
@@ -203,7 +214,10 @@ class _Examination:
         return Finding("ok", f"The scheduler has {count(cluster.workers, 'worker')}.")
 
     def _on_worker(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        """Only the standard library's functions, since the worker need not have this package."""
+        """Call a function on the worker.
+
+        It must be from the standard library, since the worker need not have this package.
+        """
         try:
             self._client = self._client or dask_offload.connect(self.name)
             future = self._client.submit(function, *arguments, pure=False, **options)
@@ -257,7 +271,10 @@ def _is_not_installed(slurm: SlurmSite) -> bool:
 
 
 def _started_job(cluster: Cluster) -> Job | None:
-    """One that ended with no node was cancelled in the queue."""
+    """A job that has left the queue and run, if any.
+
+    One that ended with no node was cancelled in the queue.
+    """
     past_queue = (job for job in cluster.jobs if job.state != "pending")
     return next((job for job in past_queue if job.node or job.state != "ended"), None)
 
@@ -293,6 +310,7 @@ def _print(step: str, finding: Finding) -> None:
 
 
 def examine(fields: dict[str, Any], timeout: int, as_json: bool) -> None:
+    """Take each step until one fails, clean up, print the findings and exit."""
     examination = _Examination(fields, timeout)
     findings: dict[str, Finding] = {}
 

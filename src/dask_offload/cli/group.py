@@ -1,4 +1,7 @@
-"""The `offload` group, which turns every failure into a message and an exit code."""
+"""The `offload` group, which turns every failure into a message and an exit code.
+
+Runs in the `dask offload` command.
+"""
 
 from typing import Any
 
@@ -17,7 +20,7 @@ _CODES: dict[int | None, int] = {413: REFUSED, 422: REFUSED, 503: UNAVAILABLE}
 
 
 def explain(error: OffloadError) -> str:
-    """A refused spec's problems one to a line, under the names of their flags."""
+    """An error as text. A refused spec's problems come one to a line, under their flags' names."""
     if error.status != 422 or not error.problems:
         return error.message
     return "\n".join(

@@ -1,4 +1,7 @@
-"""Print and follow the logs of a cluster and of a run."""
+"""Print and follow the logs of a cluster and of a run.
+
+Runs in the `dask offload` command.
+"""
 
 import os
 import sys
@@ -28,6 +31,7 @@ def _read(name: str, job: str, offset: int | None = None) -> Log:
 
 
 def of_cluster(name: str, job: str | None, follow: bool, as_json: bool) -> None:
+    """Print or follow the log of one job, of the scheduler, or of all of them."""
     offsets: dict[str, int] = {}
     heading = job
     for _ in ticks():
@@ -50,7 +54,7 @@ def of_cluster(name: str, job: str | None, follow: bool, as_json: bool) -> None:
 
 
 class Output:
-    """A run's output, read from its file: the API gives only a log's end, and only as text."""
+    """Prints a run's output from its file: the API gives only a log's end, and only as text."""
 
     def __init__(self) -> None:
         self._offset = 0

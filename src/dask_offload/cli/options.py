@@ -1,4 +1,7 @@
-"""The flags that several commands share."""
+"""The flags that several commands share.
+
+Runs in the `dask offload` command.
+"""
 
 import json
 import re
@@ -26,7 +29,7 @@ def read_by(parse: Callable[[Any], object]) -> Callable[[click.Context, click.Pa
 
 
 def _from_here(python: str) -> str:
-    """The server would look for `.venv/bin/python` in its own folder."""
+    """Make an interpreter's path absolute, or the server would look in its own folder."""
     try:
         return str(Path(python).absolute()) if "/" in python and Path(python).is_file() else python
     except OSError:
@@ -92,6 +95,7 @@ def spec_flags(*left_out: str) -> Callable[[Function], Function]:
 
 
 def given(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields whose flags were given."""
     return {field: value for field, value in fields.items() if value is not None}
 
 

@@ -1,4 +1,7 @@
-"""What the commands for runs do."""
+"""What the commands for runs do.
+
+Runs in the `dask offload` command.
+"""
 
 import contextlib
 import itertools
@@ -28,7 +31,7 @@ def _tally(runs: Sequence[Run]) -> str:
 
 @contextlib.contextmanager
 def _leaving(name: str, runs: Sequence[Run]) -> Iterator[None]:
-    """Where the waiting ends early, say that the runs have not."""
+    """If the block is cut short, tell the user that the runs go on."""
     command = f"dask offload runs {name} {staging.span(runs)}"
     try:
         yield
@@ -45,6 +48,7 @@ def _leaving(name: str, runs: Sequence[Run]) -> Iterator[None]:
 def run(
     name: str, requests: Sequence[staging.Request], *, start: bool, wait: bool, as_json: bool
 ) -> None:
+    """Stage runs, and as asked start the cluster and wait for them."""
     runs = staging.stage(name, requests)
     (say if wait or as_json else show)(f"Staged {_subject(runs)} on {name}.")
     code = 0
@@ -114,6 +118,7 @@ def _await_all(watch: Watch, quiet: bool) -> int:
 
 
 def run_once(name: str, options: Mapping[str, object], as_json: bool) -> None:
+    """`start --run-once`: start the cluster, wait for its runs, and stop it."""
     newest = get_page(name, (), 0, 1).runs
     watch = Watch(name, each_run(name, UNFINISHED), after=int(newest[0].id) if newest else 0)
     code, error = 0, None
@@ -156,7 +161,10 @@ def print_log(name: str, run_id: str, follow: bool) -> None:
 
 
 def _select(name: str, ids: Sequence[str], states: Sequence[str]) -> list[Run]:
-    """A range of ids may have gaps, where runs were deleted. It is an error if none is there."""
+    """The runs with these ids and states. A range of ids may have gaps, where runs were deleted.
+
+    It is an error if none is there.
+    """
     wanted, oldest = set(ids), min(map(int, ids), default=0)
     if len(ids) == 1:
         found = [get_run(name, ids[0])]
@@ -189,6 +197,7 @@ def list_some(
 def change(
     name: str, ids: Sequence[str], states: Sequence[str], delete: bool, as_json: bool
 ) -> None:
+    """Stop the chosen runs, or delete them."""
     # Staged ones first, or stopping a running one would only make room for the next.
     chosen = sorted(_select(name, ids, states), key=lambda run: run.state != "staged")
     done, refusals = [], []

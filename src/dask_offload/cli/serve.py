@@ -1,4 +1,7 @@
-"""`dask offload serve`: a Jupyter server that has this extension and nothing else."""
+"""`dask offload serve`: a Jupyter server that has this extension and nothing else.
+
+Runs in the `dask offload serve` command, which becomes that server.
+"""
 
 import asyncio
 import contextlib
@@ -27,7 +30,10 @@ _NOT_EXECUTABLE, _NOT_FOUND = 126, 127  # as a shell has them
 
 
 def _about_clusters(config: Config) -> Config:
-    """The rest was written for another server, and might open this one to the network."""
+    """Keep only the config about clusters and kernels.
+
+    The rest was written for another server, and might open this one to the network.
+    """
     kept = Config()
     for section, values in config.items():
         if section == "DaskOffload" or section.endswith("KernelSpecManager"):
@@ -38,19 +44,21 @@ def _about_clusters(config: Config) -> Config:
 
 
 class OffloadServer(ServerApp):
+    """A Jupyter server that loads only this extension, and only the config that concerns it."""
+
     # No kernels and no files.
     default_services = ("api", "auth", "security", "shutdown")  # type: ignore[assignment]
 
     def update_config(self, config: Config) -> None:
-        """Every config file comes through here."""
+        """Filter each config file as Jupyter loads it."""
         super().update_config(_about_clusters(config))
 
     def init_signal(self) -> None:
-        """`_Session` does it: Jupyter would ask before it stops, and die of a hang-up."""
+        """Leave signals to `_Session`. Jupyter would ask before it stops, and die of a hang-up."""
 
 
 class _Session:
-    """The server's life: it ends with a signal, or with the command."""
+    """Runs the server until a signal comes, or until the user's command ends."""
 
     def __init__(self, server: OffloadServer, command: Sequence[str]) -> None:
         self.exit_code = 0
@@ -79,7 +87,10 @@ class _Session:
             self._server.stop()
 
     async def _until_announced(self) -> None:
-        """A server that cannot leave its note logs why, and still serves its own command."""
+        """Wait for the file by which clients find the server.
+
+        A server that cannot write it logs why, and still serves its own command.
+        """
         for _ in range(_NOTE_SECONDS * 20):
             if await asyncio.to_thread(rest.server_note):
                 return
@@ -122,7 +133,10 @@ class _Session:
 
 
 def _refuse_taken(port: int) -> None:
-    """Jupyter would find out only after the extension has made its files, and leave them."""
+    """Fail early if the port is in use.
+
+    Jupyter would find out only after the extension has made its files, and leave them.
+    """
     try:
         socket.create_server((_LOOPBACK, port)).close()
     except OSError as error:
@@ -131,6 +145,7 @@ def _refuse_taken(port: int) -> None:
 
 
 def serve(command: Sequence[str], port: int, config_file: str | None) -> None:
+    """Run the server until a signal, or for as long as `command` runs."""
     _refuse_taken(port)
     if not command and rest.server_note():
         say("Another server of yours runs on this host. It keeps its clusters; new ones go here.")

@@ -1,4 +1,7 @@
-"""What `dask offload site` prints."""
+"""What `dask offload site` prints.
+
+Runs in the `dask offload` command.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,10 +14,12 @@ _DEFAULT = "*"
 
 
 def get(refresh: bool) -> Site:
+    """Ask the server for the site."""
     return Site.model_validate(rest.request("GET", "site", query={"refresh": int(refresh)}))
 
 
 def describe(refresh: bool, as_json: bool) -> None:
+    """Print the site, as text or as JSON."""
     site = get(refresh)
     for problem in site.problems:
         say(f"Warning: a setting is ignored. {problem}")

@@ -1,4 +1,7 @@
-"""From a command and its trials to staged runs."""
+"""Turn a command and its trials into requests for runs, and stage them.
+
+Runs in the `dask offload` command.
+"""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -19,7 +22,7 @@ Request = dict[str, Any]
 
 
 def _name(template: Request, trial: Trial) -> str:
-    """A trial goes by its values, since its command may hide them among much else."""
+    """Name a trial by its values, which may be hard to spot in its command."""
     scripts = (word for word in template["command"] if word.endswith(FILE_SUFFIXES))
     pattern = template.get("name") or PurePath(next(scripts, template["command"][0])).name
     values = (f"{key}={value}" for key, value in trial.items() if f"{{{key}}}" not in pattern)
@@ -27,7 +30,10 @@ def _name(template: Request, trial: Trial) -> str:
 
 
 def requests_for(template: Request, trials: Sequence[Trial]) -> list[Request]:
-    """All are checked here, so that a bad one is found before the first batch is staged."""
+    """One request for each trial.
+
+    All are checked here, so that a bad one is found before the first batch is staged.
+    """
     requests = []
     for trial in trials:
         request = {**template, "command": [fill(word, trial) for word in template["command"]]}
@@ -76,7 +82,7 @@ def stage(name: str, requests: Sequence[Request]) -> list[Run]:
 
 
 def span(runs: Sequence[Run]) -> str:
-    """Their ids as `dask offload runs` takes them: `3-7,9`."""
+    """The runs' ids as `dask offload runs` takes them: `3-7,9`."""
     stretches: list[list[int]] = []
     for number in sorted(int(run.id) for run in runs):
         if stretches and stretches[-1][1] == number - 1:

@@ -1,4 +1,7 @@
-"""Results go to stdout. Progress, notes and errors go to stderr."""
+"""Write to the terminal. Results go to stdout. Progress, notes and errors go to stderr.
+
+Runs in the `dask offload` command.
+"""
 
 import contextlib
 import json
@@ -18,7 +21,7 @@ _NARROWEST = 24
 
 
 def printable(text: str) -> str:
-    """Text from Slurm or in a run's name must not steer the terminal."""
+    """Replace control characters, so that text from Slurm or a run cannot steer the terminal."""
     return _CONTROL.sub("?", text)
 
 
@@ -27,10 +30,12 @@ def one_line(text: str) -> str:
 
 
 def show(text: str = "") -> None:
+    """Print a result on stdout."""
     click.echo(printable(text))
 
 
 def say(text: str) -> None:
+    """Print a note on stderr."""
     # After a hang-up there is no terminal to write to, and the cleaning up must go on.
     with contextlib.suppress(OSError):
         click.echo(printable(text), err=True)
@@ -58,7 +63,10 @@ def table(rows: Iterable[Sequence[object]]) -> str:
 
 
 class Progress:
-    """One live line on a terminal. Elsewhere, a line for each change worth a log's space."""
+    """Shows progress as one live line on a terminal.
+
+    In a file or pipe, it prints a line when the wording changes.
+    """
 
     def __init__(self) -> None:
         self._began = time.monotonic()
@@ -106,7 +114,10 @@ def if_interrupted(note: str) -> Iterator[None]:
 
 
 def ticks() -> Iterator[None]:
-    """The rhythm of polling: quick at first, and never so quick that it keeps the server busy."""
+    """Yield once for each poll, sleeping in between.
+
+    The pauses grow, and grow further if the server is slow.
+    """
     pause = 0.05
     while True:
         began = time.monotonic()

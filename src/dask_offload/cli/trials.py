@@ -1,4 +1,7 @@
-"""From `--set` to the values of each trial. Bad input raises ValueError with the way out."""
+"""Turn `--set` flags into the values of each trial.
+
+Bad input raises ValueError that shows the syntax. Runs in the `dask offload` command.
+"""
 
 import itertools
 import math
@@ -23,17 +26,18 @@ Trial = dict[str, str]
 
 @dataclass(frozen=True)
 class Choices:
-    """Values as they were typed: `0.10` stays `0.10`."""
+    """A list of values for one `--set`, kept as typed: `0.10` stays `0.10`."""
 
     values: tuple[str, ...]
 
     def at(self, share: float) -> str:
+        """The value at this fraction of the list, from 0 up to but not including 1."""
         return self.values[int(share * len(self.values))]
 
 
 @dataclass(frozen=True)
 class Range:
-    """Both ends are included."""
+    """A range of numbers for one `--set`. Both ends are included."""
 
     low: float
     high: float
@@ -41,6 +45,7 @@ class Range:
     log: bool = False
 
     def at(self, share: float) -> str:
+        """The value at this fraction of the range, from 0 up to but not including 1."""
         top = self.high + self.whole
         value = self.low + share * (top - self.low)
         if self.log:
@@ -59,6 +64,7 @@ Axes = Mapping[str, Choices | Range]
 
 
 def parse_sets(texts: Iterable[str]) -> Axes:
+    """Read each `NAME=VALUES` into a list or a range, by name."""
     axes: dict[str, Choices | Range] = {}
     for text in texts:
         name, _, value = (part.strip() for part in text.partition("="))
@@ -125,7 +131,10 @@ def grid(axes: Axes) -> list[Trial]:
 
 
 def draw(axes: Axes, count: int, seed: int) -> list[Trial]:
-    """From lists alone, no combination comes again before all have come."""
+    """Draw random trials.
+
+    If every `--set` is a list, no combination repeats before all have come.
+    """
     # Of `random`'s methods, only this one gives the same numbers in every version of Python.
     share = random.Random(seed).random
     lists = [set(axis.values) for axis in axes.values() if isinstance(axis, Choices)]
@@ -143,6 +152,7 @@ def draw(axes: Axes, count: int, seed: int) -> list[Trial]:
 
 
 def refuse_unused(axes: Axes, texts: Sequence[str]) -> None:
+    """Raise ValueError for a `--set` whose `{name}` appears in none of the texts."""
     used = {name for text in texts for name in _PLACEHOLDER.findall(text)}
     for name in axes:
         if name not in used:
@@ -150,5 +160,5 @@ def refuse_unused(axes: Axes, texts: Sequence[str]) -> None:
 
 
 def fill(text: str, trial: Trial) -> str:
-    """In one pass, so that braces in a value stay too."""
+    """Replace each `{name}` with the trial's value. Braces inside a value are left alone."""
     return _PLACEHOLDER.sub(lambda match: trial.get(match[1], match[0]), text)

@@ -1,4 +1,7 @@
-"""Read the values of flags. Bad text raises ValueError with the way out."""
+"""Read the values of flags. Bad text raises ValueError with the way out.
+
+Runs in the `dask offload` command.
+"""
 
 import math
 import os

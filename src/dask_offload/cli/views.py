@@ -1,4 +1,7 @@
-"""Clusters and runs as text."""
+"""Format clusters and runs as text.
+
+Runs in the `dask offload` command.
+"""
 
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,6 +18,7 @@ _NAME_WIDTH = 48
 
 
 def quantities(resources: Mapping[str, float]) -> str:
+    """Resources as `GPU=1 MEM=5e+10`."""
     return " ".join(f"{name}={amount:g}" for name, amount in resources.items())
 
 
@@ -31,6 +35,7 @@ def job_count(scaling: Scaling) -> str:
 
 
 def tally(runs: RunCounts) -> str:
+    """Counts of runs as `2 staged, 1 running`."""
     return ", ".join(f"{number} {state}" for state, number in runs if number)
 
 
@@ -51,6 +56,7 @@ def _facts(rows: Iterable[tuple[str, object]]) -> str:
 
 
 def spec_facts(resolved: Resolved) -> Iterator[tuple[str, object]]:
+    """The label and value of each line that describes a spec."""
     place = {"partition": resolved.partition, "QoS": resolved.qos, "account": resolved.account}
     named = (f"{word} {name}" for word, name in place.items() if name)
     yield "Runs on", ", ".join(["Slurm", *named]) if resolved.kind == "slurm" else "this machine"
@@ -114,7 +120,7 @@ def _time_taken(run: Run) -> str | None:
 
 
 def _short(name: str) -> str:
-    """Its end is kept too, since that is where trials differ."""
+    """Shorten a name in its middle, since trials differ at the end."""
     half = _NAME_WIDTH // 2
     return name if len(name) <= _NAME_WIDTH else f"{name[: half - 3]}...{name[-half:]}"
 

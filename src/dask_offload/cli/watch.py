@@ -1,4 +1,7 @@
-"""Look runs up, and wait for them to end."""
+"""Look runs up, and wait for them to end.
+
+Runs in the `dask offload` command.
+"""
 
 import itertools
 import time
@@ -25,7 +28,10 @@ def get_page(name: str, states: Sequence[str], offset: int, limit: int) -> RunPa
 
 
 def each_run(name: str, states: Sequence[str] = (), first: int = MAX_PAGE) -> Iterator[Run]:
-    """Newest first, and each once, though runs that are staged meanwhile shift the pages."""
+    """Yield a cluster's runs, newest first.
+
+    Each comes once, though runs that are staged meanwhile shift the pages.
+    """
     offset, limit, below = 0, min(first, MAX_PAGE), float("inf")
     while True:
         page = get_page(name, states, offset, limit)
@@ -37,7 +43,7 @@ def each_run(name: str, states: Sequence[str] = (), first: int = MAX_PAGE) -> It
 
 
 class Watch:
-    """Some runs of one cluster, until they have ended or cannot."""
+    """Follows some runs of one cluster until they have ended, or until they cannot go on."""
 
     def __init__(self, name: str, runs: Iterable[Run], after: int | None = None) -> None:
         """With `after`, any run with a greater id joins them."""

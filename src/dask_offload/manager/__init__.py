@@ -1,1 +1,4 @@
-"""Running clusters: their records, schedulers and jobs."""
+"""Start, scale and stop clusters, and keep their records.
+
+Runs in the Jupyter server.
+"""

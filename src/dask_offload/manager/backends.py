@@ -1,4 +1,7 @@
-"""Where jobs run. A backend only submits, lists and cancels them."""
+"""Submit, list and cancel a cluster's jobs, on Slurm or on this machine.
+
+Runs in the Jupyter server.
+"""
 
 import asyncio
 import time
@@ -30,7 +33,10 @@ _SMALLEST_ARRAY = 10
 
 
 class Backend(ABC):
-    """Each call may raise SlurmError or OSError."""
+    """What a cluster needs from the place where its jobs run.
+
+    Each call may raise SlurmError or OSError.
+    """
 
     #: How old a listing may get while nothing happens, in seconds.
     steady_interval: float
@@ -40,11 +46,11 @@ class Backend(ABC):
 
     @abstractmethod
     async def submit(self, count: int) -> list[NewJob]:
-        """At least one job, and as many of `count` as a single call can make."""
+        """Submit at least one job, and as many of `count` as a single call can make."""
 
     @abstractmethod
     async def look(self, asked_since: float) -> tuple[float, dict[str, Sighting]]:
-        """When the backend was asked, and every job of this start that it knows."""
+        """List the jobs of this start. Returns when the listing was made, and the jobs by id."""
 
     @abstractmethod
     async def cancel(self, jobs: Sequence[JobRecord]) -> None: ...
@@ -57,6 +63,8 @@ class Backend(ABC):
 
 
 class SlurmBackend(Backend):
+    """Runs each job through sbatch."""
+
     steady_interval = 30.0
 
     _arrays_refused = False
@@ -134,7 +142,7 @@ def _sighting(job: QueuedJob, site: str | None, asked_at: float) -> Sighting:
 
 
 class LocalBackend(Backend):
-    """A job is a process, and its id is the pid."""
+    """Runs each job as a process on this machine. The job's id is the pid."""
 
     steady_interval = 1.0
 
@@ -150,7 +158,10 @@ class LocalBackend(Backend):
         return identity
 
     def _processes(self, jobs: Sequence[JobRecord]) -> list[ProcessId]:
-        """Jobs on another host are out of reach, and end with their scheduler."""
+        """The processes of those jobs that are on this host.
+
+        The others end with their scheduler.
+        """
         here = self._start.host == self._context.name
         return [job.process for job in jobs if job.process and here]
 

@@ -1,4 +1,7 @@
-"""What every cluster of one Jupyter server shares."""
+"""What every cluster of one Jupyter server shares.
+
+Runs in the Jupyter server.
+"""
 
 from dataclasses import dataclass, field
 from logging import Logger, LoggerAdapter
@@ -13,6 +16,8 @@ from .store import Store
 
 @dataclass(frozen=True)
 class ServerContext:
+    """This server's identity, and the settings and services that its clusters share."""
+
     name: str
     holder: str  # this server, as another one names it to the user
     working_directory: Path

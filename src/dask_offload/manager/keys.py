@@ -1,4 +1,7 @@
-"""The key that one start of a cluster shares among its scheduler, workers and clients."""
+"""Make the TLS key that one start of a cluster shares among its scheduler, workers and clients.
+
+Runs in the Jupyter server.
+"""
 
 import datetime
 
@@ -9,7 +12,9 @@ from cryptography.x509.oid import NameOID
 
 
 def new_certificate_and_key() -> tuple[str, str]:
-    """Self-signed, in PEM. An elliptic curve, since an RSA key takes long to make."""
+    """A self-signed certificate and its key, in PEM. It uses an elliptic curve, since an RSA key
+    takes long to make.
+    """
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "dask-offload")])
     now = datetime.datetime.now(datetime.timezone.utc)

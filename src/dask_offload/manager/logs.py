@@ -1,4 +1,7 @@
-"""A cluster's log files. These calls block."""
+"""Read and prune a cluster's log files. These calls block.
+
+Runs in the Jupyter server.
+"""
 
 import codecs
 import contextlib
@@ -22,9 +25,10 @@ def path_of(folder: str, job_id: str) -> Path:
 
 
 def read(path: Path, offset: int | None = None, whole: bool = False) -> Log:
-    """From `offset` on, but no more than the end. A job that has not started has an empty log.
+    """Read a log from `offset` on, but at most its last 64 KiB.
 
-    With `whole`, a reader that is far behind gets the next part instead, and so misses nothing.
+    A job that has not started has an empty log. With `whole`, a reader that is far behind gets the
+    next part instead, and so misses nothing.
     """
     try:
         with path.open("rb") as file:
@@ -43,6 +47,7 @@ def read(path: Path, offset: int | None = None, whole: bool = False) -> Log:
 
 
 def tail(path: Path) -> str | None:
+    """The last few lines of a log, or None if there are none."""
     try:
         lines = read(path).text.rstrip().splitlines()
     except OSError:
@@ -51,7 +56,10 @@ def tail(path: Path) -> str | None:
 
 
 def prune(folder: str, live_ids: set[str]) -> None:
-    """A cluster that renews its jobs for weeks would otherwise fill a home folder's quota."""
+    """Delete old jobs' logs and shorten the scheduler's.
+
+    A cluster that renews its jobs for weeks would otherwise fill a home folder's quota.
+    """
     with contextlib.suppress(OSError):
         old = [
             p

@@ -1,4 +1,7 @@
-"""What can be done with a user's clusters: one method for each request."""
+"""What can be done with a user's clusters: one method for each request.
+
+Runs in the Jupyter server.
+"""
 
 import asyncio
 import contextlib
@@ -30,6 +33,8 @@ _Answer = TypeVar("_Answer")
 
 
 class ClusterManager:
+    """Carries out the API's requests about clusters. Failures are `OffloadError`s."""
+
     def __init__(self, context: ServerContext, catalog: Catalog, base_url: str) -> None:
         self._context, self._store, self._catalog = context, context.store, catalog
         self._viewer = Viewer(context, base_url)
@@ -38,13 +43,16 @@ class ClusterManager:
         self._books: dict[str, RunBook] = {}
 
     def open(self) -> None:
+        """Begin to adopt clusters whose server is gone."""
         self._ownership.open()
 
     async def close(self) -> None:
+        """Stop the standbys, and every cluster that lacks `keep_running`."""
         await self._ownership.close()
         await asyncio.to_thread(self._context.standbys.dismiss)
 
     async def warm(self, resolved: Resolved) -> None:
+        """Start standby processes, so that a start of this spec need not wait for Dask's import."""
         with contextlib.suppress(Invalid):
             interpreter = await self._catalog.interpreter(resolved)
             await asyncio.to_thread(start_folder.warm, self._context, resolved, interpreter)
@@ -130,6 +138,7 @@ class ClusterManager:
                 self._ownership.note_written(name)
 
     async def release(self, name: str, job_id: str) -> Cluster:
+        """End one job at once, with the results that it holds."""
         async with self._ownership.turn(name):
             await self._ownership.adopt(name)
             record = await self._ownership.readable(name)

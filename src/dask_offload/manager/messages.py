@@ -1,4 +1,7 @@
-"""What a card says about its cluster: what is it doing, and must the user act?"""
+"""Write a cluster's message and warnings: what it is doing, and whether the user must act.
+
+Runs in the Jupyter server.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -18,6 +21,7 @@ _LOG_QUOTE = " The log ends: "  # as `Outcome.failure` writes it
 def headline(
     record: Record, jobs: Sequence[Job], runs: RunCounts, now: float
 ) -> tuple[str, Attention]:
+    """The cluster's message, and who has to act on it."""
     start = record.start
     if not record.active:
         return (start.outcome.message, start.outcome.attention) if start.outcome else ("", "none")
@@ -133,6 +137,7 @@ def _all_is_well(record: Record, jobs: Sequence[Job], runs: RunCounts) -> tuple[
 
 
 def warnings(record: Record, now: float) -> list[str]:
+    """What the user should know ahead of time, such as an idle GPU or a coming stop."""
     if record.state != "running":
         return [warning.message for warning in record.warnings] if record.active else []
     report = record.start.report

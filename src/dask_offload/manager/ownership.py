@@ -1,4 +1,8 @@
-"""Which clusters this server looks after: their locks and loops, and adopting orphans."""
+"""Track which clusters this server runs, and adopt those whose server is gone.
+
+Runs in the Jupyter server. A server owns a cluster while it holds the cluster's lock file and runs
+its loop.
+"""
 
 import asyncio
 import contextlib
@@ -29,6 +33,7 @@ class _Owned:
 
 @contextlib.contextmanager
 def disk_errors() -> Iterator[None]:
+    """Turn an OSError in the block into Unavailable."""
     try:
         yield
     except OSError as error:
@@ -38,6 +43,8 @@ def disk_errors() -> Iterator[None]:
 
 
 class Ownership:
+    """The locks and loops of this server's clusters, and access to every cluster's record."""
+
     def __init__(self, context: ServerContext) -> None:
         self._context, self._store = context, context.store
         self._owned: dict[str, _Owned] = {}
@@ -46,10 +53,11 @@ class Ownership:
         self._adopter: asyncio.Task[None] | None = None
 
     def open(self) -> None:
+        """Begin to look for clusters whose server is gone."""
         self._adopter = asyncio.create_task(self._adopt_orphans())
 
     async def close(self) -> None:
-        """A clean shutdown stops every cluster, but for those with `keep_running`."""
+        """Stop every cluster of this server, except running ones with `keep_running`."""
         if self._adopter:
             self._adopter.cancel()
         for owned in self._owned.values():
@@ -62,14 +70,18 @@ class Ownership:
             await asyncio.wait([o.task for o in self._owned.values()], timeout=_SHUTDOWN_SECONDS)
 
     def loop(self, name: str) -> ClusterLoop | None:
+        """The cluster's loop, or None if this server does not run it."""
         return self._owned[name].loop if name in self._owned else None
 
     def note_written(self, name: str) -> None:
-        """The disk is the truth about this cluster again."""
+        """Forget any unsaved copy of the record, since the one on disk is current again."""
         self._unsaved.pop(name, None)
 
     async def records(self) -> list[Record | Unreadable]:
-        """Of every cluster, by name. Only those that we do not look after are read from disk."""
+        """Every cluster's record, sorted by name.
+
+        Only those that this server does not run are read from disk.
+        """
 
         def read(skip: set[str]) -> dict[str, Record | Unreadable | None]:
             return {name: self._store.load(name) for name in set(self._store.names()) - skip}
@@ -82,10 +94,14 @@ class Ownership:
         return [record for _, record in sorted(found.items()) if record]
 
     def turn(self, name: str) -> asyncio.Lock:
-        """Changes to one cluster take turns. Some file systems do not tell case apart."""
+        """The lock that lets one request at a time change a cluster.
+
+        It ignores the name's case, as some file systems do.
+        """
         return self._turns.setdefault(name.lower(), asyncio.Lock())
 
     async def find(self, name: str) -> Record | Unreadable:
+        """The cluster's record, from memory or from disk. Raises NotFound."""
         stored = None if name in self._owned else await asyncio.to_thread(self._store.load, name)
         if name in self._owned:
             return self._owned[name].loop.record
@@ -96,6 +112,7 @@ class Ownership:
         return stored
 
     async def readable(self, name: str) -> Record:
+        """Like `find`, but raises Conflict for a record that cannot be read."""
         record = await self.find(name)
         if isinstance(record, Unreadable):
             raise Conflict(record.message)
@@ -103,7 +120,10 @@ class Ownership:
 
     @contextlib.asynccontextmanager
     async def locked(self, name: str, patience: float = _LOCK_PATIENCE) -> AsyncIterator[Lock]:
-        """The lock stays held afterwards only where a loop has taken it over."""
+        """Hold the cluster's lock file for the block, or raise Conflict.
+
+        It stays held afterwards only if `own` was called.
+        """
         with disk_errors():
             lock = await asyncio.to_thread(self._store.lock, name, patience)
             if lock is None:
@@ -117,6 +137,7 @@ class Ownership:
                     lock.release()
 
     def own(self, loop: ClusterLoop, lock: Lock) -> None:
+        """Run a cluster's loop, and keep its lock until the loop ends."""
         name = loop.record.spec.name
 
         async def run() -> None:
@@ -132,6 +153,7 @@ class Ownership:
         self._owned[name] = _Owned(loop, asyncio.create_task(run()))
 
     def loop_of(self, record: Record) -> ClusterLoop:
+        """The cluster's loop. Raises Conflict if this server does not run it."""
         name = record.spec.name
         if name in self._owned:
             return self._owned[name].loop
@@ -143,7 +165,10 @@ class Ownership:
         )
 
     async def until_stopped(self, name: str) -> None:
-        """Raises Unavailable where Slurm fails to answer. The loop keeps trying regardless."""
+        """Wait for the cluster's loop to end. Raises Unavailable where Slurm fails to answer.
+
+        The loop keeps trying regardless.
+        """
         grace = time.monotonic() + 2 * SETTLE_SECONDS  # what is stale may be so no longer
         while owned := self._owned.get(name):
             await asyncio.wait([owned.task], timeout=0.2)
@@ -156,7 +181,10 @@ class Ownership:
     async def adopt(
         self, name: str, to_stop: bool = False, patience: float = _LOCK_PATIENCE
     ) -> None:
-        """Take over an active cluster whose server is gone. Raises Conflict where it is not."""
+        """Take over an active cluster whose server is gone.
+
+        Raises Conflict if that server lives.
+        """
         if name in self._owned or not (await self.readable(name)).active:
             return
         async with self.locked(name, patience) as lock:
@@ -175,6 +203,7 @@ class Ownership:
             self.own(loop, lock)
 
     async def try_to_adopt(self, name: str) -> None:
+        """Adopt the cluster if that is possible at once, and otherwise do nothing."""
         if not self.turn(name).locked():
             async with self.turn(name):
                 with contextlib.suppress(Conflict, NotFound, Unavailable):

@@ -1,4 +1,7 @@
-"""Which jobs to submit, drain and cancel. Pure, and it counts in jobs."""
+"""Decide which jobs to submit, drain and cancel. Pure. Every count is of jobs, not workers.
+
+Runs in the Jupyter server.
+"""
 
 from dataclasses import dataclass, field
 
@@ -14,6 +17,8 @@ _LINGER_SECONDS = 30
 
 @dataclass(frozen=True)
 class Plan:
+    """What to do now about a cluster's jobs."""
+
     submit: int = 0
     drain: list[str] = field(default_factory=list)  # all that should be draining, not only new ones
     cancel: list[str] = field(default_factory=list)
@@ -21,6 +26,7 @@ class Plan:
 
 
 def plan(record: Record, now: float) -> Plan:
+    """Compare the jobs that a cluster has with those that it needs."""
     start = record.start
     jobs = [job for job in start.live_jobs if not job.cancelled]
     if record.state not in ("starting", "running"):
@@ -54,6 +60,7 @@ def plan(record: Record, now: float) -> Plan:
 
 
 def has_given_up(start: Start) -> bool:
+    """Whether jobs have failed so often that no more are submitted."""
     retry = start.retry
     return (
         retry.false_starts >= MOST_FALSE_STARTS
@@ -82,7 +89,7 @@ def _in_service(start: Start, job: JobRecord) -> bool:
 
 
 def _worth(start: Start, job: JobRecord) -> tuple[float, ...]:
-    """Sorts the jobs that are best to keep first: queued ones go before running ones."""
+    """A sort key that puts the jobs best to keep first. Queued jobs come last."""
     seen = start.seen(job)
     return (
         job.phase == "pending",

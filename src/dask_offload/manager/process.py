@@ -1,4 +1,7 @@
-"""Detached processes on this host: schedulers and Local jobs. These calls block."""
+"""Start and end detached processes on this host: schedulers and Local jobs. These calls block.
+
+Runs in the Jupyter server.
+"""
 
 import contextlib
 import os
@@ -18,7 +21,7 @@ _children: dict[int, subprocess.Popen[bytes]] = {}
 
 
 def _seconds_after_boot(process: psutil.Process) -> float:
-    """Unlike a date, this stays the same when the clock is set."""
+    """When a process started, counted from boot, so that setting the clock does not change it."""
     boot = psutil.boot_time()
     return process.create_time() - boot
 
@@ -37,7 +40,7 @@ def spawn(
     output: IO[bytes],
     descriptors: Sequence[int] = (),
 ) -> ProcessId:
-    """The process leads a session of its own, so that Jupyter's end is not its end."""
+    """Start a process in a session of its own, so that it can outlive Jupyter."""
     child = subprocess.Popen(
         argv,
         env=variables,
@@ -65,7 +68,10 @@ def is_alive(identity: ProcessId) -> bool:
 
 
 def reap(identity: ProcessId) -> int | None:
-    """Kill what is left of its group. Its exit code, or minus its signal, or None if not known."""
+    """Kill what is left of a process's group.
+
+    Returns its exit code, or minus its signal, or None if that is not known.
+    """
     child = _children.pop(identity.pid, None)
     if child is None:
         return None

@@ -1,4 +1,7 @@
-"""Bring a cluster's jobs in line with its record: look, plan, act."""
+"""Bring a cluster's jobs in line with its record: look, plan, act.
+
+Runs in the Jupyter server.
+"""
 
 import math
 from collections.abc import Awaitable, Callable, Collection
@@ -16,6 +19,8 @@ _LONGEST_CANCEL_PAUSE = 60
 
 
 class Reconciler:
+    """Lists one cluster's jobs, and submits and cancels them as the plan says."""
+
     def __init__(
         self,
         record: Record,
@@ -31,12 +36,17 @@ class Reconciler:
         self._cancel_pause = 1
 
     def take_report(self, report: Report) -> None:
+        """Enter the scheduler's latest report in the record."""
         if _departed(report) - _departed(self._start.report):
             self._last_news = self._now()
         transitions.note_report(self._record, report, self._now())
 
     def next_look(self) -> float:
-        """Soon after news, then at three times its age, up to the steady interval. Never idly."""
+        """When to list the jobs next: soon after a change, then at growing intervals up to the
+        backend's steady one.
+
+        Infinity if there is nothing to watch.
+        """
         start = self._start
         if not (start.live_jobs or start.retry.unsure_since or start.stale):
             return math.inf
@@ -48,6 +58,7 @@ class Reconciler:
         return self._last_look + min(pause, self._backend.steady_interval)
 
     async def step(self) -> None:
+        """List the jobs if that is due, then plan, and act on the plan."""
         if self._now() >= self.next_look():
             await self._look()
         transitions.note_time(self._record, self._now())

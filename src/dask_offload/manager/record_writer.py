@@ -1,4 +1,7 @@
-"""Keep the record of an active cluster on disk, without wearing the disk out."""
+"""Save the record of an active cluster, skipping writes that would change little.
+
+Runs in the Jupyter server.
+"""
 
 import asyncio
 import time
@@ -19,6 +22,8 @@ def _trouble(error: OSError) -> str:
 
 
 class RecordWriter:
+    """Writes one cluster's record.json, and remembers in `trouble` why a write failed."""
+
     def __init__(self, context: ServerContext, record: Record) -> None:
         self._context, self._record = context, record
         self._writing = asyncio.Lock()
@@ -30,20 +35,27 @@ class RecordWriter:
         self.trouble: str | None = None  # why the record on disk is behind
 
     async def change(self, **fields: object) -> None:
-        """On disk first, then in memory. Raises OSError, having changed neither."""
+        """Set fields of the record, on disk first and then in memory.
+
+        Raises OSError, having changed neither.
+        """
         async with self._writing:
             await self._write(self._record.model_copy(update=fields))
             for name, value in fields.items():
                 setattr(self._record, name, value)
 
     async def finish(self, state: ClusterState) -> None:
+        """Set the final state, in memory even if the disk fails."""
         try:
             await self.change(state=state)
         except OSError as error:
             self._record.state, self.trouble = state, _trouble(error)
 
     async def save(self) -> None:
-        """Never raises, and waits only so long: a Stop must work on a full or hung disk."""
+        """Write the record if it has changed.
+
+        It never raises, and waits a few seconds at most: a Stop must work on a full or hung disk.
+        """
         self._asked = True
         if self._saver is None or self._saver.done():
             self._saver = asyncio.create_task(self._catch_up())

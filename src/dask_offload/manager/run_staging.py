@@ -1,4 +1,7 @@
-"""Turn requests for runs into what is stored, or into problems. These calls block."""
+"""Check requests for runs, and turn them into entries for the journal. These calls block.
+
+Runs in the Jupyter server.
+"""
 
 import functools
 import os
@@ -17,7 +20,10 @@ _LONGEST_NAME = 80
 
 
 def default_name(request: RunRequest) -> str:
-    """Trials differ at the end of their commands, so a long one loses its middle."""
+    """Name a run after its command or file.
+
+    Trials differ at the end of their commands, so a long one loses its middle.
+    """
     program, *arguments = request.command or [request.file or ""]
     program = Path(program).name or program
     if program.startswith("python") and arguments and arguments[0].endswith(".py"):
@@ -29,7 +35,10 @@ def default_name(request: RunRequest) -> str:
 
 
 def prepare(body: object, resolved: Resolved, root: Path, logs: Path) -> list[Fields]:
-    """`body` is one request or a list of them. Raises Invalid, naming the first that is wrong."""
+    """Check the runs to stage and fill in their defaults. `body` is one request or a list of them.
+
+    Raises Invalid, naming the first that is wrong.
+    """
     is_folder = functools.cache(os.path.isdir)
     if not isinstance(body, list):
         return [_prepare(body, resolved, root, logs, is_folder)]

@@ -1,7 +1,7 @@
-"""The server's side of a cluster's runs. It works on their journal alone, never on a scheduler.
+"""Stage, list and stop a cluster's runs, through their journal and never through a scheduler.
 
-So it does the same for a cluster that is stopped, or that runs on another host.
-These calls block.
+Runs in the Jupyter server. It works the same for a cluster that is stopped, or that runs on
+another host. These calls block.
 """
 
 import contextlib
@@ -32,7 +32,10 @@ class RunBook:
         self._journal = Journal(self._folder / JOURNAL_FILE)
 
     def summary(self, record: Record) -> tuple[RunCounts, list[str]]:
-        """The counts and any warnings. Never raises, since a cluster must still be listed."""
+        """How many runs are in each state, and any warnings.
+
+        It never raises, since a cluster must still be listed.
+        """
         journal, warnings = self._journal, []
         try:
             self._refresh(record)
@@ -71,7 +74,7 @@ class RunBook:
         )
 
     def stop(self, run_id: str) -> None:
-        """A running run is marked, and its scheduler sees to the rest."""
+        """Stop a run. A running one is only marked here, and its scheduler ends it."""
 
         def stopping(runs: _Runs) -> dict[int, Fields]:
             run = self._among(runs, run_id)
@@ -95,7 +98,7 @@ class RunBook:
             log.unlink()
 
     def hold(self) -> None:
-        """No staged run starts until those that are running now have ended."""
+        """Keep staged runs from starting until those that are running now have ended."""
         self._journal.change(
             lambda runs: {i: {"awaited": True} for i, run in runs.items() if run.state == "running"}
         )

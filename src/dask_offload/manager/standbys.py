@@ -1,6 +1,6 @@
 """Processes that import Dask while the form is open, for the next start to take over.
 
-Each runs `runtime/standby.py`. These calls block.
+Runs in the Jupyter server. Each runs `runtime/standby.py`. These calls block.
 """
 
 import contextlib
@@ -26,7 +26,7 @@ _MOST_EARLY_BYTES = 2**16
 
 @dataclass(frozen=True)
 class Recipe:
-    """A standby serves only a start that would have made the same process."""
+    """How a standby is started. It serves only a start whose own recipe is equal."""
 
     shell: str
     script: str  # it ends in a command that takes the socket's descriptor as one more word
@@ -35,6 +35,8 @@ class Recipe:
 
 
 class Order(TypedDict):
+    """The message that turns a standby into a scheduler or a Local job."""
+
     boot: list[str]  # the path of boot.py, and its arguments
     variables: dict[str, str]  # what the start's own script would have added
     argv: Sequence[str]  # with `environment`, how to start from scratch if Dask has changed
@@ -74,7 +76,7 @@ class _Standby:
 
 
 class Standbys:
-    """At most one for each role, so that a user's cost does not grow with their typing."""
+    """The waiting standbys. There is at most one for each role, however often the form changes."""
 
     def __init__(self) -> None:
         self._waiting: dict[str, _Standby] = {}
@@ -82,6 +84,7 @@ class Standbys:
         self._timer: threading.Timer | None = None
 
     def prepare(self, recipes: Mapping[str, Recipe]) -> None:
+        """Have a standby for each of these recipes, by role, and end all others."""
         with self._lock:
             for role, standby in list(self._waiting.items()):
                 if standby.recipe != recipes.get(role):
@@ -97,10 +100,14 @@ class Standbys:
                 self._timer.start()
 
     def dismiss(self) -> None:
+        """End every standby."""
         self.prepare({})
 
     def take(self, role: str, recipe: Recipe, order: Order, log: Path) -> ProcessId | None:
-        """None where the caller must start a process of its own."""
+        """Hand the order to a matching standby, and return its process.
+
+        None means that the caller must start a process of its own.
+        """
         with self._lock:
             if role not in self._waiting or self._waiting[role].recipe != recipe:
                 return None

@@ -1,6 +1,6 @@
 """Clusters on disk, one private folder each, and the lock that says who looks after one.
 
-These calls block, and a home folder can be slow: make them in a thread.
+Runs in the Jupyter server. These calls block, and a home folder can be slow: make them in a thread.
 """
 
 import fcntl
@@ -25,7 +25,7 @@ _LOCK = "lock"
 
 @dataclass(frozen=True)
 class Unreadable:
-    """A record that is left exactly as it was found."""
+    """A record that cannot be read, and why. Its file is left exactly as it was found."""
 
     name: str
     message: str
@@ -33,7 +33,7 @@ class Unreadable:
 
 
 class Lock:
-    """Held until it is released or its process dies."""
+    """A server's exclusive lock on a cluster, held until it is released or the server dies."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor: int | None = descriptor
@@ -45,6 +45,8 @@ class Lock:
 
 
 class Store:
+    """Loads, saves and locks the clusters in the state directory."""
+
     def __init__(self, state_directory: Path) -> None:
         self._root = clusters_folder(state_directory)
 
@@ -52,7 +54,10 @@ class Store:
         return self._root / name
 
     def start_folder(self, record: Record) -> Path:
-        """New for each start, so that no job and no NFS cache can mix up two of them."""
+        """The folder of the cluster's latest start.
+
+        It is new for each start, so that no job and no NFS cache can mix up two of them.
+        """
         return self.folder(record.spec.name) / f"start-{record.start.tag.rpartition('-')[2]}"
 
     def names(self) -> list[str]:
@@ -86,7 +91,7 @@ class Store:
         write_atomically(self.folder(name) / _RECORD, text)
 
     def lock(self, name: str, patience: float = 0) -> Lock | None:
-        """None where another server holds it."""
+        """Take the cluster's lock, or return None where another server holds it."""
         make_private_folder(self._root)
         make_private_folder(self.folder(name))
         path = self.folder(name) / _LOCK

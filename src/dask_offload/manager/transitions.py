@@ -1,4 +1,7 @@
-"""Enter what happened into a cluster's record. No I/O and no clock, so tests can replay it."""
+"""Update a cluster's record with what has happened. No I/O and no clock, so tests can replay it.
+
+Runs in the Jupyter server.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,7 +24,7 @@ SETTLE_SECONDS = 3
 
 @dataclass(frozen=True)
 class Sighting:
-    """A backend's word on one job."""
+    """One job as a backend's listing shows it."""
 
     phase: Phase
     reason: str | None = None
@@ -35,12 +38,15 @@ class Sighting:
 
 @dataclass(frozen=True)
 class NewJob:
+    """A job that a backend has just submitted."""
+
     id: str
     site: str | None = None
     process: ProcessId | None = None
 
 
 def note_submission(start: Start, new: NewJob, now: float) -> None:
+    """Add a newly submitted job."""
     # Pids and job ids come round again, so an ended job may have had this one.
     if any(job.id == new.id for job in start.jobs):
         start.jobs = [job for job in start.jobs if job.id != new.id]
@@ -49,12 +55,16 @@ def note_submission(start: Start, new: NewJob, now: float) -> None:
 
 
 def note_submit_limit(start: Start, now: float) -> None:
+    """Pause submissions, since the user has as many jobs queued as Slurm allows."""
     start.retry.at_submit_limit = True
     start.retry.not_before = now + _SUBMIT_LIMIT_PAUSE
 
 
 def note_refusal(start: Start, cause: str, now: float) -> None:
-    """A script that has worked is not at fault, so the site gets time to recover."""
+    """Count a refused submission, and back off.
+
+    If a job of this start has worked, the script is not at fault, so more refusals are tolerated.
+    """
     if start.has_worked:
         start.retry.setbacks += 1
     else:
@@ -63,19 +73,23 @@ def note_refusal(start: Start, cause: str, now: float) -> None:
 
 
 def note_no_answer(start: Start, error: str, now: float) -> None:
-    """To a submission, which may have made a job all the same."""
+    """Record that sbatch gave no answer. It may have made a job all the same."""
     start.stale, start.retry.unsure_since = error, now
     start.retry.setbacks += 1
     _back_off(start.retry, f"Slurm did not take the job. ({error})", None, now)
 
 
 def note_adoption(start: Start, now: float) -> None:
-    """The last server may have submitted more than it wrote down, so look before acting."""
+    """Require a listing before the next submission.
+
+    The previous server may have submitted jobs that it did not record.
+    """
     start.retry.unsure_since = start.retry.unsure_since or now - SETTLE_SECONDS
     start.out_of_touch = start.report is not None
 
 
 def note_stop(record: Record, outcome: Outcome, now: float) -> None:
+    """Mark the cluster as stopping, and all its jobs as to be cancelled."""
     start = record.start
     record.state, start.outcome = "stopping", outcome
     if any(_vanished(job) for job in start.jobs):
@@ -85,19 +99,19 @@ def note_stop(record: Record, outcome: Outcome, now: float) -> None:
 
 
 def _vanished(job: JobRecord) -> bool:
-    """It is taken as ended only because a listing lacked it, and listings can be wrong."""
+    """Whether a job counts as ended only because a listing lacked it. Listings can be wrong."""
     return not job.live and job.reason is None and not job.cancelled
 
 
 def forgive(start: Start) -> None:
-    """The user has changed the scaling, so try afresh."""
+    """Forget past failures, so that jobs are tried again after the user changes the scaling."""
     start.retry = Retry(attempt=start.retry.attempt + 1, unsure_since=start.retry.unsure_since)
 
 
 def note_listing(
     record: Record, sightings: Mapping[str, Sighting], asked_at: float, now: float
 ) -> list[JobRecord]:
-    """`sightings` holds every job with our tag. Returns those that have newly ended."""
+    """Update the jobs from a listing of all this start's jobs. Returns those newly ended."""
     start = record.start
     start.stale = None
     if start.retry.unsure_since and asked_at >= start.retry.unsure_since + SETTLE_SECONDS:
@@ -142,12 +156,14 @@ def _update(job: JobRecord, sighting: Sighting, now: float) -> None:
 
 
 def is_failure(job: JobRecord) -> bool:
+    """Whether an ended job failed: it was not given back, nor worked until its time was up."""
     if job.dismissed:
         return False
     return not (job.had_workers and job.reason == "TIMEOUT")
 
 
 def note_end(record: Record, job: JobRecord, now: float) -> None:
+    """Count an ended job's failure, if it failed, and back off."""
     retry = record.start.retry
     if retry.at_submit_limit:
         retry.not_before = 0  # there is room again
@@ -162,6 +178,7 @@ def note_end(record: Record, job: JobRecord, now: float) -> None:
 
 
 def forget_old_jobs(start: Start, now: float) -> None:
+    """Drop all but the latest ended jobs, keeping their hours for the usage totals."""
     ended = sorted((old for old in start.jobs if not old.live), key=lambda old: old.ended or 0)
     for old in ended[:-_ENDED_JOBS_KEPT]:
         start.forgotten_seconds += seconds_run(old, now)
@@ -182,6 +199,7 @@ def seconds_run(job: JobRecord, now: float) -> float:
 
 
 def note_report(record: Record, report: Report, now: float) -> None:
+    """Update the cluster and its jobs from the scheduler's report."""
     start = record.start
     start.report, start.out_of_touch = report, False
     if record.state == "starting":
@@ -206,6 +224,7 @@ def note_report(record: Record, report: Report, now: float) -> None:
 
 
 def note_time(record: Record, now: float) -> None:
+    """Mark jobs that near their time limit, and forget losses once a job has run well."""
     start = record.start
     for job in start.live_jobs:
         if job.phase != "running" or job.started is None:
@@ -218,6 +237,9 @@ def note_time(record: Record, now: float) -> None:
 
 
 def _renewal_lead(start: Start, walltime: float) -> float:
-    """Time for a successor to get through the queue, and for the last task to finish."""
+    """How long before a job's end to ask for its successor.
+
+    That must get through the queue, and the last task must finish.
+    """
     longest_task = start.report.longest_task if start.report else 0
     return min(walltime / 2, _RENEWAL_MARGIN + start.queue_wait + longest_task)

@@ -1,1 +1,4 @@
-"""Typed values that every other part shares. Pure: no I/O, and no import from outside it."""
+"""The typed values that the other packages share. They do no I/O.
+
+Runs in the Jupyter server, in kernels and in the command line.
+"""

@@ -1,4 +1,7 @@
-"""Which of Jupyter's environment variables go on to schedulers, jobs and Slurm's commands."""
+"""Which of Jupyter's environment variables go on to schedulers, jobs and Slurm's commands.
+
+Runs in the Jupyter server.
+"""
 
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -41,12 +44,12 @@ def _without(
 
 
 def local_environment(variables: Mapping[str, str], settings: Settings) -> dict[str, str]:
-    """For processes on this host, which stay inside any Slurm job that Jupyter runs in."""
+    """The variables for processes on this host, which stay inside Jupyter's own Slurm job."""
     return _without(variables, _PRIVATE, settings)
 
 
 def slurm_environment(variables: Mapping[str, str], settings: Settings) -> dict[str, str]:
-    """For Slurm's commands, and so for the jobs that sbatch makes."""
+    """The variables for Slurm's commands, and so for the jobs that sbatch makes."""
     job_scratch = ("TMPDIR",) if "SLURM_JOB_ID" in variables else ()
     kept = _without(variables, (*_PRIVATE, *_SLURM, *_THIS_HOST, *job_scratch), settings)
     return {**kept, "SLURM_TIME_FORMAT": "%s"}  # seconds since the epoch: no time zone to guess

@@ -1,4 +1,7 @@
-"""Failures that a user can act on. Free of pydantic, so that the client imports it cheaply."""
+"""Failures that a user can act on. Free of pydantic, so that the client imports it cheaply.
+
+Runs in the Jupyter server, in kernels and in the command line.
+"""
 
 from __future__ import annotations
 
@@ -37,16 +40,20 @@ class OffloadError(Exception):
 
 
 class NotFound(OffloadError):
+    """There is no such cluster, job, run, profile or route."""
+
     status = 404
 
 
 class Conflict(OffloadError):
-    """The name is taken, or the cluster is in the wrong state or in another server's hands."""
+    """The name is taken, the cluster is in the wrong state, or another server runs it."""
 
     status = 409
 
 
 class Invalid(OffloadError):
+    """A request has bad fields. Each of `problems` names one."""
+
     status = 422
 
     @classmethod

@@ -1,4 +1,7 @@
-"""The kinds of value that specs and settings are made of, each checked where it enters."""
+"""The kinds of value that specs and settings are made of, each checked where it enters.
+
+Runs in the Jupyter server, in kernels and in the command line.
+"""
 
 import re
 import unicodedata
@@ -70,7 +73,7 @@ def _readable_by(parse: Callable[[str], object]) -> AfterValidator:
 
 
 def parse_idle_limit(text: str) -> int | None:
-    """Seconds, or None for `never`."""
+    """Read a `stop_after` value as seconds, or as None for `never`."""
     if text.strip().lower() == NEVER:
         return None
     seconds = units.parse_duration(text)

@@ -1,4 +1,7 @@
-"""How to start Python in the environment that a cluster names."""
+"""How to start Python in the environment that a cluster names.
+
+Runs in the Jupyter server.
+"""
 
 import re
 import shlex
@@ -18,7 +21,10 @@ def shell_word(text: str) -> str:
 
 
 class Interpreter(BaseModel):
-    """`$VAR` and a leading `~` in `command` and `env` are expanded where they run."""
+    """The command that starts a cluster's Python, and the variables that it needs.
+
+    `$VAR` and a leading `~` in `command` and `env` are expanded where they run.
+    """
 
     model_config = ConfigDict(frozen=True)
 

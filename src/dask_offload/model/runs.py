@@ -1,4 +1,7 @@
-"""Runs: commands that are queued on a cluster, as they are asked for and as the API shows them."""
+"""Runs: commands that are queued on a cluster, as they are asked for and as the API shows them.
+
+Runs in the Jupyter server, in kernels and in the command line.
+"""
 
 from __future__ import annotations
 
@@ -62,7 +65,10 @@ class RunRequest(Request):
 
 
 class Run(Answer):
-    """Its fields from `command` to `name`, sent back as they are, stage it again."""
+    """A run as the API shows it.
+
+    Its fields from `command` to `name`, sent back as they are, stage it again.
+    """
 
     id: str  # counts up from "1" in each cluster, and is never used twice
     command: list[str] | None  # None where `file` is given
@@ -87,13 +93,15 @@ class Run(Answer):
 
 
 class RunPage(Answer):
-    """`GET runs?offset=&limit=&state=`. `state` takes one state, or several with commas."""
+    """One page of a cluster's runs: the answer to `GET runs`."""
 
     runs: list[Run]  # newest first: `limit` of them, DEFAULT_PAGE unless given, MAX_PAGE at most
     total: int  # of all that match `state`
 
 
 class RunCounts(BaseModel):
+    """How many of a cluster's runs are in each state."""
+
     staged: int = 0
     running: int = 0
     completed: int = 0

@@ -1,4 +1,7 @@
-"""A site's settings: `c.DaskOffload.<field>` in Jupyter's config."""
+"""A site's settings: `c.DaskOffload.<field>` in Jupyter's config.
+
+Runs in the Jupyter server.
+"""
 
 from typing import Annotated, Literal
 
@@ -20,7 +23,7 @@ class Definition(Options):
 
 
 class Settings(Request):
-    """What each means is in `server/traits.py`, where Jupyter's `--help-all` finds it."""
+    """The type and default of each setting. `server/traits.py` has their help texts."""
 
     profiles: dict[Line, Options] = Field({})
     clusters: dict[Name, Definition] = Field({})

@@ -1,11 +1,12 @@
-"""What can be asked for here: Slurm's offer, this machine, kernels and profiles.
+"""The answer to `GET site`: Slurm's resources, this machine, kernels and profiles.
 
-A limit of None means that there is none, or that it is not known.
+Runs in the Jupyter server, in kernels and in the command line. A limit of None means that there is
+none, or that it is not known.
 """
 
 from typing import Annotated, Literal, get_args
 
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, Field, field_validator
 
 from .errors import Problem
 from .spec import Options
@@ -13,6 +14,8 @@ from .validation import OPEN_ENDED, Answer
 
 
 class Gpu(BaseModel):
+    """The GPUs of one type in a partition."""
+
     type: str | None  # as the site spells it; None where the site gives its GPUs no type
     total: int
     free: int
@@ -22,7 +25,7 @@ class Gpu(BaseModel):
 
 
 class NodeSize(BaseModel):
-    """Nodes of one shape."""
+    """The nodes of a partition that have the same cores, memory, GPUs and features."""
 
     count: int
     cores: int
@@ -32,6 +35,8 @@ class NodeSize(BaseModel):
 
 
 class Partition(BaseModel):
+    """A Slurm partition, and whether this user may submit to it."""
+
     name: str
     default: bool = False
     usable: bool = True
@@ -44,6 +49,8 @@ class Partition(BaseModel):
 
 
 class Qos(BaseModel):
+    """A Slurm quality of service that the user may ask for, with its limits."""
+
     name: str
     default: bool = False
     max_walltime_seconds: int | None = None
@@ -55,6 +62,8 @@ class Qos(BaseModel):
 
 
 class Account(BaseModel):
+    """A Slurm account that the user may charge."""
+
     name: str
     default: bool = False
     qos: list[str] = []
@@ -65,6 +74,8 @@ UnavailableCode = Literal["not_installed", "not_answering"]
 
 
 class SlurmSite(BaseModel):
+    """What Slurm has for this user, or why Slurm cannot be used."""
+
     available: bool
     reason: str | None = None  # why it is not available
     reason_code: Annotated[UnavailableCode | None, OPEN_ENDED] = None  # the same, for programs
@@ -82,7 +93,10 @@ class SlurmSite(BaseModel):
 
 
 class LocalGpu(BaseModel):
-    """A Local spec asks for GPUs by number alone (`gpus`), and gets them in this order."""
+    """One GPU of this machine.
+
+    A Local spec asks for GPUs by number alone (`gpus`), and gets them in this order.
+    """
 
     name: str  # the model, such as "NVIDIA A100-SXM4-40GB"
     memory_bytes: int | None = None
@@ -99,6 +113,8 @@ class Machine(BaseModel):
 
 
 class Kernel(BaseModel):
+    """A Jupyter kernel, and whether a cluster can run in its environment."""
+
     name: str
     display_name: str
     usable: bool = True
@@ -106,20 +122,26 @@ class Kernel(BaseModel):
 
 
 class Profile(Answer):
+    """A named, partial spec that a cluster can start from."""
+
     name: str
     source: Literal["site", "user"]
     spec: Options
 
 
 class Limits(BaseModel):
+    """The site's caps on the jobs of one cluster, and on the clusters that a user runs."""
+
     max_jobs: int
     max_clusters: int
 
 
 class Site(Answer):
+    """Everything that a spec can ask for on this server."""
+
     slurm: SlurmSite
     local: Machine
     kernels: list[Kernel]
     profiles: list[Profile]
     limits: Limits
-    problems: list[Problem] = []  # broken settings, each named in `field`
+    problems: list[Problem] = Field([])  # broken settings, each named in `field`

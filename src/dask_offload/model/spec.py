@@ -1,4 +1,7 @@
-"""What a user asks for (`Spec`), and the same with every default filled in (`Resolved`)."""
+"""What a user asks for (`Spec`), and the same with every default filled in (`Resolved`).
+
+Runs in the Jupyter server, in kernels and in the command line.
+"""
 
 from __future__ import annotations
 
@@ -39,6 +42,8 @@ JobCount = Annotated[Whole, Field(ge=0, le=MAX_JOBS)]
 
 
 class Fixed(Request):
+    """Scaling that keeps a set number of jobs."""
+
     mode: Literal["fixed"] = "fixed"
     jobs: JobCount
 
@@ -52,6 +57,8 @@ class Fixed(Request):
 
 
 class Adaptive(Request):
+    """Scaling that follows the work, between a minimum and a maximum number of jobs."""
+
     mode: Literal["adaptive"] = "adaptive"
     minimum: JobCount = 0
     maximum: Annotated[JobCount, Field(ge=1)]
@@ -142,11 +149,13 @@ SLURM_ONLY = _fields_marked("x-slurm-only")
 
 
 class Spec(Options):
+    """A cluster as the user asks for it. A field that is left out gets a default."""
+
     name: Name
     profile: Line | None = _option("A preset to start from.", "NAME")
 
     def patched(self, changes: object) -> Spec:
-        """Replace whole fields; None resets one. Raises Invalid."""
+        """A copy with whole fields replaced. None resets a field. Raises Invalid."""
         if not isinstance(changes, dict):
             raise Invalid.of(Problem(None, "The changes must be a JSON object."))
         if changes.get("name", self.name) != self.name:
@@ -154,11 +163,15 @@ class Spec(Options):
         return parse(Spec, {**self.model_dump(), **changes})
 
     def differences(self, other: Spec) -> set[str]:
+        """The names of the fields in which the two specs differ."""
         return {f for f in Spec.model_fields if getattr(self, f) != getattr(other, f)}
 
 
 class Resolved(BaseModel):
-    """None means that the site chooses, or that the field does not apply."""
+    """A spec with its profile and defaults filled in.
+
+    None means that the site chooses, or that the field does not apply.
+    """
 
     model_config = ConfigDict(frozen=True)
 

@@ -1,9 +1,12 @@
-"""What the API says about a cluster and its jobs."""
+"""What the API says about a cluster and its jobs.
+
+Runs in the Jupyter server, in kernels and in the command line.
+"""
 
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from .errors import Problem
 from .runs import RunCounts
@@ -36,6 +39,8 @@ class GpuUse(BaseModel):
 
 
 class Job(BaseModel):
+    """One job of a cluster: a Slurm job, or a process on this machine, that runs workers."""
+
     id: str
     state: JobState
     reason: str | None = None  # Slurm's word: why it waits, or how it ended
@@ -53,7 +58,10 @@ class Job(BaseModel):
 
 
 class Usage(BaseModel):
-    """Since the cluster's last start. The idle hours are part of the others."""
+    """The GPU and core hours since the cluster's last start.
+
+    The idle hours are part of the others.
+    """
 
     gpu_hours: float = 0
     core_hours: float = 0
@@ -79,21 +87,23 @@ class MessagePart(BaseModel):
 
 
 class Cluster(Answer):
+    """A cluster as the API shows it: its spec, its state and its jobs."""
+
     name: str
     spec: Spec
     resolved: Resolved | None  # None only where the record cannot be read
     state: ClusterState
     message: str
-    message_parts: list[MessagePart] = []  # joined by spaces, they are `message`
+    message_parts: list[MessagePart] = Field([])  # joined by spaces, they are `message`
     attention: Attention = "none"
-    warnings: list[str] = []
+    warnings: list[str] = Field([])
     log_tail: str | None = None  # of what made it fail
     workers: int = 0
-    jobs: list[Job] = []
+    jobs: list[Job] = Field([])
     tasks: int = 0  # running or ready to run
     results: int = 0  # in workers' memory, and lost by a stop
     runs: RunCounts = RunCounts()  # also while it is stopped
-    stale_modules: list[str] = []  # edited since the workers imported them
+    stale_modules: list[str] = Field([])  # edited since the workers imported them
     stale: bool = False  # Slurm does not answer, so `jobs` is the last known state
     holder: str | None = None  # the other Jupyter server that runs it
     stops_in_seconds: int | None = None  # while idle, under `stop_after`
@@ -113,7 +123,7 @@ class Log(Answer):
 
 
 class Totals(BaseModel):
-    """At the greatest number of jobs that the scaling allows."""
+    """What a cluster adds up to at the greatest number of jobs that its scaling allows."""
 
     jobs: int
     workers: int
@@ -124,8 +134,10 @@ class Totals(BaseModel):
 
 
 class Check(Answer):
-    problems: list[Problem] = []
-    warnings: list[Problem] = []
+    """The answer to `POST check`: what is wrong with a spec, and what it would start."""
+
+    problems: list[Problem] = Field([])
+    warnings: list[Problem] = Field([])
     resolved: Resolved | None = None
     script: str | None = None
     totals: Totals | None = None

@@ -1,4 +1,7 @@
-"""Sizes and times, as people and Slurm write them. Bad text raises ValueError with the way out."""
+"""Sizes and times, as people and Slurm write them. Bad text raises ValueError with the way out.
+
+Runs in the Jupyter server, in kernels and in the command line.
+"""
 
 import math
 import re

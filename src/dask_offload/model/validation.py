@@ -1,4 +1,7 @@
-"""Turn JSON into a model, or into problems that name their fields."""
+"""Read JSON into models: strictly for requests, and tolerantly for the server's answers.
+
+Runs in the Jupyter server, in kernels and in the command line.
+"""
 
 import difflib
 from collections.abc import Iterable
@@ -104,7 +107,7 @@ def _problem(error: ErrorDetails) -> Problem:
 
 
 def parse(model: type[Model], data: object) -> Model:
-    """Raises Invalid."""
+    """Read user input into a model. Raises Invalid, with a problem for each bad field."""
     try:
         return model.model_validate(data)
     except ValidationError as error:

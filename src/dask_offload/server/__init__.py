@@ -1,1 +1,4 @@
-"""The Jupyter server extension: settings and routes."""
+"""The Jupyter server extension: settings and routes.
+
+Runs in the Jupyter server.
+"""

@@ -1,7 +1,8 @@
 """The same API on a private Unix socket, so that kernels and terminals need no credentials.
 
-Only the user can enter the socket's folder, and that is the whole of its authentication: this
-way in works beside any kind of login, and does not ask the site's authorizer.
+Runs in the Jupyter server. Only the user can enter the socket's folder, and that is the whole of
+its authentication: this way in works beside any kind of login, and does not ask the site's
+authorizer.
 """
 
 import json
@@ -42,6 +43,8 @@ def _origin(server: Any) -> str:
 
 
 class ApiSocket:
+    """Serves the API's routes on this server's Unix socket."""
+
     def __init__(self, state_directory: Path) -> None:
         self._folder = socket_folder()
         self._state_directory = state_directory
@@ -66,7 +69,7 @@ class ApiSocket:
         self._server.add_socket(self._socket)
 
     def announce(self) -> None:
-        """Leave a note for shells that Jupyter did not start. Blocks."""
+        """Write the file by which shells that Jupyter did not start find the socket. It blocks."""
         make_private_folder(self._note.parent)
         note = {
             "socket": str(self._folder / "api"),

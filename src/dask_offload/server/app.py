@@ -1,4 +1,7 @@
-"""The extension: it only joins the routes, the socket and the loader to Jupyter."""
+"""The extension's entry point, which adds the routes and the socket to Jupyter.
+
+Runs in the Jupyter server.
+"""
 
 import asyncio
 import os
@@ -27,13 +30,18 @@ API_ROUTES: list[tuple[str, type]] = [
 
 
 def _state_directory(setting: object) -> Path:
-    """A broken value is named when the settings are read."""
+    """The configured folder, or the default if the setting is broken.
+
+    `read_settings` reports that.
+    """
     if isinstance(setting, str) and setting.strip() and setting.isprintable():
         return Path(os.path.expandvars(setting.strip())).expanduser().absolute()
     return default_state_directory()
 
 
 class DaskOffload(ExtensionApp, SettingTraits):
+    """The Jupyter server extension. Its settings are `c.DaskOffload.*`."""
+
     name = "dask_offload"
 
     def initialize_settings(self) -> None:

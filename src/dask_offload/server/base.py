@@ -1,6 +1,7 @@
 """What every route shares: reading JSON within limits, and the shape of an error.
 
-Jupyter imports the routes as it starts, so their modules leave pydantic and the models to `Loader`.
+Runs in the Jupyter server. Jupyter imports the routes as it starts, so their modules leave pydantic
+and the models to `Loader`.
 """
 
 from __future__ import annotations
@@ -45,6 +46,7 @@ def _refuse_constant(word: str) -> None:
 
 
 def parse_body(body: bytes) -> object:
+    """Read a request's JSON, refusing a body that is too large or nests too deeply."""
     if len(body) > MAX_BODY_BYTES:
         message = f"The body has {len(body)} bytes, and the limit is {MAX_BODY_BYTES}."
         raise OffloadError(message, status=413)
@@ -68,6 +70,8 @@ def _error_code(status: int, message: str) -> ErrorCode | None:
 
 
 class Handler(APIHandler):
+    """The base of every API route. It loads the catalog and the manager, and answers in JSON."""
+
     auth_resource = AUTH_RESOURCE
 
     async def prepare(self) -> None:  # type: ignore[override]
@@ -76,6 +80,7 @@ class Handler(APIHandler):
             await self.load_parts()
 
     async def load_parts(self) -> None:
+        """Load what this route needs. It is called only for a user who is logged in."""
         await self.loader.load()
 
     @property
@@ -97,12 +102,14 @@ class Handler(APIHandler):
         return parse_body(self.request.body)
 
     def flag(self, name: str, default: bool) -> bool:
+        """Read a true-or-false query argument."""
         value = self.get_query_argument(name, None)
         if value is not None and value.lower() not in _TRUTH:
             raise OffloadError(f"{name} must be 1 or 0.", [Problem(name, "Give 1 or 0.")], 400)
         return default if value is None else _TRUTH[value.lower()]
 
     def reply(self, content: object, status: int = 200) -> None:
+        """Send a model, or plain data, as JSON."""
         from pydantic_core import to_json
 
         self.set_status(status)

@@ -1,4 +1,7 @@
-"""The `clusters` routes."""
+"""The `clusters` routes.
+
+Runs in the Jupyter server.
+"""
 
 import re
 
@@ -10,6 +13,7 @@ from .base import Handler
 
 
 def whole_argument(handler: Handler, name: str) -> int | None:
+    """Read a query argument that must be a whole number. None if it is left out."""
     given = handler.get_query_argument(name, None)
     if given is not None and not re.fullmatch(r"[0-9]{1,18}", given):
         problem = Problem(name, "It must be a whole number.")
@@ -18,8 +22,13 @@ def whole_argument(handler: Handler, name: str) -> int | None:
 
 
 class ClustersHandler(Handler):
+    """`clusters`: list them, or create one."""
+
     async def load_parts(self) -> None:
-        """Every JupyterLab tab polls the list, also for those who never make a cluster."""
+        """Load nothing for a list that would be empty.
+
+        Every JupyterLab tab polls it, also for users who never make a cluster.
+        """
         if self.request.method == "GET":
             await self.loader.load_for_stored_clusters()
         else:
@@ -40,6 +49,8 @@ class ClustersHandler(Handler):
 
 
 class ClusterHandler(Handler):
+    """`clusters/{name}`: read, change or delete one."""
+
     @web.authenticated
     @authorized
     async def get(self, name: str) -> None:
@@ -58,6 +69,8 @@ class ClusterHandler(Handler):
 
 
 class StartHandler(Handler):
+    """`clusters/{name}/start`: start a cluster."""
+
     @web.authenticated
     @authorized
     async def post(self, name: str) -> None:
@@ -66,6 +79,8 @@ class StartHandler(Handler):
 
 
 class StopHandler(Handler):
+    """`clusters/{name}/stop`: stop a cluster."""
+
     @web.authenticated
     @authorized
     async def post(self, name: str) -> None:
@@ -73,6 +88,8 @@ class StopHandler(Handler):
 
 
 class ReloadHandler(Handler):
+    """`clusters/{name}/reload`: have the workers import edited modules anew."""
+
     @web.authenticated
     @authorized
     async def post(self, name: str) -> None:
@@ -81,6 +98,8 @@ class ReloadHandler(Handler):
 
 
 class ReleaseHandler(Handler):
+    """`clusters/{name}/jobs/{id}/release`: end one job."""
+
     @web.authenticated
     @authorized
     async def post(self, name: str, job_id: str) -> None:
@@ -88,6 +107,8 @@ class ReleaseHandler(Handler):
 
 
 class LogHandler(Handler):
+    """`clusters/{name}/logs/{id}`: read the log of a job or of the scheduler."""
+
     @web.authenticated
     @authorized
     async def get(self, name: str, job_id: str) -> None:
@@ -95,7 +116,7 @@ class LogHandler(Handler):
 
 
 class UnknownHandler(Handler):
-    """Answers in the API's own error shape, where Jupyter would send a page."""
+    """Any other path: answers 404 as JSON, where Jupyter would send a page."""
 
     @web.authenticated
     @authorized

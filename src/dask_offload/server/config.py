@@ -1,4 +1,7 @@
-"""Read `c.DaskOffload.*`. A broken setting is named and left out, so that Jupyter still starts."""
+"""Read `c.DaskOffload.*`. A broken setting is named and left out, so that Jupyter still starts.
+
+Runs in the Jupyter server.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +12,7 @@ from ..model.validation import parse
 
 
 def read_settings(given: Mapping[str, Any]) -> tuple[Settings, list[Problem]]:
+    """The settings that are valid, and a problem for each that is not."""
     good: dict[str, Any] = {}
     problems = []
     for name, value in given.items():

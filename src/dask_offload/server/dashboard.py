@@ -1,4 +1,7 @@
-"""A cluster's dashboard, passed on from its private socket to those who are logged in."""
+"""Proxy a cluster's dashboard from its private socket to users who are logged in.
+
+Runs in the Jupyter server.
+"""
 
 import contextlib
 import re
@@ -28,7 +31,10 @@ _TRY_AGAIN_LATER = 1013  # a websocket's close code
 
 
 def _framed_by_jupyter(policy: str) -> str:
-    """JupyterHub forbids all framing, and a portal that frames Jupyter must stay allowed."""
+    """Change a content security policy to let Jupyter frame the page.
+
+    JupyterHub forbids all framing, and a portal that frames Jupyter must stay allowed.
+    """
     named = re.search(r"frame-ancestors([^;]*)", policy)
     others = (
         [word for word in named[1].split() if word not in ("'none'", "'self'")] if named else []
@@ -37,11 +43,13 @@ def _framed_by_jupyter(policy: str) -> str:
 
 
 class DashboardHandler(ProxyHandler):  # type: ignore[misc]
+    """`dashboard/{name}/…`: passes pages and websockets on to the scheduler's dashboard."""
+
     auth_resource = AUTH_RESOURCE
     SUPPORTED_METHODS = ("GET",)
 
     async def prepare(self) -> None:
-        """Runs before a websocket is accepted too, which a check in `open` would not."""
+        """Check access. This runs before a websocket is accepted, which `open` does not."""
         await super().prepare()
         if not self._finished:
             await self._find_socket()
@@ -101,7 +109,7 @@ class DashboardHandler(ProxyHandler):  # type: ignore[misc]
             super().on_message(message)
 
     def write_error(self, status_code: int, **kwargs: Any) -> None:
-        """One sentence, which fits a pane as Jupyter's error page does not."""
+        """Answer in one sentence, since Jupyter's error page does not fit in a pane."""
         error = kwargs.get("exc_info", (None, None))[1]
         message = HTTPStatus(status_code).phrase + "."
         if isinstance(error, web.HTTPError) and error.log_message:
@@ -115,7 +123,7 @@ class DashboardHandler(ProxyHandler):  # type: ignore[misc]
         self.set_header("Content-Security-Policy", _framed_by_jupyter(self.content_security_policy))
 
     def _record_activity(self) -> None:
-        """A pane streams for as long as its tab is open, which says nothing about its user."""
+        """Do not count as use of Jupyter: a pane streams for as long as its tab is open."""
 
     # Bokeh copies a request's headers and arguments into the page, so Jupyter's secrets stay here.
 

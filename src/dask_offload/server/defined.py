@@ -1,7 +1,8 @@
 """Clusters that config defines. At each start of Jupyter, the user's are brought in line with it.
 
-`defined.json` remembers each definition as it was last applied. That tells a change of the config
-from a change by the user, and a cluster that is new from one that the user has deleted.
+Runs in the Jupyter server. `defined.json` remembers each definition as it was last applied. That
+tells a change of the config from a change by the user, and a cluster that is new from one that the
+user has deleted.
 """
 
 import asyncio
@@ -26,6 +27,8 @@ _Fields = dict[str, Any]
 
 
 class DefinedClusters:
+    """Creates, updates and starts the clusters that config defines."""
+
     def __init__(
         self, context: ServerContext, catalog: Catalog, manager: ClusterManager, state: Path
     ) -> None:
@@ -33,6 +36,10 @@ class DefinedClusters:
         self._path = state / "defined.json"
 
     async def apply(self, beside_labextension: bool) -> None:
+        """Apply every definition.
+
+        `beside_labextension` says that dask-labextension is enabled too.
+        """
         own = self._context.settings.clusters
         for name, definition in {**await self._catalog.labextension_clusters(), **own}.items():
             setting = f"DaskOffload.clusters.{name}" if name in own else "labextension.initial"
@@ -45,7 +52,10 @@ class DefinedClusters:
                 self._catalog.report(Problem(setting, f"Cluster {name}: {error}"))
 
     async def _bring_in_line(self, name: str, definition: Definition) -> Cluster | None:
-        """None where the user has deleted it, or had one of that name first."""
+        """Create or update one cluster.
+
+        None where the user has deleted it, or had one of that name first.
+        """
         wanted = definition.model_dump(mode="json", exclude={"start"})
         applied = (await asyncio.to_thread(self._load)).get(name)
         try:
@@ -73,7 +83,7 @@ class DefinedClusters:
         await self._manager.start(cluster.name, {})
 
     async def _create(self, spec: Spec) -> bool:
-        """As a stopped cluster, so that no scheduler runs and nothing is submitted."""
+        """Create a cluster in the stopped state, so that nothing runs or is submitted."""
         approved = await self._catalog.approve(spec, ask_slurm=False)
 
         def write() -> bool:

@@ -1,4 +1,7 @@
-"""Load the extension's parts at first need, so that those who make no cluster pay little."""
+"""Load the catalog and the manager at first need, so that users with no cluster pay little.
+
+Runs in the Jupyter server.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +24,8 @@ _LOOK_SECONDS = 15
 
 
 class Loader:
+    """Holds the `Parts`, and imports them when a request or a stored cluster needs them."""
+
     def __init__(
         self,
         server: ServerApp,
@@ -34,6 +39,7 @@ class Loader:
         self.parts: Parts | None = None
 
     def open(self) -> None:
+        """Begin to watch for clusters that need the parts without any request."""
         self._watcher = asyncio.create_task(self._watch())
 
     async def close(self) -> None:
@@ -51,6 +57,7 @@ class Loader:
         return self.parts
 
     async def load_for_stored_clusters(self) -> None:
+        """Load the parts only if there may be clusters on disk."""
         async with self._looking:  # in turn, or polls of a hung disk would use up every thread
             if self.parts is None and await asyncio.to_thread(self._may_have_clusters):
                 await self.load()
@@ -62,7 +69,7 @@ class Loader:
             return True  # the manager will say what is wrong
 
     async def _watch(self) -> None:
-        """Clusters that config defines, and orphans of another server, must not wait for a user."""
+        """Load the parts once config defines a cluster or one appears on disk."""
         if "clusters" in self._given or await asyncio.to_thread(
             dask_config.may_have, "labextension"
         ):

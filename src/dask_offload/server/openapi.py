@@ -1,4 +1,7 @@
-"""The OpenAPI document: a table of the operations, with schemas generated from the models."""
+"""The OpenAPI document: a table of the operations, with schemas generated from the models.
+
+Runs in the Jupyter server, and in `make generate`.
+"""
 
 import functools
 import re
@@ -27,7 +30,7 @@ from ..model.status import Check, Cluster, Log
 
 
 class Error(BaseModel):
-    """A request that is answered with this has changed nothing."""
+    """The body of every error. A request that is answered with this has changed nothing."""
 
     message: str
     problems: list[Problem]
@@ -128,12 +131,12 @@ class _Schemas(GenerateJsonSchema):
         return False
 
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
-        """Bounds that follow a validator keep pydantic's own names, which JSON Schema lacks."""
+        """Rename bounds to JSON Schema's words. Those that follow a validator keep pydantic's."""
         generated = super().generate_inner(schema)
         return {_BOUNDS.get(key, key): value for key, value in generated.items()}
 
     def ser_schema(self, schema: Any) -> JsonSchemaValue | None:
-        """A spec is sent without its unset fields, which its own schema describes best."""
+        """Describe a spec in answers as in requests. Its serializer only omits unset fields."""
         return None if schema["type"] == "function-wrap" else super().ser_schema(schema)
 
 
@@ -172,6 +175,7 @@ def _describe(operation: _Operation, schemas: dict[Any, JsonSchemaValue]) -> dic
 
 @functools.cache
 def document(base_url: str) -> dict[str, Any]:
+    """The OpenAPI document of a server at this base URL."""
     models: list[tuple[str, JsonSchemaMode, Any]] = [("error", "serialization", Error)]
     for each in _OPERATIONS:
         models += [(each.name, "serialization", each.answer), (each.name, "validation", each.body)]

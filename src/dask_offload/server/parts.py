@@ -1,4 +1,7 @@
-"""The catalog and the manager, wired to each other. Importing this takes a while."""
+"""The catalog and the manager, wired to each other. Importing this takes a while.
+
+Runs in the Jupyter server.
+"""
 
 import asyncio
 import os
@@ -23,6 +26,8 @@ from .defined import DefinedClusters
 
 
 class Parts:
+    """This server's catalog and manager. Making it also applies the clusters from config."""
+
     def __init__(
         self,
         server: ServerApp,

@@ -1,4 +1,7 @@
-"""The `runs` routes."""
+"""The `runs` routes.
+
+Runs in the Jupyter server.
+"""
 
 from __future__ import annotations
 
@@ -32,6 +35,8 @@ class _RunsHandler(Handler):
 
 
 class RunsHandler(_RunsHandler):
+    """`clusters/{name}/runs`: list runs, or stage some."""
+
     @web.authenticated
     @authorized
     async def get(self, name: str) -> None:
@@ -60,6 +65,8 @@ class RunsHandler(_RunsHandler):
 
 
 class RunHandler(_RunsHandler):
+    """`clusters/{name}/runs/{id}`: read or delete a run."""
+
     @web.authenticated
     @authorized
     async def get(self, name: str, run_id: str) -> None:
@@ -74,6 +81,8 @@ class RunHandler(_RunsHandler):
 
 
 class StopHandler(_RunsHandler):
+    """`clusters/{name}/runs/{id}/stop`: stop a run."""
+
     @web.authenticated
     @authorized
     async def post(self, name: str, run_id: str) -> None:
@@ -81,6 +90,8 @@ class StopHandler(_RunsHandler):
 
 
 class LogHandler(_RunsHandler):
+    """`clusters/{name}/runs/{id}/log`: read a run's output."""
+
     @web.authenticated
     @authorized
     async def get(self, name: str, run_id: str) -> None:

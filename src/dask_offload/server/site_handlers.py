@@ -1,4 +1,7 @@
-"""Routes for what can be asked for here: the site, the check, profiles, code and the schema."""
+"""Routes for what can be asked for here: the site, the check, profiles, code and the schema.
+
+Runs in the Jupyter server.
+"""
 
 import asyncio
 
@@ -9,6 +12,8 @@ from .base import Handler
 
 
 class SiteHandler(Handler):
+    """`site`: what can be asked for here."""
+
     @web.authenticated
     @authorized
     async def get(self) -> None:
@@ -16,6 +21,8 @@ class SiteHandler(Handler):
 
 
 class CheckHandler(Handler):
+    """`check`: check a spec, and submit nothing."""
+
     @web.authenticated
     @authorized
     async def post(self) -> None:
@@ -27,6 +34,8 @@ class CheckHandler(Handler):
 
 
 class ProfileHandler(Handler):
+    """`profiles/{name}`: save or delete one of the user's profiles."""
+
     @web.authenticated
     @authorized
     async def put(self, name: str) -> None:
@@ -41,6 +50,8 @@ class ProfileHandler(Handler):
 
 
 class ExportHandler(Handler):
+    """`jobqueue/export`: write a spec as `SLURMCluster` code."""
+
     @web.authenticated
     @authorized
     async def post(self) -> None:
@@ -48,6 +59,8 @@ class ExportHandler(Handler):
 
 
 class ImportHandler(Handler):
+    """`jobqueue/import`: read `SLURMCluster` code as a spec."""
+
     @web.authenticated
     @authorized
     async def post(self) -> None:
@@ -55,6 +68,8 @@ class ImportHandler(Handler):
 
 
 class OpenApiHandler(Handler):
+    """`openapi.json`: the description of these routes."""
+
     @web.authenticated
     @authorized
     async def get(self) -> None:

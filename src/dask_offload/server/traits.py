@@ -1,4 +1,7 @@
-"""`c.DaskOffload.*` as Jupyter lists it. Types and defaults are in `model/settings.py`."""
+"""`c.DaskOffload.*` as Jupyter lists it. Types and defaults are in `model/settings.py`.
+
+Runs in the Jupyter server.
+"""
 
 import ast
 import contextlib
@@ -24,6 +27,8 @@ class _Setting(AnyTrait):
 
 
 class SettingTraits(Configurable):
+    """Declares each setting to Jupyter, with the help that `--help-all` prints."""
+
     profiles = _Setting("Presets by name, each part of a spec.")
     clusters = _Setting("Clusters that each user finds ready, by name. 'start': True starts one.")
     slurm_defaults = _Setting("Spec defaults for Slurm clusters.")

@@ -1,1 +1,4 @@
-"""Talking to Slurm: running its commands, reading their output and knowing its rules."""
+"""Talking to Slurm: running its commands, reading their output and knowing its rules.
+
+Runs in the Jupyter server.
+"""

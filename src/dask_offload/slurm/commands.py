@@ -1,4 +1,7 @@
-"""Run Slurm's commands without blocking, in a clean environment and under a time limit."""
+"""Run Slurm's commands without blocking, in a clean environment and under a time limit.
+
+Runs in the Jupyter server.
+"""
 
 import asyncio
 import contextlib
@@ -37,19 +40,24 @@ class SlurmRefused(SlurmError):
 
 @dataclass(frozen=True)
 class Output:
+    """What a command printed."""
+
     stdout: str
     stderr: str
 
 
 class Slurm:
+    """Runs Slurm's commands, with the site's paths and time limit."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
     def path(self, command: SlurmCommand) -> str:
+        """The program to run for a command, which the site's settings may replace."""
         return self._settings.commands.get(command, command)
 
     async def run(self, command: SlurmCommand, *arguments: str, stdin: str = "") -> Output:
-        """Raises SlurmError."""
+        """Run a command to its end. Raises SlurmError if it fails."""
         timeout = self._settings.slurm_timeout
         try:
             process = await asyncio.create_subprocess_exec(

@@ -1,4 +1,7 @@
-"""Read extra sbatch options as sbatch would, and tell which of them are really spec fields."""
+"""Read extra sbatch options as sbatch would, and tell which of them are really spec fields.
+
+Runs in the Jupyter server.
+"""
 
 import re
 import shlex
@@ -75,7 +78,10 @@ _UNDERSTOOD = (
 
 
 def quote(value: str) -> str:
-    """For sbatch's own parser, where a backslash escapes inside any quotes and `#` ends a line."""
+    """Quote a value for an `#SBATCH` line.
+
+    There, a backslash escapes inside any quotes, and `#` ends the line.
+    """
     if re.fullmatch(r"[\w@%+=:,./-]+", value, re.ASCII):
         return value
     return '"' + re.sub(r'(["\\])', r"\\\1", value) + '"'
@@ -83,6 +89,8 @@ def quote(value: str) -> str:
 
 @dataclass(frozen=True)
 class Directive:
+    """One sbatch option, with its value if it has one."""
+
     name: str  # the long one, without dashes
     value: str | None = None
 
@@ -100,7 +108,9 @@ def long_name(option: str) -> str:
 
 
 def _unabbreviated(name: str) -> str:
-    """sbatch takes any unique beginning of an option, so `--job=x` would rename the job."""
+    """The full name of an option. sbatch takes any unique beginning of an option, so `--job=x`
+    would rename the job.
+    """
     candidates = [known for known in _UNDERSTOOD if known.startswith(name)]
     if name in candidates or not candidates:
         return name
@@ -138,6 +148,8 @@ def parse_directives(line: str) -> list[Directive]:
 
 @dataclass
 class Reading:
+    """Directives sorted into spec fields, options that are passed on, and refusals."""
+
     fields: dict[str, object] = field(default_factory=dict)
     rest: list[Directive] = field(default_factory=list)  # what no field stands for
     refusals: list[str] = field(default_factory=list)
@@ -166,7 +178,7 @@ class Reading:
             self.rest.append(WHOLE_NODE)
 
     def add(self, directive: Directive) -> None:
-        """Raises ValueError."""
+        """Sort one more directive in. Raises ValueError if it is refused."""
         name, value = directive.name, directive.value
         if name in _REFUSED:
             raise ValueError(f"--{name} cannot be set: {_REFUSED[name]}.")
@@ -200,6 +212,7 @@ class Reading:
 
 
 def read_directives(lines: Iterable[str]) -> Reading:
+    """Sort the lines of a spec's `directives`, collecting refusals instead of raising."""
     reading = Reading()
     for line in lines:
         try:

@@ -1,4 +1,7 @@
-"""Ask Slurm what the site has. Each part may fail without the others."""
+"""Ask Slurm for its config, partitions, nodes, accounts and QoS. Each query may fail alone.
+
+Runs in the Jupyter server.
+"""
 
 import asyncio
 import dataclasses
@@ -47,7 +50,10 @@ def _out_of_reach(answers: Answers) -> str | None:
 
 
 def assemble(answers: Answers) -> Facts:
-    """Slow on a large site, so call it in a thread."""
+    """Parse the output of the queries into facts.
+
+    It is slow on a large site, so call it in a thread.
+    """
 
     def text(part: str) -> str:
         answer = answers.get(part, "")
@@ -99,6 +105,7 @@ async def _with_parents(facts: Facts, slurm: Slurm) -> Facts:
 
 
 async def discover(slurm: Slurm) -> Facts:
+    """Run all the queries at once. A failure is recorded in the facts, not raised."""
     sbatch = slurm.path("sbatch")
     if not await asyncio.to_thread(shutil.which, sbatch):
         return Facts(absent=f"This machine has no Slurm: {sbatch} was not found.")

@@ -1,4 +1,7 @@
-"""Ask `sbatch --test-only` about a job, at a pace that no client can turn into a flood."""
+"""Ask `sbatch --test-only` about a job, at a limited rate whatever the clients send.
+
+Runs in the Jupyter server.
+"""
 
 import asyncio
 import contextlib
@@ -16,7 +19,10 @@ _MOST_WAITING = 8
 
 @dataclass(frozen=True)
 class Verdict:
-    """All None where Slurm has no objection and no estimate, or was not asked."""
+    """Slurm's answer to a dry run.
+
+    All None where Slurm has no objection and no estimate, or was not asked.
+    """
 
     start: datetime | None = None
     refusal: str | None = None
@@ -24,6 +30,7 @@ class Verdict:
 
 
 def parse_start(stderr: str) -> datetime | None:
+    """The estimated start that `sbatch --test-only` printed, if any."""
     match = re.search(r"Job \d+ to start at (\S+)", stderr)
     with contextlib.suppress(ValueError, OverflowError, OSError):
         if match and match[1].isdigit():
@@ -34,7 +41,7 @@ def parse_start(stderr: str) -> datetime | None:
 
 
 class DryRuns:
-    """One call at a time, with a pause between calls. Equal questions share an answer."""
+    """Makes dry runs one at a time, with a pause between them. Equal questions share an answer."""
 
     def __init__(self, slurm: Slurm) -> None:
         self._slurm = slurm
@@ -45,6 +52,10 @@ class DryRuns:
         self._answers: dict[str, tuple[float, Verdict]] = {}
 
     async def ask(self, options: list[str]) -> Verdict:
+        """Slurm's verdict on a job with these sbatch options.
+
+        It is empty if too many are waiting.
+        """
         # No body: a site's wrapper that drops --test-only must not start a real worker.
         script = "\n".join(["#!/bin/sh", *(f"#SBATCH {option}" for option in options), "true", ""])
         now = time.monotonic()

@@ -1,4 +1,7 @@
-"""Slurm's words for why a job waits, ended or was refused, as plain sentences."""
+"""Turn Slurm's words for why a job waits, ended or was refused into plain sentences.
+
+Runs in the Jupyter server.
+"""
 
 import re
 import signal as signals
@@ -12,6 +15,8 @@ from ..model.units import describe_bytes, format_duration
 
 @dataclass(frozen=True)
 class Explanation:
+    """A sentence for the user, and who has to act on it."""
+
     text: str
     attention: Attention
 
@@ -170,7 +175,10 @@ def _explain_exit(exit_code: int | None, signal: int | None) -> Explanation:
 def explain_end(
     state: str, exit_code: int | None, signal: int | None, resolved: Resolved
 ) -> Explanation:
-    """`state` is Slurm's word, or "" where the cause is not known. Local jobs use the same."""
+    """Say why a Slurm or Local job ended.
+
+    `state` is Slurm's word, or "" where the cause is not known.
+    """
     word = state.strip().upper().partition(" ")[0].rstrip("+")
     match word:
         case "TIMEOUT":
@@ -227,6 +235,7 @@ def is_submit_limit(stderr: str) -> bool:
 
 
 def explain_refusal(stderr: str) -> Problem:
+    """Turn what sbatch printed as it refused a job into a problem for the user."""
     lines = [_NOISE.sub("", line.strip()).strip() for line in stderr.splitlines()]
     told = [line for line in lines if line and not line.startswith('Try "sbatch --help"')]
     # "Unspecified error" only follows a site plugin's own message.

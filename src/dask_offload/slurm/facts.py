@@ -1,4 +1,7 @@
-"""What Slurm has told us about the site, and who may use what. A limit of None is no limit."""
+"""What Slurm has told us about the site, and who may use what. A limit of None is no limit.
+
+Runs in the Jupyter server.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,7 +12,7 @@ from .values import Gpus, Tres
 
 @dataclass(frozen=True)
 class Memory:
-    """Bytes, given per node or per core."""
+    """A default or a limit for memory, in bytes per node or per core."""
 
     per_node: int | None = None
     per_core: int | None = None
@@ -18,11 +21,14 @@ class Memory:
         return bool(self.per_node or self.per_core)
 
     def for_cores(self, cores: int) -> int | None:
+        """The bytes that this comes to for a job of so many cores."""
         return self.per_core * cores if self.per_core else self.per_node
 
 
 @dataclass(frozen=True)
 class Config:
+    """The parts of `scontrol show config` that affect a job."""
+
     cluster: str | None = None
     version: tuple[int, ...] = ()
     enforced: frozenset[str] = frozenset()  # of associations, qos and limits
@@ -40,12 +46,15 @@ class Gate:
     deny: tuple[str, ...] = ()
 
     def admits(self, *names: str) -> bool:
+        """Whether the lists let these names in: one is allowed, or else none is denied."""
         listed = {name.lower() for name in (self.deny if self.allow is None else self.allow)}
         return any(name.lower() in listed for name in names) != (self.allow is None)
 
 
 @dataclass(frozen=True)
 class PartitionFacts:
+    """One partition as `scontrol` describes it."""
+
     name: str
     default: bool = False
     state: str = "UP"
@@ -78,12 +87,13 @@ class Nodes:
     free_gpus: Gpus = field(default_factory=dict)
 
     def gpus_of(self, gpu_type: str | None) -> int:
+        """How many GPUs of this type each node has. None counts all types."""
         return self.gpus.get(gpu_type, 0) if gpu_type else sum(self.gpus.values())
 
 
 @dataclass(frozen=True)
 class Limits:
-    """Those of one QoS or association."""
+    """The limits of one QoS or association."""
 
     owner: str  # for sentences: "QoS lion"
     walltime: int | None = None
@@ -100,7 +110,10 @@ class Limits:
 
 @dataclass(frozen=True)
 class Association:
-    """Leave for this user to run under one account, in one partition or (None) in any."""
+    """Slurm's permission for this user to run under one account.
+
+    `partition` is None where it holds for all partitions.
+    """
 
     account: str
     partition: str | None
@@ -115,7 +128,7 @@ def unique(items: Iterable[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Facts:
-    """`Facts()` knows nothing, and so objects to nothing."""
+    """All that is known about the site. An empty `Facts()` rules out no job."""
 
     config: Config = Config()
     partitions: dict[str, PartitionFacts] = field(default_factory=dict)
@@ -140,14 +153,19 @@ class Facts:
         return unique(name for association in self.associations for name in association.qos)
 
     def enforces(self, policy: str) -> bool:
+        """Whether Slurm enforces "associations", "qos" or "limits"."""
         return policy in self.config.enforced
 
     def sees_all_nodes(self, partition: PartitionFacts) -> bool:
-        """Older releases hide cloud nodes that are powered down."""
+        """Whether sinfo listed every node of the partition.
+
+        Older releases hide cloud nodes that are powered down.
+        """
         seen = sum(nodes.count for nodes in self.nodes.get(partition.name, []))
         return seen >= max(1, partition.total_nodes)
 
     def association(self, account: str | None, partition: str | None) -> Association | None:
+        """The user's association for this account and partition, or else for any partition."""
         mine = {a.partition: a for a in self.associations if a.account == account}
         return mine.get(partition) or mine.get(None)
 
@@ -180,7 +198,7 @@ class Facts:
         return [name for name in names if partition.qos.admits(name)]
 
     def closed(self, partition: PartitionFacts) -> str | None:
-        """Why no job of this user can run there: the rest of a sentence that names it."""
+        """Why no job of this user can run in the partition, such as "is down". None if one can."""
         # Some sites keep their default partition closed, and route its jobs with a plugin.
         if partition.state != "UP" and not (partition.default and self.config.rewrites_jobs):
             return "is down" if partition.state == "DOWN" else "takes no new jobs"
@@ -207,7 +225,10 @@ class Facts:
     def limits(
         self, partition: PartitionFacts, qos: str | None, account: str | None
     ) -> list[Limits]:
-        """In Slurm's order. Of each limit the first that is set counts, not the smallest."""
+        """The sets of limits that apply to a job, in Slurm's order.
+
+        Of each limit the first that is set counts, not the smallest.
+        """
         if not self.enforces("limits"):
             return []
         chain = [self.qos.get(partition.own_qos or ""), self.qos.get(qos or "")]

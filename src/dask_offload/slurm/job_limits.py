@@ -1,4 +1,7 @@
-"""One job in one partition: the account, QoS and limits that Slurm would apply to it."""
+"""One job in one partition: the account, QoS and limits that Slurm would apply to it.
+
+Runs in the Jupyter server.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,17 +21,21 @@ TOTALS = ("per_user", "per_account", "shared")
 
 @dataclass(frozen=True)
 class Limit:
+    """One limit, and the QoS, account or partition that sets it."""
+
     value: int
     owner: str  # "QoS lion", "account lab" or "partition cpu"
 
     @property
     def field(self) -> str:
-        """The spec field that chooses its owner."""
+        """The spec field to change to get out of this limit: qos, account or partition."""
         return self.owner.split()[0].lower()
 
 
 @dataclass(frozen=True)
 class Placement:
+    """A job in one partition, from which follow its account, its QoS and its limits."""
+
     job: Resolved
     partition: PartitionFacts
     facts: Facts
@@ -45,12 +52,15 @@ class Placement:
 
     @cached_property
     def sent(self) -> set[str]:
-        """The options that reach sbatch. What a site leaves out cannot break a limit."""
+        """The names of the options that reach sbatch.
+
+        One that a site omits cannot break a limit.
+        """
         return {directive.name for directive in job_directives(self.job, self.settings)}
 
     @property
     def memory(self) -> int | None:
-        """What Slurm is asked for, which may be nothing though Dask has a limit."""
+        """The bytes that Slurm is asked for. It may be None even though Dask has a limit."""
         whole_node = str(WHOLE_NODE) in self.job.directives
         return self.job.memory if self.sent & {*MEMORY_OPTIONS} and not whole_node else None
 
@@ -64,10 +74,12 @@ class Placement:
         return default.for_cores(self.job.cores)
 
     def job_default(self, name: str) -> int | None:
+        """One of Slurm's JobDefaults, such as DefCpuPerGPU: the partition's, or else the site's."""
         return self.partition.job_defaults.get(name) or self.facts.config.job_defaults.get(name)
 
     @cached_property
     def amounts(self) -> Tres:
+        """What the job asks for, by Slurm's names for resources."""
         job = self.job
         amounts = {"cpu": job.cores, "gres/gpu": job.gpus}
         if job.gpu_type:
@@ -81,10 +93,12 @@ class Placement:
         return self.facts.limits(self.partition, self.qos, self.account)
 
     def limit(self, read: Callable[[Limits], int | None]) -> Limit | None:
+        """The first limit that is set, of those that `read` picks from each set of limits."""
         found = ((read(limits), limits.owner) for limits in self._limits)
         return next((Limit(value, owner) for value, owner in found if value is not None), None)
 
     def amount_limit(self, table: str, resource: str) -> Limit | None:
+        """The limit on one resource in one table of `Limits`, such as `per_user`."""
         return self.limit(lambda limits: getattr(limits, table).get(resource))
 
     @property
@@ -97,6 +111,7 @@ class Placement:
 
     @property
     def submit_limit(self) -> Limit | None:
+        """How many jobs the user may have in the queue at once."""
         return self.limit(lambda limits: limits.submitted_jobs)
 
     @property

@@ -1,4 +1,7 @@
-"""The sbatch options that ask for one job of a cluster."""
+"""The sbatch options that ask for one job of a cluster.
+
+Runs in the Jupyter server.
+"""
 
 import math
 
@@ -20,7 +23,9 @@ def _memory(resolved: Resolved, settings: Settings) -> list[Directive]:
 
 
 def _generic_resources(resolved: Resolved, settings: Settings, gres: list[str]) -> list[Directive]:
-    """sbatch keeps only the last --gres, so the GPUs share one with the user's other resources."""
+    """The options for GPUs and other generic resources. sbatch keeps only the last --gres, so the
+    GPUs share one with the user's other resources.
+    """
     gpus = f"{resolved.gpu_type}:{resolved.gpus}" if resolved.gpu_type else str(resolved.gpus)
     own = []
     if resolved.gpus and settings.gpu_option == "gres":
@@ -31,6 +36,7 @@ def _generic_resources(resolved: Resolved, settings: Settings, gres: list[str]) 
 
 
 def job_directives(resolved: Resolved, settings: Settings) -> list[Directive]:
+    """The sbatch options for one job, less those that the site's settings omit."""
     extra = [found for line in resolved.directives for found in parse_directives(line)]
     own_memory = any(directive.name in MEMORY_OPTIONS for directive in extra)
     named = {

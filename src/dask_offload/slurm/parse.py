@@ -1,4 +1,7 @@
-"""Read the output of scontrol, sinfo and sacctmgr. A line that cannot be read loses only itself."""
+"""Read the output of scontrol, sinfo and sacctmgr. A line that cannot be read loses only itself.
+
+Runs in the Jupyter server.
+"""
 
 import functools
 import re
@@ -121,7 +124,7 @@ def _free(gpus: values.Gpus, used: values.Gpus) -> values.Gpus:
 
 
 def parse_associations(text: str, cluster: str | None) -> list[Association]:
-    """Those on `cluster`, or all where its name is not known."""
+    """The user's associations on `cluster`, or on all where its name is not known."""
     found = []
     for row in _rows(text, ASSOCIATION_FORMAT):
         place, account, partition, qos, default_qos, wall, jobs, submitted, *tres = row
@@ -151,4 +154,5 @@ def parse_qos(text: str) -> dict[str, Limits]:
 
 
 def parse_parents(text: str) -> dict[str, str]:
+    """The parent of each account, by name."""
     return {account: parent for account, parent in _rows(text, PARENT_FORMAT) if parent}

@@ -1,4 +1,7 @@
-"""Submit, list and cancel jobs. One `Queue` serves every cluster, so they share each squeue."""
+"""Submit, list and cancel jobs. One `Queue` serves every cluster, so they share each squeue.
+
+Runs in the Jupyter server.
+"""
 
 import asyncio
 import contextlib
@@ -23,6 +26,8 @@ _LONGEST_BACK_OFF = 60
 
 @dataclass(frozen=True)
 class QueuedJob:
+    """One job as squeue or sacct describes it."""
+
     id: str
     name: str
     state: str
@@ -36,6 +41,8 @@ class QueuedJob:
 
 @dataclass(frozen=True)
 class Listing:
+    """The user's jobs from one call of squeue, and when that call was made."""
+
     asked_at: float
     by_name: Mapping[str, Mapping[str, QueuedJob]]  # and then by id
 
@@ -90,13 +97,17 @@ class _Query:
 
 
 class Queue:
-    """`site` is the Slurm cluster that sbatch named for a job, or None for the default one."""
+    """Submits, lists and cancels this user's Slurm jobs.
+
+    In each method, `site` is the Slurm cluster that sbatch named, or None for the default one.
+    """
 
     def __init__(self, slurm: Slurm) -> None:
         self._slurm = slurm
         self._queries: dict[str | None, _Query] = {}
 
     async def submit(self, script: str, options: Sequence[str]) -> tuple[str, str | None]:
+        """Run sbatch. Returns the job's id and its `site`."""
         output = await self._slurm.run("sbatch", "--parsable", *options, stdin=script)
         submitted = parse_submission(output.stdout)
         if submitted is None:
@@ -110,7 +121,11 @@ class Queue:
         await self._scancel(*self.cancel_all_command(name, site)[1:])
 
     async def cancel(self, name: str, ids: Collection[str], site: str | None, since: float) -> None:
-        """Only jobs of that name, submitted before `since`, so a wrong id cannot hit another."""
+        """Cancel jobs by id.
+
+        Only those of that name, submitted before `since`, are cancelled, so a wrong id cannot hit
+        another job.
+        """
         # Checked here and not with --name: given a filter, scancel ends an element's whole array.
         ours = (await self.listing(site, since)).by_name.get(name, {})
         if confirmed := [job_id for job_id in ids if job_id in ours]:
@@ -124,7 +139,10 @@ class Queue:
                 raise
 
     async def listing(self, site: str | None, asked_since: float) -> Listing:
-        """This user's jobs. Raises SlurmError, and after one asks again only with back-off."""
+        """This user's jobs, from a call of squeue made no earlier than `asked_since`.
+
+        Raises SlurmError. After a failure, the same error is raised until a pause has passed.
+        """
         query = self._queries.get(site)
         while query is None or query.asked_at < asked_since:
             failures = 0

@@ -1,4 +1,7 @@
-"""Our own rules for what Slurm would refuse, or accept and then never run."""
+"""Predict which jobs Slurm would refuse, or would accept and then never run.
+
+Runs in the Jupyter server.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,6 +16,8 @@ _FIELD_OF = {"cpu": "cores", "mem": "memory"}
 
 @dataclass(frozen=True)
 class Finding:
+    """One reason why a job cannot run, or may not, and what to do about it."""
+
     field: str
     cause: str
     way_out: str = ""  # with no full stop, so that "or use partition x" can follow
@@ -150,6 +155,7 @@ def fitting_nodes(place: Placement) -> list[Nodes] | Finding:
 
 
 def waits_for_repair(place: Placement) -> bool:
+    """Whether nodes fit the job, but all of them are out of service."""
     fitting = fitting_nodes(place)
     return isinstance(fitting, list) and not any(nodes.in_service for nodes in fitting)
 
@@ -166,7 +172,7 @@ def _nodes(place: Placement) -> Iterator[Finding]:
 
 
 def findings(place: Placement) -> list[Finding]:
-    """At most one for each field."""
+    """All that speaks against the job in this partition, at most one finding for each field."""
     found = list(_access(place))
     if not any(finding.field == "partition" for finding in found):
         found += [*_walltime(place), *_nodes(place), *_partition_size(place), *_limits(place)]

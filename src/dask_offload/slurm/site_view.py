@@ -1,4 +1,7 @@
-"""The site as the API shows it."""
+"""Turn the facts about Slurm into the `slurm` part of `GET site`.
+
+Runs in the Jupyter server.
+"""
 
 from ..model.site import Account, Gpu, NodeSize, Partition, Qos, SlurmSite
 from .facts import Facts, Limits, Nodes, PartitionFacts, unique
@@ -24,7 +27,10 @@ def _gpus(shapes: list[Nodes]) -> list[Gpu]:
 
 
 def _max_walltime(partition: PartitionFacts, facts: Facts) -> int | None:
-    """`MaxTime=UNLIMITED` often hides a limit in the partition's own QoS."""
+    """The partition's time limit.
+
+    `MaxTime=UNLIMITED` often hides a limit in the partition's own QoS.
+    """
     own = [limits.walltime for limits in facts.limits(partition, None, None)]
     return min(filter(None, [partition.max_walltime, *own]), default=None)
 
@@ -80,6 +86,7 @@ def _account(name: str, facts: Facts) -> Account:
 
 
 def site_view(facts: Facts) -> SlurmSite:
+    """The partitions, QoS and accounts that this user sees, or why Slurm is unavailable."""
     if facts.absent:
         return SlurmSite(available=False, reason=facts.absent, reason_code="not_installed")
     if facts.out_of_reach:

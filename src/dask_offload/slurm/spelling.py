@@ -1,4 +1,7 @@
-"""Match the names that a user typed to the site's own, which Slurm compares exactly."""
+"""Match the names that a user typed to the site's own, which Slurm compares exactly.
+
+Runs in the Jupyter server.
+"""
 
 import re
 from collections.abc import Iterable
@@ -22,7 +25,10 @@ def spelled(typed: str, names: Iterable[str], field: str) -> str | None:
 
 
 def features_in(constraint: str) -> tuple[list[str], bool] | None:
-    """The features, and whether one is enough. None for brackets, counts or mixed operators."""
+    """The features that a constraint names, and whether one of them is enough.
+
+    None for brackets, counts or mixed operators.
+    """
     if re.search(r"[][()*\s]", constraint) or ("|" in constraint and re.search("[&,]", constraint)):
         return None
     return re.split("[&,|]", constraint), "|" in constraint

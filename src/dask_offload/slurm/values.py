@@ -1,4 +1,7 @@
-"""Slurm's spellings of sizes, times, GPUs and node states. What cannot be read is skipped."""
+"""Read and write Slurm's forms of sizes, times, GPUs and node states.
+
+What cannot be read is skipped. Runs in the Jupyter server.
+"""
 
 import math
 import re
@@ -22,6 +25,7 @@ _POWER_SAVING = re.compile(r"power(?:ed|ing)?_down")
 
 
 def text_or_none(text: str) -> str | None:
+    """The trimmed text, or None for Slurm's ways to write "nothing"."""
     return None if text.strip().lower() in _NOTHING else text.strip()
 
 
@@ -31,6 +35,7 @@ def names(text: str) -> tuple[str, ...]:
 
 
 def whole(text: str) -> int | None:
+    """The text as a whole number, or None if it is not one."""
     return int(text) if re.fullmatch(r"\d{1,18}", text, re.ASCII) else None
 
 
@@ -60,6 +65,7 @@ def format_time(seconds: int) -> str:
 
 
 def parse_tres(text: str) -> Tres:
+    """Read a list of Slurm's trackable resources, such as `cpu=4,mem=8G`."""
     pairs = (item.partition("=") for item in names(text))
     amounts = {name: amount(value, MIB if name == "mem" else 1) for name, _, value in pairs}
     return {name: value for name, value in amounts.items() if value is not None}
@@ -86,9 +92,13 @@ def parse_gpus(gres: str) -> Gpus:
 
 
 def is_mig(gpu_type: str) -> bool:
+    """Whether a GPU type names a slice of a GPU (NVIDIA's Multi-Instance GPU)."""
     return bool(_MIG.search(gpu_type))
 
 
 def takes_jobs(node_state: str) -> bool:
-    """A node that is powered off to save energy does: Slurm starts it on demand."""
+    """Whether a node in this state can be given jobs.
+
+    One that is powered off to save energy can: Slurm starts it on demand.
+    """
     return not _NODE_OUT.search(_POWER_SAVING.sub("", node_state.lower()))

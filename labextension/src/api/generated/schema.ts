@@ -4,7 +4,10 @@ export type paths = Record<string, never>;
 export type webhooks = Record<string, never>;
 export interface components {
   schemas: {
-    /** Account */
+    /**
+     * Account
+     * @description A Slurm account that the user may charge.
+     */
     Account: {
       name: string;
       /** @default false */
@@ -12,7 +15,10 @@ export interface components {
       /** @default [] */
       qos: string[];
     };
-    /** Adaptive */
+    /**
+     * Adaptive
+     * @description Scaling that follows the work, between a minimum and a maximum number of jobs.
+     */
     Adaptive: {
       /**
        * @description discriminator enum property added by openapi-typescript
@@ -23,7 +29,10 @@ export interface components {
       minimum: number;
       maximum: number;
     };
-    /** Check */
+    /**
+     * Check
+     * @description The answer to `POST check`: what is wrong with a spec, and what it would start.
+     */
     Check: {
       /** @default [] */
       problems: components['schemas']['Problem'][];
@@ -38,7 +47,10 @@ export interface components {
       /** @default null */
       estimated_start: string | null;
     };
-    /** Cluster */
+    /**
+     * Cluster
+     * @description A cluster as the API shows it: its spec, its state and its jobs.
+     */
     Cluster: {
       name: string;
       spec: components['schemas']['Spec'];
@@ -99,7 +111,10 @@ export interface components {
       /** @default null */
       dashboard_url: string | null;
     };
-    /** Code */
+    /**
+     * Code
+     * @description Python source that makes a `SLURMCluster`.
+     */
     Code: {
       code: string;
     };
@@ -253,7 +268,7 @@ export interface components {
     };
     /**
      * Error
-     * @description A request that is answered with this has changed nothing.
+     * @description The body of every error. A request that is answered with this has changed nothing.
      */
     Error: {
       message: string;
@@ -261,7 +276,10 @@ export interface components {
       /** @default null */
       code: 'write_forbidden' | null;
     };
-    /** Fixed */
+    /**
+     * Fixed
+     * @description Scaling that keeps a set number of jobs.
+     */
     Fixed: {
       /**
        * @description discriminator enum property added by openapi-typescript
@@ -270,7 +288,10 @@ export interface components {
       mode: 'fixed';
       jobs: number;
     };
-    /** Gpu */
+    /**
+     * Gpu
+     * @description The GPUs of one type in a partition.
+     */
     Gpu: {
       type: string | null;
       total: number;
@@ -306,12 +327,18 @@ export interface components {
       results: number;
       bytes: number;
     };
-    /** Imported */
+    /**
+     * Imported
+     * @description The spec read from `SLURMCluster` code, with a warning for each argument not honoured.
+     */
     Imported: {
       spec: components['schemas']['Options'];
       warnings: components['schemas']['Problem'][];
     };
-    /** Job */
+    /**
+     * Job
+     * @description One job of a cluster: a Slurm job, or a process on this machine, that runs workers.
+     */
     Job: {
       id: string;
       /** @enum {string} */
@@ -343,7 +370,10 @@ export interface components {
       /** @default [] */
       gpus: components['schemas']['GpuUse'][];
     };
-    /** Kernel */
+    /**
+     * Kernel
+     * @description A Jupyter kernel, and whether a cluster can run in its environment.
+     */
     Kernel: {
       name: string;
       display_name: string;
@@ -352,14 +382,19 @@ export interface components {
       /** @default null */
       reason: string | null;
     };
-    /** Limits */
+    /**
+     * Limits
+     * @description The site's caps on the jobs of one cluster, and on the clusters that a user runs.
+     */
     Limits: {
       max_jobs: number;
       max_clusters: number;
     };
     /**
      * LocalGpu
-     * @description A Local spec asks for GPUs by number alone (`gpus`), and gets them in this order.
+     * @description One GPU of this machine.
+     *
+     *     A Local spec asks for GPUs by number alone (`gpus`), and gets them in this order.
      */
     LocalGpu: {
       name: string;
@@ -402,7 +437,7 @@ export interface components {
     };
     /**
      * NodeSize
-     * @description Nodes of one shape.
+     * @description The nodes of a partition that have the same cores, memory, GPUs and features.
      */
     NodeSize: {
       count: number;
@@ -550,7 +585,10 @@ export interface components {
        */
       scheduler_interface: string | null;
     };
-    /** Partition */
+    /**
+     * Partition
+     * @description A Slurm partition, and whether this user may submit to it.
+     */
     Partition: {
       name: string;
       /** @default false */
@@ -578,14 +616,20 @@ export interface components {
       field: string | null;
       message: string;
     };
-    /** Profile */
+    /**
+     * Profile
+     * @description A named, partial spec that a cluster can start from.
+     */
     Profile: {
       name: string;
       /** @enum {string} */
       source: 'site' | 'user';
       spec: components['schemas']['Options'];
     };
-    /** Qos */
+    /**
+     * Qos
+     * @description A Slurm quality of service that the user may ask for, with its limits.
+     */
     Qos: {
       name: string;
       /** @default false */
@@ -605,7 +649,9 @@ export interface components {
     };
     /**
      * Resolved
-     * @description None means that the site chooses, or that the field does not apply.
+     * @description A spec with its profile and defaults filled in.
+     *
+     *     None means that the site chooses, or that the field does not apply.
      */
     Resolved: {
       name: string;
@@ -665,7 +711,9 @@ export interface components {
     };
     /**
      * Run
-     * @description Its fields from `command` to `name`, sent back as they are, stage it again.
+     * @description A run as the API shows it.
+     *
+     *     Its fields from `command` to `name`, sent back as they are, stage it again.
      */
     Run: {
       id: string;
@@ -702,7 +750,10 @@ export interface components {
       /** @default null */
       output: string | null;
     };
-    /** RunCounts */
+    /**
+     * RunCounts
+     * @description How many of a cluster's runs are in each state.
+     */
     RunCounts: {
       /** @default 0 */
       staged: number;
@@ -717,7 +768,7 @@ export interface components {
     };
     /**
      * RunPage
-     * @description `GET runs?offset=&limit=&state=`. `state` takes one state, or several with commas.
+     * @description One page of a cluster's runs: the answer to `GET runs`.
      */
     RunPage: {
       runs: components['schemas']['Run'][];
@@ -749,7 +800,10 @@ export interface components {
       /** @default null */
       name: string | null;
     };
-    /** Site */
+    /**
+     * Site
+     * @description Everything that a spec can ask for on this server.
+     */
     Site: {
       slurm: components['schemas']['SlurmSite'];
       local: components['schemas']['Machine'];
@@ -759,7 +813,10 @@ export interface components {
       /** @default [] */
       problems: components['schemas']['Problem'][];
     };
-    /** SlurmSite */
+    /**
+     * SlurmSite
+     * @description What Slurm has for this user, or why Slurm cannot be used.
+     */
     SlurmSite: {
       available: boolean;
       /** @default null */
@@ -777,7 +834,10 @@ export interface components {
         [key: string]: string;
       };
     };
-    /** Spec */
+    /**
+     * Spec
+     * @description A cluster as the user asks for it. A field that is left out gets a default.
+     */
     Spec: {
       /**
        * @description Where the jobs run.
@@ -927,7 +987,7 @@ export interface components {
     };
     /**
      * Totals
-     * @description At the greatest number of jobs that the scaling allows.
+     * @description What a cluster adds up to at the greatest number of jobs that its scaling allows.
      */
     Totals: {
       jobs: number;
@@ -939,7 +999,9 @@ export interface components {
     };
     /**
      * Usage
-     * @description Since the cluster's last start. The idle hours are part of the others.
+     * @description The GPU and core hours since the cluster's last start.
+     *
+     *     The idle hours are part of the others.
      */
     Usage: {
       /** @default 0 */

@@ -1,3 +1,5 @@
+/** The form that creates or edits a cluster. */
+
 import * as React from 'react';
 
 import { Problem } from '../../api/types';

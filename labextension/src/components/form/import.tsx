@@ -1,3 +1,5 @@
+/** The box that fills the form from pasted `SLURMCluster` code. */
+
 import * as React from 'react';
 
 import { problemsOf } from '../../api/client';

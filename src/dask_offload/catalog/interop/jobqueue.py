@@ -1,4 +1,7 @@
-"""Read dask-jobqueue's settings, from Dask's config or a pasted call, as spec fields."""
+"""Read dask-jobqueue's settings, from Dask's config or a pasted call, as spec fields.
+
+Runs in the Jupyter server.
+"""
 
 import math
 import re
@@ -39,6 +42,7 @@ _LARGEST_PLAIN_MINUTES = 599  # YAML reads an unquoted 10:00 as 600
 
 
 def read_memory(key: str, value: Any) -> str:
+    """Turn dask-jobqueue's `memory` or `job_mem` into a spec's text for memory."""
     from dask.utils import parse_bytes
 
     # job_mem goes to Slurm as it is. memory is Dask's, where GB is decimal.
@@ -93,7 +97,7 @@ def _convert(field: str, key: str, value: Any, notes: list[str]) -> Any:
 
 
 def _with_directives(fields: dict[str, Any], notes: list[str]) -> dict[str, Any]:
-    """dask-jobqueue writes the directives last, so they beat its own arguments."""
+    """Let the directives override the fields, as dask-jobqueue does by writing them last."""
     reading = read_directives(fields["directives"])
     notes += reading.refusals
     rest = [str(directive) for directive in reading.rest]
@@ -108,7 +112,10 @@ def _with_directives(fields: dict[str, Any], notes: list[str]) -> dict[str, Any]
 
 
 def read_arguments(arguments: Mapping[str, Any]) -> tuple[Options, list[Problem], list[Problem]]:
-    """The options, the arguments that are wrong, and those that are used only in part."""
+    """Read SLURMCluster's arguments.
+
+    Returns the options, the arguments that are wrong, and those that are used only in part.
+    """
     fields: dict[str, Any] = {}
     problems, remarks = [], []
     for field, keys in _KEYS.items():
@@ -131,7 +138,7 @@ def read_arguments(arguments: Mapping[str, Any]) -> tuple[Options, list[Problem]
 
 
 def read_config(section: object, settings: Settings) -> tuple[Options, list[Problem]]:
-    """`section` is `jobqueue` of Dask's config."""
+    """Read the `jobqueue` section of Dask's config as defaults for Slurm clusters."""
     try:
         arguments = mapping(mapping(section).get("slurm"))
     except ValueError as error:

@@ -1,4 +1,7 @@
-"""Read dask-labextension's config: its factory as a profile, and `initial` as clusters."""
+"""Read dask-labextension's config: its factory as a profile, and `initial` as clusters.
+
+Runs in the Jupyter server.
+"""
 
 import contextlib
 import math
@@ -33,15 +36,19 @@ _BOUNDS = ("minimum", "maximum", "minimum_jobs", "maximum_jobs")
 
 @dataclass
 class Reading:
+    """The profiles and clusters found in the config, and the problems with it."""
+
     profiles: dict[str, Options] = field(default_factory=dict)
     clusters: dict[str, Definition] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
 
     def name(self, key: str, message: str) -> None:
+        """Record a problem with one key of the config."""
         self.problems.append(Problem(f"labextension.{key}".rstrip("."), message))
 
     @contextlib.contextmanager
     def naming_faults(self, key: str) -> Iterator[None]:
+        """Record an error in the block as a problem with `key`, instead of raising it."""
         try:
             yield
         except Invalid as error:
@@ -60,7 +67,10 @@ class _Factory:
 
 
 def _local(arguments: dict[str, Any], reading: Reading) -> _Factory:
-    """A job is one worker here, since LocalCluster sizes and counts those."""
+    """Read LocalCluster's arguments.
+
+    A job is one worker here, since LocalCluster sizes and counts those.
+    """
     fields: dict[str, Any] = {"kind": "local", "workers_per_job": 1}
     workers = arguments.pop("n_workers", None)
     for key, value in arguments.items():
@@ -105,7 +115,10 @@ def _factory(given: dict[str, Any], site: Options, max_jobs: int, reading: Readi
 def _scaling(
     factory: _Factory, default: dict[str, Any], own: dict[str, Any], key: str, reading: Reading
 ) -> Scaling | None:
-    """As there, `adapt` is merged with the default's, and beats `workers`."""
+    """Read an entry's scaling.
+
+    As in dask-labextension, `adapt` is merged with the default's, and beats `workers`.
+    """
     given = default | own
     if not given.get("adapt"):
         workers = given.get("workers")
@@ -149,7 +162,10 @@ def _read(config: dict[str, Any], factory: _Factory, reading: Reading) -> None:
 
 
 def read_config(section: object, site: Options, max_jobs: int) -> Reading:
-    """`section` is `labextension` of Dask's config, and `site` what `jobqueue.slurm` gives."""
+    """Read the `labextension` section of Dask's config.
+
+    `site` holds the options that `jobqueue.slurm` gives.
+    """
     reading, config = Reading(), {}
     with reading.naming_faults(""):
         config = mapping(section)

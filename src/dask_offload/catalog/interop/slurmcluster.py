@@ -1,4 +1,7 @@
-"""To and from dask-jobqueue's `SLURMCluster(...)` call. Pasted code is read, and never run."""
+"""Convert between specs and dask-jobqueue's `SLURMCluster(...)` code. Pasted code is never run.
+
+Runs in the Jupyter server.
+"""
 
 import ast
 import math
@@ -34,10 +37,14 @@ _GUESSED_MEMORY_PER_CORE = 2 * GIB
 
 
 class Code(Request):
+    """Python source that makes a `SLURMCluster`."""
+
     code: str
 
 
 class Imported(BaseModel):
+    """The spec read from `SLURMCluster` code, with a warning for each argument not honoured."""
+
     spec: Options
     warnings: list[Problem]
 
@@ -58,7 +65,9 @@ def _header_arguments(resolved: Resolved, settings: Settings) -> dict[str, Any]:
 
 
 def _worker_arguments(resolved: Resolved, interpreter: Interpreter) -> dict[str, Any]:
-    """dask-jobqueue pastes these into its script as they are, so they are quoted here."""
+    """SLURMCluster's arguments for workers. dask-jobqueue pastes these into its script as they are,
+    so they are quoted here.
+    """
     variables = [f"export {name}={shell_word(value)}" for name, value in resolved.env.items()]
     resources = " ".join(f"{name}={n:.15g}" for name, n in resolved.worker_resources.items())
     own_python, scheduler = resolved.kernel or resolved.python, resolved.scheduler_interface
@@ -75,7 +84,10 @@ def _worker_arguments(resolved: Resolved, interpreter: Interpreter) -> dict[str,
 def export_code(
     resolved: Resolved, interpreter: Interpreter, settings: Settings, memory: int | None
 ) -> Code:
-    """`memory` is what a job will have, where that is known. dask-jobqueue insists on a figure."""
+    """Write the code that asks for the same job.
+
+    `memory` is what a job will have, where that is known. dask-jobqueue insists on a figure.
+    """
     arguments = {
         "cores": max(resolved.cores, resolved.workers_per_job),
         "processes": resolved.workers_per_job,
@@ -103,7 +115,7 @@ def _refusal(message: str) -> Invalid:
 
 
 def _calls(code: str) -> list[tuple[str, ast.Call]]:
-    """By the last part of what is called, in the order written."""
+    """Each call in the code with the last part of its dotted name, in the order written."""
     if len(code) > MAX_CODE:
         raise _refusal(f"It has {len(code)} characters, and the limit is {MAX_CODE}.")
     # As copied from a notebook, a prompt or a web page.
@@ -171,7 +183,7 @@ def read_call(arguments: dict[str, Any]) -> tuple[dict[str, Any], list[Problem]]
 
 
 def import_code(code: str) -> Imported:
-    """Each warning's `field` is an argument of the call. Raises Invalid."""
+    """Read a spec from code. Each warning's `field` is an argument of the call. Raises Invalid."""
     calls = _calls(code)
     clusters = [call for name, call in calls if name == "SLURMCluster"]
     if len(clusters) != 1:

@@ -1,4 +1,7 @@
-"""The commands for clusters: their flags and help."""
+"""The commands for clusters: their flags and help.
+
+Runs in the `dask offload` command.
+"""
 
 from typing import Any
 

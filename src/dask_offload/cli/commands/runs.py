@@ -1,4 +1,7 @@
-"""The commands for runs: their flags and help."""
+"""The commands for runs: their flags and help.
+
+Runs in the `dask offload` command.
+"""
 
 import random
 from pathlib import Path
@@ -15,7 +18,10 @@ _STATES = ("staged", "running", "completed", "failed", "stopped")
 
 
 class EndsInCommand(click.Command):
-    """Its last argument is `command`, whose own flags must never be taken for ours."""
+    """A command whose last argument is another command line.
+
+    That one's flags are never parsed as ours.
+    """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         words, hint = tuple(args), "Put -- before the command, and this command's flags before --."

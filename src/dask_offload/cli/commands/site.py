@@ -1,4 +1,7 @@
-"""The commands about the site and the server: their flags and help."""
+"""The commands about the site and the server: their flags and help.
+
+Runs in the `dask offload` command.
+"""
 
 from typing import Any
 

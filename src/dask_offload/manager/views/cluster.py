@@ -1,4 +1,7 @@
-"""A cluster's record as the API shows it. It reads only memory."""
+"""A cluster's record as the API shows it. It reads only memory.
+
+Runs in the Jupyter server.
+"""
 
 import json
 
@@ -36,6 +39,8 @@ _PLAIN_TCP = "client = Client(address)"
 
 
 class Viewer:
+    """Builds the API's `Cluster` from a record."""
+
     def __init__(self, context: ServerContext, base_url: str) -> None:
         self._context, self._base_url = context, base_url
 
@@ -49,6 +54,7 @@ class Viewer:
         return f'from dask_offload import connect\nclient = connect("{name}")', plain
 
     def unreadable(self, record: Unreadable) -> Cluster:
+        """Show a record that cannot be read as a failed cluster."""
         snippet, plain_snippet = self._snippets(record.name)
         return Cluster(
             name=record.name,
@@ -65,6 +71,10 @@ class Viewer:
     def cluster(
         self, record: Record, now: float, runs: RunCounts, *, owned: bool, troubles: list[str]
     ) -> Cluster:
+        """Show a cluster.
+
+        `owned` says that this server runs it, and `troubles` are extra warnings.
+        """
         name, start = record.spec.name, record.start
         report = start.report if record.state == "running" else None
         jobs = [job_view(record, job, now) for job in sorted(start.jobs, key=lambda j: not j.live)]

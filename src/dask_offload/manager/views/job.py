@@ -1,4 +1,7 @@
-"""A job's record as the user reads it."""
+"""Build the API's `Job` from a job's record.
+
+Runs in the Jupyter server.
+"""
 
 from datetime import datetime, timezone
 
@@ -45,7 +48,7 @@ def _gpus(record: Record, job: JobRecord, now: float) -> list[GpuUse]:
     report = record.start.report
     return [
         GpuUse(
-            **gpu.model_dump(exclude={"idle_since"}),
+            **{name: value for name, value in vars(gpu).items() if name != "idle_since"},
             idle_seconds=(
                 None if gpu.utilization is None else max(0, round(now - (gpu.idle_since or now)))
             ),

@@ -1,4 +1,7 @@
-"""A stored run as the user reads it."""
+"""Build the API's `Run` from a run in the journal.
+
+Runs in the Jupyter server.
+"""
 
 import signal
 from datetime import datetime, timezone
