@@ -48,6 +48,8 @@ async def call_scheduler(record: Record, operation: str, arguments: dict[str, ob
 
 
 class SchedulerLink:
+    """Sends one scheduler its orders and takes its reports, reconnecting while it lives."""
+
     def __init__(
         self, context: ServerContext, record: Record, on_report: Callable[[Report], None]
     ) -> None:

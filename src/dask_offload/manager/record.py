@@ -27,6 +27,8 @@ class ProcessId(BaseModel):
 
 
 class JobRecord(BaseModel):
+    """One job: what the backend last said of it, and what the server has done about it."""
+
     id: str
     submitted: float
     phase: Phase = "pending"
@@ -122,6 +124,8 @@ _UNSEEN = JobReport()
 
 
 class Record(BaseModel):
+    """A cluster's `record.json`: its state, its spec and its latest start."""
+
     format: int = FORMAT
     state: ClusterState
     spec: Spec

@@ -69,6 +69,8 @@ def _load_tensor_data(data: bytes) -> object:
 
 @dataclass
 class Packed:
+    """Pickled variables, and for each one that could not be pickled, the reason."""
+
     parcels: list[Parcel] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
 
