@@ -39,15 +39,10 @@ def is_stuck(cluster: Cluster) -> bool:
     return cluster.attention == "user" and barred
 
 
-def _more(cluster: Cluster) -> str:
-    """Its message, where that says more than its state."""
-    return "" if cluster.message in ("Stopped.", "") else f" {cluster.message}"
-
-
 def failure(cluster: Cluster) -> OffloadError:
     """The error to raise for a cluster that has stopped, failed or is stuck."""
     lead = {"running": "cannot get a worker", "failed": "failed"}.get(cluster.state, "has stopped")
-    lines = [f"{cluster.name} {lead}.{_more(cluster)}", views.last_words(cluster)]
+    lines = [cluster.with_message(f"{cluster.name} {lead}."), views.last_words(cluster)]
     return OffloadError("\n".join(filter(None, lines)))
 
 
@@ -81,7 +76,7 @@ def report(cluster: Cluster, as_json: bool) -> None:
     if as_json:
         show_json(as_data(cluster))
         return
-    show(f"{cluster.name} is {cluster.state}.{_more(cluster)}")
+    show(cluster.with_message(f"{cluster.name} is {cluster.state}."))
     if link := dashboard_link(cluster):
         show(f"Dashboard: {link}")
 

@@ -69,8 +69,8 @@ def why_ended(cluster: Cluster, address: str) -> OffloadError:
         except OffloadError as error:
             return OffloadError(f"{lost} {error}")
         if info.state in ("stopped", "failed"):
-            why = "" if info.message == "Stopped." else f" {info.message}"
-            return OffloadError(f"{cluster.name} has {info.state}.{why} {again}")
+            ended = info.with_message(f"{cluster.name} has {info.state}.")
+            return OffloadError(f"{ended} {again}")
         if info.state != "stopping" and _has_ended(info, address):
             return OffloadError(f"{cluster.name} has been started anew. {again}")
         if time.monotonic() > give_up and has_settled(info):

@@ -15,7 +15,7 @@ from ..catalog import Catalog
 from ..model.errors import Conflict, Invalid, NotFound, Problem
 from ..model.runs import StartOptions
 from ..model.spec import LIVE_FIELDS, Resolved, Spec
-from ..model.status import Cluster, Log
+from ..model.status import STOPPED, Cluster, Log
 from ..model.validation import parse
 from ..runtime.launch import DASHBOARD_SOCKET
 from ..slurm.queue import JOB_ID
@@ -233,5 +233,5 @@ class ClusterManager:
         await self._ownership.adopt(name, to_stop=True)
         record = await self._ownership.readable(name)
         if loop := self._ownership.loop(name):
-            loop.stop(Outcome(message="Stopped."))
+            loop.stop(Outcome(message=STOPPED))
         return record

@@ -12,6 +12,7 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 
 from ..model.errors import Conflict, NotFound, Unavailable
+from ..model.status import STOPPED
 from ..model.validation import suggestion
 from . import start_folder
 from .context import ServerContext
@@ -199,7 +200,7 @@ class Ownership:
             note_adoption(record.start, time.time())
             loop = ClusterLoop(self._context, record)
             if to_stop:
-                loop.stop(Outcome(message="Stopped."))
+                loop.stop(Outcome(message=STOPPED))
             self.own(loop, lock)
 
     async def try_to_adopt(self, name: str) -> None:

@@ -19,6 +19,9 @@ JobState = Literal["pending", "starting", "running", "draining", "ended", "faile
 #: Who has to do something: nobody, nobody but it takes time, the user, or the site's staff.
 Attention = Literal["none", "wait", "user", "site"]
 
+#: The message of a cluster that the user stopped. Clients of every release compare with it.
+STOPPED = "Stopped."
+
 
 class Held(BaseModel):
     """Results that exist on one job only."""
@@ -112,6 +115,10 @@ class Cluster(Answer):
     snippet: str
     plain_snippet: str  # for a kernel that lacks this package
     dashboard_url: str | None = None
+
+    def with_message(self, lead: str) -> str:
+        """A sentence that names its state, and then its message where that says more."""
+        return lead if self.message in (STOPPED, "") else f"{lead} {self.message}"
 
 
 class Log(Answer):
