@@ -110,12 +110,11 @@ def test_a_kernel_says_what_to_restart_for_an_older_cluster():
     assert str(caught.value) == TOO_OLD
 
 
-def test_a_server_says_what_to_restart_for_an_older_cluster(monkeypatch):
-    monkeypatch.setitem(server.CALLS, Future.op, Future)
+def test_a_server_says_what_to_restart_for_an_older_cluster():
     start = SimpleNamespace(report=server.Report("", version=VERSION))
     record = SimpleNamespace(spec=SimpleNamespace(name="gpu"), start=start)
     with pytest.raises(OffloadError) as caught:
-        asyncio.run(link.call_scheduler(record, Future.op, {}))
+        asyncio.run(link.call_scheduler(record, Future()))
     assert (str(caught.value), caught.value.status) == (TOO_OLD, 409)
 
 

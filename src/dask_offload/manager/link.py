@@ -11,8 +11,8 @@ from pydantic import TypeAdapter
 from ..model.errors import Conflict, Unavailable
 from ..model.units import format_duration
 from ..runtime.launch import CALL_SOCKET, CONTROL_SOCKET
-from ..runtime.protocol.server import CALLS, CallError, CallResult, Orders, Report, json_line
-from ..runtime.protocol.wire import decode, encode, why_too_old
+from ..runtime.protocol.server import CallError, CallResult, Orders, Report, json_line
+from ..runtime.protocol.wire import Message, decode, encode, why_too_old
 from ..slurm.explain import explain_end
 from . import logs, process, start_folder
 from .context import ServerContext
@@ -29,9 +29,9 @@ def _cluster_version(record: Record) -> int:
     return record.start.report.version if record.start.report else 0
 
 
-async def call_scheduler(record: Record, operation: str, arguments: dict[str, object]) -> object:
+async def call_scheduler(record: Record, call: Message) -> object:
     """One request and its answer, on a connection of its own. Raises OffloadError."""
-    call, version = decode(CALLS[operation], arguments), _cluster_version(record)
+    version = _cluster_version(record)
     if problem := why_too_old(type(call), record.spec.name, version):
         raise Conflict(problem)
     path = Path(record.start.sockets, CALL_SOCKET)

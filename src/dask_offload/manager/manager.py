@@ -18,6 +18,7 @@ from ..model.spec import LIVE_FIELDS, Resolved, Spec
 from ..model.status import STOPPED, Cluster, Log
 from ..model.validation import parse
 from ..runtime.launch import DASHBOARD_SOCKET
+from ..runtime.protocol.wire import Message
 from ..slurm.queue import JOB_ID
 from . import logs, start_folder
 from .context import ServerContext
@@ -167,14 +168,14 @@ class ClusterManager:
             raise Conflict(f"The dashboard of {name} opens only on {record.start.host}.")
         return Path(record.start.sockets, DASHBOARD_SOCKET)
 
-    async def call(self, name: str, operation: str, **arguments: object) -> object:
+    async def call(self, name: str, call: Message) -> object:
         """Have a running scheduler do something now, and return its answer."""
         record = await self._ownership.readable(name)
         if record.state != "running":
             raise Conflict(f"{name} is {record.state}. Start it first.")
         if record.start.host != self._context.name:
             raise Conflict(f"Ask a Jupyter server on {record.start.host}, where {name} runs.")
-        return await call_scheduler(record, operation, arguments)
+        return await call_scheduler(record, call)
 
     async def with_runs(self, name: str, act: Callable[[RunBook, Record], _Answer]) -> _Answer:
         """Do something with a cluster's runs, in a thread."""

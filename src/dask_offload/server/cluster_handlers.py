@@ -9,6 +9,7 @@ from jupyter_server.auth.decorator import authorized
 from tornado import web
 
 from ..model.errors import NotFound, OffloadError, Problem
+from ..runtime.protocol.server import Reload
 from .base import Handler
 
 
@@ -93,7 +94,7 @@ class ReloadHandler(Handler):
     @web.authenticated
     @authorized
     async def post(self, name: str) -> None:
-        await self.manager.call(name, "reload")
+        await self.manager.call(name, Reload())
         self.reply(await self.manager.get(name))
 
 
