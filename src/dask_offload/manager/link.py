@@ -1,4 +1,7 @@
-"""The server's side of its link to a scheduler, from the start of that process to its end."""
+"""The server's side of its link to a scheduler, from the start of that process to its end.
+
+Runs in the Jupyter server.
+"""
 
 import asyncio
 import contextlib

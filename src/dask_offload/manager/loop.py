@@ -1,4 +1,7 @@
-"""The life of one active cluster: start its scheduler, reconcile its jobs, end both."""
+"""The life of one active cluster: start its scheduler, reconcile its jobs, end both.
+
+Runs in the Jupyter server.
+"""
 
 import asyncio
 import contextlib

@@ -1,4 +1,7 @@
-"""The shell scripts that start a scheduler and a job. Only `prologue` is taken as shell."""
+"""The shell scripts that start a scheduler and a job. Only `prologue` is taken as shell.
+
+Runs in the Jupyter server.
+"""
 
 import time
 from pathlib import Path

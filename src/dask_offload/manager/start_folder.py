@@ -1,4 +1,7 @@
-"""Lay out the folders of one start, run its scheduler, and clear them away. These calls block."""
+"""Lay out the folders of one start, run its scheduler, and clear them away. These calls block.
+
+Runs in the Jupyter server.
+"""
 
 import contextlib
 import importlib
