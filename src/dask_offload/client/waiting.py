@@ -6,37 +6,19 @@ Runs in the user's kernel or script.
 from __future__ import annotations
 
 import contextvars
-import html
-import shutil
-import sys
 import threading
 import time
 from collections.abc import Callable
 from datetime import datetime, timezone
-from typing import Any
 
 from ..model import status
 from ..model.errors import OffloadError
-from ..model.units import describe_duration
-from . import notebook, rest
+from . import rest
 from .handle import Cluster, has_settled, wait_until
+from .waiting_line import Line, describe
 
 _POLL_SECONDS = 1
 _NOTICE_SECONDS = 10  # for the server to learn why a scheduler went away
-
-
-def _start_estimate(info: status.Cluster, now: datetime) -> str | None:
-    starts = [job.estimated_start for job in info.jobs if job.estimated_start]
-    if not starts or min(starts) <= now:
-        return None
-    wait = (min(starts) - now).total_seconds()
-    clock = min(starts).astimezone().strftime("%H:%M" if wait < 12 * 3600 else "%a %d %b %H:%M")
-    return f"Slurm expects a start at {clock}, in {describe_duration(wait)}."
-
-
-def describe(info: status.Cluster, now: datetime) -> str:
-    """The line that says what a call is waiting for."""
-    return " ".join(filter(None, [f"{info.name}: {info.message}", _start_estimate(info, now)]))
 
 
 def _is_held_up(info: status.Cluster) -> bool:
@@ -78,38 +60,6 @@ def why_ended(cluster: Cluster, address: str) -> OffloadError:
         time.sleep(0.1)
 
 
-class _Line:
-    """Redrawn in a notebook or on a terminal, and gone at the end. A file gets each reason once."""
-
-    def __init__(self) -> None:
-        self.is_shown = False
-        self._display: Any = None
-        self._text = self._reason = ""
-
-    def draw(self, text: str, reason: str) -> None:
-        if text == self._text:
-            return
-        if notebook.in_kernel():
-            self._draw_in_notebook(text)
-        elif sys.stderr.isatty():
-            sys.stderr.write(f"\r\x1b[K{text[: shutil.get_terminal_size().columns - 1]}")
-            sys.stderr.flush()
-        elif reason and reason != self._reason:
-            print(text, file=sys.stderr, flush=True)
-        self.is_shown, self._text, self._reason = True, text, reason
-
-    def _draw_in_notebook(self, text: str) -> None:
-        from IPython.display import DisplayHandle
-
-        marked_up = f'<div role="status" style="opacity: 0.75">{html.escape(text)}</div>'
-        forms = {"text/plain": text, "text/html": marked_up} if text else {"text/plain": ""}
-        if self._display is None:
-            self._display = DisplayHandle()  # type: ignore[no-untyped-call]
-            self._display.display(forms, raw=True)
-        else:
-            self._display.update(forms, raw=True)
-
-
 class Watch:
     """Follows the cluster while one call waits, on a thread, so that it never delays a result."""
 
@@ -117,7 +67,7 @@ class Watch:
         self._cluster, self._has_workers = cluster, has_workers
         self._context = contextvars.copy_context()
         self._visible = threading.current_thread() is threading.main_thread()
-        self._line = _Line()
+        self._line = Line()
         self._drawing = threading.Lock()
         self._over = threading.Event()
         self._began = time.monotonic()
@@ -146,8 +96,7 @@ class Watch:
                 if info.state in ("stopped", "failed"):
                     on_end()
                     return
-                waited = describe_duration(time.monotonic() - self._began)
-                text = f"{describe(info, datetime.now(timezone.utc))} ({waited})"
+                text = describe(info, time.monotonic() - self._began, datetime.now(timezone.utc))
                 held_up = _is_held_up(info)
                 self._show(text, info.message if held_up else "", held_up=held_up)
             self._over.wait(_POLL_SECONDS)
