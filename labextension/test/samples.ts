@@ -137,6 +137,7 @@ export function site(): Site {
       { name: 'python3', display_name: 'Python 3', usable: true, reason: null },
       { name: 'ir', display_name: 'R', usable: false, reason: 'It is not Python.' },
     ],
+    kept_profiles: [],
     profiles: [
       { name: 'Medium', source: 'site', spec: { kind: 'slurm', cores: 12, gpu_type: '3g.20gb' } },
       { name: 'Boxed', source: 'user', spec: { python: '/opt/box/python', memory: '8G' } },

@@ -4,7 +4,7 @@ import pytest
 from site_support import by_field
 
 from dask_offload.model.errors import Conflict, Invalid, NotFound
-from dask_offload.model.units import GIB, MIB
+from dask_offload.model.units import GIB
 
 MEDIUM = {"kind": "slurm", "cores": 12, "memory": "96 GiB", "gpu_type": "3g.20gb"}
 OLD_YAML = """\
@@ -66,7 +66,7 @@ def test_an_old_jobqueue_file_supplies_defaults(without_slurm, dask_folder, cont
     (dask_folder / "jobqueue.yaml").write_bytes(content)
     asker = without_slurm()
     job = asker.check().resolved
-    assert (job.cores, job.workers_per_job, job.memory) == (8, 2, 15259 * MIB)
+    assert (job.cores, job.workers_per_job, job.memory) == (8, 2, 15 * GIB)
     assert (job.partition, job.account, job.qos, job.walltime) == ("gpu", "1234", "lion", 7200)
     assert (job.gpus, job.gpu_type, job.directives) == (2, "t4", ["--exclusive"])
     assert (job.prologue, job.local_directory) == (["module load cuda"], "$TMPDIR")

@@ -20,7 +20,11 @@ type WithSpec<T, S> = Omit<T, 'spec'> & { spec: S };
 export type Cluster = WithSpec<Schemas['Cluster'], Spec>;
 export type Imported = WithSpec<Schemas['Imported'], Options>;
 export type Profile = WithSpec<Schemas['Profile'], Options>;
-export type Site = Omit<Schemas['Site'], 'profiles'> & { profiles: Profile[] };
+export type KeptProfile = WithSpec<Schemas['KeptProfile'], Options>;
+export type Site = Omit<Schemas['Site'], 'profiles' | 'kept_profiles'> & {
+  profiles: Profile[];
+  kept_profiles: KeptProfile[];
+};
 
 export type ErrorBody = Schemas['Error'];
 export type Account = Schemas['Account'];

@@ -7,7 +7,7 @@ functions.
 import asyncio
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -191,9 +191,34 @@ class Catalog:
         await asyncio.to_thread(self._profiles.save, name, options)
         return Profile(name=name, source="user", spec=options)
 
-    async def delete_profile(self, name: str) -> None:
-        """Remove one of the user's profiles. Raises NotFound, Conflict or Unavailable."""
-        await asyncio.to_thread(self._profiles.delete, name)
+    async def delete_profile(self, name: str, clusters: Iterable[Spec] = ()) -> None:
+        """Remove one of the user's profiles. Those of `clusters` that name it keep its values.
+
+        Raises NotFound, Conflict or Unavailable.
+        """
+        followers = (await asyncio.to_thread(self._presets)).followers(name, clusters)
+        await asyncio.to_thread(self._profiles.delete, name, followers)
+
+    async def let_go_of_profile(self, cluster: str) -> None:
+        """Forget what a deleted profile left to a cluster. Raises Conflict or Unavailable."""
+        await asyncio.to_thread(self._profiles.let_go, cluster)
+
+    async def revision(self) -> object:
+        """Something that differs once the user's profiles, or what is known of Slurm, do."""
+        return await asyncio.to_thread(self._profiles.revision), self._discovery.last
+
+    async def resolve(self, spec: Spec, *, ask_slurm: bool) -> Resolved | None:
+        """What a start would ask for, even one that would be refused. None where it is unknown."""
+        try:
+            kind, merged = await asyncio.to_thread(self._merge, spec)
+            facts = None
+            if kind == "slurm":
+                facts = await self._facts() if ask_slurm else self._discovery.last
+                if facts is None:
+                    return None
+            return (await asyncio.to_thread(self._judge, spec, merged, facts)).resolved
+        except Invalid:
+            return None
 
     async def labextension_clusters(self) -> dict[str, Definition]:
         """The clusters that dask-labextension's config defines.
@@ -229,6 +254,7 @@ class Catalog:
             local=read_machine(),
             kernels=list_kernels(self._kernel_specs),
             profiles=presets.profiles,
+            kept_profiles=presets.kept,
             limits=Limits(max_jobs=settings.max_jobs, max_clusters=settings.max_clusters),
             problems=[*self._setting_problems, *presets.problems],
         )

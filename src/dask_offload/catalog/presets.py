@@ -4,12 +4,14 @@ Runs in the Jupyter server.
 """
 
 import os
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from .. import dask_config
 from ..model.errors import Invalid, Problem
 from ..model.settings import Definition, Settings
-from ..model.site import Profile
+from ..model.site import KeptProfile, Profile
 from ..model.spec import Kind, Options, Spec
 from ..model.units import listing
 from ..model.validation import parse
@@ -27,20 +29,38 @@ class Presets:
     defaults: dict[Kind, list[Layer]]
     initial: dict[str, Definition]  # dask-labextension's clusters
     problems: list[Problem]  # with presets that are left out
+    kept: list[KeptProfile]
 
-    def _profile(self, name: str) -> Layer:
+    def profile_of(self, spec: Spec) -> Profile | KeptProfile | None:
+        """The profile that a spec names, if it names one. Raises Invalid."""
+        if not (name := spec.profile):
+            return None
+        for kept in self.kept:
+            if spec.name in kept.clusters and kept.name.casefold() == name.casefold():
+                return kept
         by_name = {profile.name: profile for profile in self.profiles}
         if known := spelled(name, by_name, "profile"):
-            return Layer(by_name[known].spec, f"profile {known!r}")
+            return by_name[known]
         way_out = f"Choose {listing(map(repr, by_name))}." if by_name else "Leave it out."
         raise Invalid.of(Problem("profile", f"There is no profile {name!r}. {way_out}"))
+
+    def followers(self, name: str, specs: Iterable[Spec]) -> list[str]:
+        """The names of the specs that take their values from that profile."""
+        found = []
+        for spec in specs:
+            with suppress(Invalid):
+                if (profile := self.profile_of(spec)) and profile.name == name:
+                    found.append(spec.name)
+        return found
 
     def layers(self, spec: Spec, kind: Kind | None = None) -> tuple[Kind, list[Layer]]:
         """The spec's kind, and its layers from the spec itself down to the last defaults.
 
         Raises Invalid.
         """
-        chosen = [Layer(spec), *([self._profile(spec.profile)] if spec.profile else [])]
+        chosen = [Layer(spec)]
+        if profile := self.profile_of(spec):
+            chosen.append(Layer(profile.spec, f"profile {profile.name!r}"))
         kind = kind or next((layer.options.kind for layer in chosen if layer.options.kind), None)
         if kind is None:
             raise Invalid.of(Problem("kind", 'It is required: "local" or "slurm".'))
@@ -62,7 +82,7 @@ def _inherited() -> Options:
 
 def read_presets(settings: Settings, own: UserProfiles) -> Presets:
     """Read the presets from the settings, the user's profiles and Dask's config. It blocks."""
-    users, problems = own.load()
+    users, kept, problems = own.load()
     config, unreadable = dask_config.collect()
     from_dask, dask_problems = jobqueue.read_config(config.get("jobqueue"), settings)
     theirs = labextension.read_config(config.get("labextension"), from_dask, settings.max_jobs)
@@ -92,4 +112,4 @@ def read_presets(settings: Settings, own: UserProfiles) -> Presets:
         Layer(_inherited(), "an SBATCH_ variable in Jupyter's environment", chosen=False),
     ]
     defaults: dict[Kind, list[Layer]] = {"slurm": slurm, "local": setting("local_defaults")}
-    return Presets([*sites, *users], defaults, theirs.clusters, problems)
+    return Presets([*sites, *users], defaults, theirs.clusters, problems, kept)

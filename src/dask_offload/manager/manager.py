@@ -25,6 +25,7 @@ from .context import ServerContext
 from .link import call_scheduler
 from .loop import ClusterLoop
 from .ownership import Ownership, disk_errors
+from .profiles import ProfileKeeper
 from .record import Outcome, Record
 from .runs import RunBook
 from .store import Lock, Unreadable
@@ -40,6 +41,7 @@ class ClusterManager:
         self._context, self._store, self._catalog = context, context.store, catalog
         self._viewer = Viewer(context, base_url)
         self._ownership = Ownership(context)
+        self.profiles = ProfileKeeper(catalog, self._ownership, context.store)
         self._listing = asyncio.Lock()
         self._books: dict[str, RunBook] = {}
 
@@ -110,6 +112,9 @@ class ClusterManager:
                 await self._update_active(record, spec)
                 return await self._view(record)
             approved = await self._catalog.approve(spec, ask_slurm=True)
+            leaves_profile = (spec.profile or "").casefold() != (
+                record.spec.profile or ""
+            ).casefold()
             async with self._ownership.locked(name):
                 fields = {
                     "spec": spec,
@@ -119,6 +124,8 @@ class ClusterManager:
                 record = (await self._ownership.readable(name)).model_copy(update=fields)
                 await asyncio.to_thread(self._store.save, name, record.model_dump_json(indent=1))
                 self._ownership.note_written(name)
+            if leaves_profile:
+                await self.profiles.forget(name)
             return await self._view(record)
 
     async def stop(self, name: str) -> Cluster:
@@ -137,6 +144,7 @@ class ClusterManager:
                 await asyncio.to_thread(self._store.remove, name)
                 self._books.pop(name, None)
                 self._ownership.note_written(name)
+            await self.profiles.forget(name)
 
     async def release(self, name: str, job_id: str) -> Cluster:
         """End one job at once, with the results that it holds."""
@@ -198,6 +206,7 @@ class ClusterManager:
         loop = self._ownership.loop(record.spec.name)
         if loop and loop.writer.trouble:
             troubles.insert(0, loop.writer.trouble)
+        record = await self.profiles.up_to_date(record)
         return self._viewer.cluster(record, time.time(), runs, owned=bool(loop), troubles=troubles)
 
     async def _refuse_taken(self, name: str) -> None:

@@ -129,6 +129,14 @@ class Profile(Answer):
     spec: Options
 
 
+class KeptProfile(Answer):
+    """The values of a deleted profile, which only the clusters that named it can still use."""
+
+    name: str
+    spec: Options
+    clusters: list[str]
+
+
 class Limits(BaseModel):
     """The site's caps on the jobs of one cluster, and on the clusters that a user runs."""
 
@@ -143,5 +151,6 @@ class Site(Answer):
     local: Machine
     kernels: list[Kernel]
     profiles: list[Profile]
+    kept_profiles: list[KeptProfile] = Field([])
     limits: Limits
     problems: list[Problem] = Field([])  # broken settings, each named in `field`

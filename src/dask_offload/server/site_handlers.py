@@ -39,12 +39,12 @@ class ProfileHandler(Handler):
     @web.authenticated
     @authorized
     async def put(self, name: str) -> None:
-        self.reply(await self.catalog.save_profile(name, self.json_body()))
+        self.reply(await self.manager.profiles.save(name, self.json_body()))
 
     @web.authenticated
     @authorized
     async def delete(self, name: str) -> None:
-        await self.catalog.delete_profile(name)
+        await self.manager.profiles.delete(name)
         self.set_status(204)
         await self.finish()
 

@@ -371,6 +371,15 @@ export interface components {
       gpus: components['schemas']['GpuUse'][];
     };
     /**
+     * KeptProfile
+     * @description The values of a deleted profile, which only the clusters that named it can still use.
+     */
+    KeptProfile: {
+      name: string;
+      spec: components['schemas']['Options'];
+      clusters: string[];
+    };
+    /**
      * Kernel
      * @description A Jupyter kernel, and whether a cluster can run in its environment.
      */
@@ -809,6 +818,8 @@ export interface components {
       local: components['schemas']['Machine'];
       kernels: components['schemas']['Kernel'][];
       profiles: components['schemas']['Profile'][];
+      /** @default [] */
+      kept_profiles: components['schemas']['KeptProfile'][];
       limits: components['schemas']['Limits'];
       /** @default [] */
       problems: components['schemas']['Problem'][];

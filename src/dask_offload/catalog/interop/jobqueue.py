@@ -13,7 +13,7 @@ from ...dask_config import mapping
 from ...model.errors import Invalid, Problem
 from ...model.settings import Settings
 from ...model.spec import Options
-from ...model.units import MIB, format_memory
+from ...model.units import GIB, MIB, format_memory
 from ...model.validation import parse
 from ...slurm.directives import read_directives
 from ...slurm.values import memory_limit
@@ -49,7 +49,9 @@ def read_memory(key: str, value: Any) -> str:
     size = memory_limit(str(value)) if key == "job_mem" else parse_bytes(value)
     if not size or not MIB <= size < math.inf:
         raise ValueError(f"{value!r} is not a size with a unit, such as 16GB.")
-    return format_memory(math.ceil(size / MIB) * MIB)
+    # dask-jobqueue asks Slurm for whole GiB of `memory`, from one GiB up.
+    step = GIB if key == "memory" and size >= GIB else MIB
+    return format_memory(math.ceil(size / step) * step)
 
 
 def _lines(value: Any) -> list[str]:

@@ -1,0 +1,75 @@
+"""Keep clusters true to the profiles that they name, as those are saved and deleted.
+
+Runs in the Jupyter server.
+"""
+
+import asyncio
+import contextlib
+
+from ..catalog import Catalog
+from ..model.errors import OffloadError
+from ..model.site import Profile
+from ..model.spec import Resolved
+from .ownership import Ownership
+from .record import Record
+from .store import Store
+
+
+class ProfileKeeper:
+    """Saves and deletes the user's profiles. A cluster that runs changes at its next start."""
+
+    def __init__(self, catalog: Catalog, ownership: Ownership, store: Store) -> None:
+        self._catalog, self._ownership, self._store = catalog, ownership, store
+        # By cluster: what it was resolved from, and the outcome.
+        self._resolved: dict[str, tuple[object, Resolved | None]] = {}
+
+    async def save(self, name: str, body: object) -> Profile:
+        profile = await self._catalog.save_profile(name, body)
+        for record in await self._records():
+            if (record.spec.profile or "").casefold() == profile.name.casefold():
+                # One that cannot be written now is still shown right, by `up_to_date`.
+                with contextlib.suppress(OffloadError):
+                    await self._rewrite(record.spec.name)
+        return profile
+
+    async def delete(self, name: str) -> None:
+        await self._catalog.delete_profile(name, [each.spec for each in await self._records()])
+
+    async def forget(self, cluster: str) -> None:
+        """Call it once a cluster is gone, or no longer names the profile that it did."""
+        self._resolved.pop(cluster, None)
+        with contextlib.suppress(OffloadError):  # a full disk must not keep a cluster from going
+            await self._catalog.let_go_of_profile(cluster)
+
+    async def up_to_date(self, record: Record) -> Record:
+        """The record, with what its next start would use if it is stopped. Slurm is not asked.
+
+        Its profile may have changed while it ran, or through another server.
+        """
+        if record.active or not record.spec.profile:
+            return record
+        name, sources = record.spec.name, (record.spec, await self._catalog.revision())
+        known = self._resolved.get(name)
+        if not known or known[0] != sources:
+            resolved = await self._catalog.resolve(record.spec, ask_slurm=False)
+            known = self._resolved[name] = sources, resolved
+        return record.model_copy(update={"resolved": known[1] or record.resolved})
+
+    async def _records(self) -> list[Record]:
+        return [each for each in await self._ownership.records() if isinstance(each, Record)]
+
+    async def _rewrite(self, name: str) -> None:
+        async with self._ownership.turn(name):
+            record = await self._ownership.readable(name)
+            # Also for one that runs, so that Slurm is known by the time that it stops.
+            resolved = await self._catalog.resolve(record.spec, ask_slurm=True)
+            if record.active or not resolved or self._ownership.loop(name):
+                return
+            async with self._ownership.locked(name):
+                current = await self._ownership.readable(name)
+                if current.spec == record.spec and not current.active:
+                    text = current.model_copy(update={"resolved": resolved}).model_dump_json(
+                        indent=1
+                    )
+                    await asyncio.to_thread(self._store.save, name, text)
+                    self._ownership.note_written(name)
