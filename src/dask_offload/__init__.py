@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .client.api import clusters, connect, create
-    from .client.handle import Cluster
+    from .client.cluster import Cluster
     from .client.remote import offload
     from .model.errors import OffloadError
     from .runtime.task import Requeue, time_left
@@ -31,7 +31,7 @@ __all__ = [
 
 # Loaded on first use: Jupyter imports this package as it starts, and distributed takes a second.
 _HOMES = {
-    "Cluster": "client.handle",
+    "Cluster": "client.cluster",
     "OffloadError": "model.errors",
     "Requeue": "runtime.task",
     "clusters": "client.api",

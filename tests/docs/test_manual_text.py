@@ -98,7 +98,7 @@ def test_every_message_under_troubleshooting_is_in_the_source():
         ("sites.md", Settings.model_fields),
         ("rest.md", {*Cluster.model_fields, *Job.model_fields} - {"name"}),
         ("python.md", dask_offload.__all__),
-        ("python.md", {n for n in vars(dask_offload.Cluster) if n[0] != "_"} - {"status", "close"}),
+        ("python.md", {name for name in dir(dask_offload.Cluster) if name[0] != "_"}),
         ("moving.md", jobqueue.KEYS),
     ],
 )

@@ -1,6 +1,5 @@
 """Modules that are named in strings, where a move would otherwise go unnoticed."""
 
-import ast
 import importlib
 import pickle
 import subprocess
@@ -72,12 +71,8 @@ def test_what_is_imported_ahead_exists(name):
     importlib.import_module(name, nanny.__package__)
 
 
-@pytest.mark.parametrize(("stem", "function"), sorted(tracebacks._PLUMBING))
-def test_the_frames_that_tracebacks_leave_out_exist(stem, function):
-    nodes = (
-        n for path in SOURCE.rglob(f"{stem}.py") for n in ast.walk(ast.parse(path.read_text()))
-    )
-    assert function in {getattr(node, "name", None) for node in nodes}
+def test_tracebacks_know_the_frames_of_a_clusters_copy():
+    assert f"/{script.RUNTIME}/" in tracebacks._OURS
 
 
 @pytest.mark.parametrize("call", [entry.call, interrupting.call])

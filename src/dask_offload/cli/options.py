@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 import click
 
-from .values import parse_resources, parse_scaling, parse_variables
+from ..model.scaling import parse_scaling
+from .values import parse_resources, parse_variables
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

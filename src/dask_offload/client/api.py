@@ -2,38 +2,30 @@
 
 from __future__ import annotations
 
-import contextlib
 import html
 import json
+import numbers
 import shlex
 import sys
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..locations import CURRENT, clusters_folder, connection_in
 from ..model import status
-from ..model.errors import OffloadError, Problem
-from ..model.fields import NAME_PATTERN
+from ..model.errors import Invalid, OffloadError, Problem
+from ..model.scaling import parse_scaling
 from ..model.spec import LIVE_FIELDS, Spec
 from ..model.validation import parse
-from ..runtime import versions
-from ..runtime.launch import SCHEDULER_FILE
-from ..runtime.network import why_unreachable
 from . import rest
-from .handle import Cluster, has_settled, wait_until
+from .cluster import Cluster
+from .connecting import latest_clients, new_client
+from .handle import has_settled, wait_until
+from .tracebacks import without_our_frames
 
 if TYPE_CHECKING:
     import distributed
 
-_DIAL_SECONDS = 10
-_NOTICE_SECONDS = 5  # for the server to notice that a scheduler has died
 
-
-# The latest client of each cluster, which `%%offload` and `@offload` use.
-_clients: dict[str, distributed.Client] = {}
-
-
+@without_our_frames
 def connect(
     name: str, *, output: bool = True, debug: bool = False, **options: Any
 ) -> distributed.Client:
@@ -46,90 +38,35 @@ def connect(
     if debug:
         from .debugging import DebugClient
 
-        _clients[name] = DebugClient(name, **options)
+        latest_clients[name] = DebugClient(name, **options)
     else:
-        _clients[name] = _connect(name, output=output, **options)
-    return _clients[name]
+        latest_clients[name] = new_client(Cluster(name), output=output, **options)
+    return latest_clients[name]
 
 
 def client_for(name: str) -> distributed.Client:
     """The latest client of that cluster, or a new one where that cannot be used."""
-    client = _clients.get(name)
+    client = latest_clients.get(name)
     if client is None or client.status != "running" or client.asynchronous:
         return connect(name, set_as_default=False)
     return client
 
 
-def _connect(name: str, **options: Any) -> distributed.Client:
-    cluster = Cluster(name)
-    try:
-        state = rest.try_request("GET", "clusters", name)["state"]
-        if state not in ("starting", "running"):
-            cluster.start()
-    except rest.NoServer as error:
-        connection = _from_files(name)
-        if connection is None:
-            raise error.explained() from None
-    else:
-        connection = None
-
-    from .dask_client import Client  # slow, so the scheduler starts meanwhile
-
-    connection = connection or _from_server(cluster, was_running=state == "running")
-    try:
-        return Client(cluster, connection, **options)
-    except OSError as error:
-        raise OffloadError(f"Cannot connect to {name} at {connection.address}: {error}") from error
-
-
-def _from_server(cluster: Cluster, *, was_running: bool) -> status.Connection:
-    give_up = None
-    while True:
-        info = wait_until(cluster, lambda info: info.state != "starting" and has_settled(info))
-        if info.connection is None:
-            if give_up is None and not was_running:
-                raise OffloadError(f"{info.name} is {info.state}. {_with_our_side(info.message)}")
-            cluster.start()  # it had died just before we came, and the server has now noticed
-            give_up, was_running = None, False
-            continue
-        failure = why_unreachable(info.connection.address, _DIAL_SECONDS)
-        if failure is None:
-            return info.connection
-        give_up = give_up or time.monotonic() + _NOTICE_SECONDS
-        if time.monotonic() > give_up:
-            address = info.connection.address
-            raise OffloadError(f"Cannot reach {info.name} at {address} from this host: {failure}.")
-        time.sleep(0.1)
-
-
-def _with_our_side(message: str) -> str:
-    """A cluster that lacks Dask cannot know which version its client needs."""
-    said, found, command = message.rpartition(versions.INSTALL_ADVICE)
-    if not found:
-        return message
-    ours = versions.this_side()
-    command = f"{command.rpartition(' ')[0]} distributed=={ours['distributed']}"
-    return f"{said}You are using {versions.describe(ours)}. {found}{command}"
-
-
-def _from_files(name: str) -> status.Connection | None:
-    for state in rest.state_directories() if NAME_PATTERN.fullmatch(name) else ():
-        folder = clusters_folder(state) / name / CURRENT
-        with contextlib.suppress(OSError, ValueError):
-            address = json.loads((folder / SCHEDULER_FILE).read_text())["address"]
-            if why_unreachable(address, _DIAL_SECONDS) is None:
-                return connection_in(address, folder)
-    return None
-
-
+@without_our_frames
 def create(name: str, **fields: Any) -> Cluster:
     """Make a cluster from the fields of a spec, and start it. Safe to run again.
 
     If the name exists, `scaling` and the idle limits are applied at any time. Any other
     difference is applied to a stopped cluster, and raises for a running one.
     Where nothing names an environment, the cluster runs in the caller's.
+    `scaling` may be given as on the command line: `2`, or `"0:5"`.
     """
     cluster = Cluster(name)
+    if isinstance(fields.get("scaling"), str | numbers.Number):
+        try:
+            fields["scaling"] = parse_scaling(str(fields["scaling"]))
+        except ValueError as error:
+            raise Invalid.of(Problem("scaling", str(error))) from None
     if _needs_our_python(name, fields):
         fields["python"] = sys.executable
     try:
@@ -139,7 +76,9 @@ def create(name: str, **fields: Any) -> Cluster:
             each["name"] != name for each in rest.request("GET", "clusters")
         ):
             raise
-        _bring_in_line(cluster, fields)
+        cluster._began_here = _bring_in_line(cluster, fields)
+    else:
+        cluster._began_here = True
     return cluster
 
 
@@ -157,7 +96,8 @@ def _needs_our_python(name: str, fields: dict[str, Any]) -> bool:
     return (default.parent.resolve(), default.resolve()) != (ours.parent.resolve(), ours.resolve())
 
 
-def _bring_in_line(cluster: Cluster, fields: dict[str, Any]) -> None:
+def _bring_in_line(cluster: Cluster, fields: dict[str, Any]) -> bool:
+    """Returns whether it had to be started."""
     wanted = parse(Spec, {"name": cluster.name, **json.loads(rest.as_json(fields))})
     info = wait_until(cluster, has_settled)
     # What the cell does not mention goes back to its default, but not a scaling set in the panel.
@@ -176,8 +116,9 @@ def _bring_in_line(cluster: Cluster, fields: dict[str, Any]) -> None:
     if differing:
         changes = {field: wanted.model_dump().get(field) for field in differing}
         rest.request("PATCH", "clusters", cluster.name, body=changes)
-    if info.state not in ("starting", "running"):
+    if was_stopped := info.state not in ("starting", "running"):
         cluster.start()
+    return was_stopped
 
 
 def _same_in_effect(wanted: Spec, info: status.Cluster) -> set[str]:
@@ -214,6 +155,7 @@ class ClusterList(list[status.Cluster]):
         return f"<table>{row(head, 'th')}{''.join(row(cells, 'td') for cells in body)}</table>"
 
 
+@without_our_frames
 def clusters() -> list[status.Cluster]:
     """Every cluster as it is now, stopped ones included."""
     return ClusterList(map(status.Cluster.model_validate, rest.request("GET", "clusters")))

@@ -7,18 +7,20 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures
 import contextlib
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 import distributed
 from dask.utils import parse_timedelta
+from distributed import Future
 from distributed.comm.core import CommClosedError
 
 from ..model.errors import OffloadError
 from ..model.status import Connection
 from ..runtime import versions
 from ..runtime.compat import messaging
-from ..runtime.compat.client import HookedClient
+from ..runtime.compat.client import HookedClient, ask_identity
 from ..runtime.launch import mutual_tls
 from ..runtime.notebook import pickling
 from ..runtime.protocol.kernel import (
@@ -32,7 +34,8 @@ from ..runtime.protocol.kernel import (
 )
 from ..runtime.protocol.wire import Message, Request, why_too_old
 from . import notebook, tracebacks
-from .handle import Cluster, has_settled, wait_until
+from .futures import Repeats, explain_cancelled, refuse_foreign
+from .handle import Handle, has_settled, wait_until
 from .output import Printer
 from .waiting import Watch, until_ended, why_ended
 
@@ -41,13 +44,29 @@ T = TypeVar("T")
 _QUIET_SECONDS = 0.5  # a call that is done sooner shows nothing, and asks the server nothing
 
 
-def _greet(address: str, security: distributed.Security) -> Greeting:
-    """Ask for the cluster's versions before Dask's Client connects, which needs them to match."""
-    asking = messaging.ask_once(address, security.get_connection_args("client"), Hello(), peer=0)
+def _run_apart(asking: Coroutine[Any, Any, T]) -> T:
     with concurrent.futures.ThreadPoolExecutor(1) as pool:  # a kernel's own loop is running
         return pool.submit(asyncio.run, asking).result()
 
 
+def _greet(address: str, security: distributed.Security) -> Greeting:
+    """Ask for the cluster's versions before Dask's Client connects, which needs them to match."""
+    arguments = security.get_connection_args("client")
+    return _run_apart(messaging.ask_once(address, arguments, Hello(), peer=0))
+
+
+def identity(connection: Connection) -> dict[str, Any]:
+    """What a scheduler says of itself and its workers, asked without a client."""
+    arguments = mutual_tls(connection.certificate, connection.key).get_connection_args("client")
+    return _run_apart(ask_identity(connection.address, arguments))
+
+
+def _is_called_by_a_library() -> bool:
+    """For `submit` and `map`. A library's calls are not the user's to change."""
+    return "-packages/" in sys._getframe(4).f_code.co_filename
+
+
+@tracebacks.all_without_our_frames
 class Client(HookedClient):
     """Dask's client, which also shows tasks' output, and says why it waits or has failed."""
 
@@ -56,7 +75,7 @@ class Client(HookedClient):
     _is_lost = False
 
     def __init__(
-        self, cluster: Cluster, connection: Connection, *, output: bool = True, **options: Any
+        self, cluster: Handle, connection: Connection, *, output: bool = True, **options: Any
     ) -> None:
         # By address: given the cluster or a scheduler file, closing a client would close it too.
         security = mutual_tls(connection.certificate, connection.key)
@@ -66,8 +85,9 @@ class Client(HookedClient):
             raise OffloadError(f"Cannot use {cluster.name}. {problem}")
         pickling.keep_file_names()
         self._cells = notebook.cells()
-        self._handle, self._dialled, self._wants_output = cluster, connection.address, output
+        self._handle, self.dialled, self._wants_output = cluster, connection.address, output
         self.cluster_version, self._code_changed = theirs.version, theirs.reloaded
+        self.cluster_name, self._repeats = cluster.name, Repeats()
         self._shared_folders: object = None
         self._cell_announced: int | None = None
         super().__init__(connection.address, security=security, **options)
@@ -94,7 +114,7 @@ class Client(HookedClient):
 
     def graph_note(self) -> GraphNote:
         if self._is_lost and not self.asynchronous:
-            raise why_ended(self.cluster, self._dialled)
+            raise why_ended(self.cluster, self.dialled)
         folders = notebook.folders()
         origin = (self._cells.current, self._wants_output, folders.working, notebook.log_levels())
         return GraphNote(folders, origin)
@@ -111,6 +131,8 @@ class Client(HookedClient):
     ) -> Any:
         """Every call that waits for the cluster comes through here."""
         __tracebackhide__ = True
+        if self.status == "closed" and isinstance(getattr(func, "__self__", None), Future):
+            raise self._why_closed()
         if not self._is_watched or (self.asynchronous if asynchronous is None else asynchronous):
             return super().sync(func, *args, asynchronous=asynchronous, **kwargs)
         timeout = kwargs.pop("callback_timeout", None)
@@ -131,9 +153,20 @@ class Client(HookedClient):
                 return super().sync(watched, asynchronous=False, callback_timeout=timeout)
         except Exception as error:
             if self._is_lost or (isinstance(error, CommClosedError) and self._is_cut_off()):
-                raise why_ended(self.cluster, self._dialled) from None
+                raise why_ended(self.cluster, self.dialled) from None
+            if missing := explain_cancelled(error, self.cluster_name):
+                raise missing from None
             tracebacks.restore(error)
-            raise error
+            raise
+
+    def _why_closed(self) -> OffloadError:
+        if self._is_lost:
+            return why_ended(self._handle, self.dialled)
+        name = self.cluster_name
+        return OffloadError(
+            f"This future is of a client of {name} that has been closed, so its result is gone. "
+            f"Run client = connect({name!r}), and submit it again."
+        )
 
     async def _share_folders(self) -> None:
         """For `scatter` and `run`. A graph carries them itself."""
@@ -161,12 +194,28 @@ class Client(HookedClient):
             # A call whose future is still held sends no graph, but its code may be stale too.
             self._cell_announced = self._cells.current
             self.tell_scheduler(CellBegan(self._cell_announced))
-        return super().submit(func, *args, **self._afresh(kwargs))
+        refuse_foreign([*args, *kwargs.values()], self)
+        future = super().submit(func, *args, **(options := self._afresh(kwargs)))
+        self._check_repeats(func, [future], options)
+        return future
 
     def map(self, func: Any, *iterables: Any, **kwargs: Any) -> Any:
-        return super().map(func, *iterables, **self._afresh(kwargs))
+        refuse_foreign([*iterables, *kwargs.values()], self)
+        made = super().map(func, *iterables, **(options := self._afresh(kwargs)))
+        self._check_repeats(func, made, options)
+        return made
+
+    def gather(self, futures: Any, *args: Any, **kwargs: Any) -> Any:
+        refuse_foreign([futures], self)
+        return super().gather(futures, *args, **kwargs)
 
     submit.__doc__, map.__doc__ = distributed.Client.submit.__doc__, distributed.Client.map.__doc__
+    gather.__doc__ = distributed.Client.gather.__doc__
+
+    def _check_repeats(self, func: Any, made: list[Any], options: dict[str, Any]) -> None:
+        chosen = options.keys() & {"pure", "key", "actor", "actors"}
+        if not chosen and not _is_called_by_a_library():
+            self._repeats.check(func, made, self._cells.current)
 
     def _afresh(self, options: dict[str, Any]) -> dict[str, Any]:
         """Dask knows a module's function by its name, and would hand back the old code's result."""
@@ -196,6 +245,6 @@ class Client(HookedClient):
             self.cluster = cluster
         with contextlib.suppress(OffloadError):
             if is_connected:
-                until_ended(cluster, self._dialled)
+                until_ended(cluster, self.dialled)
             else:
                 wait_until(cluster, has_settled)

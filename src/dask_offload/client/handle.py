@@ -1,33 +1,38 @@
-"""`client.cluster`: a cluster by its name. Runs in the user's kernel or script.
+"""What the server does for a cluster, by its name. Runs in the user's kernel or script.
 
-It holds no state of the cluster's, so it stays right across restarts.
+It holds no state of the cluster's, so it stays right across restarts. `cluster.py` adds what needs
+the scheduler.
 """
 
 from __future__ import annotations
 
-import asyncio
 import html
 import math
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 from ..model import status
-from ..model.errors import OffloadError
+from ..model.errors import Invalid, OffloadError
 from ..model.runs import DEFAULT_PAGE, Run, RunPage
 from ..model.spec import Resolved, Spec
+from ..model.units import MIB, parse_memory
 from . import card, rest
+from .tracebacks import all_without_our_frames
 
 _POLL_SECONDS = 0.02
+# How Dask's `Adaptive` paces itself. Here the cluster reacts at once, and `release_after` waits.
+_PACING = {"wait_count", "target_duration", "worker_key"}
 
 
-class Cluster:
-    """A handle on one cluster. Each attribute asks the server anew. Failures are `OffloadError`."""
+@all_without_our_frames
+class Handle:
+    """The part of `Cluster` that asks only the server."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         self._has_reloaded = False
+        self._began_here = False  # so leaving a `with` block stops it
 
     def _call(self, method: str, *path: str, body: object = None) -> status.Cluster:
         answer = rest.request(method, "clusters", self.name, *path, body=body)
@@ -81,10 +86,36 @@ class Cluster:
             raise OffloadError(f"{workers!r} is not a number of workers. Give 0 or more.")
         return math.ceil(workers / self._resolved().workers_per_job)
 
-    def scale(self, n: int | None = None, *, jobs: int | None = None) -> None:
-        """Keep a fixed number of `jobs`, or as many as it takes to have `n` workers."""
-        scaling = {"mode": "fixed", "jobs": self._as_jobs(n, jobs, "n or jobs")}
-        self._call("PATCH", body={"scaling": scaling})
+    def _jobs_with(self, jobs: int | None, cores: int | None, memory: str | None) -> list[float]:
+        """The jobs that each of these amounts comes to, leaving out those that are None."""
+        amounts: list[float] = [] if jobs is None else [jobs]
+        if cores is not None:
+            amounts.append(cores / self._resolved().cores)
+        if memory is not None:
+            if not (each := self._resolved().memory):
+                raise OffloadError(f"The spec of {self.name} has no memory to count by. Give jobs.")
+            try:
+                size = parse_memory(memory) if isinstance(memory, str) else memory // MIB * MIB
+            except ValueError as error:
+                raise OffloadError(str(error)) from None
+            amounts.append(size / each)
+        return amounts
+
+    def _at_least(self, jobs: int | None, cores: int | None, memory: str | None) -> int | None:
+        if cores is None and memory is None:
+            return jobs
+        return math.ceil(max(self._jobs_with(jobs, cores, memory)))
+
+    def scale(
+        self,
+        n: int | None = None,
+        jobs: int | None = None,
+        memory: str | None = None,
+        cores: int | None = None,
+    ) -> None:
+        """Keep a fixed number of `jobs`, or enough for `n` workers, `memory` and `cores`."""
+        wanted = self._at_least(self._as_jobs(n, jobs, "n or jobs"), cores, memory)
+        self._call("PATCH", body={"scaling": {"mode": "fixed", "jobs": wanted}})
 
     def adapt(
         self,
@@ -93,19 +124,39 @@ class Cluster:
         maximum: int | None = None,
         minimum_jobs: int | None = None,
         maximum_jobs: int | None = None,
+        minimum_cores: int | None = None,
+        maximum_cores: int | None = None,
+        minimum_memory: str | None = None,
+        maximum_memory: str | None = None,
         interval: object = None,
+        **pacing: object,
     ) -> None:
         """Ask for jobs while there is work. `minimum` and `maximum` count workers.
 
-        Without a maximum, the present one stays. `interval` is ignored: the cluster reacts at once.
+        Without a maximum, the present one stays. `interval`, `wait_count` and `target_duration`
+        are ignored: the cluster reacts at once.
         """
-        least = self._as_jobs(minimum, minimum_jobs, "minimum or minimum_jobs") or 0
+        if unknown := sorted(pacing.keys() - _PACING):
+            raise TypeError(f"adapt() got an unexpected keyword argument {unknown[0]!r}")
+        least = self._as_jobs(minimum, minimum_jobs, "minimum or minimum_jobs")
+        least = self._at_least(least, minimum_cores, minimum_memory) or 0
         most = self._as_jobs(maximum, maximum_jobs, "maximum or maximum_jobs")
+        if maximum_cores is not None or maximum_memory is not None:
+            most = math.floor(min(self._jobs_with(most, maximum_cores, maximum_memory)))
         if most is None:
             most = max(1, least, self._resolved().scaling.maximum)
         self._call(
             "PATCH", body={"scaling": {"mode": "adaptive", "minimum": least, "maximum": most}}
         )
+
+    def job_script(self) -> str:
+        """The script that a job of this spec runs."""
+        check = status.Check.model_validate(
+            rest.request("POST", "check", body=self.spec.model_dump())
+        )
+        if check.script is None:
+            raise Invalid.of(*check.problems)
+        return check.script
 
     def start(self) -> None:
         """Start it if it is stopped, without waiting for it."""
@@ -113,8 +164,15 @@ class Cluster:
 
     def stop(self) -> None:
         """Stop it, and wait until its jobs are gone. Its record stays."""
+        self._stop_within(math.inf)
+
+    def _stop_within(self, seconds: float) -> None:
+        give_up = time.monotonic() + seconds
         self._call("POST", "stop")
-        info = wait_until(self, has_settled)
+        self._began_here = False
+        info = wait_until(self, lambda info: has_settled(info) or time.monotonic() > give_up)
+        if info.state == "stopping" and not info.stale:
+            raise TimeoutError(f"{self.name} is still stopping after {seconds:g} s, and goes on.")
         if info.state == "stopping":
             raise OffloadError(info.message, status=503)
 
@@ -164,28 +222,13 @@ class Cluster:
         except OffloadError as error:
             return f"<p>{html.escape(f'{self.name}: {error}')}</p>"
 
-    # distributed.Client calls the rest, on its event loop.
-
-    @property
-    def status(self) -> Any:
-        """It must do no I/O. "closed" makes a Client that lost its scheduler give up at once.
-
-        Each start has a new address and key, so there is nothing that it could reconnect to.
-        """
-        from distributed.core import Status
-
-        return Status.closed
-
-    async def close(self) -> None:
-        await asyncio.to_thread(self.stop)
-
 
 def has_settled(info: status.Cluster) -> bool:
     """Whether it is not stopping, or waiting for its stop is useless as Slurm does not answer."""
     return info.state != "stopping" or info.stale
 
 
-def wait_until(cluster: Cluster, condition: Callable[[status.Cluster], bool]) -> status.Cluster:
+def wait_until(cluster: Handle, condition: Callable[[status.Cluster], bool]) -> status.Cluster:
     """Ask the server until the cluster meets the condition, and return that answer."""
     pause = _POLL_SECONDS
     while not condition(info := cluster.info()):

@@ -1,4 +1,4 @@
-"""Make a task's traceback read like one raised here. Runs in the user's kernel or script.
+"""Make a traceback show the user's code, and none of ours. Runs in the user's kernel or script.
 
 tblib rebuilds each remote frame as a module that begins on the failing line. IPython then shows no
 function name, and points at the wrong line of the cell.
@@ -7,21 +7,23 @@ function name, and points at the wrong line of the cell.
 from __future__ import annotations
 
 import ast
+import functools
+import inspect
 import linecache
+from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
-from typing import TypeVar
+from typing import Any, TypeVar, cast
+
+from ..model.errors import OffloadError
 
 E = TypeVar("E", bound=BaseException)
+F = TypeVar("F", bound=Callable[..., Any])
+C = TypeVar("C", bound=type)
 
 _TBLIB_MARK = "__traceback_maker"
-# Our own frames, by file and function. Older clusters have `interrupting` in place of `entry`.
-_PLUMBING = {
-    ("entry", "call"),
-    ("interrupting", "call"),
-    ("remote", "offloaded"),
-    ("dask_client", "watched"),
-}
+# Our own files: here, and in the copy that a cluster runs.
+_OURS = (f"{Path(__file__).parents[1]}/", "/lib/dask_offload_runtime/")
 
 
 def _first_line(filename: str, function: str, line: int) -> int:
@@ -64,7 +66,7 @@ def _restored(entry: TracebackType | None) -> TracebackType | None:
     entries = []
     while entry:
         code = entry.tb_frame.f_code
-        if (Path(code.co_filename).stem, code.co_name) not in _PLUMBING:
+        if not any(folder in code.co_filename for folder in _OURS):
             entries.append(entry)
         entry = entry.tb_next
     for each in map(_rebuilt, reversed(entries)):
@@ -81,3 +83,33 @@ def restore(error: E) -> E:
         link.with_traceback(_restored(link.__traceback__))
         link = link.__cause__ or link.__context__
     return error
+
+
+def without_our_frames(function: F) -> F:
+    """Decorate what users call, so that an `OffloadError` comes from their own line."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        try:
+            return function(*args, **kwargs)
+        except OffloadError as error:
+            error.__traceback__, error.__suppress_context__ = None, True
+            raise
+        except BaseException as error:
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+
+    return cast(F, call)
+
+
+def all_without_our_frames(kind: C) -> C:
+    """`without_our_frames` for each public method and property of a class."""
+    for name, member in list(vars(kind).items()):
+        if name.startswith("_") and name not in ("__enter__", "__exit__"):
+            continue
+        if inspect.isfunction(member):
+            setattr(kind, name, without_our_frames(member))
+        elif isinstance(member, property) and member.fget:
+            setattr(kind, name, property(without_our_frames(member.fget)))
+    return kind

@@ -14,7 +14,7 @@ from datetime import datetime, timezone
 from ..model import status
 from ..model.errors import OffloadError
 from . import rest
-from .handle import Cluster, has_settled, wait_until
+from .handle import Handle, has_settled, wait_until
 from .waiting_line import Line, describe
 
 _POLL_SECONDS = 1
@@ -29,7 +29,7 @@ def _has_ended(info: status.Cluster, address: str) -> bool:
     return info.connection is None or info.connection.address != address
 
 
-def until_ended(cluster: Cluster, address: str) -> None:
+def until_ended(cluster: Handle, address: str) -> None:
     """Wait for the server to notice that a client has ended the scheduler at that address."""
     give_up = time.monotonic() + _NOTICE_SECONDS
     wait_until(
@@ -40,7 +40,7 @@ def until_ended(cluster: Cluster, address: str) -> None:
     )
 
 
-def why_ended(cluster: Cluster, address: str) -> OffloadError:
+def why_ended(cluster: Handle, address: str) -> OffloadError:
     """The error for a client that has lost the scheduler at that address, with the cause."""
     give_up = time.monotonic() + _NOTICE_SECONDS
     again = f"To start over, run: client = connect({cluster.name!r})"
@@ -63,7 +63,7 @@ def why_ended(cluster: Cluster, address: str) -> OffloadError:
 class Watch:
     """Follows the cluster while one call waits, on a thread, so that it never delays a result."""
 
-    def __init__(self, cluster: Cluster, has_workers: Callable[[], bool]) -> None:
+    def __init__(self, cluster: Handle, has_workers: Callable[[], bool]) -> None:
         self._cluster, self._has_workers = cluster, has_workers
         self._context = contextvars.copy_context()
         self._visible = threading.current_thread() is threading.main_thread()

@@ -38,6 +38,10 @@ class OffloadError(Exception):
         if status is not None:
             self.status = status
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines in place of a traceback. The message says it all."""
+        return [f"OffloadError: {self.message}"]
+
 
 class NotFound(OffloadError):
     """There is no such cluster, job, run, profile or route."""

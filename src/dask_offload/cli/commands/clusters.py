@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
+from ...model.scaling import parse_scaling
 from ..options import given, json_flag, no_wait_flag, read_by, spec_flags
-from ..values import parse_scaling
 
 
 @click.command()

@@ -5,9 +5,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, TypeVar
 
 import distributed
+from distributed.core import rpc
+from distributed.objects import SchedulerInfo
 
 from ..protocol.kernel import GraphNote
 from ..protocol.wire import VERSION, Message, decode, encode, with_op
@@ -16,6 +19,18 @@ M = TypeVar("M", bound=Message)
 
 #: The key under which a `GraphNote` stands in Dask's message.
 GRAPH_NOTE = "offload"
+
+
+def is_clients_upkeep(frame: FrameType) -> bool:
+    """Whether this is a client's own heartbeat, or its code that finds its scheduler gone."""
+    ours = frame.f_globals.get("__name__") == distributed.Client.__module__
+    return ours and frame.f_code.co_name in ("_heartbeat", "_handle_report")
+
+
+async def ask_identity(address: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """What `Client.scheduler_info` gives. `arguments` come from `Security.get_connection_args`."""
+    async with rpc(address, connection_args=arguments) as scheduler:
+        return SchedulerInfo(await scheduler.identity())
 
 
 class HookedClient(distributed.Client):

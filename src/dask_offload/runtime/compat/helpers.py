@@ -3,11 +3,13 @@
 from distributed.protocol.pickle import dumps
 from distributed.system import MEMORY_LIMIT
 from distributed.threadpoolexecutor import ThreadPoolExecutor
-from distributed.utils import LoopRunner, get_ip, sync
+from distributed.utils import Log, Logs, LoopRunner, get_ip, sync
 from distributed.versions import get_versions
 
 __all__ = [
     "MEMORY_LIMIT",
+    "Log",
+    "Logs",
     "LoopRunner",
     "ThreadPoolExecutor",
     "dumps",
