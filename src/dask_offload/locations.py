@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 SOCKET_VARIABLE = "DASK_OFFLOAD_SOCKET"
 STATE_VARIABLE = "DASK_OFFLOAD_STATE"
 
+#: In this header of each request, a client says which version of the protocol it knows.
+VERSION_HEADER = "Dask-Offload-Version"
+
 #: A link to the folder of the running start: the stable path to its address and keys.
 CURRENT = "current"
 

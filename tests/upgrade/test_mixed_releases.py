@@ -25,6 +25,7 @@ MEETINGS = [
 OTHERS = {
     "queued": {"kind": "slurm", "gpu_type": "t4", "jobs": 1, "directives": ["--begin=now+2hours"]},
     "failed": {"kind": "local", "prologue": ["exit 1"]},
+    "threads": {"kind": "slurm", "cores": 2, "threads_per_worker": 1, "workers_per_job": 1},
     "stopped": {"kind": "slurm", "gpu_type": "a100"},
 }
 LOOP = """

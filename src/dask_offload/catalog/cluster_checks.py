@@ -70,7 +70,8 @@ def cramped_workers(resolved: Resolved, options: Options, whole: Totals) -> Iter
             cause = f"The worker gets {size}."
         way_out = "Ask for more memory" + (", or for fewer workers" if workers > 1 else "")
         yield Problem("memory", f"{cause} Dask restarts a worker that outgrows it. {way_out}.")
-    if workers == resolved.cores and any(amount > 1 for amount in resolved.resources.values()):
+    one_each = workers == resolved.cores and not resolved.threads_per_worker
+    if one_each and any(amount > 1 for amount in resolved.resources.values()):
         cause = "A worker with one core does one task or run at a time, whatever its resources."
         yield Problem("cores", f"{cause} Ask for more cores to run several.")
     if workers > resolved.cores:

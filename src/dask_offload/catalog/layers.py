@@ -25,6 +25,9 @@ class Layer:
     options: Options
     source: str | None = None  # for sentences: "profile 'Small'". None for the spec itself
     chosen: bool = True  # by the user, and not just a default
+    #: Where it gives `cores` and these are overridden, it gives none of these fields either.
+    tied_to_cores: tuple[str, ...] = ("threads_per_worker",)
+    unused: tuple[Problem, ...] = ()  # what its source asks for in vain, by the field it was for
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Merged:
     options: Options
     shares: dict[str, Directive]  # by field: --mem-per-cpu and the like
     origins: dict[str, Layer]  # by field
+    unused: list[Problem]  # of its layers, where no higher one has settled the field
 
     def traced(self, problems: Iterable[Problem]) -> list[Problem]:
         """Say where a value came from, if the user did not type it."""
@@ -95,6 +99,7 @@ def merge(layers: Iterable[Layer]) -> Merged:
     values: dict[str, Any] = {}
     shares: dict[str, Directive] = {}
     origins: dict[str, Layer] = {}
+    unused: list[Problem] = []
     for layer in layers:
         try:
             given, own_shares = unfold(layer.options)
@@ -103,6 +108,9 @@ def merge(layers: Iterable[Layer]) -> Merged:
         settled = set(origins)
         if settled & {"kernel", "python"}:
             settled |= {"kernel", "python"}
+        if "cores" in settled and "cores" in {*given, *own_shares}:
+            settled.update(layer.tied_to_cores)
+        unused += [Problem(None, p.message) for p in layer.unused if p.field not in settled]
         if values.get("gpus") == 0:
             settled.add("gpu_type")
         if "gpu_type" in values and given.get("gpus") == 0:
@@ -110,4 +118,4 @@ def merge(layers: Iterable[Layer]) -> Merged:
         values |= {field: value for field, value in given.items() if field not in settled}
         shares |= {field: share for field, share in own_shares.items() if field not in settled}
         origins |= dict.fromkeys({*given, *own_shares} - settled, layer)
-    return Merged(Options.model_construct(**values), shares, origins)
+    return Merged(Options.model_construct(**values), shares, origins, unused)

@@ -53,7 +53,9 @@ def live_fields(options: Options, kind: Kind) -> dict[str, Any]:
 
 def _resolved(spec: Spec, options: Options, kind: Kind, **fields: Any) -> Resolved:
     """A field that is not computed here or in `fields` is copied from the options as it is."""
-    usual_workers = 1 if options.resources else fields["gpus"] or dask_split(fields["cores"])
+    cores, threads = fields["cores"], options.threads_per_worker
+    split = max(1, cores // threads) if threads else dask_split(cores)
+    usual_workers = 1 if options.resources else fields["gpus"] or split
     applicable = [f for f in Options.model_fields if kind == "slurm" or f not in SLURM_ONLY]
     computed = {
         "name": spec.name,
@@ -111,7 +113,9 @@ def _cores(options: Options, share: Directive | None, gpus: int, per_gpu: int | 
         return cores
     if options.cores:
         return options.cores
-    return per_gpu * gpus if per_gpu and gpus else options.workers_per_job or gpus or 1
+    if per_gpu and gpus:
+        return per_gpu * gpus
+    return (options.workers_per_job or gpus or 1) * (options.threads_per_worker or 1)
 
 
 def _memory(options: Options, share: Directive | None, cores: int, gpus: int) -> int | None:

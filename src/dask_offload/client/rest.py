@@ -12,9 +12,17 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from ..locations import SOCKET_VARIABLE, STATE_VARIABLE, default_state_directory, server_notes
+from ..locations import (
+    SOCKET_VARIABLE,
+    STATE_VARIABLE,
+    VERSION_HEADER,
+    default_state_directory,
+    server_notes,
+)
 from ..model.errors import OffloadError, Problem
+from ..runtime.protocol.wire import VERSION
 
+_HEADERS = {VERSION_HEADER: str(VERSION)}
 _TIMEOUT = 300  # a change waits for Slurm, which may be slow
 
 
@@ -104,7 +112,7 @@ def try_request(
         route = "/".join(quote(str(part), safe="") for part in path)
         if arguments := {key: value for key, value in (query or {}).items() if value is not None}:
             route += f"?{urlencode(arguments)}"
-        connection.request(method, f"/dask-offload/api/{route}", data)
+        connection.request(method, f"/dask-offload/api/{route}", data, _HEADERS)
         response = connection.getresponse()
         answer = json.loads(response.read() or "null")
     except (OSError, ValueError, http.client.HTTPException) as error:

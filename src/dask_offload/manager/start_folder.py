@@ -79,6 +79,7 @@ def _launch(context: ServerContext, record: Record) -> files.Launch:
         cores=resolved.cores,
         memory=resolved.memory,
         workers=resolved.workers_per_job,
+        threads=resolved.threads_per_worker,
         gpus=resolved.gpus,
         walltime=resolved.walltime,
         resources=resolved.worker_resources,

@@ -92,6 +92,9 @@ class Options(Request):
     workers_per_job: Annotated[Whole, Field(ge=1, le=512)] | None = _option(
         "Worker processes in a job.", "N"
     )
+    threads_per_worker: Annotated[Whole, Field(ge=1, le=4096)] | None = _option(
+        "Tasks that a worker runs at once, if not one a core.", "N"
+    )
     gpus: Annotated[Whole, Field(ge=0, le=128)] | None = _option("GPUs per job.", "N")
     gpu_type: Line | None = _option(
         "The GPU model. Alone, it means one GPU.", "TYPE", slurm_only=True
@@ -181,6 +184,7 @@ class Resolved(BaseModel):
     cores: int
     memory: Bytes | None = None
     workers_per_job: int
+    threads_per_worker: int | None = None  # None: one for each of the worker's cores
     gpus: int = 0
     gpu_type: str | None = None
     partition: str | None = None

@@ -47,10 +47,16 @@ class Launch(Message):
     sockets: str
     stop_after: int | None
     cancel_command: list[str] | None  # ends every job of this start
+    threads: int | None = None  # of each worker, if not one a core
 
     @classmethod
     def read(cls, folder: Path) -> Launch:
         return decode(cls, json.loads((folder / LAUNCH_FILE).read_text()))
+
+    @property
+    def slots(self) -> int:
+        """How many tasks a job runs at once."""
+        return self.workers * self.threads if self.threads else max(self.cores, self.workers)
 
     @property
     def protocol(self) -> str:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from jupyter_server.base.handlers import APIHandler
 from tornado import web
 
+from ..locations import VERSION_HEADER
 from ..model.errors import ErrorCode, OffloadError, Problem
 from .loader import Loader
 
@@ -112,8 +113,17 @@ class Handler(APIHandler):
         """Send a model, or plain data, as JSON."""
         from pydantic_core import to_json
 
+        from .released import as_released
+
+        if self._is_from_released_client():
+            content = as_released(content)
         self.set_status(status)
         self.finish(None if status == HTTPStatus.NO_CONTENT else to_json(content))
+
+    def _is_from_released_client(self) -> bool:
+        """Those of commit 9039fce name no version, and unlike browsers and curl no program."""
+        headers = self.request.headers
+        return headers.get(VERSION_HEADER, "" if "User-Agent" in headers else "0") == "0"
 
     def log_exception(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         if not isinstance(error, OffloadError):  # ours are answers, not faults of the server

@@ -10,6 +10,12 @@ export const SPEC_FIELDS = {
     slurmOnly: false,
     live: false,
   },
+  threads_per_worker: {
+    help: 'Tasks that a worker runs at once, if not one a core.',
+    shape: 'count',
+    slurmOnly: false,
+    live: false,
+  },
   gpus: { help: 'GPUs per job.', shape: 'count', slurmOnly: false, live: false },
   gpu_type: {
     help: 'The GPU model. Alone, it means one GPU.',

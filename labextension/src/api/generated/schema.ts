@@ -153,6 +153,11 @@ export interface components {
        */
       workers_per_job: number | null;
       /**
+       * @description Tasks that a worker runs at once, if not one a core.
+       * @default null
+       */
+      threads_per_worker: number | null;
+      /**
        * @description GPUs per job.
        * @default null
        */
@@ -485,6 +490,11 @@ export interface components {
        */
       workers_per_job: number | null;
       /**
+       * @description Tasks that a worker runs at once, if not one a core.
+       * @default null
+       */
+      threads_per_worker: number | null;
+      /**
        * @description GPUs per job.
        * @default null
        */
@@ -672,6 +682,8 @@ export interface components {
       /** @default null */
       memory: string | null;
       workers_per_job: number;
+      /** @default null */
+      threads_per_worker: number | null;
       /** @default 0 */
       gpus: number;
       /** @default null */
@@ -870,6 +882,11 @@ export interface components {
        * @default null
        */
       workers_per_job: number | null;
+      /**
+       * @description Tasks that a worker runs at once, if not one a core.
+       * @default null
+       */
+      threads_per_worker: number | null;
       /**
        * @description GPUs per job.
        * @default null

@@ -28,6 +28,11 @@ def _job_memory(launch: Launch, variables: Mapping[str, str], fallback: int) -> 
     return fallback
 
 
+def cores_of(launch: Launch, worker: int) -> int:
+    """How many of the job's cores are this worker's, however many tasks it runs at once."""
+    return max(1, len(range(worker, launch.cores, launch.workers)))
+
+
 def device_ids(launch: Launch, worker: int) -> list[int]:
     """The job's GPUs that this worker gets. Workers share one only where there are too few."""
     if not launch.gpus:
@@ -40,7 +45,7 @@ def deal(launch: Launch, variables: Mapping[str, str], fallback_memory: int) -> 
     workers, devices = launch.workers, Devices.of_job(launch, variables) if launch.gpus else None
     return [
         Share(
-            threads=max(1, len(range(index, launch.cores, workers))),
+            threads=launch.threads or cores_of(launch, index),
             memory=_job_memory(launch, variables, fallback_memory) // workers,
             variables=(
                 devices.showing(device_ids(launch, index)) | devices.bequest() if devices else {}
