@@ -47,6 +47,7 @@ class Launch(Message):
     sockets: str
     stop_after: int | None
     cancel_command: list[str] | None  # ends every job of this start
+    cancel_input: str = ""  # for that command
     threads: int | None = None  # of each worker, if not one a core
 
     @classmethod
@@ -71,10 +72,10 @@ class Launch(Message):
 
 def mutual_tls(certificate: str | None, key: str | None) -> Security:
     """Every party shows the same certificate and trusts no other. Without one: plain TCP."""
-    from distributed.security import Security
+    from .compat.security import GuardedSecurity
 
     roles = ("scheduler", "worker", "client")
-    return Security(
+    return GuardedSecurity(  # type: ignore[no-untyped-call]
         require_encryption=certificate is not None,
         tls_ca_file=certificate,
         **{f"tls_{role}_cert": certificate for role in roles},
