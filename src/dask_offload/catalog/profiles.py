@@ -3,7 +3,6 @@
 Runs in the Jupyter server.
 """
 
-import fcntl
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,8 +18,10 @@ from ..model.fields import MAX_ITEMS, Line
 from ..model.site import KeptProfile, Profile
 from ..model.spec import Options
 from ..model.validation import Request, parse
+from ..runtime import locks
 
 _VERSION = 1
+_LOCK_PATIENCE = 10
 
 
 class _Named(Request):
@@ -104,9 +105,7 @@ class UserProfiles:
         try:
             make_private_folder(self._path.parent)
             # Another thread, or another server of this user, may be saving too.
-            with self._path.with_suffix(".lock").open("w") as lock:
-                with suppress(OSError):  # some network file systems have no locks
-                    fcntl.flock(lock, fcntl.LOCK_EX)
+            with locks.take_or_raise(self._path.with_suffix(".lock"), _LOCK_PATIENCE):
                 entries = self._entries()
                 yield entries
                 stored = {"version": _VERSION, **vars(entries)}

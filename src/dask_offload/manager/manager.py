@@ -18,6 +18,7 @@ from ..model.spec import LIVE_FIELDS, Resolved, Spec
 from ..model.status import STOPPED, Cluster, Log
 from ..model.validation import parse
 from ..runtime.launch import DASHBOARD_SOCKET
+from ..runtime.locks import Lock
 from ..runtime.protocol.wire import Message
 from ..slurm.queue import JOB_ID
 from . import logs, start_folder
@@ -28,7 +29,7 @@ from .ownership import Ownership, disk_errors
 from .profiles import ProfileKeeper
 from .record import Outcome, Record
 from .runs import RunBook
-from .store import Lock, Unreadable
+from .store import Unreadable
 from .views.cluster import Viewer
 
 _Answer = TypeVar("_Answer")

@@ -1,7 +1,7 @@
 """Track which clusters this server runs, and adopt those whose server is gone.
 
-Runs in the Jupyter server. A server owns a cluster while it holds the cluster's lock file and runs
-its loop.
+Runs in the Jupyter server. A server owns a cluster while it holds the cluster's lock and runs its
+loop.
 """
 
 import asyncio
@@ -14,11 +14,13 @@ from dataclasses import dataclass
 from ..model.errors import Conflict, NotFound, Unavailable
 from ..model.status import STOPPED
 from ..model.validation import suggestion
+from ..runtime.locks import Lock
 from . import start_folder
 from .context import ServerContext
+from .lease import Lease
 from .loop import ClusterLoop
 from .record import Outcome, Record
-from .store import Lock, Unreadable
+from .store import Unreadable
 from .transitions import SETTLE_SECONDS, note_adoption
 
 _ADOPTION_INTERVAL = 15
@@ -30,6 +32,7 @@ _LOCK_PATIENCE = 0.5  # another server takes a lock for a moment, to see whether
 class _Owned:
     loop: ClusterLoop
     task: asyncio.Task[None]
+    lock: Lock
 
 
 @contextlib.contextmanager
@@ -49,6 +52,7 @@ class Ownership:
     def __init__(self, context: ServerContext) -> None:
         self._context, self._store = context, context.store
         self._owned: dict[str, _Owned] = {}
+        self._letting_go: dict[str, asyncio.Task[None]] = {}  # locks of loops that have ended
         self._unsaved: dict[str, Record] = {}  # stopped, though a full disk still says otherwise
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self._adopter: asyncio.Task[None] | None = None
@@ -67,8 +71,8 @@ class Ownership:
                 owned.task.cancel()
             else:
                 owned.loop.stop(Outcome(message="Stopped when Jupyter shut down."))
-        if self._owned:
-            await asyncio.wait([o.task for o in self._owned.values()], timeout=_SHUTDOWN_SECONDS)
+        if tasks := [*(o.task for o in self._owned.values()), *self._letting_go.values()]:
+            await asyncio.wait(tasks, timeout=_SHUTDOWN_SECONDS)
 
     def loop(self, name: str) -> ClusterLoop | None:
         """The cluster's loop, or None if this server does not run it."""
@@ -125,6 +129,8 @@ class Ownership:
 
         It stays held afterwards only if `own` was called.
         """
+        if letting_go := self._letting_go.pop(name, None):
+            await asyncio.wait([letting_go])
         with disk_errors():
             lock = await asyncio.to_thread(self._store.lock, name, patience)
             if lock is None:
@@ -134,24 +140,34 @@ class Ownership:
             try:
                 yield lock
             finally:
-                if name not in self._owned:
-                    lock.release()
+                if name not in self._owned or self._owned[name].lock is not lock:
+                    await asyncio.to_thread(lock.release)
 
     def own(self, loop: ClusterLoop, lock: Lock) -> None:
-        """Run a cluster's loop, and keep its lock until the loop ends."""
+        """Run a cluster's loop, and keep its lock until the loop ends or the lock is lost."""
         name = loop.record.spec.name
 
+        def step_down() -> None:
+            self._context.log.warning("Another server has taken over cluster %s", name)
+            task.cancel()
+
         async def run() -> None:
+            heartbeat = asyncio.create_task(lease.keep())
             try:
                 await loop.run()
             finally:
+                heartbeat.cancel()
                 del self._owned[name]
-                if loop.writer.trouble and not loop.record.active:
+                if loop.writer.trouble and not loop.record.active and not lock.is_lost:
                     self._unsaved[name] = loop.record
-                lock.release()
+                self._letting_go[name] = task
+                await asyncio.to_thread(lock.release)
 
+        lease = Lease(lock, step_down)
+        loop.writer.before_saving = lease.confirm
         self.note_written(name)
-        self._owned[name] = _Owned(loop, asyncio.create_task(run()))
+        task = asyncio.create_task(run())
+        self._owned[name] = _Owned(loop, task, lock)
 
     def loop_of(self, record: Record) -> ClusterLoop:
         """The cluster's loop. Raises Conflict if this server does not run it."""

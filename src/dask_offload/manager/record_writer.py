@@ -5,6 +5,7 @@ Runs in the Jupyter server.
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ..model.status import ClusterState
@@ -33,6 +34,8 @@ class RecordWriter:
         self._saved_report: object = None
         self._saved_at = 0.0
         self.trouble: str | None = None  # why the record on disk is behind
+        #: The loop saves before each action, so here its owner can end a loop that must not act.
+        self.before_saving: Callable[[], Awaitable[None]] | None = None
 
     async def change(self, **fields: object) -> None:
         """Set fields of the record, on disk first and then in memory.
@@ -56,6 +59,8 @@ class RecordWriter:
 
         It never raises, and waits a few seconds at most: a Stop must work on a full or hung disk.
         """
+        if self.before_saving:
+            await self.before_saving()
         self._asked = True
         if self._saver is None or self._saver.done():
             self._saver = asyncio.create_task(self._catch_up())

@@ -3,11 +3,9 @@
 Runs in the Jupyter server. These calls block, and a home folder can be slow: make them in a thread.
 """
 
-import fcntl
+import errno
 import json
-import os
 import shutil
-import time
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +15,7 @@ from pydantic import ValidationError
 from ..files import make_private_folder, write_atomically
 from ..locations import clusters_folder
 from ..model.fields import NAME_PATTERN
+from ..runtime import locks
 from .record import FORMAT, Record
 
 _RECORD = "record.json"
@@ -32,23 +31,12 @@ class Unreadable:
     newer: bool = False
 
 
-class Lock:
-    """A server's exclusive lock on a cluster, held until it is released or the server dies."""
-
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor: int | None = descriptor
-
-    def release(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-            self._descriptor = None
-
-
 class Store:
     """Loads, saves and locks the clusters in the state directory."""
 
     def __init__(self, state_directory: Path) -> None:
         self._root = clusters_folder(state_directory)
+        self._locks: dict[str, locks.Lock] = {}  # the latest of each cluster
 
     def folder(self, name: str) -> Path:
         return self._root / name
@@ -88,35 +76,22 @@ class Store:
         return Unreadable(name, f"{path} cannot be read ({cause}). Mend it, or delete the cluster.")
 
     def save(self, name: str, text: str) -> None:
+        """Write a cluster's record. Raises OSError, also where its lock has been lost."""
+        if (lock := self._locks.get(name)) and lock.is_due:
+            lock.renew()
+        if lock and lock.is_lost:
+            raise OSError(errno.EBUSY, "Another Jupyter server has taken it over")
         write_atomically(self.folder(name) / _RECORD, text)
 
-    def lock(self, name: str, patience: float = 0) -> Lock | None:
+    def lock(self, name: str, patience: float = 0) -> locks.Lock | None:
         """Take the cluster's lock, or return None where another server holds it."""
         make_private_folder(self._root)
         make_private_folder(self.folder(name))
-        path = self.folder(name) / _LOCK
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-        give_up = time.monotonic() + patience
-        try:
-            while not _try_to_lock(descriptor):
-                if time.monotonic() >= give_up:
-                    os.close(descriptor)
-                    return None
-                time.sleep(0.05)
-        except OSError:
-            os.close(descriptor)
-            raise
-        return Lock(descriptor)
+        if lock := locks.take(self.folder(name) / _LOCK, patience):
+            self._locks[name] = lock
+        return lock
 
     def remove(self, name: str) -> None:
         # Renamed first, so that the name is free at once even where NFS keeps open files around.
         doomed = self.folder(name).rename(self._root / f".deleted-{uuid.uuid4().hex}")
         shutil.rmtree(doomed, ignore_errors=True)
-
-
-def _try_to_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -1,6 +1,7 @@
 """A run's own process, where the run is a notebook: execute it with this Python, into a copy.
 
-It is started as `python execute_notebook.py <notebook> <copy>`.
+It is started as `python execute_notebook.py <notebook> <copy> <spare>`. The copy goes to the spare
+path where its own cannot be written, as in a home that is read-only in jobs.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ def _show(output: Any) -> None:
         print(text, flush=True)
 
 
-def main(source: str, copy: str) -> int:
+def main(source: str, copy: str, spare: str) -> int:
     if missing := [n for n in ("nbclient", "ipykernel") if not importlib.util.find_spec(n)]:
         python, names = shlex.quote(sys.executable), " ".join(missing)
         sys.exit(f"{python} cannot run notebooks yet. Do: {python} -m pip install {names}")
@@ -59,7 +60,12 @@ def main(source: str, copy: str) -> int:
         formats.write(notebook, draft)
         draft.replace(copy)
 
-    save()
+    try:
+        save()
+    except OSError as error:
+        print(f"This job cannot write to {Path(copy).parent}: {error.strerror}.")
+        copy = spare
+        save()
     print(f"Executing into {copy}", flush=True)
     # Unix sockets, since anyone on a shared node could listen in on a kernel's ports.
     with tempfile.TemporaryDirectory(prefix="kernel-") as sockets:

@@ -2,7 +2,7 @@
 
 A line is one whole change, so a batch is staged entirely or not at all. Writers hold the file's
 lock while they read what is new, decide and append, so a run cannot be both stopped and started.
-It is the kind of lock that a cluster's owner holds too, and compute nodes never take it.
+Readers need no lock, and compute nodes never take it.
 
 Used by servers and the scheduler. These calls block, and may be made from several threads.
 """
@@ -12,7 +12,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import errno
-import fcntl
+import io
 import json
 import os
 import threading
@@ -22,6 +22,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
+
+from .. import locks
 
 JOURNAL_FILE = "runs.jsonl"
 FORMAT = 1
@@ -69,12 +71,23 @@ class StoredRun:
         return Path(self.logs, f"{self.id}.log")
 
     @property
-    def output(self) -> Path | None:
-        """Where a notebook's executed copy goes. The time sets it apart from another cluster's."""
+    def outputs(self) -> list[Path]:
+        """Where a notebook's executed copy goes: beside it, or else beside the run's log.
+
+        The time sets it apart from another cluster's.
+        """
         if not (self.path and self.path.endswith(".ipynb")):
-            return None
+            return []
         stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(self.staged))
-        return Path(self.path).with_suffix(f".run-{self.id}-{stamp}.ipynb")
+        beside = Path(self.path).with_suffix(f".run-{self.id}-{stamp}.ipynb")
+        return [beside, Path(self.logs, beside.name)]
+
+    @property
+    def output(self) -> Path | None:
+        """The one of `outputs` that was written, or the first. It asks the disk."""
+        outputs = self.outputs
+        written = filter(os.path.exists, outputs)
+        return next(written, outputs[0] if outputs else None)
 
     def ending(
         self, exit_code: int | None, cut_off_by: str | None, fault: str | None = None
@@ -145,11 +158,8 @@ class Journal:
         """The runs as they are now, oldest first. Costs one small read where nothing is new."""
         with self._turn:
             try:
-                with self.path.open("rb") as file:
-                    unchanged = self._is_continued(file) and not file.read(1)
-                if not unchanged:
-                    with self._locked("rb", fcntl.LOCK_SH):
-                        pass
+                if not self._read(settled=False):
+                    self._settle()
             except FileNotFoundError:
                 if self._offset:
                     self._forget()
@@ -158,27 +168,27 @@ class Journal:
 
     def stage(self, requests: Sequence[Fields]) -> list[StoredRun]:
         """Add runs, all or none, and give them their ids."""
-        with self._turn, self._locked("ab+", fcntl.LOCK_EX) as file:
+        with self._turn, self._locked() as append:
             ids = range(self._last_id + 1, self._last_id + 1 + len(requests))
             now = time.time()
             runs = [{"id": i, "staged": now, **r} for i, r in zip(ids, requests, strict=True)]
-            self._append(file, {"stage": runs})
+            append({"stage": runs})
             return [self._runs[i] for i in ids]
 
     def change(
         self, decide: Callable[[Mapping[int, StoredRun]], Mapping[int, Fields | None]]
     ) -> dict[int, StoredRun]:
         """`decide` gives new fields by id, or None to delete. Returns the runs that changed."""
-        with self._turn, self._locked("ab+", fcntl.LOCK_EX) as file:
+        with self._turn, self._locked() as append:
             changes = decide(self._runs)
             if changes:
-                self._append(file, {"change": changes})
+                append({"change": changes})
             return {i: self._runs[i] for i in changes if i in self._runs}
 
     def probe(self) -> None:
         """Try a write. Raises OSError for as long as nothing can be written."""
-        with self._turn, self._locked("ab+", fcntl.LOCK_EX) as file:
-            self._append(file, {})
+        with self._turn, self._locked() as append:
+            append({})
 
     def cut_off(self, which: Callable[[StoredRun], bool], cause: str) -> None:
         """End those running runs whose end nobody is left to report."""
@@ -191,21 +201,27 @@ class Journal:
             if self.counts["running"]:
                 self.change(endings)
 
+    def _read(self, settled: bool) -> bool:
+        with self.path.open("rb") as file:
+            return self._catch_up(file, settled)
+
+    def _settle(self) -> None:
+        """A last line that cannot be read is damaged only if nobody is still writing it."""
+        with contextlib.ExitStack() as held:
+            with contextlib.suppress(OSError):  # a journal that cannot be locked is still read
+                if not (lock := locks.take(self.path)):
+                    return
+                held.enter_context(lock)
+            self._read(settled=True)
+
     @contextlib.contextmanager
-    def _locked(self, mode: str, kind: int) -> Iterator[BinaryIO]:
-        file: Any
-        with open(self.path, mode, opener=lambda p, flags: os.open(p, flags, 0o600)) as file:
-            give_up = time.monotonic() + _LOCK_PATIENCE
-            while True:
-                with contextlib.suppress(BlockingIOError):
-                    fcntl.flock(file, kind | fcntl.LOCK_NB)
-                    break
-                if time.monotonic() > give_up:
-                    raise OSError(errno.EBUSY, "Another process keeps it locked", str(self.path))
-                time.sleep(0.005)
-            self._catch_up(file)
+    def _locked(self) -> Iterator[Callable[[Fields], None]]:
+        """Catch up under the lock, and give a function that appends an entry."""
+        # NFS shows another host's lines, and sends ours, only as the file is opened and closed.
+        with locks.take_or_raise(self.path, _LOCK_PATIENCE) as lock, self.path.open("ab+") as file:
+            self._catch_up(file, settled=True)
             self._refuse_newer()
-            yield file
+            yield lambda entry: self._append(file, lock, entry)
 
     def _refuse_newer(self) -> None:
         if self._newer:
@@ -216,20 +232,24 @@ class Journal:
         file.seek(self._offset - len(self._tail))
         return file.read(len(self._tail)) == self._tail
 
-    def _catch_up(self, file: BinaryIO) -> None:
+    def _catch_up(self, file: BinaryIO, settled: bool) -> bool:
+        """Apply the new lines. Unless `settled`, a bad last one is left, and False is returned."""
         if not self._is_continued(file):
             self._forget()
             file.seek(0)
-        for line in file:
-            self._lines += 1
-            self._offset += len(line)
-            self._tail = (self._tail + line[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        lines = io.BytesIO(file.read()).readlines()
+        for count, line in enumerate(lines, 1):
             try:
                 if line.strip():
                     self._apply(json.loads(line))
             except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-                self.damaged = [*self.damaged, self._lines]
-            self._lines -= not line.endswith(b"\n")
+                if count == len(lines) and not settled:
+                    return False
+                self.damaged = [*self.damaged, self._lines + 1]
+            self._lines += line.endswith(b"\n")
+            self._offset += len(line)
+            self._tail = (self._tail + line[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        return True
 
     def _apply(self, entry: Fields) -> None:
         if entry["format"] > FORMAT:
@@ -254,15 +274,21 @@ class Journal:
         self.counts = counts
         self.version += 1
 
-    def _append(self, file: BinaryIO, entry: Fields) -> None:
+    def _append(self, file: BinaryIO, lock: locks.Lock, entry: Fields) -> None:
         line = json.dumps({"format": FORMAT, **entry, "at": time.time()}, separators=(",", ":"))
         torn = self._tail and not self._tail.endswith(b"\n")
         data = memoryview((b"\n" if torn else b"") + line.encode() + b"\n")
+        replaced = OSError(errno.EBUSY, "Another host has taken over its lock", str(self.path))
+        if not lock.renew():
+            raise replaced
         try:
             while data:
                 data = data[os.write(file.fileno(), data) :]
             os.fsync(file.fileno())
         except OSError:
-            os.ftruncate(file.fileno(), self._offset)
+            if lock.renew():  # or the lines that follow ours would go too
+                os.ftruncate(file.fileno(), self._offset)
             raise
-        self._catch_up(file)
+        if not lock.renew():
+            raise replaced
+        self._catch_up(file, settled=True)

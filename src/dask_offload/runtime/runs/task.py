@@ -58,8 +58,8 @@ def execute() -> None:
 
 
 def _words(run: StoredRun) -> list[str]:
-    if run.output:
-        return [sys.executable, str(_HERE / "execute_notebook.py"), str(run.path), str(run.output)]
+    if copies := list(map(str, run.outputs)):
+        return [sys.executable, str(_HERE / "execute_notebook.py"), str(run.path), *copies]
     if run.path:
         return ["bash" if run.path.endswith(".sh") else sys.executable, run.path]
     program, *arguments = run.command or [""]
