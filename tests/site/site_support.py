@@ -20,8 +20,8 @@ class Asker:
         self.settings = Settings(**settings)
         self.state = folder / "state"
         kernels = KernelSpecManager(kernel_dirs=[str(folder / "kernels")])
-        slurm = Slurm(self.settings)
-        self.catalog = Catalog(self.settings, [], slurm, kernels, self.state, self._script)
+        self.slurm = Slurm(self.settings)
+        self.catalog = Catalog(self.settings, [], self.slurm, kernels, self.state, self._script)
 
     def _script(self, resolved, interpreter):
         header = (f"#SBATCH {option}" for option in sbatch_options(resolved, self.settings))

@@ -16,6 +16,9 @@ from ..slurm.options import sbatch_options
 #: Where the runtime is copied to, in a start folder.
 RUNTIME = Path("lib", "dask_offload_runtime")
 
+# srun of Slurm 22.05 and 23.02 gives its task one core, unless it is told again.
+_CORES_FOR_SRUN = 'export SRUN_CPUS_PER_TASK="${SLURM_CPUS_PER_TASK:-$SLURM_CPUS_ON_NODE}"'
+
 
 def _exports(variables: dict[str, str]) -> list[str]:
     return [f"export {quote(name)}={shell_word(value)}" for name, value in variables.items()]
@@ -95,6 +98,7 @@ def job_script(
         f"test -d {quote(str(folder))} || {{ echo {quote(gone)}; exit 0; }}",
         'export DASK_OFFLOAD_STARTED="$(date +%s)"',
         *([] if on_slurm else ["export DASK_OFFLOAD_JOB=$$"]),
+        *([_CORES_FOR_SRUN] if on_slurm and settings.launch_prefix else []),
         *_environment(resolved, interpreter, folder, log_level),
         *_exports(scratch),
         _run("job", [*(settings.launch_prefix if on_slurm else []), *interpreter.command], folder),

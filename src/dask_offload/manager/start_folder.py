@@ -74,6 +74,7 @@ def new_record(
 
 def _launch(context: ServerContext, record: Record) -> files.Launch:
     resolved, settings, local = record.resolved, context.settings, record.resolved.kind == "local"
+    cancel = (None, "") if local else context.queue.cancel_all_command(record.start.tag)
     return files.Launch(
         local=local,
         cores=resolved.cores,
@@ -89,7 +90,8 @@ def _launch(context: ServerContext, record: Record) -> files.Launch:
         tls=settings.tls,
         sockets=record.start.sockets,
         stop_after=resolved.stop_after,
-        cancel_command=None if local else context.queue.cancel_all_command(record.start.tag),
+        cancel_command=cancel[0],
+        cancel_input=cancel[1],
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..runtime.protocol.server import Report
-from ..slurm.explain import explain_end
+from ..slurm.explain import UNLISTED, explain_end
 from .record import JobRecord, Outcome, Phase, ProcessId, Record, Retry, Start
 
 _ENDED_JOBS_KEPT = 5
@@ -162,18 +162,23 @@ def is_failure(job: JobRecord) -> bool:
     return not (job.had_workers and job.reason == "TIMEOUT")
 
 
+def end_state(job: JobRecord) -> str:
+    """Slurm's word for how a job ended, or "". It forgets a cancelled element that waited."""
+    return job.reason or (UNLISTED if "_" in job.id and job.started is None else "")
+
+
 def note_end(record: Record, job: JobRecord, now: float) -> None:
     """Count an ended job's failure, if it failed, and back off."""
     retry = record.start.retry
     if retry.at_submit_limit:
         retry.not_before = 0  # there is room again
     if is_failure(job) and job.attempt == retry.attempt:
-        outside = job.reason in ("CANCELLED", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL")
+        outside = end_state(job) in (UNLISTED, "CANCELLED", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL")
         if job.had_workers or outside:
             retry.losses += 1
         else:
             retry.false_starts += 1
-        cause = explain_end(job.reason or "", job.exit_code, job.signal, record.resolved)
+        cause = explain_end(end_state(job), job.exit_code, job.signal, record.resolved)
         _back_off(retry, f"Job {job.id}: {cause.text}", job.log_tail, now)
 
 

@@ -17,12 +17,13 @@ _PRIVATE = (
     "DASK_OFFLOAD_*",
     "DASK_SCHEDULER_ADDRESS",
 )
-# These override a job script, filter a query's output, or describe the job Jupyter runs in.
-_SLURM = (
+#: These override a job script, filter a query's output, or describe the job Jupyter runs in.
+STEERS_SLURM = (
     *("SLURM_*", "SLURMD_*", "SRUN_*", "SALLOC_*", "SBATCH_*"),
     *("SQUEUE_*", "SINFO_*", "SACCT_*", "SCONTROL_*", "SCANCEL_*", "PMI*"),
 )
-_FINDS_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUSTERS")
+FINDS_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUSTERS")
+TIME_FORMAT = {"SLURM_TIME_FORMAT": "%s"}  # seconds since the epoch: no time zone to guess
 _THIS_HOST = (
     *("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"),
     "XDG_RUNTIME_DIR",
@@ -38,7 +39,7 @@ def _without(
     return {
         name: value
         for name, value in variables.items()
-        if matches(name, *_FINDS_SLURM, *settings.keep_variables)
+        if matches(name, *FINDS_SLURM, *settings.keep_variables)
         or not matches(name, *dropped, *settings.drop_variables)
     }
 
@@ -51,5 +52,5 @@ def local_environment(variables: Mapping[str, str], settings: Settings) -> dict[
 def slurm_environment(variables: Mapping[str, str], settings: Settings) -> dict[str, str]:
     """The variables for Slurm's commands, and so for the jobs that sbatch makes."""
     job_scratch = ("TMPDIR",) if "SLURM_JOB_ID" in variables else ()
-    kept = _without(variables, (*_PRIVATE, *_SLURM, *_THIS_HOST, *job_scratch), settings)
-    return {**kept, "SLURM_TIME_FORMAT": "%s"}  # seconds since the epoch: no time zone to guess
+    kept = _without(variables, (*_PRIVATE, *STEERS_SLURM, *_THIS_HOST, *job_scratch), settings)
+    return kept | TIME_FORMAT

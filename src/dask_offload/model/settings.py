@@ -5,7 +5,7 @@ Runs in the Jupyter server.
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from .fields import Line, Name, Whole
 from .spec import MAX_JOBS, Options
@@ -13,6 +13,12 @@ from .validation import Request
 
 Port = Annotated[Whole, Field(ge=1, le=65535)]
 SlurmCommand = Literal["sbatch", "squeue", "scancel", "sinfo", "scontrol", "sacct", "sacctmgr"]
+
+
+def _one_host(text: str) -> str:
+    if text.startswith("-") or len(text.split()) > 1:
+        raise ValueError("It must be one host, or user@host. Put ssh's options in ~/.ssh/config.")
+    return text
 
 
 class Definition(Options):
@@ -35,6 +41,7 @@ class Settings(Request):
     gpu_option: Literal["gres", "gpus", "gpus-per-node"] = "gres"
     omit_options: list[Line] = Field([])
     commands: dict[SlurmCommand, Line] = Field({})
+    submit_host: Annotated[Line, AfterValidator(_one_host)] | None = None
     slurm_timeout: Annotated[float, Field(gt=0, le=600)] = 30
     drop_variables: list[Line] = Field([])
     keep_variables: list[Line] = Field([])

@@ -79,6 +79,7 @@ class SlurmSite(BaseModel):
     available: bool
     reason: str | None = None  # why it is not available
     reason_code: Annotated[UnavailableCode | None, OPEN_ENDED] = None  # the same, for programs
+    submit_host: str | None = None  # where its commands run, if not on the server's host
     partitions: list[Partition] = []
     qos: list[Qos] = []  # those the user may ask for
     accounts: list[Account] = []

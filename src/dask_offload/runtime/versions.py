@@ -1,7 +1,7 @@
 """Whether two Pythons can work together, and the command that mends it where they cannot.
 
 Used by the scheduler, the jobs and kernels. `boot.py` imports this before it knows that distributed
-is there, or that Python is new enough.
+is there.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ import shlex
 import sys
 from pathlib import Path
 
-_OLDEST_PYTHON = (3, 10)
 _OLDEST_DISTRIBUTED = (2024, 5)
 
 #: How `why_unusable` starts its advice. A client that sees it adds its own side.
@@ -28,10 +27,8 @@ def _installer() -> str:
 
 
 def why_unusable() -> str | None:
-    """What keeps this Python from running a scheduler or a worker, or None."""
+    """What keeps this Python's packages from running a scheduler or a worker, or None."""
     python = shlex.quote(sys.executable)
-    if sys.version_info[:2] < _OLDEST_PYTHON:
-        return f"{python} is Python {_python()}. Choose an environment with 3.10 or newer."
     if importlib.util.find_spec("distributed") is None:
         return f"{python} lacks Dask. {INSTALL_ADVICE}{_installer()} distributed"
     from importlib import metadata

@@ -39,6 +39,7 @@ class Parts:
         for problem in problems:
             log.warning("Ignoring a broken setting. %s", problem)
         slurm, store, hostname = Slurm(settings), Store(state), socket.gethostname()
+        self._slurm = slurm
         assert server.kernel_spec_manager is not None
         self.catalog = Catalog(
             settings,
@@ -63,3 +64,4 @@ class Parts:
     async def close(self) -> None:
         self._defining.cancel()
         await self.manager.close()
+        await self._slurm.host.close()

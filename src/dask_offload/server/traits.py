@@ -39,6 +39,9 @@ class SettingTraits(Configurable):
     gpu_option = _Setting("The sbatch option that asks for GPUs.")
     omit_options = _Setting("Long sbatch options to leave out of job scripts, such as '--nodes'.")
     commands = _Setting("Paths of Slurm commands that are not on PATH, by command.")
+    submit_host = _Setting(
+        "The host on which Slurm's commands run, through the user's ssh. Default: this one."
+    )
     slurm_timeout = _Setting(
         "Seconds to wait for a Slurm command before Slurm counts as out of reach."
     )
@@ -51,8 +54,8 @@ class SettingTraits(Configurable):
         "Words put before Python in a Slurm job: srun, or a container runtime."
     )
     state_directory = _Setting(
-        "Where records and keys are kept. Compute nodes must see it. Default: dask-offload in "
-        "Jupyter's data folder."
+        "Where records, keys and logs are kept. Jobs must be able to write there. Default: "
+        "dask-offload in Jupyter's data folder."
     )
     log_directory = _Setting("Where logs go, one folder a cluster. Default: beside the record.")
     scheduler_ports = _Setting(

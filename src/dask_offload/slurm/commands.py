@@ -1,18 +1,16 @@
-"""Run Slurm's commands without blocking, in a clean environment and under a time limit.
+"""Run Slurm's commands, here or on `submit_host`, and tell a refusal from a lack of answer.
 
 Runs in the Jupyter server.
 """
 
-import asyncio
-import contextlib
-import os
 import re
-import signal
-from asyncio.subprocess import PIPE
-from dataclasses import dataclass
 
-from ..model.environment import slurm_environment
 from ..model.settings import Settings, SlurmCommand
+from .errors import SlurmError, SlurmMissing, SlurmRefused, SlurmUnreachable
+from .host import Output, ThisHost
+from .ssh import SubmitHost
+
+__all__ = ["Output", "Slurm", "SlurmError", "SlurmMissing", "SlurmRefused", "SlurmUnreachable"]
 
 _OUT_OF_REACH = re.compile(
     r"unable to contact slurm|socket timed out|zero bytes were transmitted|connection refused"
@@ -20,30 +18,8 @@ _OUT_OF_REACH = re.compile(
     r"|standby mode|protocol authentication error|temporarily unavailable|try again",
     re.IGNORECASE,
 )
-
-
-class SlurmError(Exception):
-    """A command failed. The text is a sentence for the user."""
-
-
-class SlurmMissing(SlurmError):
-    """The command is not installed, or cannot be run."""
-
-
-class SlurmUnreachable(SlurmError):
-    """No answer came. What was asked may still happen."""
-
-
-class SlurmRefused(SlurmError):
-    """Slurm said no. The text is all that it printed, since a site's plugin speaks first."""
-
-
-@dataclass(frozen=True)
-class Output:
-    """What a command printed."""
-
-    stdout: str
-    stderr: str
+# Colours and the like, window titles, and what `tput sgr0` prints.
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*\a?|[ -/]*[0-~])|\x0f")
 
 
 class Slurm:
@@ -51,6 +27,8 @@ class Slurm:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self.submit_host = settings.submit_host
+        self.host = (SubmitHost if settings.submit_host else ThisHost)(settings)
 
     def path(self, command: SlurmCommand) -> str:
         """The program to run for a command, which the site's settings may replace."""
@@ -58,35 +36,10 @@ class Slurm:
 
     async def run(self, command: SlurmCommand, *arguments: str, stdin: str = "") -> Output:
         """Run a command to its end. Raises SlurmError if it fails."""
-        timeout = self._settings.slurm_timeout
-        try:
-            process = await asyncio.create_subprocess_exec(
-                self.path(command),
-                *arguments,
-                stdin=PIPE,
-                stdout=PIPE,
-                stderr=PIPE,
-                env=slurm_environment(os.environ, self._settings),
-                start_new_session=True,
-            )
-        except FileNotFoundError:
-            raise SlurmMissing(f"{self.path(command)} was not found on this machine.") from None
-        except BlockingIOError:
-            raise SlurmUnreachable(f"{command} could not start: too many processes.") from None
-        except OSError as error:
-            raise SlurmMissing(f"{self.path(command)} cannot be run: {error.strerror}.") from None
-        try:
-            out, err = await asyncio.wait_for(process.communicate(stdin.encode()), timeout)
-        except asyncio.TimeoutError:
-            raise SlurmUnreachable(f"{command} gave no answer in {timeout:g} s.") from None
-        finally:
-            if process.returncode is None:
-                # The whole group, because a site's sbatch is often a wrapper script.
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
-        output = Output(out.decode(errors="replace"), err.decode(errors="replace"))
-        if process.returncode == 0:
+        raw = await self.host.run([self.path(command), *arguments], stdin, command == "sbatch")
+        output = Output(_TERMINAL_CODE.sub("", raw.stdout), _TERMINAL_CODE.sub("", raw.stderr))
+        if raw.code == 0:
             return output
         said = output.stderr.strip() or output.stdout.strip()
         failure = SlurmUnreachable if _OUT_OF_REACH.search(said) else SlurmRefused
-        raise failure(said or f"{command} ended with exit code {process.returncode}.")
+        raise failure(said or f"{command} ended with exit code {raw.code}.")

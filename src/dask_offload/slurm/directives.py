@@ -131,18 +131,23 @@ def _options_in(word: str) -> Iterator[Directive]:
         yield Directive(_SHORT[match[2]], match[3].removeprefix("=") or None)
 
 
-def parse_directives(line: str) -> list[Directive]:
-    """The options on one line, with or without `#SBATCH`. Raises ValueError."""
+def _parse_line(line: str, found: list[Directive]) -> None:
+    """sbatch reads all its lines as one, so a line may begin with the last option's value."""
     try:
         words = shlex.split(line.strip().removeprefix("#SBATCH"), comments=True)
     except ValueError:
         raise ValueError(f"{line[:80]!r} has an open quote or ends in a backslash.") from None
-    found: list[Directive] = []
     for word in words:
         if found and found[-1].value is None and not word.startswith("-"):
             found[-1] = Directive(found[-1].name, word)
         else:
             found.extend(_options_in(word))
+
+
+def parse_directives(line: str) -> list[Directive]:
+    """The options on one line, with or without `#SBATCH`. Raises ValueError."""
+    found: list[Directive] = []
+    _parse_line(line, found)
     return found
 
 
@@ -211,18 +216,21 @@ class Reading:
             self.rest.append(directive)
 
 
-def read_directives(lines: Iterable[str]) -> Reading:
-    """Sort the lines of a spec's `directives`, collecting refusals instead of raising."""
+def read_directives(lines: Iterable[str], last_wins: bool = False) -> Reading:
+    """Sort the lines of a spec's `directives`, collecting refusals instead of raising.
+
+    With `last_wins`, an option replaces an earlier one of its name, as it does for sbatch.
+    """
     reading = Reading()
+    found: list[Directive] = []
     for line in lines:
         try:
-            directives = parse_directives(line)
+            _parse_line(line, found)
         except ValueError as error:
             reading.refusals.append(str(error))
-            continue
-        for directive in directives:
-            try:
-                reading.add(directive)
-            except ValueError as error:
-                reading.refusals.append(str(error))
+    for directive in {each.name: each for each in found}.values() if last_wins else found:
+        try:
+            reading.add(directive)
+        except ValueError as error:
+            reading.refusals.append(str(error))
     return reading

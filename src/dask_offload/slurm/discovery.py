@@ -6,26 +6,17 @@ Runs in the Jupyter server.
 import asyncio
 import dataclasses
 import os
-import pwd
-import shutil
 
 from ..model.settings import SlurmCommand
 from ..model.site import SitePart
 from . import parse
 from .commands import Slurm, SlurmError, SlurmMissing
-from .facts import Facts
-from .values import text_or_none, whole
+from .facts import Association, Facts
+from .values import whole
 
 Answers = dict[str, str | SlurmError]
 
 _PARTS: tuple[SitePart, ...] = ("config", "partitions", "nodes", "accounts", "qos")
-
-
-def _user() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:  # a container that runs under a bare uid
-        return os.environ.get("USER", str(os.getuid()))
 
 
 def _why(error: SlurmError) -> str:
@@ -49,7 +40,14 @@ def _out_of_reach(answers: Answers) -> str | None:
     return None
 
 
-def assemble(answers: Answers) -> Facts:
+def _default_account(text: str, associations: list[Association]) -> str | None:
+    """A site's wrapper may print lines of its own around the answer."""
+    words = [line.strip() for line in text.splitlines() if len(line.split()) == 1]
+    known = {association.account for association in associations}
+    return next((word for word in reversed(words) if word in known), None)
+
+
+def assemble(answers: Answers, is_root: bool = False) -> Facts:
     """Parse the output of the queries into facts.
 
     It is slow on a large site, so call it in a thread.
@@ -69,14 +67,15 @@ def assemble(answers: Answers) -> Facts:
         if name not in listed and isinstance(answers["partitions"], str)
     }
     failed = {part: answers[part] for part in _PARTS}
+    associations = parse.parse_associations(text("accounts"), config.cluster)
     return Facts(
         config=config,
         partitions={**listed, **unlisted},
         nodes=parse.parse_nodes(text("nodes")),
-        associations=parse.parse_associations(text("accounts"), config.cluster),
-        default_account=next(map(text_or_none, text("default account").splitlines()), None),
+        associations=associations,
+        default_account=_default_account(text("default account"), associations),
         qos=parse.parse_qos(text("qos")),
-        is_root=os.getuid() == 0,
+        is_root=is_root,
         unknown={p: _why(error) for p, error in failed.items() if isinstance(error, SlurmError)},
     )
 
@@ -106,23 +105,25 @@ async def _with_parents(facts: Facts, slurm: Slurm) -> Facts:
 
 async def discover(slurm: Slurm) -> Facts:
     """Run all the queries at once. A failure is recorded in the facts, not raised."""
-    sbatch = slurm.path("sbatch")
-    if not await asyncio.to_thread(shutil.which, sbatch):
-        return Facts(absent=f"This machine has no Slurm: {sbatch} was not found.")
-    user = await asyncio.to_thread(_user)
-    own = ("where", f"user={user}", f"format={parse.ASSOCIATION_FORMAT}")
+    try:
+        if absent := await slurm.host.why_absent(slurm.path("sbatch")):
+            return Facts(absent=absent)
+        user = await slurm.host.user()
+    except SlurmError as error:
+        return Facts(out_of_reach=f"Slurm does not answer: {error}")
+    own = ("where", f"user={user.name}", f"format={parse.ASSOCIATION_FORMAT}")
     calls = {
         "config": _ask(slurm, "scontrol", "show", "config"),
         "partitions": _ask(slurm, "scontrol", "-o", "show", "partition"),
         "all partitions": _ask(slurm, "scontrol", "-a", "-o", "show", "partition"),
         "nodes": _ask(slurm, "sinfo", "-a", "-h", "-N", "-O", parse.NODE_FORMAT),
         "accounts": _show(slurm, "assoc", *own),
-        "default account": _show(slurm, "user", user, "format=DefaultAccount"),
+        "default account": _show(slurm, "user", user.name, "format=DefaultAccount"),
         "qos": _show(slurm, "qos", f"format={parse.QOS_FORMAT}"),
     }
     answers = dict(zip(calls, await asyncio.gather(*calls.values()), strict=True))
-    facts = await asyncio.to_thread(assemble, answers)
-    return await _with_parents(facts, slurm)
+    facts = await asyncio.to_thread(assemble, answers, user.uid == 0)
+    return await _with_parents(dataclasses.replace(facts, submit_host=slurm.submit_host), slurm)
 
 
 async def end_of_own_job(slurm: Slurm) -> int | None:
@@ -132,5 +133,6 @@ async def end_of_own_job(slurm: Slurm) -> int | None:
         return None
     # Slurm's answer comes first: staff may have extended the job since the variable was set.
     answer = await _ask(slurm, "squeue", "-h", "-j", job, "-o", "%e")
-    told = whole(answer.strip()) if isinstance(answer, str) else None
+    lines = answer.splitlines() if isinstance(answer, str) else []
+    told = max((whole(line.strip()) or 0 for line in lines), default=0)
     return told or whole(os.environ.get("SLURM_JOB_END_TIME", ""))

@@ -27,6 +27,7 @@ class Verdict:
     start: datetime | None = None
     refusal: str | None = None
     out_of_reach: str | None = None
+    awaits_reservation: bool = False  # which only a dry run holds against a job
 
 
 def parse_start(stderr: str) -> datetime | None:
@@ -93,6 +94,8 @@ class DryRuns:
         except SlurmUnreachable as error:
             return Verdict(out_of_reach=f"Slurm does not answer: {error}")
         except SlurmRefused as error:
+            if "invalid time specified" in str(error).lower() and "--reservation=" in script:
+                return Verdict(awaits_reservation=True)
             unsupported = "test-only" in str(error)  # by a site's wrapper
             return Verdict(refusal=None if unsupported else str(error))
         except SlurmError as error:

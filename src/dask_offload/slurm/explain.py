@@ -153,6 +153,11 @@ def explain_pending(reason: str, resolved: Resolved) -> Explanation:
     return Explanation(f"It waits, and Slurm's reason is: {reason.strip()}.", "wait")
 
 
+#: Stands for Slurm's word where a waiting element of an array has left no trace.
+UNLISTED = "UNLISTED"
+_NO_OUTPUT_FILE = 53  # the signal that Slurm reports for a job that it could not launch
+
+
 def _signal_name(number: int) -> str:
     try:
         return signals.Signals(number).name
@@ -161,6 +166,12 @@ def _signal_name(number: int) -> str:
 
 
 def _explain_exit(exit_code: int | None, signal: int | None) -> Explanation:
+    if signal == _NO_OUTPUT_FILE:
+        return Explanation(
+            "It could not open its log: on its node that folder is read-only, missing or full. Set "
+            "c.DaskOffload.state_directory, and any log_directory, to a folder on scratch.",
+            "user",
+        )
     if signal:
         hint = " That often means that memory ran out." if signal == signals.SIGKILL else ""
         return Explanation(f"It was killed by {_signal_name(signal)}.{hint}", "user")
@@ -195,6 +206,8 @@ def explain_end(
             return Explanation("It was preempted: a job of higher priority took its place.", "wait")
         case "CANCELLED":
             return Explanation("It was cancelled from outside, by you or the site.", "none")
+        case "UNLISTED":
+            return Explanation("It left the queue, probably cancelled by you or the site.", "none")
         case "DEADLINE":
             return Explanation("It could not finish before the --deadline it was given.", "user")
     if exit_code or signal or word == "FAILED":

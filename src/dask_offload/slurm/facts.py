@@ -85,6 +85,7 @@ class Nodes:
     count: int = 0
     in_service: int = 0
     free_gpus: Gpus = field(default_factory=dict)
+    takes_jobs: dict[str, bool] = field(default_factory=dict, compare=False)  # by node's name
 
     def gpus_of(self, gpu_type: str | None) -> int:
         """How many GPUs of this type each node has. None counts all types."""
@@ -138,6 +139,7 @@ class Facts:
     parents: dict[str, str] = field(default_factory=dict)  # of accounts
     qos: dict[str, Limits] = field(default_factory=dict)
     is_root: bool = False
+    submit_host: str | None = None
     unknown: dict[SitePart, str] = field(default_factory=dict)
     absent: str | None = None  # why this machine has no Slurm
     out_of_reach: str | None = None  # why it does not answer

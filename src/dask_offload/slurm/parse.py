@@ -88,7 +88,7 @@ def parse_partitions(text: str) -> dict[str, PartitionFacts]:
     records = (
         # Reversed, so that the first of a repeated key wins.
         _Record(word.partition("=")[::2] for word in reversed(line.split()))
-        for line in text.splitlines()
+        for line in re.findall(r"PartitionName=.*", text)  # a banner may lack its newline
     )
     return {r["PartitionName"]: _partition(r) for r in records if r["PartitionName"]}
 
@@ -110,6 +110,7 @@ def parse_nodes(text: str) -> dict[str, list[Nodes]]:
             known[key] = Nodes(cores, memory, gpus, values.names(features))
         nodes = known[key]
         nodes.count += 1
+        nodes.takes_jobs[node] = takes_jobs(state)
         if takes_jobs(state):
             nodes.in_service += 1
             for gpu_type, free in _free(gpus, gpus_in(used)).items():

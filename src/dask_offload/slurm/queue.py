@@ -5,7 +5,6 @@ Runs in the Jupyter server.
 
 import asyncio
 import contextlib
-import os
 import re
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -105,20 +104,27 @@ class Queue:
     def __init__(self, slurm: Slurm) -> None:
         self._slurm = slurm
         self._queries: dict[str | None, _Query] = {}
+        self._sbatch_runs_until = 0.0
 
     async def submit(self, script: str, options: Sequence[str]) -> tuple[str, str | None]:
         """Run sbatch. Returns the job's id and its `site`."""
-        output = await self._slurm.run("sbatch", "--parsable", *options, stdin=script)
+        try:
+            output = await self._slurm.run("sbatch", "--parsable", *options, stdin=script)
+        except SlurmUnreachable as error:
+            self._sbatch_runs_until = max(self._sbatch_runs_until, error.runs_until)
+            raise
         submitted = parse_submission(output.stdout)
         if submitted is None:
             raise SlurmUnreachable(f"sbatch named no job. It said: {output.stdout.strip()[-300:]}")
         return submitted
 
-    def cancel_all_command(self, name: str, site: str | None = None) -> list[str]:
-        return [self._slurm.path("scancel"), f"--user={os.getuid()}", f"--name={name}", *_on(site)]
+    def cancel_all_command(self, name: str) -> tuple[list[str], str]:
+        """`cancel_all` for another process to do: a command line, and its input."""
+        return self._slurm.host.as_own_user([self._slurm.path("scancel"), f"--name={name}"])
 
     async def cancel_all(self, name: str, site: str | None) -> None:
-        await self._scancel(*self.cancel_all_command(name, site)[1:])
+        user = await self._slurm.host.user()
+        await self._scancel(f"--user={user.uid}", f"--name={name}", *_on(site))
 
     async def cancel(self, name: str, ids: Collection[str], site: str | None, since: float) -> None:
         """Cancel jobs by id.
@@ -135,7 +141,9 @@ class Queue:
         try:
             await self._slurm.run("scancel", *arguments)
         except SlurmRefused as error:
-            if not all(_ALREADY_GONE.search(line) for line in str(error).splitlines()):
+            lines = str(error).splitlines()
+            errors = [line for line in lines if "error" in line.lower()]  # the rest is a banner
+            if not all(map(_ALREADY_GONE.search, errors or lines)):
                 raise
 
     async def listing(self, site: str | None, asked_since: float) -> Listing:
@@ -143,6 +151,9 @@ class Queue:
 
         Raises SlurmError. After a failure, the same error is raised until a pause has passed.
         """
+        # An sbatch behind a dropped connection may yet make a job, which a listing now would lack.
+        if (pause := self._sbatch_runs_until - time.monotonic()) > 0:
+            await asyncio.sleep(pause)
         query = self._queries.get(site)
         while query is None or query.asked_at < asked_since:
             failures = 0

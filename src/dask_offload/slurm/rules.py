@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 from ..model.units import count, describe_bytes, format_duration, listing
 from .facts import Nodes, unique
 from .job_limits import TOTALS, Placement
+from .options import job_directives
 from .spelling import features_in
+from .values import among_hosts
 
 _FIELD_OF = {"cpu": "cores", "mem": "memory"}
 
@@ -157,7 +159,13 @@ def fitting_nodes(place: Placement) -> list[Nodes] | Finding:
 def waits_for_repair(place: Placement) -> bool:
     """Whether nodes fit the job, but all of them are out of service."""
     fitting = fitting_nodes(place)
-    return isinstance(fitting, list) and not any(nodes.in_service for nodes in fitting)
+    if not isinstance(fitting, list):
+        return False
+    lists = {each.name: each.value or "" for each in job_directives(place.job, place.settings)}
+    states = {node: up for nodes in fitting for node, up in nodes.takes_jobs.items()}
+    wanted = among_hosts(states, lists["nodelist"]) if "nodelist" in lists else set(states)
+    open_to_it = wanted - among_hosts(states, lists.get("exclude", ""))
+    return bool(open_to_it) and not any(map(states.get, open_to_it))
 
 
 def _nodes(place: Placement) -> Iterator[Finding]:

@@ -93,6 +93,7 @@ def site_view(facts: Facts) -> SlurmSite:
         return SlurmSite(available=False, reason=facts.out_of_reach, reason_code="not_answering")
     return SlurmSite(
         available=True,
+        submit_host=facts.submit_host,
         partitions=[_partition(p, facts) for p in facts.partitions.values() if p.listed],
         qos=[_qos(name, facts) for name in facts.usable_qos],
         accounts=[_account(name, facts) for name in facts.accounts],

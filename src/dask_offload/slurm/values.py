@@ -1,10 +1,11 @@
-"""Read and write Slurm's forms of sizes, times, GPUs and node states.
+"""Read and write Slurm's forms of sizes, times, GPUs, host lists and node states.
 
 What cannot be read is skipped. Runs in the Jupyter server.
 """
 
 import math
 import re
+from collections.abc import Collection
 from fractions import Fraction
 
 from ..model.units import DAY, HOUR, MIB, MINUTE, parse_slurm_time
@@ -15,6 +16,7 @@ Tres = dict[str, int]
 #: GPU counts by type. "" stands for GPUs that the site gives no type.
 Gpus = dict[str, int]
 
+_MOST_RANGES = 4  # in one host's name
 _NOTHING = {"", "(null)", "n/a", "n/s", "none", "unknown"}
 _AMOUNT = re.compile(r"(\d{1,18}(?:\.\d{1,18})?)(?:([KMGTP])B?)?", re.IGNORECASE | re.ASCII)
 _GRES_COUNT = re.compile(r"\d{1,18}[KMGTP]?", re.ASCII)
@@ -102,3 +104,27 @@ def takes_jobs(node_state: str) -> bool:
     One that is powered off to save energy can: Slurm starts it on demand.
     """
     return not _NODE_OUT.search(_POWER_SAVING.sub("", node_state.lower()))
+
+
+def _in_ranges(digits: str, ranges: str) -> bool:
+    spans = re.findall(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", ranges)
+    return any(
+        int(first) <= int(digits) <= int(last or first)
+        and digits == str(int(digits)).zfill(len(first))
+        for first, last in spans
+    )
+
+
+def among_hosts(nodes: Collection[str], host_list: str) -> set[str]:
+    """Those of the nodes that a list such as `gpu[01-04,07],big1` names."""
+    found = set()
+    for entry in re.findall(r"(?:\[[^][]*\]|[^][,\s])+", host_list):
+        parts = re.split(r"\[([^][]*)\]", entry)
+        if len(parts) > 2 * _MOST_RANGES + 1:
+            continue
+        pattern = re.compile("([0-9]{1,18})".join(map(re.escape, parts[::2])))
+        matches = filter(None, map(pattern.fullmatch, nodes))
+        found |= {
+            match[0] for match in matches if all(map(_in_ranges, match.groups(), parts[1::2]))
+        }
+    return found

@@ -846,6 +846,8 @@ export interface components {
       reason: string | null;
       /** @default null */
       reason_code: ('not_installed' | 'not_answering') | null;
+      /** @default null */
+      submit_host: string | null;
       /** @default [] */
       partitions: components['schemas']['Partition'][];
       /** @default [] */

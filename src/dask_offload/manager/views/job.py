@@ -9,7 +9,7 @@ from ...model.status import Attention, GpuUse, Held, Job, JobState
 from ...model.units import count, describe_bytes
 from ...slurm.explain import explain_end, explain_pending
 from ..record import JobRecord, Record
-from ..transitions import is_failure
+from ..transitions import end_state, is_failure
 
 
 def _date(seconds: float) -> datetime:
@@ -25,7 +25,7 @@ def _condition(record: Record, job: JobRecord) -> tuple[JobState, str, Attention
     if not job.live:
         if job.dismissed:
             return "ended", "It was given back.", "none"
-        end = explain_end(job.reason or "", job.exit_code, job.signal, record.resolved)
+        end = explain_end(end_state(job), job.exit_code, job.signal, record.resolved)
         return "failed" if is_failure(job) else "ended", end.text, end.attention
     if job.dismissed:
         return "draining", "It is being given back.", "none"

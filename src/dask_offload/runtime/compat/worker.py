@@ -9,6 +9,7 @@ from typing import Any
 
 from distributed import Nanny, Worker
 from distributed.core import Status
+from distributed.diagnostics import nvml
 from tornado.ioloop import PeriodicCallback
 
 from ..protocol.jobs import Paused
@@ -71,8 +72,11 @@ class HookedNanny(Nanny):
 
     @property
     def is_pristine(self) -> bool:
-        """It has not started a worker yet, and has run no code of the user's."""
-        return self.process is None and not self.plugins and not self.preloads
+        """It has not started a worker yet, and has run no code of the user's.
+
+        Nor has its monitor started NVIDIA's library, which a fork cannot safely use.
+        """
+        return self.process is None and not (self.plugins or self.preloads or nvml.is_initialized())
 
     @property
     def last_killed_for_memory(self) -> int:

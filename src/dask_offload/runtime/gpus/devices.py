@@ -5,19 +5,19 @@ Used by the launcher and the workers, and by the server for its own machine.
 
 from __future__ import annotations
 
-import fcntl
 import itertools
 import json
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from .. import locks
 from ..launch import Launch
 from . import readers
 
 _JOB_VARIABLE = "DASK_OFFLOAD_DEVICES"
 _CUDA, _ROCR, _HIP = "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"
+_ORDER = "CUDA_DEVICE_ORDER"
 _NONE = ("", "-1", "NoDevFiles")
 
 
@@ -28,7 +28,7 @@ class Devices:
     names: list[str] | None  # indices or UUIDs, as the driver takes them. None: all, by index
     variables: list[str]  # those that get the names
     counting: list[str]  # those that count within what the others leave visible
-    own_order: bool = False  # the indices are nvidia-smi's, which CUDA's need not be
+    own_order: bool = False  # the indices are nvidia-smi's and Slurm's, which CUDA's need not be
 
     @classmethod
     def visible(cls, environment: Mapping[str, str]) -> Devices:
@@ -41,7 +41,7 @@ class Devices:
         listed = (name.strip() for name in environment[given[0]].split(","))
         names = list(dict.fromkeys(name for name in listed if name not in _NONE))
         if given[0] != _ROCR:
-            return cls(names, given, [])
+            return cls(names, given, [], own_order=not amd and _ORDER not in environment)
         # Slurm sets them all alike, but HIP applies its own on top of ROCr's: 1 and 1 is nothing.
         others = [name for name in (_HIP, _CUDA, "GPU_DEVICE_ORDINAL") if name in environment]
         return cls(names, [_ROCR], others)
@@ -56,7 +56,7 @@ class Devices:
         names = names or [str(index) for index in range(launch.gpus)]
         first = _take_slot(launch) * launch.gpus if launch.local else 0
         own = [names[(first + index) % len(names)] for index in range(launch.gpus)]
-        return cls(own, seen.variables, seen.counting, seen.own_order and launch.local)
+        return cls(own, seen.variables, seen.counting, seen.own_order)
 
     @classmethod
     def inherited(cls, environment: Mapping[str, str]) -> Devices:
@@ -77,17 +77,10 @@ class Devices:
         return {
             **dict.fromkeys(self.variables, ",".join(names)),
             **dict.fromkeys(self.counting, ",".join(map(str, range(len(names))))),
-            **({"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if self.own_order else {}),
+            **({_ORDER: "PCI_BUS_ID"} if self.own_order else {}),
         }
 
 
 def _take_slot(launch: Launch) -> int:
     """The lowest number that no live Local job of this cluster has. It is ours until we exit."""
-    for slot in itertools.count():
-        descriptor = os.open(Path(launch.sockets, f"slot-{slot}"), os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            break
-        except BlockingIOError:
-            os.close(descriptor)
-    return slot
+    return next(n for n in itertools.count() if locks.take(Path(launch.sockets, f"slot-{n}")))

@@ -19,6 +19,7 @@ from typing import Any
 
 _MIB = 2**20
 _TOOL_SECONDS = 15
+_AMD_TOOLS = ("rocm-smi", "amd-smi")
 _QUERY = "--query-gpu=index,uuid,utilization.gpu,memory.used,memory.total,name"
 
 
@@ -40,10 +41,11 @@ class Gpu:
 
 
 def is_amd() -> bool:
-    def has(device: str, *tools: str) -> bool:
-        return Path(device).exists() or any(map(shutil.which, tools))
-
-    return has("/dev/kfd", "rocm-smi", "amd-smi") and not has("/dev/nvidiactl", "nvidia-smi")
+    """Device files decide, since sites put one image, with both makers' tools, on all nodes."""
+    amd, nvidia = Path("/dev/kfd").exists(), Path("/dev/nvidiactl").exists()
+    if not (amd or nvidia):
+        amd, nvidia = any(map(shutil.which, _AMD_TOOLS)), bool(shutil.which("nvidia-smi"))
+    return amd and not nvidia
 
 
 def read(nvml: bool = False) -> list[Gpu]:

@@ -48,7 +48,8 @@ def main(folder: Path) -> int:
     server_knows = asyncio.run(_serve(launch, folder))
     if not server_knows and launch.cancel_command:
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-            subprocess.run(launch.cancel_command, timeout=60, check=False)
+            script = os.fsencode(launch.cancel_input)
+            subprocess.run(launch.cancel_command, input=script, timeout=60, check=False)
     shutil.rmtree(launch.sockets, ignore_errors=True)
     return 0
 

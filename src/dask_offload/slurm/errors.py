@@ -1,0 +1,25 @@
+"""The ways in which one of Slurm's commands can fail.
+
+Runs in the Jupyter server.
+"""
+
+
+class SlurmError(Exception):
+    """A command failed. The text is a sentence for the user."""
+
+
+class SlurmMissing(SlurmError):
+    """The command is not installed, or cannot be run."""
+
+
+class SlurmUnreachable(SlurmError):
+    """No answer came. What was asked may still happen."""
+
+    def __init__(self, text: str, runs_until: float = 0) -> None:
+        super().__init__(text)
+        #: Where the command could not be killed, the `time.monotonic()` by which it has ended.
+        self.runs_until = runs_until
+
+
+class SlurmRefused(SlurmError):
+    """Slurm said no. The text is all that it printed, since a site's plugin speaks first."""

@@ -1,0 +1,175 @@
+"""Run a program on `submit_host`, through the user's own ssh and over one shared connection.
+
+Runs in the Jupyter server. ssh never prompts. Where the user's config names a ControlPath, that
+connection is the shared one, so a login that they made by hand, with a second factor, serves too.
+"""
+
+import asyncio
+import contextlib
+import os
+import re
+import shutil
+import signal
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..files import socket_folder
+from ..model.environment import slurm_environment
+from ..model.settings import Settings
+from . import ssh_script
+from .errors import SlurmError, SlurmMissing, SlurmUnreachable
+from .host import Output, User, local_user, run_program
+
+_IDLE_SECONDS = 300  # for which the connection outlives its last use
+_RETRY_SECONDS = 5  # hosts bar those who fail to log in again and again
+_SESSIONS = 8  # sshd allows a connection 10
+_GRACE_SECONDS = 2
+_NOT_FOUND, _KILLED = 127, 128 + signal.SIGKILL
+_OPTIONS = (
+    *("BatchMode=yes", "RequestTTY=no", "LogLevel=ERROR", "PermitLocalCommand=no"),
+    *("ClearAllForwardings=yes", "ForwardX11=no", "ForwardAgent=no"),
+    *("ServerAliveInterval=10", "ServerAliveCountMax=3", f"ControlPersist={_IDLE_SECONDS}"),
+)
+_WHO = ("sh", "-c", 'id -u; id -un; printf "%s\\n" "$HOME"')
+
+
+@dataclass(frozen=True)
+class _Login:
+    user: User
+    variables: dict[str, str]  # those that name the user, where the far side's is another
+
+
+def _why_cut_off(host: str, raw: Output) -> str:
+    said = raw.stderr.strip().rpartition("\n")[2].strip().rstrip(".")[-200:]
+    if ssh_script.has_begun(raw):
+        return f"The connection to {host} was lost."
+    if re.search(r"permission denied \(|authentication failures", raw.stderr, re.IGNORECASE):
+        return (
+            f"{host} wants a password or a second factor, so give it ControlMaster, ControlPath "
+            f"and ControlPersist in ~/.ssh/config and log in once from a terminal with: ssh {host}"
+        )
+    if "host key verification failed" in raw.stderr.lower():
+        return f"ssh does not trust the key of {host}, so check it in a terminal with: ssh {host}"
+    return f"ssh cannot run commands on {host}: {said or f'exit code {raw.code}'}."
+
+
+class SubmitHost:
+    """Does on `submit_host` what `ThisHost` does here."""
+
+    def __init__(self, settings: Settings) -> None:
+        assert settings.submit_host
+        self._settings, self._host = settings, settings.submit_host
+        self._sessions = asyncio.Semaphore(_SESSIONS)
+        self._login: asyncio.Task[_Login] | None = None
+        self._good_until = 0.0
+        self._folder: Path | None = None  # of our own connection's socket
+        self._own_options: list[str] = []
+
+    async def user(self) -> User:
+        return (await self._logged_in()).user
+
+    async def why_absent(self, sbatch: str) -> str | None:
+        """Raises SlurmUnreachable where the host cannot be asked."""
+        try:
+            found = await self.run(["sh", "-c", 'command -v "$0"', sbatch], "", submits=False)
+        except SlurmMissing as error:
+            return f"submit_host cannot be used: {error}"
+        return f"{self._host} has no Slurm: {sbatch} was not found." if found.code else None
+
+    async def run(self, words: Sequence[str], stdin: str, submits: bool) -> Output:
+        login = await self._logged_in()
+        variables = slurm_environment(os.environ, self._settings) | login.variables
+        seconds = self._settings.slurm_timeout
+        text = ssh_script.script(words, stdin, variables, seconds, replace_all=submits)
+        async with self._sessions:
+            ends = time.monotonic() + seconds + _GRACE_SECONDS
+            try:
+                output = await self._send(text, words[0])
+            except SlurmUnreachable as error:
+                self._good_until = 0
+                raise SlurmUnreachable(str(error), runs_until=ends) from None
+        self._good_until = time.monotonic() + _IDLE_SECONDS / 2
+        return output
+
+    def as_own_user(self, words: Sequence[str]) -> tuple[list[str], str]:
+        variables = slurm_environment(os.environ, self._settings)
+        text = ssh_script.script(words, "", variables, self._settings.slurm_timeout, with_uid=True)
+        return self._ssh("-oControlMaster=no", *self._own_options, command=ssh_script.SHELL), text
+
+    async def close(self) -> None:
+        """End the connection if it is ours. One that the user's config shares is left alone."""
+        if folder := await asyncio.to_thread(self._own_folder):
+            with contextlib.suppress(SlurmError):
+                await self._call(self._ssh("-Oexit", f"-S{folder}/ssh"))
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _ssh(self, *options: str, command: str | None = None) -> list[str]:
+        usual = (f"-o{option}" for option in _OPTIONS)
+        return ["ssh", *options, *usual, "--", self._host, *([command] if command else [])]
+
+    async def _call(self, words: Sequence[str], stdin: str = "") -> Output:
+        # BatchMode does not reach the ssh of a jump host, which would open a window to ask.
+        variables = slurm_environment(os.environ, self._settings) | {"SSH_ASKPASS_REQUIRE": "never"}
+        variables.pop("DISPLAY", None)
+        return await run_program(words, stdin, variables, self._settings.slurm_timeout)
+
+    async def _send(self, text: str, program: str) -> Output:
+        words = self._ssh("-oControlMaster=auto", *self._own_options, command=ssh_script.SHELL)
+        silence = f"{Path(program).name} on {self._host} gave no answer"
+        try:
+            raw = await self._call(words, text)
+        except SlurmUnreachable:
+            raise SlurmUnreachable(f"{silence} in {self._settings.slurm_timeout:g} s.") from None
+        output = ssh_script.read(raw)
+        if output is None:
+            raise SlurmUnreachable(_why_cut_off(self._host, raw))
+        if output.code == _KILLED:
+            raise SlurmUnreachable(f"{silence}, and was killed.")
+        if output == Output("", "", _NOT_FOUND):
+            raise SlurmMissing(f"{program} was not found on {self._host}.")
+        return output
+
+    def _own_folder(self) -> Path | None:
+        """None once a cleaner has removed it, whoever has made one of that name since."""
+        with contextlib.suppress(OSError):
+            if self._folder and self._folder.lstat().st_uid == os.getuid():
+                return self._folder
+        return None
+
+    async def _logged_in(self) -> _Login:
+        """All callers share one attempt, or each would open a connection of its own."""
+        gone = self._folder and not self._own_folder()
+        stale = gone or time.monotonic() > self._good_until
+        if self._login is None or (self._login.done() and stale):
+            self._login = asyncio.create_task(self._log_in())
+        return await asyncio.shield(self._login)
+
+    async def _log_in(self) -> _Login:
+        try:
+            await self._read_config()
+            answer = await self._send(
+                ssh_script.script(_WHO, "", {}, self._settings.slurm_timeout), "ssh"
+            )
+        finally:
+            self._good_until = time.monotonic() + _RETRY_SECONDS
+        who = re.fullmatch(r"([0-9]+)\n(.+)\n(.*)\n", answer.stdout)
+        if not who:
+            raise SlurmUnreachable(f"{self._host} does not say who you are: {answer.stderr[-200:]}")
+        user = User(who[2], int(who[1]))
+        same = user == await asyncio.to_thread(local_user)
+        return _Login(user, {} if same else {"USER": who[2], "LOGNAME": who[2], "HOME": who[3]})
+
+    async def _read_config(self) -> None:
+        """At each login, so that a mended ~/.ssh/config counts without a restart of Jupyter."""
+        listing = (await self._call(self._ssh("-G"))).stdout
+        config = dict(line.partition(" ")[::2] for line in listing.splitlines())
+        self._own_options = ["-oRemoteCommand=none"] if "remotecommand" in config else []
+        self._folder = self._own_folder()
+        if config.get("controlpath", "none") == "none":
+            try:
+                self._folder = self._folder or await asyncio.to_thread(socket_folder)
+            except OSError as error:
+                raise SlurmUnreachable(f"ssh has no folder for its socket: {error}.") from None
+            self._own_options.append(f"-S{self._folder}/ssh")
