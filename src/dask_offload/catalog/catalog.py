@@ -179,7 +179,9 @@ class Catalog:
 
     async def read_code(self, data: object) -> Imported:
         """The spec that a `SLURMCluster(...)` call comes to. Raises Invalid."""
-        return await asyncio.to_thread(import_code, parse(Code, data).code)
+        code = parse(Code, data).code
+        config, _ = await asyncio.to_thread(dask_config.collect)
+        return await asyncio.to_thread(import_code, code, config.get("jobqueue"))
 
     async def save_profile(self, name: str, data: object) -> Profile:
         """Add or replace one of the user's profiles. Raises Invalid, Conflict or Unavailable."""
@@ -301,6 +303,7 @@ class Catalog:
         review = _Review(resolved, totals, placement, placed.problems, placed.warnings)
         review.problems += cluster_checks.over_cap(resolved, self._settings)
         review.problems += cluster_checks.missing_interfaces(resolved, machine)
+        review.warnings += merged.unused
         review.warnings += cluster_checks.cramped_workers(resolved, options, totals)
         if facts is None:
             review.warnings += cluster_checks.ignored_on_local(options)
@@ -332,6 +335,9 @@ class Catalog:
     async def _dry_run(self, review: _Review) -> None:
         verdict = await self._dry_runs.ask(sbatch_options(review.resolved, self._settings))
         review.start, review.out_of_reach = verdict.start, verdict.out_of_reach
+        if verdict.awaits_reservation:
+            message = "The reservation has not begun, so jobs wait until it does."
+            review.warnings.append(Problem("reservation", message))
         if not verdict.refusal:
             return
         if is_submit_limit(verdict.refusal):

@@ -16,7 +16,7 @@ from ..model.spec import Kind, Options, Spec
 from ..model.units import listing
 from ..model.validation import parse
 from ..slurm.spelling import spelled
-from .interop import jobqueue, labextension
+from .interop import jobqueue_config, labextension
 from .layers import Layer, unfold
 from .profiles import UserProfiles
 
@@ -30,6 +30,7 @@ class Presets:
     initial: dict[str, Definition]  # dask-labextension's clusters
     problems: list[Problem]  # with presets that are left out
     kept: list[KeptProfile]
+    jobqueue: jobqueue_config.Reading
 
     def profile_of(self, spec: Spec) -> Profile | KeptProfile | None:
         """The profile that a spec names, if it names one. Raises Invalid."""
@@ -58,13 +59,18 @@ class Presets:
 
         Raises Invalid.
         """
-        chosen = [Layer(spec)]
+        chosen, replaced = [Layer(spec)], None
         if profile := self.profile_of(spec):
-            chosen.append(Layer(profile.spec, f"profile {profile.name!r}"))
+            section = self.jobqueue.profiles.get(profile.name)
+            if section and section.options is profile.spec:
+                chosen.append(section)
+                replaced = self.jobqueue.defaults  # as dask-jobqueue's `config_name` does
+            else:
+                chosen.append(Layer(profile.spec, f"profile {profile.name!r}"))
         kind = kind or next((layer.options.kind for layer in chosen if layer.options.kind), None)
         if kind is None:
             raise Invalid.of(Problem("kind", 'It is required: "local" or "slurm".'))
-        return kind, [*chosen, *self.defaults[kind]]
+        return kind, [*chosen, *(layer for layer in self.defaults[kind] if layer is not replaced)]
 
 
 def _inherited() -> Options:
@@ -84,9 +90,13 @@ def read_presets(settings: Settings, own: UserProfiles) -> Presets:
     """Read the presets from the settings, the user's profiles and Dask's config. It blocks."""
     users, kept, problems = own.load()
     config, unreadable = dask_config.collect()
-    from_dask, dask_problems = jobqueue.read_config(config.get("jobqueue"), settings)
-    theirs = labextension.read_config(config.get("labextension"), from_dask, settings.max_jobs)
-    problems += [*unreadable, *dask_problems, *theirs.problems]
+    jobqueue = config.get("jobqueue")
+    from_dask = jobqueue_config.read_config(jobqueue, settings)
+    theirs = labextension.read_config(
+        config.get("labextension"), from_dask.defaults.options, settings.max_jobs, jobqueue
+    )
+    problems += [*unreadable, *from_dask.problems, *theirs.problems]
+    sections = {name: layer.options for name, layer in from_dask.profiles.items()}
 
     def sound(setting: str, options: Options) -> bool:
         try:
@@ -102,14 +112,15 @@ def read_presets(settings: Settings, own: UserProfiles) -> Presets:
 
     sites = [
         Profile(name=name, source="site", spec=options)
-        for name, options in {**theirs.profiles, **settings.profiles}.items()
+        for name, options in {**sections, **theirs.profiles, **settings.profiles}.items()
         # A profile that the user had first keeps its meaning for their clusters.
         if sound(f"profiles.{name}", options) and all(name != each.name for each in users)
     ]
     slurm = [
         *setting("slurm_defaults"),
-        Layer(from_dask, "Dask's jobqueue.slurm config", chosen=False),
+        from_dask.defaults,
         Layer(_inherited(), "an SBATCH_ variable in Jupyter's environment", chosen=False),
+        Layer(Options(), unused=tuple(Problem(None, each.message) for each in unreadable)),
     ]
     defaults: dict[Kind, list[Layer]] = {"slurm": slurm, "local": setting("local_defaults")}
-    return Presets([*sites, *users], defaults, theirs.clusters, problems, kept)
+    return Presets([*sites, *users], defaults, theirs.clusters, problems, kept, from_dask)

@@ -1,23 +1,23 @@
-"""Read dask-jobqueue's settings, from Dask's config or a pasted call, as spec fields.
+"""Read dask-jobqueue's settings, from its config or a pasted call, as spec fields.
 
 Runs in the Jupyter server.
 """
 
+import itertools
 import math
 import re
 import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from ...dask_config import mapping
 from ...model.errors import Invalid, Problem
-from ...model.settings import Settings
 from ...model.spec import Options
 from ...model.units import GIB, MIB, format_memory
 from ...model.validation import parse
 from ...slurm.directives import read_directives
 from ...slurm.values import memory_limit
 from ..layers import unfold
+from ..resolve import dask_split
 
 # Each field's keys. The first that is set counts: the new name, or the one that Slurm is sent.
 _KEYS = {
@@ -36,9 +36,27 @@ _KEYS = {
     "scheduler_interface": ("scheduler_options",),
 }
 KEYS = frozenset(key for keys in _KEYS.values() for key in keys)
+DIRECTIVE_KEYS = _KEYS["directives"]
 SKIP_KEYS = ("job_directives_skip", "header_skip")
 
-_LARGEST_PLAIN_MINUTES = 599  # YAML reads an unquoted 10:00 as 600
+_MOST_WORKERS = 512  # of a spec
+_SETTINGS_INSTEAD = {
+    **dict.fromkeys(SKIP_KEYS, "omit_options or memory_option"),
+    "shebang": "shell",
+    "log_directory": "log_directory",
+}
+
+
+def field_of(key: str) -> str | None:
+    """The field of a spec that an argument stands for, if any."""
+    return next((field for field, keys in _KEYS.items() if key in keys), None)
+
+
+def why_unused(key: str) -> str:
+    """What to say of an argument that is not among `KEYS`."""
+    if key in _SETTINGS_INSTEAD:
+        return f"It is not used. Set c.DaskOffload.{_SETTINGS_INSTEAD[key]} instead."
+    return "A spec has no such setting."
 
 
 def read_memory(key: str, value: Any) -> str:
@@ -55,10 +73,13 @@ def read_memory(key: str, value: Any) -> str:
 
 
 def _lines(value: Any) -> list[str]:
+    if isinstance(value, dict) and all(each is None for each in value.values()):
+        value = list(value)  # YAML's {-C ampere}, of which dask-jobqueue takes the keys
     items = [value] if isinstance(value, str) else value
-    if not isinstance(items, list | tuple):
-        raise ValueError("It must be a list of lines.")
-    return [line for item in items if item for line in str(item).splitlines() if line.strip()]
+    if not isinstance(items, list | tuple) or any(isinstance(i, list | dict) for i in items):
+        raise ValueError("It must be a list of lines. In YAML, put quotes round one with a ': '.")
+    texts = (str(item) for item in items if item is not None)
+    return [line for text in texts for line in text.splitlines() if line.strip()]
 
 
 def _resources(arguments: Any, notes: list[str]) -> dict[str, str] | None:
@@ -98,9 +119,15 @@ def _convert(field: str, key: str, value: Any, notes: list[str]) -> Any:
     return value
 
 
-def _with_directives(fields: dict[str, Any], notes: list[str]) -> dict[str, Any]:
+def _header_in(prologue: list[str]) -> list[str]:
+    """dask-jobqueue writes the prologue right under the header, so sbatch reads on into it."""
+    comments = itertools.takewhile(lambda line: line.lstrip().startswith("#"), prologue)
+    return [line for line in comments if line.startswith("#SBATCH")]
+
+
+def _with_directives(fields: dict[str, Any], lines: list[str], notes: list[str]) -> dict[str, Any]:
     """Let the directives override the fields, as dask-jobqueue does by writing them last."""
-    reading = read_directives(fields["directives"])
+    reading = read_directives(lines, last_wins=True)
     notes += reading.refusals
     rest = [str(directive) for directive in reading.rest]
     try:
@@ -113,51 +140,46 @@ def _with_directives(fields: dict[str, Any], notes: list[str]) -> dict[str, Any]
     return {**kept, **implied, "directives": rest or None}
 
 
+def _threads(fields: dict[str, Any], cores: int) -> dict[str, int]:
+    """There `cores` counts tasks, whatever `job_cpu` or a directive asks of Slurm."""
+    if fields.get("cores") == cores:
+        return {}
+    workers = parse(Options, fields).workers_per_job or dask_split(cores)
+    workers = min(workers, _MOST_WORKERS)
+    return {"workers_per_job": workers, "threads_per_worker": max(1, cores // workers)}
+
+
 def read_arguments(arguments: Mapping[str, Any]) -> tuple[Options, list[Problem], list[Problem]]:
     """Read SLURMCluster's arguments.
 
     Returns the options, the arguments that are wrong, and those that are used only in part.
     """
-    fields: dict[str, Any] = {}
+    given = {key: value for key, value in arguments.items() if value}
+    whole_node = str(arguments.get("job_mem")) == "0"
+    if whole_node:
+        given.pop("job_mem", None)
+    values: dict[str, Any] = {}  # by key
     problems, remarks = [], []
     for field, keys in _KEYS.items():
-        key = next((key for key in keys if arguments.get(key)), None)
-        if key is None:
-            continue
-        notes: list[str] = []
-        try:
-            value = _convert(field, key, arguments[key], notes)
-            parse(Options, {field: value})
-            fields[field] = value
-            if field == "directives":
-                fields = _with_directives(fields, notes)
-        except Invalid as error:
-            problems += [Problem(key, problem.message) for problem in error.problems]
-        except (ValueError, TypeError, AttributeError, OverflowError) as error:
-            problems.append(Problem(key, str(error)))
-        remarks += [Problem(key, note) for note in notes]
+        for key in filter(given.__contains__, keys):
+            notes: list[str] = []
+            try:
+                value = _convert(field, key, given[key], notes)
+                values[key] = getattr(parse(Options, {field: value}), field)
+            except Invalid as error:
+                problems += [Problem(key, problem.message) for problem in error.problems]
+            except (ValueError, TypeError, AttributeError, OverflowError) as error:
+                problems.append(Problem(key, str(error)))
+            if field not in ("cores", "memory") and key != keys[0] and keys[0] in given:
+                notes = [f"It is not used, since {keys[0]} is set too."]
+            remarks += [Problem(key, note) for note in notes]
+    first = {field: next(filter(given.__contains__, keys), "") for field, keys in _KEYS.items()}
+    fields = {field: values[key] for field, key in first.items() if key in values}
+    lines = [*fields.get("directives", []), *_header_in(fields.get("prologue", []))]
+    if lines or whole_node:
+        notes = []
+        fields = _with_directives(fields, ["--mem=0"] * whole_node + lines, notes)
+        remarks += [Problem(first["directives"] or first["prologue"], note) for note in notes]
+    if "cores" in values:
+        fields |= _threads(fields, values["cores"])
     return parse(Options, fields), problems, remarks
-
-
-def read_config(section: object, settings: Settings) -> tuple[Options, list[Problem]]:
-    """Read the `jobqueue` section of Dask's config as defaults for Slurm clusters."""
-    try:
-        arguments = mapping(mapping(section).get("slurm"))
-    except ValueError as error:
-        return Options(), [Problem("jobqueue.slurm", str(error))]
-    problems = []
-    walltime = arguments.get("walltime")
-    if isinstance(walltime, int) and walltime > _LARGEST_PLAIN_MINUTES:
-        del arguments["walltime"]
-        message = f"YAML reads it as the number {walltime}. Put quotes round it: '12:00:00'."
-        problems.append(Problem("walltime", message))
-    if settings.memory_option == "mem" and not settings.omit_options:
-        message = "It is not used. Set c.DaskOffload.omit_options or memory_option instead."
-        problems += [Problem(key, message) for key in SKIP_KEYS if arguments.get(key)]
-    options, wrong, remarks = read_arguments(arguments)
-    # An option that the site meant for sbatch should not go missing in silence.
-    wrong += [remark for remark in remarks if remark.field in _KEYS["directives"]]
-    return options, [
-        Problem(f"jobqueue.slurm.{problem.field}".replace("_", "-"), problem.message)
-        for problem in (*problems, *wrong)
-    ]

@@ -6,6 +6,7 @@ Runs in the Jupyter server.
 import contextlib
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -58,6 +59,13 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class _Site:
+    defaults: Options
+    max_jobs: int
+    jobqueue: object
+
+
+@dataclass(frozen=True)
 class _Factory:
     name: str
     fields: dict[str, Any]
@@ -87,17 +95,20 @@ def _local(arguments: dict[str, Any], reading: Reading) -> _Factory:
     return _Factory("LocalCluster", fields, 1, fitting, fitting if workers is None else workers)
 
 
-def _slurm(arguments: dict[str, Any], site: Options, max_jobs: int, reading: Reading) -> _Factory:
-    fields, unhonoured = read_call(arguments)
+def _slurm(arguments: dict[str, Any], site: _Site, reading: Reading) -> _Factory:
+    fields, unhonoured = read_call(arguments, site.jobqueue)
     for problem in unhonoured:
         reading.name(f"factory.kwargs.{problem.field}", problem.message)
-    if site.workers_per_job and not arguments.get("processes"):
-        fields["workers_per_job"] = site.workers_per_job
-    workers = fields.setdefault("workers_per_job", dask_split(fields.get("cores", site.cores or 1)))
-    return _Factory("SLURMCluster", fields, workers, max_jobs, arguments.get("n_workers") or None)
+    usual = site.defaults
+    if usual.workers_per_job:
+        fields.setdefault("workers_per_job", usual.workers_per_job)
+    cores = fields.get("cores", usual.cores or 1)
+    workers = fields.setdefault("workers_per_job", dask_split(cores))
+    first = arguments.get("n_workers") or None
+    return _Factory("SLURMCluster", fields, workers, site.max_jobs, first)
 
 
-def _factory(given: dict[str, Any], site: Options, max_jobs: int, reading: Reading) -> _Factory:
+def _factory(given: dict[str, Any], site: _Site, reading: Reading) -> _Factory:
     module, name = str(given.get("module", "dask.distributed")), given.get("class", "LocalCluster")
     if not any(f"{module}.".startswith(f"{package}.") for package in _PACKAGES.get(name, ())):
         raise ValueError(
@@ -109,7 +120,7 @@ def _factory(given: dict[str, Any], site: Options, max_jobs: int, reading: Readi
     arguments = mapping(given.get("kwargs"))
     if name == "LocalCluster":
         return _local(arguments, reading)
-    return _slurm(arguments, site, max_jobs, reading)
+    return _slurm(arguments, site, reading)
 
 
 def _scaling(
@@ -136,7 +147,10 @@ def _scaling(
 
 
 def _cluster_name(given: object, fallback: str) -> str:
-    return re.sub(r"[^A-Za-z0-9._-]+", "-", str(given or "")).strip("._-")[:64] or fallback
+    """Letters lose their accents, whether an editor saved each as one character or as two."""
+    parts = unicodedata.normalize("NFKD", str(given or ""))
+    plain = "".join(part for part in parts if not unicodedata.combining(part))
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", plain).strip("._-")[:64] or fallback
 
 
 def _read(config: dict[str, Any], factory: _Factory, reading: Reading) -> None:
@@ -161,17 +175,16 @@ def _read(config: dict[str, Any], factory: _Factory, reading: Reading) -> None:
             reading.clusters[name] = parse(Definition, fields)
 
 
-def read_config(section: object, site: Options, max_jobs: int) -> Reading:
+def read_config(section: object, site: Options, max_jobs: int, jobqueue: object = None) -> Reading:
     """Read the `labextension` section of Dask's config.
 
-    `site` holds the options that `jobqueue.slurm` gives.
+    `jobqueue` is that section of it, and `site` the options that `jobqueue.slurm` gives.
     """
     reading, config = Reading(), {}
     with reading.naming_faults(""):
         config = mapping(section)
     if config:
         with reading.naming_faults("factory"):
-            _read(
-                config, _factory(mapping(config.get("factory")), site, max_jobs, reading), reading
-            )
+            around = _Site(site, max_jobs, jobqueue)
+            _read(config, _factory(mapping(config.get("factory")), around, reading), reading)
     return reading

@@ -3,11 +3,8 @@
 Runs in the Jupyter server.
 """
 
-import ast
 import math
-import re
 import shlex
-import textwrap
 from typing import Any
 
 from pydantic import BaseModel
@@ -16,14 +13,13 @@ from ...model.errors import Invalid, Problem
 from ...model.interpreter import Interpreter, shell_word
 from ...model.settings import Settings
 from ...model.spec import Options, Resolved, Scaling
-from ...model.units import GIB, format_memory
+from ...model.units import GIB, format_memory, listing
 from ...model.validation import Request, parse
 from ...slurm.directives import quote
 from ...slurm.options import job_directives
 from ..resolve import dask_split
-from . import jobqueue
-
-MAX_CODE = 20_000
+from . import jobqueue, jobqueue_config
+from .pasted import Pasted, refusal
 
 _AS_ARGUMENT = {"partition": "queue", "account": "account", "time": "walltime", "mem": "job_mem"}
 # What dask-jobqueue always writes, and the text by which it can be told not to.
@@ -33,6 +29,12 @@ _ALWAYS_WRITTEN = {
     "mem": "--mem=",
     "time": "#SBATCH -t ",
 }
+_SIZES = {
+    "scale": ("n", "jobs"),
+    "adapt": ("minimum", "maximum", "minimum_jobs", "maximum_jobs"),
+}
+_NOTHING: dict[str, object] = {"gpus": 0, "directives": [], "prologue": [], "resources": {}}
+_NAMES = ("partition", "qos", "account", "constraint", "reservation")
 _GUESSED_MEMORY_PER_CORE = 2 * GIB
 
 
@@ -88,9 +90,10 @@ def export_code(
 
     `memory` is what a job will have, where that is known. dask-jobqueue insists on a figure.
     """
+    workers, threads = resolved.workers_per_job, resolved.threads_per_worker
     arguments = {
-        "cores": max(resolved.cores, resolved.workers_per_job),
-        "processes": resolved.workers_per_job,
+        "cores": workers * threads if threads else max(resolved.cores, workers),
+        "processes": workers,
         "memory": format_memory(memory or resolved.cores * _GUESSED_MEMORY_PER_CORE),
         **_header_arguments(resolved, settings),
         **_worker_arguments(resolved, interpreter),
@@ -108,40 +111,6 @@ def export_code(
         else f"cluster.adapt(minimum_jobs={scaling.minimum}, maximum_jobs={scaling.maximum})",
     ]
     return Code(code="\n".join(lines) + "\n")
-
-
-def _refusal(message: str) -> Invalid:
-    return Invalid.of(Problem("code", message))
-
-
-def _calls(code: str) -> list[tuple[str, ast.Call]]:
-    """Each call in the code with the last part of its dotted name, in the order written."""
-    if len(code) > MAX_CODE:
-        raise _refusal(f"It has {len(code)} characters, and the limit is {MAX_CODE}.")
-    # As copied from a notebook, a prompt or a web page.
-    code = code.lstrip("\ufeff").replace("\r\n", "\n").replace("\xa0", " ")
-    code = re.sub(r"(?m)^[ \t]*(>>>|\.\.\.) |^[%!].*", "", code)
-    try:
-        tree = ast.parse(textwrap.dedent(code))
-    except SyntaxError as error:
-        raise _refusal(f"It is not Python: {error.msg} (line {error.lineno or 1}).") from None
-    except (ValueError, RecursionError, MemoryError):
-        raise _refusal("It cannot be read as Python. Paste only the call.") from None
-    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
-    calls.sort(key=lambda call: (call.lineno, call.col_offset))
-    return [(getattr(call.func, "attr", getattr(call.func, "id", "")), call) for call in calls]
-
-
-def _literals(call: ast.Call, first: str, warnings: list[Problem]) -> dict[str, Any]:
-    given = [(first, node) for node in call.args[:1]]
-    given += [(keyword.arg or "**", keyword.value) for keyword in call.keywords]
-    arguments = {}
-    for name, node in given:
-        try:
-            arguments[name] = ast.literal_eval(node)
-        except (ValueError, TypeError, RecursionError, MemoryError, OverflowError):
-            warnings.append(Problem(name, "It is not a literal, and code is not run. Fill it in."))
-    return arguments
 
 
 def read_scaling(method: str, arguments: dict[str, Any], workers_per_job: int) -> Scaling | None:
@@ -164,44 +133,73 @@ def _scaling(method: str, arguments: dict[str, Any], workers_per_job: int) -> di
 
 
 def _unused(arguments: dict[str, Any]) -> list[Problem]:
-    skip = "Options are left out by the site settings omit_options and memory_option."
     return [
-        Problem(key, skip if key in jobqueue.SKIP_KEYS else "A spec has no such setting.")
+        Problem(key, jobqueue.why_unused(key))
         for key, value in arguments.items()
-        if key not in (*jobqueue.KEYS, "n_workers") and value not in (None, [])
+        if key not in (*jobqueue.KEYS, "n_workers", "config_name") and value not in (None, [])
     ]
 
 
-def read_call(arguments: dict[str, Any]) -> tuple[dict[str, Any], list[Problem]]:
-    """The spec fields for SLURMCluster's arguments, and the arguments that are not honoured."""
-    options, wrong, remarks = jobqueue.read_arguments(arguments)
+def read_call(
+    arguments: dict[str, Any], config: object = None
+) -> tuple[dict[str, Any], list[Problem]]:
+    """The spec fields for SLURMCluster's arguments, and the arguments that are not honoured.
+
+    As in dask-jobqueue, `config`, the `jobqueue` section of Dask's config, gives those left out.
+    """
+    sections, name = jobqueue_config.sections(config), arguments.get("config_name") or "slurm"
+    given = {key: value for key, value in arguments.items() if value is not None}
+    section = sections.get(str(name).replace("-", "_"), {})
+    options, wrong, remarks = jobqueue.read_arguments(jobqueue_config.usable(section) | given)
+    if name != "slurm" and not section:
+        wrong.append(Problem("config_name", "Dask's config has no such section for Slurm."))
     fields = {"kind": "slurm", **options.model_dump()}
     if options.cores and (options.gpus or options.resources) and not options.workers_per_job:
         # There the split is always Dask's. Here GPUs and resources would change it.
         fields["workers_per_job"] = dask_split(options.cores)
-    return fields, [*wrong, *remarks, *_unused(arguments)]
+    # What the call has taken away must not come back as a default.
+    defaults = jobqueue.read_arguments(jobqueue_config.usable(sections.get("slurm", {})))[0]
+    for field, value in defaults.model_dump().items():
+        if field in _NOTHING:
+            fields.setdefault(field, _NOTHING[field])
+        elif field in _NAMES and field not in fields:
+            wrong.append(Problem(field, f"Here it is {value}, from jobqueue.slurm. Check that."))
+    own = [remark for remark in remarks if remark.field in given]
+    return fields, [*wrong, *own, *_unused(arguments)]
 
 
-def import_code(code: str) -> Imported:
+def _read_request(method: str, given: dict[str, Any], workers: int) -> Scaling | None:
+    if others := [key for key in given if key.endswith(("cores", "memory"))]:
+        sizes = listing(_SIZES[method])
+        raise Invalid.of(Problem(None, f"{others[0]} is not used. Give {sizes}."))
+    return read_scaling(method, given, workers)
+
+
+def import_code(code: str, config: object = None) -> Imported:
     """Read a spec from code. Each warning's `field` is an argument of the call. Raises Invalid."""
-    calls = _calls(code)
-    clusters = [call for name, call in calls if name == "SLURMCluster"]
+    pasted = Pasted(code)
+    clusters = pasted.calls("SLURMCluster")
     if len(clusters) != 1:
-        raise _refusal(f"It has {len(clusters)} calls of SLURMCluster(...). Paste exactly one.")
-    warnings: list[Problem] = []
-    arguments = _literals(clusters[0], "n_workers", warnings)
-    fields, unhonoured = read_call(arguments)
+        raise refusal(f"It has {len(clusters)} calls of SLURMCluster(...). Paste exactly one.")
+    arguments, warnings = pasted.arguments(clusters[0][1], "n_workers")
+    fields, unhonoured = read_call(arguments, config)
     warnings += unhonoured
     workers = fields.get("workers_per_job") or dask_split(fields.get("cores", 1))
-    requests = [("scale", {"n": arguments["n_workers"]})] if arguments.get("n_workers") else []
-    requests += [
-        (m, _literals(call, "n", warnings)) for m, call in calls if m in ("scale", "adapt")
-    ]
-    for method, given in requests[-1:]:
-        try:
-            fields["scaling"] = read_scaling(method, given, workers)
-        except Invalid as error:
-            warnings.append(Problem(method, error.message))
+    method, given = "scale", {"n": arguments["n_workers"]} if arguments.get("n_workers") else None
+    for method, call in pasted.calls(*_SIZES)[-1:]:
+        given, unknown = pasted.arguments(call, "n")
+        warnings += unknown
+        if any(problem.field in _SIZES[method] for problem in unknown):
+            given = None
+    try:
+        if given is not None:
+            fields["scaling"] = _read_request(method, given, workers)
+    except Invalid as error:
+        warnings.append(Problem(method, error.message))
     # A literal can spell half of a surrogate pair, which JSON in UTF-8 cannot carry.
-    warnings = [Problem(w.field, w.message.encode(errors="replace").decode()) for w in warnings]
+    warnings = [Problem(*(_encodable(text) for text in (w.field, w.message))) for w in warnings]
     return Imported(spec=parse(Options, fields), warnings=warnings)
+
+
+def _encodable(text: str | None) -> str:
+    return (text or "").encode(errors="replace").decode()
