@@ -31,7 +31,8 @@ def test_a_sound_site_passes_every_step(doctor, tmp_path):
     assert failed is None
     assert list(steps) == [
         *("server", "settings", "Slurm commands", "site", "check", "scheduler", "queue"),
-        *("worker connects", "a task returns", "GPU visible", "clean up"),
+        *("worker connects", "network", "a task returns", "shared folders", "locks", "TLS"),
+        *("cores", "GPU visible", "clean up"),
     ]
     assert {each["result"] for each in steps.values()} == {"ok"}
     assert steps["GPU visible"]["detail"] == "CUDA_VISIBLE_DEVICES=0\nGPU 0: Tesla T4"
@@ -52,6 +53,12 @@ def test_a_fault_is_laid_at_its_own_step(doctor, line, step, words):
     assert failed == step
     assert words in steps[step]["detail"]
     assert steps[step]["mend"]
+
+
+def test_a_secret_that_a_log_shows_is_kept_out_of_the_report(doctor):
+    _, steps = doctor("--env HF_TOKEN=hf_12345 --prologue 'echo got $HF_TOKEN; exit 1'", code=1)
+    assert "got [hidden]" in steps["scheduler"]["detail"]
+    assert "hf_12345" not in json.dumps(steps)
 
 
 def test_with_no_server_the_first_step_fails(own_home, offload):

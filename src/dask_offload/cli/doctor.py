@@ -8,14 +8,12 @@ from __future__ import annotations
 import contextlib
 import os
 import secrets
-import shutil
 import signal
 import socket
-import subprocess
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import asdict, replace
+from typing import Any
 
 import click
 
@@ -28,11 +26,11 @@ from ..model.spec import SLURM_ONLY
 from ..model.status import Check, Cluster, Job
 from ..model.units import count, describe_duration
 from . import clusters, site, views
+from .findings import Failed, Finding, secret_values, without_secrets
 from .group import FAILED, explain
+from .job_checks import JobChecks, Skipped
 from .terminal import Progress, hanging, say, show, show_json, ticks
 
-_DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
-_GPU_LISTERS = (("nvidia-smi", "-L"), ("amd-smi", "list"), ("rocm-smi", "--showid"))
 _SPARE_SECONDS = 300
 
 _MEND_ENVIRONMENT = (
@@ -40,24 +38,10 @@ _MEND_ENVIRONMENT = (
     "--prologue line."
 )
 _MEND_WORKER = (
-    "The node must see your Python and your home folder, and reach this host. Try --python for "
+    "The node must see your Python and the state_directory, and reach this host. Try --python for "
     "an environment on a shared disk, --prologue 'module load ...', or --interface for another "
     "network."
 )
-
-
-@dataclass(frozen=True)
-class Finding:
-    """The result of one step, and how to mend it if it went wrong."""
-
-    result: Literal["ok", "warning", "failed", "skipped"]
-    detail: str
-    mend: str | None = None
-
-
-class _Failed(Exception):
-    def __init__(self, detail: str, mend: str) -> None:
-        self.finding = Finding("failed", detail, mend)
 
 
 class _Examination:
@@ -70,7 +54,9 @@ class _Examination:
         self.name = f"doctor-{secrets.token_hex(3)}"
         self.may_exist = False
         self._fields, self._timeout = fields, timeout
-        self._client: Any = None
+        self._job_checks = JobChecks(self.name, timeout)
+        #: Those that the job gets from its spec, and that its log may show.
+        self.variables: dict[str, str] = fields.get("env", {})
         self._on_slurm = True
 
     def steps(self) -> dict[str, Callable[[], Finding]]:
@@ -83,15 +69,14 @@ class _Examination:
             "scheduler": self._scheduler,
             "queue": self._queue,
             "worker connects": self._worker,
-            "a task returns": self._task,
-            "GPU visible": self._gpu,
+            **self._job_checks.steps(),
         }
 
     def _server(self) -> Finding:
         try:
             rest.try_request("GET", "clusters")
         except rest.NoServer:
-            raise _Failed(
+            raise Failed(
                 f"No server with dask-offload runs for you on {socket.gethostname()}.",
                 "Start `jupyter lab` or `dask offload serve` here. If Jupyter is up, run "
                 "`jupyter server extension enable dask_offload` and restart it.",
@@ -116,16 +101,18 @@ class _Examination:
         if not self._on_slurm:
             return Finding("skipped", "Local needs none.")
         if slurm.available:
-            return Finding("ok", "Slurm answers.")
+            through = f" through ssh to {slurm.submit_host}" if slurm.submit_host else ""
+            return Finding("ok", f"Slurm answers{through}.")
         reason = slurm.reason or ""
         if not _is_not_installed(slurm):
-            raise _Failed(reason, "Try `sinfo`. If that fails too, tell the site's staff.")
+            raise Failed(reason, "Try `sinfo`. If that fails too, tell the site's staff.")
         mend = (
             "If there is Slurm here, start the server where sbatch is on PATH (`module load "
-            "slurm`), or set c.DaskOffload.commands."
+            "slurm`), or set c.DaskOffload.commands. If it is on another host, set "
+            "c.DaskOffload.submit_host."
         )
         if kind or fields.keys() & SLURM_ONLY:
-            raise _Failed(reason, mend)
+            raise Failed(reason, mend)
         self._on_slurm = False
         return Finding("warning", f"{reason} Trying Local instead.", mend)
 
@@ -136,7 +123,7 @@ class _Examination:
         usable = sum(partition.usable for partition in slurm.partitions)
         if slurm.partitions and not usable:
             closed = "\n".join(f"{each.name}: {each.reason}" for each in slurm.partitions)
-            raise _Failed(closed, "Ask the site's staff for an account that may submit jobs.")
+            raise Failed(closed, "Ask the site's staff for an account that may submit jobs.")
         detail = f"You may use {count(usable, 'partition')} of {len(slurm.partitions)}."
         unknown = [f"The {part} could not be read. {why}" for part, why in slurm.unknown.items()]
         return Finding("warning" if unknown else "ok", "\n".join([detail, *unknown]))
@@ -160,8 +147,8 @@ class _Examination:
         check = Check.model_validate(rest.request("POST", "check", body=self._spec))
         if check.problems or not check.resolved:
             mend = "Change the flags to match. `dask offload site` shows what you may ask for."
-            raise _Failed(explain(Invalid.of(*check.problems)), mend)
-        self._gpus = check.resolved.gpus
+            raise Failed(explain(Invalid.of(*check.problems)), mend)
+        self.variables = check.resolved.env
         where = f" in {check.resolved.partition}" if check.resolved.partition else ""
         lines = [f"One job of {views.job_size(check.resolved)}{where}."]
         lines += [warning.message for warning in check.warnings]
@@ -186,7 +173,7 @@ class _Examination:
                 elif cluster.state not in ("stopped", "failed") and not clusters.is_stuck(cluster):
                     progress.update(message)
                     continue
-                raise _Failed(f"{message}\n{self._last_words(cluster)}".strip(), mend)
+                raise Failed(f"{message}\n{self._last_words(cluster)}".strip(), mend)
         return cluster
 
     def _last_words(self, cluster: Cluster) -> str:
@@ -213,49 +200,8 @@ class _Examination:
         cluster = self._wait(lambda cluster: cluster.workers > 0, _MEND_WORKER)
         return Finding("ok", f"The scheduler has {count(cluster.workers, 'worker')}.")
 
-    def _on_worker(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        """Call a function on the worker.
-
-        It must be from the standard library, since the worker need not have this package.
-        """
-        try:
-            self._client = self._client or dask_offload.connect(self.name)
-            future = self._client.submit(function, *arguments, pure=False, **options)
-            return future.result(timeout=self._timeout)
-        except Exception as error:  # Dask passes on whatever went wrong on the way
-            raise _Failed(
-                str(error) or type(error).__name__,
-                "This shell and the cluster need the same versions of Python and distributed. "
-                "Run doctor from the cluster's environment.",
-            ) from None
-
-    def _task(self) -> Finding:
-        return Finding("ok", f"It ran on {self._on_worker(socket.gethostname)}.")
-
-    def _gpu(self) -> Finding:
-        if not self._gpus:
-            return Finding("skipped", "The job has no GPU. Add --gpus 1 or --gpu-type to try one.")
-        values = ((name, self._on_worker(os.getenv, name)) for name in _DEVICE_VARIABLES)
-        seen = next((f"{name}={value}" for name, value in values if value), None)
-        if not seen:
-            mend = "Check that no --env or --prologue clears it. Else, tell the site's staff."
-            raise _Failed("The worker has no device in CUDA_VISIBLE_DEVICES or its like.", mend)
-        lister = next(
-            (each for each in _GPU_LISTERS if self._on_worker(shutil.which, each[0])), None
-        )
-        if not lister:
-            mend = "If a module brings the driver's tools, add --prologue 'module load cuda'."
-            return Finding("warning", f"{seen}, but no nvidia-smi or amd-smi can confirm it.", mend)
-        answer = self._on_worker(subprocess.run, lister, capture_output=True, text=True)
-        if answer.returncode:
-            said = f"{lister[0]} fails on the node: {(answer.stdout + answer.stderr).strip()}"
-            raise _Failed(said, "The driver does not work there. Tell the site's staff.")
-        return Finding("ok", "\n".join([seen, *answer.stdout.strip().splitlines()[:8]]))
-
     def clean_up(self) -> Finding:
-        if self._client:
-            with contextlib.suppress(Exception):  # the job matters, and goes regardless
-                self._client.close(timeout=5)
+        self._job_checks.close()
         try:
             rest.request("DELETE", "clusters", self.name)
         except OffloadError as error:
@@ -296,8 +242,10 @@ def _on_signals(handler: Any) -> Iterator[None]:
 def _attempt(step: Callable[[], Finding]) -> Finding:
     try:
         return step()
-    except _Failed as failure:
+    except Failed as failure:
         return failure.finding
+    except Skipped:
+        return Finding("skipped", "The server runs an older dask-offload, which cannot try this.")
     except OffloadError as error:
         return Finding("failed", explain(error), "Mend that, and run doctor again.")
 
@@ -315,7 +263,8 @@ def examine(fields: dict[str, Any], timeout: int, as_json: bool) -> None:
     findings: dict[str, Finding] = {}
 
     def note(step: str, finding: Finding) -> None:
-        findings[step] = finding
+        values = secret_values([*os.environ.items(), *examination.variables.items()])
+        findings[step] = finding = replace(finding, detail=without_secrets(finding.detail, values))
         if not as_json:
             _print(step, finding)
 
