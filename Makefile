@@ -7,6 +7,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 PYTHON_PACKAGES := .venv/.installed
 TORCH := .venv/.torch
+NEWER := .venv/newer
 NODE_PACKAGES := node_modules/.package-lock.json
 PANEL_FOLDER := src/dask_offload/labextension
 PANEL := $(PANEL_FOLDER)/static/style.js
@@ -17,8 +18,10 @@ PANEL_SOURCES := $(shell find labextension/src labextension/style labextension/s
 # More processes than cores, because most tests wait for Slurm rather than compute.
 PYTEST_ARGS ?= -n 4 --dist loadgroup
 QUICK_ARGS ?= -n 2 --dist loadgroup
+# The tests' own PyTorch has no CUDA, so `test-gpu` has an environment to itself.
+GPU_VENV := .venv/gpu
 
-.PHONY: help lab test test-quick test-python test-panel test-ui lint generate format docs screenshots dist install system
+.PHONY: help lab test test-quick test-python test-panel test-ui test-newer test-gpu lint generate format docs screenshots dist install system
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -28,7 +31,7 @@ help: ## List these targets
 lab: install ## Open JupyterLab on the example notebook
 	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_ARGS) examples/getting-started.ipynb
 
-test: test-python test-panel test-ui ## Run every test
+test: test-python test-panel test-ui ## Run every test that any Linux machine can
 
 test-quick: $(TORCH) $(PYTHON_PACKAGES) test-panel ## Run the tests that start no cluster, server or browser
 	$(BIN)/pytest -m "not slow" $(QUICK_ARGS)
@@ -41,6 +44,14 @@ test-panel: $(NODE_PACKAGES) ## Run the panel's unit tests
 
 test-ui: system install ## Drive the panel in Chromium
 	npm run test:ui
+
+test-newer: system $(NEWER)/.installed ## Run a cluster on Slurm 24.11 and conda-forge's Python
+	PATH="$(CURDIR)/$(NEWER)/bin:$$PATH" $(NEWER)/conda/bin/python -m pytest tests/newer
+
+test-gpu: ## Check what only a real NVIDIA GPU can show
+	@nvidia-smi -L || { echo "This needs a machine with an NVIDIA GPU and its driver." >&2; exit 1; }
+	$(MAKE) $(GPU_VENV)/.installed
+	$(GPU_VENV)/bin/pytest tests/gpu
 
 lint: $(PYTHON_PACKAGES) $(NODE_PACKAGES) ## Run the linters and the type checkers
 	$(BIN)/ruff check
@@ -89,6 +100,17 @@ $(PYTHON_PACKAGES): pyproject.toml $(wildcard jupyter-config/*/*) | $(BIN)/uv
 
 $(TORCH): scripts/install-torch | $(PYTHON_PACKAGES)
 	scripts/install-torch
+	touch $@
+
+$(NEWER)/.installed: scripts/install-newer | $(PYTHON_PACKAGES)
+	scripts/install-newer $(NEWER) $(BIN)/python
+	touch $@
+
+$(GPU_VENV)/.installed: pyproject.toml | $(BIN)/uv
+	mkdir -p $(PANEL_FOLDER)
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(GPU_VENV)
+	SKIP_JUPYTER_BUILDER=1 $(BIN)/uv pip install --python $(GPU_VENV)/bin/python \
+		--editable . --group dev torch nvidia-ml-py
 	touch $@
 
 $(NODE_PACKAGES): package-lock.json
