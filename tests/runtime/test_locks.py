@@ -177,7 +177,7 @@ def test_at_a_full_quota_it_is_given_without_a_claim_which_comes_later(on, tmp_p
         full.setattr(Path, "mkdir", fail_with(errno.EDQUOT))
         assert locks.take(tmp_path / "runs") is None
         far.ask("lock.release()")
-        with pytest.raises(OSError, match="No space"):  # nothing would keep two writers apart
+        with pytest.raises(OSError, match="quota"):  # nothing would keep two writers apart
             Journal(tmp_path / "runs").stage([REQUEST])
         lock = locks.take(tmp_path / "runs")
         assert lock.renew() and not lock.has_claim

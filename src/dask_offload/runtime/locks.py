@@ -31,7 +31,7 @@ SILENT_SECONDS = 120
 RENEW_SECONDS = 10
 
 _FORMAT = "1"
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_GONE = (errno.ENOENT, errno.ESTALE)
 _TAKEN = (errno.ENOTEMPTY, errno.EEXIST)
 
 
@@ -82,6 +82,7 @@ class Lock:
         self._claim = self._folder / ",".join(self._us)
         self._renewed = time.time()
         self.has_flock = self.has_claim = self.is_lost = False
+        self.why_no_claim: OSError | None = None
 
     def __enter__(self) -> Lock:
         return self
@@ -105,7 +106,7 @@ class Lock:
                 self.is_lost = not self._try_to_claim()
         except OSError as error:
             # Any other failure is the disk's, and no reason to let go of what the lock guards.
-            self.is_lost = self.has_claim and error.errno in (errno.ENOENT, errno.ESTALE)
+            self.is_lost = self.has_claim and error.errno in _GONE
         self._renewed = now
         return not self.is_lost
 
@@ -133,7 +134,7 @@ class Lock:
         return False
 
     def _try_to_claim(self) -> bool:
-        """Whether nobody else has a claim. Ours is then made, unless there is no room for it."""
+        """Whether nobody else has a claim. Ours is then made, unless it cannot be written."""
         rivals = self._rivals()
         if not all(self._is_dead(rival, time.time()) for rival in rivals):
             return False
@@ -146,12 +147,9 @@ class Lock:
                 return False
             draft.rename(self._folder)
         except OSError as error:
-            if error.errno in _NO_ROOM:
-                return self._break(rivals, time.time())
             if not self._claim.exists():  # NFS may repeat a rename, and fail the second time
-                if error.errno in _TAKEN:
-                    return False
-                raise
+                self.why_no_claim = error
+                return error.errno not in _TAKEN and self._break(self._rivals(), time.time())
         finally:
             shutil.rmtree(draft, ignore_errors=True)
         self.has_claim = True
@@ -161,7 +159,7 @@ class Lock:
         try:
             return list(self._folder.iterdir())
         except OSError as error:
-            if error.errno in (errno.ENOENT, errno.ESTALE):
+            if error.errno in _GONE:
                 return []
             raise
 
@@ -169,7 +167,10 @@ class Lock:
         if not all(self._is_dead(claim, now) for claim in claims):
             return False
         for claim in claims:
-            claim.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                claim.unlink()
+        with contextlib.suppress(OSError):
+            self._folder.rmdir()  # only if it is empty. Not every file system renames onto one
         return True
 
     def _is_dead(self, claim: Path, now: float) -> bool:
@@ -188,7 +189,7 @@ def _is_silent(claim: Path, now: float) -> bool:
         with claim.open("rb") as file:  # NFS gives fresh dates only for a file that is opened
             return now > os.fstat(file.fileno()).st_mtime + SILENT_SECONDS
     except OSError as error:
-        return error.errno in (errno.ENOENT, errno.ESTALE)
+        return error.errno in _GONE
 
 
 def take(path: Path, patience: float = 0) -> Lock | None:
@@ -212,7 +213,7 @@ def take_or_raise(path: Path, patience: float) -> Lock:
     lock = take(path, patience)
     if lock is None:
         raise OSError(errno.EBUSY, "Another process keeps it locked", str(path))
-    if not (lock.has_flock or lock.has_claim):
+    if lock.why_no_claim and not (lock.has_flock or lock.has_claim):
         lock.release()
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
+        raise lock.why_no_claim
     return lock
