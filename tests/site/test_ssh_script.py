@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -145,3 +146,17 @@ def test_commands_share_one_attempt_to_reach_the_host(command, tmp_path, monkeyp
         assert isinstance(error, SlurmUnreachable)
         assert str(error) == "ssh cannot run commands on login: No route."
     assert (tmp_path / "calls").read_text() == "\n"
+
+
+def test_another_process_uses_our_socket_only_while_its_folder_is_ours(
+    another_user, command, tmp_path
+):
+    asyncio.run(another_user.host.user())
+    words, _ = Queue(another_user).cancel_all_command("a")
+    command("ssh", 'echo "$1"')
+    socket = subprocess.check_output(words, text=True).strip().removeprefix("-S")
+    folder = Path(socket).parent
+    folder.rmdir()
+    folder.symlink_to(tmp_path)
+    assert subprocess.check_output(words, text=True) == "-oControlMaster=no\n"
+    folder.unlink()

@@ -42,6 +42,9 @@ def test_a_cluster_lives_its_whole_life_through_one_connection(far_side, start_j
     assert site["submit_host"] == "login"
     assert [each["name"] for each in site["accounts"] if each["default"]] == ["lab"]
 
+    report = CliRunner().invoke(offload, ["doctor"])
+    assert (report.exit_code, "through ssh to login" in report.stdout) == (0, True), report.output
+
     comment = "--comment='a $(b) \"c\"'"
     jupyter.create("a", "slurm", gpu_type="t4", directives=[comment])
     with dask_offload.connect("a") as client:

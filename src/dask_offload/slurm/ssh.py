@@ -32,6 +32,8 @@ _OPTIONS = (
     *("ClearAllForwardings=yes", "ForwardX11=no", "ForwardAgent=no"),
     *("ServerAliveInterval=10", "ServerAliveCountMax=3", f"ControlPersist={_IDLE_SECONDS}"),
 )
+# Days may pass before another process runs ssh, and a stranger may have made the folder anew.
+_IF_STILL_OURS = '[ -O "$0" ] && [ ! -h "$0" ] && exec ssh "-S$0/ssh" "$@"; exec ssh "$@"'
 _WHO = ("sh", "-c", 'id -u; id -un; printf "%s\\n" "$HOME"')
 
 
@@ -65,6 +67,7 @@ class SubmitHost:
         self._login: asyncio.Task[_Login] | None = None
         self._good_until = 0.0
         self._folder: Path | None = None  # of our own connection's socket
+        self._shares_ours = False  # and not one that the user's config names
         self._own_options: list[str] = []
 
     async def user(self) -> User:
@@ -96,7 +99,10 @@ class SubmitHost:
     def as_own_user(self, words: Sequence[str]) -> tuple[list[str], str]:
         variables = slurm_environment(os.environ, self._settings)
         text = ssh_script.script(words, "", variables, self._settings.slurm_timeout, with_uid=True)
-        return self._ssh("-oControlMaster=no", *self._own_options, command=ssh_script.SHELL), text
+        _, *rest = self._ssh("-oControlMaster=no", *self._own_options, command=ssh_script.SHELL)
+        if not self._shares_ours:
+            return ["ssh", *rest], text
+        return ["sh", "-c", _IF_STILL_OURS, str(self._folder), *rest], text
 
     async def close(self) -> None:
         """End the connection if it is ours. One that the user's config shares is left alone."""
@@ -116,7 +122,8 @@ class SubmitHost:
         return await run_program(words, stdin, variables, self._settings.slurm_timeout)
 
     async def _send(self, text: str, program: str) -> Output:
-        words = self._ssh("-oControlMaster=auto", *self._own_options, command=ssh_script.SHELL)
+        options = [*self._own_options, *([f"-S{self._folder}/ssh"] if self._shares_ours else [])]
+        words = self._ssh("-oControlMaster=auto", *options, command=ssh_script.SHELL)
         silence = f"{Path(program).name} on {self._host} gave no answer"
         try:
             raw = await self._call(words, text)
@@ -167,9 +174,9 @@ class SubmitHost:
         config = dict(line.partition(" ")[::2] for line in listing.splitlines())
         self._own_options = ["-oRemoteCommand=none"] if "remotecommand" in config else []
         self._folder = self._own_folder()
-        if config.get("controlpath", "none") == "none":
+        self._shares_ours = config.get("controlpath", "none") == "none"
+        if self._shares_ours:
             try:
                 self._folder = self._folder or await asyncio.to_thread(socket_folder)
             except OSError as error:
                 raise SlurmUnreachable(f"ssh has no folder for its socket: {error}.") from None
-            self._own_options.append(f"-S{self._folder}/ssh")
