@@ -2,7 +2,7 @@
 
 import pytest
 
-from dask_offload.cli.findings import Failed, secret_values, without_secrets
+from dask_offload.cli.findings import Failed, secret_values, set_in, without_secrets
 
 
 @pytest.mark.parametrize(
@@ -10,6 +10,7 @@ from dask_offload.cli.findings import Failed, secret_values, without_secrets
     [
         ("n1 cannot reach the scheduler at tls://h:1 (timed out).", "scheduler_ports"),
         ("The cluster has stopped, or this node cannot see /home/a.", "state_directory"),
+        ("Slurm does not answer: ssh cannot run commands on a: No route.", "submit_host"),
         ("Slurm refused the job: Access/permission denied.", "submit_host"),
         ("Slurm refused the job: Please do not use --mem here.", "memory_option"),
         ("Slurm refused the job: Use --gpus-per-node.", "gpu_option"),
@@ -32,13 +33,15 @@ def test_a_failure_that_a_setting_mends_names_it(detail, setting):
         "login --api-key hunter2",
         "-----BEGIN PRIVATE KEY-----\nhunter2",
         "it said known-by-value",
+        "it said known-by-line",
     ],
 )
 def test_secrets_are_hidden(line):
     values = secret_values([("WANDB_API_KEY", "known-by-value")])
+    values += secret_values(set_in(["cd a; export A=1 HF_TOKEN='known-by-line'"]))
     cleaned = without_secrets(line, values)
     assert "[hidden]" in cleaned
-    assert "hunter2" not in cleaned and "known-by-value" not in cleaned
+    assert "hunter2" not in cleaned and "known-by" not in cleaned
 
 
 def test_all_else_stays():

@@ -1,6 +1,7 @@
 """Slurm 24.11, with every process on conda-forge's Python. `make test-newer` sets both up."""
 
 import contextlib
+import json
 import os
 import shutil
 import socket
@@ -11,8 +12,10 @@ from pathlib import Path
 
 import cloudpickle
 import pytest
+from click.testing import CliRunner
 
 import dask_offload
+from dask_offload.cli import offload
 from dask_offload.manager.keys import new_certificate_and_key
 from dask_offload.runtime import tls
 from support.jupyter import live
@@ -98,6 +101,12 @@ def test_from_discovery_to_a_result_on_a_gpu_and_stop(jupyter, slurm, pem):
         assert [job["state"] for job in jupyter.get("gpu")["jobs"]] == ["running"]
         client.cluster.stop()
     assert (jupyter.get("gpu")["state"], slurm.jobs()) == ("stopped", [])
+
+
+def test_doctor_finds_nothing_to_mend(jupyter):
+    steps = json.loads(CliRunner().invoke(offload, ["doctor", "--json"]).stdout)["steps"]
+    assert [each for each in steps if each["result"] not in ("ok", "skipped")] == []
+    assert any(ssl.OPENSSL_VERSION in each["detail"] for each in steps)
 
 
 def test_a_waiting_array_element_that_slurm_forgets_was_probably_cancelled(jupyter, slurm):

@@ -26,7 +26,7 @@ from ..model.spec import SLURM_ONLY
 from ..model.status import Check, Cluster, Job
 from ..model.units import count, describe_duration
 from . import clusters, site, views
-from .findings import Failed, Finding, secret_values, without_secrets
+from .findings import Failed, Finding, secret_values, set_in, without_secrets
 from .group import FAILED, explain
 from .job_checks import JobChecks, Skipped
 from .terminal import Progress, hanging, say, show, show_json, ticks
@@ -56,7 +56,7 @@ class _Examination:
         self._fields, self._timeout = fields, timeout
         self._job_checks = JobChecks(self.name, timeout)
         #: Those that the job gets from its spec, and that its log may show.
-        self.variables: dict[str, str] = fields.get("env", {})
+        self.variables = [*fields.get("env", {}).items(), *set_in(fields.get("prologue", []))]
         self._on_slurm = True
 
     def steps(self) -> dict[str, Callable[[], Finding]]:
@@ -148,7 +148,7 @@ class _Examination:
         if check.problems or not check.resolved:
             mend = "Change the flags to match. `dask offload site` shows what you may ask for."
             raise Failed(explain(Invalid.of(*check.problems)), mend)
-        self.variables = check.resolved.env
+        self.variables += [*check.resolved.env.items(), *set_in(check.resolved.prologue)]
         where = f" in {check.resolved.partition}" if check.resolved.partition else ""
         lines = [f"One job of {views.job_size(check.resolved)}{where}."]
         lines += [warning.message for warning in check.warnings]
@@ -263,7 +263,7 @@ def examine(fields: dict[str, Any], timeout: int, as_json: bool) -> None:
     findings: dict[str, Finding] = {}
 
     def note(step: str, finding: Finding) -> None:
-        values = secret_values([*os.environ.items(), *examination.variables.items()])
+        values = secret_values([*os.environ.items(), *examination.variables])
         findings[step] = finding = replace(finding, detail=without_secrets(finding.detail, values))
         if not as_json:
             _print(step, finding)

@@ -22,7 +22,7 @@ _MENDS = {
         "Name a network that nodes share with this host in scheduler_interface (a flag here, or "
         "in c.DaskOffload.slurm_defaults). Behind a firewall, set c.DaskOffload.scheduler_ports."
     ),
-    r"\bssh\b|the connection to": (
+    r"slurm (does not answer|is not answering).*(\bssh\b|the connection to)|submit_host": (
         "Slurm's commands run on c.DaskOffload.submit_host. `ssh -o BatchMode=yes HOST sinfo` must "
         "work from here. With a second factor, share one login by ControlMaster in ~/.ssh/config."
     ),
@@ -69,6 +69,12 @@ def secret_values(variables: Iterable[tuple[str, str]]) -> list[str]:
     """The values of those variables whose names say that they are secret, longest first."""
     secret = (value for name, value in variables if re.search(_SECRET_NAME, name, re.IGNORECASE))
     return sorted((v for v in secret if len(v) >= _SHORTEST_SECRET), key=len, reverse=True)
+
+
+def set_in(prologue: Iterable[str]) -> list[tuple[str, str]]:
+    """The variables that these shell lines plainly set."""
+    found = re.findall(r"""\b(\w+)=(?:"([^"]*)"|'([^']*)'|([^\s;]+))""", "\n".join(prologue))
+    return [(name, "".join(spellings)) for name, *spellings in found]
 
 
 def without_secrets(text: str, values: Iterable[str]) -> str:
