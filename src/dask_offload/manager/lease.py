@@ -14,7 +14,7 @@ _PATIENCE = 5  # a Stop must work on a hung disk
 
 
 class Lease:
-    """Renews a lock, and calls `on_lost` once if that finds it lost."""
+    """Renews a lock, and calls `on_lost` each time that it finds it lost, until `keep` has ended."""
 
     def __init__(self, lock: Lock, on_lost: Callable[[], None]) -> None:
         self._lock, self._on_lost = lock, on_lost
@@ -43,5 +43,4 @@ class Lease:
     async def _renew(self) -> None:
         await asyncio.to_thread(self._lock.renew)
         if self._lock.is_lost and not self._is_over:
-            self._is_over = True
             self._on_lost()
