@@ -14,7 +14,7 @@ _PATIENCE = 5  # a Stop must work on a hung disk
 
 
 class Lease:
-    """Renews a lock, and calls `on_lost` each time that it finds it lost, until `keep` has ended."""
+    """Renews a lock, and calls `on_lost` each time it finds it lost, until `keep` has ended."""
 
     def __init__(self, lock: Lock, on_lost: Callable[[], None]) -> None:
         self._lock, self._on_lost = lock, on_lost
