@@ -200,8 +200,10 @@ def test_the_dashboards_routes_can_be_put_off_and_added_later():
 
 def test_the_plots_can_be_attached():
     pytest.importorskip("bokeh")
-    from distributed.dashboard.scheduler import connect
+    from distributed.dashboard.scheduler import applications, connect
 
+    draw = applications[dashboard._WORKERS]
+    assert [*inspect.signature(draw).parameters][:3] == ["scheduler", "extra", "doc"]
     assert [*inspect.signature(connect).parameters][:3] == [
         "application",
         "http_server",

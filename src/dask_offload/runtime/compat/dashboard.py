@@ -13,6 +13,7 @@ from tornado.httpserver import HTTPServer
 from tornado.httputil import HTTPServerRequest
 
 _ROUTES = "distributed.scheduler.http.routes"
+_WORKERS = "/individual-workers"
 
 
 def routes_deferred() -> dask.config.set:
@@ -35,6 +36,9 @@ class LazyApplication(RoutingApplication):
         """Hook: what to serve in place of the plots."""
         return web.Application()
 
+    def workers_drawn(self, document: Any) -> None:
+        """Hook: the Workers plot has been put into this Bokeh document."""
+
     def find_handler(self, request: HTTPServerRequest, **kwargs: Any) -> Any:
         if not self.applications:
             self._attach_routes()
@@ -48,8 +52,15 @@ class LazyApplication(RoutingApplication):
 
     def _attach_plots(self) -> None:
         try:
-            from distributed.dashboard.scheduler import connect
+            from distributed.dashboard.scheduler import applications, connect
         except ImportError as error:
             self.add_application(self.without_bokeh(error))
         else:
+            draw: Any = applications[_WORKERS]
+
+            def draw_workers(scheduler: Scheduler, extra: Any, document: Any) -> None:
+                draw(scheduler, extra, document)
+                self.workers_drawn(document)
+
+            applications[_WORKERS] = draw_workers
             connect(self, self.server, self._scheduler)

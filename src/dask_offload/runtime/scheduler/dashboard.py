@@ -32,6 +32,11 @@ class _Application(LazyApplication):
         logger.warning("No dashboard: %s", error)
         return web.Application([(".*", _NoBokeh, {"cause": str(error)})])
 
+    def workers_drawn(self, document: Any) -> None:
+        from . import workers_table
+
+        workers_table.fit(document)
+
 
 def serve(scheduler: Scheduler, routes: list[Any], path: Path) -> None:
     """Listen on a Unix socket at `path`."""
