@@ -73,7 +73,7 @@ format: $(PYTHON_PACKAGES) $(NODE_PACKAGES) ## Format the code and sort its impo
 docs: $(PYTHON_PACKAGES) ## Build the manual into dist/manual/
 	$(BIN)/mkdocs build
 
-screenshots: system install ## Retake the pictures in the docs
+screenshots: system install $(TORCH) ## Retake the pictures in the docs
 	npm run screenshots
 
 dist: install ## Build the sdist and the wheel into dist/

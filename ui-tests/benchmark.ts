@@ -103,7 +103,7 @@ test('turning a page of runs', async ({ lab, page, server }) => {
     const runs = Array.from({ length: count }, (_, n) => ({ command: ['echo', `${n}`] }));
     await server.api('POST', `clusters/${name}/runs`, runs);
     await lab.execute('dask-offload:refresh');
-    const card = lab.card(name);
+    const card = await lab.details(name);
     await card.getByText(/^Runs:/).click();
     await expect(card.getByRole('listitem')).toHaveCount(10);
     const list = await card.locator('.dask-offload-runs').evaluateHandle(list => list);

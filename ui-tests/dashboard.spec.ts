@@ -11,7 +11,7 @@ test('panes draw tasks, follow the selection, and outlive a restart and a reload
     gpu_type: 't4',
     scaling: { mode: 'fixed', jobs: 1 },
   });
-  const card = lab.card('gpu');
+  const card = await lab.details('gpu');
   const panes = page.locator('.dask-offload-pane');
   const tabs = page.locator('.lm-TabBar-tab[data-id^="dask-offload-plot-"]');
   const stream = 'Task Stream · gpu';
@@ -43,20 +43,29 @@ test('panes draw tasks, follow the selection, and outlive a restart and a reload
   });
 
   await test.step('one click opens the layout, and the user saves their own', async () => {
+    await page.setViewportSize({ width: 1500, height: 950 });
     await lab.press(card, 'Dashboard');
     await expect(tabs).toHaveText([
       stream,
-      'Workers Memory · gpu',
       'Progress · gpu',
+      'Workers Memory · gpu',
       'Workers · gpu',
     ]);
-    const share = async (plot: string) => {
-      const pane = await page.locator(`#dask-offload-plot-${plot}`).boundingBox();
-      const dock = await page.locator('#jp-main-dock-panel').boundingBox();
-      return (pane?.height ?? 0) / (dock?.height ?? 1);
-    };
-    // Without the layout's sizes, it would get a quarter.
-    await expect.poll(() => share('progress')).toBeGreaterThan(0.3);
+    const table = lab.plot('Workers · gpu').contentFrame().locator('.bk-data-table').first();
+    await expect(table).toContainText('tls://');
+    const cutOff = await table.locator('.slick-header-column, .slick-cell').evaluateAll(cells =>
+      cells
+        .filter(cell => {
+          const text = new Range();
+          text.selectNodeContents(cell.querySelector('.slick-column-name') ?? cell);
+          const edge = Math.min(cell.getBoundingClientRect().right, window.innerWidth);
+          return text.getBoundingClientRect().right > edge;
+        })
+        .map(cell => cell.textContent),
+    );
+    expect(cutOff).toEqual([]);
+    // Below this, the labels of its axis run into each other.
+    expect((await lab.plot('Workers Memory · gpu').boundingBox())?.width).toBeGreaterThan(500);
     const close = (plot: string) =>
       tabs
         .filter({ hasText: `${plot} ·` })

@@ -22,7 +22,7 @@ test('without Slurm, this machine gives a result with nothing configured', async
   await lab.field('GPUs per job').fill('1');
   await page.keyboard.press('Enter');
 
-  const card = lab.card('cluster');
+  const card = await lab.details('cluster');
   await lab.press(card, 'Insert Code');
   await expect.poll(() => lab.sources()).toEqual([expect.stringContaining('connect("cluster")')]);
   const output = await lab.run('\nimport os\nprint("pid", client.submit(os.getpid).result())');
@@ -30,7 +30,7 @@ test('without Slurm, this machine gives a result with nothing configured', async
   const [, pid] = /pid (\d+)/.exec(await output.innerText()) ?? [];
   expect(server.processesOf('cluster')).toContain(pid);
   await expect(card).toContainText('1 worker');
-  await expect(card).toContainText('GPU 0 · 87% busy · 2 GiB of 16 GiB');
+  await expect(card).toContainText('GPU 0 · 87% 2.0 / 16 GiB');
 
   await test.step('a kernel that lacks the package gets code that works without it', async () => {
     await lab.run('client.close()\nimport sys\nsys.modules["dask_offload"] = None');
@@ -56,29 +56,28 @@ test('Insert Code adds to what is there, wherever the user works', async ({
 }) => {
   const code = (await server.create(NO_JOBS)).snippet.trimEnd();
   const { keyboard } = page;
-  const insert = () => lab.press(lab.card('small'), 'Insert Code');
-  const expectCells = (...sources: string[]) => expect.poll(() => lab.sources()).toEqual(sources);
+  const insert = () => lab.pickFromMenu(lab.card('small'), 'Insert Code');
 
   await test.step('with nothing open, in a new notebook', async () => {
     await insert();
-    await expectCells(code);
+    await lab.expectCells(code);
     await keyboard.press('ControlOrMeta+z');
-    await expectCells('');
+    await lab.expectCells('');
   });
 
   await test.step('at the cursor, and one undo removes it', async () => {
     await keyboard.insertText('first\nlast');
     await keyboard.press('ArrowUp');
     await insert();
-    await expectCells(`first\n${code}\nlast`);
+    await lab.expectCells(`first\n${code}\nlast`);
     await keyboard.press('ControlOrMeta+z');
-    await expectCells('first\nlast');
+    await lab.expectCells('first\nlast');
   });
 
   await test.step('after a selection, which stays', async () => {
     await keyboard.press('ControlOrMeta+a');
     await insert();
-    await expectCells(`first\nlast\n${code}`);
+    await lab.expectCells(`first\nlast\n${code}`);
     await keyboard.press('ControlOrMeta+z');
   });
 
@@ -87,7 +86,7 @@ test('Insert Code adds to what is there, wherever the user works', async ({
     await lab.execute('notebook:change-cell-to-markdown');
     await lab.notebook.locator('.jp-MarkdownCell .cm-content').click();
     await lab.runFromPalette('Insert Dask Client Code');
-    await expectCells('first\nlast', code);
+    await lab.expectCells('first\nlast', code);
     await expect(lab.notebook.locator('.jp-Cell').nth(1)).toHaveClass(/jp-CodeCell/);
   });
 
@@ -98,7 +97,7 @@ test('Insert Code adds to what is there, wherever the user works', async ({
     await expect(page.locator('#jp-main-statusbar')).toContainText('Busy');
     await lab.togglePanel();
     await insert();
-    await expectCells('first\nlast', 'import time; time.sleep(600)', code);
+    await lab.expectCells('first\nlast', 'import time; time.sleep(600)', code);
   });
 
   await test.step('in a console', async () => {
@@ -136,21 +135,23 @@ test('a card works by keyboard, shows its own errors, and rests while hidden', a
     await card.getByRole('radio', { name: 'On demand' }).check();
     await card.getByLabel('Most jobs').fill('3');
     await keyboard.press('Enter');
-    await expect(card).toContainText('0–3 jobs on demand');
     await expect(card).toBeFocused();
+    await keyboard.press('Tab');
+    await keyboard.press('Enter');
+    await expect(card).toContainText('0–3 on demand');
   });
 
   await test.step('the menu opens a copy, whose name must be new', async () => {
     await keyboard.press('Tab');
     await keyboard.press('Enter');
     const duplicate = page.getByRole('menuitem', { name: 'Duplicate' });
-    for (let presses = 0; presses < 8; presses++) {
+    for (let presses = 0; presses < 12; presses++) {
       await keyboard.press('ArrowDown');
     }
     await expect(duplicate).toHaveClass(/lm-mod-active/);
     await keyboard.press('Enter');
     await expect(lab.field('Name')).toHaveValue('small-2');
-    await expect(lab.field('Most jobs')).toHaveValue('3');
+    await expect(lab.form).toContainText('0–3 on demand');
     await lab.field('Name').fill('small');
     await keyboard.press('Enter');
     await expect(lab.field('Name')).toHaveAccessibleDescription(/You already have a cluster small/);
@@ -162,7 +163,7 @@ test('a card works by keyboard, shows its own errors, and rests while hidden', a
     await card.getByRole('heading').click({ button: 'right' });
     await page.getByRole('menuitem', { name: 'Stop' }).click();
     await expect(card.getByRole('alert')).toHaveText('The Jupyter server does not answer.');
-    await lab.press(card, 'Dismiss');
+    await lab.press(card.getByRole('alert'), 'Dismiss');
     await expect(card.getByRole('alert')).toHaveCount(0);
   });
 

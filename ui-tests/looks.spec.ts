@@ -1,14 +1,15 @@
 import AxeBuilder from '@axe-core/playwright';
 
-import { crowd } from './support/crowd';
 import { expect, LAPTOP, NO_JOBS, test } from './support/fixtures';
+import { calmStates, loudStates } from './support/states';
 
 test.use(LAPTOP);
 
 const THEMES = ['JupyterLab Light', 'JupyterLab Dark', 'JupyterLab Dark High Contrast'];
-const OURS = '.dask-offload-panel, .dask-offload-status, .dask-offload-pane, .dask-offload-picker';
+const OURS =
+  '.dask-offload-panel, .dask-offload-status, .dask-offload-pane, .dask-offload-picker, .dask-offload-question';
 
-test('a crowded panel fits 250 px, and axe finds nothing serious in any theme', async ({
+test('every state fits 250 px and keeps still, and axe finds no fault in any theme', async ({
   lab,
   page,
   server,
@@ -20,9 +21,9 @@ test('a crowded panel fits 250 px, and axe finds nothing serious in any theme', 
     const { violations } = await axe
       .options({ iframes: false, resultTypes: ['violations'] })
       .analyze();
-    const findings = violations
-      .filter(({ impact }) => impact === 'serious' || impact === 'critical')
-      .flatMap(({ id, nodes }) => nodes.map(node => `${id}: ${node.html} ${node.failureSummary}`));
+    const findings = violations.flatMap(({ id, nodes }) =>
+      nodes.map(node => `${id}: ${node.html} ${node.failureSummary}`),
+    );
     expect.soft([...new Set(findings)], name).toEqual([]);
     const overflow = await lab.panel
       .locator('.dask-offload-body')
@@ -40,6 +41,7 @@ test('a crowded panel fits 250 px, and axe finds nothing serious in any theme', 
     'clusters/small/runs',
     Array(12).fill({ command: ['echo', 'x'.repeat(60)] }),
   );
+  await lab.details('small');
   await lab.card('small').getByText('Runs: 12 staged').press('Enter');
   await expect(lab.state('small')).toHaveText('Running');
   await lab.press(lab.card('small'), 'Plots…');
@@ -48,51 +50,80 @@ test('a crowded panel fits 250 px, and axe finds nothing serious in any theme', 
   await page.keyboard.press('Escape');
 
   const real = await server.cluster('small');
-  const noRuns = { ...real.runs, staged: 0 };
-  const [big, ...others] = crowd({ ...real, runs: noRuns }, 18, index => (index ? 1 : 200));
-  const explanation = 'It failed with exit code 127 before its workers started.';
-  const log_tail = 'job.sh: line 14: module: command not found';
-  const job = { state: 'failed', attention: 'user', exit_code: 127, workers: 0, gpus: [] };
-  const failure = {
-    state: 'failed',
-    attention: 'user',
-    message: `Its jobs keep failing. Job 4811: ${explanation}`,
-    log_tail,
-    jobs: [{ ...big?.jobs[0], ...job, id: '4811', explanation, log_tail }],
-  };
-  const longName = `a-${'long'.repeat(15)}`;
-  const clusters = [
-    { ...big, name: 'a-sweep', stale_modules: ['models.transformer'] },
-    { ...big, ...failure, name: longName },
-    real,
-    ...others,
-  ];
-  let isOffline = false;
+  const plain = { ...real, runs: { ...real.runs, staged: 0 } };
+  const [calm, loud] = [calmStates(plain), loudStates(plain)];
+  let [isOffline, tick] = [false, 0];
   await page.route(/api\/clusters\?/, route =>
-    isOffline ? route.abort() : route.fulfill({ json: clusters }),
+    isOffline
+      ? route.abort()
+      : route.fulfill({ json: [...calmStates(plain, tick), ...loud, real] }),
   );
-  const jobs = lab.card('a-sweep').getByRole('listitem');
+  // Tall enough for every card, with JupyterLab's own panel beside them in the pictures.
+  await page.setViewportSize({ width: 900, height: 2300 });
+  await page.sidebar.moveTabToRight('jp-running-sessions');
+  await page.sidebar.openTab('jp-running-sessions');
+  await expect(lab.card('busy')).toContainText('25 min left');
+  await expect(
+    page.getByRole('button', { name: 'Dask jobs: 57 jobs · 57 GPUs · 152 jobs waiting' }),
+  ).toBeVisible();
+
+  await test.step('at rest a card has one main button, and all are equally high', async () => {
+    const heights = new Set<number | undefined>();
+    for (const { name } of calm) {
+      await expect(lab.card(name).getByRole('button')).toHaveText(['', '', /^(Start|Stop)$/]);
+      heights.add((await lab.card(name).boundingBox())?.height);
+    }
+    expect(heights.size).toBe(1);
+  });
+
+  const inEachTheme = async (themes: string[], look: (theme: string) => Promise<void>) => {
+    for (const theme of themes) {
+      await lab.execute('apputils:change-theme', { theme });
+      await expect(page.locator('body')).toHaveAttribute('data-jp-theme-name', theme);
+      await expect(page.locator('#jupyterlab-splash')).toHaveCount(0);
+      await look(theme);
+    }
+  };
+  await lab.execute('dask-offload:open-plot', { name: 'stopped', plot: 'progress' });
+  await inEachTheme(THEMES.slice(0, 2), theme => expectNoFindings(`${theme}, folded`));
+
+  await page.setViewportSize({ width: 900, height: 6200 });
+  for (const { name } of [...calm, ...loud]) {
+    await lab.details(name);
+  }
+  const jobs = lab.card('sweep').getByRole('listitem');
   await expect(jobs).toHaveText([
     /50 jobs · Running.*4812_0–49/,
     /150 jobs · Waiting.*4812_50–199/,
   ]);
-  await expect(
-    page.getByRole('button', { name: 'Dask jobs: 67 jobs · 67 GPUs · 150 jobs waiting' }),
-  ).toBeVisible();
-  await lab.execute('dask-offload:open-plot', { name: longName, plot: 'progress' });
-  await expect(lab.card(longName).getByRole('listitem', { name: 'Job 4811' })).toBeInViewport();
 
-  for (const theme of THEMES) {
-    await lab.execute('apputils:change-theme', { theme });
-    await expect(page.locator('body')).toHaveAttribute('data-jp-theme-name', theme);
-    await expect(page.locator('#jupyterlab-splash')).toHaveCount(0);
-    await expectNoFindings(`${theme}, cards`);
+  await test.step('nothing moves as figures change', async () => {
+    const places = () =>
+      lab.panel
+        .locator('section, button, summary')
+        .evaluateAll(nodes => nodes.map(node => JSON.stringify(node.getBoundingClientRect())));
+    const before = await places();
+    tick = 16;
+    await expect(lab.card('busy')).toContainText('9 min left');
+    expect(await places()).toEqual(before);
+  });
+
+  await inEachTheme([...THEMES].reverse(), async theme => {
+    await expectNoFindings(`${theme}, unfolded`);
     await lab.openForm();
+    await lab.unfold('Scaling', 'Advanced');
     await lab.field('Memory per job').fill('192');
     await expect(lab.field('Memory per job')).toHaveAccessibleDescription(/needs a unit/);
     await expectNoFindings(`${theme}, form`);
     await lab.press(lab.form, 'Cancel');
-  }
+  });
+
+  await test.step('a warning that is dismissed moves to the details', async () => {
+    const card = lab.card('warned');
+    await lab.press(card, 'Dismiss');
+    await expect(card.getByRole('note')).toHaveText([/before your edits/]);
+    await expect(card).toContainText('has been idle for 12 min');
+  });
 
   await test.step('a group unfolds to its jobs', async () => {
     await jobs.getByText('4812_0–49').press('Enter');
@@ -103,7 +134,7 @@ test('a crowded panel fits 250 px, and axe finds nothing serious in any theme', 
     isOffline = true;
     await expect(lab.panel.getByRole('alert')).toContainText(/does not answer.*out of date/);
     await expect(page.getByRole('button', { name: /^Dask jobs: .*last known/ })).toBeVisible();
-    await expect(lab.panel.getByRole('region')).toHaveCount(20);
+    await expect(lab.panel.getByRole('region')).toHaveCount(15);
     isOffline = false;
     await lab.press(lab.panel, 'Refresh Dask Clusters');
     await expect(lab.panel.getByRole('alert')).toHaveCount(0);

@@ -1,60 +1,60 @@
 /** Takes the pictures in docs/images from a real JupyterLab on the test Slurm. */
 
+import { readFileSync } from 'node:fs';
 import * as path from 'node:path';
 
 import { expect, test } from './support/fixtures';
 
 const image = (name: string) => path.join(__dirname, '..', 'docs', 'images', name);
 
-const VIEWPORT = { width: 1100, height: 620 };
+/** The README's first example, as it is before the button is pressed. */
+function firstExample(): string {
+  const readme = readFileSync(path.join(__dirname, '..', 'README.md'), 'utf8');
+  return /```python\n%%offload gpu\n([^`]+)\n```/.exec(readme)?.[1] ?? '';
+}
+
+const VIEWPORT = { width: 1100, height: 560 };
 
 test.use({ viewport: VIEWPORT, deviceScaleFactor: 1.5 });
 
-test('the panel, the form and the plots', async ({ lab, page, server }) => {
-  await server.create({ name: 'quick-test', kind: 'local', cores: 2, memory: '4g' });
-  await server.api('POST', 'clusters/quick-test/stop');
-  await page.sidebar.setWidth(350);
-
-  await lab.openForm();
+test('an offloaded cell, the form and the plots', async ({ lab, page, server }) => {
+  server.writeNotebook('train.ipynb', firstExample(), 'model.bias  # in the notebook again', '');
+  await lab.execute('docmanager:open', { path: 'train.ipynb' });
+  await lab.pressOffload(0);
   await lab.field('Name').fill('gpu');
   await lab.field('Profile').selectOption('Medium GPU');
-  await lab.field('Partition').selectOption('BigCats');
-  await lab.field('QoS').selectOption('lion');
-  await lab.field('Most jobs').fill('2');
-  await lab.field('Most jobs').blur();
-  await expect(lab.form.getByRole('status')).toContainText(/At most 2 jobs.*Could start/);
+  await lab.field('Walltime').fill('2h');
+  await lab.field('Walltime').blur();
+  await expect(lab.form.getByRole('status')).toContainText('Could start');
   await page.mouse.move(0, 0);
-  await page.setViewportSize({ ...VIEWPORT, height: 880 });
+  await page.setViewportSize({ ...VIEWPORT, height: 720 });
   await lab.panel.screenshot({ path: image('form.png') });
   await page.setViewportSize(VIEWPORT);
-  await lab.form.getByRole('radio', { name: 'Fixed' }).check();
-  await lab.field('Jobs').fill('2');
   await lab.press(lab.form, 'Start');
 
-  const card = lab.card('gpu');
-  await lab.press(card, 'Insert Code');
-  await expect.poll(() => lab.sources()).toEqual([expect.stringContaining('connect("gpu")')]);
-  await lab.run('');
-  await lab.run(`import os
-
-def where():
-    names = "SLURM_JOB_ID", "CUDA_VISIBLE_DEVICES"
-    return {name: os.environ[name] for name in names}
-
-client.submit(where).result()`);
-  const sum = await lab.run(`squares = client.map(lambda n: n * n, range(100))
-client.submit(sum, squares).result()`);
-  await expect(sum).toContainText('328350');
-  await expect(card).toContainText(/min left.*Waiting.*QoS lion.*GPU hours/);
-  await page.getByRole('tab', { name: 'Launcher' }).locator('.lm-TabBar-tabCloseIcon').click();
+  await expect(lab.cell(1)).toHaveAttribute('data-dask-offload', 'gpu');
+  await page.keyboard.press('Shift+Enter');
+  await page.keyboard.press('Shift+Enter');
+  await expect(lab.cell(2).locator('.jp-OutputArea')).toContainText('tensor', { timeout: 120_000 });
+  await server.create({ name: 'quick-test', kind: 'local', cores: 2, memory: '4g' });
+  await server.api('POST', 'clusters/quick-test/stop');
+  const card = await lab.details('gpu');
+  await expect(card).toContainText('min left');
+  await expect(lab.state('quick-test')).toHaveText('Stopped');
+  await lab.cell(1).locator('.jp-InputPrompt').click();
+  await expect(lab.offloadButton).toBeVisible();
   await page.mouse.move(0, 0);
   await page.screenshot({ path: image('panel.png') });
 
-  await page.setViewportSize({ width: 1500, height: 860 });
-  await page.sidebar.setWidth(290);
+  await page.setViewportSize({ width: 1500, height: 950 });
+  server.writeNotebook('tasks.ipynb', '');
+  await lab.execute('docmanager:open', { path: 'tasks.ipynb' });
   await lab.press(card, 'Dashboard');
   await lab.tasksIn('Task Stream · gpu');
   await lab.run(`import time
+from dask_offload import connect
+
+client = connect("gpu")
 
 def load(n):
     time.sleep(1 + n % 5 / 2)

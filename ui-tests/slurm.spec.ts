@@ -17,6 +17,7 @@ test('from the sidebar to a result on a GPU job, and back to an empty queue', as
   await lab.field('GPU').selectOption('3g.20gb');
   await lab.field('Partition').selectOption('BigCats');
   await lab.field('Walltime').fill('10m');
+  await lab.unfold('Scaling');
   await lab.form.getByRole('radio', { name: 'Fixed' }).check();
   await lab.press(lab.form, 'Start');
 
@@ -27,7 +28,7 @@ test('from the sidebar to a result on a GPU job, and back to an empty queue', as
   expect(job).toContain('Partition=BigCats');
   expect(job).toContain('TimeLimit=00:10:00');
 
-  const card = lab.card('gpu');
+  const card = await lab.details('gpu');
   await lab.press(card, 'Insert Code');
   await expect.poll(() => lab.sources()).toEqual([expect.stringContaining('connect("gpu")')]);
   const output = await lab.run(`
@@ -38,7 +39,7 @@ print("job {} has GPU {}".format(*future.result()))`);
   await expect(output).toContainText(new RegExp(`job ${id} has GPU \\d`));
   await expect(card).toContainText('1 × 3g.20gb');
   await expect(card.getByLabel(`Job ${id}`, { exact: true })).toContainText(
-    /Running · mig1.*\d min left/,
+    /Running.*mig1 \d min left/,
   );
   expect(server.processesOf('gpu')).not.toEqual([]);
 
@@ -68,6 +69,7 @@ test('the form follows the site, and keeps what was typed', async ({ lab, page, 
   const { form } = lab;
   const option = (field: string, value: string) => lab.field(field).locator(`[value="${value}"]`);
   await lab.openForm();
+  await lab.unfold('Size', 'Scaling');
 
   await test.step('a GPU narrows the partitions, which bound the rest', async () => {
     // The server may still know the site from when an earlier test held a GPU.
@@ -103,9 +105,9 @@ test('the form follows the site, and keeps what was typed', async ({ lab, page, 
   await test.step('a good request shows its totals, its start and its script', async () => {
     await lab.field('Walltime').fill('20m');
     await lab.field('Most jobs').fill('2');
-    await form.getByText('Advanced').click();
+    await lab.unfold('Advanced');
     await lab.field('Variables').fill(`NOTE=${MARKUP}`);
-    await form.getByText('Job script').click();
+    await lab.unfold('Job script');
     await expect(form.getByRole('status')).toContainText('32 GiB per worker');
     await expect(form.getByRole('status')).toContainText(/At most 2 jobs · 4 GPUs.*128 GiB/);
     await expect(form.getByRole('status')).toContainText('Could start');
@@ -124,23 +126,27 @@ test('the form follows the site, and keeps what was typed', async ({ lab, page, 
     await lab.press(form, 'Fill the Form');
     await expect(form.getByRole('alert')).toBeVisible();
     await expect(box).toHaveValue('SLURMCluster(cores=');
-    await box.fill('SLURMCluster(cores=6, memory="8GiB", job_extra=["--gres=gpu:a100:1"])');
+    await box.fill('SLURMCluster(cores=6, memory="128g", job_extra=["--gres=gpu:a100:1"])');
     await lab.press(form, 'Fill the Form');
     await expect(lab.field('Cores per job')).toHaveValue('6');
     await expect(lab.field('GPU')).toHaveValue('a100');
+    await expect(lab.field('Memory per job')).toHaveValue('120 GiB');
+    const size = form.getByRole('status').getByText('120 GiB', { exact: true }).last();
+    await expect(size).toHaveCSS('white-space', 'nowrap');
   });
 
   await test.step("profiles: the site's fills the form, and the user saves and deletes their own", async () => {
     await lab.field('Profile').selectOption('Medium GPU');
     await expect(lab.field('GPU')).toHaveValue('3g.20gb');
-    await expect(lab.field('Memory per job')).toHaveAttribute('placeholder', '96 GiB');
+    await expect(lab.field('Memory per job')).toHaveValue('96 GiB');
     await lab.field('Cores per job').fill('3');
     await lab.pickFromMenu(form, 'Save as Profile');
     await lab.dialog.getByRole('textbox').fill('My <b>');
     await lab.press(lab.dialog, 'Save');
     await expect(lab.field('Profile')).toHaveValue('My <b>');
-    await expect(lab.field('Cores per job')).toHaveAttribute('placeholder', '3');
+    await expect(lab.field('Cores per job')).toHaveValue('3');
     await lab.pickFromMenu(form, 'Delete Profile');
+    await lab.press(lab.dialog, 'Delete');
     await expect(lab.field('Profile').locator('option')).toHaveText(['None', 'Medium GPU']);
     await expect(lab.field('Cores per job')).toHaveValue('3');
   });
@@ -159,7 +165,8 @@ test('the form follows the site, and keeps what was typed', async ({ lab, page, 
 
 test('a failing job says why, and its log follows live, as text', async ({ lab, page, server }) => {
   const gate = path.join(server.folder, 'gate');
-  const fail = `echo '${MARKUP}'; until [ -e ${gate} ]; do sleep 0.2; done; echo no such module; exit 3`;
+  const bars = String.raw`printf '\rall 0%%\n\rpart 0%%\033[A\n\rpart 9%%\033[A\rall \033[32m50%%\033[0m\n\n'`;
+  const fail = `${bars}; echo '${MARKUP}'; until [ -e ${gate} ]; do sleep 0.2; done; echo no such module; exit 3`;
   // The scheduler runs the prologue too.
   const prologue = [`if [ -n "$SLURM_JOB_ID" ]; then ${fail}; fi`];
   const scaling = { mode: 'fixed', jobs: 1 };
@@ -172,17 +179,20 @@ test('a failing job says why, and its log follows live, as text', async ({ lab, 
     stop_after: '2h',
   };
   await server.create(spec);
-  const card = lab.card('broken');
+  const card = await lab.details('broken');
 
   await card.getByRole('button', { name: /^Log of job/ }).click();
   const log = page.getByRole('log', { name: /^broken: job \d+ log$/ });
   await expect(log).toContainText(MARKUP);
+  await expect(log).toContainText(/^all 50%\s+part 9%\s+</);
+  await expect(log.locator('.ansi-green-fg')).toHaveText('50%');
   await expect(log).not.toContainText('no such module');
   writeFileSync(gate, '');
   await expect(log).toContainText('no such module');
 
   const failed = card.getByRole('listitem').filter({ hasText: 'Failed' }).first();
-  await expect(failed).toContainText('exit code 3');
+  await expect(failed).toBeVisible();
+  await expect(card).toContainText('exit code 3');
   await expect(card).toContainText('You need to act.');
   await expect(card).toContainText(MARKUP);
   await expect(lab.state('broken')).toHaveText('Failed', { timeout: 120_000 });
@@ -197,6 +207,7 @@ test('a failing job says why, and its log follows live, as text', async ({ lab, 
   await test.step('editing one field keeps every other', async () => {
     await lab.press(card, 'Edit…');
     await expect(lab.field('Name')).toBeDisabled();
+    await lab.unfold('Size');
     await lab.field('Cores per job').fill('2');
     await lab.press(lab.form, 'Save');
     await expect(card).toBeFocused();
@@ -231,9 +242,8 @@ test.describe(() => {
         qos: 'lion',
         scaling: { mode: 'fixed', jobs: 1 },
       });
-      await expect(card.getByRole('listitem')).toContainText(
-        /Waiting.*QoS lion limits how many GPUs/,
-      );
+      await expect(card).toContainText(/Waiting for 1 × a100.*QoS lion limits how many GPUs/);
+      await lab.details('lion');
       await lab.press(card, 'Insert Code');
       await expect.poll(() => lab.sources()).toEqual([expect.stringContaining('connect("lion")')]);
       await lab.togglePanel();
@@ -248,11 +258,11 @@ test.describe(() => {
     await lab.pickFromMenu(card, 'Edit');
     await expect(lab.field('Cores per job')).toBeDisabled();
     await lab.form.getByRole('radio', { name: 'On demand' }).check();
-    await lab.form.getByText('Advanced').click();
+    await lab.unfold('Advanced');
     await lab.field('Release after').fill('1s');
     await lab.field('Stop after').fill('4m');
     await lab.press(lab.form, 'Save');
-    await expect(card).toContainText('Holding 3 results');
+    await expect(card).toContainText('holding 3 results');
     await expect(card).toContainText(/[Ss]tops in \d/);
 
     await lab.press(card, 'Release');

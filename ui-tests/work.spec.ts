@@ -158,16 +158,12 @@ test('a file runs on a stopped cluster, and its runs are listed under the card',
   });
 });
 
-test('in Notebook 7, the panel inserts code and opens a plot and a log', async ({
+test('in Notebook 7, the panel inserts code, offloads a cell, and opens a plot and a log', async ({
   page,
   server,
 }) => {
   const { snippet } = await server.create(NO_JOBS);
-  const metadata = { kernelspec: { name: 'python3', display_name: 'Python 3' } };
-  server.write(
-    'seven.ipynb',
-    JSON.stringify({ cells: [], metadata, nbformat: 4, nbformat_minor: 5 }),
-  );
+  server.writeNotebook('seven.ipynb', '');
   const lab = new Lab(page);
   await lab.load(`${server.url}/notebooks/seven.ipynb`);
   const card = lab.card('small');
@@ -175,8 +171,13 @@ test('in Notebook 7, the panel inserts code and opens a plot and a log', async (
   await page.getByRole('menuitem', { name: 'View', exact: true }).click();
   await page.getByRole('menuitem', { name: 'Dask Clusters' }).click();
 
+  await lab.details('small');
   await lab.press(card, 'Insert Code');
-  await expect.poll(() => lab.sources()).toEqual([snippet]);
+  await lab.expectCells(snippet);
+  await lab.cell(0).locator('.cm-content').fill('x = 1');
+  await lab.pressOffload(0);
+  await lab.expectCells('%load_ext dask_offload', '%%offload small\nx = 1');
+  await expect(lab.cell(1)).toHaveAttribute('data-dask-offload', 'small');
   await expect(lab.state('small')).toHaveText('Running');
   await lab.press(card, 'Plots…');
   await lab.dialog.getByRole('option', { name: 'Task Stream' }).dblclick();

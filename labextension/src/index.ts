@@ -20,6 +20,7 @@ import { ITranslator, nullTranslator } from '@jupyterlab/translation';
 
 import { Api } from './api/client';
 import { DashboardApi } from './api/dashboard';
+import { addCellCommands } from './commands/cells';
 import { addDashboardCommands } from './commands/dashboard';
 import { addFormCommands } from './commands/form';
 import { PALETTE } from './commands/ids';
@@ -67,6 +68,9 @@ function activate(
   addFormCommands(parts, state);
   addRunCommands(parts, browsers);
   addDashboardCommands(parts, labShell, restorer);
+  if (notebooks) {
+    addCellCommands(parts, notebooks);
+  }
   for (const command of PALETTE) {
     palette?.addItem({ command, category: trans.__('Dask Clusters'), args: { isPalette: true } });
   }

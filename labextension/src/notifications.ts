@@ -6,6 +6,7 @@ import { CommandRegistry } from '@lumino/commands';
 
 import { CommandIDs } from './commands/ids';
 import { formatDuration } from './model/format';
+import { sentenceOf } from './model/glance';
 import { News } from './model/news';
 
 /** Shows at most one notification for each cluster. A newer one replaces the older. */
@@ -22,9 +23,13 @@ export class Notifier {
 
   tell(news: News): void {
     const { trans } = this;
-    const { name, message, stops_in_seconds } = news.cluster;
+    const { name, stops_in_seconds } = news.cluster;
     if (news.type === 'failed') {
-      this.show(name, 'error', trans.__('Dask cluster %1 failed. %2', name, message));
+      this.show(
+        name,
+        'error',
+        trans.__('Dask cluster %1 failed. %2', name, sentenceOf(news.cluster)),
+      );
     } else if (news.type === 'stops-soon') {
       const time = formatDuration(stops_in_seconds ?? 0, trans);
       const text = trans.__(

@@ -1,6 +1,7 @@
 import './panel.css';
 import './controls.css';
 import './card.css';
+import './cell.css';
 import './form.css';
 import './log.css';
 import './dashboard.css';

@@ -4,6 +4,7 @@ import { Api, ApiError } from '../src/api/client';
 import { Check, Cluster, Spec } from '../src/api/types';
 import { ClusterModel } from '../src/model/clusters';
 import { ANY_GPU, FormModel, NO_GPU } from '../src/model/form';
+import { followers } from '../src/model/profiles';
 import { check, cluster, resolved, site, trans } from './samples';
 
 beforeEach(() => void vi.useFakeTimers());
@@ -24,11 +25,11 @@ async function opened(spec: Partial<Spec> = {}, editing?: Cluster) {
     deleteProfile: () => Promise.resolve(),
   };
   const model = new ClusterModel(api as unknown as Api);
-  await model.loadSite();
+  await model.reload();
   const form = new FormModel(model, trans, { name: 'gpu', kind: 'slurm', ...spec }, editing?.name);
   await settle();
   api.check.mockClear();
-  return { api, form };
+  return { api, form, model };
 }
 
 test('typing never asks Slurm; leaving a changed field asks once', async () => {
@@ -94,10 +95,68 @@ test('what is for Slurm is not sent for this machine, and is back after switchin
   expect(form.spec).toEqual({ name: 'gpu', kind: 'slurm', cores: 2, ...forSlurm });
 });
 
-test('a profile takes over the fields that it sets, and leaves the rest', async () => {
-  const { form } = await opened({ cores: 2, gpus: 0, partition: 'cpu', memory: '4g' });
+test('a profile is taken whole, and None brings back what the form held', async () => {
+  const last = { gpu_type: 'a100', gpus: 2, partition: 'big', qos: 'single', kernel: 'python3' };
+  const { form } = await opened(last);
+  form.type({ name: 'mine', walltime: '9h' });
+  form.chooseProfile('Boxed');
+  expect(form.spec).toEqual({ name: 'mine', kind: 'slurm', profile: 'Boxed' });
+  expect(form.wanted).toMatchObject({ gpus: 0, gpuType: '', partition: '' });
+  form.chooseProfile('');
+  expect(form.spec).toEqual({ name: 'mine', kind: 'slurm', walltime: '9h', ...last });
   form.chooseProfile('Medium');
-  expect(form.spec).toEqual({ name: 'gpu', kind: 'slurm', profile: 'Medium', memory: '4g' });
+  expect(form.spec).toEqual({ name: 'mine', kind: 'slurm', profile: 'Medium', kernel: 'python3' });
+});
+
+test("a profile's values can be edited, and only those that differ are sent", async () => {
+  const { form } = await opened({ profile: 'medium' });
+  expect([form.text('cores'), form.gpu]).toEqual(['12', '3g.20gb']);
+  form.type({ cores: '3' });
+  expect(form.spec).toEqual({ name: 'gpu', kind: 'slurm', profile: 'medium', cores: 3 });
+  form.type({ cores: '12' });
+  expect(form.spec).toEqual({ name: 'gpu', kind: 'slurm', profile: 'medium' });
+});
+
+test.each<[string, (form: FormModel) => void, object]>([
+  ['emptied', form => form.type({ cores: '' }), { gpu_type: '3g.20gb' }],
+  ['any GPU', form => form.chooseGpu(ANY_GPU), { cores: 12, gpus: 1 }],
+  ['no GPU', form => form.chooseGpu(NO_GPU), { profile: 'Medium', gpus: 0 }],
+  ['this machine', form => form.chooseKind('local'), { kind: 'local', cores: 12 }],
+])("a profile's value that the form no longer shows is not used: %s", async (_, change, spec) => {
+  const { form } = await opened({ profile: 'Medium' });
+  change(form);
+  expect(form.spec).toEqual({ name: 'gpu', kind: 'slurm', ...spec });
+});
+
+test('no value is shown for a default until it is known', async () => {
+  const { api, form, model } = await opened({}, cluster());
+  api.check.mockReturnValue(new Promise(() => undefined));
+  const edit = new FormModel(model, trans, { name: 'gpu', kind: 'slurm' }, 'gpu');
+  expect(edit.scaling).toMatchObject({ mode: 'adaptive', maximum: '1' });
+  form.chooseProfile('Boxed');
+  expect([form.scaling, form.gpu, form.isOn('keep_running')]).toEqual([null, '', null]);
+});
+
+test("a profile is saved though the cluster's name is taken, and its own name's fault is told apart", async () => {
+  const { api, model } = await opened({}, cluster());
+  const form = new FormModel(model, trans, { name: 'gpu', kind: 'slurm' });
+  expect(await form.saveProfile('Mine')).toEqual([]);
+  expect(api.saveProfile).toHaveBeenCalledOnce();
+  form.type({ name: 'free' });
+  const [ofName, ofCores] = ['name', 'cores'].map(field => [{ field, message: 'No.' }]);
+  api.saveProfile.mockRejectedValueOnce(new ApiError('No.', 422, ofName));
+  expect([await form.saveProfile('x'), form.problems]).toEqual([ofName, []]);
+  api.saveProfile.mockRejectedValueOnce(new ApiError('No.', 422, ofCores));
+  expect([await form.saveProfile('x'), form.problems]).toEqual([[], ofCores]);
+});
+
+test('a cluster follows the profile that the server takes its name for', () => {
+  const kept_profiles = [{ name: 'BOXED', spec: {}, clusters: ['c'] }];
+  const clusters = Object.entries({ a: 'Boxed', b: 'boxed', c: 'Boxed', d: undefined }).map(
+    ([name, profile]) => cluster({ name, spec: { name, profile } }),
+  );
+  const of = (name: string) => followers({ ...site(), kept_profiles }, clusters, name);
+  expect([of('Boxed'), of('BOXED'), of('New')]).toEqual([['a', 'b'], ['c'], []]);
 });
 
 test('a profile for Slurm leaves behind the walltime that was typed for this machine', async () => {

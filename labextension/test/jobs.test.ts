@@ -52,10 +52,10 @@ test('a GPU shows what its driver tells, and a group the sum', () => {
   expect(
     [busy, idle, slice, poolGpus([busy, idle])].map(gpu => describeGpu('G', gpu, trans)),
   ).toEqual([
-    'G · 90% busy · 1 GiB of 16 GiB',
-    'G · idle for 12 min · 1 GiB of 16 GiB',
-    'G · 1 GiB of 16 GiB',
-    'G · 45% busy · 2 GiB of 32 GiB',
+    ['G · 90%', '1.0 / 16 GiB'],
+    ['G · idle 12 min', '1.0 / 16 GiB'],
+    ['G', '1.0 / 16 GiB'],
+    ['G · 45%', '2.0 / 32 GiB'],
   ]);
 });
 

@@ -6,6 +6,8 @@ import { LogModel, LONGEST_LOG } from '../src/model/log';
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
 
+const textOf = (log: LogModel) => log.terminal?.lines.join('\n');
+
 function following() {
   const read = vi.fn<Api['log']>();
   const log = new LogModel({ log: read } as unknown as Api, 'gpu', { job: '7' });
@@ -22,9 +24,9 @@ test('a log goes on from where it ended, past a failed request', async () => {
   await receive('one\n', 0);
   read.mockRejectedValueOnce(new ApiError('No answer.'));
   await vi.advanceTimersToNextTimerAsync();
-  expect([log.text, log.error]).toEqual(['one\n', 'No answer.']);
+  expect([textOf(log), log.error]).toEqual(['one', 'No answer.']);
   await receive('two\n', 4);
-  expect([log.text, log.error, log.truncated]).toEqual(['one\ntwo\n', null, false]);
+  expect([textOf(log), log.error, log.truncated]).toEqual(['one\ntwo', null, false]);
   expect(read.mock.calls.map(([, , offset]) => offset)).toEqual([null, 4, 4]);
 });
 
@@ -32,16 +34,16 @@ test('text that does not join on replaces what was there', async () => {
   const { log, receive } = following();
   await receive('one\n', 0);
   await receive('far\n', 9000);
-  expect([log.text, log.truncated]).toEqual(['far\n', true]);
+  expect([textOf(log), log.truncated]).toEqual(['far', true]);
   await receive('anew\n', 0);
-  expect([log.text, log.truncated]).toEqual(['anew\n', false]);
+  expect([textOf(log), log.truncated]).toEqual(['anew', false]);
 });
 
 test('only the end of a huge log is kept', async () => {
   const { log, receive } = following();
   await receive('x'.repeat(LONGEST_LOG), 0);
   await receive('end', LONGEST_LOG);
-  expect([log.text?.length, log.text?.slice(-3), log.truncated]).toEqual([
+  expect([textOf(log)?.length, textOf(log)?.slice(-3), log.truncated]).toEqual([
     LONGEST_LOG,
     'end',
     true,

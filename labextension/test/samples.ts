@@ -105,6 +105,7 @@ export function site(): Site {
     slurm: {
       available: true,
       reason_code: null,
+      submit_host: null,
       reason: null,
       partitions: [
         partition('cpu', { default: true, nodes: [node(48, 500)] }),

@@ -1,12 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 
-import { MessagePart } from '../src/api/types';
-import { JobRow } from '../src/model/jobs';
-import { describeCheck, describeLoss, describeUsage, headline } from '../src/model/describe';
-import { describeTotal } from '../src/model/describe';
-import { formatBytes, formatDuration, resolvedSeconds } from '../src/model/format';
-import { check, cluster, GIB, job, trans } from './samples';
+import { describeCheck, describeFacts, describeLoss } from '../src/model/describe';
+import { formatBytes, formatDuration, formatShare, resolvedSeconds } from '../src/model/format';
+import { check, cluster, GIB, trans } from './samples';
 
 test.each([
   [-3, '0 s'],
@@ -34,23 +31,11 @@ test('a size is rounded, and a limit rounded down', () => {
   expect(formatBytes(2.06 * GIB, Math.floor)).toBe('2 GiB');
 });
 
-test("a card does not say twice what a job's row says", () => {
-  const held = job({ state: 'pending', explanation: 'It is held.' });
-  const plain = (text: string): MessagePart => ({ text, code: null, job: null });
-  const quote: MessagePart = { text: 'Job 7: It is held.', code: 'job_explanation', job: '7' };
-  const logLine: MessagePart = { text: 'The log ends: oops', code: 'log_line', job: null };
-  const of = (message_parts: MessagePart[], rows: JobRow[] = [[held]]) =>
-    headline(cluster({ message_parts, jobs: [held], attention: 'site' }), rows);
-  expect(of([plain('1 waiting.'), quote])).toEqual({ text: '1 waiting.', attention: 'none' });
-  expect(of([plain('Slurm is silent.')])).toEqual({ text: 'Slurm is silent.', attention: 'site' });
-  expect(of([plain('Gave up.'), quote, logLine]).text).toBe('Gave up.');
-  expect(of([quote], [[{ ...held, id: '8' }]]).text).toBe('');
-  expect(of([quote], [])).toEqual({ text: quote.text, attention: 'site' });
-});
-
-test('a message without parts is shown whole', () => {
-  const old = cluster({ message: 'Job 7: It is held.', message_parts: undefined });
-  expect(headline(old, []).text).toBe('Job 7: It is held.');
+test('a part is given in the unit of its whole, so that its width holds as it grows', () => {
+  expect([GIB / 2, 12 * GIB].map(used => formatShare(used, 40 * GIB))).toEqual([
+    '0.5 / 40 GiB',
+    '12.0 / 40 GiB',
+  ]);
 });
 
 test('a stop loses something only with tasks or results', () => {
@@ -69,10 +54,14 @@ test('a deletion loses the list of runs too, which a stop keeps', () => {
   );
 });
 
-test('usage names only what was used, with its idle share', () => {
+test('the hours that were used are given with their idle share', () => {
   const usage = { gpu_hours: 0, idle_gpu_hours: 0, core_hours: 1.5, idle_core_hours: 0.6 };
-  expect(describeUsage(usage, trans)).toEqual(['1.50 core hours (40% idle)']);
-  expect(describeUsage({ ...usage, gpu_hours: 120 }, trans)[0]).toBe('120 GPU hours (0% idle)');
+  const hours = (changes: object) =>
+    describeFacts(cluster({ usage: { ...usage, ...changes } }), trans).filter(([label]) =>
+      label.endsWith('hours'),
+    );
+  expect(hours({})).toEqual([['Core hours', '1.50 · 40% idle']]);
+  expect(hours({ gpu_hours: 120 })[0]).toEqual(['GPU hours', '120 · 0% idle']);
 });
 
 test('a request is summed up by worker, at full scale, and by its start', () => {
@@ -87,17 +76,4 @@ test('a request is summed up by worker, at full scale, and by its start', () => 
   expect(describeCheck(answer, Date.parse('2030-01-01T02:00:05Z'), trans)[2]).toBe(
     'Could start now',
   );
-});
-
-test('the jobs that have workers are added up, from two on', () => {
-  const { resolved } = cluster();
-  const size = resolved && { ...resolved, gpus: 1, cores: 4, memory: '1.5 GiB' };
-  const [works, waits] = [
-    job({ state: 'running', workers: 1 }),
-    job({ state: 'pending', workers: 0 }),
-  ];
-  const total = (...jobs: (typeof works)[]) =>
-    describeTotal(cluster({ resolved: size, jobs }), trans);
-  expect(total(works, waits)).toBeNull();
-  expect(total(works, works, waits)).toBe('In all: 2 GPUs · 8 cores · 3 GiB');
 });

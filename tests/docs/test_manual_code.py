@@ -23,6 +23,7 @@ SCRIPTS = {
 # What a page takes for granted: its reader has made or written this before.
 GIVEN = {
     "README.md": """
+%load_ext dask_offload
 import dask_offload
 dask_offload.create("gpu", kind="slurm", gpu_type="t4")
 """,
@@ -40,6 +41,7 @@ def train(rate): return rate
 }
 # What must be true once a page has run.
 THEN = {
+    "README.md": "assert abs(model.bias.item() - 3) < 0.1",
     "index.md": "assert dask_offload.Cluster('gpu').state == 'stopped'",
     "moving.md": "assert client.cluster.spec.scaling.maximum == 2",
     "notebooks.md": "assert losses == [1, 0.5] and future.result() is None",

@@ -40,6 +40,8 @@ export function crowd(
       kind: 'slurm',
       partition: 'BigCats',
       gpus: 1,
+      cores: 12,
+      memory: '96 GiB',
       gpu_type: 'a100',
       walltime: '30 min',
     } as const;
@@ -53,6 +55,7 @@ export function crowd(
       },
       state: 'running',
       message: `${running} running, ${count - running} waiting.`,
+      message_parts: [],
       attention: 'wait',
       workers: running,
       jobs,

@@ -9,12 +9,14 @@ export class Lab {
   readonly dialog: Locator;
   /** The notebook that is in sight. */
   readonly notebook: Locator;
+  readonly offloadButton: Locator;
 
   constructor(private readonly page: Page) {
     this.panel = page.getByRole('region', { name: 'Dask Clusters' });
     this.form = this.panel.getByRole('form', { name: /^(New|Edit) Cluster$/ });
     this.dialog = page.locator('.jp-Dialog');
     this.notebook = page.locator('.jp-NotebookPanel:not(.lm-mod-hidden)');
+    this.offloadButton = this.notebook.locator('.jp-cell-toolbar [data-jp-item-name=dask-offload]');
   }
 
   /** In place of Galata's `goto`, which gives a busy machine only 15 s. */
@@ -40,6 +42,36 @@ export class Lab {
 
   card(name: string): Locator {
     return this.panel.getByRole('region', { name, exact: true });
+  }
+
+  /** Unfold a card, and give it. */
+  async details(name: string): Promise<Locator> {
+    await this.press(this.card(name), `Details of ${name}`);
+    return this.card(name);
+  }
+
+  /** Unfold these parts of the form, where they are folded. */
+  async unfold(...titles: string[]): Promise<void> {
+    for (const title of titles) {
+      const section = this.form.locator(`details:has(> summary > :text-is("${title}"))`);
+      if ((await section.getAttribute('open')) === null) {
+        await section.locator('summary').click();
+      }
+    }
+  }
+
+  cell(index: number): Locator {
+    return this.notebook.locator('.jp-Cell').nth(index);
+  }
+
+  /** Put the cursor in a cell, and press our button in its toolbar. */
+  async pressOffload(index: number): Promise<void> {
+    await this.cell(index).locator('.cm-content').click();
+    await this.offloadButton.click();
+  }
+
+  async expectCells(...sources: string[]): Promise<void> {
+    await expect.poll(() => this.sources()).toEqual(sources);
   }
 
   state(name: string): Locator {
@@ -96,7 +128,10 @@ export class Lab {
 
   async pickFromMenu(within: Locator, item: string): Promise<void> {
     await within.getByRole('button', { name: /^More actions/ }).click();
-    await this.page.getByRole('menu').getByRole('menuitem', { name: item }).click();
+    await this.page
+      .getByRole('menu')
+      .getByRole('menuitem', { name: new RegExp(`^${item}…?$`) })
+      .click();
   }
 
   async runFromPalette(label: string): Promise<void> {
@@ -130,7 +165,7 @@ export class Lab {
   }
 
   /** By the kernel's own word, since the status bar is drawn later. */
-  private async kernelIsIdle(): Promise<void> {
+  async kernelIsIdle(): Promise<void> {
     const status = () =>
       this.page.evaluate(
         () =>

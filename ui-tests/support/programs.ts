@@ -1,5 +1,12 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import * as path from 'node:path';
 
 const FOLDERS = (process.env.PATH ?? '').split(path.delimiter).filter(existsSync);
@@ -38,6 +45,17 @@ export function addGpuDriver(folder: string): void {
   const row = '0, GPU-0a1b2c3d, 87, 2048, 16384, Tesla T4';
   const script = `#!/bin/sh\necho '${row}'\n`;
   writeFileSync(path.join(folder, 'nvidia-smi'), script, { mode: 0o755 });
+}
+
+/** Put the lowest JupyterLab that we declare in a folder, and give the variables that select it. */
+export function installOldestLab(folder: string): NodeJS.ProcessEnv {
+  const project = readFileSync(path.join(__dirname, '..', '..', 'pyproject.toml'), 'utf8');
+  const version = /"jupyterlab>=([\d.]+)/.exec(project)?.[1];
+  const install = ['pip', 'install', '-q', '--python', findProgram('python'), '--target', folder];
+  execFileSync(findProgram('uv'), [...install, '--no-deps', `jupyterlab==${version}`]);
+  // All that it needs and today's JupyterLab does not.
+  execFileSync(findProgram('uv'), [...install, 'httpx']);
+  return { PYTHONPATH: folder, JUPYTERLAB_DIR: path.join(folder, 'share', 'jupyter', 'lab') };
 }
 
 /** The output of a command on the test Slurm. */

@@ -1,14 +1,15 @@
 import { expect } from '@playwright/test';
-import { ChildProcess, spawn } from 'node:child_process';
+import { ChildProcess, execFile, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { AddressInfo, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import * as path from 'node:path';
+import { promisify } from 'node:util';
 
 import { Cluster, SpecInput } from '../../labextension/src/api/types';
-import { addGpuDriver, findProgram, pathWithoutSlurm, slurm } from './programs';
+import { addGpuDriver, findProgram, installOldestLab, pathWithoutSlurm, slurm } from './programs';
 
 async function freePort(): Promise<number> {
   const listener = createServer().listen(0, '127.0.0.1');
@@ -32,8 +33,9 @@ export class Server {
   readonly headers = { Authorization: `token ${this.token}` };
   url = '';
   private child: ChildProcess | undefined;
+  private env: NodeJS.ProcessEnv = {};
 
-  async start(hasSlurm: boolean, args: string[]): Promise<void> {
+  async start(hasSlurm: boolean, args: string[], isOldestLab = false): Promise<void> {
     const port = await freePort();
     this.url = `http://127.0.0.1:${port}${PREFIX}`;
     const inside = (name: string) => path.join(this.folder, name);
@@ -54,6 +56,10 @@ export class Server {
       addGpuDriver(inside('bin'));
       delete env.SLURM_CONF;
     }
+    if (isOldestLab) {
+      Object.assign(env, installOldestLab(inside('oldest')));
+    }
+    this.env = env;
     fs.mkdirSync(this.root);
     const log = fs.openSync(this.logFile, 'w');
     const config = path.join(__dirname, '..', 'jupyter_server_test_config.py');
@@ -110,7 +116,27 @@ export class Server {
     fs.writeFileSync(path.join(this.root, name), text);
   }
 
-  /** End every kernel and cluster, and remove the user's files. */
+  /** A notebook of code cells. A text that begins with `# ` is a Markdown cell. */
+  writeNotebook(name: string, ...sources: string[]): void {
+    const cells = sources.map((source, index) => ({
+      id: `cell-${index}`,
+      source,
+      metadata: {},
+      ...(source.startsWith('# ')
+        ? { cell_type: 'markdown' }
+        : { cell_type: 'code', outputs: [], execution_count: null }),
+    }));
+    const metadata = { kernelspec: { name: 'python3', display_name: 'Python 3' } };
+    this.write(name, JSON.stringify({ cells, metadata, nbformat: 4, nbformat_minor: 5 }));
+  }
+
+  /** Run a saved notebook from top to bottom with nbclient, as from one of Jupyter's terminals. */
+  async runNotebook(name: string): Promise<void> {
+    const options = { cwd: this.root, env: this.env };
+    await promisify(execFile)(findProgram('jupyter-execute'), [name], options);
+  }
+
+  /** End every kernel and cluster, and remove the user's profiles and files. */
   async clear(): Promise<void> {
     fs.rmSync(this.readOnlyFile, { force: true });
     for (const { id } of await this.request<{ id: string }[]>('GET', 'api/sessions')) {
@@ -119,6 +145,7 @@ export class Server {
     for (const { name } of await this.api<Cluster[]>('GET', 'clusters')) {
       await this.api('DELETE', `clusters/${name}`);
     }
+    fs.rmSync(path.join(this.folder, 'state', 'profiles.json'), { force: true });
     for (const name of fs.readdirSync(this.root)) {
       fs.rmSync(path.join(this.root, name), { recursive: true, force: true });
     }

@@ -1,15 +1,16 @@
 /** Commands that open the form, and those that act on it. */
 
-import { InputDialog } from '@jupyterlab/apputils';
 import { IStateDB } from '@jupyterlab/statedb';
 import { addIcon, copyIcon, deleteIcon, duplicateIcon, editIcon } from '@jupyterlab/ui-components';
 import { pasteIcon, saveIcon, undoIcon } from '@jupyterlab/ui-components';
 import { CommandRegistry } from '@lumino/commands';
 
-import { Spec } from '../api/types';
+import { Problem, Spec } from '../api/types';
 import { copyCode } from '../components/clipboard';
+import { askProfileName } from '../components/form/profile-name';
 import { freeName } from '../model/draft';
 import { FormModel } from '../model/form';
+import { flatten, followers, keptFor } from '../model/profiles';
 import { propose, toRemember } from '../model/proposal';
 import { canChange, isAtRest, isReadable } from '../model/rules';
 import { CommandIDs } from './ids';
@@ -37,7 +38,7 @@ function addOpeningCommands(parts: Parts, state: IStateDB | null): void {
   const open = async (spec: () => Partial<Spec>, editing: string | null = null): Promise<void> => {
     app.shell.activateById(panel.id);
     if (await mayReplaceForm()) {
-      await Promise.all([model.loadSite(), model.refresh()]);
+      await model.reload();
       // Without the site there is no form to draw, and the panel says why.
       if (model.site) {
         panel.openForm(new FormModel(model, trans, spec(), editing));
@@ -68,7 +69,13 @@ function addOpeningCommands(parts: Parts, state: IStateDB | null): void {
     longLabel: trans.__('Duplicate Dask Cluster'),
     icon: duplicateIcon,
     appliesTo: isReadable,
-    execute: ({ name, spec }) => open(() => ({ ...spec, name: freeName(name, takenNames()) })),
+    execute: ({ name, spec }) =>
+      open(() => {
+        // A deleted profile is kept for the original alone.
+        const kept = keptFor(model.site, name, spec.profile);
+        const copy = kept ? (flatten(kept.spec, spec) as Spec) : spec;
+        return { ...copy, name: freeName(name, takenNames()) };
+      }),
   });
 }
 
@@ -141,27 +148,57 @@ function addEditingCommands({ app, model, panel, trans }: Parts, state: IStateDB
     },
   });
 
+  /** The clusters that name a profile, as they are now, in words. Empty where none does. */
+  const usersOf = async (name: string): Promise<string> => {
+    await model.reload();
+    return followers(model.site, model.clusters ?? [], name).join(', ');
+  };
+
+  const mayOverwrite = async (name: string): Promise<boolean> => {
+    const users = await usersOf(name);
+    const exists = model.site?.profiles.some(each => each.source === 'user' && each.name === name);
+    const isSites = model.site?.profiles.some(each => each.source === 'site' && each.name === name);
+    if (isSites || (!exists && !users)) {
+      return true;
+    }
+    const effect = users
+      ? trans.__('These clusters take its new values at their next start: %1.', users)
+      : trans.__('No cluster uses it. Its present values will be lost.');
+    return confirm(trans.__('Replace profile %1?', name), effect, trans.__('Replace'));
+  };
+
   add(CommandIDs.saveProfile, {
     label: trans.__('Save as Profile…'),
     icon: saveIcon,
     appliesTo: form => !form.isLive,
     execute: async form => {
-      const { button, value } = await InputDialog.getText({
-        title: trans.__('Save as Profile'),
-        label: trans.__('Profile name'),
-        text: form.profile?.source === 'user' ? form.profile.name : '',
-        okLabel: trans.__('Save'),
-      });
-      if (button.accept && value?.trim()) {
-        await form.saveProfile(value.trim());
+      let name: string | null = form.profile?.source === 'user' ? form.profile.name : '';
+      let problems: Problem[] = [];
+      while ((name = await askProfileName(name, problems, trans)) !== null) {
+        if (!name) {
+          problems = [{ field: 'name', message: trans.__('Give the profile a name.') }];
+        } else if (!(await mayOverwrite(name))) {
+          problems = [];
+        } else if (!(problems = await form.saveProfile(name)).length) {
+          return;
+        }
       }
     },
   });
 
   add(CommandIDs.deleteProfile, {
-    label: trans.__('Delete Profile'),
+    label: trans.__('Delete Profile…'),
     icon: deleteIcon,
     appliesTo: form => !form.isLive && form.profile?.source === 'user',
-    execute: form => form.deleteProfile(),
+    execute: async form => {
+      const name = form.profile?.name ?? '';
+      const users = await usersOf(name);
+      const effect = users
+        ? trans.__('These clusters use it, and keep its values: %1.', users)
+        : trans.__('No cluster uses it.');
+      if (await confirm(trans.__('Delete profile %1?', name), effect, trans.__('Delete'))) {
+        await form.deleteProfile();
+      }
+    },
   });
 }

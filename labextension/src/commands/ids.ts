@@ -12,6 +12,7 @@ export const CommandIDs = {
   scale: 'dask-offload:scale',
   delete: 'dask-offload:delete',
   release: 'dask-offload:release',
+  offloadCell: 'dask-offload:offload-cell',
   insertCode: 'dask-offload:insert-code',
   insertCell: 'dask-offload:insert-offload-cell',
   insertFunction: 'dask-offload:insert-offload-function',
@@ -41,17 +42,13 @@ export const CommandIDs = {
 /** The commands of a menu, in groups that a line divides. */
 export type MenuGroups = readonly (readonly string[])[];
 
+/** All that can be done with a cluster, so that no card has to be unfolded for it. */
 export const CARD_MENU: MenuGroups = [
+  [CommandIDs.start, CommandIDs.scale, CommandIDs.release, CommandIDs.stop],
   [CommandIDs.insertCode, CommandIDs.insertCell, CommandIDs.insertFunction, CommandIDs.reload],
-  [CommandIDs.select, CommandIDs.openInBrowser, CommandIDs.showLog],
-  [CommandIDs.edit, CommandIDs.duplicate, CommandIDs.copyJobqueue],
+  [CommandIDs.select, CommandIDs.openLayout, CommandIDs.openPlot, CommandIDs.openInBrowser],
+  [CommandIDs.showLog, CommandIDs.edit, CommandIDs.duplicate, CommandIDs.copyJobqueue],
   [CommandIDs.delete],
-];
-
-/** A right click also offers what the card's buttons do. */
-export const CARD_CONTEXT_MENU: MenuGroups = [
-  [CommandIDs.start, CommandIDs.scale, CommandIDs.stop],
-  ...CARD_MENU,
 ];
 
 export const PANEL_MENU: MenuGroups = [
@@ -70,12 +67,7 @@ export const PALETTE: readonly string[] = [
   CommandIDs.showPanel,
   CommandIDs.refresh,
   CommandIDs.create,
-  CommandIDs.start,
-  CommandIDs.stop,
-  CommandIDs.scale,
-  CommandIDs.release,
-  CommandIDs.openLayout,
-  CommandIDs.openPlot,
+  CommandIDs.offloadCell,
   ...CARD_MENU.flat(),
   ...PANEL_MENU.flat(),
 ];

@@ -67,7 +67,7 @@ export function addLifecycleCommands(parts: Parts): void {
       }
       app.shell.activateById(panel.id);
       if (panel.showsCards) {
-        panel.openScaling(name);
+        panel.cards.scale(name);
       } else if (panel.form) {
         Notification.info(trans.__('Close the form to get back to the clusters.'), {
           autoClose: 5000,

@@ -61,7 +61,7 @@ export function addRunCommands(parts: Parts, browsers: IFileBrowserFactory | nul
         return false;
       }
       app.shell.activateById(panel.id);
-      panel.showRuns(name, true);
+      panel.cards.showRuns(name, true);
       const cluster = model.find(name);
       return cluster && isAtRest(cluster) ? model.start(name) : true;
     },

@@ -6,6 +6,7 @@ import * as React from 'react';
 import { Problem } from '../api/types';
 import { Choice } from '../model/choices';
 import { joinFacts } from '../model/format';
+import { Words } from './words';
 
 /** What is said under an input. A hint gives way to a problem. */
 export function Messages(props: {
@@ -22,7 +23,7 @@ export function Messages(props: {
       return (
         <p key={index} data-tone={tone}>
           {entry && <code>{entry}: </code>}
-          {message}
+          <Words text={message} />
         </p>
       );
     });
@@ -32,7 +33,11 @@ export function Messages(props: {
         {lines(problems, 'error')}
         {lines(warnings, 'warning')}
       </div>
-      {hint && !problems.length && <p className="dask-offload-muted">{hint}</p>}
+      {hint && !problems.length && (
+        <p className="dask-offload-muted">
+          <Words text={hint} />
+        </p>
+      )}
     </div>
   );
 }

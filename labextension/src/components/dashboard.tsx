@@ -36,10 +36,10 @@ export function DashboardControls(): JSX.Element {
   const source = dashboards.address ?? dashboards.cluster?.name;
   return (
     <>
-      <header className="dask-offload-header">
+      <div className="dask-offload-header">
         <h2>{trans.__('Dask Dashboard')}</h2>
         <PanelMenu />
-      </header>
+      </div>
       <div className="dask-offload-body">
         {source ? (
           <Watched source={source} />

@@ -5,6 +5,7 @@ import * as React from 'react';
 import { GpuUse } from '../api/types';
 import { describeGpu } from '../model/describe';
 import { useServices } from './context';
+import { Figures } from './words';
 
 /** A share of a whole, for the eye only: the text beside it has the figure. */
 export function Bar({ share }: { share: number }): JSX.Element {
@@ -17,9 +18,10 @@ export function Bar({ share }: { share: number }): JSX.Element {
 
 export function GpuLine({ label, gpu }: { label: string; gpu: Omit<GpuUse, 'id'> }): JSX.Element {
   const { trans } = useServices();
+  const [use, memory] = describeGpu(label, gpu, trans);
   return (
     <div className="dask-offload-gpu" title={gpu.name ?? undefined}>
-      <p className="dask-offload-muted">{describeGpu(label, gpu, trans)}</p>
+      <Figures left={use} right={memory} />
       {gpu.utilization !== null && <Bar share={gpu.utilization / 100} />}
     </div>
   );

@@ -24,3 +24,12 @@ export const plotIcon = new LabIcon({
       d="M2 4h9v4H2zm11 0h6v4h-6zM5 10h5v4H5zm7 0h10v4H12zM2 16h13v4H2zm15 0h4v4h-4z"/>
   </svg>`,
 });
+
+/** A chip that something is sent up to. `style/cell.css` has it too, as the mark in the margin. */
+export const offloadIcon = new LabIcon({
+  name: 'dask-offload:offload',
+  svgstr: `<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24">
+    <path class="jp-icon3" fill="#616161" fill-rule="evenodd"
+      d="M6 4h2V1h2v3h4V1h2v3h2l2 2v2h3v2h-3v4h3v2h-3v2l-2 2h-2v3h-2v-3h-4v3H8v-3H6l-2-2v-2H1v-2h3v-4H1V8h3V6zm6 2.5L7 12h3.5v5h3v-5H17z"/>
+  </svg>`,
+});

@@ -2,20 +2,20 @@
 
 import * as React from 'react';
 
-import { Attention, Cluster, Job } from '../api/types';
+import { Cluster, Job } from '../api/types';
 import { CommandIDs } from '../commands/ids';
 import { describeState } from '../model/describe';
-import { formatBytes, formatDuration, formatWait, joinFacts } from '../model/format';
-import { resolvedSeconds } from '../model/format';
+import { formatDuration, formatWait } from '../model/format';
 import { JobRow, JobRows, listIds, poolGpus } from '../model/jobs';
 import { isOver } from '../model/rules';
 import { CommandButton } from './buttons';
 import { useServices } from './context';
-import { Bar, GpuLine } from './gpus';
+import { GpuLine } from './gpus';
 import { Explanation, LogTail } from './notes';
+import { Said } from './notices';
+import { Figures } from './words';
 
-/** `said` is who must act, where the card has said so already. */
-export function Jobs(props: { cluster: Cluster; rows: JobRows; said: Attention }): JSX.Element {
+export function Jobs(props: { cluster: Cluster; rows: JobRows; said: Said }): JSX.Element {
   const { cluster, rows, said } = props;
   const { current, more, earlier } = rows;
   const { trans } = useServices();
@@ -51,33 +51,31 @@ function Folded(props: { summary: string; children: React.ReactNode }): JSX.Elem
   );
 }
 
-function JobList(props: { cluster: Cluster; rows: JobRow[]; said: Attention }): JSX.Element {
+function JobList(props: { cluster: Cluster; rows: JobRow[]; said: Said }): JSX.Element {
   const { cluster, rows, said } = props;
   const { trans } = useServices();
   return (
     <ul className="dask-offload-jobs" aria-label={trans.__('Jobs')} data-stale={cluster.stale}>
       {rows.map(row => {
         const [job] = row;
-        // A card says once who needs to act, and a stopped cluster asks nothing of anyone.
-        const isQuiet = job.attention === said || cluster.state === 'stopped';
-        const attention = isQuiet ? 'none' : job.attention;
         return row.length > 1 ? (
           <LikeJobs
             key={`${job.state} ${job.state === 'running' ? '' : job.explanation}`}
-            {...{ cluster, row, attention }}
+            {...{ cluster, row, said }}
           />
         ) : (
-          <OneJob key={job.id} {...{ cluster, job, attention }} />
+          <OneJob key={job.id} {...{ cluster, job, said }} />
         );
       })}
     </ul>
   );
 }
 
-function LikeJobs(props: { cluster: Cluster; row: JobRow; attention: Attention }): JSX.Element {
-  const { cluster, row, attention } = props;
+function LikeJobs(props: { cluster: Cluster; row: JobRow; said: Said }): JSX.Element {
+  const { cluster, row, said } = props;
   const { trans } = useServices();
-  const [{ state, explanation }] = row;
+  const [first] = row;
+  const { state } = first;
   const label = trans._n('%1 job', '%1 jobs', row.length);
   const gpus = row.flatMap(job => job.gpus);
   const soonestEnd = Math.min(...row.map(job => job.seconds_left ?? Infinity));
@@ -100,14 +98,19 @@ function LikeJobs(props: { cluster: Cluster; row: JobRow; attention: Attention }
       {gpus.length > 0 && (
         <GpuLine label={trans._n('%1 GPU', '%1 GPUs', gpus.length)} gpu={poolGpus(gpus)} />
       )}
-      {state !== 'running' && <Explanation attention={attention} text={explanation} />}
+      <Why cluster={cluster} job={first} said={said} />
       {wait && (
         <p className="dask-offload-muted">{trans.__('Estimated first start in %1', wait)}</p>
       )}
       <Folded summary={listIds(row)}>
         <ul className="dask-offload-jobs" aria-label={label}>
           {row.map(job => (
-            <OneJob key={job.id} cluster={cluster} job={job} attention={null} />
+            <OneJob
+              key={job.id}
+              cluster={cluster}
+              job={job}
+              said={{ ...said, sentence: first.explanation }}
+            />
           ))}
         </ul>
       </Folded>
@@ -115,20 +118,19 @@ function LikeJobs(props: { cluster: Cluster; row: JobRow; attention: Attention }
   );
 }
 
-/** `attention` is null inside a group, whose row has the explanation. */
-function OneJob(props: { cluster: Cluster; job: Job; attention: Attention | null }): JSX.Element {
-  const { cluster, job, attention } = props;
+function OneJob(props: { cluster: Cluster; job: Job; said: Said }): JSX.Element {
+  const { cluster, job, said } = props;
   const { trans } = useServices();
   const args = { name: cluster.name, job: job.id };
   const wait = job.estimated_start && formatWait(job.estimated_start, Date.now(), trans);
-  const speaksForItself = job.state === 'running' && job.attention === 'none';
+  const left = job.state !== 'pending' && !isOver(job) ? job.seconds_left : null;
   return (
     <li className="dask-offload-job" aria-label={trans.__('Job %1', job.id)}>
       <div className="dask-offload-row">
         <span className="dask-offload-dot" data-state={job.state} />
         <span className="dask-offload-grow" title={job.reason ?? undefined}>
           <span className="dask-offload-job-id">{trans.__('Job %1', job.id)}</span>
-          {` · ${joinFacts(describeState(job.state, trans), job.node)}`}
+          {` · ${describeState(job.state, trans)}`}
         </span>
         {job.state !== 'pending' && (
           <CommandButton
@@ -141,46 +143,41 @@ function OneJob(props: { cluster: Cluster; job: Job; attention: Attention | null
           </CommandButton>
         )}
       </div>
-      {job.state !== 'pending' && !isOver(job) && job.seconds_left !== null && (
-        <TimeLeft seconds={job.seconds_left} walltime={cluster.resolved?.walltime ?? null} />
+      {job.node && (
+        <Figures
+          left={job.node}
+          right={left === null ? '' : trans.__('%1 left', formatDuration(left, trans))}
+        />
       )}
       {job.gpus.map(gpu => (
         <GpuLine key={gpu.id} label={trans.__('GPU %1', gpu.id)} gpu={gpu} />
       ))}
-      {attention && !speaksForItself && !job.held && (
-        <Explanation attention={attention} text={job.explanation} />
-      )}
+      {!job.held && <Why cluster={cluster} job={job} said={said} />}
       {job.state === 'pending' && wait && (
         <p className="dask-offload-muted">{trans.__('Estimated start in %1', wait)}</p>
       )}
-      {job.held && (
-        <div className="dask-offload-row">
-          <span className="dask-offload-grow">
-            {trans._n(
-              'Holding %1 result, %2',
-              'Holding %1 results, %2',
-              job.held.results,
-              formatBytes(job.held.bytes),
-            )}
-          </span>
-          <CommandButton command={CommandIDs.release} args={args} />
-        </div>
-      )}
-      {job.log_tail && (
+      {job.log_tail && job.log_tail !== said.logTail && (
         <LogTail text={job.log_tail} label={trans.__('End of the log of job %1', job.id)} />
       )}
     </li>
   );
 }
 
-function TimeLeft(props: { seconds: number; walltime: string | null }): JSX.Element {
-  const { seconds, walltime } = props;
-  const { trans } = useServices();
-  const total = resolvedSeconds(walltime ?? '');
-  return (
-    <div className="dask-offload-row dask-offload-muted">
-      {total > 0 && <Bar share={seconds / total} />}
-      <span>{trans.__('%1 left', formatDuration(seconds, trans))}</span>
-    </div>
-  );
+/** Why a job is as it is, unless that is plain or the card has said it. */
+function Why({
+  cluster,
+  job,
+  said,
+}: {
+  cluster: Cluster;
+  job: Job;
+  said: Said;
+}): JSX.Element | null {
+  const isPlain = job.state === 'running' && job.attention === 'none';
+  if (isPlain || said.sentence.includes(job.explanation)) {
+    return null;
+  }
+  // A card says once who needs to act, and a stopped cluster asks nothing of anyone.
+  const isQuiet = job.attention === cluster.attention || cluster.state === 'stopped';
+  return <Explanation attention={isQuiet ? 'none' : job.attention} text={job.explanation} />;
 }

@@ -4,7 +4,8 @@ import * as React from 'react';
 
 import { CommandIDs } from '../commands/ids';
 import { CommandButton } from './buttons';
-import { Card, CardViews } from './card';
+import { Card } from './card';
+import { CardViews } from './card-views';
 import { useServices } from './context';
 import { PanelMenu, Watched } from './dashboard';
 import { Note, ProblemList } from './notes';
@@ -16,13 +17,13 @@ export function ClusterList({ views }: { views: CardViews }): JSX.Element {
   const error = listError ?? siteError;
   return (
     <>
-      <header className="dask-offload-header">
+      <div className="dask-offload-header">
         <h2>{trans.__('Dask Clusters')}</h2>
         <CommandButton look="icon" command={CommandIDs.create} />
         <CommandButton look="icon" command={CommandIDs.refresh} />
         <PanelMenu />
-      </header>
-      <div className="dask-offload-body">
+      </div>
+      <div className="dask-offload-body dask-offload-cards">
         {error && (
           <Note tone="error">
             <p>{error}</p>
@@ -44,11 +45,17 @@ export function ClusterList({ views }: { views: CardViews }): JSX.Element {
         {clusters?.length === 0 && (
           <div className="dask-offload-empty">
             <h3>{trans.__('No clusters yet')}</h3>
-            <p>{trans.__('A cluster runs your Dask tasks in Slurm jobs, or on this machine.')}</p>
+            <p>
+              {trans.__(
+                'A cluster runs your cells and Dask tasks in Slurm jobs, or on this machine.',
+              )}
+            </p>
             <CommandButton look="primary" command={CommandIDs.create}>
               {trans.__('New Cluster')}
             </CommandButton>
-            <p>{trans.__('Once it has a card here, Insert Code connects your notebook to it.')}</p>
+            <p>
+              {trans.__("Then press the button in a cell's toolbar, and that cell runs there.")}
+            </p>
           </div>
         )}
         {clusters?.map(cluster => (

@@ -5,6 +5,7 @@ import { textEditorIcon } from '@jupyterlab/ui-components';
 import * as React from 'react';
 
 import { LogModel } from '../model/log';
+import { Followed, TerminalLines } from './terminal';
 import { WatchedWidget } from './watched';
 
 function labelOf({ cluster, source: { job, run } }: LogModel, trans: TranslationBundle): string {
@@ -34,14 +35,17 @@ export class LogView extends WatchedWidget {
 
   protected render(): JSX.Element {
     const { log, trans } = this;
+    const lines = log.terminal?.lines;
     const remark =
       log.error ??
-      (log.text === '' ? trans.__('The log is empty so far.') : null) ??
+      (lines?.length === 0 ? trans.__('The log is empty so far.') : null) ??
       (log.truncated ? trans.__('This is the end of a longer log.') : null);
     return (
       <>
         {remark && <p role="status">{remark}</p>}
-        <FollowedText text={log.text ?? ''} label={this.title.label} />
+        <Followed role="log" aria-label={this.title.label}>
+          <TerminalLines lines={lines ?? []} first={log.terminal?.dropped} />
+        </Followed>
       </>
     );
   }
@@ -51,35 +55,6 @@ export class LogView extends WatchedWidget {
   }
 
   protected override onActivateRequest(): void {
-    this.node.querySelector('pre')?.focus();
+    this.node.querySelector<HTMLElement>('[role=log]')?.focus();
   }
-}
-
-function FollowedText({ text, label }: { text: string; label: string }): JSX.Element {
-  const box = React.useRef<HTMLPreElement>(null);
-  const follows = React.useRef(true);
-  const shown = React.useRef('');
-
-  React.useLayoutEffect(() => {
-    const pre = box.current;
-    if (!pre) {
-      return;
-    }
-    // Appending, where React would replace the text, keeps what the reader has selected.
-    if (text.startsWith(shown.current)) {
-      pre.append(text.slice(shown.current.length));
-    } else {
-      pre.textContent = text;
-    }
-    shown.current = text;
-    if (follows.current) {
-      pre.scrollTop = pre.scrollHeight;
-    }
-  }, [text]);
-
-  const onScroll = ({ currentTarget: pre }: React.UIEvent): void => {
-    follows.current = pre.scrollHeight - pre.scrollTop - pre.clientHeight < 20;
-  };
-
-  return <pre ref={box} role="log" aria-label={label} tabIndex={0} onScroll={onScroll} />;
 }

@@ -4,19 +4,27 @@ import { closeIcon } from '@jupyterlab/ui-components';
 import * as React from 'react';
 
 import { Attention, Problem } from '../api/types';
+import { Terminal } from '../model/terminal';
 import { IconButton } from './buttons';
 import { useServices } from './context';
+import { Followed, TerminalLines } from './terminal';
+import { Words } from './words';
 
-/** Text that stands out. Only an error is read out at once by a screen reader. */
+/** Text that stands out. A screen reader reads an error out at once, unless it `isQuiet`. */
 export function Note(props: {
   tone: 'info' | 'warning' | 'error';
+  isQuiet?: boolean;
   children: React.ReactNode;
   onDismiss?: () => void;
 }): JSX.Element {
-  const { tone, children, onDismiss } = props;
+  const { tone, isQuiet, children, onDismiss } = props;
   const { trans } = useServices();
   return (
-    <div className="dask-offload-note" data-tone={tone} role={tone === 'error' ? 'alert' : 'note'}>
+    <div
+      className="dask-offload-note"
+      data-tone={tone}
+      role={tone === 'error' && !isQuiet ? 'alert' : 'note'}
+    >
       <div>{children}</div>
       {onDismiss && <IconButton icon={closeIcon} label={trans.__('Dismiss')} onClick={onDismiss} />}
     </div>
@@ -30,7 +38,7 @@ export function ProblemList({ problems }: { problems: Problem[] }): JSX.Element 
       {problems.map(({ field, message }, index) => (
         <p key={index}>
           {field && <code>{field}: </code>}
-          {message}
+          <Words text={message} />
         </p>
       ))}
     </>
@@ -48,22 +56,17 @@ export function Explanation(props: { attention: Attention; text: string }): JSX.
     <p className="dask-offload-explanation">
       {attention === 'user' && <strong>{trans.__('You need to act.')} </strong>}
       {attention === 'site' && <strong>{trans.__("The site's staff need to act.")} </strong>}
-      {text}
+      <Words text={text} />
     </p>
   );
 }
 
 /** The last lines of a log, scrolled to the end, where the cause of a failure is. */
 export function LogTail({ text, label }: { text: string; label: string }): JSX.Element {
-  const box = React.useRef<HTMLPreElement>(null);
-  React.useLayoutEffect(() => {
-    if (box.current) {
-      box.current.scrollTop = box.current.scrollHeight;
-    }
-  }, [text]);
+  const lines = React.useMemo(() => new Terminal().write(text).lines, [text]);
   return (
-    <pre ref={box} className="dask-offload-code" role="group" aria-label={label} tabIndex={0}>
-      {text.trimEnd()}
-    </pre>
+    <Followed className="dask-offload-code dask-offload-tail" role="group" aria-label={label}>
+      <TerminalLines lines={lines} />
+    </Followed>
   );
 }

@@ -3,6 +3,7 @@
 import * as React from 'react';
 
 import { FormModel } from '../model/form';
+import { CardViews } from './card-views';
 import { Services, ServicesContext } from './context';
 import { ClusterForm } from './form/form';
 import { DashboardControls } from './dashboard';
@@ -12,18 +13,18 @@ import { WatchedWidget } from './watched';
 
 /** The sidebar: the cards, or the form in their place. */
 export class ClusterPanel extends WatchedWidget {
+  readonly cards: CardViews;
+
   private currentForm: FormModel | null = null;
   private formsOpened = 0;
-  private scaling: string | null = null;
-  private readonly openRuns = new Set<string>();
-  private isSeen = false;
   private hidesClusters = false;
   /** Where the focus goes when the control that has it is removed. */
   private fallback: { cluster: string | null } | null = null;
 
   constructor(private readonly services: Services) {
     super();
-    const { dashboards, trans } = services;
+    const { dashboards, model, trans } = services;
+    this.cards = new CardViews(model, () => this.update());
     this.id = 'dask-offload-panel';
     this.addClass('dask-offload-panel');
     this.title.icon = clustersIcon;
@@ -32,7 +33,7 @@ export class ClusterPanel extends WatchedWidget {
     this.node.setAttribute('role', 'region');
     this.node.setAttribute('aria-label', this.title.caption);
     // It changes whenever the clusters do.
-    dashboards.changed.connect(() => this.isSeen && this.update());
+    dashboards.changed.connect(() => this.cards.isSeen && this.update());
   }
 
   get form(): FormModel | null {
@@ -53,7 +54,7 @@ export class ClusterPanel extends WatchedWidget {
     this.currentForm?.dispose();
     this.currentForm = form;
     this.formsOpened++;
-    this.scaling = null;
+    this.cards.scale(null);
     this.update();
   }
 
@@ -65,23 +66,7 @@ export class ClusterPanel extends WatchedWidget {
     this.update();
   }
 
-  openScaling(cluster: string): void {
-    this.scaling = cluster;
-    this.services.model.dismissRefusal(cluster);
-    this.update();
-  }
-
-  readonly showRuns = (cluster: string, isOpen: boolean): void => {
-    if (isOpen) {
-      this.openRuns.add(cluster);
-    } else {
-      this.openRuns.delete(cluster);
-    }
-    this.update();
-  };
-
   protected render(): JSX.Element {
-    const { isSeen, scaling, openRuns, closeScaling, showRuns } = this;
     this.noteFocus();
     return (
       <ServicesContext.Provider value={this.services}>
@@ -90,7 +75,7 @@ export class ClusterPanel extends WatchedWidget {
         ) : this.hidesClusters ? (
           <DashboardControls />
         ) : (
-          <ClusterList views={{ isSeen, scaling, openRuns, closeScaling, showRuns }} />
+          <ClusterList views={this.cards} />
         )}
         <AfterRender run={this.restoreFocus} />
       </ServicesContext.Provider>
@@ -99,10 +84,10 @@ export class ClusterPanel extends WatchedWidget {
 
   protected onSeenChanged(seen: boolean): void {
     const { model } = this.services;
-    if (seen && !this.isSeen) {
+    if (seen && !this.cards.isSeen) {
       void model.loadSite();
     }
-    this.isSeen = seen;
+    this.cards.isSeen = seen;
     model.watch(this, seen ? 'fast' : null);
     this.update();
   }
@@ -112,14 +97,6 @@ export class ClusterPanel extends WatchedWidget {
       this.node.focus();
     }
   }
-
-  private readonly closeScaling = (): void => {
-    if (this.scaling !== null) {
-      this.services.model.dismissRefusal(this.scaling);
-    }
-    this.scaling = null;
-    this.update();
-  };
 
   private noteFocus(): void {
     const focused = document.activeElement;

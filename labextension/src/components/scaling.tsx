@@ -10,14 +10,17 @@ import { Button } from './buttons';
 import { useServices } from './context';
 import { Messages, Radios } from './controls';
 
-/** The mode and the counts, in the form and on a card alike. */
+const FIRST_COUNTS: ScalingDraft = { mode: 'fixed', jobs: '1', minimum: '0', maximum: '1' };
+
+/** The mode and the counts, in the form and on a card alike. With no `value`, none is chosen. */
 export function ScalingInputs(props: {
-  value: ScalingDraft;
+  value: ScalingDraft | null;
   problems: Problem[];
   warnings?: Problem[];
   onChange: (value: ScalingDraft) => void;
 }): JSX.Element {
-  const { value, problems, warnings, onChange } = props;
+  const { problems, warnings, onChange } = props;
+  const [value, mode] = [props.value ?? FIRST_COUNTS, props.value?.mode ?? ''];
   const { trans } = useServices();
   const id = React.useId();
   const count = (key: 'jobs' | 'minimum' | 'maximum', label: string): JSX.Element => (
@@ -37,7 +40,7 @@ export function ScalingInputs(props: {
     <>
       <Radios
         label={trans.__('Scaling')}
-        value={value.mode}
+        value={mode}
         choices={[
           { value: 'adaptive', label: trans.__('On demand') },
           { value: 'fixed', label: trans.__('Fixed') },
@@ -45,9 +48,9 @@ export function ScalingInputs(props: {
         onChange={mode => onChange({ ...value, mode: mode as Scaling['mode'] })}
       />
       <div className="dask-offload-row">
-        {value.mode === 'fixed' && count('jobs', trans.__('Jobs'))}
-        {value.mode === 'adaptive' && count('minimum', trans.__('Fewest jobs'))}
-        {value.mode === 'adaptive' && count('maximum', trans.__('Most jobs'))}
+        {mode === 'fixed' && count('jobs', trans.__('Jobs'))}
+        {mode === 'adaptive' && count('minimum', trans.__('Fewest jobs'))}
+        {mode === 'adaptive' && count('maximum', trans.__('Most jobs'))}
       </div>
       <Messages id={id} problems={problems} warnings={warnings} />
     </>

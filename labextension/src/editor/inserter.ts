@@ -7,10 +7,10 @@ import { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 import { TranslationBundle } from '@jupyterlab/translation';
 
 import { Cluster } from '../api/types';
+import { applyEdit } from './cells';
+import { LOAD_EXTENSION, readPlaces } from './magics';
 import { place } from './placement';
-import { dashboardLink, lacksPackage } from './probe';
-
-const LOAD_EXTENSION = '%load_ext dask_offload';
+import { dashboardLink, describeLack, lacksPackage } from './probe';
 
 type Target = NotebookPanel | ConsolePanel;
 
@@ -83,11 +83,7 @@ def work(x):
   private async activateWithPackage(cluster: Cluster): Promise<Target> {
     const target = await this.activate(cluster);
     if (await lacksPackage(target.sessionContext)) {
-      throw new Error(
-        this.trans.__(
-          'This needs dask-offload in the kernel. Install it there, or use Insert Code.',
-        ),
-      );
+      throw new Error(describeLack(target.sessionContext, this.trans));
     }
     return target;
   }
@@ -132,12 +128,10 @@ def work(x):
 
 /** Whether a cell up to the active one does. */
 function loadsExtension({ content: notebook }: NotebookPanel): boolean {
-  return notebook.widgets
+  const sources = notebook.widgets
     .slice(0, notebook.activeCellIndex + 1)
-    .some(
-      ({ model }) =>
-        model.type === 'code' && model.sharedModel.getSource().split('\n').includes(LOAD_EXTENSION),
-    );
+    .map(({ model }) => (model.type === 'code' ? model.sharedModel.getSource() : null));
+  return readPlaces([...sources, '']).pop()?.isLoaded ?? false;
 }
 
 /** Add code cells below the active one, or above it if it is empty, and go to the last. */
@@ -177,11 +171,7 @@ function insertAtCursor(editor: CodeEditor.IEditor, code: string): void {
   const { start, end } = editor.getSelection();
   const cursor = Math.max(editor.getOffsetAt(start), editor.getOffsetAt(end));
   const { offset, text } = place(shared.getSource(), cursor, code);
-  // Edits that come close together merge into one undo step, unless the step is closed.
-  const { undoManager } = shared as { undoManager?: { stopCapturing(): void } | null };
-  undoManager?.stopCapturing();
-  shared.updateSource(offset, offset, text);
-  undoManager?.stopCapturing();
+  applyEdit(editor.model, { start: offset, end: offset, text });
   editor.setCursorPosition(editor.getPositionAt(offset + text.length) ?? end);
   editor.focus();
 }

@@ -2,6 +2,7 @@
 
 import { ISessionContext } from '@jupyterlab/apputils';
 import { Kernel } from '@jupyterlab/services';
+import { TranslationBundle } from '@jupyterlab/translation';
 
 const LACKS_PACKAGE = '__import__("importlib.util").util.find_spec("dask_offload") is None';
 const DASHBOARD_LINK = '__import__("sys").modules["distributed"].default_client().dashboard_link';
@@ -52,6 +53,13 @@ async function evaluate(session: ISessionContext, question: string): Promise<str
 /** True only where the kernel says that it cannot import `dask_offload`. */
 export async function lacksPackage(session: ISessionContext): Promise<boolean> {
   return (await evaluate(session, LACKS_PACKAGE)) === 'True';
+}
+
+export function describeLack(session: ISessionContext, trans: TranslationBundle): string {
+  return trans.__(
+    'This needs dask-offload in the kernel. Install that package in the environment of %1.',
+    session.kernelDisplayName,
+  );
 }
 
 /** That of the kernel's Dask client, if it has one. */

@@ -104,6 +104,11 @@ export class ClusterModel extends PolledModel {
     this.changedSignal.emit();
   }
 
+  /** Read the clusters and the site, after a change to both. */
+  async reload(): Promise<void> {
+    await Promise.all([this.refresh(), this.loadSite()]);
+  }
+
   /** Rejects, so that the form can show the problems beside its fields. */
   async create(spec: SpecInput): Promise<Cluster> {
     return this.store(await this.api.create(spec));

@@ -2,20 +2,12 @@
 
 import { TranslationBundle } from '@jupyterlab/translation';
 
-import { Attention, Check, Cluster, ClusterState, JobState } from '../api/types';
-import {
-  GpuUse,
-  Machine,
-  MessagePart,
-  Resolved,
-  Run,
-  RunState,
-  Scaling,
-  Usage,
-} from '../api/types';
-import { formatBytes, formatDuration, formatWait, joinFacts, resolvedBytes } from './format';
-import { countJobs, JobRow } from './jobs';
-import { isOver } from './rules';
+import { Check, Cluster, ClusterState, GpuUse, JobState, Machine } from '../api/types';
+import { Resolved, Run, RunState, Scaling } from '../api/types';
+import { ScalingDraft } from './draft';
+import { formatBytes, formatDuration, formatShare, formatWait, joinFacts } from './format';
+import { resolvedBytes } from './format';
+import { countJobs } from './jobs';
 
 /** A GPU rests for moments between batches, which is not worth a word. */
 const NOTABLE_IDLE_SECONDS = 60;
@@ -40,112 +32,79 @@ export function describeState(
   }[state];
 }
 
-/** The cluster's sentence, less what the card shows below it: a job's row, or the log's end. */
-export function headline(cluster: Cluster, rows: JobRow[]): { text: string; attention: Attention } {
-  const { attention, jobs, message, message_parts: parts } = cluster;
-  // A server that has not been restarted since an upgrade may send no parts.
-  if (!parts?.length) {
-    return { text: message, attention };
-  }
-  // Jobs of one array fail alike, and the row may be of another than the sentence names.
-  const isInRow = ({ code, job: id }: MessagePart): boolean => {
-    const quoted = code === 'job_explanation' ? jobs.find(job => job.id === id) : undefined;
-    return rows.some(([job]) => job.explanation === quoted?.explanation);
-  };
-  const kept = parts.filter(part => part.code !== 'log_line' && !isInRow(part));
-  return {
-    text: kept.map(part => part.text).join(' '),
-    attention: parts.some(isInRow) ? 'none' : attention,
-  };
-}
-
-export function describePlace(resolved: Resolved, trans: TranslationBundle): string {
-  return resolved.kind === 'local'
-    ? trans.__('This machine')
-    : joinFacts(trans.__('Slurm'), resolved.partition, resolved.qos, resolved.walltime);
-}
-
 const countCores = (cores: number, trans: TranslationBundle): string =>
   trans._n('%1 core', '%1 cores', cores);
 
 const countGpus = (gpus: number, trans: TranslationBundle): string =>
   trans._n('%1 GPU', '%1 GPUs', gpus);
 
-const countWorkers = (workers: number, trans: TranslationBundle): string =>
-  trans._n('%1 worker', '%1 workers', workers);
-
-export function describeJobSize(resolved: Resolved, trans: TranslationBundle): string {
-  const { gpus, gpu_type, cores, memory } = resolved;
-  return joinFacts(
-    gpus > 0 && (gpu_type ? `${gpus} × ${gpu_type}` : countGpus(gpus, trans)),
-    countCores(cores, trans),
-    memory,
-  );
-}
-
-function describeScaling(scaling: Scaling, trans: TranslationBundle): string {
-  return scaling.mode === 'fixed'
-    ? trans._n('%1 fixed job', '%1 fixed jobs', scaling.jobs)
-    : trans.__('%1–%2 jobs on demand', scaling.minimum, scaling.maximum);
-}
-
-export function describeWorkers(cluster: Cluster, trans: TranslationBundle): string {
-  return joinFacts(
-    countWorkers(cluster.workers, trans),
-    cluster.resolved && describeScaling(cluster.resolved.scaling, trans),
-  );
-}
-
-/** What the jobs with workers add up to, once that is more than the size of one. */
-export function describeTotal(
-  { jobs, resolved }: Cluster,
+/** What that many jobs add up to: their GPUs, if any, their cores, and their memory if known. */
+export function describeJobSize(
+  resolved: Resolved,
+  jobs: number,
   trans: TranslationBundle,
-): string | null {
-  const count = jobs.filter(job => job.workers > 0 && !isOver(job)).length;
-  if (!resolved || count < 2) {
-    return null;
-  }
-  const bytes = count * resolvedBytes(resolved.memory ?? '');
-  const total = joinFacts(
-    resolved.gpus > 0 && countGpus(count * resolved.gpus, trans),
-    countCores(count * resolved.cores, trans),
-    bytes > 0 && formatBytes(bytes),
-  );
-  return trans.__('In all: %1', total);
+): string[] {
+  const { gpu_type: type, cores, memory } = resolved;
+  const [gpus, bytes] = [jobs * resolved.gpus, jobs * resolvedBytes(memory ?? '')];
+  return [
+    ...(gpus > 0 ? [type ? `${gpus} × ${type}` : countGpus(gpus, trans)] : []),
+    countCores(jobs * cores, trans),
+    ...(bytes > 0 ? [formatBytes(bytes)] : []),
+  ];
 }
 
-/** A line each for GPUs and cores, once enough was used to show. */
-export function describeUsage(usage: Usage, trans: TranslationBundle): string[] {
-  const lines = [];
-  const hours = (used: number): string => used.toFixed(used < 10 ? 2 : 0);
-  const idle = (part: number, used: number): string => `${Math.round((100 * part) / used)}%`;
-  const { gpu_hours: gpu, core_hours: core } = usage;
-  if (gpu >= 0.005) {
-    lines.push(trans.__('%1 GPU hours (%2 idle)', hours(gpu), idle(usage.idle_gpu_hours, gpu)));
-  }
-  if (core >= 0.005) {
-    lines.push(trans.__('%1 core hours (%2 idle)', hours(core), idle(usage.idle_core_hours, core)));
-  }
-  return lines;
+export function describeScaling(scaling: Scaling | ScalingDraft, trans: TranslationBundle): string {
+  return scaling.mode === 'fixed'
+    ? trans._n('%1 fixed job', '%1 fixed jobs', Number(scaling.jobs) || 0)
+    : trans.__('%1–%2 on demand', scaling.minimum, scaling.maximum);
 }
 
+/** A label, and the lines of its value. */
+export type Fact = [label: string, ...lines: string[]];
+
+/** What a cluster asks for, and what it has used since its last start. */
+export function describeFacts(cluster: Cluster, trans: TranslationBundle): Fact[] {
+  const { resolved, usage } = cluster;
+  if (!resolved) {
+    return [];
+  }
+  const place =
+    resolved.kind === 'local'
+      ? trans.__('This machine')
+      : joinFacts(resolved.partition ?? trans.__('Slurm'), resolved.qos);
+  const size = describeJobSize(resolved, 1, trans);
+  const gpus = resolved.gpus > 0 ? size.splice(0, 1) : [];
+  const used = (label: string, hours: number, idle: number): Fact => {
+    const share = hours > 0 && trans.__('%1 idle', `${Math.round((100 * idle) / hours)}%`);
+    return [label, joinFacts(hours.toFixed(hours < 10 ? 2 : 0), share)];
+  };
+  const facts: (Fact | false | null)[] = [
+    [trans.__('Runs on'), place],
+    [trans.__('Each job'), ...gpus, joinFacts(...size)],
+    !!resolved.walltime && [trans.__('Walltime'), resolved.walltime],
+    [trans.__('Scaling'), describeScaling(resolved.scaling, trans)],
+    [trans.__('Workers'), `${cluster.workers}`],
+    (resolved.gpus > 0 || usage.gpu_hours > 0) &&
+      used(trans.__('GPU hours'), usage.gpu_hours, usage.idle_gpu_hours),
+    used(trans.__('Core hours'), usage.core_hours, usage.idle_core_hours),
+  ];
+  return facts.filter((fact): fact is Fact => Boolean(fact));
+}
+
+/** How it is used, and its memory. */
 export function describeGpu(
   label: string,
   gpu: Omit<GpuUse, 'id'>,
   trans: TranslationBundle,
-): string {
+): [string, string] {
   const { utilization, memory_used_bytes: used, memory_total_bytes: total } = gpu;
   const idle = gpu.idle_seconds ?? 0;
   const use =
     idle >= NOTABLE_IDLE_SECONDS
-      ? trans.__('idle for %1', formatDuration(idle, trans))
-      : utilization !== null && trans.__('%1 busy', `${utilization}%`);
-  const memory =
-    used !== null &&
-    (total === null
-      ? formatBytes(used)
-      : trans.__('%1 of %2', formatBytes(used), formatBytes(total)));
-  return joinFacts(label, use, memory);
+      ? trans.__('idle %1', formatDuration(idle, trans))
+      : utilization !== null && `${utilization}%`;
+  const memory = used === null ? '' : formatShare(used, total);
+  return [joinFacts(label, use), memory];
 }
 
 /** `2 × NVIDIA T4 (16 GiB)`, or only their number where no driver describes them all. */

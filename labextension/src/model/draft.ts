@@ -4,7 +4,7 @@ import { TranslationBundle } from '@jupyterlab/translation';
 import { JSONExt, PartialJSONValue } from '@lumino/coreutils';
 
 import { FIELDS, isSwitch, SLURM_FIELDS, SwitchField } from '../api/fields';
-import { Field, Options, Problem, Scaling, Spec, SpecInput } from '../api/types';
+import { Field, Problem, Scaling, Spec, SpecInput } from '../api/types';
 
 /** The fields that one text holds. A list or a map has a line for each entry. */
 export type TextField = Exclude<Field, 'scaling' | SwitchField>;
@@ -43,10 +43,6 @@ export function toText(value: Spec[TextField] | null): string {
     ? value
     : Object.entries(value).map(([name, entry]) => `${name}=${entry}`);
   return lines.join('\n');
-}
-
-export function textOf({ base, edits }: Draft, field: TextField): string {
-  return edits[field] ?? toText(base[field]);
 }
 
 export function toScalingDraft(scaling: Scaling): ScalingDraft {
@@ -123,16 +119,6 @@ export function draftProblems({ edits }: Draft, trans: TranslationBundle): Probl
     }
   }
   return problems;
-}
-
-/** A spec laid over its profile's, as the server would lay it, with no profile left to name. */
-export function flatten(profile: Options, spec: SpecInput): SpecInput {
-  const overruled = [
-    ...(spec.kernel || spec.python ? ['kernel', 'python'] : []),
-    ...(spec.gpus === 0 ? ['gpu_type'] : []),
-    ...(spec.gpu_type && profile.gpus === 0 ? ['gpus'] : []),
-  ];
-  return without({ ...without(profile, overruled), ...spec }, ['profile']);
 }
 
 /** The body of a PATCH that turns one spec into the other. */

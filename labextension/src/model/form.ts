@@ -1,22 +1,22 @@
 /** The state behind the form: the draft, and the server's check of it. */
 
 import { TranslationBundle } from '@jupyterlab/translation';
+import { PromiseDelegate } from '@lumino/coreutils';
 import { IDisposable } from '@lumino/disposable';
 import { ISignal, Signal } from '@lumino/signaling';
 
 import { problemsOf } from '../api/client';
 import { LIVE_FIELDS, SwitchField } from '../api/fields';
-import { Check, Cluster, Field, Kind, Problem, Profile, Resolved, Site } from '../api/types';
-import { Spec, SpecInput } from '../api/types';
+import { Check, Cluster, Field, Kind, Options, Problem, Profile, Resolved } from '../api/types';
+import { KeptProfile, Site, Spec, SpecInput } from '../api/types';
 import { partitionChoices, Wanted } from './choices';
 import { ClusterModel } from './clusters';
 import { changesBetween, Draft, draftProblems, Edits, ScalingDraft, TextField } from './draft';
-import { flatten, textOf, toScalingDraft, toSpec, toText, without } from './draft';
+import { toScalingDraft, toSpec, toText, without } from './draft';
+import { findProfile, flatten, fromProfile, keptFor, overProfile } from './profiles';
 import { isAtRest } from './rules';
 
 const CHECK_DELAY_MS = 300;
-
-/** The fields that may change while a cluster runs. */
 
 /** The values of the GPU list that are no type. No type has a space in its name. */
 export const NO_GPU = 'no gpu';
@@ -45,6 +45,8 @@ export class FormModel implements IDisposable {
   private typedSinceSlurmWasAsked = false;
   private isTypingGpus = false;
   private ofOtherKind: Edits = { walltime: '', gpus: '' };
+  private beforeProfile: Draft | null = null;
+  private readonly ending = new PromiseDelegate<Cluster | null>();
 
   constructor(
     private readonly clusters: ClusterModel,
@@ -53,6 +55,8 @@ export class FormModel implements IDisposable {
     readonly editing: string | null = null,
   ) {
     this.draft = { base: original, edits: {} };
+    const resolved = editing === null ? null : clusters.find(editing)?.resolved;
+    this.defaults = without(resolved ?? {}, Object.keys(original));
     void this.runCheck(true);
   }
 
@@ -60,7 +64,13 @@ export class FormModel implements IDisposable {
     return this.changedSignal;
   }
 
+  /** The cluster that it made or changed, or null once it is closed without. */
+  get outcome(): Promise<Cluster | null> {
+    return this.ending.promise;
+  }
+
   dispose(): void {
+    this.ending.resolve(null);
     this.isDisposed = true;
     this.dropCheck();
     Signal.clearData(this);
@@ -71,27 +81,32 @@ export class FormModel implements IDisposable {
   }
 
   get spec(): SpecInput {
-    return toSpec(this.draft);
+    return overProfile(this.draft, this.profileValues);
   }
 
   get profile(): Profile | undefined {
-    return this.findProfile(this.text('profile'));
+    return this.kept ? undefined : findProfile(this.site, this.profileName);
+  }
+
+  /** What is left of a deleted profile, where the cluster being edited still names that. */
+  get kept(): KeptProfile | undefined {
+    return keptFor(this.site, this.editing ?? '', this.profileName);
   }
 
   get kind(): Kind {
-    const kind = this.text('kind') || this.profile?.spec.kind || this.defaults.kind;
+    const kind = this.text('kind') || this.defaults.kind;
     return kind === 'slurm' ? 'slurm' : 'local';
   }
 
-  get scaling(): ScalingDraft {
-    const { base, edits } = this.draft;
-    const scaling = base.scaling ?? this.defaults.scaling ?? { mode: 'fixed', jobs: 1 };
-    return edits.scaling ?? toScalingDraft(scaling);
+  /** Null until the server has said what the default is. */
+  get scaling(): ScalingDraft | null {
+    const scaling = this.given.scaling ?? this.defaults.scaling;
+    return this.draft.edits.scaling ?? (scaling ? toScalingDraft(scaling) : null);
   }
 
-  isOn(field: SwitchField): boolean {
-    const { base, edits } = this.draft;
-    return edits[field] ?? base[field] ?? this.defaults[field] ?? false;
+  /** Null as for `scaling`. */
+  isOn(field: SwitchField): boolean | null {
+    return this.draft.edits[field] ?? this.given[field] ?? this.defaults[field] ?? null;
   }
 
   get wanted(): Wanted {
@@ -108,12 +123,13 @@ export class FormModel implements IDisposable {
     };
   }
 
-  /** The entry of the GPU list: a type, `ANY_GPU` or `NO_GPU`. */
+  /** The entry of the GPU list: a type, `ANY_GPU` or `NO_GPU`. Empty while it is not known. */
   get gpu(): string {
     const { gpus, gpuType } = this.wanted;
     // Emptying the count to type another must not take the count's field away.
     const isAny = gpus > 0 || this.isTypingGpus;
-    return this.text('gpu_type') || gpuType || (isAny ? ANY_GPU : NO_GPU);
+    const isKnown = this.text('gpus') !== '' || this.defaults.gpus !== undefined;
+    return this.text('gpu_type') || gpuType || (isAny ? ANY_GPU : isKnown ? NO_GPU : '');
   }
 
   get problems(): Problem[] {
@@ -134,8 +150,9 @@ export class FormModel implements IDisposable {
     return field === 'name' ? this.editing !== null : this.isLive && !LIVE_FIELDS.includes(field);
   }
 
+  /** What was typed, or else what the spec or its profile gives. */
   text(field: TextField): string {
-    return textOf(this.draft, field);
+    return this.draft.edits[field] ?? toText(this.given[field]);
   }
 
   /** A keystroke: checked against what the server already knows, without asking Slurm. */
@@ -171,6 +188,9 @@ export class FormModel implements IDisposable {
   }
 
   chooseKind(kind: Kind): void {
+    if ((this.profileValues.kind ?? kind) !== kind) {
+      this.leaveProfile();
+    }
     this.choose({ kind, ...this.leaveKind() });
   }
 
@@ -182,26 +202,25 @@ export class FormModel implements IDisposable {
     return restored;
   }
 
-  /** Start from a profile: whatever it sets is taken from it, and the other fields stay. */
+  /**
+   * Take a profile whole: nothing else stays but the name, and the kernel if it names none. With
+   * no name, go back to what the form held before.
+   */
   chooseProfile(name: string): void {
-    const given = this.findProfile(name)?.spec ?? {};
-    const fields = Object.keys(given);
-    if (given.gpus !== undefined || given.gpu_type !== undefined) {
-      fields.push('gpus', 'gpu_type', 'partition');
+    if (!this.text('profile')) {
+      this.beforeProfile = this.draft;
     }
-    if (given.kernel ?? given.python) {
-      fields.push('kernel', 'python');
-    }
-    const kind = given.kind ?? this.kind;
-    const restored = kind === this.kind ? {} : this.leaveKind();
-    const edits = { ...without({ ...this.draft.edits, ...restored }, fields), profile: name, kind };
-    this.update({ base: without(this.draft.base, fields), edits }, true);
+    const given = findProfile(this.site, name)?.spec ?? {};
+    const { base, edits } = this.draft;
+    const kernel = (given.kernel ?? given.python) ? '' : (edits.kernel ?? base.kernel);
+    const whole = { kind: given.kind ?? this.kind, ...(kernel && { kernel }) };
+    const draft = (!name && this.beforeProfile) || { base: whole, edits: {} };
+    this.restart({ ...draft, edits: { ...draft.edits, name: this.text('name'), profile: name } });
   }
 
   /** Empty every field but the name and the kind. */
   reset(): void {
-    this.importWarnings = [];
-    this.update({ base: { name: this.text('name'), kind: this.kind }, edits: {} }, true);
+    this.restart({ base: { name: this.text('name'), kind: this.kind }, edits: {} });
   }
 
   showImport(shown: boolean): void {
@@ -215,22 +234,35 @@ export class FormModel implements IDisposable {
     const kernel = this.text('kernel');
     const kept = { name: this.text('name'), ...(kernel && !spec.python && { kernel }) };
     this.isImporting = false;
-    this.importWarnings = warnings;
-    this.update({ base: { ...kept, kind: 'slurm', ...spec }, edits: {} }, true);
+    this.restart({ base: { ...kept, kind: 'slurm', ...spec }, edits: {} }, warnings);
   }
 
   exportCode(): Promise<string | null> {
     return this.attempt(async () => (await this.clusters.api.exportJobqueue(this.spec)).code);
   }
 
-  async saveProfile(name: string): Promise<void> {
+  /**
+   * Resolves to what is wrong with the name, or keeps the profile from being stored. What is wrong
+   * with its values goes to their fields.
+   */
+  async saveProfile(name: string): Promise<Problem[]> {
     // A profile cannot name another one, so it takes over that one's values.
-    const spec = without(flatten(this.profile?.spec ?? {}, this.spec), ['name']);
-    await this.attempt(async () => {
-      const saved = await this.clusters.api.saveProfile(name, spec);
-      await this.clusters.loadSite();
-      this.chooseProfile(saved.name);
+    const spec = without(flatten(this.profileValues, this.spec, this.draft), ['name']);
+    const isOfField = ({ field }: Problem): boolean => field !== null && field !== 'name';
+    const refusal = await this.attempt(async () => {
+      try {
+        const saved = await this.clusters.api.saveProfile(name, spec);
+        await this.clusters.reload();
+        this.chooseProfile(saved.name);
+        return [];
+      } catch (error) {
+        if (problemsOf(error).some(isOfField)) {
+          throw error;
+        }
+        return problemsOf(error);
+      }
     });
+    return refusal ?? [];
   }
 
   /** Delete the chosen profile. Its values stay in the form, so it can be saved again. */
@@ -239,19 +271,27 @@ export class FormModel implements IDisposable {
     if (profile) {
       await this.attempt(async () => {
         await this.clusters.api.deleteProfile(profile.name);
-        this.update({ base: flatten(profile.spec, this.spec) as Partial<Spec>, edits: {} }, true);
-        await this.clusters.loadSite();
+        this.leaveProfile();
+        this.update(this.draft, true);
+        await this.clusters.reload();
       });
     }
   }
 
   /** Create or change the cluster. Null means that it was refused, for the `problems`. */
-  submit(): Promise<Cluster | null> {
-    return this.attempt(() =>
-      this.editing === null
-        ? this.clusters.create(this.spec)
-        : this.clusters.change(this.editing, changesBetween(this.original, this.spec)),
+  async submit(): Promise<Cluster | null> {
+    const { clusters, editing, original, spec } = this;
+    const cluster = await this.attempt(
+      () =>
+        editing === null
+          ? clusters.create(spec)
+          : clusters.change(editing, changesBetween(original, spec)),
+      this.ownProblems,
     );
+    if (cluster) {
+      this.ending.resolve(cluster);
+    }
+    return cluster;
   }
 
   private get ownProblems(): Problem[] {
@@ -265,19 +305,49 @@ export class FormModel implements IDisposable {
     return problems;
   }
 
-  private findProfile(name: string): Profile | undefined {
-    return this.site?.profiles.find(profile => profile.name === name);
+  /** Those of the chosen profile, or of the deleted one that the cluster still names. */
+  private get profileValues(): Options {
+    return (this.kept ?? findProfile(this.site, this.profileName))?.spec ?? {};
   }
 
-  private effective(field: TextField): string {
+  private get profileName(): string {
+    return this.draft.edits.profile ?? this.draft.base.profile ?? '';
+  }
+
+  /** The values that lie under the edits. */
+  private get given(): Partial<Spec> {
+    return { ...fromProfile(this.profileValues, toSpec(this.draft)), ...this.draft.base };
+  }
+
+  /** Keep the profile's values as the form's own. */
+  private leaveProfile(): void {
+    const base = flatten(this.profileValues, this.spec, this.draft) as Partial<Spec>;
+    this.draft = { base, edits: {} };
+  }
+
+  /** Put in other values throughout, of whose defaults nothing is known yet. */
+  private restart(draft: Draft, importWarnings: Problem[] = []): void {
+    this.importWarnings = importWarnings;
+    this.defaults = {};
+    this.check = null;
+    this.serverProblems = [];
+    this.isTypingGpus = false;
+    this.update(draft, true);
+  }
+
+  /** Its text, or else its default. */
+  effective(field: TextField): string {
     return this.text(field).trim() || toText(this.defaults[field]);
   }
 
-  private async attempt<T>(action: () => Promise<T>): Promise<T | null> {
+  private async attempt<T>(
+    action: () => Promise<T>,
+    obstacles = draftProblems(this.draft, this.trans),
+  ): Promise<T | null> {
     if (this.isBusy) {
       return null;
     }
-    if (!this.ownProblems.length) {
+    if (!obstacles.length) {
       this.isBusy = true;
       this.changedSignal.emit();
       try {

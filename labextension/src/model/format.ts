@@ -22,6 +22,16 @@ export function formatBytes(bytes: number, round = Math.round): string {
   return `${round((bytes / 1024 ** power) * 10) / 10} ${SIZE_UNITS[power]}`;
 }
 
+/** `11.5 / 40 GiB`, in the unit of the whole. */
+export function formatShare(bytes: number, whole: number | null): string {
+  if (whole === null) {
+    return formatBytes(bytes);
+  }
+  const text = formatBytes(whole);
+  const unit = resolvedBytes(text.replace(/^\S+/, '1'));
+  return `${(bytes / unit).toFixed(1)} / ${text}`;
+}
+
 /** `1 h 30 min`. From a minute up it is rounded down to whole minutes. */
 export function formatDuration(seconds: number, trans: TranslationBundle): string {
   if (seconds < MINUTE) {

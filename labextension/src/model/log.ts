@@ -4,6 +4,7 @@ import { Poll } from '@lumino/polling';
 
 import { Api, LogSource, messageOf } from '../api/client';
 import { PolledModel } from './polled';
+import { Terminal } from './terminal';
 
 /** The most characters that are kept, so that a chatty job cannot slow the page. */
 export const LONGEST_LOG = 500_000;
@@ -11,8 +12,8 @@ export const LONGEST_LOG = 500_000;
 /** Follows the log of a job, a run or the scheduler. */
 export class LogModel extends PolledModel {
   /** Null until the server first answers. */
-  text: string | null = null;
-  /** Whether the log has earlier text than `text`. */
+  terminal: Terminal | null = null;
+  /** Whether the log has earlier text than `terminal`. */
   truncated = false;
   error: string | null = null;
 
@@ -45,9 +46,11 @@ export class LogModel extends PolledModel {
         return; // Hiding and showing the log overlapped two requests for the same text.
       }
       const continues = log.start === asked;
-      const text = (continues ? (this.text ?? '') : '') + log.text;
-      this.truncated = (continues ? this.truncated : log.start > 0) || text.length > LONGEST_LOG;
-      this.text = text.slice(-LONGEST_LOG);
+      if (continues && !log.text && this.error === null) {
+        return;
+      }
+      this.terminal = ((continues && this.terminal) || new Terminal(LONGEST_LOG)).write(log.text);
+      this.truncated = (continues ? this.truncated : log.start > 0) || this.terminal.isCut;
       this.offset = log.end;
       this.error = null;
     } catch (error) {

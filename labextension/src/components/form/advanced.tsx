@@ -9,7 +9,8 @@ import { features } from '../../model/choices';
 import { TextField } from '../../model/draft';
 import { FormModel } from '../../model/form';
 import { useServices } from '../context';
-import { Labelled, ListInput, rootOf, TextInput } from './fields';
+import { Labelled, ListInput, TextInput } from './fields';
+import { Section } from './section';
 
 interface Entry {
   field: TextField | SwitchField;
@@ -129,30 +130,17 @@ export function advancedFields(form: FormModel, trans: TranslationBundle): Field
 
 export function AdvancedFields({ form, site }: { form: FormModel; site: Site }): JSX.Element {
   const { trans } = useServices();
-  const section = React.useRef<HTMLDetailsElement>(null);
-  const fields: string[] = advancedFields(form, trans);
-  const given = Object.keys(form.spec).filter(field => fields.includes(field)).length;
-  const hasMessages = [...form.problems, ...form.warnings].some(p => fields.includes(rootOf(p)));
-
-  // It opens for a message, and only the user closes it.
-  React.useLayoutEffect(() => {
-    if (hasMessages && section.current) {
-      section.current.open = true;
-    }
-  }, [hasMessages, form.failures]);
-
+  const fields = advancedFields(form, trans);
+  const given = fields.filter(field =>
+    isSwitch(field) ? form.isOn(field) : field !== 'scaling' && form.text(field).trim(),
+  ).length;
+  const summary = given > 0 ? trans._n('%1 set', '%1 set', given) : '';
   return (
-    <details ref={section} className="dask-offload-section">
-      <summary>
-        {trans.__('Advanced')}{' '}
-        {given > 0 && (
-          <span className="dask-offload-muted">{trans._n('%1 set', '%1 set', given)}</span>
-        )}
-      </summary>
+    <Section form={form} title={trans.__('Advanced')} summary={summary} fields={fields}>
       {entries(form, trans).map(entry => (
         <AdvancedField key={entry.field} form={form} site={site} {...entry} />
       ))}
-    </details>
+    </Section>
   );
 }
 
@@ -166,7 +154,8 @@ function AdvancedField(props: Entry & { form: FormModel; site: Site }): JSX.Elem
           <input
             {...ties}
             type="checkbox"
-            checked={form.isOn(field)}
+            checked={form.isOn(field) ?? false}
+            ref={input => input && (input.indeterminate = form.isOn(field) === null)}
             onChange={event => form.type({ [field]: event.target.checked })}
           />
         )}

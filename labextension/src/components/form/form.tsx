@@ -9,10 +9,12 @@ import { FormModel } from '../../model/form';
 import { CommandButton, MenuButton } from '../buttons';
 import { useServices } from '../context';
 import { Note, ProblemList } from '../notes';
+import { Remarks } from '../words';
 import { advancedFields, AdvancedFields } from './advanced';
 import { rootOf } from './fields';
 import { ImportBox } from './import';
 import { mainFields, MainFields } from './main';
+import { Section } from './section';
 
 export function ClusterForm({ form }: { form: FormModel }): JSX.Element | null {
   const { trans } = useServices();
@@ -55,11 +57,11 @@ export function ClusterForm({ form }: { form: FormModel }): JSX.Element | null {
       onSubmit={event => event.preventDefault()}
       onBlur={() => form.finishTyping()}
     >
-      <header className="dask-offload-header">
+      <div className="dask-offload-header">
         <h2>{title}</h2>
         <CommandButton look="icon" command={CommandIDs.refresh} />
         <MenuButton label={trans.__('More actions for the form')} groups={FORM_MENU} />
-      </header>
+      </div>
       <div className="dask-offload-body">
         {form.isLive && (
           <Note tone="info">
@@ -75,8 +77,7 @@ export function ClusterForm({ form }: { form: FormModel }): JSX.Element | null {
         <MainFields form={form} site={site} />
         <AdvancedFields form={form} site={site} />
         {script && (
-          <details className="dask-offload-section">
-            <summary>{trans.__('Job script')}</summary>
+          <Section form={form} title={trans.__('Job script')}>
             <pre
               className="dask-offload-code"
               role="group"
@@ -85,7 +86,7 @@ export function ClusterForm({ form }: { form: FormModel }): JSX.Element | null {
             >
               {script}
             </pre>
-          </details>
+          </Section>
         )}
       </div>
       <Footer
@@ -105,7 +106,7 @@ function Footer(props: { form: FormModel; problems: Problem[]; warnings: Problem
   const summary =
     form.check && !form.problems.length ? describeCheck(form.check, Date.now(), trans) : [];
   return (
-    <footer className="dask-offload-footer">
+    <div className="dask-offload-footer">
       {problems.length > 0 && (
         <Note tone="error">
           <ProblemList problems={problems} />
@@ -116,13 +117,14 @@ function Footer(props: { form: FormModel; problems: Problem[]; warnings: Problem
           <ProblemList problems={warnings} />
         </Note>
       )}
-      <div className="dask-offload-muted" role="status">
-        {onFields > 0 && (
-          <p>{trans._n('%1 problem to fix above', '%1 problems to fix above', onFields)}</p>
-        )}
-        {summary.map(line => (
-          <p key={line}>{line}</p>
-        ))}
+      <div className="dask-offload-summary" role="status">
+        <Remarks
+          lines={[
+            onFields > 0 &&
+              trans._n('%1 problem to fix above', '%1 problems to fix above', onFields),
+            ...summary,
+          ]}
+        />
       </div>
       <div className="dask-offload-actions">
         <CommandButton command={CommandIDs.formCancel} />
@@ -131,6 +133,6 @@ function Footer(props: { form: FormModel; problems: Problem[]; warnings: Problem
           <CommandButton command={CommandIDs.formSubmit} args={{ start: true }} />
         )}
       </div>
-    </footer>
+    </div>
   );
 }

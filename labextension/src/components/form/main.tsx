@@ -2,16 +2,17 @@
 
 import * as React from 'react';
 
-import { Field, Kind, Site, SlurmSite } from '../../api/types';
+import { Field, Kind, Machine, Site, SlurmSite } from '../../api/types';
 import { accountChoices, bounds, Bounds, Choice, gpuChoices } from '../../model/choices';
 import { ListField, partitionChoices, qosChoices, whyUnlisted } from '../../model/choices';
-import { describeLocalGpus } from '../../model/describe';
+import { describeLocalGpus, describeScaling } from '../../model/describe';
 import { ANY_GPU, FormModel, NO_GPU } from '../../model/form';
-import { formatBytes } from '../../model/format';
+import { formatBytes, joinFacts } from '../../model/format';
 import { useServices } from '../context';
 import { Radios, Select } from '../controls';
 import { ScalingInputs } from '../scaling';
 import { Labelled, ListInput, messagesOn, TextInput } from './fields';
+import { Section } from './section';
 
 /** The fields that `MainFields` draws now. */
 export function mainFields(form: FormModel, site: Site): Field[] {
@@ -34,36 +35,34 @@ export function MainFields({ form, site }: { form: FormModel; site: Site }): JSX
   const { trans } = useServices();
   const { slurm, local } = site;
   const onSlurm = form.kind === 'slurm';
-  const limits: Bounds = onSlurm
-    ? bounds(slurm, form.wanted, trans)
-    : {
-        cores: trans.__('This machine has %1', local.cores),
-        memory: trans.__('This machine has %1', formatBytes(local.memory_bytes, Math.floor)),
-      };
+  const scaling = form.scaling && describeScaling(form.scaling, trans);
   return (
     <>
       <TextInput form={form} field="name" label={trans.__('Name')} />
       {mainFields(form, site).includes('profile') && <ProfileField form={form} site={site} />}
       <KindField form={form} slurm={slurm} />
-      {onSlurm && <SlurmFields form={form} slurm={slurm} />}
-      {onSlurm && (
-        <TextInput
-          form={form}
-          field="walltime"
-          label={trans.__('Walltime')}
-          hint={limits.walltime}
-        />
+      {onSlurm ? (
+        <SlurmFields form={form} slurm={slurm} />
+      ) : (
+        <LocalFields form={form} local={local} />
       )}
-      {!onSlurm && local.gpus > 0 && (
-        <TextInput
-          form={form}
-          field="gpus"
-          label={trans.__('GPUs per job')}
-          hint={trans.__('This machine has %1', describeLocalGpus(local, trans))}
-          suggestions={Array.from({ length: local.gpus + 1 }, (_, count) => `${count}`)}
-          numeric
-        />
-      )}
+      <Section form={form} title={trans.__('Scaling')} summary={scaling ?? ''} fields={['scaling']}>
+        <div>
+          <ScalingInputs
+            value={form.scaling}
+            {...messagesOn(form, 'scaling')}
+            onChange={scaling => form.type({ scaling })}
+          />
+        </div>
+      </Section>
+    </>
+  );
+}
+
+function SizeFields({ form, limits }: { form: FormModel; limits: Bounds }): JSX.Element {
+  const { trans } = useServices();
+  return (
+    <>
       <TextInput
         form={form}
         field="cores"
@@ -77,16 +76,29 @@ export function MainFields({ form, site }: { form: FormModel; site: Site }): JSX
         label={trans.__('Memory per job')}
         hint={limits.memory}
       />
-      <div className="dask-offload-field">
-        <span aria-hidden>{trans.__('Scaling')}</span>
-        <div>
-          <ScalingInputs
-            value={form.scaling}
-            {...messagesOn(form, 'scaling')}
-            onChange={scaling => form.type({ scaling })}
-          />
-        </div>
-      </div>
+    </>
+  );
+}
+
+function LocalFields({ form, local }: { form: FormModel; local: Machine }): JSX.Element {
+  const { trans } = useServices();
+  const limits = {
+    cores: trans.__('This machine has %1', local.cores),
+    memory: trans.__('This machine has %1', formatBytes(local.memory_bytes, Math.floor)),
+  };
+  return (
+    <>
+      {local.gpus > 0 && (
+        <TextInput
+          form={form}
+          field="gpus"
+          label={trans.__('GPUs per job')}
+          hint={trans.__('This machine has %1', describeLocalGpus(local, trans))}
+          suggestions={Array.from({ length: local.gpus + 1 }, (_, count) => `${count}`)}
+          numeric
+        />
+      )}
+      <SizeFields form={form} limits={limits} />
     </>
   );
 }
@@ -103,12 +115,20 @@ function ProfileField({ form, site }: { form: FormModel; site: Site }): JSX.Elem
       detail: disabled ? trans.__('needs Slurm') : owner,
     };
   });
+  const name = form.profile?.name ?? form.text('profile');
+  if (form.kept && !choices.some(({ value }) => value === name)) {
+    choices.push({ value: name, label: name, detail: trans.__('deleted') });
+  }
+  const hint =
+    name && !form.spec.profile
+      ? trans.__('With one of its fields emptied, the cluster keeps a copy of the others.')
+      : null;
   return (
-    <Labelled form={form} field="profile" label={trans.__('Profile')}>
+    <Labelled form={form} field="profile" label={trans.__('Profile')} hint={hint}>
       {ties => (
         <Select
           {...ties}
-          value={form.text('profile')}
+          value={name}
           choices={[{ value: '', label: trans.__('None') }, ...choices]}
           onChange={name => form.chooseProfile(name)}
         />
@@ -140,13 +160,16 @@ function KindField({ form, slurm }: { form: FormModel; slurm: SlurmSite }): JSX.
 }
 
 function asksForGpus(form: FormModel, slurm: SlurmSite): boolean {
-  return form.gpu !== NO_GPU || whyUnlisted(slurm, 'gpu_type') !== null;
+  return ![NO_GPU, ''].includes(form.gpu) || whyUnlisted(slurm, 'gpu_type') !== null;
 }
 
 function SlurmFields({ form, slurm }: { form: FormModel; slurm: SlurmSite }): JSX.Element {
   const { trans } = useServices();
   const { wanted } = form;
   const listedBySite = { partition: slurm.partitions, qos: slurm.qos, account: slurm.accounts };
+
+  const siteDefault = (field: keyof typeof listedBySite): string | undefined =>
+    listedBySite[field].find(each => each.default)?.name;
 
   const listOrText = (field: ListField, label: string, list: JSX.Element): JSX.Element => {
     const reason = whyUnlisted(slurm, field);
@@ -156,14 +179,12 @@ function SlurmFields({ form, slurm }: { form: FormModel; slurm: SlurmSite }): JS
     field: keyof typeof listedBySite,
     label: string,
     choices: Choice[],
-  ): JSX.Element => {
-    const siteDefault = listedBySite[field].find(each => each.default)?.name;
-    return listOrText(
+  ): JSX.Element =>
+    listOrText(
       field,
       label,
-      <ListInput {...{ form, field, label, choices, siteDefault }} />,
+      <ListInput {...{ form, field, label, choices }} siteDefault={siteDefault(field)} />,
     );
-  };
 
   const siteHasGpus = slurm.partitions.some(({ gpus }) => gpus.length);
   const gpuList = (
@@ -173,6 +194,7 @@ function SlurmFields({ form, slurm }: { form: FormModel; slurm: SlurmSite }): JS
           {...ties}
           value={form.gpu}
           choices={[
+            ...(form.gpu ? [] : [{ value: '', label: trans.__('Default') }]),
             { value: NO_GPU, label: trans.__('None') },
             ...gpuChoices(slurm, wanted, trans),
             {
@@ -187,15 +209,42 @@ function SlurmFields({ form, slurm }: { form: FormModel; slurm: SlurmSite }): JS
     </Labelled>
   );
 
+  const limits = bounds(slurm, wanted, trans);
+  const cores = parseInt(form.effective('cores'));
+  const size = joinFacts(
+    wanted.gpus > 0 && trans._n('%1 GPU', '%1 GPUs', wanted.gpus),
+    cores > 0 && trans._n('%1 core', '%1 cores', cores),
+    form.effective('memory'),
+  );
+  const inForce = (field: 'qos' | 'account'): string | undefined =>
+    // Null is the server leaving the choice to Slurm, and undefined is not knowing yet.
+    wanted[field] || (form.defaults[field] === null ? siteDefault(field) : undefined);
+
   return (
     <>
       {listOrText('gpu_type', trans.__('GPU'), gpuList)}
-      {asksForGpus(form, slurm) && (
-        <TextInput form={form} field="gpus" label={trans.__('GPUs per job')} numeric />
-      )}
       {listed('partition', trans.__('Partition'), partitionChoices(slurm, wanted, trans))}
-      {listed('qos', trans.__('QoS'), qosChoices(slurm, wanted, trans))}
-      {listed('account', trans.__('Account'), accountChoices(slurm, wanted, trans))}
+      <TextInput form={form} field="walltime" label={trans.__('Walltime')} hint={limits.walltime} />
+      <Section
+        form={form}
+        title={trans.__('Size')}
+        summary={size}
+        fields={['gpus', 'cores', 'memory']}
+      >
+        {asksForGpus(form, slurm) && (
+          <TextInput form={form} field="gpus" label={trans.__('GPUs per job')} numeric />
+        )}
+        <SizeFields form={form} limits={limits} />
+      </Section>
+      <Section
+        form={form}
+        title={trans.__('QoS and account')}
+        summary={joinFacts(inForce('qos'), inForce('account'))}
+        fields={['qos', 'account']}
+      >
+        {listed('qos', trans.__('QoS'), qosChoices(slurm, wanted, trans))}
+        {listed('account', trans.__('Account'), accountChoices(slurm, wanted, trans))}
+      </Section>
     </>
   );
 }

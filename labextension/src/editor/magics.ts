@@ -1,0 +1,98 @@
+/** Reads from the text of a notebook's cells where each runs, and works out the edit that moves one. */
+
+export const LOAD_EXTENSION = '%load_ext dask_offload';
+
+/** A cluster's name. It is empty where the kernel chooses: the last one used, or the only one. */
+export type Away = string;
+
+/** What can be told of one code cell. */
+export interface CellPlace {
+  /** Null where it runs in the notebook. */
+  away: Away | null;
+  /** Where an `%offload on` above it sends the cells that do not say otherwise. */
+  byDefault: Away | null;
+  /** Whether it stays in the notebook even then, for something that it uses. */
+  isRooted: boolean;
+  /** Whether a cell above it loads the magics. */
+  isLoaded: boolean;
+}
+
+/** Replaces the characters from `start` to `end`. */
+export interface Edit {
+  start: number;
+  end: number;
+  text: string;
+}
+
+const LOADS = /^[ \t]*%(?:re)?load_ext[ \t]+dask_offload[ \t]*$/m;
+const SWITCHES = /^[ \t]*%offload[ \t]+(on|off)\b[ \t]*["']?([^\s"'#]*)/gm;
+const ROOTING_MAGIC = /^[ \t]*%(?:offload|pip|conda|load_ext|reload_ext)\b/m;
+const MAKES_CLIENT = /^[ \t]*(\w+)[ \t]*=[ \t]*(?:(?:dask_offload\.)?connect|(?:\w+\.)*Client)\(/gm;
+/** Under these, the rest of a cell is not IPython's to run. */
+const NOT_PYTHON = /^\s*%%(?!(?:offload|here|time|timeit|capture|prun)\b)/;
+/** Each is followed by a value, which is not the cluster's name. */
+const OPTIONS = ['-i', '-o', '--pool'];
+
+/** Our line among the cell magics that begin a cell, with its line break. */
+function findLine(source: string): (Edit & { magic: string; words: string[] }) | null {
+  const lines = /(?:[ \t]*\n)*[ \t]*(%%(\w+)(.*)\n?)/y;
+  for (let match; (match = lines.exec(source));) {
+    const [, text = '', magic = '', rest = ''] = match;
+    if (magic === 'offload' || magic === 'here') {
+      const words = rest.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? [];
+      return { start: lines.lastIndex - text.length, end: lines.lastIndex, text, magic, words };
+    }
+    if (NOT_PYTHON.test(text)) {
+      break;
+    }
+  }
+  return null;
+}
+
+const nameIndex = (words: string[]): number =>
+  words.findIndex((word, at) => !word.startsWith('-') && !OPTIONS.includes(words[at - 1] ?? ''));
+
+/** `sources` are those of the code cells, from the top. Other cells are null, in and out. */
+export function readPlaces(sources: (string | null)[]): (CellPlace | null)[] {
+  const clients = new Set<string>();
+  let byDefault: Away | null = null;
+  let isLoaded = false;
+  return sources.map(source => {
+    if (source === null) {
+      return null;
+    }
+    const line = findLine(source);
+    const code = NOT_PYTHON.test(source) ? '' : source.replace(/(^|[ \t])#.*/gm, '');
+    for (const [, name = ''] of code.matchAll(MAKES_CLIENT)) {
+      clients.add(name);
+    }
+    const usesClient = clients.size > 0 && code.match(/\w+/g)?.some(word => clients.has(word));
+    const isRooted = ROOTING_MAGIC.test(code);
+    let away = isRooted || usesClient || line ? null : byDefault;
+    if (line?.magic === 'offload') {
+      away = line.words[nameIndex(line.words)]?.replace(/^["']|["']$/g, '') ?? '';
+    }
+    const place = { away, byDefault: usesClient ? null : byDefault, isRooted, isLoaded };
+    isLoaded ||= LOADS.test(code);
+    for (const [, word, name = ''] of code.matchAll(SWITCHES)) {
+      byDefault = word === 'on' ? name : null;
+    }
+    return place;
+  });
+}
+
+/** The edit that sends a cell to a cluster, or with null home. It keeps every other magic. */
+export function moveTo(source: string, place: CellPlace, away: Away | null): Edit {
+  const line = findLine(source);
+  const { start, end } = line ?? { start: 0, end: 0 };
+  const byDefault = place.isRooted ? null : place.byDefault;
+  const options = line?.words.filter((_, at) => at !== nameIndex(line.words)) ?? [];
+  if (away === byDefault && (away === null || !options.length)) {
+    return { start, end, text: '' };
+  }
+  if (away === null) {
+    // It counts only as the first line.
+    return { start: 0, end, text: `%%here\n${source.slice(0, start)}` };
+  }
+  return { start, end, text: `${['%%offload', away, ...options].filter(Boolean).join(' ')}\n` };
+}

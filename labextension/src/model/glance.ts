@@ -1,0 +1,84 @@
+/** What a folded card says: what its cluster holds, for how long, and what needs the user. */
+
+import { TranslationBundle } from '@jupyterlab/translation';
+
+import { Attention, Cluster, Job, Resolved } from '../api/types';
+import { describeJobSize } from './describe';
+import { formatDuration, formatWait, joinFacts, resolvedSeconds } from './format';
+import { isOver } from './rules';
+
+/** Two lines, which every state fills, so that a card keeps its height. */
+export interface Glance {
+  holds: string;
+  time: string;
+  /** How much of its walltime is left to the job that ends first. */
+  shareLeft: number | null;
+}
+
+const isPending = (job: Job): boolean => job.state === 'pending';
+
+/** The one thing that tells such a job from others: its GPUs, or else its cores. */
+function describeKey(resolved: Resolved, jobs: number, trans: TranslationBundle): string {
+  return describeJobSize(resolved, jobs, trans)[0] ?? '';
+}
+
+export function glance(cluster: Cluster, now: number, trans: TranslationBundle): Glance {
+  const { jobs, resolved } = cluster;
+  const held = jobs.filter(job => !isPending(job) && !isOver(job));
+  const waiting = jobs.filter(isPending);
+  if (!resolved) {
+    return { holds: trans.__('No job'), time: '', shareLeft: null };
+  }
+  if (held.length) {
+    const left = Math.min(...held.map(job => job.seconds_left ?? Infinity));
+    const walltime = resolvedSeconds(resolved.walltime ?? '');
+    const size = describeJobSize(resolved, held.length, trans);
+    return {
+      holds: waiting.length
+        ? joinFacts(size[0], trans._n('%1 job waits', '%1 jobs wait', waiting.length))
+        : joinFacts(...size),
+      time:
+        left < Infinity
+          ? trans.__('%1 left', formatDuration(left, trans))
+          : trans.__('No time limit'),
+      shareLeft: left < Infinity && walltime ? left / walltime : null,
+    };
+  }
+  if (waiting.length) {
+    const [start] = waiting.flatMap(job => job.estimated_start ?? []).sort();
+    const wait = start && formatWait(start, now, trans);
+    return {
+      holds: trans.__('Waiting for %1', describeKey(resolved, waiting.length, trans)),
+      time: wait ? trans.__('Starts in about %1', wait) : trans.__('In the queue'),
+      shareLeft: null,
+    };
+  }
+  return {
+    holds: trans.__('No job'),
+    time: trans.__('Next job: %1', describeKey(resolved, 1, trans)),
+    shareLeft: null,
+  };
+}
+
+/** The cluster's message, less the line that it quotes from the log's end, which is shown whole. */
+export function sentenceOf({ message, message_parts: parts }: Cluster): string {
+  // A server that has not been restarted since an upgrade may send no parts.
+  const kept = parts?.filter(part => part.code !== 'log_line').map(part => part.text);
+  const text = kept?.length ? kept.join(' ') : message;
+  // The card has counted the jobs already.
+  return text.replace(/^\d+ \w+(, \d+ \w+)*\. (?=.)/, '');
+}
+
+/** Whether waiting will not help. */
+export const needsSomebody = (attention: Attention): boolean =>
+  attention === 'user' || attention === 'site';
+
+/** Whether it waits for something that keeps it from working, which is worth a sentence. */
+export function isHeldUp({ state, attention, workers, jobs }: Cluster): boolean {
+  const isUnderWay = jobs.some(job => job.state === 'starting' || (workers > 0 && isPending(job)));
+  return state === 'running' && attention === 'wait' && !isUnderWay;
+}
+
+/** The same for a warning whose figures have moved on. */
+export const gistOf = (warning: string): string =>
+  warning.replace(/\d+( (d|h|min|s)\b)?( \d+ (h|min|s)\b)*/g, '#');
