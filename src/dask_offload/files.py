@@ -3,9 +3,14 @@
 Runs in the Jupyter server.
 """
 
+import errno
 import os
+import shutil
+import stat
 import tempfile
 from pathlib import Path
+
+from .runtime.launch import is_private
 
 
 def write_atomically(path: Path, text: str) -> None:
@@ -25,8 +30,17 @@ def write_atomically(path: Path, text: str) -> None:
 
 
 def make_private_folder(path: Path) -> None:
+    """Raises OSError, also where anyone may make a folder there and another user has."""
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if path.parent.stat().st_mode & stat.S_IWOTH and path.lstat().st_uid != os.getuid():
+        raise PermissionError(errno.EACCES, "It belongs to another user", str(path))
     path.chmod(0o700)
+
+
+def remove_private_folder(path: Path) -> None:
+    """Remove a folder under /tmp, unless another user has taken its name since."""
+    if is_private(path):
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def socket_folder() -> Path:

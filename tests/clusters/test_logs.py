@@ -29,6 +29,7 @@ def test_old_logs_go_but_not_those_of_live_jobs_or_other_files(tmp_path):
     logs.prune(str(tmp_path), {"0"})
     kept = {path.stem for path in tmp_path.iterdir()}
     assert kept == {"notes", "scheduler", "0", *map(str, range(10, 110))}
-    lines = (tmp_path / "scheduler.log").read_text().splitlines()
+    heading, *lines = (tmp_path / "scheduler.log").read_text().splitlines()
+    assert "left out" in heading
     assert len(lines) < 15_000
     assert (lines[0].split()[0], lines[-1]) == ("line", "line 49999")

@@ -35,7 +35,7 @@ def test_queue_lines_of_old_and_new_slurm():
             "2_3", "a", "PENDING", 1800, None, None, 0, 0, "ReqNodeNotAvail, UnavailableNodes:a|b"
         ),
         QueuedJob("4", "a", "FAILED", None, 1.7e9, "cat1", 3, 0, "NonZeroExitCode"),
-        QueuedJob("5", "a", "FAILED", None, 1.7e9, None, 0, 9, "JobLaunchFailure"),
+        QueuedJob("5", "a", "FAILED", None, 1.7e9, None, 0, 9, "JobLaunchFailure", True),
     ]
 
 

@@ -1,6 +1,5 @@
 """A cluster outlives its jobs. Slurm's shortest walltime is a minute, so these run side by side."""
 
-import concurrent.futures
 import os
 import time
 
@@ -9,6 +8,7 @@ import pytest
 
 import dask_offload
 from support.jupyter import live, states
+from support.side_by_side import side_by_side
 
 pytestmark = pytest.mark.xdist_group("walltime")
 
@@ -61,15 +61,7 @@ def idle_job(jupyter, folder):
 def outcome(_shared_jupyter, slurm, tmp_path_factory):
     scenarios = [stream_of_tasks, overlong_task, no_room_for_a_successor, idle_job]
     folder = tmp_path_factory.mktemp("walltime")
-    with (
-        pytest.MonkeyPatch.context() as patch,
-        concurrent.futures.ThreadPoolExecutor(len(scenarios)) as pool,
-    ):
-        patch.setenv("JUPYTER_DATA_DIR", _shared_jupyter.env["JUPYTER_DATA_DIR"])
-        futures = {each: pool.submit(each, _shared_jupyter, folder) for each in scenarios}
-        yield lambda scenario: futures[scenario].result()
-        _shared_jupyter.delete_clusters()
-    slurm.clear()
+    yield from side_by_side(scenarios, _shared_jupyter, slurm, folder)
 
 
 def test_a_successor_takes_over_and_each_task_runs_once(outcome):

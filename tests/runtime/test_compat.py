@@ -4,19 +4,22 @@ No cluster starts, so most of these read signatures and source. They also run on
 version, in an environment with only distributed and pytest.
 """
 
+import asyncio
 import inspect
 import pickle
 import re
 from types import SimpleNamespace
 
 import dask
+import distributed.comm.tcp
 import distributed.core
 import distributed.worker
 import pytest
 from distributed import Client, KilledWorker, Nanny, Scheduler, Worker
 from distributed.core import Server, Status
 from distributed.scheduler import SchedulerState, TaskPrefix, WorkerState
-from distributed.worker_memory import NannyMemoryManager
+from distributed.spill import SpillBuffer
+from distributed.worker_memory import NannyMemoryManager, WorkerMemoryManager
 from distributed.worker_state_machine import TaskState, TaskStateState
 from distributed.worker_state_machine import WorkerState as StateMachine
 
@@ -31,6 +34,7 @@ OVERRIDDEN = {
     (Scheduler, "handle_task_erred"): ("key stimulus_id", "__init__"),
     (Worker, "start_http_server"): ("", "start_unsafe"),
     (Worker, "execute"): ("key stimulus_id", "handle_stimulus"),
+    (Worker, "gather_dep"): ("worker to_gather total_nbytes stimulus_id", "handle_stimulus"),
     (Nanny, "instantiate"): ("", "start_unsafe"),
     (Nanny, "_on_worker_exit"): ("exitcode", "_on_worker_exit_sync"),
     (Client, "_start"): ("", "start"),
@@ -50,6 +54,11 @@ CALLED = [
     (Scheduler.remove_worker, f"address stimulus_id {scheduler.EXPECTED}"),
     (Scheduler.update_graph, "client submitting_task annotations"),
     (Scheduler.broadcast, "msg on_error"),
+    (Scheduler.add_replica, "ts ws"),
+    (Scheduler.remove_replica, "ts ws"),
+    (distributed.core.ConnectionPool.remove, "addr"),
+    (Nanny.kill, "reason"),
+    (Worker.update_data, "data"),
     (Worker.plugin_add, "plugin name"),
     (Worker.handle_worker_status_change, "status stimulus_id"),
     (Worker.batched_send, "msg"),
@@ -63,10 +72,10 @@ CALLED = [
 ATTRIBUTES = [
     (Server, "handlers stream_handlers periodic_callbacks rpc"),
     (SchedulerState, "aliases task_prefixes"),
-    (Scheduler, "worker_plugins http_application http_server"),
+    (Scheduler, "worker_plugins http_application http_server stream_comms _TRANSITIONS_TABLE"),
     (TaskPrefix, "duration_average"),
-    (Worker, "executors scheduler state"),
-    (StateMachine, "tasks nthreads all_running_tasks"),
+    (Worker, "executors scheduler state active_threads"),
+    (StateMachine, "tasks nthreads all_running_tasks executing long_running executed_count"),
     (TaskState, "annotations state"),
     (Nanny, "process plugins preloads memory_manager scheduler"),
     (NannyMemoryManager, "_last_terminated_pid"),
@@ -86,6 +95,15 @@ WORDS = [
     (Scheduler.add_worker, "self.worker_plugins"),
     (Scheduler.register_worker_plugin, '"plugin-add"'),
     (Worker.__init__, '"worker-status-change"'),
+    (Worker.__init__, '"get_data": self.get_data'),
+    (Worker.get_data, '{"status": "OK", "data": '),
+    (Worker.get_metrics, '"outgoing_count"'),
+    (Worker.gather_dep, "logger.exception("),
+    (Worker._get_client, 'name="worker"'),
+    (WorkerMemoryManager.__init__, 'local_directory, "storage"'),
+    (Nanny.__init__, '"kill": self.kill'),
+    (helpers.ThreadPoolExecutor, "< self._max_workers"),
+    (distributed.comm.tcp.set_tcp_timeout, "TCP_USER_TIMEOUT"),
     (Client._graph_to_futures, '"op": "update-graph"'),
     (Client._handle_report, "self._stream_handlers[op]"),
     (Client.__init__, '"event": self._handle_event'),
@@ -167,7 +185,7 @@ def test_a_killed_tasks_error_travels_with_our_words():
 
 def test_the_states_that_we_name_exist():
     assert {"waiting", "ready", "constrained"} <= set(TaskStateState.__args__)
-    assert {"closing", "closing_gracefully", "running"} <= Status.__members__.keys()
+    assert {"closing", "closing_gracefully", "running", "stopped"} <= Status.__members__.keys()
 
 
 def test_a_tasks_error_is_found_in_what_its_wrapper_returns():
@@ -181,6 +199,42 @@ def test_a_tasks_error_is_found_in_what_its_wrapper_returns():
     else:
         outcome = distributed.worker._run_task_simple(lambda _: fail(), {}, 0)
     assert worker.errors_in(outcome) == [error]
+
+
+def test_our_own_failure_of_a_task_has_the_shape_of_dasks():
+    def fail(*_):
+        raise ValueError
+
+    if hasattr(distributed.worker, "apply_function_simple"):
+        theirs = distributed.worker.apply_function_simple(fail, (), {}, 0)
+    else:
+        theirs = distributed.worker._run_task_simple(fail, {}, 0)
+    assert theirs.keys() <= worker.as_failure(ValueError(), 0).keys()
+
+
+def test_a_result_is_saved_and_loaded_whether_or_not_it_was_spilled(tmp_path):
+    values, loaded = {("spilled", 0): [1], "in memory": [2]}, {}
+    node = SimpleNamespace(
+        data=SpillBuffer(str(tmp_path / "spill"), 10**9), update_data=loaded.update
+    )
+    node.data.update(values)
+    node.data.evict()
+    assert list(node.data.slow) == [("spilled", 0)]
+    for index, key in enumerate(values):
+        worker.HookedWorker.save_result(node, key, tmp_path / str(index))
+        asyncio.run(worker.HookedWorker.load_result(node, key, tmp_path / str(index)))
+    assert loaded == values
+
+
+def test_the_events_that_we_make_take_our_fields():
+    worker.SecedeEvent(key="k", compute_duration=1, stimulus_id="s")
+    worker.GatherDepSuccessEvent(worker="w", total_nbytes=0, data={}, stimulus_id="s")
+    failed = worker.GatherDepFailureEvent.from_exception(
+        ValueError("why"), worker="w", total_nbytes=0, stimulus_id="s"
+    )
+    assert "why" in failed.exception_text
+    gone = SimpleNamespace(nanny="tls://127.0.0.1:1", name="1-0", server_id="id")
+    assert not scheduler.Parking(None, gone, [])._stand_in.has_what
 
 
 def test_dask_tells_a_pool_of_threads_by_its_name():

@@ -114,7 +114,7 @@ def test_a_server_says_what_to_restart_for_an_older_cluster():
     start = SimpleNamespace(report=server.Report("", version=VERSION))
     record = SimpleNamespace(spec=SimpleNamespace(name="gpu"), start=start)
     with pytest.raises(OffloadError) as caught:
-        asyncio.run(link.call_scheduler(record, Future()))
+        asyncio.run(link.call_scheduler(None, record, Future()))
     assert (str(caught.value), caught.value.status) == (TOO_OLD, 409)
 
 

@@ -68,7 +68,7 @@ def test_a_pending_reason_names_the_limit(reason, words):
         (("FAILED", 127, 0), "not found", "user"),
         (("FAILED", 0, 9), "SIGKILL", "user"),
         (("COMPLETED", 0, 0), "finished", "none"),
-        (("REVOKED", None, None), "REVOKED", "none"),
+        (("NEW_STATE", None, None), "NEW_STATE", "none"),
         (("", None, None), "cause unknown", "none"),
     ],
 )

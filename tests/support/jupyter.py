@@ -194,7 +194,9 @@ class Jupyter:
             with contextlib.suppress(psutil.Error, OSError):
                 folder = Path(process.environ().get("DASK_OFFLOAD_CLUSTER", ""))
                 if "standby.py" in " ".join(process.cmdline()):  # it got the variable later
-                    folder = Path(f"/proc/{process.pid}/fd/1").readlink().parent.parent
+                    files = (Path(file.path) for file in process.open_files())
+                    logs = (file for file in files if file.parent.name == "logs")
+                    folder = next(logs, Path()).parent.parent
                 if folder == self.folder(name or folder.name):
                     found.append(process)
         return found

@@ -14,6 +14,7 @@ from ..model.units import GIB, MIB, count, describe_bytes, describe_duration, li
 from ..slurm.job_limits import Placement
 
 _ROOMY_WORKER = 2 * GIB
+_AT_FULL_SCALE = "At full scale"
 _TINY_WORKER = 512 * MIB
 
 
@@ -96,7 +97,7 @@ def beyond_machine(resolved: Resolved, machine: Machine) -> Iterator[Problem]:
         ("gpus", whole.gpus > machine.gpus, count(whole.gpus, "GPU"), machine.gpus or "none"),
     ):
         if over:
-            cause = f"At full scale the cluster takes {asked}, and Jupyter has {there} here."
+            cause = f"{_AT_FULL_SCALE} the cluster takes {asked}, and Jupyter has {there} here."
             yield Problem(field, f"{cause} Ask for less, or for fewer jobs.")
 
 
@@ -116,6 +117,11 @@ def beyond_limits(resolved: Resolved, placement: Placement) -> Iterator[Problem]
     if told:
         cause = ", and ".join(told)
         yield Problem("scaling", f"{cause[0].upper()}{cause[1:]}, so not all {wanted} will run.")
+
+
+def follows_scaling(warning: Problem) -> bool:
+    """Whether a new scaling outdates it, as it does those of the two functions above."""
+    return warning.field == "scaling" or warning.message.startswith(_AT_FULL_SCALE)
 
 
 def shares_slot_with_jupyter(placement: Placement, jupyter_qos: str | None) -> Iterator[Problem]:

@@ -19,7 +19,8 @@ from ..locations import (
     default_state_directory,
     server_notes,
 )
-from ..model.errors import OffloadError, Problem
+from ..model.errors import OffloadError, Problem, refuse_large_body
+from ..runtime.launch import is_private
 from ..runtime.protocol.wire import VERSION
 
 _HEADERS = {VERSION_HEADER: str(VERSION)}
@@ -65,7 +66,7 @@ def _open() -> socket.socket:
         connection = socket.socket(socket.AF_UNIX)
         with contextlib.suppress(OSError):
             # Once a server has gone, anyone could make a socket at its path in /tmp.
-            if Path(path).parent.lstat().st_uid == os.getuid():
+            if is_private(Path(path).parent):
                 connection.settimeout(_TIMEOUT)
                 connection.connect(path)
                 return connection
@@ -106,6 +107,7 @@ def try_request(
     Raises NoServer, or OffloadError with the server's message.
     """
     data = None if body is None else as_json(body)
+    refuse_large_body(len(data or ""))  # the server would hang up before it has all been sent
     connection = http.client.HTTPConnection("localhost")
     connection.sock = _open()
     try:

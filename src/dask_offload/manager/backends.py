@@ -21,6 +21,7 @@ _PHASES: dict[str, Phase] = {
         ("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD", "SPECIAL_EXIT"),
         "pending",
     ),
+    "EXPEDITING": "pending",
     **dict.fromkeys(("COMPLETING", "STAGE_OUT"), "closing"),
     **dict.fromkeys(
         ("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL"), "ended"
@@ -129,9 +130,15 @@ class SlurmBackend(Backend):
 
 def _sighting(job: QueuedJob, site: str | None, asked_at: float) -> Sighting:
     phase = _PHASES.get(job.state, "running")
+    reason: str | None = job.state
+    if job.state == "RUNNING" or phase == "closing":
+        reason = None
+    elif job.state == "PENDING":
+        reason = job.reason
     return Sighting(
         phase,
-        reason={"pending": job.reason, "ended": job.state}.get(phase),
+        reason=reason,
+        unlimited=job.unlimited,
         node=job.node,
         site=site,
         start=job.start,

@@ -7,7 +7,6 @@ import asyncio
 import contextlib
 import json
 from collections.abc import Callable
-from pathlib import Path
 
 from pydantic import TypeAdapter
 
@@ -17,7 +16,7 @@ from ..runtime.launch import CALL_SOCKET, CONTROL_SOCKET
 from ..runtime.protocol.server import CallError, CallResult, Orders, Report, json_line
 from ..runtime.protocol.wire import Message, decode, encode, why_too_old
 from ..slurm.explain import explain_end
-from . import logs, process, start_folder
+from . import logs, process, prologue, start_folder
 from .context import ServerContext
 from .record import Outcome, Record
 
@@ -32,13 +31,13 @@ def _cluster_version(record: Record) -> int:
     return record.start.report.version if record.start.report else 0
 
 
-async def call_scheduler(record: Record, call: Message) -> object:
+async def call_scheduler(context: ServerContext, record: Record, call: Message) -> object:
     """One request and its answer, on a connection of its own. Raises OffloadError."""
     version = _cluster_version(record)
     if problem := why_too_old(type(call), record.spec.name, version):
         raise Conflict(problem)
-    path = Path(record.start.sockets, CALL_SOCKET)
     try:
+        path = await asyncio.to_thread(start_folder.socket_path, context, record, CALL_SOCKET)
         reader, writer = await asyncio.open_unix_connection(path, limit=_REPORT_BYTES)
         with contextlib.closing(writer):
             writer.write(json_line([call.op, encode(call, version)]))
@@ -83,8 +82,9 @@ class SchedulerLink:
 
     async def _listen(self) -> bool:
         """Until the connection closes. False where there was none."""
-        path = Path(self._record.start.sockets, CONTROL_SOCKET)
+        place = (self._context, self._record, CONTROL_SOCKET)
         try:
+            path = await asyncio.to_thread(start_folder.socket_path, *place)
             reader, self._writer = await asyncio.open_unix_connection(path, limit=_REPORT_BYTES)
         except OSError:
             return False
@@ -124,4 +124,6 @@ class SchedulerLink:
         tail = await asyncio.to_thread(logs.tail, logs.path_of(start.logs, logs.SCHEDULER))
         if start.report:
             return Outcome.failure(f"The scheduler died. {cause}", tail, quote=False)
+        if blame := prologue.failure_in(tail):
+            return Outcome.failure(blame, tail)
         return Outcome.failure(f"The scheduler did not start. {cause}", tail)

@@ -9,6 +9,7 @@ import os
 from pathlib import Path
 
 from ..model.status import Log
+from ..runtime.worker.log import read_cut, shorten
 from ..slurm.queue import JOB_ID
 
 SCHEDULER = "scheduler"
@@ -28,15 +29,17 @@ def read(path: Path, offset: int | None = None, whole: bool = False) -> Log:
     """Read a log from `offset` on, but at most its last 64 KiB.
 
     A job that has not started has an empty log. With `whole`, a reader that is far behind gets the
-    next part instead, and so misses nothing.
+    next part instead, and so misses nothing. Offsets count what a capped log has lost at its
+    start, so they only grow.
     """
     try:
         with path.open("rb") as file:
-            size = file.seek(0, os.SEEK_END)
-            start = max(0, size - _MOST_BYTES, offset if offset and offset <= size else 0)
+            lost, heading = (0, 0) if whole else read_cut(file)
+            size = file.seek(0, os.SEEK_END) - heading + lost
+            start = max(lost, size - _MOST_BYTES, offset if offset and offset <= size else 0)
             if whole and offset is not None and offset <= size:
                 start = offset
-            file.seek(start)
+            file.seek(start - lost + heading)
             data = file.read(min(size - start, _MOST_PART_BYTES))
     except FileNotFoundError:
         return Log(text="", start=0, end=0)
@@ -68,8 +71,4 @@ def prune(folder: str, live_ids: set[str]) -> None:
         ]
         for path in sorted(old, key=lambda path: path.stat().st_mtime)[:-_FILES_KEPT]:
             path.unlink()
-        scheduler = path_of(folder, SCHEDULER)
-        if scheduler.stat().st_size > _SCHEDULER_BYTES:
-            scheduler.write_bytes(
-                scheduler.read_bytes()[-_SCHEDULER_BYTES // 2 :].partition(b"\n")[2]
-            )
+        shorten(path_of(folder, SCHEDULER), _SCHEDULER_BYTES)

@@ -6,8 +6,10 @@ Runs in the Jupyter server.
 import asyncio
 import contextlib
 import time
+from itertools import filterfalse
 
 from ..catalog import Approved
+from ..catalog.cluster_checks import follows_scaling
 from ..model.spec import Spec
 from ..runtime.protocol.server import Orders, Report
 from . import process, start_folder, transitions
@@ -37,7 +39,10 @@ class ClusterLoop:
     async def change(self, spec: Spec, approved: Approved) -> None:
         """Take a change of the live fields. Raises OSError, having changed nothing."""
         rescaled = approved.resolved.scaling != self.record.resolved.scaling
-        await self.writer.change(spec=spec, resolved=approved.resolved, warnings=approved.warnings)
+        warnings = self.record.warnings
+        if rescaled:  # `approved` has only the warnings that depend on the scaling
+            warnings = [*filterfalse(follows_scaling, warnings), *approved.warnings]
+        await self.writer.change(spec=spec, resolved=approved.resolved, warnings=warnings)
         if rescaled:
             transitions.forgive(self.record.start)
         self._send_orders()
@@ -123,13 +128,18 @@ class ClusterLoop:
 
     def _send_orders(self) -> None:
         start, resolved = self.record.start, self.record.resolved
+        actions = plan(self.record, time.time())
+        jobs = start.live_jobs
+        coming = [job for job in jobs if not (job.had_workers or job.dismissed)]
         self._link.send(
             Orders(
                 stop_after=resolved.stop_after,
                 release_after=resolved.release_after,
-                drain=plan(self.record, time.time()).drain,
+                drain=actions.drain,
                 gone=[job.id for job in start.jobs if job.dismissed or job.ended],
-                deadlines={job.id: job.deadline for job in start.live_jobs if job.deadline},
+                deadlines={job.id: job.deadline for job in jobs if job.deadline or job.unlimited},
+                suspended=[job.id for job in jobs if job.suspended],
+                more_jobs=bool(coming or actions.missing),
             )
         )
 

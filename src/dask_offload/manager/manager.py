@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..catalog import Catalog
-from ..model.errors import Conflict, Invalid, NotFound, Problem
+from ..model.errors import Conflict, Invalid, NotFound, Problem, Unavailable
 from ..model.runs import StartOptions
 from ..model.spec import LIVE_FIELDS, Resolved, Spec
 from ..model.status import STOPPED, Cluster, Log
@@ -175,7 +175,14 @@ class ClusterManager:
             raise Conflict(f"{name} is {record.state}, so it has no dashboard.")
         if record.start.host != self._context.name:
             raise Conflict(f"The dashboard of {name} opens only on {record.start.host}.")
-        return Path(record.start.sockets, DASHBOARD_SOCKET)
+        place = (self._context, record, DASHBOARD_SOCKET)
+        try:
+            return await asyncio.to_thread(start_folder.socket_path, *place)
+        except OSError:
+            raise Unavailable(
+                f"The folder of {name}'s sockets is gone or no longer private, so its dashboard is "
+                "not shown. If this lasts, stop the cluster and start it again."
+            ) from None
 
     async def call(self, name: str, call: Message) -> object:
         """Have a running scheduler do something now, and return its answer."""
@@ -184,7 +191,7 @@ class ClusterManager:
             raise Conflict(f"{name} is {record.state}. Start it first.")
         if record.start.host != self._context.name:
             raise Conflict(f"Ask a Jupyter server on {record.start.host}, where {name} runs.")
-        return await call_scheduler(record, call)
+        return await call_scheduler(self._context, record, call)
 
     async def with_runs(self, name: str, act: Callable[[RunBook, Record], _Answer]) -> _Answer:
         """Do something with a cluster's runs, in a thread."""

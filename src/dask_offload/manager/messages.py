@@ -45,8 +45,9 @@ def headline(
     if start.report and start.report.unmet:
         needs = ", ".join(start.report.unmet)
         return f"{lead}Tasks need {needs}, which no worker of this cluster can have.", "user"
-    pending = [job for job in jobs if job.state == "pending"]
-    reasons = [(f"Job {job.id}: {job.explanation}", job.attention) for job in pending]
+    held_up = [job for job in jobs if job.state == "running" and job.attention != "none"]
+    held_up += [job for job in jobs if job.state == "pending"]
+    reasons = [(f"Job {job.id}: {job.explanation}", job.attention) for job in held_up]
     reasons = [*_shortfall(record, now), *reasons]
     if reasons:
         text, attention = min(reasons, key=lambda reason: _URGENCY.index(reason[1]))

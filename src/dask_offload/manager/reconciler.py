@@ -37,9 +37,11 @@ class Reconciler:
 
     def take_report(self, report: Report) -> None:
         """Enter the scheduler's latest report in the record."""
-        if _departed(report) - _departed(self._start.report):
-            self._last_news = self._now()
+        earlier = self._start.report
         transitions.note_report(self._record, report, self._now())
+        latest = self._start.report
+        if _departed(latest) - _departed(earlier) or _silent(latest) != _silent(earlier):
+            self._last_news = self._now()
 
     def next_look(self) -> float:
         """When to list the jobs next: soon after a change, then at growing intervals up to the
@@ -129,3 +131,7 @@ class Reconciler:
 
 def _departed(report: Report | None) -> set[str]:
     return {job_id for job_id, job in report.jobs.items() if job.left} if report else set()
+
+
+def _silent(report: Report | None) -> set[str]:
+    return {job_id for job_id, job in report.jobs.items() if job.silent} if report else set()

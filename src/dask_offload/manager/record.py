@@ -14,6 +14,7 @@ from ..model.interpreter import Interpreter
 from ..model.spec import Resolved, Spec
 from ..model.status import Attention, ClusterState
 from ..runtime.protocol.server import JobReport, Report
+from . import prologue
 
 FORMAT = 1
 
@@ -34,7 +35,7 @@ class JobRecord(BaseModel):
     id: str
     submitted: float
     phase: Phase = "pending"
-    reason: str | None = None  # Slurm's word for why it waits, or for how it ended
+    reason: str | None = None  # Slurm's word for why it waits, how it is held up, or how it ended
     node: str | None = None
     site: str | None = None  # the Slurm cluster, where sbatch named one
     process: ProcessId | None = None  # on Local
@@ -51,6 +52,12 @@ class JobRecord(BaseModel):
     expiring: bool = False  # near its walltime or spent, so it may have a successor beside it
     dismissed: bool = False  # we chose to end it, so its end is no failure
     cancelled: bool = False  # the backend has accepted the cancellation
+    unlimited: bool = False  # Slurm has lifted its time limit
+    requeued: float | None = None  # when it was seen back in the queue, having run
+
+    @property
+    def suspended(self) -> bool:
+        return self.phase == "running" and self.reason in ("SUSPENDED", "STOPPED")
 
     @property
     def live(self) -> bool:
@@ -82,8 +89,8 @@ class Outcome(BaseModel):
     @classmethod
     def failure(cls, message: str, log_tail: str | None = None, quote: bool = True) -> "Outcome":
         """`quote` adds the log's last line, which is where a program says why it gives up."""
-        if log_tail and quote:
-            message += f" The log ends: {log_tail.splitlines()[-1].strip()}"
+        if log_tail and quote and (line := prologue.last_words(log_tail)):
+            message += f" The log ends: {line}"
         return cls(failed=True, message=message, attention="user", log_tail=log_tail)
 
 

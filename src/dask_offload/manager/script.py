@@ -12,6 +12,7 @@ from ..model.interpreter import Interpreter, shell_word
 from ..model.settings import Settings
 from ..model.spec import Resolved
 from ..slurm.options import sbatch_options
+from . import prologue
 
 #: Where the runtime is copied to, in a start folder.
 RUNTIME = Path("lib", "dask_offload_runtime")
@@ -40,8 +41,7 @@ def _environment(
         *_activation(interpreter),
         *_exports(resolved.env),
         *_exports({"DASK_LOGGING__DISTRIBUTED": log_level} if log_level else {}),
-        *resolved.prologue,
-        "",  # in case the prologue ends in a backslash
+        *prologue.watched(resolved.prologue),
     ]
 
 

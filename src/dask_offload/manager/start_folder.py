@@ -4,6 +4,7 @@ Runs in the Jupyter server.
 """
 
 import contextlib
+import errno
 import importlib
 import json
 import os
@@ -15,7 +16,7 @@ from pathlib import Path
 
 from .. import runtime
 from ..catalog import Approved
-from ..files import make_private_folder, socket_folder
+from ..files import make_private_folder, remove_private_folder, socket_folder
 from ..locations import CURRENT
 from ..model.environment import local_environment, slurm_environment
 from ..model.interpreter import Interpreter
@@ -89,6 +90,7 @@ def _launch(context: ServerContext, record: Record) -> files.Launch:
         ports=list(settings.scheduler_ports) if settings.scheduler_ports else None,
         tls=settings.tls,
         sockets=record.start.sockets,
+        logs=record.start.logs,
         stop_after=resolved.stop_after,
         cancel_command=cancel[0],
         cancel_input=cancel[1],
@@ -184,6 +186,14 @@ def exit_reason(context: ServerContext, record: Record) -> str | None:
         return None
 
 
+def socket_path(context: ServerContext, record: Record, name: str) -> Path:
+    """Where the scheduler has that socket. Raises OSError where another user could have put it."""
+    folder = files.current_sockets(context.store.start_folder(record), record.start.sockets)
+    if not files.is_private(folder):
+        raise PermissionError(errno.EACCES, "It is gone, or is no longer private", str(folder))
+    return folder / name
+
+
 def died_elsewhere(context: ServerContext, record: Record) -> bool:
     """For a scheduler on another host, whose pid says nothing here."""
     folder = context.store.start_folder(record)
@@ -198,9 +208,10 @@ def died_elsewhere(context: ServerContext, record: Record) -> bool:
 def clear_away(context: ServerContext, record: Record) -> None:
     """Without its start folder, a scheduler stops and a job that starts late exits at once."""
     folder = context.store.start_folder(record)
+    sockets = files.current_sockets(folder, record.start.sockets)
     with contextlib.suppress(OSError):
         folder.with_name(CURRENT).unlink()
         folder.rename(folder := folder.with_name(f".{folder.name}"))  # or its heartbeat refills it
     shutil.rmtree(folder, ignore_errors=True)
     if record.start.host == context.name:
-        shutil.rmtree(record.start.sockets, ignore_errors=True)
+        remove_private_folder(sockets)

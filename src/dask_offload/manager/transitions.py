@@ -4,10 +4,11 @@ Runs in the Jupyter server.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..runtime.protocol.server import Report
-from ..slurm.explain import UNLISTED, explain_end
+from ..slurm.explain import UNLISTED, Explanation, explain_end, is_held
+from . import prologue
 from .record import JobRecord, Outcome, Phase, ProcessId, Record, Retry, Start
 
 _ENDED_JOBS_KEPT = 5
@@ -34,6 +35,7 @@ class Sighting:
     deadline: float | None = None
     exit_code: int | None = None
     signal: int | None = None
+    unlimited: bool = False
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,9 @@ def note_listing(
     known = {job.id: job for job in start.jobs}
     for job_id, sighting in sightings.items():
         job = known.get(job_id)
-        if sighting.phase in ("pending", "running") and (job is None or _vanished(job)):
+        if job and sighting.phase == "pending" and _has_run(job, before=asked_at):
+            _note_requeue(start, job, sighting, now)
+        elif sighting.phase in ("pending", "running") and (job is None or _vanished(job)):
             note_submission(start, NewJob(job_id, sighting.site), asked_at)
         elif job and not job.live and sighting.phase == "ended" and sighting.reason:
             _update(job, sighting, now)  # the verdict on one that was slow to close
@@ -129,10 +133,43 @@ def note_listing(
         at_work = seen.workers and not (seen.left or job.dismissed or start.out_of_touch)
         if job.id in sightings or not at_work:
             _update(job, sightings.get(job.id, Sighting("ended")), now)
+            job.expiring |= seen.spent
     ended = [job for job in listed if not job.live]
     if any(job.id not in sightings and not job.cancelled for job in ended):
         start.retry.unsure_since = now  # look once more before replacing it
     return ended
+
+
+def _has_run(job: JobRecord, before: float) -> bool:
+    began = job.started or job.ended
+    return began is not None and began < before and not job.cancelled
+
+
+def _note_requeue(start: Start, job: JobRecord, sighting: Sighting, now: float) -> None:
+    """A held job is left to whoever holds it. Any other is replaced: Slurm delays it by minutes."""
+    seen = start.seen(job)
+    is_gone = bool(seen.left) or not (start.report and job.id in start.report.jobs)
+    start.forgotten_seconds += seconds_run(job, now)
+    start.forgotten_busy_seconds += job.busy_seconds
+    fresh = JobRecord(id=job.id, site=job.site, submitted=job.submitted, attempt=job.attempt)
+    fresh.requeued = now
+    fresh.dismissed = job.dismissed or not (is_held(sighting.reason or "") and is_gone)
+    start.jobs = [fresh if each is job else each for each in start.jobs]
+    if start.report:
+        start.report = _without_earlier_lives(start, start.report)
+
+
+def _without_earlier_lives(start: Start, report: Report) -> Report:
+    """A requeued job keeps its id, so the scheduler remembers it as one that has left."""
+    stale = {
+        job.id
+        for job in start.jobs
+        if job.requeued and (seen := report.jobs.get(job.id))
+        if (job.dismissed and not job.started) or (seen.left and seen.left <= job.requeued)
+    }
+    if not stale:
+        return report
+    return replace(report, jobs={i: seen for i, seen in report.jobs.items() if i not in stale})
 
 
 def _update(job: JobRecord, sighting: Sighting, now: float) -> None:
@@ -144,8 +181,7 @@ def _update(job: JobRecord, sighting: Sighting, now: float) -> None:
     job.node = sighting.node or job.node
     if job.phase == "running":
         job.started = job.started or sighting.start or now
-        if sighting.deadline and abs(sighting.deadline - (job.deadline or 0)) > 2:
-            job.deadline = sighting.deadline
+        _move_deadline(job, sighting)
         return
     job.exit_code, job.signal = sighting.exit_code, sighting.signal
     job.ended = job.ended or now
@@ -153,6 +189,30 @@ def _update(job: JobRecord, sighting: Sighting, now: float) -> None:
         job.phase = "ended"
         if job.reason is None and job.deadline and job.ended >= job.deadline - _CLOCK_SLACK:
             job.reason = "TIMEOUT"
+
+
+def _move_deadline(job: JobRecord, sighting: Sighting) -> None:
+    """Follow a change of the time limit, or a suspension. More time may save the renewal."""
+    job.unlimited = sighting.unlimited
+    if job.unlimited:
+        job.deadline, job.expiring = None, job.expiring and job.deadline is None
+    elif sighting.deadline and abs(sighting.deadline - (job.deadline or 0)) > 2:
+        job.expiring &= sighting.deadline < (job.deadline or 0) + _CLOSING_SECONDS
+        job.deadline = sighting.deadline
+
+
+def why_ended(record: Record, job: JobRecord) -> Explanation:
+    """Say how a job ended that was not given back."""
+    if job.reason in ("FAILED", "COMPLETED") and (blame := prologue.failure_in(job.log_tail)):
+        return Explanation(blame, "user")
+    resolved = record.resolved
+    if (
+        job.deadline
+        and job.started
+        and abs(job.deadline - job.started - (resolved.walltime or 0)) > 50
+    ):
+        resolved = resolved.model_copy(update={"walltime": None})  # Slurm gave it another
+    return explain_end(end_state(job), job.exit_code, job.signal, resolved)
 
 
 def is_failure(job: JobRecord) -> bool:
@@ -178,8 +238,7 @@ def note_end(record: Record, job: JobRecord, now: float) -> None:
             retry.losses += 1
         else:
             retry.false_starts += 1
-        cause = explain_end(end_state(job), job.exit_code, job.signal, record.resolved)
-        _back_off(retry, f"Job {job.id}: {cause.text}", job.log_tail, now)
+        _back_off(retry, f"Job {job.id}: {why_ended(record, job).text}", job.log_tail, now)
 
 
 def forget_old_jobs(start: Start, now: float) -> None:
@@ -206,6 +265,7 @@ def seconds_run(job: JobRecord, now: float) -> float:
 def note_report(record: Record, report: Report, now: float) -> None:
     """Update the cluster and its jobs from the scheduler's report."""
     start = record.start
+    report = _without_earlier_lives(start, report)
     start.report, start.out_of_touch = report, False
     if record.state == "starting":
         record.state = "running"
@@ -217,7 +277,7 @@ def note_report(record: Record, report: Report, now: float) -> None:
             job.phase, job.reason = "running", None
         job.started = job.started or now
         job.node = job.node or seen.node
-        job.deadline = job.deadline or seen.deadline
+        job.deadline = None if job.unlimited else job.deadline or seen.deadline
         job.busy_seconds = seen.busy_seconds
         job.expiring |= seen.spent
         job.dismissed |= seen.drained
@@ -232,7 +292,7 @@ def note_time(record: Record, now: float) -> None:
     """Mark jobs that near their time limit, and forget losses once a job has run well."""
     start = record.start
     for job in start.live_jobs:
-        if job.phase != "running" or job.started is None:
+        if job.phase != "running" or job.started is None or job.suspended:
             continue
         if job.deadline and job.had_workers:
             job.expiring |= now >= job.deadline - _renewal_lead(start, job.deadline - job.started)

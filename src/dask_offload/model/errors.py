@@ -12,6 +12,8 @@ from typing import Literal
 #: Errors that a program must tell from others of the same HTTP status.
 ErrorCode = Literal["write_forbidden"]
 
+MAX_BODY_BYTES = 2**20
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -69,3 +71,10 @@ class Unavailable(OffloadError):
     """Slurm or the disk cannot serve the request now. The same request may work later."""
 
     status = 503
+
+
+def refuse_large_body(size: int) -> None:
+    """Raise for a request's body of that many bytes, if it is over the limit."""
+    if size > MAX_BODY_BYTES:
+        message = f"The body has {size} bytes, and the limit is {MAX_BODY_BYTES}."
+        raise OffloadError(message, status=413)

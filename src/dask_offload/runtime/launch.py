@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
+import stat
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +22,7 @@ EXIT_FILE = "exit"  # why the scheduler ended, where it chose to
 HEARTBEAT_FILE = "heartbeat"  # touched while the scheduler lives, for other hosts to see
 CERTIFICATE_FILE = "tls.crt"
 KEY_FILE = "tls.key"
+SOCKETS_LINK = "sockets"  # there once the socket folder has had to move
 
 # In the host-local socket folder:
 CONTROL_SOCKET = "control"
@@ -27,6 +31,36 @@ DASHBOARD_SOCKET = "dashboard"
 
 HEARTBEAT_SECONDS = 5
 WALLTIME_EXIT_CODE = 124  # of a Local job, as timeout(1) has it
+
+#: Set by a start's scripts, to a sentence, where a line of the prologue has failed.
+PROLOGUE_VARIABLE = "DASK_OFFLOAD_PROLOGUE_WARNING"
+
+
+def is_private(folder: Path) -> bool:
+    """Whether this is a folder of the user's that nobody else can enter.
+
+    Ask at each use of one under /tmp: once a cleaner has removed it, anyone can make it anew.
+    """
+    try:
+        found = folder.lstat()
+    except OSError:
+        return False
+    return stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o77
+
+
+def make_again(folder: Path) -> bool:
+    """Make a private folder anew if it has vanished. Returns whether it is private now."""
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700)
+    return is_private(folder)
+
+
+def current_sockets(start_folder: Path, first: str) -> Path:
+    """A start's socket folder, which is `first` unless the scheduler has had to move it."""
+    try:
+        return (start_folder / SOCKETS_LINK).readlink()
+    except OSError:
+        return Path(first)
 
 
 @dataclass(frozen=True)
@@ -47,6 +81,7 @@ class Launch(Message):
     sockets: str
     stop_after: int | None
     cancel_command: list[str] | None  # ends every job of this start
+    logs: str
     cancel_input: str = ""  # for that command
     threads: int | None = None  # of each worker, if not one a core
 

@@ -5,14 +5,21 @@ from __future__ import annotations
 import math
 import os
 import time
+from pathlib import Path
 
 DEADLINE_VARIABLE = "DASK_OFFLOAD_DEADLINE"
+#: Names a file in which the launcher keeps the deadline, since Slurm may move it.
+DEADLINE_FILE_VARIABLE = "DASK_OFFLOAD_DEADLINE_FILE"
 REQUEUE_MARK = "dask_offload.Requeue"
 
 
 def time_left() -> float:
     """The seconds that this task's job has left. Infinite without a walltime, or outside a job."""
-    return max(0.0, float(os.environ.get(DEADLINE_VARIABLE, math.inf)) - time.time())
+    try:
+        deadline = float(Path(os.environ[DEADLINE_FILE_VARIABLE]).read_bytes())
+    except (KeyError, OSError, ValueError):
+        deadline = float(os.environ.get(DEADLINE_VARIABLE, math.inf))
+    return max(0.0, deadline - time.time())
 
 
 class Requeue(Exception):

@@ -5,9 +5,11 @@ its authentication: this way in works beside any kind of login, and does not ask
 authorizer.
 """
 
+import asyncio
+import contextlib
 import json
 import os
-import shutil
+import socket
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,10 +19,14 @@ from jupyter_server.auth.authorizer import AllowAllAuthorizer
 from jupyter_server.auth.identity import IdentityProvider, User
 from tornado import web
 from tornado.httpserver import HTTPServer
+from tornado.ioloop import PeriodicCallback
 from tornado.netutil import bind_unix_socket
 
-from ..files import make_private_folder, socket_folder, write_atomically
+from ..files import make_private_folder, remove_private_folder, socket_folder, write_atomically
 from ..locations import SOCKET_VARIABLE, STATE_VARIABLE, server_notes
+from ..runtime.launch import make_again
+
+_LOOK_MILLISECONDS = 1000
 
 
 class _SocketOwner(IdentityProvider):
@@ -48,13 +54,31 @@ class ApiSocket:
     def __init__(self, state_directory: Path) -> None:
         self._folder = socket_folder()
         self._state_directory = state_directory
-        self._socket = bind_unix_socket(str(self._folder / "api"))
+        self._socket = self._bind()
         self._server: HTTPServer | None = None
         self._origin = ""
         self._note = server_notes() / f"{self._folder.name}.json"
-        # Kernels and Jupyter's terminals inherit these.
-        os.environ[SOCKET_VARIABLE] = str(self._folder / "api")
+        self._is_announced = False
+        self._keeper = PeriodicCallback(self._keep, _LOOK_MILLISECONDS)
         os.environ[STATE_VARIABLE] = str(state_directory)
+
+    def _bind(self) -> socket.socket:
+        bound = bind_unix_socket(str(self._folder / "api"))
+        os.environ[SOCKET_VARIABLE] = str(self._folder / "api")  # kernels and terminals inherit it
+        return bound
+
+    async def _keep(self) -> None:
+        """Listen again once a cleaner has removed the socket, elsewhere if its place is taken."""
+        assert self._server is not None
+        with contextlib.suppress(OSError):  # the next look tries again
+            if not make_again(self._folder):
+                self._folder, self._is_announced = socket_folder(), False
+            try:
+                os.utime(self._folder / "api")  # or a cleaner takes it for old
+            except FileNotFoundError:
+                self._server.add_socket(self._bind())
+            if not self._is_announced:
+                await asyncio.to_thread(self.announce)
 
     def serve(self, routes: Sequence[Any], jupyter_settings: dict[str, Any]) -> None:
         self._origin = _origin(jupyter_settings["serverapp"])
@@ -67,6 +91,7 @@ class ApiSocket:
         }
         self._server = HTTPServer(web.Application(list(routes), **{**jupyter_settings, **own}))
         self._server.add_socket(self._socket)
+        self._keeper.start()
 
     def announce(self) -> None:
         """Write the file by which shells that Jupyter did not start find the socket. It blocks."""
@@ -77,9 +102,12 @@ class ApiSocket:
             "origin": self._origin,
         }
         write_atomically(self._note, json.dumps(note))
+        self._is_announced = True
 
     def close(self) -> None:
+        self._keeper.stop()
         if self._server:
             self._server.stop()
-        self._note.unlink(missing_ok=True)
-        shutil.rmtree(self._folder, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            self._note.unlink()
+        remove_private_folder(self._folder)

@@ -7,6 +7,7 @@ and the models to `Loader`.
 from __future__ import annotations
 
 import json
+import re
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,7 @@ from jupyter_server.base.handlers import APIHandler
 from tornado import web
 
 from ..locations import VERSION_HEADER
-from ..model.errors import ErrorCode, OffloadError, Problem
+from ..model.errors import ErrorCode, OffloadError, Problem, refuse_large_body
 from .loader import Loader
 
 if TYPE_CHECKING:
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 AUTH_RESOURCE = "dask-offload"
 LOADER_SETTING = "dask_offload_loader"
 
-MAX_BODY_BYTES = 2**20
 MAX_NESTING = 8
 
 _TRUTH = {"1": True, "true": True, "0": False, "false": False}
@@ -47,10 +47,7 @@ def _refuse_constant(word: str) -> None:
 
 
 def parse_body(body: bytes) -> object:
-    """Read a request's JSON, refusing a body that is too large or nests too deeply."""
-    if len(body) > MAX_BODY_BYTES:
-        message = f"The body has {len(body)} bytes, and the limit is {MAX_BODY_BYTES}."
-        raise OffloadError(message, status=413)
+    """Read a request's JSON, refusing a body that nests too deeply."""
     too_deep = OffloadError(f"The body nests deeper than {MAX_NESTING} levels.", status=413)
     try:
         data = json.loads(body, parse_constant=_refuse_constant)
@@ -70,15 +67,31 @@ def _error_code(status: int, message: str) -> ErrorCode | None:
     return None
 
 
+@web.stream_request_body  # so that `prepare` runs before the body is read
 class Handler(APIHandler):
     """The base of every API route. It loads the catalog and the manager, and answers in JSON."""
 
     auth_resource = AUTH_RESOURCE
 
     async def prepare(self) -> None:  # type: ignore[override]
+        self._body = bytearray()
         await super().prepare()
-        if self.current_user and not self._finished:
+        if self._finished:
+            return
+        if re.fullmatch(r"[0-9]{1,18}", length := self.request.headers.get("Content-Length", "")):
+            refuse_large_body(int(length))
+        if self.current_user:
             await self.load_parts()
+
+    def data_received(self, chunk: bytes) -> None:
+        """A body that is sent in chunks names no length ahead."""
+        if self._finished:
+            return
+        self._body += chunk
+        try:
+            refuse_large_body(len(self._body))
+        except OffloadError as error:
+            self.send_error(413, exc_info=(OffloadError, error, None))
 
     async def load_parts(self) -> None:
         """Load what this route needs. It is called only for a user who is logged in."""
@@ -100,7 +113,11 @@ class Handler(APIHandler):
         return self.loader.parts.catalog
 
     def json_body(self) -> object:
-        return parse_body(self.request.body)
+        return parse_body(bytes(self._body))
+
+    @property
+    def has_body(self) -> bool:
+        return bool(self._body.strip())
 
     def flag(self, name: str, default: bool) -> bool:
         """Read a true-or-false query argument."""

@@ -75,7 +75,7 @@ class StartHandler(Handler):
     @web.authenticated
     @authorized
     async def post(self, name: str) -> None:
-        body = self.json_body() if self.request.body.strip() else None
+        body = self.json_body() if self.has_body else None
         self.reply(await self.manager.start(name, {} if body is None else body), 202)
 
 

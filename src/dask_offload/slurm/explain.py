@@ -24,6 +24,7 @@ class Explanation:
 # The first pattern that matches the whole reason, in any case, explains it.
 _PENDING: list[tuple[str, Attention, str]] = [
     (r"|none|\(null\)|scheddefer", "wait", "Slurm has not looked at it yet."),
+    (r"requeued|requeue fed|expediting", "wait", "Slurm is putting it back in the queue."),
     (r"priority", "wait", "Other jobs are ahead of it in the queue."),
     (r"resources", "wait", "It waits for {hardware} to become free."),
     (r"nodes required for job are down.*", "wait", "The nodes it needs are busy, held or down."),
@@ -36,7 +37,14 @@ _PENDING: list[tuple[str, Attention, str]] = [
     (r"maxpoweredupnodes", "wait", "It waits until the site may power up another node."),
     (r"partition(down|inactive)", "site", "The site has closed {partition}, so no job starts."),
     (r"nodedown", "site", "A node that it needs is down."),
+    (r"frontenddown|powernotavail|powerreserved", "site", "The site cannot start jobs for now."),
     (r"jobheldadmin", "site", "The site's staff have put it on hold. Ask them why."),
+    (
+        r"requeue hold|special exit|job requeued in (held|special) state",
+        "user",
+        "It was put back in the queue, and is held there. Let it go with scontrol release, or "
+        "release the job here to have it replaced.",
+    ),
     (
         r"reqnodenotavail.*maintenance.*",
         "site",
@@ -70,17 +78,27 @@ _PENDING: list[tuple[str, Attention, str]] = [
         "It can never start: {qos} is only for jobs with more {resource}. Choose another QoS.",
     ),
     (
-        r"invalidaccount|accountnotallowed",
+        r"invalidaccount|accountnotallowed|job's account not (permitted|known).*",
         "user",
         "It can never start: {account} may not use {partition}. Choose another of either.",
     ),
     (
-        r"invalidqos|qosnotallowed",
+        r"invalidqos|qosnotallowed|job's qos not (permitted|known).*",
         "user",
         "It can never start: {qos} is not allowed in {partition}. Choose another of either.",
     ),
     (
-        r"reservation(deleted|invalid)",
+        r".*group not permitted.*|uid \d+ not in group permitted.*",
+        "user",
+        "It can never start: your group may not use {partition}. Choose another.",
+    ),
+    (
+        r"job's requested licenses are invalid.*",
+        "user",
+        "It can never start: the site has no such software licence. Drop it, or ask for another.",
+    ),
+    (
+        r"reservation(deleted|invalid)|reservation .*was deleted|resv del hold",
         "user",
         "It can never start: its reservation is gone. Start the cluster without it.",
     ),
@@ -144,8 +162,32 @@ def _words(reason: str, resolved: Resolved) -> dict[str, str]:
     }
 
 
+def _spelled_alike(reason: str) -> str:
+    """Where Slurm gives a sentence for a reason, some releases join its words by underscores."""
+    return reason.strip().lower().replace("_", " ")
+
+
+def is_held(reason: str) -> bool:
+    """Whether a queued job stays where it is until somebody releases it."""
+    return bool(re.search(r"held|hold|special", _spelled_alike(reason)))
+
+
+def explain_running(state: str | None) -> Explanation | None:
+    """For a job that holds a node, where Slurm's state says that it is not at work."""
+    match state:
+        case "SUSPENDED":
+            text = "Slurm has suspended it. Its work goes on when it is resumed."
+            return Explanation(text, "site")
+        case "STOPPED":
+            text = "It is suspended by a SIGSTOP. Its work goes on after scancel --signal=CONT."
+            return Explanation(text, "user")
+        case "CONFIGURING":
+            return Explanation("Its node is being prepared.", "wait")
+    return None
+
+
 def explain_pending(reason: str, resolved: Resolved) -> Explanation:
-    word = reason.strip().lower()
+    word = _spelled_alike(reason)
     for pattern, attention, template in _PENDING:
         if re.fullmatch(pattern, word):
             text = template.format(**_words(word, resolved))
@@ -208,6 +250,8 @@ def explain_end(
             return Explanation("It was cancelled from outside, by you or the site.", "none")
         case "UNLISTED":
             return Explanation("It left the queue, probably cancelled by you or the site.", "none")
+        case "REVOKED":
+            return Explanation("Another cluster of the federation has started it.", "none")
         case "DEADLINE":
             return Explanation("It could not finish before the --deadline it was given.", "user")
     if exit_code or signal or word == "FAILED":

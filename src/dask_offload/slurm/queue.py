@@ -36,6 +36,7 @@ class QueuedJob:
     exit_code: int | None = None
     signal: int | None = None
     reason: str | None = None
+    unlimited: bool = False  # it has no time limit
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ def parse_queue(stdout: str) -> list[QueuedJob]:
                 None if node in ("", "n/a", "(null)") else node,
                 *_parse_exit(status),
                 reason or None,
+                left == "UNLIMITED",
             )
         )
     return jobs

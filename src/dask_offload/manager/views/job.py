@@ -7,9 +7,9 @@ from datetime import datetime, timezone
 
 from ...model.status import Attention, GpuUse, Held, Job, JobState
 from ...model.units import count, describe_bytes
-from ...slurm.explain import explain_end, explain_pending
+from ...slurm.explain import Explanation, explain_pending, explain_running
 from ..record import JobRecord, Record
-from ..transitions import end_state, is_failure
+from ..transitions import is_failure, why_ended
 
 
 def _date(seconds: float) -> datetime:
@@ -20,12 +20,28 @@ def _is_held(record: Record, job: JobRecord) -> bool:
     return record.start.seen(job).stuck and job.phase == "running" and not job.dismissed
 
 
+def _hindrance(record: Record, job: JobRecord) -> Explanation | None:
+    """What keeps a job that runs from working."""
+    report, seen = record.start.report, record.start.seen(job)
+    # Slurm's listing is the older news: a job that has joined is past its node's preparation.
+    if (job.suspended or not seen.node) and (state := explain_running(job.reason)):
+        return state
+    if seen.silent:
+        text = "It has stopped answering. If that lasts, release it, and its tasks start over."
+        return Explanation(text, "wait")
+    stalls = [stall for stall in (report.stalls if report else ()) if stall.job == job.id]
+    stall = max(stalls, key=lambda stall: stall.needs_user, default=None)
+    return Explanation(stall.text, "user" if stall.needs_user else "wait") if stall else None
+
+
 def _condition(record: Record, job: JobRecord) -> tuple[JobState, str, Attention]:
     seen = record.start.seen(job)
     if not job.live:
+        if job.dismissed and job.requeued and not job.started:
+            return "ended", "Slurm put it back in the queue, so it was given back.", "none"
         if job.dismissed:
             return "ended", "It was given back.", "none"
-        end = explain_end(end_state(job), job.exit_code, job.signal, record.resolved)
+        end = why_ended(record, job)
         return "failed" if is_failure(job) else "ended", end.text, end.attention
     if job.dismissed:
         return "draining", "It is being given back.", "none"
@@ -34,6 +50,8 @@ def _condition(record: Record, job: JobRecord) -> tuple[JobState, str, Attention
     if job.phase == "pending" and record.resolved.kind == "slurm":
         why = explain_pending(job.reason or "", record.resolved)
         return "pending", why.text, why.attention
+    if hindrance := _hindrance(record, job):
+        return "running" if job.had_workers else "starting", hindrance.text, hindrance.attention
     if not seen.workers:
         return "starting", "Its workers are starting.", "wait"
     if _is_held(record, job):

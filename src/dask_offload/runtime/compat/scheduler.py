@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
+import socket
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any
 
+import dask
+from dask.utils import parse_timedelta
 from distributed import KilledWorker, Scheduler, WorkerPlugin
 from distributed.comm.core import Comm
 from distributed.core import Status
@@ -20,6 +24,8 @@ from .messaging import NO_ANSWER
 
 #: The option of `remove_worker` that says "the tasks are not to blame". distributed renamed it.
 EXPECTED = "safe" if "safe" in inspect.signature(Scheduler.remove_worker).parameters else "expected"
+#: The states of a task that waits for no other.
+READY = ("queued", "no-worker", "processing")
 
 
 class HookedScheduler(Scheduler):
@@ -143,6 +149,95 @@ def fail_task(
         stimulus_id=stimulus_id,
     )
     scheduler.transitions(consequences, stimulus_id)
+
+
+def fail_unstarted(scheduler: Scheduler, task: TaskState, error: bytes, text: str) -> None:
+    """End a task that is ready to run, and all that depend on it, with that pickled error.
+
+    In distributed 2024.5 this works only for a task that has been given to a worker.
+    """
+    stimulus = f"offload-stall-{time.time()}"
+    if task.state in READY and (task.state, "erred") in scheduler._TRANSITIONS_TABLE:
+        where = {"worker": task.processing_on.address} if task.processing_on else {}
+        details = {"exception": error, "exception_text": text, "cause": task.key, **where}
+        consequences = scheduler.transition(task.key, "erred", stimulus_id=stimulus, **details)
+        scheduler.transitions(consequences, stimulus)
+
+
+def awaited_by_tasks(scheduler: Scheduler) -> Iterator[TaskState]:
+    """The tasks that are ready to run, of those that other tasks have submitted and still want."""
+    clients = (state for name, state in scheduler.clients.items() if "-worker-" in name)
+    left = [task for client in clients for task in client.wants_what]
+    seen = set(left)
+    while left:
+        task = left.pop()
+        if task.state in READY:
+            yield task
+        left += (unseen := (task.waiting_on or set()) - seen)
+        seen |= unseen
+
+
+def mark_frozen(scheduler: Scheduler, worker: WorkerState, *, frozen: bool) -> None:
+    """Give no more tasks to a worker whose process is stopped, and keep its connection open."""
+    was, now = (Status.running, Status.stopped) if frozen else (Status.stopped, Status.running)
+    if worker.status != was:
+        return
+    scheduler.handle_worker_status_change(now, worker, f"offload-{now.name}-{time.time()}")
+    # Linux ends a connection whose other side has taken nothing of what we sent for this long.
+    seconds = 0 if frozen else parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
+    with contextlib.suppress(AttributeError, KeyError, OSError):
+        stream: Any = scheduler.stream_comms[worker.address]
+        connection = stream.comm.stream.socket
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(seconds * 1000))
+
+
+def is_sending(worker: WorkerState) -> bool:
+    """Whether a result is on its way from that worker."""
+    return bool(worker.metrics.get("transfer", {}).get("outgoing_count"))
+
+
+class Parking:
+    """Stands for a worker's results from its end until its successor has them.
+
+    Dask then does not take them for lost. Whoever asks for one is sent to the nanny, which answers
+    that it has none, until the real holder is known.
+    """
+
+    def __init__(self, scheduler: Scheduler, worker: WorkerState, keys: Iterable[Any]) -> None:
+        self._scheduler, self._keys = scheduler, set(keys)
+        self._stand_in = WorkerState(
+            address=worker.nanny or worker.address,
+            status=Status.stopped,
+            pid=0,
+            name=f"{worker.name} (restarting)",
+            memory_limit=0,
+            local_directory="",
+            nanny=None,
+            server_id=f"{worker.server_id}-parked",
+            scheduler=scheduler,
+        )
+
+    def take_over(self, worker: WorkerState) -> None:
+        """Call it just before the worker is removed."""
+        for task in [task for task in worker.has_what if task.key in self._keys]:
+            if task.who_has == {worker}:
+                self._scheduler.add_replica(task, self._stand_in)
+
+    def hand_on(self, successor: WorkerState | None, keys: Iterable[Any]) -> None:
+        """The successor has these keys. The others are lost, as with any worker."""
+        scheduler, loaded, lost = self._scheduler, set(keys), {}
+        for task in list(self._stand_in.has_what):
+            if successor and task.key in loaded and task not in successor.has_what:
+                scheduler.add_replica(task, successor)
+            scheduler.remove_replica(task, self._stand_in)
+            if not task.who_has:
+                lost[task.key] = "released" if task.run_spec else "forgotten"
+        scheduler.transitions(lost, f"offload-parked-{time.time()}")  # type: ignore[arg-type]
+
+
+async def end_worker(scheduler: Scheduler, worker: WorkerState) -> None:
+    """Have its nanny end it, and so start another under the same name."""
+    await scheduler.rpc(worker.nanny).kill(reason="offload-restart")
 
 
 def add_worker_plugin(scheduler: Scheduler, name: str, plugin: WorkerPlugin) -> Awaitable[object]:

@@ -2,18 +2,44 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
+import logging
+import os
+import sys
+import threading
+import time
+import traceback
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
+from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
-from distributed import Nanny, Worker
-from distributed.core import Status
+from distributed import Client, Nanny, Worker
+from distributed.comm.core import Comm
+from distributed.core import Status, error_message
 from distributed.diagnostics import nvml
+from distributed.protocol.serialize import deserialize_bytes, serialize_bytelist
+from distributed.worker_state_machine import (
+    GatherDepFailureEvent,
+    GatherDepNetworkFailureEvent,
+    GatherDepSuccessEvent,
+    SecedeEvent,
+)
 from tornado.ioloop import PeriodicCallback
 
 from ..protocol.jobs import Paused
 from ..protocol.wire import Message, with_op
+
+_last_logged: ContextVar[BaseException | None] = ContextVar("offload_logged", default=None)
+
+
+def _note_logged_error(record: logging.LogRecord) -> bool:
+    """Why a fetch failed is told only to the log."""
+    if record.exc_info:
+        _last_logged.set(record.exc_info[1])
+    return True
 
 
 class HookedWorker(Worker):
@@ -25,6 +51,9 @@ class HookedWorker(Worker):
         """Hook: entered on the event loop. Dask copies context variables to the task's thread."""
         return contextlib.nullcontext()
 
+    def on_fetch_error(self, key: Any, holder: str, error: BaseException) -> None:
+        """Hook: that result could not be had from the worker at `holder`."""
+
     def start_http_server(self, *args: Any, **kwargs: Any) -> None:
         """None: a worker would serve its metrics to anyone on the network."""
 
@@ -32,6 +61,36 @@ class HookedWorker(Worker):
         task = self.state.tasks.get(key)
         with self.around_task(key, task.annotations if task else None):
             return await super().execute(key, stimulus_id=stimulus_id)
+
+    async def gather_dep(
+        self, worker: str, to_gather: Any, total_nbytes: int, *, stimulus_id: str
+    ) -> Any:
+        logging.getLogger("distributed.worker").addFilter(_note_logged_error)
+        _last_logged.set(None)
+        event = await super().gather_dep(worker, to_gather, total_nbytes, stimulus_id=stimulus_id)
+        if isinstance(event, GatherDepFailureEvent | GatherDepNetworkFailureEvent):
+            self.rpc.remove(worker)  # Dask would reuse a connection that is in mid-exchange
+        if isinstance(event, GatherDepFailureEvent) and len(to_gather) > 1:
+            data = {}  # one by one, or a bad result would take the others with it
+            for key in list(to_gather):
+                part = await self.gather_dep(worker, {key}, 0, stimulus_id=stimulus_id)
+                data.update(part.data if isinstance(part, GatherDepSuccessEvent) else {})
+            return GatherDepSuccessEvent(
+                worker=worker, total_nbytes=total_nbytes, data=data, stimulus_id=stimulus_id
+            )
+        error = None
+        if isinstance(event, GatherDepNetworkFailureEvent):
+            error = _last_logged.get() or OSError("The connection failed.")
+        elif isinstance(event, GatherDepFailureEvent):
+            error = _last_logged.get() or RuntimeError(event.exception_text)
+        if error is not None and self.status in (
+            Status.running,
+            Status.paused,
+            Status.closing_gracefully,
+        ):
+            for key in to_gather:
+                self.on_fetch_error(key, worker, error)
+        return event
 
     def run_tasks_in(self, make_executor: Callable[[int], Executor]) -> None:
         """`make_executor` gets the number of threads."""
@@ -52,6 +111,81 @@ class HookedWorker(Worker):
         unstarted = [key for key, task in self.state.tasks.items() if task.state in waiting]
         return Paused(len(self.state.all_running_tasks), unstarted)
 
+    @property
+    def has_run_a_task(self) -> bool:
+        return self.state.executed_count > 0
+
+    @property
+    def has_spilled(self) -> bool:
+        return bool(getattr(self.data, "slow", None))
+
+    def make_folders(self) -> None:
+        """Make the worker's own folder anew, with the one that it spills to."""
+        Path(self.local_directory, "storage").mkdir(parents=True, exist_ok=True)
+
+    def save_result(self, key: Any, path: Path) -> None:
+        """Write a result to a file. One that was spilled is linked, which takes no memory."""
+        buffer: Any = self.data
+        if key in getattr(buffer, "slow", ()):
+            files = buffer.slow.data.d
+            os.link(Path(files.directory, files.filenames[key]), path)
+        else:
+            with path.open("wb") as file:
+                file.writelines(serialize_bytelist(buffer[key], on_error="raise"))
+
+    async def load_result(self, key: Any, path: Path) -> None:
+        """Take what `save_result` wrote as that key's result."""
+
+        def load() -> object:
+            with path.open("rb") as file:
+                content = bytearray(path.stat().st_size)  # so that an array can be written to
+                file.readinto(content)
+            return deserialize_bytes(content)
+
+        self.update_data({key: await asyncio.to_thread(load)})
+
+    def blocked_tasks(self) -> set[Any]:
+        """The keys of the running tasks that are waiting for a future."""
+        frames = sys._current_frames()
+        blocked = set()
+        for thread, key in dict(self.active_threads).items():
+            modules = (
+                [
+                    frame.f_globals.get("__name__")
+                    for frame, _ in traceback.walk_stack(frames[thread])
+                ]
+                if thread in frames
+                else []
+            )
+            if modules[:1] == ["threading"] and Client.__module__ in modules:
+                blocked.add(key)
+        return blocked
+
+    def is_blocked(self) -> bool:
+        running = {task.key for task in self.state.all_running_tasks}
+        return running <= self.blocked_tasks()
+
+    def free_threads(self) -> int:
+        """Do for each blocked task what `secede` would. Returns for how many that was needed."""
+        keys = {task.key for task in self.state.executing} & self.blocked_tasks()
+        pool: Any = self.executors["default"]
+        needed = self.state.nthreads + len(self.state.long_running) + len(keys)
+        pool._max_workers = max(pool._max_workers, needed)
+        for key in keys:
+            stimulus = f"offload-secede-{time.time()}"
+            self.handle_stimulus(SecedeEvent(key=key, compute_duration=1, stimulus_id=stimulus))
+        return len(keys)
+
+
+def as_failure(error: Exception, began: float) -> dict[str, Any]:
+    """What Dask's wrapper of a task returns where that task has raised this error."""
+    try:
+        raise error
+    except Exception:
+        outcome: dict[str, Any] = {**error_message(error), "op": "task-erred"}
+    outcome |= dict.fromkeys(("actual_exception", "actual-exception"), error)  # it was renamed
+    return {**outcome, "start": began, "stop": time.time(), "thread": threading.get_ident()}
+
 
 def errors_in(outcome: object) -> list[BaseException]:
     """What a task raised, given what Dask's wrapper of it returned in the worker's executor."""
@@ -62,6 +196,17 @@ def errors_in(outcome: object) -> list[BaseException]:
 
 class HookedNanny(Nanny):
     """Dask's nanny, with hooks at the start and the end of its worker's process."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.handlers["get_data"] = self._have_no_data
+
+    async def _have_no_data(self, comm: Comm, **_: Any) -> Status:
+        """Parked results go by our address. This answer makes Dask ask anew where they are."""
+        await asyncio.sleep(0.25)
+        await comm.write({"status": "OK", "data": {}})
+        await comm.read()
+        return Status.dont_reply
 
     def around_start(self) -> contextlib.AbstractContextManager[object]:
         """Hook: entered for each start of the worker."""

@@ -24,13 +24,24 @@ _MOST_CHARACTERS = 400_000
 _LINE_COST = 100
 
 # tqdm draws a second bar by moving down and up again, which a notebook cannot do.
-_CURSOR_TRIP = re.compile(r"\n+(\r[^\n\x1b]*)(?:\x1b\[A)+")
-_REDRAWN = re.compile(r"(?:\r[^\r\n]*)+(?=\r[^\r\n])")
+_CURSOR_TRIP = re.compile(r"(?<!\n)\n+(\r[^\n\x1b]*)(?:\x1b\[A)+")
 _RECORD_FIELDS = ("name", "levelno", "levelname", "pathname", "filename", "module", "lineno")
 
 
 def _sendable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
+
+
+def _last_drawing(line: str) -> str:
+    first, last = line.find("\r"), line.rstrip("\r").rfind("\r")
+    return line[:first] + line[last:] if last > first else line
+
+
+def _tidied(text: str) -> str:
+    """Without the drawings of a progress bar that a later one covers. It takes linear time."""
+    if "\r" not in text:
+        return text
+    return "\n".join(map(_last_drawing, _CURSOR_TRIP.sub(r"\1", text).split("\n")))
 
 
 class TaskOutput:
@@ -69,10 +80,7 @@ class TaskOutput:
                 if rest and "\r" not in rest and len(rest) < _LINE_COST:
                     pieces[-1] = (kind, text[: -len(rest)], None)
                     self._pieces.append((kind, [rest], None))
-        tidy = (
-            (kind, _sendable(_REDRAWN.sub("", _CURSOR_TRIP.sub(r"\1", text))), details)
-            for kind, text, details in pieces
-        )
+        tidy = ((kind, _sendable(_tidied(text)), details) for kind, text, details in pieces)
         return [piece for piece in tidy if piece[1] or piece[2]], flooded
 
 
@@ -125,7 +133,8 @@ class Capture:
         line: str | None = None,
     ) -> None:
         text = warnings.formatwarning(message, category, filename, lineno, line)
-        (file or self.log).write(text)
+        with contextlib.suppress(OSError):  # as Python's own does
+            (file or self.log).write(text)
         if file is None and (output := self.output()):
             kind = (category.__module__, category.__name__)
             output.add("warning", text, (_sendable(str(message)), kind, filename, lineno))

@@ -23,6 +23,21 @@ class Join(Message):
     job: str
     node: str
     left: float | None  # seconds of walltime. Not a date: the two clocks may differ
+    warning: str | None = None  # about its prologue
+
+
+@dataclass(frozen=True)
+class Alive(Message):
+    """From a launcher, every few seconds, on the connection that it joined by."""
+
+    log_trouble: str | None  # why its log cannot be written
+
+
+@dataclass(frozen=True)
+class TimeLeft(Message):
+    """To a launcher, on that connection, whenever Slurm gives its job another end."""
+
+    seconds: float | None  # None for no limit
 
 
 @dataclass(frozen=True)
@@ -49,6 +64,61 @@ class Pause(Request[Paused]):
     """To a worker: start no more tasks."""
 
     op = "offload_pause"
+
+
+@dataclass(frozen=True)
+class Parked(Message):
+    """Where a worker has saved its results, or why it has not."""
+
+    folder: str = ""
+    failure: str | None = None  # to follow "because"
+
+
+@dataclass(frozen=True)
+class Park(Request[Parked]):
+    """To a worker that is to be restarted: save these results for your successor."""
+
+    op = "offload_park"
+
+    keys: list[Any]
+    was_restarted: bool
+
+
+@dataclass(frozen=True)
+class Unpark(Request[list[Any]]):
+    """To that successor: load them. The answer is the keys of those that it could."""
+
+    op = "offload_unpark"
+
+    folder: str
+    keys: list[Any]  # as in `Park`
+
+
+@dataclass(frozen=True)
+class IsBlocked(Request[bool]):
+    """To a worker: do all of your running tasks wait for other tasks?"""
+
+    op = "offload_is_blocked"
+
+
+@dataclass(frozen=True)
+class FreeThreads(Request[int]):
+    """To a worker: count no thread for those tasks. The answer is how many that frees."""
+
+    op = "offload_free_threads"
+
+
+@dataclass(frozen=True)
+class FetchFailed(Message):
+    """From a worker: it could not get that result from the worker at `holder`."""
+
+    op = "offload-fetch-failed"
+
+    key: Any
+    holder: str
+    error: bytes  # pickled
+    text: str
+    may_pass: bool  # it looks like a fault of the network
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from .wire import Message
+from .wire import Message, added_in
 
 
 def json_line(value: object) -> bytes:
@@ -31,6 +31,16 @@ class JobReport:
     draining: bool = False
     stuck: bool = False  # drained but for results that have nowhere to go
     drained: bool = False
+    silent: bool = False  # its launcher is connected, but has stopped answering
+
+
+@dataclass(frozen=True)
+class Stall:
+    """Why work on a job does not move, in words that follow the job's name."""
+
+    job: str
+    text: str
+    needs_user: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,6 +73,7 @@ class Report(Message):
     jobs: dict[str, JobReport] = field(default_factory=dict)
     gpus: dict[str, list[GpuReport]] = field(default_factory=dict)  # by job
     run_trouble: str | None = None  # why the runs' journal cannot be used
+    stalls: list[Stall] = field(default_factory=list, metadata=added_in(1))
 
 
 @dataclass(frozen=True)
@@ -73,7 +84,9 @@ class Orders(Message):
     release_after: int
     drain: list[str]  # any other job goes back to work
     gone: list[str]  # ended or given up, though their connections may still look alive
-    deadlines: dict[str, float]  # Slurm's, which a launcher can only estimate
+    deadlines: dict[str, float | None]  # Slurm's, which a launcher can only estimate
+    suspended: list[str] = field(default_factory=list, metadata=added_in(1))
+    more_jobs: bool = field(default=True, metadata=added_in(1))  # are queued, or about to be
 
 
 @dataclass(frozen=True)

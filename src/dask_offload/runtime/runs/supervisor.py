@@ -75,7 +75,8 @@ def main() -> dict[str, object]:
             start_new_session=True,
         )
     except OSError as error:
-        print(f"The run cannot start. {error.strerror}: {error.filename}", file=sys.stderr)
+        with contextlib.suppress(OSError):
+            print(f"The run cannot start. {error.strerror}: {error.filename}", file=sys.stderr)
         return {"exit_code": 127 if isinstance(error, FileNotFoundError) else 126}
     while (code := _exit_code_once_over(command.pid)) is None and not interrupted:
         if signals not in select.select([sys.stdin.fileno(), signals], [], [])[0]:

@@ -14,7 +14,7 @@ from distributed.scheduler import WorkerState
 
 from ..compat.scheduler import HookedScheduler, worker_named
 from ..launch import Launch
-from ..protocol.server import Report
+from ..protocol.server import Orders, Report
 from ..protocol.wire import Message
 from .demand import Demand
 from .jobs import Job
@@ -31,6 +31,8 @@ class JobScheduler(HookedScheduler):
         self.news = asyncio.Event()  # set for what the server should not wait a tick to hear
         self.calls: dict[type[Message], Callable[[Any], Awaitable[object]]] = {}  # the server's
         self.reporters: list[Callable[[Report], Report]] = []  # each fills in some fields
+        self.orders: Orders | None = None  # the server's latest, or None without a server
+        self.before_removal: list[Callable[[WorkerState], None]] = []  # of any worker
         super().__init__(plugins=[self.demand, *plugins], dashboard=False, **options)
         self.relay = OutputRelay(self)
 

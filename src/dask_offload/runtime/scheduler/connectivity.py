@@ -12,6 +12,7 @@ from distributed import Scheduler, SchedulerPlugin
 from distributed.comm.addressing import get_address_host_port
 
 from ..network import LOOPBACK
+from ..protocol.server import Stall
 from .jobs import job_id
 
 _DIAL_SECONDS = 10
@@ -29,6 +30,13 @@ class Connectivity(SchedulerPlugin):
     @property
     def notes(self) -> list[str]:
         return list(self._failures.values())[:1]
+
+    def stalls(self, scheduler: Scheduler) -> list[Stall]:
+        """The warning again, once there is a result that a cell may be waiting for."""
+        workers = (
+            (scheduler.workers.get(address), text) for address, text in self._failures.items()
+        )
+        return [Stall(job_id(w), text, needs_user=True) for w, text in workers if w and w.has_what]
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
         if worker in scheduler.workers and scheduler.workers[worker].host != LOOPBACK:

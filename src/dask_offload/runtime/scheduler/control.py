@@ -59,7 +59,7 @@ class Control:
         finally:
             writer.close()
             if self._server is writer:
-                self._server = None
+                self._server = self._scheduler.orders = None
 
     async def answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Answer one call, from any server on this host."""
@@ -76,14 +76,15 @@ class Control:
 
     def _obey(self, orders: Orders) -> None:
         self._stop_after, self._release_after = orders.stop_after, orders.release_after
+        self._scheduler.orders = orders
         for job in self._scheduler.jobs.values():
             job.deadline = orders.deadlines.get(job.id, job.deadline)
             if job.id in orders.gone:
                 job.dismiss()
-            elif job.id in orders.drain:
-                start_drain(self._scheduler, job)
-            else:
+            elif job.id not in orders.drain:
                 cancel_drain(self._scheduler, job)
+            elif not job.restarts:  # it would look empty, so `PausedWorkers` begins that drain
+                start_drain(self._scheduler, job)
 
     async def report_until_idle(self) -> None:
         """Send reports. Returns when the cluster has had no task for `stop_after`."""
@@ -170,4 +171,5 @@ class Control:
             draining=job.drain is not None,
             stuck=job.stuck,
             drained=job.drained,
+            silent=job.silent and not job.left,
         )

@@ -7,7 +7,6 @@ import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from distributed.comm.core import Comm
@@ -15,10 +14,11 @@ from distributed.scheduler import TaskState, WorkerState
 
 from ..compat.messaging import NO_ANSWER, on_connection
 from ..compat.scheduler import EXPECTED, fail_task, killed, mark_closing
-from ..launch import DASHBOARD_SOCKET, Launch
-from ..protocol.jobs import Join
+from ..launch import Launch
+from ..protocol.jobs import Alive, Join
 from ..protocol.kernel import WaitForWorkers
 from ..protocol.server import Report
+from ..protocol.wire import decode
 from ..task import REQUEUE_MARK
 from . import dashboard
 from .base import JobScheduler
@@ -48,10 +48,11 @@ class OffloadScheduler(JobScheduler):
     def _add_warnings(self, report: Report) -> Report:
         notes = [*self._connectivity.notes, *self._deaths.notes]
         notes += dict.fromkeys(self._client_code.notes.values())
-        return replace(report, notes=notes, stale_modules=self._client_code.stale)
+        stalls = self._connectivity.stalls(self)[:1]
+        return replace(report, notes=notes, stalls=stalls, stale_modules=self._client_code.stale)
 
     def serve_http(self, routes: list[Any]) -> None:
-        dashboard.serve(self, routes, Path(self.launch.sockets, DASHBOARD_SOCKET))
+        self.dashboard_server = dashboard.server(self, routes)
 
     async def close(self, *args: Any, **kwargs: Any) -> None:
         self.on_close()
@@ -63,9 +64,12 @@ class OffloadScheduler(JobScheduler):
         """Hold a launcher's connection for as long as its job lives."""
         deadline = None if join.left is None else time.time() + join.left
         entry = self.jobs[join.job] = Job(join.job, join.node, deadline, comm)
+        entry.prologue_warning = join.warning
         self.news.set()
         with contextlib.suppress(OSError):
-            await comm.read()
+            while True:
+                entry.log_trouble = decode(Alive, await comm.read()).log_trouble
+                entry.heard = time.monotonic()
         entry.dismiss()
         self.news.set()
         for worker in self.workers_of(entry):
@@ -119,6 +123,8 @@ class OffloadScheduler(JobScheduler):
         self._deaths.reported.pop(address, None)
         if worker:
             self.demand.note_losing(worker)
+            for hook in self.before_removal:
+                hook(worker)
         return await super().remove_worker(address, **options)
 
     async def _await_cause(self, job: Job, address: str) -> None:

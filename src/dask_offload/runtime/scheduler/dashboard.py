@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import logging
-from pathlib import Path
 from typing import Any
 
 from distributed import Scheduler
 from tornado import web
-from tornado.netutil import bind_unix_socket
+from tornado.httpserver import HTTPServer
 
 from ..compat.dashboard import LazyApplication
 
@@ -38,6 +37,6 @@ class _Application(LazyApplication):
         workers_table.fit(document)
 
 
-def serve(scheduler: Scheduler, routes: list[Any], path: Path) -> None:
-    """Listen on a Unix socket at `path`."""
-    _Application(routes, scheduler).server.add_socket(bind_unix_socket(str(path)))
+def server(scheduler: Scheduler, routes: list[Any]) -> HTTPServer:
+    """A server that listens nowhere yet. `sockets.py` gives it its socket."""
+    return _Application(routes, scheduler).server

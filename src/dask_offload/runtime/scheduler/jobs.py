@@ -30,6 +30,11 @@ class Job:
     drained: bool = False
     stuck: bool = False  # drained but for results that no other worker can take
     drain: asyncio.Task[None] | None = None
+    heard: float = field(default_factory=time.monotonic)  # when its launcher last spoke
+    silent: bool = False  # it has not for a while, as when Slurm has suspended it
+    restarts: int = 0  # of workers, in progress. Their results are parked meanwhile
+    prologue_warning: str | None = None
+    log_trouble: str | None = None
 
     def dismiss(self) -> None:
         """End the job, by closing its launcher's connection."""

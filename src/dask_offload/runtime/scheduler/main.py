@@ -6,7 +6,6 @@ import asyncio
 import contextlib
 import json
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -16,6 +15,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import dask
 
 from .. import network
 from ..compat.dashboard import routes_deferred
@@ -31,13 +32,15 @@ from ..launch import (
     Launch,
 )
 from ..runs.task import RunStopper
-from ..worker import forking
+from ..worker import forking, log
 from .control import Control
 from .core import OffloadScheduler
 from .gpu_watch import GpuWatch
 from .run_dispatch import Dispatcher
+from .sockets import Sockets
+from .stalls import StallWatch
 
-_ORDER_BYTES = 2**24
+_REASONS = ("idle", "shutdown", "signal")
 
 
 def main(folder: Path) -> int:
@@ -45,17 +48,33 @@ def main(folder: Path) -> int:
     forking.imports_done()
     launch = Launch.read(folder)
     network.keep_knocks_from_log()
-    server_knows = asyncio.run(_serve(launch, folder))
-    if not server_knows and launch.cancel_command:
-        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-            script = os.fsencode(launch.cancel_input)
-            subprocess.run(launch.cancel_command, input=script, timeout=60, check=False)
-    shutil.rmtree(launch.sockets, ignore_errors=True)
+    asyncio.run(_serve_and_cancel(launch, folder))
     return 0
 
 
+async def _serve_and_cancel(launch: Launch, folder: Path) -> None:
+    """However it ends, the jobs are cancelled: by a server that saw the end, or else here."""
+    server_knows = False
+    try:
+        server_knows = await _serve(launch, folder)
+    finally:  # here, since closing the loop waits for threads that may hang on a disk
+        if not server_knows and launch.cancel_command:
+            _cancel(launch.cancel_command, os.fsencode(launch.cancel_input))
+
+
+def _cancel(command: list[str], script: bytes) -> None:
+    """Its output is captured, so that a log that cannot be written does not stop it."""
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        said = subprocess.run(command, input=script, timeout=60, check=False, capture_output=True)
+        sys.stderr.buffer.write(said.stderr)
+
+
 async def _serve(launch: Launch, folder: Path) -> bool:
-    """Returns whether a server saw the end, and so will cancel the jobs."""
+    """Returns whether a server saw the end."""
+    for (
+        reason
+    ) in _REASONS:  # written ahead, so that a full disk cannot make a stop look like a crash
+        (folder / f".{reason}").write_text(reason)
     scheduler, addresses = await _listen(launch, folder)
     control = Control(scheduler, addresses[0])
     runs = Dispatcher(scheduler, folder, addresses[0])
@@ -67,7 +86,8 @@ async def _serve(launch: Launch, folder: Path) -> bool:
     def end(reason: str) -> None:
         if not ended.done():
             with contextlib.suppress(OSError):
-                (folder / EXIT_FILE).write_text(reason)
+                (folder / f".{reason}").replace(folder / EXIT_FILE)
+            with contextlib.suppress(OSError):
                 (folder / SCHEDULER_FILE).unlink()
             ended.set_result(control.has_server)
             control.hang_up()
@@ -78,19 +98,17 @@ async def _serve(launch: Launch, folder: Path) -> bool:
 
     scheduler.on_close = lambda: end("shutdown")
     loop.add_signal_handler(signal.SIGTERM, end, "signal")
-    beat = (folder, Path(launch.sockets), lambda: loop.call_soon_threadsafe(end, "removed"))
+    beat = (folder, Path(launch.logs), lambda: loop.call_soon_threadsafe(end, "removed"))
     threading.Thread(target=_beat, args=beat, daemon=True).start()
+    handlers = {CALL_SOCKET: control.answer, CONTROL_SOCKET: control.serve}
+    sockets = Sockets(folder, Path(launch.sockets), handlers, scheduler.dashboard_server)
+    chores = [sockets.keep(), runs.run(), end_when_idle(), StallWatch(scheduler).run()]
+    chores += [GpuWatch(scheduler).run()] if launch.gpus else []
     _publish(folder, addresses)
-    listeners = [
-        await asyncio.start_unix_server(handler, Path(launch.sockets, name), limit=_ORDER_BYTES)
-        for name, handler in ((CALL_SOCKET, control.answer), (CONTROL_SOCKET, control.serve))
-    ]
-    chores = [runs.run(), end_when_idle(), *([GpuWatch(scheduler).run()] if launch.gpus else [])]
     tasks = [asyncio.create_task(chore) for chore in chores]
     endings: list[asyncio.Future[Any]] = [*tasks, ended]
     await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-    for listener in listeners:
-        listener.close()
+    sockets.remove()
     for task in tasks:
         if not task.cancel():
             task.result()  # a bug in it must end the process, where it is seen
@@ -108,14 +126,15 @@ async def _listen(launch: Launch, folder: Path) -> tuple[OffloadScheduler, list[
         names = [host := network.LOOPBACK]
     else:
         host, names = "0.0.0.0", network.names_of_this_host()
-    with routes_deferred():
+    # Dask imports from its local directory, so that is not under /tmp. It is this start's alone.
+    with routes_deferred(), dask.config.set({"distributed.worker.use-file-locking": False}):
         scheduler = OffloadScheduler(
             launch,
             host=host,
             port=_free_port(host, launch.ports),
             protocol=launch.protocol,
             security=launch.security(folder),
-            local_directory=launch.sockets,
+            local_directory=str(folder),
         )
     await scheduler
     return scheduler, [f"{launch.protocol}://{name}:{scheduler.port}" for name in names]
@@ -139,7 +158,7 @@ def _publish(folder: Path, addresses: list[str]) -> None:
     draft.replace(folder / SCHEDULER_FILE)
 
 
-def _beat(folder: Path, sockets: Path, on_removed: Callable[[], object]) -> None:
+def _beat(folder: Path, logs: Path, on_removed: Callable[[], object]) -> None:
     """Removing the start folder is how a server on another host stops this scheduler."""
     while True:
         try:
@@ -151,6 +170,5 @@ def _beat(folder: Path, sockets: Path, on_removed: Callable[[], object]) -> None
         except OSError:
             pass  # a full or slow disk is no reason to lose work
         with contextlib.suppress(OSError):
-            for path in sockets.iterdir():
-                os.utime(path)  # or the cleaner of /tmp takes them after some days
+            log.shorten(logs / "scheduler.log")
         time.sleep(HEARTBEAT_SECONDS)

@@ -79,7 +79,7 @@ class OutputRelay(SchedulerPlugin):
         client, cell = wrote.client, wrote.cell
         if client in self._scheduler.clients:
             allowance = self._allowances.setdefault(client, {}).setdefault(cell, Allowance())
-            note = f"Output is cut here, because there is too much. All of it is in {wrote.log}."
+            note = f"Output is cut here, because there is too much. The rest goes to {wrote.log}."
             pieces = list(allowance.admit(wrote.pieces, wrote.flooded, note))
             self._send(client, cell, wrote.task, pieces)
 

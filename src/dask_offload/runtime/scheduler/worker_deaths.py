@@ -22,7 +22,7 @@ _NOTE_SECONDS = 900
 _MOST_MEMORY_KILLS = 2  # of a task that ran alone. The first may be an earlier task's leak
 
 
-def _size(size: int) -> str:
+def size_in_words(size: int) -> str:
     return f"{round(size / 2**30, 1):g} GiB" if size >= 2**30 else f"{size // 2**20} MiB"
 
 
@@ -40,7 +40,7 @@ class Death:
 
     def cause(self, worker: WorkerState) -> str:
         """What happened, in words that follow "the worker"."""
-        limit = f"the limit is {_size(worker.memory_limit)} per worker"
+        limit = f"the limit is {size_in_words(worker.memory_limit)} per worker"
         if self.over_memory:
             return f"ran out of memory ({limit})"
         if self.may_be_memory:

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import logging
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,16 +14,33 @@ from typing import Any
 from distributed.core import Status
 
 from .. import entry, interrupting, network  # noqa: F401 (kernels find the first two by name)
+from ..compat.helpers import dumps
 from ..compat.messaging import on_request
 from ..compat.worker import HookedWorker
+from ..launch import is_private
 from ..notebook import interrupt, modules, pickling, task_output
 from ..notebook.origin import Origin, origin_of
-from ..protocol.jobs import FolderUnseen, ModulesImported, Pause, Reloaded, ReloadModules, TaskWrote
+from ..protocol.jobs import (
+    FetchFailed,
+    FolderUnseen,
+    FreeThreads,
+    IsBlocked,
+    ModulesImported,
+    Park,
+    Pause,
+    Reloaded,
+    ReloadModules,
+    TaskWrote,
+    Unpark,
+)
 from ..protocol.kernel import Interrupt
-from ..task import REQUEUE_MARK
+from ..task import DEADLINE_FILE_VARIABLE, REQUEUE_MARK
+from . import parking
+from .log import LOG_VARIABLE
 from .threads import TaskThreadPoolExecutor
 
 _SEND_MILLISECONDS = 100
+_LOOK_MILLISECONDS = 1000
 
 
 class JobWorker(HookedWorker):
@@ -31,6 +49,10 @@ class JobWorker(HookedWorker):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         on_request(self, Pause, lambda _: self.stop_starting_tasks())
+        on_request(self, Park, lambda order: parking.park(self, order))
+        on_request(self, Unpark, lambda order: parking.unpark(self, order))
+        on_request(self, IsBlocked, lambda _: self.is_blocked())
+        on_request(self, FreeThreads, lambda _: self.free_threads())
         on_request(self, ReloadModules, self._reload)
         on_request(self, Interrupt, lambda order: interrupt.interrupt(order.token))
         logging.getLogger("distributed.worker").addFilter(
@@ -43,8 +65,31 @@ class JobWorker(HookedWorker):
         self._capture = task_output.Capture()
         self._imported = modules.Imported()
         self._folder: str | None = None
-        self._log_file = _name_of_log()
+        self._log_file = f"the job's log, {os.environ.get(LOG_VARIABLE)}"
         self.call_every(_SEND_MILLISECONDS, self._send_news)
+        self.call_every(_LOOK_MILLISECONDS, self._mind_folder)
+
+    def _mind_folder(self) -> None:
+        """Go on after a cleaner has removed the job's scratch, which the launcher makes anew."""
+        scratch = Path(os.environ[DEADLINE_FILE_VARIABLE]).parent
+        if self.status == Status.closing or Path(self.local_directory).exists():
+            return
+        if self.has_spilled:  # only its end makes Dask compute those results again
+            print(f"{scratch} was removed, with this worker's spilled results.", file=sys.stderr)
+            os._exit(1)
+        if is_private(scratch):
+            with contextlib.suppress(OSError):
+                self.make_folders()
+
+    def on_fetch_error(self, key: Any, holder: str, error: BaseException) -> None:
+        text = f"{type(error).__name__}: {error}"[:300]
+        note = f"It was raised as the result {key!r} went from one worker to another."
+        error.__notes__ = [note]
+        try:
+            pickled = dumps(error)
+        except Exception:
+            pickled = dumps(RuntimeError(f"{text} {note}"))
+        self.tell_scheduler(FetchFailed(key, holder, pickled, text, isinstance(error, OSError)))
 
     async def _reload(self, order: ReloadModules) -> Reloaded:
         failure = await asyncio.to_thread(self._imported.reload, order.names)
@@ -94,10 +139,3 @@ class JobWorker(HookedWorker):
         if pieces or flooded:
             client, cell = output.origin.client, output.origin.cell
             self.tell_scheduler(TaskWrote(client, cell, str(key), pieces, flooded, self._log_file))
-
-
-def _name_of_log() -> str:
-    with contextlib.suppress(OSError):
-        if (path := Path("/proc/self/fd/1").readlink()).is_file():
-            return f"the job's log, {path}"
-    return "the job's log"

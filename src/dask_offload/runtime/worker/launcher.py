@@ -1,7 +1,7 @@
 """A job's first process. It starts the workers, runs no task, and ends them all at the end.
 
 The job ends when the scheduler dismisses it or goes away, when Slurm signals, when no worker is
-left, and on Local at the walltime.
+left, and on Local at the walltime. None of these waits for a write, or fails with one.
 """
 
 from __future__ import annotations
@@ -12,27 +12,39 @@ import ctypes
 import json
 import multiprocessing
 import os
-import shutil
 import signal
 import socket
 import sys
-import tempfile
+import threading
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from .. import network
-from ..launch import EXIT_FILE, SCHEDULER_FILE, WALLTIME_EXIT_CODE, Launch
-from ..protocol.jobs import Join
-from ..protocol.wire import with_op
+from ..launch import (
+    EXIT_FILE,
+    PROLOGUE_VARIABLE,
+    SCHEDULER_FILE,
+    WALLTIME_EXIT_CODE,
+    Launch,
+    current_sockets,
+    make_again,
+)
+from ..protocol.jobs import Alive, Join, TimeLeft
+from ..protocol.wire import decode, encode, with_op
 from ..task import DEADLINE_VARIABLE
 from . import forking, shares
+from .log import LOG_VARIABLE, JobLog
+from .scratch import Scratch, remove
 
 _SCHEDULER_PATIENCE = 180
 _DIAL_SECONDS = 10
+_ALIVE_SECONDS = 2
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -59,24 +71,35 @@ def main(folder: Path) -> int:
 
     address = _find_scheduler(folder)
     if address is None:
-        print("The cluster has stopped, so this job has nothing to do.")
+        with contextlib.suppress(OSError):
+            print("The cluster has stopped, so this job has nothing to do.")
         return 0
-    scratch = _make_scratch(job)
+    launch = replace(launch, sockets=str(current_sockets(folder, launch.sockets)))
+    if launch.local and launch.gpus and not make_again(Path(launch.sockets)):  # for its slot
+        sys.exit(f"{launch.sockets} is no longer private.")
     context = multiprocessing.get_context("fork" if forking.CAN_FORK else "spawn")
     fair_memory = MEMORY_LIMIT * min(launch.cores, CPU_COUNT) // CPU_COUNT
+    dealt = shares.deal(launch, os.environ, fair_memory)
+    scratch = Scratch(job, deadline)
     nannies = [
         context.Process(  # type: ignore[attr-defined]
-            target=run_nanny, args=(folder, address, f"{job}-{index}", host, share, scratch)
+            target=run_nanny, args=(folder, address, f"{job}-{index}", host, share, scratch.folder)
         )
-        for index, share in enumerate(shares.deal(launch, os.environ, fair_memory))
+        for index, share in enumerate(dealt)
     ]
+    log, why = JobLog(Path(launch.logs, f"{job}.log")), ""
+    os.environ[LOG_VARIABLE] = str(log.path)
     try:
         for nanny in nannies:
             nanny.start()
-        return asyncio.run(_watch(launch, folder, address, job, deadline, nannies))
+        log.start()
+        watch = _Watch(launch, folder, log, scratch)
+        code, why = asyncio.run(watch.until_end(address, job, deadline, nannies))
+        return code
     finally:
         _kill_descendants()
-        shutil.rmtree(scratch, ignore_errors=True)
+        log.close(why and f"{why}\n")
+        remove(scratch.folder)
 
 
 def _job_id(launch: Launch) -> str:
@@ -115,18 +138,6 @@ def _kill_descendants() -> None:
         psutil.wait_procs(descendants, timeout=0.5)
 
 
-def _make_scratch(job: str) -> str:
-    import dask
-
-    parent = os.environ.get("DASK_OFFLOAD_SCRATCH") or dask.config.get("temporary-directory", None)
-    try:
-        if parent:
-            Path(parent).mkdir(parents=True, exist_ok=True)
-        return tempfile.mkdtemp(prefix=f"dask-offload-job-{job}-", dir=parent)
-    except OSError as error:
-        sys.exit(f"Workers cannot write to {parent}: {error.strerror}. Change local_directory.")
-
-
 def _find_scheduler(folder: Path) -> str | None:
     """An address at which the scheduler answers, or None where the cluster has stopped."""
     give_up, pause = time.monotonic() + _SCHEDULER_PATIENCE, 0.005
@@ -151,54 +162,69 @@ def _find_scheduler(folder: Path) -> str | None:
     )
 
 
-async def _watch(
-    launch: Launch,
-    folder: Path,
-    address: str,
-    job: str,
-    deadline: float | None,
-    nannies: Sequence[BaseProcess],
-) -> int:
-    """Returns the job's exit code."""
-    from distributed.comm.core import connect
+class _Watch:
+    """Stays in touch with the scheduler, and waits for the first reason to end the job."""
 
-    loop = asyncio.get_running_loop()
-    outcome: asyncio.Future[int] = loop.create_future()
+    def __init__(self, launch: Launch, folder: Path, log: JobLog, scratch: Scratch) -> None:
+        self._launch, self._folder, self._log, self._scratch = launch, folder, log, scratch
 
-    def end(code: int, why: str) -> None:
-        if not outcome.done():
-            print(why, file=sys.stderr, flush=True)
-            outcome.set_result(code)
+    async def until_end(
+        self, address: str, job: str, deadline: float | None, nannies: Sequence[BaseProcess]
+    ) -> tuple[int, str]:
+        """Returns the job's exit code, and a sentence for its log."""
+        loop = asyncio.get_running_loop()
+        self._outcome: asyncio.Future[tuple[int, str]] = loop.create_future()
+        told = (128 + signal.SIGTERM, "The job was told to end.")
+        loop.add_signal_handler(signal.SIGTERM, self._end, *told)
+        if self._launch.local and deadline:
+            over = (WALLTIME_EXIT_CODE, "The walltime is over.")
+            loop.call_later(deadline - time.time(), self._end, *over)
+        taken = (1, f"Another user has taken the place of {self._scratch.folder}.")
+        keeping = (self._outcome.done, lambda: loop.call_soon_threadsafe(self._end, *taken))
+        threading.Thread(target=self._scratch.keep, args=keeping, daemon=True).start()
+        chores = (self._stay_with_scheduler(address, job, deadline), self._mind(nannies))
+        watchers = [asyncio.create_task(chore) for chore in chores]
+        try:
+            return await self._outcome
+        finally:
+            for watcher in watchers:
+                watcher.cancel()
 
-    async def stay_with_scheduler() -> None:
-        arguments = launch.security(folder).get_connection_args("worker")
+    def _end(self, code: int, why: str) -> None:
+        if not self._outcome.done():
+            self._outcome.set_result((code, why))
+
+    async def _stay_with_scheduler(self, address: str, job: str, deadline: float | None) -> None:
+        from distributed.comm.core import connect
+
+        arguments = self._launch.security(self._folder).get_connection_args("worker")
         try:
             comm = await connect(address, timeout=_SCHEDULER_PATIENCE, **arguments)
         except OSError as error:
-            return end(1, f"Cannot connect to the scheduler at {address}: {error}")
+            self._end(1, f"Cannot connect to the scheduler at {address}: {error}")
+            return
+        node = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
+        join = Join(job, node, deadline and deadline - time.time(), os.getenv(PROLOGUE_VARIABLE))
+        speaker = asyncio.create_task(self._speak(comm, join))
         try:
-            node = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
-            left = deadline and deadline - time.time()
-            await comm.write(with_op(Join(job, node, left)))
-            await comm.read()
-        except OSError:
-            pass
+            with contextlib.suppress(OSError):
+                while True:
+                    left = decode(TimeLeft, await comm.read()).seconds
+                    self._scratch.set_deadline(None if left is None else time.time() + left)
         finally:
+            self._end(0, "The scheduler no longer needs this job.")
+            speaker.cancel()
             comm.abort()
-        return end(0, "The scheduler no longer needs this job.")
 
-    async def mind_nannies() -> None:
+    async def _speak(self, comm: Any, join: Join) -> None:
+        with contextlib.suppress(OSError):  # the reader notices too
+            await comm.write(with_op(join))
+            while True:
+                await asyncio.sleep(_ALIVE_SECONDS)
+                await comm.write(encode(Alive(self._log.trouble)))
+
+    async def _mind(self, nannies: Sequence[BaseProcess]) -> None:
         while any(nanny.is_alive() for nanny in nannies):  # noqa: ASYNC110
             await asyncio.sleep(0.2)
         await asyncio.sleep(0.5)  # a closing scheduler sends its workers away first
-        end(int(any(nanny.exitcode for nanny in nannies)), "No worker is left.")
-
-    loop.add_signal_handler(signal.SIGTERM, end, 128 + signal.SIGTERM, "The job was told to end.")
-    if launch.local and deadline:
-        loop.call_later(deadline - time.time(), end, WALLTIME_EXIT_CODE, "The walltime is over.")
-    watchers = [asyncio.create_task(stay_with_scheduler()), asyncio.create_task(mind_nannies())]
-    try:
-        return await outcome
-    finally:
-        for watcher in watchers:
-            watcher.cancel()
+        self._end(int(any(nanny.exitcode for nanny in nannies)), "No worker is left.")

@@ -7,7 +7,6 @@ import contextlib
 import importlib
 import multiprocessing
 import os
-import shutil
 import signal
 import threading
 from pathlib import Path
@@ -22,6 +21,7 @@ from ..launch import Launch
 from ..protocol.jobs import WorkerDied
 from . import forking
 from .core import JobWorker
+from .scratch import remove
 from .shares import Share
 
 _REPORT_SECONDS = 5
@@ -83,7 +83,7 @@ def warm_up() -> None:
 
 
 def run_nanny(
-    folder: Path, address: str, name: str, host: str | None, share: Share, scratch: str
+    folder: Path, address: str, name: str, host: str | None, share: Share, scratch: Path
 ) -> None:
     """The main function of that process. `address` is the scheduler's."""
     threading.Thread(target=_end_with_launcher, args=(scratch,), daemon=True).start()
@@ -104,7 +104,7 @@ def run_nanny(
             nthreads=share.threads,
             memory_limit=share.memory,
             resources=launch.resources,
-            local_directory=scratch,
+            local_directory=str(scratch),
             worker_class=JobWorker,
             dashboard=False,
         )
@@ -113,10 +113,10 @@ def run_nanny(
     asyncio.run(serve())
 
 
-def _end_with_launcher(scratch: str) -> None:
+def _end_with_launcher(scratch: Path) -> None:
     """A launcher that is killed outright cannot clean up, so its nannies do."""
     launcher = multiprocessing.parent_process()
     assert launcher is not None
     launcher.join()
-    shutil.rmtree(scratch, ignore_errors=True)
+    remove(scratch)
     os.killpg(0, signal.SIGKILL)
