@@ -14,6 +14,7 @@ from .record import JobRecord, Outcome, Phase, ProcessId, Record, Retry, Start
 _ENDED_JOBS_KEPT = 5
 _CLOSING_SECONDS = 30  # a node can stay stuck in COMPLETING for hours
 _CLOCK_SLACK = 5
+_LIMIT_SLACK = 50  # Slurm's time limits are whole minutes
 _HEALTHY_SECONDS = 60
 _LONGEST_BACK_OFF = 120
 _SUBMIT_LIMIT_PAUSE = 60
@@ -205,12 +206,8 @@ def why_ended(record: Record, job: JobRecord) -> Explanation:
     """Say how a job ended that was not given back."""
     if job.reason in ("FAILED", "COMPLETED") and (blame := prologue.failure_in(job.log_tail)):
         return Explanation(blame, "user")
-    resolved = record.resolved
-    if (
-        job.deadline
-        and job.started
-        and abs(job.deadline - job.started - (resolved.walltime or 0)) > 50
-    ):
+    resolved, allowed = record.resolved, (job.deadline or 0) - (job.started or 0)
+    if job.deadline and job.started and abs(allowed - (resolved.walltime or 0)) > _LIMIT_SLACK:
         resolved = resolved.model_copy(update={"walltime": None})  # Slurm gave it another
     return explain_end(end_state(job), job.exit_code, job.signal, resolved)
 

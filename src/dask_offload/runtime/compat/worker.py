@@ -21,6 +21,7 @@ from distributed.comm.core import Comm
 from distributed.core import Status, error_message
 from distributed.diagnostics import nvml
 from distributed.protocol.serialize import deserialize_bytes, serialize_bytelist
+from distributed.worker import WORKER_ANY_RUNNING
 from distributed.worker_state_machine import (
     GatherDepFailureEvent,
     GatherDepNetworkFailureEvent,
@@ -83,11 +84,7 @@ class HookedWorker(Worker):
             error = _last_logged.get() or OSError("The connection failed.")
         elif isinstance(event, GatherDepFailureEvent):
             error = _last_logged.get() or RuntimeError(event.exception_text)
-        if error is not None and self.status in (
-            Status.running,
-            Status.paused,
-            Status.closing_gracefully,
-        ):
+        if error is not None and self.status in WORKER_ANY_RUNNING:
             for key in to_gather:
                 self.on_fetch_error(key, worker, error)
         return event
@@ -149,19 +146,14 @@ class HookedWorker(Worker):
         frames = sys._current_frames()
         blocked = set()
         for thread, key in dict(self.active_threads).items():
-            modules = (
-                [
-                    frame.f_globals.get("__name__")
-                    for frame, _ in traceback.walk_stack(frames[thread])
-                ]
-                if thread in frames
-                else []
-            )
+            stack = traceback.walk_stack(frames[thread]) if thread in frames else ()
+            modules = [frame.f_globals.get("__name__") for frame, _ in stack]
             if modules[:1] == ["threading"] and Client.__module__ in modules:
                 blocked.add(key)
         return blocked
 
     def is_blocked(self) -> bool:
+        """Whether every running task is waiting for a future."""
         running = {task.key for task in self.state.all_running_tasks}
         return running <= self.blocked_tasks()
 

@@ -71,9 +71,8 @@ def _cancel(command: list[str], script: bytes) -> None:
 
 async def _serve(launch: Launch, folder: Path) -> bool:
     """Returns whether a server saw the end."""
-    for (
-        reason
-    ) in _REASONS:  # written ahead, so that a full disk cannot make a stop look like a crash
+    # Written ahead, so that a full disk cannot make a stop look like a crash.
+    for reason in _REASONS:
         (folder / f".{reason}").write_text(reason)
     scheduler, addresses = await _listen(launch, folder)
     control = Control(scheduler, addresses[0])
