@@ -1,0 +1,5 @@
+"""The store: a private folder in which results and variables outlast their job.
+
+`files` is the format of one saved value, and `folders` says who owns which folder, how full the
+store is, and what may go. Jobs write it, jobs and notebooks read it, and the server sweeps it.
+"""
