@@ -52,6 +52,14 @@ def own_additions(folder: str) -> tuple[list[str], list[str]]:
     return added(sys.path[:split]), added([*sys.path[split:], folder])
 
 
+def added_entries() -> tuple[list[str], list[str]]:
+    """`own_additions`, with each entry as it stands, so that `""` follows the working folder."""
+    split = _first_site_folder(sys.path)
+    parts = sys.path[:split], sys.path[split:]
+    before, after = ([e for e in p if isinstance(e, str) and not _is_installed(e)] for p in parts)
+    return before, after
+
+
 def extend_path(before: Iterable[str], after: Iterable[str]) -> None:
     """Add folders to `sys.path`, never ahead of the standard library, which is still in use."""
     before = list(before)
@@ -83,6 +91,11 @@ def _own_file(name: str) -> str | None:
         if isinstance(file, str) and file.endswith(".py") and not _is_installed(file):
             return None if name.partition(".")[0] in _OURS else file
     return None
+
+
+def is_own_module(name: str) -> bool:
+    """Whether an imported module is the user's, and not an installed one."""
+    return _own_file(name) is not None
 
 
 class Imported:

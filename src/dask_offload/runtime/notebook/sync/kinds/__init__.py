@@ -1,0 +1,48 @@
+"""The rule for each kind of object: its `Form`, or how it travels inside its holder.
+
+Runs on both sides. Classes are known by name here, so that no library is imported before the user
+has done so. A class follows the rule of the first of its bases that has one.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from ..form import Form, Side, Step
+from . import arrays, code, containers, frames, handles, instances, tensors
+
+Describe = Callable[[Any, Side], Form]
+Reduce = Callable[[Any, Side], Step]
+
+_MODULES = (containers, code, instances, arrays, tensors, frames, handles)
+_FORMS: dict[str, Describe] = {k: v for each in _MODULES for k, v in each.FORMS.items()}
+_INLINE: dict[str, Reduce | None] = {k: v for each in _MODULES for k, v in each.INLINE.items()}
+
+
+def _name(cls: type) -> str:
+    return f"{str(cls.__module__).partition('.')[0]}.{cls.__name__}"
+
+
+def rule_for(cls: type) -> tuple[Describe | None, Reduce | None]:
+    """How to describe an instance. For values with no identity that is None, with how to reduce.
+
+    Where both are None, pickle's own way is right.
+    """
+    for base in cls.__mro__:
+        name = _name(base)
+        if name in _INLINE:
+            return None, _INLINE[name]
+        if name in _FORMS and (base is cls or name not in containers.FORMS):
+            return _FORMS[name], None
+    return instances.rule_for(cls), None
+
+
+def describe_temporary(value: Any) -> Step | None:
+    """For an array or tensor that a `__getstate__` has just made. None for other values."""
+    if (numpy := sys.modules.get("numpy")) and type(value) is numpy.ndarray:
+        return arrays.reduce_temporary(value)
+    if (torch := sys.modules.get("torch")) and type(value) is torch.Tensor:
+        return tensors.reduce_temporary(value)
+    return None

@@ -1,0 +1,247 @@
+"""Find what a cell has done to the variables, and what of that goes home. Runs on the far side."""
+
+from __future__ import annotations
+
+import types
+import uuid
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from . import names, staying
+from .exchange import ERROR, VALUE, Answer, Remote, Request
+from .form import Role, type_name
+from .holds import Holdings, key_of
+from .kinds.tensors import graph_leaves
+from .outside import referred_to_elsewhere
+from .saving import Picture
+from .twins import Twin, Twins, is_known_weakly, with_loose_holders, with_new_below
+from .walk import Node, Walk, is_code, reach
+
+
+class Survey:
+    """An answer that the notebook has yet to load. Until it is committed, it can be made anew."""
+
+    def __init__(
+        self, twins: Twins, held: Holdings, request: Request, values: Mapping[str, Any], most: int
+    ) -> None:
+        """`most` is the bytes of new variables that may go, even of those that were asked for."""
+        self._twins, self._held, self._request = twins, held, request
+        self._links: dict[Node, tuple[names.Uses, list[Node]]] = {}
+        self._walk = walk = self._look(values)
+        replaced = self._match()
+        changed, spoiled = self._changes()
+        dragged = with_new_below(changed)
+        bound = {
+            name: node
+            for name, node in self.roots.items()
+            if not (node.twin and node.twin.token == request.names.get(name))
+        }
+        home, self._left_out = self._choose(bound, dragged, min(most, request.room))
+        fresh = with_new_below(bound[name] for name in home if not bound[name].twin)
+        self.going = with_loose_holders(self.order, dragged | fresh)
+        for node in self.going:
+            if node.broken and not node.twin:
+                kind = type_name(node.obj)
+                node.broken = f"this {kind} is only in the remote kernel ({node.broken})"
+        shipment, self.chunks = twins.pack(self.order, self.going)
+        answer = self.answer = Answer(shipment, {name: bound[name].token for name in home})
+        answer.remote = self._describe(bound.keys() - home - {VALUE, ERROR})
+        visible = (*request.names, *request.remote, *request.doomed)
+        answer.deleted = [name for name in visible if name not in twins.side.namespace]
+        answer.spoiled = [node.token for node in spoiled]
+        answer.overlapping = [node.origin for node in walk.overlapping]
+        stale = (self._twin_of(node) for node in replaced if node.role is not Role.INNER)
+        answer.replaced = [twin.token for twin in stale if twin]
+        answer.forgotten = [*held.forgotten, *(held.reach.keys() - {n.token for n in self.order})]
+        answer.lent = self._lent(walk, values)
+        self._note_changes(changed)
+        self._note_links()
+
+    def keep(self, variables: list[str], tokens: list[int]) -> dict[str, Remote]:
+        """The notebook could not load these after all, so they stay. Returns all that stays."""
+        unloaded = set(tokens)
+        for node in [node for node in self.going if node.token in unloaded]:
+            self.going.remove(node)
+            node.token = 0
+        self.answer.remote = self._describe({*self.answer.remote, *variables})
+        return self.answer.remote
+
+    def _twin_of(self, node: Node) -> Twin | None:
+        return self._twins.of(node.obj, node.key)
+
+    def _look(self, values: Mapping[str, Any]) -> Walk:
+        walk = Walk(self._twins.side)
+        code_first = sorted(values, key=lambda name: not is_code(values[name]))
+        self.roots = {name: walk.add(values[name], name) for name in code_first}
+        pinned = (self._held.reach[token].obj for token in self._request.pinned)
+        others = [walk.add(value, "") for value in pinned if value is not None]
+        data = {id(v) for v in values.values() if not isinstance(v, types.ModuleType | type)}
+        while fresh := [
+            n for n in walk.nodes.values() if (n.broken or n.links) and n not in self._links
+        ]:
+            for node in fresh:
+                uses, targets = self._unseen(node, data)
+                self._links[node] = uses, [walk.add(value, node.origin) for value in targets]
+                others += self._links[node][1]
+        walk.close()
+        self.order = reach([*self.roots.values(), *others])
+        return walk
+
+    def _unseen(self, node: Node, variables: set[int]) -> tuple[names.Uses, list[Any]]:
+        """What a graph or an object that cannot be pickled leads to."""
+        if node.links:
+            return names.Uses(), [each for each in node.links(node.obj) if self._shares(each)]
+
+        def is_known(value: Any) -> bool:
+            return self._shares(value) or id(value) in variables
+
+        return names.scan([node.obj], self._twins.side.namespace, is_known, set())
+
+    def _shares(self, value: Any) -> bool:
+        twin = self._twins.of(value)
+        return twin is not None and twin.token in self._held.reach
+
+    def _match(self) -> list[Node]:
+        request, holds = self._request, self._held.reach
+        # A new list may have the address of one that the cell freed. Unless it is where the old
+        # one was, it is better taken as new, and so may stay here if it is large.
+        expected = {*map(holds.get, request.pinned)}
+        for node in self.order:
+            if (twin := self._twin_of(node)) and twin.token in holds:
+                expected.update(holds[twin.token].below)
+        for name, node in self.roots.items():
+            if (twin := self._twin_of(node)) and request.names.get(name) == twin.token:
+                expected.add(holds[twin.token])
+        for name in request.remote:
+            expected.update(self._held.own[name].anchors)
+        for _, targets in self._links.values():
+            expected.update(holds.get(t.token) for t in map(self._twin_of, targets) if t)
+
+        def accept(node: Node, twin: Twin) -> bool:
+            hold = holds.get(twin.token)
+            return hold is not None and bool(twin.ref or node.memory or hold in expected)
+
+        return self._twins.match(self.order, accept)
+
+    def _changes(self) -> tuple[list[Node], list[Node]]:
+        """The changed objects that go home, and those that `-o` leaves out."""
+        request, changed = self._request, self._twins.changed(self.order)
+        if request.bring is None or request.is_fetch:
+            return changed, []
+        wanted = set(reach(self.roots[name] for name in request.bring if name in self.roots))
+        return [n for n in changed if n in wanted], [n for n in changed if n not in wanted]
+
+    def _choose(
+        self, bound: Mapping[str, Node], dragged: set[Node], room: int
+    ) -> tuple[set[str], set[str]]:
+        """The names that come home, and those that `-o` leaves out."""
+        request, limit = self._request, min(self._request.limit, room)
+        new = {
+            name: reach([node], lambda each: each.twin is None and each not in dragged)
+            for name, node in bound.items()
+        }
+        broken = {name for name, nodes in new.items() if any(node.broken for node in nodes)}
+        own = {name: self._held.own[name] for name in request.remote if name in bound}
+        before = {name for name in own if own[name].key == key_of(bound[name].obj)}
+        left_out = {name for name in before if own[name].remote.left_out}
+        extras = [name for name in (VALUE, ERROR) if name in bound]
+        able = {name: new[name] for name in bound if name not in broken and name not in extras}
+        if request.bring is None:
+            home = staying.coming_home(bound, able, before - broken, limit) - left_out
+        else:
+            home = staying.fitting(request.bring, able, room)
+            if not request.is_fetch:
+                left_out |= bound.keys() - before - {*request.bring}
+        taken = {node for name in home for node in new[name]}
+        kept = {node for name in bound.keys() - home - {*extras} for node in new[name]} - taken
+        for name in extras:
+            alone = set(new[name]) - taken
+            is_free = not any(node in kept and staying.can_change(node) for node in alone)
+            if name not in broken and is_free and staying.size(alone) <= limit:
+                home.add(name)
+        return home, left_out - home
+
+    def _describe(self, stay: Iterable[str]) -> dict[str, Remote]:
+        private = {name: self._private(self.roots[name]) for name in sorted(stay)}
+        ties = {name: list(filter(staying.can_change, each[0])) for name, each in private.items()}
+        found = {}
+        for group in map(sorted, staying.groups(ties)):
+            anchors = list(dict.fromkeys(node for name in group for node in private[name][1]))
+            tokens = [node.token for node in anchors]
+            for name in group:
+                nodes, _, uses = private[name]
+                found[name] = Remote(
+                    type=type_name(self.roots[name].obj),
+                    size=staying.size(nodes),
+                    broken=next((node.broken for node in nodes if node.broken), None),
+                    left_out=name in self._left_out,
+                    group=group,
+                    anchors=tokens,
+                    uses=uses,
+                )
+            stamp = self._stamp([name for name in group if not found[name].broken], anchors)
+            for name in group:
+                found[name].stamp = stamp
+        return found
+
+    def _stamp(self, group: list[str], anchors: list[Node]) -> str:
+        """A group that the cell has only read keeps its stamp, and so its place in the store."""
+        own = self._held.own.get(group[0]) if group else None
+        if own and (saved := self._held.saved.get(own.remote.stamp)):
+            values = {name: self.roots[name].obj for name in group}
+            if Picture(self._twins.side, values, [node.obj for node in anchors]).digest() == saved:
+                return own.remote.stamp
+        return f"{uuid.uuid4().hex}-{len(group)}"
+
+    def _private(self, root: Node) -> tuple[list[Node], list[Node], names.Uses]:
+        """The nodes below one that only this side has, where they end, and what their code uses."""
+        nodes: dict[Node, None] = {}
+        anchors: dict[Node, None] = {}
+        uses, todo, namespace = names.Uses(), [root], self._twins.side.namespace
+        while todo:
+            node = todo.pop()
+            if node.token:
+                anchors[node] = None
+            elif node not in nodes:
+                nodes[node] = None
+                todo += node.below()
+                if node in self._links:
+                    uses.add(self._links[node][0])
+                    todo += self._links[node][1]
+                if type(node.obj) is types.FunctionType and node.obj.__globals__ is namespace:
+                    uses.add(names.of_code(node.obj.__code__))
+        return list(nodes), list(anchors), uses
+
+    def _lent(self, walk: Walk, values: Mapping[str, Any]) -> list[int]:
+        """Such as a class's own list. No other at its twin's address may be taken for it."""
+        new = {n for n in self.going if not n.twin and n.filler and not is_known_weakly(n.obj)}
+        known = [id(value) for value in values.values()] * 2  # in `values`, and in the namespace
+        return [n.token for n in (referred_to_elsewhere(walk, known) if new else ()) if n in new]
+
+    def _note_changes(self, changed: list[Node]) -> None:
+        seen: set[Node] = set()
+        for node in changed:
+            fresh = reach(node.below(), lambda each: each.twin is None and each not in seen)
+            seen.update(fresh)
+            self.answer.dragged[node.token] = node.size + staying.size(fresh)
+            self.answer.stuck += [(node.token, each.broken) for each in fresh if each.broken]
+
+    def _note_links(self) -> None:
+        answer, held = self.answer, self._held
+        owners = {node.token: node.obj for node in self._links if node.token}
+        for node, (uses, targets) in self._links.items():
+            if node.token:
+                ends = (anchor for each in targets for anchor in self._private(each)[1])
+                answer.links[node.token] = [anchor.token for anchor in ends]
+                answer.link_uses[node.token] = uses
+                if node.links:
+                    held.graphs.add(node.token)
+        # Leaves that come home now may belong to the graph of a tensor that went before them.
+        fresh = {id(node.obj): node.token for node in self.order if node.token and not node.twin}
+        held.graphs = {token for token in held.graphs if held.of(token) or token in answer.links}
+        for token in held.graphs if fresh else ():
+            hold = held.of(token)
+            owner = hold.obj if hold and token not in held.reach else owners.get(token)
+            leaves = graph_leaves(owner) if owner is not None else ()
+            if more := [fresh[id(leaf)] for leaf in leaves if id(leaf) in fresh]:
+                answer.links[token] = [*answer.links.get(token, ()), *more]

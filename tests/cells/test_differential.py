@@ -1,0 +1,28 @@
+"""Generated notebooks give the same output, values and identities, whichever cells are offloaded.
+
+`NOTEBOOKS=2000 pytest tests/cells/test_differential.py` tries more of them.
+"""
+
+import os
+
+import pytest
+from notebooks import notebook
+from two_sides import Notebook
+
+COUNT = int(os.environ.get("NOTEBOOKS", "60"))
+# With the last two, most new variables stay in the remote kernel until they are used.
+LIMITS = (256 * 2**20, 2000, 0)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", range(COUNT))
+def test_offloading_changes_nothing(seed):
+    cells, offloaded, between = notebook(seed)
+    mixed = Notebook(LIMITS[seed % len(LIMITS)])
+    shown = "\n".join(
+        f"# {'there' if i in offloaded else 'here'}\n{c}" for i, c in enumerate(cells)
+    )
+    assert mixed.play(cells, offloaded, between) == Notebook().play(cells, ()), shown[
+        len(cells[0]) :
+    ]
+    assert mixed.notes == [], shown[len(cells[0]) :]

@@ -1,0 +1,177 @@
+"""Kinds of values that generated notebooks do not make, under every choice of offloaded cells."""
+
+import itertools
+import weakref
+
+import numpy
+import pytest
+import torch
+from two_sides import Notebook
+
+from dask_offload.runtime.notebook.sync.kinds import devices
+from dask_offload.runtime.notebook.sync.memory import CHUNK
+from dask_offload.runtime.notebook.sync.near import CannotTravel
+
+NOTEBOOKS = {
+    "a model and its optimizer": [
+        "import torch; g = torch.Generator().manual_seed(0); model = torch.nn.Linear(2, 1)\n"
+        "model.weight.data.fill_(1); model.bias.data.fill_(0)\n"
+        "opt = torch.optim.SGD(model.parameters(), 0.1, 0.9)",
+        "opt.zero_grad(); model(torch.rand(3, 2, generator=g)).sum().backward()",
+        "opt.step(); state = model.state_dict()",
+        "opt.step(); print(state['weight'], model.weight.grad)",
+    ],
+    "tied weights": [
+        "import torch; a, b = torch.nn.Linear(1, 1), torch.nn.Linear(1, 1); b.weight = a.weight",
+        "a.weight.data.fill_(3)",
+        "b.double()",
+        "print(a.weight, a.weight is b.weight)",
+    ],
+    "dataclasses and enums": [
+        "import dataclasses, enum\nclass Mode(enum.Enum):\n A = 1\n"
+        "@dataclasses.dataclass\nclass Config:\n mode: Mode\n tags: list",
+        "config = Config(Mode.A, [])",
+        "copy = dataclasses.replace(config); copy.tags.append(1)",
+        "print(config, config.mode is Mode.A, copy == config)",
+    ],
+    "a class that is defined again": [
+        "class A:\n n = 1\nold = A()",
+        "class A:\n n = 2\nnew = A()",
+        "type(old).n += 10",
+        "print(old.n, new.n, isinstance(old, A), isinstance(new, A))",
+    ],
+    "globals that functions change": [
+        "count = 0\ndef bump():\n global count\n count += 1",
+        "bump()",
+        "steps = [bump]",
+        "steps[0](); print(count)",
+    ],
+    "iterators and generators of numbers": [
+        "import numpy as np, random; it, rng, own = iter([1, 2, 3]), np.random.default_rng(0), "
+        "random.Random(0); held = [it, rng]",
+        "print(next(it), rng.random(), own.random())",
+        "print(next(held[0]), held[1].random(), own.random())",
+    ],
+    "an object that pickles itself": [
+        "class Table:\n def __getstate__(self): return list(self.rows)\n"
+        " def __setstate__(self, rows): self.rows = rows\ntable = Table(); table.rows = []",
+        "same = [table]; table.rows.append(1)",
+        "same[0].rows.append(2)",
+        "print(table.rows, same[0] is table)",
+    ],
+    "an estimator": [
+        "from sklearn.linear_model import Ridge; from sklearn.pipeline import make_pipeline\n"
+        "ridge = Ridge(); pipe = make_pipeline(ridge)",
+        "pipe.fit([[0], [1]], [0, 1])",
+        "print(ridge.coef_, pipe[0] is ridge)",
+    ],
+    "text and bytes of many chunks": [
+        "import io; text = 'é' * 3_000_000; buffer = io.BytesIO(b'ab')",
+        "both = [text, text.encode()]; print(buffer.read(1))",
+        "print(len(both[0]), len(both[1]), buffer.read())",
+    ],
+    "a library's own list": [
+        "import pandas as pd; frame = pd.DataFrame({'a': [1]})",
+        "del frame; lists = [[n] for n in range(500)]",
+        "print(len(lists), pd.DataFrame._metadata)",
+    ],
+}
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+@pytest.mark.parametrize("limit", [2**28, 0])
+def test_every_choice_gives_the_plain_result(name, limit):
+    cells = NOTEBOOKS[name]
+    plain = Notebook().play(cells, ())
+    assert "Error" not in "".join(plain)
+    for choice in itertools.product([False, True], repeat=len(cells)):
+        mixed, offloaded = Notebook(limit), {place for place, there in enumerate(choice) if there}
+        assert (mixed.play(cells, offloaded), mixed.notes) == (plain, []), offloaded
+
+
+def test_only_what_has_changed_travels():
+    notebook = Notebook()
+    notebook.here(f"import numpy as np; a = np.zeros({CHUNK}); far = [np.ones({CHUNK})]")
+    notebook.offload("a.sum()")
+    assert (notebook.sent // CHUNK, notebook.received // 1000) == (8, 0)
+    notebook.offload("a[-1] = 1")
+    assert (notebook.sent // 2000, notebook.received // CHUNK) == (0, 1)
+
+
+def test_the_largest_variables_stay_each_with_all_that_is_tied_to_it():
+    notebook = Notebook(limit=25_000)
+    notebook.offload(
+        "import numpy as np; a, b, c = (np.ones(n) for n in (1000, 2000, 3000)); d = [c]"
+    )
+    assert set(notebook.near.away) == {"c", "d"}
+
+
+def test_a_variable_that_the_notebook_has_wins_over_one_that_is_left_out():
+    notebook = Notebook()
+    notebook.here("kept, changed = 1, [1]")
+    notebook.offload("kept, new = 2, 3; changed.append(2)", bring=[])
+    assert notebook.offload("print(kept, changed, new)") == "1 [1] 3"
+
+
+def test_backward_through_the_other_sides_graph_says_why():
+    notebook = Notebook()
+    notebook.offload("import torch; w = torch.ones(1, requires_grad=True); loss = (w * 2).sum()")
+    assert notebook.here("print(loss)") == "tensor(2., grad_fn=<SumBackward0>)"
+    assert "computed on the other side" in notebook.here("loss.backward()")
+    notebook.offload("loss.backward()")
+    assert (notebook.here("print(w.grad)"), notebook.notes) == ("tensor([2.])", [])
+
+
+def test_a_part_that_cannot_come_home_is_named_and_still_works_there():
+    notebook = Notebook()
+    notebook.here("import threading; tools = {'n': 0}")
+    notebook.offload("tools['lock'] = threading.Lock(); tools['n'] += 1")
+    assert "A part of tools works only in offloaded cells" in notebook.notes[0]
+    assert "only in the remote kernel" in notebook.here("tools['lock'].locked()")
+    assert notebook.offload("print(tools['lock'].locked(), tools['n'])") == "False 1"
+
+
+def test_an_input_that_cannot_travel_is_refused_by_name():
+    notebook = Notebook()
+    notebook.here("import threading; lock = threading.Lock()\ndef use(): return lock")
+    with pytest.raises(CannotTravel, match=r"^lock \(TypeError"):
+        notebook.offload("use()")
+    assert notebook.offload("print(len('a lock'))") == "6"
+
+
+def test_the_notebook_frees_what_it_deletes_at_once():
+    notebook = Notebook()
+    notebook.offload("import torch; model = torch.nn.Linear(2, 2)")
+    there, here = (
+        weakref.ref(side["model"].weight) for side in (notebook.remote, notebook.namespace)
+    )
+    notebook.here("del model")
+    assert (here(), there()) == (None, None)
+
+
+def test_memory_on_a_device_is_fingerprinted_and_copied_a_chunk_at_a_time():
+    values = torch.zeros(2 * CHUNK + 5, dtype=torch.uint8)
+    memory = devices.DeviceMemory(values.untyped_storage())
+    seen = [memory.fingerprints()]
+    for change in ({0: 1}, {0: 0, 8: 1}, {8: 0, 7: 128, 15: 128}, {-1: 1}):
+        for place, value in change.items():
+            values[place] = value
+        seen.append(memory.fingerprints())
+    assert [len({prints[chunk] for prints in seen}) for chunk in range(3)] == [4, 1, 2]
+    memory.write(1, bytes(memory.read(0)))
+    assert numpy.array_equal(values[:CHUNK], values[CHUNK : 2 * CHUNK])
+
+
+def test_a_tensor_goes_to_its_device_wherever_that_exists(monkeypatch):
+    asked = []
+    monkeypatch.setattr(devices, "exists", lambda device: asked.append(device) or device == "cpu")
+    notebook = Notebook()
+    notebook.offload(
+        "import torch; t = torch.ones(2); t.untyped_storage()._offload_device = 'cuda:1'"
+    )
+    notebook.change_jobs()
+    assert (
+        notebook.offload("print(t.untyped_storage()._offload_device, t[1:])")
+        == "cuda:1 tensor([1.])"
+    )
+    assert asked == ["cuda:1", "cuda:1"]
