@@ -48,6 +48,8 @@ export function cluster(changes: Partial<Cluster> = {}): Cluster {
     jobs: [],
     tasks: 0,
     results: 0,
+    kernels: [],
+    stored: { results: 0, variables: 0, bytes: 0 },
     runs: { staged: 0, running: 0, completed: 0, failed: 0, stopped: 0 },
     stale_modules: [],
     stale: false,

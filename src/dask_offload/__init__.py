@@ -53,10 +53,12 @@ def __dir__() -> list[str]:
 
 
 def load_ipython_extension(ipython: Any) -> None:
-    """`%load_ext dask_offload` calls this, to add `%%offload`."""
-    from .client import magic
+    """`%load_ext dask_offload` calls this, to add `%%offload`, `%offload` and `%%here`."""
+    from .client.cells.magic import Offload
 
-    ipython.register_magic_function(magic.offload, "cell")
+    # After `%reload_ext`, the variables that are in remote kernels must still be known.
+    magics = ipython.magics_manager.registry.get("Offload") or Offload(ipython)
+    ipython.register_magics(magics)
 
 
 def _jupyter_server_extension_points() -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 import time
 from types import SimpleNamespace
 from unittest import mock
@@ -15,7 +16,7 @@ from dask_offload.runtime.scheduler.retry_limits import RetryLimits
 from support.jupyter import live, states
 from support.kernel import run_example
 
-ONE_CORE = SimpleNamespace(cores=1, workers=1, resources={})
+ONE_CORE = SimpleNamespace(slots=1, workers=1, resources={})
 
 
 def test_a_task_that_requeues_goes_on_in_a_later_job(jupyter, tmp_path):
@@ -69,11 +70,12 @@ def test_computing_lost_results_again_does_not_keep_a_cluster_alive(jupyter):
         if mark.exists():
             time.sleep(3600)
         mark.touch()
+        return threading.Lock()  # which cannot be saved
 
     jupyter.create("a", "local")
     with dask_offload.connect("a") as client:
         result = client.submit(slow_the_second_time, jupyter.folder("a") / "mark")
-        result.result()
+        distributed.wait(result)
         held = jupyter.until("a", lambda c: c["results"] and not c["tasks"], "the result to show")
         jupyter.call("POST", f"clusters/a/jobs/{live(held)[0]['id']}/release")
         jupyter.until("a", lambda c: c["tasks"] and c["workers"], "the result to be recomputed")

@@ -92,7 +92,7 @@ def test_a_job_behind_a_qos_limit_says_so_and_is_the_first_to_go(jupyter, slurm)
     assert "failed" not in [job["state"] for job in cluster["jobs"]]
 
 
-def test_scaling_down_keeps_scattered_data_until_it_is_released(jupyter, slurm):
+def test_scaling_down_keeps_scattered_data(jupyter, slurm):
     jupyter.create("a", "slurm", jobs=2)
     with dask_offload.connect("a") as client:
         client.wait_for_workers(2)
@@ -104,17 +104,17 @@ def test_scaling_down_keeps_scattered_data_until_it_is_released(jupyter, slurm):
         assert [item[0] for item in client.gather(items)] == list(range(10))
 
         client.cluster.scale(jobs=0)
-        cluster = jupyter.until("a", lambda c: live(c)[0]["held"], "the last job to be held")
-        assert "holding 10 results, 10 MiB" in cluster["message"]
+        cluster = jupyter.until("a", lambda c: not live(c), "the last job to go")
+        assert (cluster["results"], cluster["stored"]["results"]) == (10, 10)
         assert client.gather(items)[9][0] == 9
 
-        client.cluster.adapt(maximum_jobs=1)  # new work puts the held job back into service
+        client.cluster.adapt(maximum_jobs=1)
+        more = client.scatter("more")
         assert client.submit(len, items[0]).result() == 2**20
-        again = jupyter.until("a", lambda c: idle(c) and not live(c)[0]["held"], "the task's end")
-        assert ids(again) == ids(cluster)
-
-        jupyter.call("POST", f"clusters/a/jobs/{ids(cluster)[0]}/release")
+        again = jupyter.until("a", lambda c: idle(c) and c["workers"], "the task's end")
+        jupyter.call("POST", f"clusters/a/jobs/{ids(again)[0]}/release")
         cluster = jupyter.until("a", lambda c: not live(c), "the job to be released")
+        assert more.result() == "more"
     assert slurm.jobs() == []
     assert {job["state"] for job in cluster["jobs"]} == {"ended"}
 

@@ -1,6 +1,7 @@
 """A cluster outlives its jobs. Slurm's shortest walltime is a minute, so these run side by side."""
 
 import os
+import threading
 import time
 
 import distributed
@@ -43,11 +44,13 @@ def no_room_for_a_successor(jupyter, folder):
     with dask_offload.connect("lion", set_as_default=False) as client:
         job = client.submit(os.getenv, "SLURM_JOB_ID")
         first = job.result()
-        _scattered = client.scatter("doomed")
+        scattered, _unsavable = client.scatter("precious"), client.submit(threading.Lock)
         warned = jupyter.until("lion", lambda c: "ends in" in "".join(c["warnings"]), "a warning")
         jupyter.until("lion", lambda c: first not in [j["id"] for j in live(c)], "its end", 150)
         jupyter.until_workers("lion", 1)
-        return {"warned": warned, "jobs": (first, job.result()), "after": jupyter.get("lion")}
+        kept, second = client.gather([job, scattered]), client.submit(os.getenv, "SLURM_JOBID")
+        jobs = first, second.result()
+        return {"warned": warned, "jobs": jobs, "kept": kept, "after": jupyter.get("lion")}
 
 
 def idle_job(jupyter, folder):
@@ -82,9 +85,10 @@ def test_where_no_successor_can_run_the_card_warns_and_work_goes_on(outcome):
     seen = outcome(no_room_for_a_successor)
     warning = seen["warned"]["warnings"][0]
     assert "QoS lion lets no other job run beside it" in warning
-    assert "1 result will be computed again; 1 scattered item will be lost" in warning
+    assert warning.endswith(": 1 result will be computed again.")
     first, second = seen["jobs"]
     assert first != second
+    assert seen["kept"] == [first, "precious"]
     ended = next(job for job in seen["after"]["jobs"] if job["id"] == first)
     assert (ended["state"], ended["explanation"]) == ("ended", "It reached its walltime of 1 min.")
 

@@ -27,7 +27,9 @@ GIVEN = {
 import dask_offload
 dask_offload.create("gpu", kind="slurm", gpu_type="t4")
 """,
-    "notebooks.md": """
+    "cells.md": """
+import dask_offload
+dask_offload.create("gpu", kind="slurm", gpu_type="t4")
 import matplotlib.pyplot as plt
 
 class Model:
@@ -35,18 +37,21 @@ class Model:
 
 model, loader = Model(), [1, 2]
 def step(model, batch): return 1 / batch
-def train(rate): return rate
 """,
+    "notebooks.md": "def train(rate): return rate",
+    "store.md": "import dask_offload; dask_offload.create('gpu', kind='slurm', gpu_type='t4')",
     "runs.md": "def train(): ...",
 }
 # What must be true once a page has run.
 THEN = {
     "README.md": "assert abs(model.bias.item() - 3) < 0.1",
+    "cells.md": "assert losses == [1, 0.5]",
     "index.md": "assert dask_offload.Cluster('gpu').state == 'stopped'",
     "moving.md": "assert client.cluster.spec.scaling.maximum == 2",
-    "notebooks.md": "assert losses == [1, 0.5] and future.result() is None",
+    "notebooks.md": "assert future.result() is None",
     "rest.md": "assert session.get(f'{api}/clusters').json() == []",
     "scaling.md": "assert train(Path('checkpoint'), 2) == 2",
+    "store.md": "assert client.cluster.info().stored.results == 1",
 }
 
 

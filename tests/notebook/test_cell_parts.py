@@ -1,12 +1,10 @@
-"""The pure parts: what a cell reads, what can travel, and how much output passes."""
+"""The pure parts: what a cell reads, and how much output passes."""
 
-import numpy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dask_offload.client.reads import names_read
-from dask_offload.runtime.notebook import variables
+from dask_offload.client.cells.reads import names_read
 from dask_offload.runtime.notebook.origin import Origin
 from dask_offload.runtime.notebook.task_output import TaskOutput
 from dask_offload.runtime.scheduler.output_relay import Allowance
@@ -35,24 +33,6 @@ from dask_offload.runtime.scheduler.output_relay import Allowance
 )
 def test_a_cell_needs_what_it_may_read_before_assigning(source, read):
     assert sorted(names_read(source)) == read.split()
-
-
-class Unloadable:
-    def __reduce__(self):
-        return int, ("not a number",)
-
-
-def test_a_value_that_cannot_be_loaded_costs_only_itself():
-    packed = variables.pack({"before": [1], "bad": Unloadable(), "after": {"a": 1}}, {})
-    values, failures = variables.unpack(packed.parcels, {})
-    assert values == {"before": [1], "after": {"a": 1}}
-    assert list(failures) == ["bad"]
-
-
-def test_arrays_of_one_dtype_do_not_share_a_fate():
-    packed = variables.pack({"model": [numpy.ones(3), Unloadable()], "losses": numpy.zeros(3)}, {})
-    values, failures = variables.unpack(packed.parcels, {})
-    assert (list(values), list(failures)) == (["losses"], ["model"])
 
 
 @given(st.lists(st.tuples(st.text("ab\né"), st.booleans())))

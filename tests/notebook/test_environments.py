@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from pathlib import Path
 
 import distributed
 import pytest
@@ -54,6 +55,38 @@ client.submit(look_around).result()
     assert f"Python 3.10 with distributed 2024.5.0 ({python})" in str(caught.value)
     assert f"with distributed {distributed.__version__} ({sys.executable})" in str(caught.value)
     assert f"set its python to {sys.executable}" in str(caught.value)
+
+
+def test_a_cluster_with_old_dask_and_no_ipython_runs_plain_cells_and_keeps_their_values(
+    jupyter, tmp_path
+):
+    bare = oldest_environment(tmp_path / "bare")
+    python = oldest_environment(tmp_path / "notebook", "ipykernel", "pydantic", "xxhash")
+    (packages,) = tmp_path.glob("notebook/lib/*/site-packages")
+    shutil.copytree(Path(dask_offload.__file__).parent, packages / "dask_offload", symlinks=True)
+    spec = jupyter.home / "data" / "kernels" / "plain" / "kernel.json"
+    spec.parent.mkdir(parents=True)
+    argv = [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    spec.write_text(json.dumps({"argv": argv, "language": "python"}))
+    jupyter.create("old", "slurm", python=str(bare), env={"PYTHONPATH": ""})
+    with Kernel(jupyter, "plain") as kernel:
+        kernel.run("%load_ext dask_offload\nimport dask_offload; items = [1]; same = items")
+        kernel.run("client = dask_offload.connect('old'); future = client.scatter('kept')")
+        cell = kernel.cell("""%%offload
+import importlib.util, sys
+items.append(2); large = [items, bytes(300 * 2**20)]
+!echo {len(items)}
+display([importlib.util.find_spec(name) for name in ("IPython", "xxhash", "pydantic")])
+sys.version_info[:2]
+""")
+        assert (cell.stdout, cell.value["text/plain"]) == ("2\n", "(3, 10)")
+        assert {"text/plain": "[None, None, None]"} in cell.displays
+        kernel.run("client.cluster.release(); same.append(3)")
+        assert kernel.run("%%offload\nprint(large[0], future.result())") == "[1, 2, 3] kept"
+        assert kernel.run("print(client.submit(len, future).result())") == "4"
+        assert "line 2" in kernel.start("%%offload\n1 / 0").finish().error
+        assert "%time needs IPython" in kernel.start("%%offload\n%time 1").finish().error
+    shutil.rmtree(spec.parent)
 
 
 def test_another_dask_version_gets_the_command_that_mends_it():

@@ -3,6 +3,7 @@
 import importlib
 import re
 
+import nbformat
 import pytest
 
 from support.kernel import Kernel
@@ -113,7 +114,9 @@ def test_a_value_that_cannot_travel_is_named(notebook):
 
     assert notebook.cell(f"%%offload gpu -i wanted -o kept{code}").stderr == ""
     assert notebook.run("print(kept, 'dropped' in globals())") == "1 False"
-    assert "did not come back: made (" in notebook.cell(f"%%offload gpu -i wanted{code}").stderr
+    notebook.run(f"%%offload gpu -i wanted{code}")
+    assert "made is in the remote kernel on gpu" in notebook.start("made").finish().error
+    notebook.run("del made")
     assert notebook.run("print(dropped)") == "2"
 
 
@@ -127,9 +130,10 @@ def test_an_error_in_a_cell_shows_its_line_and_keeps_what_was_assigned(notebook)
 @pytest.mark.parametrize(
     ("cell", "said"),
     [
-        ("%%offload\n1", "required: cluster"),
+        ("%offload gpu", "with two percent signs"),
+        ("%offload on gup", "no cluster named 'gup'"),
+        ("%%offload gpu -o absent\n1", "absent, which the cell did not assign"),
         ("%%offload gpu -i absent\n1", "absent, which this notebook has not defined"),
-        ("%%offload gpu\n%time 1", "%time cannot run on a cluster"),
         ("%%offload gpu\n1 +", "SyntaxError"),
         ("%%offload gup\n1", "no cluster named 'gup'"),
     ],
@@ -152,6 +156,18 @@ finally:
     notebook.interrupt()
     assert "KeyboardInterrupt" in cell.finish().error
     wait_for((server.root / "stopped").exists, "the loop to end")
+
+
+def test_a_notebook_that_the_cluster_runs_keeps_its_cells_where_it_is(server, notebook):
+    same_process = "assert os.getpid() == home"
+    sources = ["%load_ext dask_offload\nimport os; home = os.getpid()"]
+    sources += [f"%%offload gpu\n{same_process}", "%offload on gpu", same_process]
+    book = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    nbformat.write(book, server.root / "itself.ipynb")
+    run = server.call("POST", "clusters/gpu/runs", {"file": "itself.ipynb"})
+    route = f"clusters/gpu/runs/{run['id']}"
+    wait_for(lambda: server.call("GET", route)["state"] in ("completed", "failed"), "the run")
+    assert server.call("GET", route)["state"] == "completed"
 
 
 def test_a_decorated_function_runs_there_when_called_submitted_or_mapped(notebook):

@@ -7,15 +7,20 @@ version, in an environment with only distributed and pytest.
 import asyncio
 import inspect
 import pickle
+import random
 import re
+import sys
 from types import SimpleNamespace
 
 import dask
+import dask.sizeof
+import distributed.client
 import distributed.comm.tcp
 import distributed.core
 import distributed.worker
 import pytest
 from distributed import Client, KilledWorker, Nanny, Scheduler, Worker
+from distributed.active_memory_manager import ActiveMemoryManagerExtension
 from distributed.core import Server, Status
 from distributed.scheduler import SchedulerState, TaskPrefix, WorkerState
 from distributed.spill import SpillBuffer
@@ -23,7 +28,15 @@ from distributed.worker_memory import NannyMemoryManager, WorkerMemoryManager
 from distributed.worker_state_machine import TaskState, TaskStateState
 from distributed.worker_state_machine import WorkerState as StateMachine
 
-from dask_offload.runtime.compat import client, dashboard, helpers, messaging, scheduler, worker
+from dask_offload.runtime.compat import (
+    cells,
+    client,
+    dashboard,
+    helpers,
+    messaging,
+    scheduler,
+    worker,
+)
 
 HOOKED = [scheduler.HookedScheduler, worker.HookedWorker, worker.HookedNanny, client.HookedClient]
 
@@ -59,6 +72,13 @@ CALLED = [
     (distributed.core.ConnectionPool.remove, "addr"),
     (Nanny.kill, "reason"),
     (Worker.update_data, "data"),
+    (SchedulerState._transition, "key finish stimulus_id"),
+    (Scheduler.send_all, "client_msgs worker_msgs"),
+    (Scheduler.client_desires_keys, "keys client"),
+    (ActiveMemoryManagerExtension._find_dropper, "ts candidates pending_drop"),
+    (helpers.serialize_bytelist, "x compression"),
+    (helpers.deserialize_bytes, "b"),
+    (helpers.dask_serialize.dispatch, "cls"),
     (Worker.plugin_add, "plugin name"),
     (Worker.handle_worker_status_change, "status stimulus_id"),
     (Worker.batched_send, "msg"),
@@ -84,6 +104,12 @@ ATTRIBUTES = [
 
 # The names of Dask's own messages and their fields, and code that must still use them.
 WORDS = [
+    (Scheduler.__init__, '"client-desires-keys": '),
+    (distributed.worker.get_data_from_worker, 'op="get_data"'),
+    (distributed.worker.get_data_from_worker, 'await comm.write("OK")'),
+    (distributed.client.default_client, "_get_global_client()"),
+    (distributed.client._wait, "._state.wait()"),
+    (Worker.plugin_add, "self.plugins[name]"),
     (Scheduler.__init__, '"scatter": self.scatter'),
     (Scheduler.__init__, '"update-graph": self.update_graph'),
     (Scheduler.__init__, '"ncores": '),
@@ -269,3 +295,13 @@ def test_the_helpers_answer_as_we_expect():
     assert helpers.MEMORY_LIMIT > 0
     assert {"python", "distributed"} <= helpers.get_versions()["packages"].keys()
     inspect.signature(helpers.get_ip).bind()
+
+
+def test_dask_leaves_the_users_random_state_alone():
+    cells.leave_random_alone()
+    before = random.getstate()
+    dask.sizeof.sizeof(list(range(100)))
+    assert random.getstate() == before
+    for name in cells._DRAWING:
+        drawn_from = [getattr(each, "__self__", each) for each in vars(sys.modules[name]).values()]
+        assert any(type(each) is random.Random and each.getstate() != before for each in drawn_from)

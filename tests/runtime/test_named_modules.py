@@ -25,13 +25,12 @@ from dask_offload_runtime.worker import nanny
 
 nanny.warm_up()
 loaded = set(sys.modules)
-answers = []
-for (module, name), (cells, run) in pickle.load(sys.stdin.buffer):
-    cell = dict(source="6 * 7", filename="cell", inputs=[], outputs=None, modules=[])
-    ran = getattr(importlib.import_module(cells), run)(pickle.dumps(cell))
-    answers.append((getattr(sys.modules[module], name)("token", abs, -1), pickle.loads(ran)))
-backend = importlib.import_module("matplotlib").get_backend()
-importlib.import_module(backend.removeprefix("module://"))
+names = pickle.load(sys.stdin.buffer)
+answers = [getattr(sys.modules[module], name)("token", abs, -1) for module, name in names]
+try:
+    importlib.import_module("dask_offload_runtime.cell").run(b"")
+except RuntimeError as error:
+    answers.append(str(error))
 pickle.dump((loaded, answers), sys.stdout.buffer)
 """
 
@@ -41,7 +40,7 @@ def worker(tmp_path_factory):
     """What a worker imports from a start's copy, and its answers to kernels of each version."""
     copy = tmp_path_factory.mktemp("start") / script.RUNTIME
     start_folder._copy_runtime(copy)
-    names = [[remote.entry_point(name, v) for name in ("call", "run_cell")] for v in (0, VERSION)]
+    names = [remote.entry_point("call", version) for version in (0, VERSION)]
     output = subprocess.check_output(
         [sys.executable, "-c", WORKER], cwd=copy.parent, input=pickle.dumps(names)
     )
@@ -50,10 +49,9 @@ def worker(tmp_path_factory):
 
 def test_kernels_of_each_version_find_what_they_call(worker):
     assert remote.entry_point("call", 0) == ("dask_offload_runtime.interrupting", "call")
-    assert remote.entry_point("run_cell", 0) == ("dask_offload_runtime.cell", "run")
-    for called, ran in worker[1]:
-        assert called == 1
-        assert list(ran["texts"].values()) == ["42"]
+    *called, refusal = worker[1]
+    assert called == [1, 1]
+    assert "too old for %%offload" in refusal
 
 
 def test_a_worker_imports_nothing_of_the_scheduler(worker):

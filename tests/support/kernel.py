@@ -37,12 +37,12 @@ class Cell:
         self._kernel = kernel
         self._messages = []
 
-    def _contents(self, *kinds):
+    def of_kind(self, *kinds):
         self._kernel.receive()
         return [each["content"] for each in self._messages if each["msg_type"] in kinds]
 
     def _stream(self, name):
-        return "".join(each["text"] for each in self._contents("stream") if each["name"] == name)
+        return "".join(each["text"] for each in self.of_kind("stream") if each["name"] == name)
 
     @property
     def stdout(self):
@@ -54,29 +54,30 @@ class Cell:
 
     @property
     def displays(self):
-        return [each["data"] for each in self._contents("display_data")]
+        return [each["data"] for each in self.of_kind("display_data")]
 
     @property
     def lines(self):
         """Each text that a live display has had."""
-        drawn = self._contents("display_data", "update_display_data")
+        drawn = self.of_kind("display_data", "update_display_data")
         return [each["data"]["text/plain"] for each in drawn if each.get("transient")]
 
     @property
     def value(self):
-        return next((each["data"] for each in self._contents("execute_result")), None)
+        return next((each["data"] for each in self.of_kind("execute_result")), None)
 
     @property
     def error(self):
         """The traceback as it is shown, or None."""
-        shown = ("\n".join(each["traceback"]) for each in self._contents("error"))
+        shown = ("\n".join(each["traceback"]) for each in self.of_kind("error"))
         return next((re.sub(r"\x1b\[[\d;]*m", "", text) for text in shown), None)
 
-    def finish(self):
-        def is_idle():
-            return any(each["execution_state"] == "idle" for each in self._contents("status"))
+    @property
+    def has_ended(self):
+        return any(each["execution_state"] == "idle" for each in self.of_kind("status"))
 
-        wait_for(is_idle, "the cell to end", 120)
+    def finish(self):
+        wait_for(lambda: self.has_ended, "the cell to end", 120)
         return self
 
 
@@ -110,6 +111,12 @@ class Kernel(contextlib.AbstractContextManager):
         """Type into the next prompt, such as a debugger's."""
         self.client.get_stdin_msg(timeout=60)
         self.client.input(text)
+
+    def move_widget(self, model, **state):
+        """As the browser does."""
+        data = {"method": "update", "state": state, "buffer_paths": []}
+        message = self.client.session.msg("comm_msg", {"comm_id": model, "data": data})
+        self.client.shell_channel.send(message)
 
     def receive(self):
         with contextlib.suppress(queue.Empty):

@@ -26,7 +26,12 @@ OTHERS = {
     "queued": {"kind": "slurm", "gpu_type": "t4", "jobs": 1, "directives": ["--begin=now+2hours"]},
     "failed": {"kind": "local", "prologue": ["exit 1"]},
     "threads": {"kind": "slurm", "cores": 2, "threads_per_worker": 1, "workers_per_job": 1},
+    "automatic": {"kind": "slurm", "release_after": "auto"},
     "stopped": {"kind": "slurm", "gpu_type": "a100"},
+}
+ADVICE = {
+    ("today", "released"): "stop it, and start it again",
+    ("released", "today"): "upgrade it in the kernel's environment, and restart the kernel",
 }
 LOOP = """
     try:
@@ -42,6 +47,7 @@ LOOP = """
 class Meeting:
     kernel: Kernel
     server: Jupyter
+    advice: str | None  # what `%%offload` says to do, where it cannot run
 
 
 def make_others(server):
@@ -77,7 +83,7 @@ def meeting(request, trees, environments, slurm, tmp_path_factory):
         assert_started_by(trees[of_cluster], server, "gpu")
         kernel = stack.enter_context(environments[of_kernel].kernel(server))
         kernel.run("%load_ext dask_offload\nclient = dask_offload.connect('gpu')")
-        yield Meeting(kernel, server)
+        yield Meeting(kernel, server, ADVICE.get((of_kernel, of_cluster)))
 
 
 def assert_an_interrupt_ends(meeting, code, folder):
@@ -165,31 +171,11 @@ def test_an_interrupt_ends_an_offloaded_function(meeting, tmp_path):
     assert_an_interrupt_ends(meeting, code, tmp_path)
 
 
-def test_an_offloaded_cell_runs_there_and_its_variables_come_back(meeting):
+def test_an_offloaded_cell_runs_there_or_says_what_to_upgrade(meeting):
     meeting.kernel.run("numbers = [1, 2]")
-    cell = meeting.kernel.cell("""%%offload gpu
-numbers.append(3)
-device = os.environ["CUDA_VISIBLE_DEVICES"]
-print("there")
-display("shown")
-sum(numbers)
-""")
-    assert (cell.stdout, cell.stderr, cell.value["text/plain"]) == ("there\n", "", "6")
-    assert {"text/plain": "'shown'"} in cell.displays
-    assert meeting.kernel.run("print(numbers, device)") == "[1, 2, 3] 0"
-
-
-def test_an_offloaded_cell_takes_its_flags(meeting):
-    meeting.kernel.run("given = 1")
-    meeting.kernel.run("%%offload gpu -i given -o wanted\nwanted, unwanted = given + 1, 3")
-    assert meeting.kernel.run("print(wanted, 'unwanted' in globals())") == "2 False"
-
-
-def test_the_error_of_an_offloaded_cell_shows_its_line(meeting):
-    error = meeting.kernel.start("%%offload gpu\nratio = 1 / 0").finish().error
-    assert "ZeroDivisionError" in error
-    assert "-> 2 ratio = 1 / 0" in error
-
-
-def test_an_interrupt_ends_an_offloaded_cell(meeting, tmp_path):
-    assert_an_interrupt_ends(meeting, "%%offload gpu\nif True:{}", tmp_path)
+    cell = meeting.kernel.start("%%offload gpu\nnumbers.append(3)\nsum(numbers)").finish()
+    if meeting.advice:
+        assert meeting.advice in cell.error
+        assert len(cell.error.splitlines()) == 1
+    else:
+        assert cell.value["text/plain"] == "6"

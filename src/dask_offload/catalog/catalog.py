@@ -41,7 +41,7 @@ from .layers import Layer, Merged, merge, unfold
 from .machine import enclosure, read_machine
 from .presets import Presets, read_presets
 from .profiles import UserProfiles, profile_name
-from .resolve import live_fields, resolve_local
+from .resolve import fixed_release_after, live_fields, resolve_local
 
 _FRESH_SECONDS = 120
 _RETRY_SECONDS = 5  # for an answer that says no: Slurm may be back, or the site changed
@@ -55,6 +55,7 @@ class Approved:
     resolved: Resolved
     warnings: list[Problem]
     interpreter: Interpreter | None  # None from `approve_live`
+    is_auto_release: bool = False  # so `resolved` has only the duration to begin with
     submit_limit: int | None = None  # the most jobs that the user may have queued and running
     concurrent_limit: int | None = None  # the most jobs of this shape that may run at once
 
@@ -62,6 +63,7 @@ class Approved:
 @dataclass
 class _Review:
     resolved: Resolved
+    options: Options
     totals: Totals
     placement: Placement | None
     problems: list[Problem] = field(default_factory=list)
@@ -73,13 +75,15 @@ class _Review:
 
 def _approved(
     resolved: Resolved,
+    options: Options,
     warnings: list[Problem],
     interpreter: Interpreter | None,
     placement: Placement | None,
 ) -> Approved:
     limits = (placement.submit_limit, placement.concurrent_limit) if placement else ()
+    is_auto = fixed_release_after(options, resolved.kind, resolved.gpus) is None
     return Approved(
-        resolved, warnings, interpreter, *(each.value if each else None for each in limits)
+        resolved, warnings, interpreter, is_auto, *(each.value if each else None for each in limits)
     )
 
 
@@ -149,7 +153,9 @@ class Catalog:
             raise Invalid.of(*review.problems)
         if review.out_of_reach:
             raise Unavailable(review.out_of_reach)
-        return _approved(review.resolved, review.warnings, review.interpreter, review.placement)
+        return _approved(
+            review.resolved, review.options, review.warnings, review.interpreter, review.placement
+        )
 
     async def approve_live(self, spec: Spec, running: Resolved) -> Approved:
         """Check a change to a running cluster's LIVE_FIELDS, without waiting for Slurm.
@@ -300,7 +306,7 @@ class Catalog:
             placed = Placed(resolve_local(spec, options, machine))
         resolved, placement = placed.resolved, placed.placement
         totals = cluster_checks.totals(resolved, placement.default_memory if placement else None)
-        review = _Review(resolved, totals, placement, placed.problems, placed.warnings)
+        review = _Review(resolved, options, totals, placement, placed.problems, placed.warnings)
         review.problems += cluster_checks.over_cap(resolved, self._settings)
         review.problems += cluster_checks.missing_interfaces(resolved, machine)
         review.warnings += merged.unused
@@ -355,16 +361,15 @@ class Catalog:
             now = parse(Options, running.model_dump(mode="json", include=set(LIVE_FIELDS)))
             wanted = Options.model_construct(**{name: getattr(spec, name) for name in LIVE_FIELDS})
             options = merge([Layer(wanted), Layer(now)]).options
-        resolved = running.model_copy(update=live_fields(options, running.kind))
+        resolved = running.model_copy(update=live_fields(options, running.kind, running.gpus))
         if problems := list(cluster_checks.over_cap(resolved, self._settings)):
             raise Invalid.of(*problems)
         if resolved.kind == "local":
-            return Approved(
-                resolved, list(cluster_checks.beyond_machine(resolved, read_machine())), None
-            )
+            beyond = list(cluster_checks.beyond_machine(resolved, read_machine()))
+            return _approved(resolved, options, beyond, None, None)
         facts = self._discovery.last or Facts()
         named = resolved.partition
         partition = facts.partitions.get(named) if named else facts.default_partition
         placement = Placement(resolved, partition, facts, self._settings) if partition else None
         warnings = list(cluster_checks.beyond_limits(resolved, placement)) if placement else []
-        return _approved(resolved, warnings, None, placement)
+        return _approved(resolved, options, warnings, None, placement)

@@ -8,16 +8,25 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..model.errors import Invalid, Problem
-from ..model.fields import parse_idle_limit
+from ..model.fields import parse_idle_limit, parse_release_after
 from ..model.site import Machine
-from ..model.spec import LIVE_FIELDS, SLURM_ONLY, Adaptive, Fixed, Kind, Options, Resolved, Spec
+from ..model.spec import (
+    LIVE_FIELDS,
+    SHORTEST_AUTO_RELEASE,
+    SLURM_ONLY,
+    Adaptive,
+    Fixed,
+    Kind,
+    Options,
+    Resolved,
+    Spec,
+)
 from ..model.units import (
     GIB,
     MIB,
     MINUTE,
     describe_bytes,
     format_memory,
-    parse_duration,
     parse_memory,
     parse_walltime,
 )
@@ -39,14 +48,21 @@ def _as_given(options: Options, fields: Iterable[str]) -> dict[str, Any]:
     return {field: value for field in fields if (value := getattr(options, field)) is not None}
 
 
-def live_fields(options: Options, kind: Kind) -> dict[str, Any]:
+def fixed_release_after(options: Options, kind: Kind, gpus: int) -> int | None:
+    """None where it is automatic, which is the default for GPUs on Slurm."""
+    usual = "auto" if kind == "slurm" and gpus else "5m"
+    return parse_release_after(options.release_after or usual)
+
+
+def live_fields(options: Options, kind: Kind, gpus: int) -> dict[str, Any]:
     """The resolved values of the fields that may change while a cluster runs."""
     usual = Adaptive(maximum=1) if kind == "slurm" else Fixed(jobs=1)
+    release_after = fixed_release_after(options, kind, gpus)
     return {
         **{field: Resolved.model_fields[field].default for field in LIVE_FIELDS},
         **_as_given(options, LIVE_FIELDS),
         "scaling": options.scaling or usual,
-        "release_after": parse_duration(options.release_after or "5m"),
+        "release_after": SHORTEST_AUTO_RELEASE if release_after is None else release_after,
         "stop_after": parse_idle_limit(options.stop_after or "1h"),
     }
 
@@ -65,7 +81,12 @@ def _resolved(spec: Spec, options: Options, kind: Kind, **fields: Any) -> Resolv
         "scheduler_interface": options.scheduler_interface or options.interface,
     }
     return Resolved(
-        **(_as_given(options, applicable) | computed | live_fields(options, kind) | fields)
+        **(
+            _as_given(options, applicable)
+            | computed
+            | live_fields(options, kind, fields["gpus"])
+            | fields
+        )
     )
 
 

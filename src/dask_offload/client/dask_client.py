@@ -20,6 +20,7 @@ from ..model.errors import OffloadError
 from ..model.status import Connection
 from ..runtime import versions
 from ..runtime.compat import messaging
+from ..runtime.compat.cells import leave_random_alone
 from ..runtime.compat.client import HookedClient, ask_identity
 from ..runtime.launch import mutual_tls
 from ..runtime.notebook import pickling
@@ -78,15 +79,18 @@ class Client(HookedClient):
         self, cluster: Handle, connection: Connection, *, output: bool = True, **options: Any
     ) -> None:
         # By address: given the cluster or a scheduler file, closing a client would close it too.
+        leave_random_alone()
         security = mutual_tls(connection.certificate, connection.key)
         theirs = _greet(connection.address, security)
         who = "this kernel" if notebook.shell() else "this script"
         if problem := versions.mismatch(vars(theirs), versions.this_side(), who):
             raise OffloadError(f"Cannot use {cluster.name}. {problem}")
         pickling.keep_file_names()
+        pickling.use_each_workers_generators()
         self._cells = notebook.cells()
-        self._handle, self.dialled, self._wants_output = cluster, connection.address, output
+        self._handle, self.dialled, self.wants_output = cluster, connection.address, output
         self.cluster_version, self._code_changed = theirs.version, theirs.reloaded
+        self.has_gpus = theirs.has_gpus
         self.cluster_name, self._repeats = cluster.name, Repeats()
         self._shared_folders: object = None
         self._cell_announced: int | None = None
@@ -116,7 +120,7 @@ class Client(HookedClient):
         if self._is_lost and not self.asynchronous:
             raise why_ended(self.cluster, self.dialled)
         folders = notebook.folders()
-        origin = (self._cells.current, self._wants_output, folders.working, notebook.log_levels())
+        origin = (self._cells.current, self.wants_output, folders.working, notebook.log_levels())
         return GraphNote(folders, origin)
 
     def on_closing(self) -> None:

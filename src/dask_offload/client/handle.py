@@ -18,6 +18,7 @@ from ..model.runs import DEFAULT_PAGE, Run, RunPage
 from ..model.spec import Resolved, Spec
 from ..model.units import MIB, parse_memory
 from . import card, rest
+from .output import say
 from .tracebacks import all_without_our_frames
 
 _POLL_SECONDS = 0.02
@@ -175,6 +176,20 @@ class Handle:
             raise TimeoutError(f"{self.name} is still stopping after {seconds:g} s, and goes on.")
         if info.state == "stopping":
             raise OffloadError(info.message, status=503)
+
+    def release(self) -> None:
+        """Save what the idle jobs hold, and give them back now. It waits until they are gone.
+
+        One that holds something which cannot be saved is kept, and a note says why.
+        """
+        going = {job.id for job in self._call("POST", "release").jobs if job.state == "draining"}
+
+        def is_settled(info: status.Cluster) -> bool:
+            return info.stale or not any(j.id in going and j.state == "draining" for j in info.jobs)
+
+        for job in wait_until(self, is_settled).jobs:
+            if job.held:
+                say(f"Job {job.id}: {job.explanation}")
 
     def reload(self) -> None:
         """Load the modules that were edited since the cluster imported them. Jobs stay."""

@@ -10,11 +10,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..runtime.notebook import modules
+from ..runtime.notebook import modules, origin
 from ..runtime.protocol.kernel import ShareFolders
 
 _CELLS_REMEMBERED = 1000
-_DASKS_LOGGERS = ("distributed", "tornado", "bokeh", "asyncio", "traitlets", "IPKernelApp")
 
 
 def shell() -> Any:
@@ -69,9 +68,4 @@ def folders() -> ShareFolders:
 
 def log_levels() -> tuple[tuple[str, int], ...]:
     """The loggers whose level the user has set, by name, for tasks to log alike."""
-    loggers = [("", logging.root), *logging.root.manager.loggerDict.copy().items()]
-    return tuple(
-        (name, level)
-        for name, logger in loggers
-        if (level := getattr(logger, "level", 0)) and not name.startswith(_DASKS_LOGGERS)
-    )
+    return origin.log_levels(logging)

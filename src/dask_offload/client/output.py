@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 import logging
 import sys
 import warnings
@@ -51,10 +50,6 @@ class Printer:
                 logging.getLogger(record.name).handle(record)
             elif kind == "warning":
                 self._warn(cell, text, *details)
-            elif kind == "display":
-                from IPython.display import display
-
-                display(json.loads(details), raw=True)  # type: ignore[no-untyped-call]
             else:
                 say(text)
 

@@ -1,4 +1,4 @@
-"""`@offload(name)`, and the call that it shares with `%%offload`. Runs in the user's kernel."""
+"""`@offload(name)`: a function that runs as a Dask task. Runs in the user's kernel or script."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from ..model.errors import OffloadError
 from ..runtime.protocol.kernel import Interrupt
 from ..runtime.protocol.wire import VERSION, with_op
 from .api import client_for
+from .output import say
 
 if TYPE_CHECKING:
     import distributed
@@ -24,7 +25,7 @@ R = TypeVar("R")
 RUNTIME = "dask_offload_runtime"
 
 # Where a cluster of protocol version 0 has the functions of `runtime/entry.py`.
-_FIRST_ENTRIES = {"run_cell": ("cell", "run"), "call": ("interrupting", "call")}
+_FIRST_ENTRIES = {"call": ("interrupting", "call")}
 
 
 def cluster_version(client: distributed.Client) -> int:
@@ -66,16 +67,8 @@ def _submit(
     return future
 
 
-def call(
-    client: distributed.Client,
-    label: str,
-    function: Callable[..., R],
-    args: Iterable[Any],
-    kwargs: dict[str, Any],
-    options: dict[str, Any],
-) -> R:
-    """Run a function on the cluster, and wait. An interrupt cancels it, even while it runs."""
-    future = _submit(client, label, function, args, kwargs, options)
+def _wait(client: distributed.Client, future: distributed.Future[R]) -> R:
+    """An interrupt cancels the call, even while it runs."""
     try:
         result: R = future.result()
         return result
@@ -88,6 +81,57 @@ def call(
         raise
     finally:
         future.release()  # a traceback would keep it, and with it the job
+
+
+def _call_in_place(
+    client: distributed.Client,
+    label: str,
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    options: dict[str, Any],
+) -> Any:
+    """Call it there, and change the arguments here as it has changed them."""
+    from ..runtime.notebook import carried
+    from ..runtime.notebook.sync.call import CHANGES, Call, CallFailed
+    from ..runtime.notebook.sync.near import CannotTravel
+
+    try:
+        call = Call(function, args, kwargs)
+    except CannotTravel as error:
+        raise OffloadError(f"These cannot travel with the call of {label}: {error}.") from None
+    futures = [each for each in call.futures if hasattr(each, "key")]
+    keys, request, shape = [each.key for each in futures], call.request, call.shape
+    carry_out = carried.entry("notebook.sync.call", "carry_out")
+
+    def in_place(*values: Any) -> Any:  # defined here so that it travels by value
+        from distributed import get_client
+
+        return carry_out(request, shape, dict(zip(keys, values, strict=True)), get_client)
+
+    def finish(reply: Any) -> Any:
+        try:
+            result, notes = call.finish(reply)
+        except CallFailed as error:
+            raise OffloadError(f"{label}: {error}") from None
+        for note in notes:
+            say(note)
+        return result
+
+    try:
+        reply = _wait(client, _submit(client, label, in_place, futures, {}, options))
+    except Exception as error:
+        if changes := vars(error).pop(CHANGES, None):
+            finish(changes)
+        raise
+    return finish(reply)
+
+
+def _resolved(value: Any) -> Any:
+    """With its result for each future, as Dask would give it. All else stays the same object."""
+    import distributed
+
+    return value.result() if isinstance(value, distributed.Future) else value
 
 
 def _is_in_task() -> bool:
@@ -112,18 +156,31 @@ class Offloaded(Generic[P, R]):
         if _is_in_task():
             return self._function(*args, **kwargs)
         client = client_for(self._cluster)
-        return call(client, self._label, self._function, args, kwargs, self._options)
+        call = (client, self._label, self._function, args, kwargs, self._options_for(client))
+        if not hasattr(client, "dialled"):  # with debug=True
+            return self._function(
+                *map(_resolved, args), **{k: _resolved(v) for k, v in kwargs.items()}
+            )
+        result: R = _call_in_place(*call)
+        return result
+
+    def _options_for(self, client: distributed.Client) -> dict[str, Any]:
+        """A call has a GPU to itself, unless the user has said what it needs."""
+        if "resources" not in self._options and getattr(client, "has_gpus", False):
+            return {"resources": {"GPU": 1}, **self._options}
+        return self._options
 
     def submit(self, /, *args: P.args, **kwargs: P.kwargs) -> distributed.Future[R]:
-        """Start one call, and return its future at once."""
+        """Start one call on copies of its arguments, and return its future at once."""
         client = client_for(self._cluster)
-        return _submit(client, self._label, self._function, args, kwargs, self._options)
+        return _submit(client, self._label, self._function, args, kwargs, self._options_for(client))
 
     def map(self, /, *iterables: Iterable[Any], **kwargs: Any) -> list[distributed.Future[R]]:
         """Start a call for each item, and return their futures. Every call gets `kwargs`."""
         function = functools.partial(self._function, **kwargs) if kwargs else self._function
-        options = {"pure": False, **self._options}
-        return list(client_for(self._cluster).map(function, *map(list, iterables), **options))
+        client = client_for(self._cluster)
+        options = {"pure": False, **self._options_for(client)}
+        return list(client.map(function, *map(list, iterables), **options))
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None:

@@ -7,21 +7,26 @@ import asyncio
 import contextlib
 import time
 from itertools import filterfalse
+from typing import cast
 
 from ..catalog import Approved
 from ..catalog.cluster_checks import follows_scaling
+from ..model.errors import OffloadError
 from ..model.spec import Spec
-from ..runtime.protocol.server import Orders, Report
+from ..runtime.protocol.server import Orders, Release, Report, SaveVariables
 from . import process, start_folder, transitions
 from .backends import backend_for
 from .context import ServerContext
-from .link import SchedulerLink
+from .link import SchedulerLink, call_scheduler
 from .plan import has_given_up, plan
 from .reconciler import Reconciler
 from .record import JobRecord, Outcome, Record
 from .record_writer import RecordWriter
 
 _TICK = 1.0
+_REPORT_LOOKS = 40
+_SAVE_CALL_SECONDS = 5
+_MOST_SAVE_SECONDS = 1800
 _SHORTEST_REST = 0.25
 
 
@@ -45,16 +50,34 @@ class ClusterLoop:
         await self.writer.change(spec=spec, resolved=approved.resolved, warnings=warnings)
         if rescaled:
             transitions.forgive(self.record.start)
+        self.record.start.is_auto_release = approved.is_auto_release
+        transitions.note_release_after(self.record)
         self._send_orders()
         self._wake.set()
 
-    def release(self, job: JobRecord) -> None:
+    async def release(self, job: JobRecord) -> None:
+        """Its scheduler saves what it holds, and then ends it. Failing that, it ends now."""
+        with contextlib.suppress(OffloadError):
+            if self.record.state == "running" and await self.give_back(job.id):
+                return
         job.dismissed = True
         self._send_orders()
         self._wake.set()
 
+    async def give_back(self, job_id: str | None) -> bool:
+        """That job, or every idle one. Returns whether any is going, once the record shows it."""
+        going = cast(list[str], await call_scheduler(self._context, self.record, Release(job_id)))
+        for _ in range(_REPORT_LOOKS):
+            jobs = report.jobs if (report := self.record.start.report) else {}
+            if all(jobs[each].draining or jobs[each].left for each in going if each in jobs):
+                break
+            await asyncio.sleep(0.05)
+        return bool(going)
+
     def stop(self, outcome: Outcome) -> None:
         if self.record.state in ("starting", "running"):
+            report = self.record.start.report
+            self._jobs.may_cancel = outcome.failed or not (report and report.kernels)
             transitions.note_stop(self.record, outcome, time.time())
             self._wake.set()
 
@@ -73,6 +96,7 @@ class ClusterLoop:
                 await self._step()
                 await self._rest()
             await self.writer.save()
+            await self._save_variables()
             # Side by side, since Slurm may take long to answer. The link stays open meanwhile,
             # which tells the scheduler that it need not cancel the jobs itself.
             await asyncio.gather(self._end_scheduler(), self._end_jobs())
@@ -104,6 +128,16 @@ class ClusterLoop:
         self._context.log.exception("Cluster %s hit an internal error", self.record.spec.name)
         self.stop(Outcome.failure(f"Internal error: {error!r}. Jupyter's log has the details."))
 
+    async def _save_variables(self) -> None:
+        give_up = time.monotonic() + _MOST_SAVE_SECONDS
+        with contextlib.suppress(OffloadError):  # it has ended by itself, and saved as it did
+            while not self._jobs.may_cancel and time.monotonic() < give_up:
+                if await call_scheduler(
+                    self._context, self.record, SaveVariables(_SAVE_CALL_SECONDS)
+                ):
+                    break
+        self._jobs.may_cancel = True
+
     async def _end_scheduler(self) -> None:
         start = self.record.start
         if start.scheduler and start.host == self._context.name:
@@ -127,6 +161,8 @@ class ClusterLoop:
         self._wake.set()
 
     def _send_orders(self) -> None:
+        if not self._jobs.may_cancel:
+            return
         start, resolved = self.record.start, self.record.resolved
         actions = plan(self.record, time.time())
         jobs = start.live_jobs

@@ -15,13 +15,14 @@ from ..catalog import Catalog
 from ..model.errors import Conflict, Invalid, NotFound, Problem, Unavailable
 from ..model.runs import StartOptions
 from ..model.spec import LIVE_FIELDS, Resolved, Spec
-from ..model.status import STOPPED, Cluster, Log
+from ..model.status import STOPPED, Cluster, Log, Stored
 from ..model.validation import parse
 from ..runtime.launch import DASHBOARD_SOCKET
 from ..runtime.locks import Lock
+from ..runtime.protocol.server import SignalKernel
 from ..runtime.protocol.wire import Message
 from ..slurm.queue import JOB_ID
-from . import logs, start_folder
+from . import logs, saved_values, start_folder
 from .context import ServerContext
 from .link import call_scheduler
 from .loop import ClusterLoop
@@ -45,13 +46,19 @@ class ClusterManager:
         self.profiles = ProfileKeeper(catalog, self._ownership, context.store)
         self._listing = asyncio.Lock()
         self._books: dict[str, RunBook] = {}
+        places = saved_values.places(context.settings, context.store.state_directory)
+        self._saved = saved_values.SavedVariables(places)
+        self._sweeper: asyncio.Task[None] | None = None
 
     def open(self) -> None:
-        """Begin to adopt clusters whose server is gone."""
+        """Begin to adopt clusters whose server is gone, and to sweep the store."""
         self._ownership.open()
+        self._sweeper = asyncio.create_task(self._saved.keep_sweeping())
 
     async def close(self) -> None:
         """Stop the standbys, and every cluster that lacks `keep_running`."""
+        if self._sweeper:
+            self._sweeper.cancel()
         await self._ownership.close()
         await asyncio.to_thread(self._context.standbys.dismiss)
 
@@ -148,7 +155,7 @@ class ClusterManager:
             await self.profiles.forget(name)
 
     async def release(self, name: str, job_id: str) -> Cluster:
-        """End one job at once, with the results that it holds."""
+        """End one job once what it holds is saved, as far as that can be."""
         async with self._ownership.turn(name):
             await self._ownership.adopt(name)
             record = await self._ownership.readable(name)
@@ -156,8 +163,25 @@ class ClusterManager:
             if job is None:
                 raise NotFound(f"{name} has no job {job_id[:80]!r}.")
             if job.live:
-                self._ownership.loop_of(record).release(job)
+                await self._ownership.loop_of(record).release(job)
             return await self._view(record)
+
+    async def release_idle(self, name: str) -> Cluster:
+        """Save what the idle jobs hold, and give them back."""
+        async with self._ownership.turn(name):
+            await self._ownership.adopt(name)
+            record = await self._ownership.readable(name)
+            if record.state == "running":
+                await self._ownership.loop_of(record).give_back(None)
+            return await self._view(record)
+
+    async def signal_kernel(self, name: str, kernel: str, *, restart: bool) -> Cluster:
+        """Interrupt a remote kernel, or end it so that the next cell starts a new one."""
+        cluster = await self.get(name)
+        if all(each.id != kernel for each in cluster.kernels):
+            raise NotFound(f"{name} has no remote kernel {kernel[:80]!r}.")
+        await self.call(name, SignalKernel(kernel, "was restarted" if restart else None))
+        return await self.get(name)
 
     async def log(self, name: str, job_id: str, offset: int | None) -> Log:
         start = (await self._ownership.readable(name)).start
@@ -207,6 +231,7 @@ class ClusterManager:
     async def _view(self, record: Record | Unreadable) -> Cluster:
         if isinstance(record, Unreadable):
             return self._viewer.unreadable(record)
+        saved = await self._saved.of(record.spec.name)
         summary, was_active = self._book(record.spec.name).summary, record.active
         runs, troubles = await asyncio.to_thread(summary, record)
         if was_active and not record.active:  # its runs have been cut off meanwhile
@@ -215,7 +240,14 @@ class ClusterManager:
         if loop and loop.writer.trouble:
             troubles.insert(0, loop.writer.trouble)
         record = await self.profiles.up_to_date(record)
-        return self._viewer.cluster(record, time.time(), runs, owned=bool(loop), troubles=troubles)
+        cluster = self._viewer.cluster(
+            record, time.time(), runs, owned=bool(loop), troubles=troubles
+        )
+        stored = cluster.stored
+        cluster.stored = Stored(
+            results=stored.results, variables=saved[0], bytes=stored.bytes + saved[1]
+        )
+        return cluster
 
     async def _refuse_taken(self, name: str) -> None:
         for other in await asyncio.to_thread(self._store.names):

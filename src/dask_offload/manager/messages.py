@@ -31,6 +31,8 @@ def headline(
             doing = "the jobs shown may be out of date"
         return f"Slurm is not answering, so {doing}. ({start.stale})", "site"
     if record.state == "stopping":
+        if start.report and any(k.is_saving and not k.busy for k in start.report.kernels):
+            return "Stopping: the variables of its remote kernels are being saved.", "wait"
         return "Stopping: its jobs are being cancelled.", "wait"
     if record.state == "starting":
         return "The scheduler is starting.", "wait"
@@ -122,7 +124,10 @@ def _doing(tasks: int, runs: RunCounts) -> str:
 
 def _all_is_well(record: Record, jobs: Sequence[Job], runs: RunCounts) -> tuple[str, Attention]:
     report = record.start.report
-    if held := [job for job in jobs if job.held]:
+    saving = {
+        name for name, job in (report.jobs if report else {}).items() if job.saving and not job.left
+    }
+    if held := [job for job in jobs if job.held or job.id in saving]:
         return f"Job {held[0].id}: {held[0].explanation}", "none"
     if report and report.workers:
         return f"{count(report.workers, 'worker')} {_doing(report.tasks, runs)}.", "none"
@@ -193,11 +198,13 @@ def _losses_ahead(record: Record, now: float) -> Iterator[str]:
         return
     for job in running:
         seen = start.seen(job)
+        is_unsaved = bool(seen.hold) or not (start.report and start.report.version)
         costs = {
             f"{count(seen.results - seen.scattered, 'result')} will be computed again": (
-                seen.results > seen.scattered
+                is_unsaved and seen.results > seen.scattered
             ),
-            f"{count(seen.scattered, 'scattered item')} will be lost": seen.scattered > 0,
+            f"{count(seen.scattered, 'scattered item')} will be lost": is_unsaved
+            and seen.scattered > 0,
             "running tasks will start over": seen.tasks > 0,
         }
         if not (job.expiring and job.deadline and any(costs.values())):

@@ -96,6 +96,7 @@ def _worth(start: Start, job: JobRecord) -> tuple[float, ...]:
         seen.workers == 0,
         seen.draining,  # or the choice would flip as the results move
         seen.tasks == 0,
+        all(kernel.job != job.id for kernel in (start.report.kernels if start.report else ())),
         -seen.bytes,
         job.submitted,
     )

@@ -34,6 +34,7 @@ class Reconciler:
         self._last_look = 0.0
         self._cancel_not_before = 0.0
         self._cancel_pause = 1
+        self.may_cancel = True  # not while a cluster that is stopping saves its variables
 
     def take_report(self, report: Report) -> None:
         """Enter the scheduler's latest report in the record."""
@@ -65,7 +66,12 @@ class Reconciler:
             await self._look()
         transitions.note_time(self._record, self._now())
         actions = plan(self._record, self._now())
-        if actions.cancel and not self._start.stale and self._now() >= self._cancel_not_before:
+        if (
+            actions.cancel
+            and self.may_cancel
+            and not self._start.stale
+            and self._now() >= self._cancel_not_before
+        ):
             await self._cancel(actions.cancel)
         if actions.submit:
             await self._submit()

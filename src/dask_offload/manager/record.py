@@ -116,6 +116,8 @@ class Start(BaseModel):
     out_of_touch: bool = False  # the scheduler cannot be heard, so `report` may be out of date
     has_worked: bool = False  # some job has brought a worker
     queue_wait: float = 0  # from submission to the first worker, of the latest job
+    is_auto_release: bool = False  # `release_after` follows `queue_wait` and `kernel_start`
+    kernel_start: float = 0  # from then until a cell could run, of the latest remote kernel
     forgotten_seconds: float = 0  # run by jobs that have been dropped from `jobs`
     forgotten_busy_seconds: float = 0
     outcome: Outcome | None = None

@@ -18,12 +18,12 @@ from .. import runtime
 from ..catalog import Approved
 from ..files import make_private_folder, remove_private_folder, socket_folder
 from ..locations import CURRENT
-from ..model.environment import local_environment, slurm_environment
+from ..model.environment import kept_from_cells, local_environment, slurm_environment
 from ..model.interpreter import Interpreter
 from ..model.spec import Resolved, Spec
 from ..runtime import launch as files
 from ..runtime.protocol.wire import encode
-from . import logs, process, script
+from . import logs, process, saved_values, script
 from .context import ServerContext
 from .record import ProcessId, Record, Start
 from .standbys import Order, Recipe
@@ -61,6 +61,7 @@ def new_record(
         cores=approved.resolved.cores,
         gpus=approved.resolved.gpus,
         log_level=log_level,
+        is_auto_release=approved.is_auto_release,
         submit_limit=approved.submit_limit,
         concurrent_limit=approved.concurrent_limit,
     )
@@ -76,7 +77,11 @@ def new_record(
 def _launch(context: ServerContext, record: Record) -> files.Launch:
     resolved, settings, local = record.resolved, context.settings, record.resolved.kind == "local"
     cancel = (None, "") if local else context.queue.cancel_all_command(record.start.tag)
+    withheld, kept = kept_from_cells(settings)
     return files.Launch(
+        withheld=withheld,
+        kept=kept,
+        places=saved_values.places(settings, context.store.state_directory),
         local=local,
         cores=resolved.cores,
         memory=resolved.memory,

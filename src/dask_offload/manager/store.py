@@ -35,6 +35,7 @@ class Store:
     """Loads, saves and locks the clusters in the state directory."""
 
     def __init__(self, state_directory: Path) -> None:
+        self.state_directory = state_directory
         self._root = clusters_folder(state_directory)
         self._locks: dict[str, locks.Lock] = {}  # the latest of each cluster
 

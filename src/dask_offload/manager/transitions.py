@@ -10,6 +10,7 @@ from ..runtime.protocol.server import Report
 from ..slurm.explain import UNLISTED, Explanation, explain_end, is_held
 from . import prologue
 from .record import JobRecord, Outcome, Phase, ProcessId, Record, Retry, Start
+from .release_rule import auto_release_after
 
 _ENDED_JOBS_KEPT = 5
 _CLOSING_SECONDS = 30  # a node can stay stuck in COMPLETING for hours
@@ -283,6 +284,18 @@ def note_report(record: Record, report: Report, now: float) -> None:
             start.queue_wait = now - job.submitted
             if job.attempt == start.retry.attempt:
                 start.retry.false_starts = 0
+    start.kernel_start = (
+        max((k.start_seconds for k in report.kernels), default=0) or start.kernel_start
+    )
+    note_release_after(record)
+
+
+def note_release_after(record: Record) -> None:
+    """Bring the duration that is in force up to date, where it is automatic."""
+    start, resolved = record.start, record.resolved
+    seconds = auto_release_after(start.queue_wait, start.kernel_start)
+    if start.is_auto_release and seconds != resolved.release_after:
+        record.resolved = resolved.model_copy(update={"release_after": seconds})
 
 
 def note_time(record: Record, now: float) -> None:

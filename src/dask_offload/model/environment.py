@@ -44,6 +44,16 @@ def _without(
     }
 
 
+def kept_from_cells(settings: Settings) -> tuple[list[str], list[str]]:
+    """Patterns of the variables that do not go with an offloaded cell, and of the exceptions."""
+    return [
+        *_PRIVATE,
+        *STEERS_SLURM,
+        *_THIS_HOST,
+        *settings.drop_variables,
+    ], settings.keep_variables
+
+
 def local_environment(variables: Mapping[str, str], settings: Settings) -> dict[str, str]:
     """The variables for processes on this host, which stay inside Jupyter's own Slurm job."""
     return _without(variables, _PRIVATE, settings)

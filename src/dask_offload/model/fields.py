@@ -72,6 +72,11 @@ def _readable_by(parse: Callable[[str], object]) -> AfterValidator:
     return AfterValidator(check)
 
 
+def parse_release_after(text: str) -> int | None:
+    """Read a `release_after` value as seconds, or as None for `auto`."""
+    return None if text.strip().lower() == "auto" else units.parse_duration(text)
+
+
 def parse_idle_limit(text: str) -> int | None:
     """Read a `stop_after` value as seconds, or as None for `never`."""
     if text.strip().lower() == NEVER:
@@ -104,7 +109,7 @@ Quantity = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_n
 # Text that is known to parse, and is kept as the user typed it.
 MemoryText = Annotated[Line, _readable_by(units.parse_memory)]
 WalltimeText = Annotated[Line, _readable_by(units.parse_walltime)]
-DurationText = Annotated[Line, _readable_by(units.parse_duration)]
+ReleaseText = Annotated[Line, _readable_by(parse_release_after)]
 IdleLimitText = Annotated[Line, _readable_by(parse_idle_limit)]
 
 

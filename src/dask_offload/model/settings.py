@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from .fields import Line, Name, Whole
+from .fields import Bytes, Line, Name, Whole
 from .spec import MAX_JOBS, Options
 from .validation import Request
 
@@ -49,5 +49,7 @@ class Settings(Request):
     launch_prefix: list[Line] = Field([])
     state_directory: Line | None = None
     log_directory: Line | None = None
+    store_directory: Line | None = None
+    store_limit: Bytes | None = None
     scheduler_ports: tuple[Port, Port] | None = None
     tls: bool = True

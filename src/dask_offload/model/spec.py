@@ -20,13 +20,13 @@ from .errors import Invalid, Problem
 from .fields import (
     MAX_ITEMS,
     Bytes,
-    DurationText,
     IdleLimit,
     IdleLimitText,
     Line,
     MemoryText,
     Name,
     Quantity,
+    ReleaseText,
     Seconds,
     VariableName,
     Verbatim,
@@ -35,6 +35,7 @@ from .fields import (
 )
 from .validation import Request, parse
 
+SHORTEST_AUTO_RELEASE = 30
 MAX_JOBS = 1000
 
 Kind = Literal["local", "slurm"]
@@ -108,8 +109,8 @@ class Options(Request):
     reservation: Line | None = _option("The reservation to run in.", "NAME", slurm_only=True)
     walltime: WalltimeText | None = _option("How long a job may run, such as 2h.", "TIME")
     scaling: Scaling | None = _option("A fixed number of jobs, or a range.", "JOBS", live=True)
-    release_after: DurationText | None = _option(
-        "How long an idle job is kept, such as 5m.", "TIME", live=True
+    release_after: ReleaseText | None = _option(
+        "How long an idle job is kept, such as 5m, or 'auto'.", "TIME", live=True
     )
     stop_after: IdleLimitText | None = _option(
         "How long it runs with no task, or 'never'.", "TIME", live=True
@@ -194,7 +195,7 @@ class Resolved(BaseModel):
     reservation: str | None = None
     walltime: Seconds | None = None
     scaling: Scaling
-    release_after: Seconds = 300
+    release_after: Seconds = 300  # the duration in force
     stop_after: IdleLimit = 3600
     keep_running: bool = False
     kernel: str | None = None

@@ -24,7 +24,7 @@ STOPPED = "Stopped."
 
 
 class Held(BaseModel):
-    """Results that exist on one job only."""
+    """Results that exist on one job only, and cannot be saved."""
 
     results: int
     bytes: int
@@ -56,8 +56,29 @@ class Job(BaseModel):
     submitted: datetime
     exit_code: int | None = None
     log_tail: str | None = None  # of a failed job
-    held: Held | None = None  # set while these results are all that keeps the job
+    held: Held | None = None  # set while what cannot be saved is all that keeps the job
     gpus: list[GpuUse] = []  # empty where its node has no driver
+
+
+class RemoteKernel(BaseModel):
+    """The process in which a notebook's offloaded cells run."""
+
+    id: str
+    notebook: str | None  # its path, where Jupyter has told the kernel
+    kernel_id: str | None  # Jupyter's id of the notebook's own kernel
+    job: str
+    busy: bool
+    memory_bytes: int
+    gpu_memory_bytes: int | None  # what PyTorch has taken. None until it has used a GPU
+    variables: int  # that the notebook does not have
+
+
+class Stored(BaseModel):
+    """What the store holds of a cluster. Variables stay there after it has stopped."""
+
+    results: int = 0
+    variables: int = 0
+    bytes: int = 0
 
 
 class Usage(BaseModel):
@@ -104,7 +125,9 @@ class Cluster(Answer):
     workers: int = 0
     jobs: list[Job] = Field([])
     tasks: int = 0  # running or ready to run
-    results: int = 0  # in workers' memory, and lost by a stop
+    results: int = 0  # in workers' memory or in the store, and lost by a stop
+    kernels: list[RemoteKernel] = Field([])
+    stored: Stored = Stored()
     runs: RunCounts = RunCounts()  # also while it is stopped
     stale_modules: list[str] = Field([])  # edited since the workers imported them
     stale: bool = False  # Slurm does not answer, so `jobs` is the last known state

@@ -1,5 +1,14 @@
-"""`entry.run_cell`, by the name that kernels of protocol version 0 import. Runs on a worker."""
+"""What the `%%offload` of a kernel of protocol version 0 calls. Runs on a worker."""
 
-from .entry import run_cell as run
+from __future__ import annotations
 
-__all__ = ["run"]
+
+def run(request: bytes) -> bytes:
+    """Raises. That kernel shows the error's own lines, in place of a traceback."""
+    text = (
+        "This kernel's dask-offload is too old for %%offload on this cluster: "
+        "upgrade it in the kernel's environment, and restart the kernel."
+    )
+    error = RuntimeError(text)
+    error._render_traceback_ = [f"OffloadError: {text}"].copy  # type: ignore[attr-defined]
+    raise error

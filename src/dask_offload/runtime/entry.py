@@ -9,15 +9,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .notebook import cell, interrupt
+from distributed import get_worker
+
+from .notebook import gpu_results, interrupt
+from .protocol.cells import OpenCell
+from .protocol.wire import decode
 
 
-def run_cell(request: bytes) -> bytes:
-    """Take a pickled `RunCell`, and return a pickled `CellRan` or `CellRefused`."""
-    return cell.run(request)
+def stand_for_cell(key: str, opened: dict[str, Any]) -> None:
+    """Give a cell its turn in its notebook's remote kernel, and return when it has ended."""
+    worker: Any = get_worker()
+    worker.kernels.stand_for_cell(key, decode(OpenCell, opened))
 
 
 def call(token: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a function so that an `Interrupt` with this token stops it."""
-    with interrupt.Interruptible(token):
+    with gpu_results.freeing_the_gpu(), interrupt.Interruptible(token):
         return function(*args, **kwargs)

@@ -6,10 +6,11 @@ import contextlib
 import json
 import os
 import stat
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .protocol.store import Place
 from .protocol.wire import Message, decode
 
 if TYPE_CHECKING:
@@ -84,6 +85,9 @@ class Launch(Message):
     logs: str
     cancel_input: str = ""  # for that command
     threads: int | None = None  # of each worker, if not one a core
+    withheld: list[str] = field(default_factory=list)  # patterns of variables that jobs do not get
+    kept: list[str] = field(default_factory=list)  # and the exceptions to those
+    places: list[Place] = field(default_factory=list)  # of the store
 
     @classmethod
     def read(cls, folder: Path) -> Launch:

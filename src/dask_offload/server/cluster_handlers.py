@@ -107,6 +107,25 @@ class ReleaseHandler(Handler):
         self.reply(await self.manager.release(name, job_id), 202)
 
 
+class ReleaseIdleHandler(Handler):
+    """`clusters/{name}/release`: give every idle job back."""
+
+    @web.authenticated
+    @authorized
+    async def post(self, name: str) -> None:
+        self.reply(await self.manager.release_idle(name), 202)
+
+
+class KernelHandler(Handler):
+    """`clusters/{name}/kernels/{id}/interrupt`, and `restart`: signal a remote kernel."""
+
+    @web.authenticated
+    @authorized
+    async def post(self, name: str, kernel: str) -> None:
+        restart = self.request.path.endswith("/restart")
+        self.reply(await self.manager.signal_kernel(name, kernel, restart=restart))
+
+
 class LogHandler(Handler):
     """`clusters/{name}/logs/{id}`: read the log of a job or of the scheduler."""
 
@@ -134,5 +153,8 @@ ROUTES: list[tuple[str, type]] = [
     (r"clusters/([^/]+)/stop", StopHandler),
     (r"clusters/([^/]+)/reload", ReloadHandler),
     (r"clusters/([^/]+)/jobs/([^/]+)/release", ReleaseHandler),
+    (r"clusters/([^/]+)/release", ReleaseIdleHandler),
+    (r"clusters/([^/]+)/kernels/([^/]+)/interrupt", KernelHandler),
+    (r"clusters/([^/]+)/kernels/([^/]+)/restart", KernelHandler),
     (r"clusters/([^/]+)/logs/([^/]+)", LogHandler),
 ]

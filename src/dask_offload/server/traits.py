@@ -58,6 +58,11 @@ class SettingTraits(Configurable):
         "dask-offload in Jupyter's data folder."
     )
     log_directory = _Setting("Where logs go, one folder a cluster. Default: beside the record.")
+    store_directory = _Setting(
+        "Where results and remote variables are saved. Jobs and notebooks must see it. Default: "
+        "under $SCRATCH where both do, else beside the records."
+    )
+    store_limit = _Setting("How much one user's store may hold. Default: 50 GiB, or 2 GiB at home.")
     scheduler_ports = _Setting(
         "The first and last port that a scheduler may listen on. Default: any."
     )

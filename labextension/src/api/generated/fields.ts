@@ -46,7 +46,7 @@ export const SPEC_FIELDS = {
     live: true,
   },
   release_after: {
-    help: 'How long an idle job is kept, such as 5m.',
+    help: "How long an idle job is kept, such as 5m, or 'auto'.",
     shape: 'text',
     slurmOnly: false,
     live: true,

@@ -77,6 +77,16 @@ export interface components {
       tasks: number;
       /** @default 0 */
       results: number;
+      /** @default [] */
+      kernels: components['schemas']['RemoteKernel'][];
+      /**
+       * @default {
+       *       "results": 0,
+       *       "variables": 0,
+       *       "bytes": 0
+       *     }
+       */
+      stored: components['schemas']['Stored'];
       /**
        * @default {
        *       "staged": 0,
@@ -203,7 +213,7 @@ export interface components {
        */
       scaling: (components['schemas']['Fixed'] | components['schemas']['Adaptive']) | null;
       /**
-       * @description How long an idle job is kept, such as 5m.
+       * @description How long an idle job is kept, such as 5m, or 'auto'.
        * @default null
        */
       release_after: string | null;
@@ -326,7 +336,7 @@ export interface components {
     };
     /**
      * Held
-     * @description Results that exist on one job only.
+     * @description Results that exist on one job only, and cannot be saved.
      */
     Held: {
       results: number;
@@ -540,7 +550,7 @@ export interface components {
        */
       scaling: (components['schemas']['Fixed'] | components['schemas']['Adaptive']) | null;
       /**
-       * @description How long an idle job is kept, such as 5m.
+       * @description How long an idle job is kept, such as 5m, or 'auto'.
        * @default null
        */
       release_after: string | null;
@@ -665,6 +675,20 @@ export interface components {
       max_cores: number | null;
       /** @default null */
       max_memory_bytes: number | null;
+    };
+    /**
+     * RemoteKernel
+     * @description The process in which a notebook's offloaded cells run.
+     */
+    RemoteKernel: {
+      id: string;
+      notebook: string | null;
+      kernel_id: string | null;
+      job: string;
+      busy: boolean;
+      memory_bytes: number;
+      gpu_memory_bytes: number | null;
+      variables: number;
     };
     /**
      * Resolved
@@ -935,7 +959,7 @@ export interface components {
        */
       scaling: (components['schemas']['Fixed'] | components['schemas']['Adaptive']) | null;
       /**
-       * @description How long an idle job is kept, such as 5m.
+       * @description How long an idle job is kept, such as 5m, or 'auto'.
        * @default null
        */
       release_after: string | null;
@@ -1014,6 +1038,18 @@ export interface components {
       log_level: ('debug' | 'info' | 'warning' | 'error') | null;
       /** @default false */
       wait_for_running: boolean;
+    };
+    /**
+     * Stored
+     * @description What the store holds of a cluster. Variables stay there after it has stopped.
+     */
+    Stored: {
+      /** @default 0 */
+      results: number;
+      /** @default 0 */
+      variables: number;
+      /** @default 0 */
+      bytes: number;
     };
     /**
      * Totals

@@ -8,7 +8,7 @@ import json
 from ...locations import CURRENT, connection_in
 from ...model.runs import RunCounts
 from ...model.spec import Spec
-from ...model.status import Cluster, Usage
+from ...model.status import Cluster, RemoteKernel, Stored, Usage
 from ...model.units import HOUR
 from ...runtime.launch import CERTIFICATE_FILE, KEY_FILE, SCHEDULER_FILE
 from ..context import ServerContext
@@ -97,6 +97,11 @@ class Viewer:
             jobs=jobs,
             tasks=report.tasks if report else 0,
             results=report.results if report else 0,
+            kernels=[RemoteKernel(**vars(each)) for each in (report.kernels if report else ())],
+            stored=Stored(
+                results=report.stored_results if report else 0,
+                bytes=report.stored_bytes if report else 0,
+            ),
             runs=runs,
             stale_modules=report.stale_modules if report else [],
             stale=start.stale is not None,

@@ -56,7 +56,11 @@ def _condition(record: Record, job: JobRecord) -> tuple[JobState, str, Attention
         return "starting", "Its workers are starting.", "wait"
     if _is_held(record, job):
         held = f"{count(seen.results, 'result')}, {describe_bytes(seen.bytes)}"
-        return "running", f"It is kept only because it is holding {held}.", "none"
+        what = held if seen.results or not seen.hold else "variables"
+        cause = f": {seen.hold}" if seen.hold else ""
+        return "running", f"It is kept only because it is holding {what}{cause}.", "none"
+    if seen.saving:
+        return "draining", "It is saving what it holds, and is then given back.", "none"
     if seen.draining:
         return "draining", "It finishes its tasks and hands over its results.", "none"
     return "running", "It is running tasks." if seen.tasks else "It is idle.", "none"

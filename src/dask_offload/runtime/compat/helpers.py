@@ -1,6 +1,7 @@
 """Functions and classes from distributed's undocumented modules, for any process."""
 
 from distributed.protocol.pickle import dumps
+from distributed.protocol.serialize import dask_serialize, deserialize_bytes, serialize_bytelist
 from distributed.system import MEMORY_LIMIT
 from distributed.threadpoolexecutor import ThreadPoolExecutor
 from distributed.utils import Log, Logs, LoopRunner, get_ip, sync
@@ -12,8 +13,11 @@ __all__ = [
     "Logs",
     "LoopRunner",
     "ThreadPoolExecutor",
+    "dask_serialize",
+    "deserialize_bytes",
     "dumps",
     "get_ip",
     "get_versions",
+    "serialize_bytelist",
     "sync",
 ]

@@ -10,13 +10,13 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Executor
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, Nanny, Worker
+from distributed import Client, Nanny, Worker, WorkerPlugin
 from distributed.comm.core import Comm
 from distributed.core import Status, error_message
 from distributed.diagnostics import nvml
@@ -46,6 +46,8 @@ def _note_logged_error(record: logging.LogRecord) -> bool:
 class HookedWorker(Worker):
     """Dask's worker with no HTTP port, and with a hook around each task."""
 
+    _reader: tuple[str, Callable[[Any], Awaitable[dict[Any, object]]]] | None = None
+
     def around_task(
         self, key: Any, annotations: Mapping[str, Any] | None
     ) -> contextlib.AbstractContextManager[object]:
@@ -66,6 +68,11 @@ class HookedWorker(Worker):
     async def gather_dep(
         self, worker: str, to_gather: Any, total_nbytes: int, *, stimulus_id: str
     ) -> Any:
+        if self._reader and worker == self._reader[0]:
+            data = await self._reader[1](to_gather)
+            return GatherDepSuccessEvent(
+                worker=worker, total_nbytes=total_nbytes, data=data, stimulus_id=stimulus_id
+            )
         logging.getLogger("distributed.worker").addFilter(_note_logged_error)
         _last_logged.set(None)
         event = await super().gather_dep(worker, to_gather, total_nbytes, stimulus_id=stimulus_id)
@@ -88,6 +95,18 @@ class HookedWorker(Worker):
             for key in to_gather:
                 self.on_fetch_error(key, worker, error)
         return event
+
+    def fetch_with(self, address: str, read: Callable[[Any], Awaitable[dict[Any, object]]]) -> None:
+        """Have `read` get the results that the scheduler says are at that address."""
+        self._reader = address, read
+
+    @property
+    def memory_limit_bytes(self) -> int | None:
+        return self.memory_manager.memory_limit
+
+    def watch_tasks(self, plugin: WorkerPlugin) -> None:
+        """Add a plugin that has nothing to set up, before the worker starts."""
+        self.plugins[type(plugin).__name__] = plugin
 
     def run_tasks_in(self, make_executor: Callable[[int], Executor]) -> None:
         """`make_executor` gets the number of threads."""

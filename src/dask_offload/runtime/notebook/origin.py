@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 ANNOTATION = "offload"
+_OTHERS_LOGGERS = ("distributed", "tornado", "bokeh", "asyncio", "traitlets", "IPKernelApp")
 
 
 class Origin(NamedTuple):
@@ -25,3 +26,13 @@ def origin_of(annotations: Mapping[str, Any] | None) -> Origin | None:
     """The origin among a task's annotations, if it has one."""
     fields = (annotations or {}).get(ANNOTATION)
     return Origin(*fields) if fields else None
+
+
+def log_levels(logging: Any) -> tuple[tuple[str, int], ...]:
+    """The levels that the user has set on loggers. The root logger's name is empty."""
+    loggers = [("", logging.root), *logging.root.manager.loggerDict.copy().items()]
+    return tuple(
+        (name, level)
+        for name, logger in loggers
+        if (level := getattr(logger, "level", 0)) and not name.startswith(_OTHERS_LOGGERS)
+    )

@@ -5,12 +5,17 @@ Used by the kernel, the scheduler and the workers.
 
 from __future__ import annotations
 
+import functools
 import multiprocessing
+import random
+import sys
 import types
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
+
+from .importing import when_imported
 
 _ANONYMOUS = "<dynamic-code>"
 _reduce_code = cloudpickle.Pickler.dispatch_table[types.CodeType]
@@ -40,3 +45,28 @@ def prepare_multiprocessing() -> None:
     ForkingPickler.reducer_override = _by_value_if_from_notebook  # type: ignore[method-assign,assignment]
     # Or a worker that was spawned would default to spawning, and one that was forked to forking.
     multiprocessing.set_start_method(None, force=True)
+
+
+def _own_generator(module: str, name: str, kind: type) -> None:
+    shared, earlier = (
+        getattr(sys.modules[module], name),
+        cloudpickle.Pickler.dispatch_table.get(kind),
+    )
+
+    def reduce(generator: Any) -> Any:
+        if generator is shared:
+            return getattr, (sys.modules[module], name)
+        return earlier(generator) if earlier else generator.__reduce_ex__(5)
+
+    cloudpickle.Pickler.dispatch_table[kind] = reduce
+
+
+@functools.cache
+def use_each_workers_generators() -> None:
+    """`randint` is a method of one generator, and each task would get a copy that draws alike."""
+    _own_generator("random", "_inst", random.Random)
+    numpy_random = "numpy.random.mtrand"
+    when_imported(
+        "numpy.random",
+        lambda: _own_generator(numpy_random, "_rand", sys.modules[numpy_random].RandomState),
+    )

@@ -4,16 +4,13 @@ The answer to `Hello` tells the kernel the cluster's version. The cluster learns
 each message.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from .wire import Message, Request
+from .wire import Message, Request, added_in
 
 #: Some of a task's output: `(kind, text, details)`.
 Piece = tuple[str, str, Any]
-
-#: Some names, and their values in one pickle. Values that share an object go in one parcel.
-Parcel = tuple[list[str], bytes]
 
 
 @dataclass(frozen=True)
@@ -25,6 +22,7 @@ class Greeting(Message):
     distributed: str
     installer: str
     reloaded: bool  # some module has been reloaded since the cluster started
+    has_gpus: bool = field(default=False, metadata=added_in(1))  # as a resource of its workers
 
 
 @dataclass(frozen=True)
@@ -100,30 +98,3 @@ class ModulesReloaded(Message):
     op = "offload-reloaded"
 
     modules: list[str]
-
-
-@dataclass(frozen=True)
-class RunCell(Message):
-    """A `%%offload` cell. It travels pickled, as the argument of a task."""
-
-    source: str
-    filename: str
-    inputs: list[Parcel]
-    outputs: list[str] | None  # None for all that the cell assigns or changes
-    modules: list[str]  # to import first
-
-
-@dataclass(frozen=True)
-class CellRan(Message):
-    """The answer to `RunCell`: the variables that come back, and why the others do not."""
-
-    parcels: list[Parcel]
-    failures: dict[str, str]
-    texts: dict[str, str]  # of the value or the error, in case that cannot travel
-
-
-@dataclass(frozen=True)
-class CellRefused(Message):
-    """The answer to `RunCell` where inputs cannot be loaded: why, by name."""
-
-    refused: dict[str, str]

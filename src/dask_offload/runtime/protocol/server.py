@@ -7,7 +7,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from .wire import Message, added_in
+from .wire import Message, Request, added_in
 
 
 def json_line(value: object) -> bytes:
@@ -29,7 +29,9 @@ class JobReport:
     bytes: int = 0
     spent: bool = False  # a task raised Requeue on it
     draining: bool = False
-    stuck: bool = False  # drained but for results that have nowhere to go
+    stuck: bool = False  # drained but for values that cannot be saved
+    hold: str | None = None  # why they cannot
+    saving: bool = False
     drained: bool = False
     silent: bool = False  # its launcher is connected, but has stopped answering
 
@@ -41,6 +43,23 @@ class Stall:
     job: str
     text: str
     needs_user: bool = False
+
+
+@dataclass(frozen=True)
+class KernelReport:
+    """A notebook's remote kernel. `id` is its session's."""
+
+    id: str
+    job: str
+    notebook: str | None = None
+    kernel_id: str | None = None
+    busy: bool = False
+    memory_bytes: int = 0
+    gpu_memory_bytes: int | None = None
+    variables: int = 0  # that the notebook does not have
+    is_saving: bool = False  # some of those are yet to be written
+    hold: str | None = None  # what cannot be saved, and why
+    start_seconds: float = 0  # to start, import and restore
 
 
 @dataclass(frozen=True)
@@ -74,6 +93,9 @@ class Report(Message):
     gpus: dict[str, list[GpuReport]] = field(default_factory=dict)  # by job
     run_trouble: str | None = None  # why the runs' journal cannot be used
     stalls: list[Stall] = field(default_factory=list, metadata=added_in(1))
+    kernels: list[KernelReport] = field(default_factory=list, metadata=added_in(1))
+    stored_results: int = field(default=0, metadata=added_in(1))
+    stored_bytes: int = field(default=0, metadata=added_in(1))
 
 
 @dataclass(frozen=True)
@@ -97,8 +119,42 @@ class Reload(Message):
     purpose = "reload modules"
 
 
+@dataclass(frozen=True)
+class SignalKernel(Request[None]):
+    """A call, which notebooks make too: interrupt a remote kernel or, given a cause, end it."""
+
+    op = "offload_signal_kernel"
+    since = 1
+
+    session: str
+    cause: str | None = None
+
+
+@dataclass(frozen=True)
+class Release(Message):
+    """A call: save what that job holds and give it back, or else every idle job."""
+
+    op = "release"
+    since = 1
+    purpose = "save what its jobs hold"
+
+    job: str | None = None
+
+
+@dataclass(frozen=True)
+class SaveVariables(Message):
+    """A call before a stop. The answer says whether that was done within `patience` seconds."""
+
+    op = "save_variables"
+    since = 1
+
+    patience: float
+
+
 #: What a server can have a scheduler do at once. Each travels as `[op, fields]`.
-CALLS: dict[str, type[Message]] = {kind.op: kind for kind in (Reload,)}
+CALLS: dict[str, type[Message]] = {
+    kind.op: kind for kind in (Reload, SignalKernel, Release, SaveVariables)
+}
 
 
 @dataclass(frozen=True)

@@ -7,22 +7,42 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, Protocol
 
 from distributed import SchedulerPlugin
-from distributed.scheduler import WorkerState
+from distributed.scheduler import TaskState, WorkerState
 
 from ..compat.scheduler import HookedScheduler, worker_named
 from ..launch import Launch
-from ..protocol.server import Orders, Report
+from ..protocol.cells import SaveKernels
+from ..protocol.server import KernelReport, Orders, Report
 from ..protocol.wire import Message
 from .demand import Demand
 from .jobs import Job
 from .output_relay import OutputRelay
 
 
+class KernelTable(Protocol):
+    """What a drain needs of `kernels.Kernels`."""
+
+    def has_cell(self, job: Job) -> bool: ...
+
+    async def save(self, job: Job | None, order: SaveKernels) -> list[KernelReport]: ...
+
+
+class ResultKeeper(Protocol):
+    """What a drain needs of `keeper.Keeper`."""
+
+    def is_safe(self, task: TaskState) -> bool: ...
+
+    async def save(self, workers: list[WorkerState]) -> str | None: ...
+
+
 class JobScheduler(HookedScheduler):
     """A scheduler that knows its jobs, its demand, and how to reach the server and the clients."""
+
+    kernels: KernelTable
+    keeper: ResultKeeper
 
     def __init__(self, launch: Launch, plugins: list[SchedulerPlugin], **options: Any) -> None:
         self.launch = launch

@@ -35,6 +35,7 @@ class ClientCode(SchedulerPlugin):
 
     def __init__(self, scheduler: JobScheduler) -> None:
         pickling.keep_file_names()  # it pickles each task again
+        pickling.use_each_workers_generators()
         self._scheduler = scheduler
         self._side = versions.this_side()
         self._folders = Folders(str(Path.cwd()), [], [])
@@ -78,7 +79,8 @@ class ClientCode(SchedulerPlugin):
             self.notes[key] = text
 
     def _greet(self, _: Hello) -> Greeting:
-        return decode(Greeting, {**self._side, "reloaded": self._reloaded})
+        has_gpus = self._scheduler.launch.resources.get("GPU", 0) >= 1
+        return decode(Greeting, {**self._side, "reloaded": self._reloaded, "has_gpus": has_gpus})
 
     async def _take_graph(
         self, client: str, note: GraphNote | None, parent: TaskState | None

@@ -16,7 +16,7 @@ from ..compat.scheduler import longest_task
 from ..protocol.server import CALLS, CallError, CallResult, JobReport, Orders, Report, json_line
 from ..protocol.wire import Message, decode, encode
 from .base import JobScheduler
-from .drain import cancel_drain, start_drain
+from .drain import cancel_drain, follow_order
 from .jobs import Job
 
 logger = logging.getLogger("distributed.offload")
@@ -81,10 +81,8 @@ class Control:
             job.deadline = orders.deadlines.get(job.id, job.deadline)
             if job.id in orders.gone:
                 job.dismiss()
-            elif job.id not in orders.drain:
-                cancel_drain(self._scheduler, job)
-            elif not job.restarts:  # it would look empty, so `PausedWorkers` begins that drain
-                start_drain(self._scheduler, job)
+            else:
+                follow_order(self._scheduler, job, is_unwanted=job.id in orders.drain)
 
     async def report_until_idle(self) -> None:
         """Send reports. Returns when the cluster has had no task for `stop_after`."""
@@ -127,7 +125,9 @@ class Control:
                 job.busy_seconds += elapsed
             if job.left and now > job.left + _REMEMBER_JOBS:
                 del scheduler.jobs[job.id]
-            if job.stuck and not self.has_server:
+            if scheduler.orders:  # again, since cells come and go
+                follow_order(scheduler, job, is_unwanted=job.id in scheduler.orders.drain)
+            elif job.stuck and not self.has_server:
                 cancel_drain(scheduler, job)  # nobody else would put it back to work
 
     def _send(self, stops_at: float | None) -> None:
@@ -170,6 +170,8 @@ class Control:
             spent=job.spent,
             draining=job.drain is not None,
             stuck=job.stuck,
+            hold=job.hold,
+            saving=job.is_saving,
             drained=job.drained,
             silent=job.silent and not job.left,
         )

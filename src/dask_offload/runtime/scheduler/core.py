@@ -17,15 +17,16 @@ from ..compat.scheduler import EXPECTED, fail_task, killed, mark_closing
 from ..launch import Launch
 from ..protocol.jobs import Alive, Join
 from ..protocol.kernel import WaitForWorkers
-from ..protocol.server import Report
+from ..protocol.server import Release, Report, SaveVariables
 from ..protocol.wire import decode
 from ..task import REQUEUE_MARK
 from . import dashboard
 from .base import JobScheduler
 from .client_code import ClientCode
 from .connectivity import Connectivity
-from .drain import start_drain
+from .drain import release, save_variables, start_drain
 from .jobs import Job, job_id
+from .kernels import Kernels
 from .retry_limits import RetryLimits
 from .worker_deaths import WorkerDeaths
 
@@ -44,6 +45,9 @@ class OffloadScheduler(JobScheduler):
         on_connection(self, WaitForWorkers, self._await_workers)
         self._deaths, self._client_code = WorkerDeaths(self), ClientCode(self)
         self.reporters.append(self._add_warnings)
+        self.kernels = Kernels(self)
+        self.calls[Release] = lambda call: release(self, call.job)
+        self.calls[SaveVariables] = lambda call: save_variables(self, call.patience)
 
     def _add_warnings(self, report: Report) -> Report:
         notes = [*self._connectivity.notes, *self._deaths.notes]
@@ -55,6 +59,7 @@ class OffloadScheduler(JobScheduler):
         self.dashboard_server = dashboard.server(self, routes)
 
     async def close(self, *args: Any, **kwargs: Any) -> None:
+        await save_variables(self)
         self.on_close()
         for job in self.jobs.values():
             job.dismiss()

@@ -14,6 +14,7 @@ from distributed import Scheduler, SchedulerPlugin
 from distributed.scheduler import TaskState, WorkerState
 
 from ..launch import Launch
+from ..protocol.cells import session_of
 
 _UNFINISHED = ("waiting", "queued", "no-worker", "processing")
 _TASKS_SAMPLED = 10_000
@@ -59,6 +60,10 @@ class Demand(SchedulerPlugin):
             self._waits.remove(workers)
             self.note_request()
 
+    def forget_past(self) -> None:
+        """The user has said that no job needs keeping for what they ran before."""
+        self._last_needed.clear()
+
     def peak(self, seconds: float) -> int:
         """The most jobs that were needed at once, that recently."""
         since = time.time() - seconds
@@ -93,6 +98,7 @@ class Demand(SchedulerPlugin):
 
     def _share_of_job(self, task: TaskState) -> float:
         strict = task.state == "no-worker" and not task.loose_restrictions
+        strict = strict and not session_of(task.key)  # a cell follows its kernel to any job
         if strict and (named := task.worker_restrictions or task.host_restrictions):
             # A new job would bring other names, and most likely another host.
             self.unmet.add(f"the name or host {min(named)}")
@@ -110,7 +116,7 @@ class Demand(SchedulerPlugin):
     def share_of(self, needs: Mapping[str, float]) -> float:
         """How much of a job one task takes that has these needs."""
         launch = self._launch
-        share = 1 / max(launch.cores, launch.workers)
+        share = 1 / launch.slots
         for name, need in needs.items():
             supply = launch.resources.get(name, 0)
             if 0 < need <= supply:

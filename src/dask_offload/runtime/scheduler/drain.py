@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import time
 
 from distributed.core import Status
 from distributed.scheduler import WorkerState
 
 from ..compat.messaging import ask_worker
 from ..compat.scheduler import run_elsewhere, set_status
+from ..protocol.cells import SaveKernels
 from ..protocol.jobs import Pause
 from .base import JobScheduler
 from .jobs import Job
 
 logger = logging.getLogger("distributed.offload")
 
+_MOST_SAVE_SECONDS = 1800
+_ACTOR = "an actor cannot be saved. Delete its future when you are done"
+
 
 def start_drain(scheduler: JobScheduler, job: Job) -> None:
-    """Give the job no more tasks, move its results to others, and end it once it is empty."""
+    """Give the job no more tasks, make its values safe, and end it once it is empty."""
     if job.drain is None and not job.left:
         logger.info("Draining job %s", job.id)
         for worker in scheduler.workers_of(job):
@@ -31,20 +36,85 @@ def cancel_drain(scheduler: JobScheduler, job: Job) -> None:
     if job.drain is not None and not (job.spent or job.left):
         logger.info("Job %s is wanted again", job.id)
         job.drain.cancel()
-        job.drain, job.stuck = None, False
+        job.drain, job.stuck, job.hold, job.is_saving, job.is_released = (
+            None,
+            False,
+            None,
+            False,
+            False,
+        )
         for worker in scheduler.workers_of(job):
             set_status(scheduler, worker, Status.running)
+
+
+def follow_order(scheduler: JobScheduler, job: Job, *, is_unwanted: bool) -> None:
+    """Drain a job that the server does not want, but not while a cell has nowhere else to go."""
+    has_cell = scheduler.kernels.has_cell(job)
+    if has_cell and (job.stuck or not scheduler.running):
+        cancel_drain(scheduler, job)
+    elif job.is_released:
+        if scheduler.demand.jobs and not scheduler.running:
+            cancel_drain(scheduler, job)
+    elif not is_unwanted:
+        cancel_drain(scheduler, job)
+    elif not (has_cell or job.restarts):  # it would look empty, so `PausedWorkers` begins that one
+        start_drain(scheduler, job)
+
+
+async def release(scheduler: JobScheduler, job_id: str | None) -> list[str]:
+    """Give back that job once all that can be is saved, or else every idle one that loses nothing.
+
+    Returns the jobs that are going. One that does not answer, or is released twice, is not.
+    """
+    going = []
+    for job in scheduler.jobs.values():
+        is_idle = not any(worker.processing for worker in scheduler.workers_of(job))
+        is_stubborn = job.id == job_id and (job.silent or job.is_forced)
+        if not (job.left or is_stubborn) and (job.id == job_id or (job_id is None and is_idle)):
+            job.is_released = True
+            if job_id is not None:
+                job.is_forced = job.spent = True
+            start_drain(scheduler, job)
+            going.append(job.id)
+    if job_id is None:
+        scheduler.demand.forget_past()
+    scheduler.news.set()
+    return going
+
+
+async def save_variables(scheduler: JobScheduler, patience: float = _MOST_SAVE_SECONDS) -> bool:
+    """Before the cluster stops. Returns whether all that can be saved is."""
+    give_up = time.monotonic() + patience
+    while any(
+        k.is_saving and not k.busy for k in await scheduler.kernels.save(None, SaveKernels())
+    ):
+        if time.monotonic() > give_up:
+            return False
+        await asyncio.sleep(0.05)
+    return True
 
 
 async def _drain(scheduler: JobScheduler, job: Job) -> None:
     """`retire_workers` alone does not wait for running tasks, which would then run twice."""
     while not job.left:
         workers = scheduler.workers_of(job)
-        quiet = all(await asyncio.gather(*(_pause(scheduler, worker) for worker in workers)))
-        # Results move even while a task still runs, in case the walltime ends first.
-        moved = await _move_results(scheduler, workers)
-        job.stuck = quiet and not moved
-        if quiet and moved and workers == scheduler.workers_of(job):
+        pauses = (_pause(scheduler, worker) for worker in workers)
+        quiet = job.is_forced or all(await asyncio.gather(*pauses))
+        # Values are saved even while a task still runs, in case the walltime ends first.
+        kernels = await scheduler.kernels.save(job, SaveKernels())
+        job.is_saving = any(kernel.is_saving and not kernel.busy for kernel in kernels)
+        hold = await _make_results_safe(scheduler, job, workers)
+        job.hold = hold or next((k.hold for k in kernels if k.hold and not job.spent), None)
+        is_safe = all(scheduler.keeper.is_safe(task) for w in workers for task in w.has_what)
+        job.stuck = quiet and job.hold is not None and not (job.is_saving or job.is_forced)
+        if job.is_forced:
+            is_empty = not job.is_saving
+        else:
+            is_empty = quiet and is_safe and not (job.is_saving or job.hold)
+            # Each kernel ends itself, since only it knows that no new request has just come.
+            leave = SaveKernels(leave=True, force=job.spent)
+            is_empty = is_empty and not await scheduler.kernels.save(job, leave)
+        if is_empty and workers == scheduler.workers_of(job):
             job.drained = True
             job.dismiss()
             scheduler.news.set()  # before Slurm's listing shows an end that nobody asked for
@@ -65,15 +135,21 @@ async def _pause(scheduler: JobScheduler, worker: WorkerState) -> bool:
     return not answer.running and not worker.processing
 
 
-async def _move_results(scheduler: JobScheduler, workers: list[WorkerState]) -> bool:
-    def all_safe() -> bool:
-        return all(
-            (task.who_has or set()) & scheduler.running
-            for worker in workers
-            for task in worker.has_what
-        )
+async def _make_results_safe(
+    scheduler: JobScheduler, job: Job, workers: list[WorkerState]
+) -> str | None:
+    """Move them to the jobs that stay, or else to the store. Returns why some cannot be."""
 
-    if not all_safe() and scheduler.running and not any(worker.actors for worker in workers):
+    def unsafe() -> int:
+        return sum(not scheduler.keeper.is_safe(task) for w in workers for task in w.has_what)
+
+    has_actors = any(worker.actors for worker in workers)
+    if unsafe() and scheduler.running and not has_actors:
         addresses = [worker.address for worker in workers]
         await scheduler.retire_workers(addresses, close_workers=False, remove=False)
-    return all_safe()
+    if not unsafe():
+        return None
+    was_saving, job.is_saving = job.is_saving, job.is_saving or not job.stuck
+    trouble = await scheduler.keeper.save(workers)
+    job.is_saving = was_saving
+    return _ACTOR if has_actors else trouble

@@ -28,7 +28,11 @@ class Job:
     busy_seconds: float = 0
     spent: bool = False  # a task raised Requeue here, so it must take no more
     drained: bool = False
-    stuck: bool = False  # drained but for results that no other worker can take
+    stuck: bool = False  # drained but for values that cannot be saved
+    hold: str | None = None  # why they cannot
+    is_saving: bool = False
+    is_released: bool = False  # by the user, so it drains though the server may want it
+    is_forced: bool = False  # and goes with its running tasks and with what cannot be saved
     drain: asyncio.Task[None] | None = None
     heard: float = field(default_factory=time.monotonic)  # when its launcher last spoke
     silent: bool = False  # it has not for a while, as when Slurm has suspended it

@@ -33,9 +33,12 @@ from ..launch import (
 )
 from ..runs.task import RunStopper
 from ..worker import forking, log
+from ..worker.stored_results import StoredResults
 from .control import Control
 from .core import OffloadScheduler
+from .drain import save_variables
 from .gpu_watch import GpuWatch
+from .keeper import Keeper
 from .run_dispatch import Dispatcher
 from .sockets import Sockets
 from .stalls import StallWatch
@@ -77,7 +80,8 @@ async def _serve(launch: Launch, folder: Path) -> bool:
     scheduler, addresses = await _listen(launch, folder)
     control = Control(scheduler, addresses[0])
     runs = Dispatcher(scheduler, folder, addresses[0])
-    for plugin in (RunStopper(), GpuReader()):
+    keeper = scheduler.keeper = Keeper(scheduler, addresses[0], folder.parent.name)
+    for plugin in (RunStopper(), GpuReader(), StoredResults(addresses[0])):
         await add_worker_plugin(scheduler, plugin.name, plugin)
     loop = asyncio.get_running_loop()
     ended: asyncio.Future[bool] = loop.create_future()
@@ -93,6 +97,7 @@ async def _serve(launch: Launch, folder: Path) -> bool:
 
     async def end_when_idle() -> None:
         await control.report_until_idle()
+        await save_variables(scheduler)
         end("idle")
 
     scheduler.on_close = lambda: end("shutdown")
@@ -102,6 +107,7 @@ async def _serve(launch: Launch, folder: Path) -> bool:
     handlers = {CALL_SOCKET: control.answer, CONTROL_SOCKET: control.serve}
     sockets = Sockets(folder, Path(launch.sockets), handlers, scheduler.dashboard_server)
     chores = [sockets.keep(), runs.run(), end_when_idle(), StallWatch(scheduler).run()]
+    chores += [keeper.run()]
     chores += [GpuWatch(scheduler).run()] if launch.gpus else []
     _publish(folder, addresses)
     tasks = [asyncio.create_task(chore) for chore in chores]

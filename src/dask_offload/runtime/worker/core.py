@@ -18,7 +18,7 @@ from ..compat.helpers import dumps
 from ..compat.messaging import on_request
 from ..compat.worker import HookedWorker
 from ..launch import is_private
-from ..notebook import interrupt, modules, pickling, task_output
+from ..notebook import gpu_results, interrupt, modules, pickling, task_output
 from ..notebook.origin import Origin, origin_of
 from ..protocol.jobs import (
     FetchFailed,
@@ -30,12 +30,14 @@ from ..protocol.jobs import (
     Pause,
     Reloaded,
     ReloadModules,
+    Source,
     TaskWrote,
     Unpark,
 )
 from ..protocol.kernel import Interrupt
 from ..task import DEADLINE_FILE_VARIABLE, REQUEUE_MARK
 from . import parking
+from .kernels import Kernels
 from .log import LOG_VARIABLE
 from .threads import TaskThreadPoolExecutor
 
@@ -62,6 +64,9 @@ class JobWorker(HookedWorker):
         network.keep_knocks_from_log()
         pickling.keep_file_names()
         pickling.prepare_multiprocessing()
+        gpu_results.prepare()
+        self.kernels = Kernels(self)
+        self._told_sources: dict[str, Source] = {}
         self._capture = task_output.Capture()
         self._imported = modules.Imported()
         self._folder: str | None = None
@@ -93,7 +98,12 @@ class JobWorker(HookedWorker):
 
     async def _reload(self, order: ReloadModules) -> Reloaded:
         failure = await asyncio.to_thread(self._imported.reload, order.names)
-        return Reloaded(failure, dict(self._imported.sources))
+        self.kernels.reload(order)
+        self._told_sources = self._sources()
+        return Reloaded(failure, self._told_sources)
+
+    def _sources(self) -> dict[str, Source]:
+        return {**self._imported.sources, **self.kernels.sources()}
 
     @contextlib.contextmanager
     def around_task(self, key: Any, annotations: Mapping[str, Any] | None) -> Iterator[None]:
@@ -131,8 +141,10 @@ class JobWorker(HookedWorker):
             self._send_imports()
 
     def _send_imports(self) -> None:
-        if self._imported.look():
-            self.tell_scheduler(ModulesImported(dict(self._imported.sources)))
+        self._imported.look()
+        if (sources := self._sources()) != self._told_sources:
+            self.tell_scheduler(ModulesImported(sources))
+            self._told_sources = sources
 
     def _send_output(self, key: Any, output: task_output.TaskOutput, *, finished: bool) -> None:
         pieces, flooded = output.take(finished=finished)

@@ -22,7 +22,7 @@ from ..protocol.jobs import WorkerDied
 from . import forking
 from .core import JobWorker
 from .scratch import remove
-from .shares import Share
+from .shares import CORES_VARIABLE, Share, cores_of
 
 _REPORT_SECONDS = 5
 _NEEDED_BY_WORKERS = (
@@ -31,6 +31,7 @@ _NEEDED_BY_WORKERS = (
     "..gpus.plugin",
     "..notebook.folders",
     "..runs.task",
+    ".stored_results",
 )
 
 
@@ -91,6 +92,7 @@ def run_nanny(
     forking.yield_to(dask.config.get("distributed.nanny.pre-spawn-environ"))
     forking.reseed()
     launch = Launch.read(folder)
+    os.environ[CORES_VARIABLE] = str(cores_of(launch, int(name.rpartition("-")[2])))
     # A daemon may have no children, which would bar multiprocessing and DataLoader in tasks.
     dask.config.set({"distributed.worker.daemon": False, "distributed.worker.http.routes": []})
 

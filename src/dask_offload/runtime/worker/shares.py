@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from ..gpus.devices import Devices
 from ..launch import Launch
 
+CORES_VARIABLE = "DASK_OFFLOAD_CORES"  # of a worker
+
 
 @dataclass(frozen=True)
 class Share:

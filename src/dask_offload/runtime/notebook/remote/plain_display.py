@@ -1,17 +1,17 @@
-"""What `display()` and `plt.show()` do in an offloaded cell."""
+"""What `display()` and `plt.show()` do where there is no IPython. Runs in the remote kernel."""
 
 from __future__ import annotations
 
 import base64
 import contextlib
-import importlib.util
 import io
-import json
+import os
 import sys
 import traceback
+from collections.abc import Callable
 from typing import Any
 
-from . import task_output
+from ..dialogue import Display
 
 _FORMATS = {
     "_repr_html_": "text/html",
@@ -21,6 +21,14 @@ _FORMATS = {
     "_repr_png_": "image/png",
     "_repr_jpeg_": "image/jpeg",
 }
+
+_send: Callable[[object], None]
+
+
+def install(send: Callable[[object], None]) -> None:
+    global _send
+    _send = send
+    os.environ["MPLBACKEND"] = f"module://{__name__.rpartition('.')[0]}.plot_backend"
 
 
 def _forms(value: Any) -> dict[str, Any]:
@@ -40,9 +48,12 @@ def _forms(value: Any) -> dict[str, Any]:
 
 
 def display(*values: object, **_: object) -> None:
-    if output := task_output.current.get():
-        for value in values:
-            output.add("display", "", json.dumps(_forms(value)))
+    for value in values:
+        _send(Display("display", _forms(value)))
+
+
+def show_result(value: object) -> None:
+    _send(Display("result", _forms(value)))
 
 
 def show(*_: object, **__: object) -> None:
@@ -54,8 +65,3 @@ def show(*_: object, **__: object) -> None:
                 display(figure)
             except Exception:  # a typo in a label must not cost the cell its results
                 traceback.print_exc(limit=0)
-
-
-def draw_for_the_notebook() -> None:
-    if importlib.util.find_spec("matplotlib"):
-        importlib.import_module("matplotlib").use(f"module://{__package__}.plot_backend")

@@ -1,0 +1,136 @@
+"""The variables that the notebook lacks: in the store, lost, or unable to come home.
+
+Runs in the user's kernel.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from ...runtime.compat.helpers import MEMORY_LIMIT
+from ...runtime.notebook.remote.saver import read_saved
+from ...runtime.notebook.sync.near import Near
+from ...runtime.notebook.sync.saving import CannotLoad
+from ...runtime.protocol.store import Place
+from ...runtime.store import files
+from ...runtime.store.folders import VARIABLES, OwnFolders, sizes_in
+from ...runtime.wording import size_in_words
+from ..waiting_line import Line
+
+_QUIET_SECONDS = 1
+_DRAW_SECONDS = 0.25
+
+
+def room_in_memory() -> int:
+    """The bytes that this kernel can still take, with a margin."""
+    left = MEMORY_LIMIT - psutil.Process().memory_info().rss
+    return max(0, int(0.9 * min(left, psutil.virtual_memory().available)))
+
+
+class Absent:
+    """For one cluster."""
+
+    def __init__(self, near: Near, cluster: str, session: str) -> None:
+        self._near, self._cluster, self._session = near, cluster, session
+        self._folders: OwnFolders | None = None
+        self._stamps: set[str] = set()
+        self.places: list[Place] = []
+        self.lost: dict[str, str] = {}  # the sentence for each name
+        self.unloadable: dict[str, str] = {}  # why it did not load here when it was last tried
+
+    def make_folders(self, places: list[Place]) -> list[Place]:
+        name = f"{VARIABLES}-{self._session}"
+        self._folders = self._folders or OwnFolders(name, VARIABLES, self._cluster)
+        made = self._folders.make(places)
+        self.places = [*made, *(p for p in self.places if p.folder not in {m.folder for m in made})]
+        return made
+
+    def stored(self) -> set[str]:
+        return {name for place in self.places for name, _ in sizes_in(place.folder)}
+
+    def unsaved(self, announced: set[str]) -> list[str]:
+        """What would be lost with the remote kernel."""
+        saved = announced | self.stored()
+        return [
+            name
+            for name, away in self._near.away.items()
+            if away.is_loaded and (away.remote.broken or away.remote.stamp not in saved)
+        ]
+
+    def lose(self, names: Iterable[str], how: str) -> None:
+        """`how` follows the words "was lost"."""
+        for name in list(names):
+            away = self._near.away.pop(name)
+            source = f", from cell [{away.cell}]," if away.cell else ""
+            self.lost[name] = f"{name}{source} was lost {how}. Run the cells that make it again."
+
+    def tidy(self, *, drafts_too: bool = False) -> None:
+        """Delete the saves that no variable refers to any more."""
+        for name in (
+            self.lost.keys() & {*self._near.away, *self._near.namespace} if self.lost else ()
+        ):
+            del self.lost[name]
+        stamps = {away.remote.stamp for away in self._near.away.values()}
+        if drafts_too or self._stamps - stamps:
+            for place in self.places:
+                for name, _ in sizes_in(place.folder):
+                    if name not in stamps and (drafts_too or not name.endswith(files.DRAFT)):
+                        with contextlib.suppress(OSError):
+                            Path(place.folder, name).unlink()
+        self._stamps = stamps
+
+    def can_come(self, name: str) -> bool:
+        remote = self._near.away[name].remote
+        return not remote.broken and remote.size <= room_in_memory()
+
+    def read_from_store(self, name: str) -> None:
+        remote = self._near.away[name].remote
+        try:
+            pieces = read_saved(self.places, remote.stamp)
+            with contextlib.closing(_with_progress(pieces, name, remote.size)) as shown:
+                self._near.restore(name, shown)
+        except OSError as error:
+            self.unloadable[name] = files.why_unreadable(error)
+        except CannotLoad as error:
+            self.unloadable[name] = str(error)
+
+    def reasons(self) -> dict[str, str]:
+        """For each name, why the notebook cannot use it."""
+        return {**self.lost, **{name: self._reason(name) for name in self._near.away}}
+
+    def _reason(self, name: str) -> str:
+        away = self._near.away[name]
+        where = f"in the remote kernel on {self._cluster}" if away.is_loaded else "in the store"
+        advice = "Use it in an offloaded cell."
+        if away.remote.broken:
+            return f"{name} is {where}, and cannot be pickled ({away.remote.broken}). {advice}"
+        if not self.can_come(name):
+            sizes = size_in_words(away.remote.size), size_in_words(room_in_memory())
+            why = "its {} do not fit in the {} of memory that this notebook has left".format(*sizes)
+            return f"{name} is {where}, since {why}. {advice}"
+        if name in self.unloadable:
+            source = f", from cell [{away.cell}]," if away.cell else ""
+            return (
+                f"{name}{source} is {where}, and cannot be loaded here ({self.unloadable[name]})."
+            )
+        return f"{name} is {where}. To bring it here, name it in this cell."
+
+
+def _with_progress(pieces: Iterator[Any], name: str, total: int) -> Any:
+    line, done, due = Line(), 0, time.monotonic() + _QUIET_SECONDS
+    try:
+        for piece in pieces:
+            done = min(done + len(piece), total)
+            if time.monotonic() > due:
+                due = time.monotonic() + _DRAW_SECONDS
+                doing = f"Reading {name} from the store"
+                line.draw(f"{doing}: {size_in_words(done)} of {size_in_words(total)}", doing)
+            yield piece
+    finally:
+        line.draw("", "")

@@ -1,0 +1,141 @@
+"""`%%offload`, `%offload` and `%%here`, as the user types them. Runs in the user's kernel."""
+
+# mypy: allow-untyped-calls, allow-untyped-decorators
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+from dask.utils import parse_bytes
+from IPython.core.error import UsageError
+from IPython.core.magic import Magics, cell_magic, line_magic, magics_class
+from IPython.core.magic_arguments import argument, magic_arguments, parse_argstring
+from traitlets import Int, TraitError, Unicode, Union, validate
+
+from ...model.errors import OffloadError
+from ...runtime.wording import names_in_words
+from .. import notebook
+from ..connecting import latest_clients
+from ..handle import Handle
+from ..output import say
+from ..tracebacks import without_our_frames
+from . import routing, status
+from .offloader import Offloader
+
+_cell_magic: Any = cell_magic  # their own types refuse a name
+_line_magic: Any = line_magic
+_VERBS = ("on", "off", "status", "restart")
+
+
+def _names(given: list[str] | None) -> list[str] | None:
+    if given is None:
+        return None
+    names = [name for text in given for name in text.strip("'\"").replace(",", " ").split()]
+    if wrong := [name for name in names if not name.isidentifier()]:
+        raise UsageError(f"{wrong[0]!r} is not the name of a variable. Write it like -i x,y.")
+    return names
+
+
+@magics_class
+class Offload(Magics):
+    """The extension's magics, and its setting."""
+
+    shell: Any
+
+    home_limit = Union(
+        [Int(), Unicode()],
+        default_value="256 MiB",
+        help="How much of a cell's new variables comes home at once, and not at first use.",
+    ).tag(config=True)
+
+    def __init__(self, shell: Any) -> None:
+        super().__init__(shell)
+        notebook.cells()
+        self.offloader = Offloader(shell, lambda: parse_bytes(self.home_limit))
+        shell.input_transformers_cleanup.append(self._unmark)
+
+    @validate("home_limit")
+    def _check_limit(self, proposal: Any) -> Any:
+        with contextlib.suppress(ValueError):
+            if str(proposal.value).strip() and parse_bytes(proposal.value) >= 0:
+                return proposal.value
+        raise TraitError(f"{proposal.value!r} is not a size. Write it like '1 GiB'.")
+
+    def _unmark(self, lines: list[str]) -> list[str]:
+        """A cell that runs at home is an ordinary one, so its mark becomes a comment."""
+        magic, _, rest = lines[0].strip().partition(" ") if lines else ("", "", "")
+        is_home = magic == "%%here" and not rest
+        if magic == "%%offload":
+            with contextlib.suppress(UsageError, OffloadError):  # the magic says so
+                is_home = routing.runs_here(
+                    self._cluster(parse_argstring(self.run_cell, rest).cluster)
+                )
+        if not is_home:
+            return lines
+        return (
+            lines[1:] if routing.cell_magics("".join(lines[1:])) else [f"# {lines[0]}", *lines[1:]]
+        )
+
+    def _cluster(self, given: str | None) -> str:
+        offloader = self.offloader
+        return given.strip("'\"") if given else routing.default_cluster(offloader.last_used)
+
+    @magic_arguments("%offload")
+    @argument("cluster", nargs="?", help="By default the one that was last used, or the only one.")
+    @argument("-i", action="append", metavar="NAMES", help="Send only these variables: -i x,y")
+    @argument("-o", action="append", metavar="NAMES", help="Bring back only these. -o '' for none.")
+    @_cell_magic("offload")
+    @without_our_frames
+    def run_cell(self, line: str, cell: str) -> object:
+        """Run this cell on a cluster. It gives what it would give in the notebook."""
+        __tracebackhide__ = True
+        options = parse_argstring(self.run_cell, line)
+        cluster, only, bring = self._cluster(options.cluster), _names(options.i), _names(options.o)
+        if routing.runs_here(cluster):
+            return self.shell.run_cell(cell).raise_error()
+        value = self.offloader.offload(cluster, cell, f"%%offload {line}", only, bring)
+        return None if self.offloader.is_cells_own_magic else value
+
+    @_cell_magic("here")
+    def here(self, line: str, cell: str) -> None:
+        """Run this cell in the notebook, though `%offload on` is in force."""
+        if line.strip():
+            raise UsageError("%%here takes no arguments.")
+        self.shell.run_cell(cell).raise_error()
+
+    @_line_magic("offload")
+    @without_our_frames
+    def run_line(self, line: str) -> None:
+        """Steer where cells run.
+
+        %offload on [NAME]       Later cells run on that cluster, but for those marked %%here.
+        %offload off             Later cells run in the notebook.
+        %offload status          List the variables that are not in the notebook.
+        %offload restart [NAME]  Start the remote kernel anew, which frees its GPU memory.
+        """
+        verb, *names = line.partition("#")[0].split() or [""]
+        verb, offloader = verb.lower(), self.offloader
+        if verb not in _VERBS or len(names) > (verb in ("on", "restart")):
+            raise UsageError(
+                "Write %offload on [NAME], off, status or restart. To offload one cell, begin it "
+                "with %%offload, with two percent signs."
+            )
+        if verb == "on":
+            cluster = self._cluster(names[0] if names else None)
+            if not routing.runs_here(cluster) and cluster not in latest_clients:
+                Handle(cluster).info()  # which raises for a wrong name
+            offloader.always = offloader.last_used = cluster
+        elif verb == "off":
+            offloader.always = None
+        elif verb == "status":
+            print(status.describe(offloader.sessions.values(), offloader.always))
+        else:
+            self._restart(self._cluster(names[0] if names else None))
+
+    def _restart(self, cluster: str) -> None:
+        session = self.offloader.sessions.get(cluster)
+        if not (session and session.link):
+            say(f"There is no remote kernel on {cluster}. The next offloaded cell starts one.")
+        elif lost := session.restart():
+            say(f"Lost with the old remote kernel: {names_in_words(lost)}.")

@@ -1,0 +1,120 @@
+"""Show what a remote kernel prints and displays, as if it were this one's. In the user's kernel."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import logging
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from ...runtime.notebook.dialogue import Clear, CommMessage, Display, Logged, Text, Traceback
+from ...runtime.notebook.remote.comms import ADOPTED
+from .. import notebook
+
+_FORWARDS = "_offload_forwards"
+
+
+def _comms() -> Any:
+    return importlib.import_module("comm")
+
+
+class Screen:
+    """`on_event` gets what the browser sends to a widget that the remote kernel has too."""
+
+    def __init__(self, shell: Any, on_event: Callable[[CommMessage], object]) -> None:
+        self._shell, self._on_event = shell, on_event
+        self.wants_text = True
+        self.has_shown_error = self.has_new_widgets = False
+        self._cell = 0
+
+    def begin_cell(self) -> None:
+        self._cell, self.has_shown_error, self.has_new_widgets = (
+            notebook.cells().current,
+            False,
+            False,
+        )
+
+    def show_later(self, message: object) -> None:
+        """From any thread: under the cell that last ran there."""
+        with contextlib.suppress(Exception):  # nobody is there to catch it
+            notebook.cells().context(self._cell).run(self.show, message)
+
+    def show(self, message: object) -> bool:
+        """Returns whether it was something to show."""
+        match message:
+            case Text(stream, text):
+                if self.wants_text:
+                    getattr(sys, stream).write(text)
+                if not notebook.in_kernel():  # which sends it in its own good time
+                    getattr(sys, stream).flush()
+            case Logged(fields):
+                if self.wants_text:
+                    logging.getLogger(fields["name"]).handle(logging.makeLogRecord(fields))
+            case Display("result", data, metadata) if sys.displayhook is self._shell.displayhook:
+                self._show_result(data, metadata)
+            case Display(kind, data, metadata, transient):
+                publish = self._shell.display_pub.publish
+                publish(data, metadata=metadata, transient=transient, update=kind == "update")
+            case Clear(wait):
+                self._shell.display_pub.clear_output(wait)
+            case Traceback(name, text, lines):
+                self.has_shown_error = True
+                self._shell._showtraceback(type(error := named_error(name, text)), error, lines)
+            case CommMessage():
+                if notebook.in_kernel():
+                    self._pass_to_browser(message)
+            case _:
+                return False
+        return True
+
+    def _show_result(self, data: dict[str, Any], metadata: Any) -> None:
+        hook = self._shell.displayhook
+        hook.start_displayhook()
+        hook.write_output_prompt()
+        hook.write_format_data(data, metadata)
+        hook.log_output(data)
+        hook.finish_displayhook()
+
+    def _pass_to_browser(self, message: CommMessage) -> None:
+        sys.stdout.flush()  # an Output widget catches what comes between two of its messages
+        sys.stderr.flush()
+        parts = {**message.content, "metadata": message.metadata, "buffers": message.buffers}
+        if message.kind == "comm_open":
+            self._forward(_comms().create_comm(comm_id=message.comm, **parts))
+        elif comm := _comms().get_comm_manager().comms.get(message.comm):
+            if message.kind == ADOPTED:
+                self._forward(comm)
+            else:
+                (comm.send if message.kind == "comm_msg" else comm.close)(**parts)
+
+    def adopt(self, comm_id: str) -> Any:
+        """The connection for a widget that comes home."""
+        comm = _comms().get_comm_manager().comms.get(comm_id)
+        return comm or _comms().create_comm(comm_id=comm_id, primary=False)
+
+    def _forward(self, comm: Any) -> None:
+        self.has_new_widgets = True
+        if self in vars(comm).setdefault(_FORWARDS, []):
+            return
+        getattr(comm, _FORWARDS).append(self)
+        handle_here = comm.handle_msg
+
+        def handle_on_both_sides(message: dict[str, Any]) -> None:
+            # Each side's observers must find the old values, though the first brings the new home.
+            values = getattr(getattr(comm._msg_callback, "__self__", None), "_trait_values", {})
+            named = message["content"].get("data", {}).get("state", ())
+            old = {name: values[name] for name in named if name in values}
+            buffers = [bytes(each) for each in message.get("buffers") or ()]
+            self._on_event(CommMessage("comm_msg", comm.comm_id, message["content"], {}, buffers))
+            values.update(old)
+            handle_here(message)
+
+        comm.handle_msg = handle_on_both_sides
+
+
+def named_error(name: str, text: str) -> Exception:
+    """Stands for an error that stays in the remote kernel."""
+    error: Exception = type(name, (Exception,), {})(text)
+    return error

@@ -1,0 +1,76 @@
+"""A cell's turn on a worker: a Dask task that lasts as long as the cell. Runs in the user's kernel.
+
+So a cell asks for a job, waits, and holds that job as any task does.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import re
+import sys
+from typing import TYPE_CHECKING, Any
+
+from ...runtime.compat.cells import until_done
+from ...runtime.protocol.cells import KernelReady, OpenCell
+from ...runtime.protocol.wire import encode
+from .. import notebook, remote
+
+if TYPE_CHECKING:
+    from ..dask_client import Client
+
+
+def _about_this_notebook() -> OpenCell:
+    app = getattr(sys.modules.get("ipykernel.kernelapp"), "IPKernelApp", None)
+    file = app.instance().connection_file if app and notebook.in_kernel() else ""
+    found = re.search(r"kernel-([^/]+)\.json$", file)
+    return OpenCell(os.environ.get("JPY_SESSION_NAME") or None, found[1] if found else None)
+
+
+class Turn(contextlib.AbstractContextManager["Turn"]):
+    """Leaving it withdraws the task, or lets go of it."""
+
+    def __init__(self, client: Client, key: str) -> None:
+        client.require(OpenCell)
+        self.client, self.key = client, key
+        self._news: asyncio.Queue[KernelReady | None] = asyncio.Queue()
+        module, name = remote.entry_point("stand_for_cell", client.cluster_version)
+        opened = encode(_about_this_notebook(), client.cluster_version)
+
+        def cell() -> None:  # defined here so that it travels by value
+            import sys
+
+            getattr(sys.modules[module], name)(key, opened)
+
+        self._task = cell
+        self._future: Any = None
+
+    def hear(self, ready: KernelReady) -> None:
+        """On the client's event loop."""
+        if ready.key == self.key:
+            self._news.put_nowait(ready)
+
+    def wait(self) -> KernelReady | None:
+        """Until a worker has taken the task, or has taken it again. None once it has ended."""
+        __tracebackhide__ = True
+        if self._future is None:
+            self._future = self.client.submit(self._task, key=self.key)
+        ready: KernelReady | None = self.client.sync(self._next)
+        if ready is None:
+            self._future.result()  # which raises where the task or the cluster has failed
+        return ready
+
+    async def _next(self) -> KernelReady | None:
+        news = asyncio.ensure_future(self._news.get())
+        waits = [news, asyncio.ensure_future(until_done(self._future))]
+        try:
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            return news.result() if news.done() else None
+        finally:
+            for each in waits:
+                each.cancel()
+
+    def __exit__(self, *_: object) -> None:
+        if self._future is not None:
+            self._future.release()

@@ -1,0 +1,62 @@
+"""The internals of Dask that remote kernels need. Runs in those, in notebooks and the scheduler."""
+
+# mypy: allow-untyped-calls
+
+from __future__ import annotations
+
+import importlib
+import random
+import time
+from collections.abc import Callable
+from typing import Any
+
+import distributed
+import distributed.client
+from distributed.scheduler import TaskState
+
+_DRAWING = (
+    *("dask.sizeof", "distributed.comm.core"),
+    *("distributed.protocol.compression", "distributed.utils_comm"),
+)
+
+
+def future_of(client: distributed.Client, key: Any) -> distributed.Future[Any]:
+    """A future of this client for a result that another client has asked for."""
+    future: distributed.Future[Any] = distributed.Future(key, client)
+    client._send_to_scheduler({"op": "client-desires-keys", "keys": [key], "client": client.id})
+    return future
+
+
+async def until_done(future: distributed.Future[Any]) -> None:
+    """On its client's event loop. It raises nothing, however the future ends."""
+    while future.status in ("pending", "lost"):
+        await future._state.wait()  # type: ignore[union-attr]
+
+
+def provide_client(connect: Callable[[], distributed.Client]) -> None:
+    """Make `get_client()` connect at its first call, as it does in a task."""
+    find = distributed.client._get_global_client
+
+    def find_or_connect() -> distributed.Client | None:
+        distributed.client._get_global_client = find  # once, and not while it connects
+        return find() or connect()
+
+    distributed.client._get_global_client = find_or_connect
+
+
+def leave_random_alone() -> None:
+    """Dask draws from `random` as it sends messages, which would shift the user's seeded draws."""
+    own = random.Random()
+    for name in _DRAWING:
+        module = vars(importlib.import_module(name))
+        for each, value in list(module.items()):
+            if value is random:
+                module[each] = own
+            elif getattr(value, "__self__", None) is random.random.__self__:  # type: ignore[attr-defined]
+                module[each] = getattr(own, value.__name__)
+
+
+def place_again(scheduler: distributed.Scheduler, task: TaskState) -> None:
+    """Look for a worker anew, for a task whose restrictions have been lifted."""
+    if task.state == "no-worker":
+        scheduler.transitions({task.key: "processing"}, f"offload-unpinned-{time.time()}")

@@ -1,0 +1,90 @@
+"""All that reaches the remote kernel, from its notebook and from its worker. Runs there."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import os
+import queue
+import signal
+import socket
+import threading
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from ...protocol.cells import KernelState, SaveKernels
+from ...protocol.jobs import ReloadModules
+from ...protocol.server import json_line
+from ...protocol.wire import Message, decode, encode
+from ..channel import Channel, Closed
+from ..dialogue import Again, Run, Stop, Typed
+
+_ORDERS: dict[str, type[Message]] = {kind.op: kind for kind in (SaveKernels, ReloadModules)}
+
+
+class Inbox:
+    """Threads fill its queues, so it notices the end of either side whatever a cell does."""
+
+    def __init__(self, channel: Channel, link: socket.socket) -> None:
+        self._link, self._loop = link, asyncio.get_running_loop()
+        self._arrival = asyncio.Event()
+        self._telling = threading.Lock()
+        self._state = KernelState()
+        self.from_notebook: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.orders: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self.typed: queue.SimpleQueue[Typed] = queue.SimpleQueue()
+        self.is_stopped = False  # the user has interrupted the transfer that is under way
+        link.set_inheritable(False)
+        link.sendall(json_line(encode(self._state)))
+        channel.listen(self._take)
+        lines = link.makefile("rb")
+        threading.Thread(
+            target=self._take_orders, args=(lines,), daemon=True, name="offload"
+        ).start()
+
+    def _take(self, message: object) -> None:
+        if isinstance(message, Closed):
+            self.leave("lost its connection to the notebook")
+        elif isinstance(message, Typed):
+            self.typed.put(message)
+        elif isinstance(message, Stop):
+            self.is_stopped = True
+        else:
+            if isinstance(message, Run | Again):
+                self.is_stopped = False
+            self.from_notebook.put(message)
+            self.wake()
+
+    def _take_orders(self, lines: Iterable[bytes]) -> None:
+        with contextlib.suppress(OSError):
+            for fields in map(json.loads, lines):
+                if kind := _ORDERS.get(fields["op"]):
+                    self.orders.put(decode(kind, fields))
+                    self.wake()
+        self.leave("lost its worker")
+
+    def wake(self) -> None:
+        if not self._arrival.is_set():
+            self._loop.call_soon_threadsafe(self._arrival.set)
+
+    async def wait(self, seconds: float) -> None:
+        """For something to arrive. The user's own asyncio tasks run meanwhile."""
+        self._arrival.clear()
+        if self.from_notebook.empty() and self.orders.empty():
+            timer = self._loop.call_later(seconds, self._arrival.set)
+            await self._arrival.wait()
+            timer.cancel()
+
+    def tell_worker(self, **changes: Any) -> None:
+        """`changes` are fields of `KernelState`."""
+        with self._telling, contextlib.suppress(OSError):
+            if (state := replace(self._state, **changes)) != self._state:
+                self._state = state
+                self._link.sendall(json_line(encode(state)))
+
+    def leave(self, farewell: str) -> None:
+        """End this process and its children at once."""
+        self.tell_worker(farewell=farewell)
+        os.killpg(0, signal.SIGKILL)

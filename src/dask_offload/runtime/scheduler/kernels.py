@@ -1,0 +1,120 @@
+"""Know where each notebook's remote kernel is, and send its cells there. Runs in the scheduler."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import dataclass, replace
+from typing import Any
+
+from distributed import Scheduler, SchedulerPlugin
+
+from ..compat.cells import place_again
+from ..compat.messaging import ask_worker, on_request, on_stream
+from ..compat.scheduler import tell_client
+from ..protocol.cells import KernelEnded, KernelReady, KernelsChanged, SaveKernels, session_of
+from ..protocol.server import KernelReport, Report, SignalKernel
+from .base import JobScheduler
+from .jobs import Job
+
+
+@dataclass
+class _Kernel:
+    worker: str
+    job: str
+    instance: str
+    client: str
+    key: Any  # of its latest cell
+    has_ended: bool = False  # the next one is best started on the same worker
+
+
+class Kernels(SchedulerPlugin):
+    """By session."""
+
+    name = "offload-kernels"
+
+    def __init__(self, scheduler: JobScheduler) -> None:
+        self._scheduler = scheduler
+        self._kernels: dict[str, _Kernel] = {}
+        self._reports: dict[str, list[KernelReport]] = {}  # by worker
+        on_stream(scheduler, KernelReady, self._pass_on_ready)
+        on_stream(scheduler, KernelEnded, lambda _, ended: self._end(ended))
+        on_stream(scheduler, KernelsChanged, self._note_reports)
+        on_request(scheduler, SignalKernel, self._signal)
+        scheduler.calls[SignalKernel] = self._signal
+        scheduler.reporters.append(self._add_kernels)
+        scheduler.add_plugin(self)
+
+    def update_graph(self, scheduler: Scheduler, *, keys: set[Any], **_: Any) -> None:
+        for key in keys if len(keys) == 1 else ():
+            if (kernel := self._kernels.get(session_of(key) or "")) and key in scheduler.tasks:
+                task, kernel.key = scheduler.tasks[key], key
+                task.worker_restrictions = {kernel.worker}
+                task.loose_restrictions = kernel.has_ended
+
+    def remove_worker(self, scheduler: Scheduler, worker: str, **_: Any) -> None:
+        self._reports.pop(worker, None)
+        for session, kernel in list(self._kernels.items()):
+            if kernel.worker == worker:
+                job = self._scheduler.jobs.get(kernel.job)
+                cause = (
+                    f"ended with job {kernel.job}" if job and job.left else "ended with its worker"
+                )
+                self._end(KernelEnded(session, kernel.instance, cause, went_with_job=True))
+                del self._kernels[session]
+
+    def _pass_on_ready(self, worker: str, ready: KernelReady) -> None:
+        scheduler, launch = self._scheduler, self._scheduler.launch
+        task, session = scheduler.tasks.get(ready.key), str(session_of(ready.key))
+        for client in (task and task.who_wants) or ():
+            self._kernels[session] = _Kernel(
+                worker, ready.job, ready.instance, client.client_key, ready.key
+            )
+            ready = replace(ready, gpus=launch.gpus, withheld=launch.withheld, kept=launch.kept)
+            self._tell(client.client_key, replace(ready, places=launch.places))
+
+    def _tell(self, client: str, message: KernelReady | KernelEnded) -> None:
+        tell_client(self._scheduler, client, message, self._scheduler.relay.versions.get(client, 1))
+
+    def _end(self, ended: KernelEnded) -> None:
+        kernel = self._kernels.get(ended.session)
+        if kernel and kernel.instance == ended.instance and not kernel.has_ended:
+            kernel.has_ended = True
+            self._tell(kernel.client, ended)
+            if task := self._scheduler.tasks.get(kernel.key):
+                task.worker_restrictions = None
+                place_again(self._scheduler, task)
+
+    def _note_reports(self, worker: str, news: KernelsChanged) -> None:
+        if worker in self._scheduler.workers:
+            self._reports[worker] = news.kernels
+
+    async def _signal(self, order: SignalKernel) -> None:
+        if kernel := self._kernels.get(order.session):
+            with contextlib.suppress(OSError):
+                await ask_worker(self._scheduler, kernel.worker, order)
+
+    def _add_kernels(self, report: Report) -> Report:
+        return replace(report, kernels=[k for each in self._reports.values() for k in each])
+
+    def _living(self, job: Job | None) -> list[_Kernel]:
+        living = (kernel for kernel in self._kernels.values() if not kernel.has_ended)
+        return [kernel for kernel in living if job is None or kernel.job == job.id]
+
+    def has_cell(self, job: Job) -> bool:
+        """Whether a cell that can only run on this job waits for it, or is about to begin."""
+        tasks = (self._scheduler.tasks.get(kernel.key) for kernel in self._living(job))
+        return any(
+            task.state == "no-worker"
+            or (task.processing_on and task not in task.processing_on.executing)
+            for task in tasks
+            if task
+        )
+
+    async def save(self, job: Job | None, order: SaveKernels) -> list[KernelReport]:
+        """Tell that job's kernels, or all. Returns those that are left, as they last reported."""
+        workers = {kernel.worker for kernel in self._living(job)}
+        left = []
+        for worker in workers:
+            with contextlib.suppress(OSError):  # it is gone, and they with it
+                left += await ask_worker(self._scheduler, worker, order)
+        return left

@@ -1,0 +1,197 @@
+"""A worker's remote kernels, and the tasks that stand for their running cells. Runs on a worker."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import queue
+from dataclasses import dataclass, field
+from typing import Any
+
+import psutil
+from distributed import WorkerPlugin, secede
+
+from ..compat.helpers import sync
+from ..compat.messaging import on_request
+from ..compat.worker import HookedWorker
+from ..protocol.cells import (
+    GIVEN_BACK,
+    KernelEnded,
+    KernelReady,
+    KernelsChanged,
+    OpenCell,
+    SaveKernels,
+    session_of,
+)
+from ..protocol.jobs import ReloadModules, Source
+from ..protocol.server import KernelReport, SignalKernel
+from ..task import Requeue
+from ..wording import size_in_words
+from .kernel_process import KernelProcess
+from .shares import CORES_VARIABLE
+
+_WATCH_MILLISECONDS = 200
+_ORPHAN_SECONDS = 5
+_LEAVE_SECONDS = 0.5
+_MEMORY_STEP = 8 * 2**20  # or every look would be news
+
+_DONE, _REQUEUE, _SECEDE = "done", "requeue", "secede"  # what a cell's task is told
+
+
+@dataclass
+class _Kernel:
+    process: KernelProcess
+    opened: OpenCell
+    key: str | None = None  # of the task that waits for it
+    turn: queue.SimpleQueue[str] = field(default_factory=queue.SimpleQueue)
+    has_begun: bool = False
+    has_seceded: bool = False
+    sources: dict[str, Source] = field(default_factory=dict)
+    follower: asyncio.Task[None] | None = None
+
+
+class Kernels(WorkerPlugin):
+    """By session. Only `stand_for_cell` runs outside the worker's event loop."""
+
+    def __init__(self, worker: HookedWorker) -> None:
+        self._worker = worker
+        self._job = str(worker.name).rpartition("-")[0]
+        self._kernels: dict[str, _Kernel] = {}
+        self._told: list[KernelReport] = []
+        on_request(worker, SignalKernel, self._signal)
+        on_request(worker, SaveKernels, self._save)
+        worker.watch_tasks(self)
+        worker.call_every(_WATCH_MILLISECONDS, self._watch_kernels)
+
+    def stand_for_cell(self, key: str, opened: OpenCell) -> None:
+        """The cell's task, on its own thread. It lasts as long as the cell does."""
+        turn = sync(self._worker.loop, self._open, key, opened)
+        while (word := turn.get()) == _SECEDE:
+            secede()
+        if word == _REQUEUE:
+            raise Requeue
+
+    async def _open(self, key: str, opened: OpenCell) -> queue.SimpleQueue[str]:
+        session = str(session_of(key))
+        kernel = self._kernels.get(session)
+        if kernel and kernel.follower and kernel.process.is_ending:
+            await kernel.follower
+        if (kernel := self._kernels.get(session)) is None:
+            kernel = self._kernels[session] = _Kernel(self._start(), opened)
+            kernel.follower = asyncio.create_task(self._follow(session, kernel))
+        _end_turn(kernel, _DONE)
+        kernel.key, kernel.turn = key, queue.SimpleQueue()
+        kernel.has_begun = kernel.has_seceded = False
+        process, host = kernel.process, self._worker.ip
+        ready = KernelReady(key, process.instance, host, process.port, process.secret, self._job)
+        self._worker.tell_scheduler(ready)
+        return kernel.turn
+
+    def _start(self) -> KernelProcess:
+        worker = self._worker
+        tls: Any = worker.security
+        files = (
+            (tls.tls_worker_cert, tls.tls_worker_key) if tls.require_encryption else (None, None)
+        )
+        return KernelProcess(worker.ip, _cores(worker), worker.scheduler.address, *files)
+
+    async def _follow(self, session: str, kernel: _Kernel) -> None:
+        cause, words = await kernel.process.follow(lambda: _note_state(kernel))
+        del self._kernels[session]
+        ended = KernelEnded(session, kernel.process.instance, cause, cause == GIVEN_BACK, words)
+        self._worker.tell_scheduler(ended)
+        _end_turn(kernel, _DONE)
+
+    def transition(self, key: Any, start: str, finish: str, **kwargs: Any) -> None:
+        """A notebook that withdraws its cell, or dies, cancels the task."""
+        if finish == "cancelled" and (kernel := self._kernels.get(session_of(key) or "")):
+            if kernel.key == key:
+                _end_turn(kernel, _DONE)
+            asyncio.get_running_loop().call_later(_ORPHAN_SECONDS, _end_orphan, kernel, key)
+
+    def _signal(self, order: SignalKernel) -> None:
+        if kernel := self._kernels.get(order.session):
+            if order.cause:
+                kernel.process.kill(order.cause)
+            else:
+                kernel.process.interrupt()
+
+    async def _save(self, order: SaveKernels) -> list[KernelReport]:
+        for kernel in self._kernels.values():
+            if kernel.process.is_connected:
+                kernel.process.tell(order)
+            elif order.leave and kernel.key is None:
+                kernel.process.kill("was not needed")
+        followers = [each.follower for each in self._kernels.values() if each.follower]
+        if order.leave and followers:
+            await asyncio.wait(followers, timeout=_LEAVE_SECONDS)
+        return self._reports()
+
+    def reload(self, order: ReloadModules) -> None:
+        """Each kernel does so before its next cell."""
+        for kernel in self._kernels.values():
+            kernel.process.tell(order)
+            kernel.sources = {n: s for n, s in kernel.sources.items() if n not in order.names}
+
+    def sources(self) -> dict[str, Source]:
+        """The user's modules that the kernels have imported."""
+        return {n: s for kernel in self._kernels.values() for n, s in kernel.sources.items()}
+
+    def _watch_kernels(self) -> None:
+        if self._kernels and (limit := self._worker.memory_limit_bytes):
+            sizes = {kernel.process: kernel.process.memory() for kernel in self._kernels.values()}
+            if sum(sizes.values()) + psutil.Process().memory_info().rss > limit:
+                max(sizes, key=sizes.__getitem__).kill(
+                    f"ran out of memory (the limit is {size_in_words(limit)} per worker). "
+                    "Ask for more memory, or work on smaller pieces"
+                )
+        if (reports := self._reports()) != self._told:
+            self._worker.tell_scheduler(KernelsChanged(reports))
+            self._told = reports
+
+    def _reports(self) -> list[KernelReport]:
+        return [
+            KernelReport(
+                id=session,
+                job=self._job,
+                notebook=kernel.opened.notebook,
+                kernel_id=kernel.opened.kernel_id,
+                busy=kernel.key is not None or (state.cell is not None),
+                memory_bytes=round(kernel.process.memory() / _MEMORY_STEP) * _MEMORY_STEP,
+                gpu_memory_bytes=state.gpu_memory,
+                variables=state.variables,
+                is_saving=state.is_saving,
+                hold=state.hold,
+                start_seconds=state.start_seconds,
+            )
+            for session, kernel in self._kernels.items()
+            if (state := kernel.process.state)
+        ]
+
+
+def _cores(worker: HookedWorker) -> int:
+    return int(os.environ.get(CORES_VARIABLE) or worker.state.nthreads)
+
+
+def _note_state(kernel: _Kernel) -> None:
+    state = kernel.process.state
+    kernel.sources = dict(state.sources)
+    if kernel.key and state.cell == kernel.key:
+        kernel.has_begun = True
+        if state.uses_dask and not kernel.has_seceded:
+            kernel.has_seceded = True  # or the cell's own tasks could wait for its thread for ever
+            kernel.turn.put(_SECEDE)
+    elif kernel.has_begun:
+        _end_turn(kernel, _REQUEUE if state.requeued == kernel.key else _DONE)
+
+
+def _end_turn(kernel: _Kernel, word: str) -> None:
+    if kernel.key:
+        kernel.key = None
+        kernel.turn.put(word)
+
+
+def _end_orphan(kernel: _Kernel, key: str) -> None:
+    process = kernel.process
+    if process.state.cell == key or not (process.is_connected or kernel.key):
+        process.kill("lost its notebook")

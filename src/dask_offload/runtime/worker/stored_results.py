@@ -1,0 +1,89 @@
+"""Write results to the store, and read them from there. Runs on a worker."""
+
+from __future__ import annotations
+
+import asyncio
+import uuid
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from distributed import Worker, WorkerPlugin
+
+from ..compat.messaging import ask_scheduler, on_request
+from ..compat.worker import HookedWorker
+from ..protocol.store import (
+    FindResults,
+    ResultsSaved,
+    ResultsUnreadable,
+    SaveResults,
+    StoredResult,
+)
+from ..store import files, results
+from ..store.folders import NoRoom, Room, why_unwritable
+
+
+def _write(room: Room, key: Any, value: object) -> Path:
+    """Raises NoRoom, with any cause."""
+    try:
+        size, pieces = results.pieces_of(value)
+    except Exception:
+        raise NoRoom(f"{key!r} cannot be pickled. Delete its future when you are done") from None
+    room.take(size)
+    try:
+        return files.write_draft(room.folder / uuid.uuid4().hex, pieces, size)
+    except OSError as error:
+        raise NoRoom(why_unwritable(error, room.folder.parent)) from None
+
+
+def _publish(key: Any, draft: Path) -> StoredResult:
+    path = files.publish(draft)
+    return StoredResult(key, str(path), path.stat().st_size)
+
+
+class StoredResults(WorkerPlugin):
+    """`address` is the one that stored results go by."""
+
+    name = "offload-store"
+
+    def __init__(self, address: str) -> None:
+        self._address = address
+
+    def setup(self, worker: Worker) -> None:
+        assert isinstance(worker, HookedWorker)
+        self._worker = worker
+        on_request(worker, SaveResults, self._save)
+        worker.fetch_with(self._address, self._read)
+
+    async def _save(self, order: SaveResults) -> ResultsSaved:
+        """One at a time, so that results that were spilled do not all come into memory."""
+        try:
+            room = await asyncio.to_thread(Room, order.places)
+        except NoRoom as error:
+            return ResultsSaved([], str(error))
+        publishing, trouble = [], None
+        for key in order.keys:
+            try:
+                if key in self._worker.data:
+                    draft = await asyncio.to_thread(_write, room, key, self._worker.data[key])
+                    publishing.append(
+                        asyncio.ensure_future(asyncio.to_thread(_publish, key, draft))
+                    )
+            except NoRoom as error:
+                trouble = trouble or str(error)
+        outcomes = await asyncio.gather(*publishing, return_exceptions=True)
+        for failure in (each for each in outcomes if isinstance(each, OSError)):
+            trouble = trouble or why_unwritable(failure, room.folder.parent)
+        return ResultsSaved([each for each in outcomes if isinstance(each, StoredResult)], trouble)
+
+    async def _read(self, keys: Collection[Any]) -> dict[Any, object]:
+        values, failed = {}, []
+        for each in await ask_scheduler(self._worker, FindResults(list(keys))):
+            try:
+                values[each.key] = await asyncio.to_thread(results.read, each.path)
+            except Exception as error:
+                why = files.why_unreadable(error) if isinstance(error, OSError) else repr(error)
+                failed.append(StoredResult(each.key, each.path, failure=why))
+        if failed:
+            await ask_scheduler(self._worker, ResultsUnreadable(failed))
+        return values
