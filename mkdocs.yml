@@ -31,6 +31,8 @@ nav:
       - Dashboards: dashboards.md
       - Choosing resources: spec.md
       - Scaling: scaling.md
+      - Offloading cells: cells.md
+      - Giving jobs back: store.md
       - Notebooks: notebooks.md
       - Runs: runs.md
       - Troubleshooting: troubleshooting.md
