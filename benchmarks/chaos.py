@@ -1,8 +1,9 @@
-"""Random starts, scales, stops, outside cancels and kills on real Slurm. Nothing may leak.
+"""Random starts, scales, stops, cells, releases, preemptions and kills on real Slurm.
 
     python benchmarks/chaos.py [--seed 1] [--events 100]
 
-The seed fixes the events and their order. What each one hits also depends on timing.
+Nothing may leak, and no result may be wrong or hang. The seed fixes the events and their order.
+What each one hits also depends on timing.
 """
 
 import argparse
@@ -10,14 +11,16 @@ import collections
 import contextlib
 import json
 import random
+import re
 import sys
 import time
 
 import psutil
-from common import Jupyter, site, wait_for
+from common import Jupyter, live, site, wait_for
 
 import dask_offload
 from dask_offload.manager.record import Record
+from support.kernel import Kernel
 
 CLUSTERS = {
     "cpu": {"kind": "slurm"},
@@ -25,6 +28,61 @@ CLUSTERS = {
     "here": {"kind": "local"},
 }
 PATIENCE = 90
+NAMED_ERROR = re.compile("^OffloadError|^NameError: data, from|TaskKilled", re.MULTILINE)
+
+
+# `data` is large enough to stay in the remote kernel, and holds the notebook's own `log`.
+FIRST_CELL = """%load_ext dask_offload
+%config Offload.home_limit = "1 MiB"
+import time, numpy as np
+log = []
+"""
+CELL = """
+if "data" not in globals():
+    data = [np.full(2**18, len(log)), log]
+data[0] += 1
+time.sleep(1)
+data[1].append(int(data[0][-1]))
+"""
+
+
+class Notebook:
+    """Runs one cell at a time, for events to hit. Each that succeeds adds the next number."""
+
+    def __init__(self, jupyter, chaos):
+        self._kernel, self._tally, self._cell = Kernel(jupyter, path=""), chaos.tally, None
+        self._kernel.run(FIRST_CELL)
+        self.process = psutil.Process(int(self._kernel.run("import os; print(os.getpid())")))
+        self._successes = 0
+
+    def end(self):
+        self._kernel.client.stop_channels()
+        with contextlib.suppress(psutil.Error):
+            self.process.kill()
+
+    def begin(self, magic):
+        if self._cell is None:
+            self._cell = self._kernel.start(magic + CELL)
+
+    def collect(self, finally_=False):
+        cell = self._cell
+        if cell and finally_:
+            try:
+                cell.finish()
+            except AssertionError:
+                self._tally["hung results"] += 1
+        if not (cell and cell.has_ended):
+            return
+        self._cell = None
+        self._successes += not cell.error
+        is_right = self._kernel.run("print(log)") == str([*range(1, self._successes + 1)])
+        is_named = NAMED_ERROR.search(cell.error or "")
+        if not is_right or (cell.error and not is_named):
+            self._tally["wrong results"] += 1
+            print(cell.error, file=sys.stderr)
+        self._tally["cells that failed, saying why" if cell.error else "right cells"] += 1
+        if "was lost" in (cell.error or ""):
+            self._kernel.run("del data")
 
 
 class Chaos:
@@ -33,6 +91,7 @@ class Chaos:
     def __init__(self, jupyter, slurm):
         self.jupyter, self.slurm = jupyter, slurm
         self.tally = collections.Counter()
+        self.notebook = Notebook(jupyter, self)
         self.clients, self.awaited = {}, []
 
     def request(self, method, route, body=None):
@@ -72,9 +131,28 @@ class Chaos:
             with contextlib.suppress(Exception):  # it may have ended meanwhile
                 self.slurm.run("scancel", jobs[int(pick * len(jobs))].id)
 
+    def offload(self, name, pick):
+        """A cluster that is scaled to no jobs would keep the cell waiting."""
+        if self.jupyter.get(name)["spec"]["scaling"].get("jobs") == 0:
+            self.scale(name, 0.9)
+        self.notebook.begin(f"%%offload {name}")
+
+    def release(self, name, pick):
+        jobs = live(self.jupyter.get(name))
+        job = f"/jobs/{jobs[0]['id']}" if jobs and pick < 0.5 else ""
+        self.request("POST", f"clusters/{name}{job}/release")
+
+    def preempt(self, name, pick):
+        if jobs := [job for job in self.slurm.jobs() if job.state == "RUNNING"]:
+            with contextlib.suppress(Exception):  # it may have ended meanwhile
+                self.slurm.preempt(jobs[int(pick * len(jobs))].id)
+
     def kill_jupyter(self, name, pick):
+        """Its kernels end with it."""
         self.jupyter.crash()
+        self.notebook.end()
         self.jupyter.start()
+        self.notebook = Notebook(self.jupyter, self)
 
     def kill_scheduler(self, name, pick):
         self._kill(name, "scheduler", 0)
@@ -92,6 +170,7 @@ class Chaos:
 
     def collect(self, finally_=False):
         """A stop or a dead scheduler may lose work, but no result may be wrong or hang."""
+        self.notebook.collect(finally_)
         for future, expected in list(self.awaited):
             if future.done() or finally_:
                 self.awaited.remove((future, expected))
@@ -109,12 +188,15 @@ EVENTS = {
     Chaos.stop: 1,
     Chaos.scale: 4,
     Chaos.cancel_from_outside: 2,
-    Chaos.kill_jupyter: 1,
+    Chaos.offload: 8,
+    Chaos.release: 3,
+    Chaos.preempt: 1,
+    Chaos.kill_jupyter: 0.5,
     Chaos.kill_scheduler: 1,
     Chaos.kill_worker: 3,
 }
 MUST_BE_ZERO = (
-    *("leaked jobs", "leaked processes", "wrong results", "hung results"),
+    *("leaked jobs", "leaked processes", "leaked files", "wrong results", "hung results"),
     *("unreadable records", "server errors"),
 )
 
@@ -145,6 +227,11 @@ def run(seed, events):
             wait_for(lambda: not (slurm.jobs() or jupyter.cluster_processes()), "the end", PATIENCE)
         chaos.tally["leaked jobs"] = len(slurm.jobs())
         chaos.tally["leaked processes"] = len(jupyter.cluster_processes())
+        chaos.notebook.end()
+        store = jupyter.folder("cpu").parents[1] / "store"
+        with contextlib.suppress(AssertionError):
+            wait_for(lambda: not list(store.glob("*")), "the store to be swept", PATIENCE)
+        chaos.tally["leaked files"] = len(list(store.rglob("*")))
         chaos.tally["server errors"] += jupyter.log().count("Traceback")
         for name in CLUSTERS:
             try:

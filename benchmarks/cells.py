@@ -1,0 +1,142 @@
+"""What an offloaded cell costs, beside `client.scatter`, afar, ipyparallel and a plain run.
+
+    python benchmarks/cells.py [--rounds 5] [--only data empty training objects]
+
+Everything runs in real kernels, on one real Slurm job with TLS. The rivals take turns with it.
+"""
+
+import argparse
+import collections
+import os
+import statistics
+import subprocess
+import sys
+
+from common import Jupyter, site, spread
+from timed_kernel import Peak, TimedKernel
+
+SIZE = 400 * 2**20
+RIVALS = ("afar==0.7.*", "innerscope", "ipyparallel==9.*", "decorator")
+OURS = "%%offload gpu\n"
+# With its gradients and Adam's two moments, this is 400 MiB.
+MODEL = """
+model = torch.nn.Linear(5120, 5120, bias=False)
+opt = torch.optim.Adam(model.parameters())
+"""
+TRAINING = """
+import torch
+def train(model, opt, steps):
+    for _ in range(steps):
+        opt.zero_grad(); model(torch.ones(8, 5120)).square().mean().backward(); opt.step()
+"""
+
+
+def data(jupyter, kernel, times, rounds):
+    notebook, scheduler = kernel.process(), jupyter.scheduler("gpu")
+    fresh = f"A = np.random.default_rng().random({SIZE // 8})"
+    for _ in range(rounds):
+        kernel.run(fresh)
+        peaks = Peak(notebook), Peak(scheduler)
+        times["first cell"].append(kernel.seconds(OURS + "total = A.sum()"))
+        times["copies in the notebook"].append(peaks[0].added() / SIZE)
+        times["copies in the scheduler"].append(peaks[1].added() / SIZE)
+        times["next cell"].append(kernel.seconds(OURS + "total = A.sum()"))
+        times["scatter"].append(kernel.seconds("future = client.scatter(A)"))
+        kernel.run(f"del future\n{fresh}")
+        times["afar's first cell"].append(kernel.seconds("%%afar --get total\ntotal = A.sum()"))
+        times["afar's next cell"].append(kernel.seconds("%%afar --get total\ntotal = A.sum()"))
+    kernel.run("del A")
+    return [
+        ("first cell", "scatter"),
+        ("next cell", "scatter"),
+        ("next cell", "afar's next cell"),
+    ]
+
+
+def empty(jupyter, kernel, times, rounds):
+    kernel.run("import ipyparallel; engines = ipyparallel.Cluster(n=1).start_and_connect_sync()")
+    with TimedKernel(jupyter, path="") as bare:
+        cells = {
+            "empty cell": (kernel, OURS + "x = 1"),
+            "ipyparallel's": (kernel, "%%px\nx = 1"),
+            "afar's": (kernel, "%%afar --get x\nx = 1"),
+            "local cell": (kernel, "pass"),
+            "local cell without the extension": (bare, "pass"),
+        }
+        for _ in range(rounds):
+            for name, (where, code) in cells.items():
+                times[name].append(statistics.median(where.seconds(code) for _ in range(40)))
+    kernel.run("engines.cluster.stop_cluster_sync()")
+    return [
+        ("empty cell", "ipyparallel's"),
+        ("empty cell", "afar's"),
+        ("local cell", "local cell without the extension"),
+    ]
+
+
+def training(jupyter, kernel, times, rounds):
+    kernel.run(TRAINING + MODEL + "train(model, opt, 1)")
+    steps = max(1, round(5 / kernel.seconds("train(model, opt, 5)")))
+    cell = f"train(model, opt, {steps})"
+    ways = {
+        "plain training": ("", ""),
+        "training made there": (OURS, OURS),
+        "training made here": ("", OURS),
+        "afar's training": ("%%afar model, opt\n", "%%afar --get done\ndone = 1; "),
+    }
+    for _ in range(rounds):
+        for name, (making, running) in ways.items():
+            kernel.run("del model, opt")
+            kernel.run(f"{making}{MODEL.strip()}\ntrain(model, opt, 1)")
+            kernel.run(running + "model.eval();")
+            times[name].append(sum(kernel.seconds(running + cell) for _ in range(10)))
+    kernel.run("del model, opt")
+    return [(name, "plain training") for name in list(ways)[1:]]
+
+
+def objects(jupyter, kernel, times, rounds):
+    for _ in range(rounds):
+        for count in (10_000, 100_000):
+            kernel.run(f"rows = [{{'n': n, 'tags': [n]}} for n in range({count // 2})]")
+            unreached = [kernel.seconds(OURS + "x = 1") for _ in range(20)]
+            times[f"beside {count:,} objects"].append(statistics.median(unreached))
+            times[f"sending {count:,}"].append(kernel.seconds(OURS + "x = len(rows)"))
+            times[f"reading {count:,} again"].append(kernel.seconds(OURS + "x = len(rows)"))
+            kernel.run("del rows")
+            kernel.run(OURS + "x = 1")
+    rows = ("sending {}", "reading {} again", "beside {} objects")
+    return [(row.format("100,000"), row.format("10,000")) for row in rows]
+
+
+MEASURES = {measure.__name__: measure for measure in (data, empty, training, objects)}
+
+
+def main(rounds, only):
+    with site() as (_, home):
+        rivals = home / "rivals"
+        install = ["pip", "install", "--no-deps", "--compile-bytecode", "--target", rivals]
+        subprocess.run([sys.executable, "-m", "uv", "--quiet", *install, *RIVALS], check=True)
+        path = ":".join(filter(None, [str(rivals), os.environ.get("PYTHONPATH")]))
+        # afar's cells are plain tasks, which get both cores only if they are told to.
+        variables = {"PYTHONPATH": path, "OMP_NUM_THREADS": "2", "MKL_NUM_THREADS": "2"}
+        with Jupyter(home, env=variables) as jupyter:
+            jupyter.create("gpu", "slurm", jobs=1, gpu_type="t4", cores=2, memory="6g")
+            with TimedKernel(jupyter, path="") as kernel:
+                kernel.run("%load_ext dask_offload\nimport afar, dask_offload, numpy as np")
+                kernel.run("client = dask_offload.connect('gpu'); client.wait_for_workers(1)")
+                print(f"Starting a remote kernel: {kernel.seconds(OURS + 'np'):.2f} s")
+                for name in only:
+                    times = collections.defaultdict(list)
+                    pairs = MEASURES[name](jupyter, kernel, times, rounds)
+                    for what, values in times.items():
+                        print(f"{what}: {spread(values)}")
+                    for ours, other in pairs:
+                        ratio = statistics.median(times[ours]) / statistics.median(times[other])
+                        print(f"{ours} / {other}: {ratio:.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", nargs="+", choices=MEASURES, default=list(MEASURES))
+    main(**vars(parser.parse_args()))
