@@ -56,12 +56,14 @@ def paused_worker(jupyter, folder):
         before = client.submit(leak()).result()
         card = jupyter.until("paused", lambda c: "paused" in c["message"], "the pause")
         cell = kernel.start("import os; print(client.submit(os.getpid).result())")
+        summed = client.submit(sum, computed)  # it asks for its input while that is parked
+        jupyter.until("paused", lambda c: c["tasks"] == 2, "both tasks to wait")
         after = int(cell.finish().stdout)
         return {
             "card": card,
             "lines": cell.lines,
             "pids": (before, after),
-            "results": (client.submit(sum, computed).result(), client.gather(scattered)),
+            "results": (summed.result(timeout=150), client.gather(scattered)),
             "computed": (folder / "computed").read_text(),
             "after": jupyter.until("paused", lambda c: c["attention"] == "none", "calm"),
         }
