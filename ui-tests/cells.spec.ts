@@ -84,6 +84,39 @@ test('by keyboard alone, the same', async ({ lab, page, server }) => {
   await keyboard.press('Shift+Enter');
   await expect(lab.cell(1).locator('.jp-OutputArea')).toContainText(/job \d+ has GPU \d/);
   expect(slurm('scontrol', 'show', 'job', queuedJobs()[0] ?? '')).toMatch(/gpu:t4:1/);
+
+  await test.step('the card shows the notebook, and interrupts and restarts its remote kernel', async () => {
+    const row = (await lab.details('cluster')).getByRole('listitem', { name: 'keys.ipynb' });
+    await expect(row).toContainText(/Idle[\d.]+ MiB RAM/);
+    await lab
+      .cell(2)
+      .locator('.cm-content')
+      .fill(
+        '%%offload cluster\nimport time\nonly_there = (n for n in "ab")\nprint("began")\ntime.sleep(600)',
+      );
+    await keyboard.press('Shift+Enter');
+    const output = lab.cell(2).locator('.jp-OutputArea');
+    await expect(output).toContainText('began');
+    await expect(row).toContainText('Busy');
+    await lab.press(row, 'Interrupt');
+    await expect(output).toContainText('KeyboardInterrupt');
+    await expect(row).toContainText(/Idle.*1 variable/);
+
+    const [before] = (await server.cluster('cluster')).kernels;
+    await lab.press(row, 'Restart');
+    await expect(lab.dialog).toContainText('1 variable is only there');
+    await lab.press(lab.dialog, 'Restart');
+    await expect
+      .poll(async () => (await server.cluster('cluster')).kernels)
+      .not.toContainEqual(expect.objectContaining({ id: before?.id, variables: 1 }));
+    await expect(await lab.run('%%offload cluster\nprint("still job", job)')).toContainText(
+      /still job \d/,
+    );
+
+    await lab.execute('launcher:create');
+    await lab.press(row, 'keys.ipynb');
+    await expect(lab.notebook).toBeVisible();
+  });
 });
 
 test('the button edits only text, for every selected cell', async ({ lab, page, server }) => {

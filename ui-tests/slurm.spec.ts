@@ -46,7 +46,7 @@ print("job {} has GPU {}".format(*future.result()))`);
   await test.step('Stop asks first, since a result would be lost', async () => {
     await expect.poll(async () => (await server.cluster('gpu')).results).toBe(1);
     await lab.press(card, 'Stop');
-    await expect(lab.dialog).toContainText('1 result in memory will be lost.');
+    await expect(lab.dialog).toContainText('1 result will be lost.');
     await lab.press(lab.dialog, 'Cancel');
     expect((await server.cluster('gpu')).state).toBe('running');
     await lab.press(card, 'Stop');
@@ -225,7 +225,7 @@ test.describe(() => {
     mockSettings: { ...galata.DEFAULT_SETTINGS, 'dask-offload:plugin': { longWaitSeconds: 0 } },
   });
 
-  test('a wait is explained, its end is told, and held results can be released', async ({
+  test('a wait is explained, its end is told, and Release loses only what cannot be saved', async ({
     lab,
     page,
     server,
@@ -255,21 +255,28 @@ test.describe(() => {
     await lab.press(toast, 'Show');
 
     await lab.run('\nkept = client.scatter([b"a", b"b", b"c"])');
-    await lab.pickFromMenu(card, 'Edit');
+    await lab.press(card, 'Edit…');
     await expect(lab.field('Cores per job')).toBeDisabled();
     await lab.form.getByRole('radio', { name: 'On demand' }).check();
     await lab.unfold('Advanced');
-    await lab.field('Release after').fill('1s');
+    await lab.field('Release after').fill('1h');
     await lab.field('Stop after').fill('4m');
     await lab.press(lab.form, 'Save');
-    await expect(card).toContainText('holding 3 results');
     await expect(card).toContainText(/[Ss]tops in \d/);
 
     await lab.press(card, 'Release');
-    await expect(lab.dialog).toContainText('3 results are only on this job');
-    await lab.press(lab.dialog, 'Release');
+    await expect(card).toContainText(/No job · \d.* stored.*Stored.*3 results/);
     await expect.poll(queuedJobs).toEqual([]);
     await expect(card.getByText('1 earlier job')).toBeVisible();
+    await expect(await lab.run('client.gather(kept)')).toContainText("[b'a', b'b', b'c']");
+
+    await lab.run('class Tally: pass\nactor = client.submit(Tally, actor=True).result()');
+    await server.api('PATCH', 'clusters/lion', { release_after: '1s' });
+    const note = card.getByRole('note').filter({ hasText: 'kept only because' });
+    await lab.press(note, 'Release');
+    await expect(lab.dialog).toContainText('What cannot be saved will be lost.');
+    await lab.press(lab.dialog, 'Release');
+    await expect(note).toHaveCount(0);
     await expect(card).not.toContainText('Failed');
   });
 });

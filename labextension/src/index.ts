@@ -24,6 +24,7 @@ import { addCellCommands } from './commands/cells';
 import { addDashboardCommands } from './commands/dashboard';
 import { addFormCommands } from './commands/form';
 import { PALETTE } from './commands/ids';
+import { addKernelCommands } from './commands/kernels';
 import { addLifecycleCommands } from './commands/lifecycle';
 import { addRunCommands } from './commands/runs';
 import { addUseCommands } from './commands/use';
@@ -64,6 +65,7 @@ function activate(
   const parts = { app, trans, model, dashboards, settings, panel, inserter };
 
   addLifecycleCommands(parts);
+  addKernelCommands(parts);
   addUseCommands(parts);
   addFormCommands(parts, state);
   addRunCommands(parts, browsers);

@@ -12,6 +12,11 @@ const waits = job({ state: 'pending' });
 test.each<[Partial<Cluster>, string, string]>([
   [{ jobs: [job({ state: 'ended' })] }, 'No job', 'Next job: 1 × a100'],
   [{ resolved: resolved({ cores: 8 }) }, 'No job', 'Next job: 8 cores'],
+  [
+    { stored: { results: 1, variables: 0, bytes: 2048 } },
+    'No job · 2 KiB stored',
+    'Next job: 1 × a100',
+  ],
   [{ jobs: [waits, waits] }, 'Waiting for 2 × a100', 'In the queue'],
   [
     { jobs: [{ ...waits, estimated_start: '2030-01-01T02:00:00Z' }] },

@@ -41,7 +41,7 @@ test('a part is given in the unit of its whole, so that its width holds as it gr
 test('a stop loses something only with tasks or results', () => {
   expect(describeLoss(cluster(), trans)).toBeNull();
   expect(describeLoss(cluster({ tasks: 1, results: 3 }), trans)).toBe(
-    '1 unfinished task will be lost. 3 results in memory will be lost.',
+    '1 unfinished task will be lost. 3 results will be lost.',
   );
 });
 
@@ -62,6 +62,14 @@ test('the hours that were used are given with their idle share', () => {
     );
   expect(hours({})).toEqual([['Core hours', '1.50 · 40% idle']]);
   expect(hours({ gpu_hours: 120 })[0]).toEqual(['GPU hours', '120 · 0% idle']);
+});
+
+test('what is stored is counted by kind', () => {
+  const [fact] = describeFacts(
+    cluster({ stored: { results: 3, variables: 1, bytes: GIB } }),
+    trans,
+  );
+  expect(fact).toEqual(['Stored', '1 GiB', '3 results', '1 variable']);
 });
 
 test('a request is summed up by worker, at full scale, and by its start', () => {

@@ -7,9 +7,22 @@ import { crowd } from './crowd';
 export function calmStates(real: Cluster, tick = 0): Cluster[] {
   const { busy, runs, waits } = samples(real, tick);
   const none = { ...busy, jobs: [], workers: 0 };
+  const stored = { results: 12, variables: 3, bytes: (2.1 + tick) * 2 ** 30 };
+  const kernels = ['fine-tune.ipynb', `trials/${'long-'.repeat(9)}name.ipynb`].map(
+    (notebook, at) => ({
+      id: notebook,
+      notebook,
+      kernel_id: null,
+      job: runs.id,
+      busy: (at + tick) % 3 === 0,
+      memory_bytes: (300 + 999 * tick) * 2 ** 20,
+      gpu_memory_bytes: at ? null : (1.5 + tick) * 2 ** 30,
+      variables: 2 * at + tick,
+    }),
+  );
   const queued = { ...waits, estimated_start: new Date(Date.now() + 95 * 60_000).toISOString() };
   return [
-    { ...busy, name: 'busy' },
+    { ...busy, name: 'busy', kernels, stored },
     { ...none, name: 'idle', message: 'Ready. It asks for a job as soon as you give it work.' },
     { ...busy, name: 'partly', attention: 'wait', jobs: [runs, queued] },
     {
@@ -19,7 +32,7 @@ export function calmStates(real: Cluster, tick = 0): Cluster[] {
       attention: 'wait',
       message: 'The scheduler is starting.',
     },
-    { ...none, name: 'stopped', state: 'stopped', message: 'Stopped.' },
+    { ...none, name: 'stopped', state: 'stopped', message: 'Stopped.', stored },
     {
       ...busy,
       name: 'stopping',

@@ -35,6 +35,8 @@ export interface LogSource {
   run?: string | null;
 }
 
+export type KernelSignal = 'interrupt' | 'restart';
+
 type Query = Record<string, string>;
 
 /** Keeps a poll from counting as use, so that a hub still culls an idle server. */
@@ -81,8 +83,13 @@ export class Api {
     return this.request('DELETE', ['clusters', name]);
   }
 
-  release(name: string, job: string): Promise<Cluster> {
-    return this.request('POST', ['clusters', name, 'jobs', job, 'release']);
+  /** That job, or with null every idle one. */
+  release(name: string, job: string | null): Promise<Cluster> {
+    return this.request('POST', ['clusters', name, ...(job ? ['jobs', job] : []), 'release']);
+  }
+
+  signalKernel(name: string, kernel: string, signal: KernelSignal): Promise<Cluster> {
+    return this.request('POST', ['clusters', name, 'kernels', kernel, signal]);
   }
 
   async reload(name: string): Promise<void> {

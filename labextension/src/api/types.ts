@@ -40,6 +40,7 @@ export type NodeSize = Schemas['NodeSize'];
 export type Partition = Schemas['Partition'];
 export type Problem = Schemas['Problem'];
 export type Qos = Schemas['Qos'];
+export type RemoteKernel = Schemas['RemoteKernel'];
 export type Resolved = Schemas['Resolved'];
 export type Run = Schemas['Run'];
 export type RunPage = Schemas['RunPage'];

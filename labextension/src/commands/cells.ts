@@ -74,7 +74,11 @@ export function addCellCommands(parts: Parts, notebooks: INotebookTracker): void
     if (!wanted.length) {
       return (
         given === null &&
-        tell(trans.__('A cell with %offload, %load_ext, %pip or %conda stays in the notebook.'))
+        tell(
+          trans.__(
+            'A cell that steers the kernel, as with %load_ext or %pip, stays in the notebook.',
+          ),
+        )
       );
     }
     if (await lacksPackage(panel.sessionContext)) {

@@ -12,6 +12,9 @@ export const CommandIDs = {
   scale: 'dask-offload:scale',
   delete: 'dask-offload:delete',
   release: 'dask-offload:release',
+  openNotebook: 'dask-offload:open-notebook',
+  interruptKernel: 'dask-offload:interrupt-kernel',
+  restartKernel: 'dask-offload:restart-kernel',
   offloadCell: 'dask-offload:offload-cell',
   insertCode: 'dask-offload:insert-code',
   insertCell: 'dask-offload:insert-offload-cell',
@@ -68,6 +71,8 @@ export const PALETTE: readonly string[] = [
   CommandIDs.refresh,
   CommandIDs.create,
   CommandIDs.offloadCell,
+  CommandIDs.interruptKernel,
+  CommandIDs.restartKernel,
   ...CARD_MENU.flat(),
   ...PANEL_MENU.flat(),
 ];

@@ -90,25 +90,26 @@ export function addLifecycleCommands(parts: Parts): void {
 
   addClusterCommand(parts, CommandIDs.release, {
     label: trans.__('Release'),
-    longLabel: trans.__('Release Dask Job'),
-    caption: trans.__('Give back a job that only holds results'),
-    appliesTo: cluster => isOurs(cluster) && cluster.jobs.some(job => job.held),
+    longLabel: trans.__('Release Dask Jobs'),
+    caption: trans.__('Save what the idle jobs hold, and give them back'),
+    appliesTo: cluster => isOurs(cluster) && cluster.jobs.some(job => job.state === 'running'),
     execute: async ({ name, jobs }, args) => {
       const ids = jobs.filter(job => job.held).map(job => job.id);
+      const given = textArgument(args, 'job');
+      if (!given && !ids.length) {
+        return model.release(name, null);
+      }
       const id =
-        textArgument(args, 'job') ??
+        given ??
         (ids.length > 1 ? await askWhich(trans.__('Release'), trans.__('Job'), ids) : ids[0]);
       if (!id) {
         return false;
       }
-      const results = jobs.find(job => job.id === id)?.held?.results ?? 0;
-      const loss = trans._n(
-        '%1 result is only on this job. If it is needed again it must be computed again.',
-        '%1 results are only on this job. If they are needed again they must be computed again.',
-        results,
-      );
+      // Only what the store cannot take is lost.
+      const held = jobs.find(job => job.id === id && job.held);
+      const loss = trans.__('%1 What cannot be saved will be lost.', held?.explanation);
       const question = trans.__('Release job %1?', id);
-      const agreed = results === 0 || (await confirm(question, loss, trans.__('Release')));
+      const agreed = !held || (await confirm(question, loss, trans.__('Release')));
       return agreed && model.release(name, id);
     },
   });

@@ -13,6 +13,7 @@ import { CommandButton } from './buttons';
 import { CardViews } from './card-views';
 import { useServices } from './context';
 import { Jobs } from './jobs';
+import { Kernels } from './kernels';
 import { Said } from './notices';
 import { Runs } from './runs';
 import { Remarks, Words } from './words';
@@ -30,6 +31,7 @@ export function Details(props: { cluster: Cluster; said: Said; views: CardViews 
   return (
     <>
       {isReadable(cluster) && <Actions cluster={cluster} />}
+      <Kernels cluster={cluster} />
       <dl className="dask-offload-facts" title={cluster.connection?.address}>
         {describeFacts(cluster, trans).map(([label, ...lines]) => (
           <React.Fragment key={label}>
@@ -64,11 +66,11 @@ export function Details(props: { cluster: Cluster; said: Said; views: CardViews 
 
 function Actions({ cluster }: { cluster: Cluster }): JSX.Element {
   const commands = isAtRest(cluster)
-    ? [CommandIDs.insertCode, CommandIDs.edit]
-    : [CommandIDs.insertCode, CommandIDs.scale, CommandIDs.openLayout, CommandIDs.openPlot];
+    ? []
+    : [CommandIDs.openLayout, CommandIDs.openPlot, CommandIDs.scale, CommandIDs.release];
   return (
     <div className="dask-offload-actions dask-offload-even">
-      {commands.map(command => (
+      {[CommandIDs.insertCode, CommandIDs.edit, ...commands].map(command => (
         <CommandButton key={command} command={command} args={{ name: cluster.name }} />
       ))}
     </div>

@@ -26,7 +26,11 @@ export interface Edit {
 
 const LOADS = /^[ \t]*%(?:re)?load_ext[ \t]+dask_offload[ \t]*$/m;
 const SWITCHES = /^[ \t]*%offload[ \t]+(on|off)\b[ \t]*["']?([^\s"'#]*)/gm;
-const ROOTING_MAGIC = /^[ \t]*%(?:offload|pip|conda|load_ext|reload_ext)\b/m;
+/** As in `client/cells/routing.py`, which has the last word. */
+const ROOTING_MAGIC =
+  /^[ \t]*(?:%(?:offload|pip|conda|mamba|micromamba|uv|(?:re|un)?load_ext|config|store|reset|xdel|hist(?:ory)?|load|recall|save)|!(?:\S+ -m |uv )?(?:pip3?|conda|mamba|micromamba))\b/m;
+const STEERS_CLUSTER =
+  /\bdask_offload(?:\.| import )(?!time_left|Requeue)|\b(?:Client|LocalCluster|SLURMCluster)\(/;
 const MAKES_CLIENT = /^[ \t]*(\w+)[ \t]*=[ \t]*(?:(?:dask_offload\.)?connect|(?:\w+\.)*Client)\(/gm;
 /** Under these, the rest of a cell is not IPython's to run. */
 const NOT_PYTHON = /^\s*%%(?!(?:offload|here|time|timeit|capture|prun)\b)/;
@@ -66,7 +70,9 @@ export function readPlaces(sources: (string | null)[]): (CellPlace | null)[] {
     for (const [, name = ''] of code.matchAll(MAKES_CLIENT)) {
       clients.add(name);
     }
-    const usesClient = clients.size > 0 && code.match(/\w+/g)?.some(word => clients.has(word));
+    const usesClient =
+      STEERS_CLUSTER.test(code) ||
+      (clients.size > 0 && code.match(/\w+/g)?.some(word => clients.has(word)));
     const isRooted = ROOTING_MAGIC.test(code);
     let away = isRooted || usesClient || line ? null : byDefault;
     if (line?.magic === 'offload') {

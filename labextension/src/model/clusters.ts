@@ -3,7 +3,7 @@
 import { Poll } from '@lumino/polling';
 import { ISignal, Signal } from '@lumino/signaling';
 
-import { Api, messageOf, problemsOf } from '../api/client';
+import { Api, KernelSignal, messageOf, problemsOf } from '../api/client';
 import { Cluster, Problem, Site, SpecInput } from '../api/types';
 import { findNews, News } from './news';
 import { PolledModel } from './polled';
@@ -12,6 +12,12 @@ import { isWaiting } from './rules';
 const SLOW_INTERVAL_MS = 15_000;
 const LONGEST_BACKOFF_MS = 60_000;
 const BY_NAME = new Intl.Collator([], { numeric: true });
+
+/** What a server does not send if it has not been restarted since an upgrade. */
+const FROM_OLDER_SERVER: Partial<Cluster> = {
+  kernels: [],
+  stored: { results: 0, variables: 0, bytes: 0 },
+};
 
 /** How fresh a view needs the clusters to be. */
 export type Pace = 'fast' | 'slow';
@@ -131,8 +137,14 @@ export class ClusterModel extends PolledModel {
     return this.attempt(name, () => this.change(name, { scaling }));
   }
 
-  release(name: string, job: string): Promise<boolean> {
+  release(name: string, job: string | null): Promise<boolean> {
     return this.attempt(name, async () => this.store(await this.api.release(name, job)));
+  }
+
+  signalKernel(name: string, kernel: string, signal: KernelSignal): Promise<boolean> {
+    return this.attempt(name, async () =>
+      this.store(await this.api.signalKernel(name, kernel, signal)),
+    );
   }
 
   /** As `attempt`, for an action whose answer is not the cluster. */
@@ -201,7 +213,8 @@ export class ClusterModel extends PolledModel {
     return cluster;
   }
 
-  private replace(clusters: Cluster[]): void {
+  private replace(answers: Cluster[]): void {
+    const clusters = answers.map(answer => ({ ...FROM_OLDER_SERVER, ...answer }));
     const news = clusters.flatMap(cluster => {
       const before = this.find(cluster.name);
       return (before && findNews(before, cluster, Date.now())) ?? [];

@@ -64,7 +64,7 @@ export type Fact = [label: string, ...lines: string[]];
 
 /** What a cluster asks for, and what it has used since its last start. */
 export function describeFacts(cluster: Cluster, trans: TranslationBundle): Fact[] {
-  const { resolved, usage } = cluster;
+  const { resolved, stored, usage } = cluster;
   if (!resolved) {
     return [];
   }
@@ -79,6 +79,12 @@ export function describeFacts(cluster: Cluster, trans: TranslationBundle): Fact[
     return [label, joinFacts(hours.toFixed(hours < 10 ? 2 : 0), share)];
   };
   const facts: (Fact | false | null)[] = [
+    stored.results + stored.variables > 0 && [
+      trans.__('Stored'),
+      formatBytes(stored.bytes),
+      ...(stored.results ? [trans._n('%1 result', '%1 results', stored.results)] : []),
+      ...(stored.variables ? [trans._n('%1 variable', '%1 variables', stored.variables)] : []),
+    ],
     [trans.__('Runs on'), place],
     [trans.__('Each job'), ...gpus, joinFacts(...size)],
     !!resolved.walltime && [trans.__('Walltime'), resolved.walltime],
@@ -166,8 +172,7 @@ export function describeLoss(
       trans._n('Its list of %1 run will be lost.', 'Its list of %1 runs will be lost.', listed),
     tasks > 0 &&
       trans._n('%1 unfinished task will be lost.', '%1 unfinished tasks will be lost.', tasks),
-    results > 0 &&
-      trans._n('%1 result in memory will be lost.', '%1 results in memory will be lost.', results),
+    results > 0 && trans._n('%1 result will be lost.', '%1 results will be lost.', results),
   ];
   return losses.filter(Boolean).join(' ') || null;
 }

@@ -4,7 +4,7 @@ import { TranslationBundle } from '@jupyterlab/translation';
 
 import { Attention, Cluster, Job, Resolved } from '../api/types';
 import { describeJobSize } from './describe';
-import { formatDuration, formatWait, joinFacts, resolvedSeconds } from './format';
+import { formatBytes, formatDuration, formatWait, joinFacts, resolvedSeconds } from './format';
 import { isOver } from './rules';
 
 /** Two lines, which every state fills, so that a card keeps its height. */
@@ -23,7 +23,7 @@ function describeKey(resolved: Resolved, jobs: number, trans: TranslationBundle)
 }
 
 export function glance(cluster: Cluster, now: number, trans: TranslationBundle): Glance {
-  const { jobs, resolved } = cluster;
+  const { jobs, resolved, stored } = cluster;
   const held = jobs.filter(job => !isPending(job) && !isOver(job));
   const waiting = jobs.filter(isPending);
   if (!resolved) {
@@ -54,7 +54,10 @@ export function glance(cluster: Cluster, now: number, trans: TranslationBundle):
     };
   }
   return {
-    holds: trans.__('No job'),
+    holds: joinFacts(
+      trans.__('No job'),
+      stored.bytes > 0 && trans.__('%1 stored', formatBytes(stored.bytes)),
+    ),
     time: trans.__('Next job: %1', describeKey(resolved, 1, trans)),
     shareLeft: null,
   };
@@ -76,7 +79,8 @@ export const needsSomebody = (attention: Attention): boolean =>
 /** Whether it waits for something that keeps it from working, which is worth a sentence. */
 export function isHeldUp({ state, attention, workers, jobs }: Cluster): boolean {
   const isUnderWay = jobs.some(job => job.state === 'starting' || (workers > 0 && isPending(job)));
-  return state === 'running' && attention === 'wait' && !isUnderWay;
+  const isHindered = jobs.some(job => job.state === 'running' && job.attention === 'wait');
+  return state === 'running' && attention === 'wait' && (isHindered || !isUnderWay);
 }
 
 /** The same for a warning whose figures have moved on. */
