@@ -66,6 +66,9 @@ test('panes draw tasks, follow the selection, and outlive a restart and a reload
     expect(cutOff).toEqual([]);
     // Below this, the labels of its axis run into each other.
     expect((await lab.plot('Workers Memory · gpu').boundingBox())?.width).toBeGreaterThan(500);
+    // And below this, those of its bars.
+    expect((await lab.plot('Progress · gpu').boundingBox())?.height).toBeGreaterThan(230);
+    await expect(lab.plot('Progress · gpu').contentFrame().locator('canvas').first()).toBeVisible();
     const close = (plot: string) =>
       tabs
         .filter({ hasText: `${plot} ·` })

@@ -282,8 +282,9 @@ def test_the_plots_can_be_attached():
     pytest.importorskip("bokeh")
     from distributed.dashboard.scheduler import applications, connect
 
-    draw = applications[dashboard._WORKERS]
-    assert [*inspect.signature(draw).parameters][:3] == ["scheduler", "extra", "doc"]
+    for plot in dashboard._FITTED:
+        draw = applications[f"/individual-{plot}"]
+        assert [*inspect.signature(draw).parameters][:3] == ["scheduler", "extra", "doc"]
     assert [*inspect.signature(connect).parameters][:3] == [
         "application",
         "http_server",

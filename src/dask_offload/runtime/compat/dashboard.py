@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import dask
@@ -13,7 +14,7 @@ from tornado.httpserver import HTTPServer
 from tornado.httputil import HTTPServerRequest
 
 _ROUTES = "distributed.scheduler.http.routes"
-_WORKERS = "/individual-workers"
+_FITTED = ("progress", "workers")
 
 
 def routes_deferred() -> dask.config.set:
@@ -36,8 +37,12 @@ class LazyApplication(RoutingApplication):
         """Hook: what to serve in place of the plots."""
         return web.Application()
 
-    def workers_drawn(self, document: Any) -> None:
-        """Hook: the Workers plot has been put into this Bokeh document."""
+    def plot_drawn(self, plot: str, document: Any) -> None:
+        """Hook: `progress` or `workers` has been put into this Bokeh document."""
+
+    def _draw(self, plot: str, draw: Any, scheduler: Scheduler, extra: Any, document: Any) -> None:
+        draw(scheduler, extra, document)
+        self.plot_drawn(plot, document)
 
     def find_handler(self, request: HTTPServerRequest, **kwargs: Any) -> Any:
         if not self.applications:
@@ -56,11 +61,7 @@ class LazyApplication(RoutingApplication):
         except ImportError as error:
             self.add_application(self.without_bokeh(error))
         else:
-            draw: Any = applications[_WORKERS]
-
-            def draw_workers(scheduler: Scheduler, extra: Any, document: Any) -> None:
-                draw(scheduler, extra, document)
-                self.workers_drawn(document)
-
-            applications[_WORKERS] = draw_workers
+            for plot in _FITTED:
+                route = f"/individual-{plot}"
+                applications[route] = partial(self._draw, plot, applications[route])
             connect(self, self.server, self._scheduler)

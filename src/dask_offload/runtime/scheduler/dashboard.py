@@ -31,10 +31,10 @@ class _Application(LazyApplication):
         logger.warning("No dashboard: %s", error)
         return web.Application([(".*", _NoBokeh, {"cause": str(error)})])
 
-    def workers_drawn(self, document: Any) -> None:
-        from . import workers_table
+    def plot_drawn(self, plot: str, document: Any) -> None:
+        from .plot_layout import fit_progress, fit_workers
 
-        workers_table.fit(document)
+        {"progress": fit_progress, "workers": fit_workers}[plot](document)
 
 
 def server(scheduler: Scheduler, routes: list[Any]) -> HTTPServer:

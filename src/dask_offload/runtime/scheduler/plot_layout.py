@@ -1,7 +1,6 @@
-"""Lay out Dask's Workers plot so that it can be read in a low pane. Runs in the scheduler.
+"""Adjust two of Dask's plots, made for a whole page, to a pane. Runs in the scheduler.
 
-Dask gives its sixteen columns equal widths, and draws two strip charts over them where the page is
-short. Only import this where Bokeh is installed.
+Only import this where Bokeh is installed.
 """
 
 from __future__ import annotations
@@ -17,8 +16,14 @@ _PADDING = 8
 _LETTERS = {"address": 21, "cpu": 6, "nthreads": 4, "num_fds": 4}
 
 
-def fit(document: Any) -> None:
-    """Give each column the width that it needs, and put the tables above the charts."""
+def fit_progress(document: Any) -> None:
+    """Its title holds seven counts, of which the last are cut off at Dask's size."""
+    for root in document.roots:
+        root.title.update(text_font_size="11px", text_font_style="normal")
+
+
+def fit_workers(document: Any) -> None:
+    """Dask gives sixteen columns equal widths, and in a low pane draws two charts over them."""
     for root in document.roots:
         tables = [child for child in root.children if isinstance(child, DataTable)]
         charts = [child for child in root.children if child not in tables]
