@@ -1,39 +1,17 @@
-import AxeBuilder from '@axe-core/playwright';
-
 import { expect, LAPTOP, NO_JOBS, test } from './support/fixtures';
+import { expectNoFindings, inEachTheme, THEMES } from './support/looks';
 import { calmStates, loudStates } from './support/states';
 
 test.use(LAPTOP);
-
-const THEMES = ['JupyterLab Light', 'JupyterLab Dark', 'JupyterLab Dark High Contrast'];
-const OURS =
-  '.dask-offload-panel, .dask-offload-status, .dask-offload-pane, .dask-offload-picker, .dask-offload-question';
 
 test('every state fits 250 px and keeps still, and axe finds no fault in any theme', async ({
   lab,
   page,
   server,
-}, testInfo) => {
-  const expectNoFindings = async (name: string) => {
-    await page.screenshot({ path: testInfo.outputPath(`${name}.png`) });
-    // Legacy mode spares a second page, and Dask's own pages in the frames are not ours to judge.
-    const axe = new AxeBuilder({ page }).setLegacyMode().include(OURS);
-    const { violations } = await axe
-      .options({ iframes: false, resultTypes: ['violations'] })
-      .analyze();
-    const findings = violations.flatMap(({ id, nodes }) =>
-      nodes.map(node => `${id}: ${node.html} ${node.failureSummary}`),
-    );
-    expect.soft([...new Set(findings)], name).toEqual([]);
-    const overflow = await lab.panel
-      .locator('.dask-offload-body')
-      .evaluate(body => body.scrollWidth - body.clientWidth);
-    expect.soft(overflow, name).toBe(0);
-  };
-
+}) => {
   await expect(lab.panel).toContainText('No clusters yet');
   await page.sidebar.setWidth(250);
-  await expectNoFindings('first run');
+  await expectNoFindings(page, 'first run');
 
   await server.create(NO_JOBS);
   await server.api(
@@ -46,7 +24,7 @@ test('every state fits 250 px and keeps still, and axe finds no fault in any the
   await expect(lab.state('small')).toHaveText('Running');
   await lab.press(lab.card('small'), 'Plots…');
   await expect(lab.dialog.getByRole('searchbox')).toBeFocused();
-  await expectNoFindings('plots');
+  await expectNoFindings(page, 'plots');
   await page.keyboard.press('Escape');
 
   const real = await server.cluster('small');
@@ -59,7 +37,7 @@ test('every state fits 250 px and keeps still, and axe finds no fault in any the
       : route.fulfill({ json: [...calmStates(plain, tick), ...loud, real] }),
   );
   // Tall enough for every card, with JupyterLab's own panel beside them in the pictures.
-  await page.setViewportSize({ width: 900, height: 2300 });
+  await page.setViewportSize({ width: 900, height: 2900 });
   await page.sidebar.moveTabToRight('jp-running-sessions');
   await page.sidebar.openTab('jp-running-sessions');
   await expect(lab.card('busy')).toContainText('25 min left');
@@ -76,18 +54,10 @@ test('every state fits 250 px and keeps still, and axe finds no fault in any the
     expect(heights.size).toBe(1);
   });
 
-  const inEachTheme = async (themes: string[], look: (theme: string) => Promise<void>) => {
-    for (const theme of themes) {
-      await lab.execute('apputils:change-theme', { theme });
-      await expect(page.locator('body')).toHaveAttribute('data-jp-theme-name', theme);
-      await expect(page.locator('#jupyterlab-splash')).toHaveCount(0);
-      await look(theme);
-    }
-  };
   await lab.execute('dask-offload:open-plot', { name: 'stopped', plot: 'progress' });
-  await inEachTheme(THEMES.slice(0, 2), theme => expectNoFindings(`${theme}, folded`));
+  await inEachTheme(page, THEMES.slice(0, 2), theme => expectNoFindings(page, `${theme}, folded`));
 
-  await page.setViewportSize({ width: 900, height: 6200 });
+  await page.setViewportSize({ width: 900, height: 7400 });
   for (const { name } of [...calm, ...loud]) {
     await lab.details(name);
   }
@@ -108,13 +78,13 @@ test('every state fits 250 px and keeps still, and axe finds no fault in any the
     expect(await places()).toEqual(before);
   });
 
-  await inEachTheme([...THEMES].reverse(), async theme => {
-    await expectNoFindings(`${theme}, unfolded`);
+  await inEachTheme(page, [...THEMES].reverse(), async theme => {
+    await expectNoFindings(page, `${theme}, unfolded`);
     await lab.openForm();
     await lab.unfold('Scaling', 'Advanced');
     await lab.field('Memory per job').fill('192');
     await expect(lab.field('Memory per job')).toHaveAccessibleDescription(/needs a unit/);
-    await expectNoFindings(`${theme}, form`);
+    await expectNoFindings(page, `${theme}, form`);
     await lab.press(lab.form, 'Cancel');
   });
 
@@ -144,6 +114,6 @@ test('every state fits 250 px and keeps still, and axe finds no fault in any the
     await lab.press(lab.panel, 'Dashboard and settings');
     await page.getByRole('menu').getByText('Hide Dask Clusters').click();
     await expect(lab.panel.getByRole('button')).toHaveText(['', 'Dashboard', 'Plots…', 'Address…']);
-    await expectNoFindings('clusters hidden');
+    await expectNoFindings(page, 'clusters hidden');
   });
 });

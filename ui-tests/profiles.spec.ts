@@ -1,5 +1,6 @@
 import { Site } from '../labextension/src/api/types';
 import { expect, test } from './support/fixtures';
+import { expectNoFindings, inEachTheme, THEMES } from './support/looks';
 
 const IDLE = { kind: 'slurm', scaling: { mode: 'fixed', jobs: 0 } };
 
@@ -54,7 +55,9 @@ test('a profile is taken whole, can be edited, and changes no cluster unasked', 
     await expect(dialog.getByRole('textbox')).toHaveAccessibleDescription(/64/);
     await expect(dialog.getByRole('textbox')).toHaveValue('x'.repeat(70));
     await expect(form.locator('[aria-invalid=true]')).toHaveCount(0);
+    await expectNoFindings(page, 'a refused name');
     await lab.press(dialog, 'Cancel');
+    await inEachTheme(page, THEMES.slice(0, 2), theme => expectNoFindings(page, `${theme}, Slurm`));
   });
 
   await test.step('saving over it asks, and works while the name of the cluster is taken', async () => {

@@ -92,7 +92,8 @@ export function addLifecycleCommands(parts: Parts): void {
     label: trans.__('Release'),
     longLabel: trans.__('Release Dask Jobs'),
     caption: trans.__('Save what the idle jobs hold, and give them back'),
-    appliesTo: cluster => isOurs(cluster) && cluster.jobs.some(job => job.state === 'running'),
+    appliesTo: cluster =>
+      isOurs(cluster) && isLive(cluster) && cluster.jobs.some(job => job.state === 'running'),
     execute: async ({ name, jobs }, args) => {
       const ids = jobs.filter(job => job.held).map(job => job.id);
       const given = textArgument(args, 'job');
