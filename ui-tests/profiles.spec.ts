@@ -52,7 +52,9 @@ test('a profile is taken whole, can be edited, and changes no cluster unasked', 
     await lab.field('Cores per job').fill('3');
     await lab.pickFromMenu(form, 'Save as Profile');
     await saveAs('x'.repeat(70));
-    await expect(dialog.getByRole('textbox')).toHaveAccessibleDescription(/64/);
+    await expect(dialog.getByRole('textbox')).toHaveAccessibleDescription(
+      /70 characters, and the limit is 64/,
+    );
     await expect(dialog.getByRole('textbox')).toHaveValue('x'.repeat(70));
     await expect(form.locator('[aria-invalid=true]')).toHaveCount(0);
     await expectNoFindings(page, 'a refused name');

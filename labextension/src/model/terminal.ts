@@ -78,7 +78,10 @@ export class Terminal {
   private replace(start: number, end: number, text: string, style: string): void {
     const { line } = this;
     const splice = (old: string, filler: string, middle: string): string =>
-      old.slice(0, start).padEnd(start, filler) + middle + old.slice(end);
+      // Most text is added at the end, where a long line need not be copied.
+      start === old.length
+        ? old + middle
+        : old.slice(0, start).padEnd(start, filler) + middle + old.slice(end);
     this.rows[this.row] = {
       text: splice(line.text, ' ', text),
       styles: splice(line.styles, PLAIN, style.repeat(text.length)),

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from ..files import make_private_folder, write_atomically
 from ..model.errors import Conflict, Invalid, NotFound, Problem, Unavailable
@@ -21,16 +21,21 @@ from ..model.validation import Request, parse
 from ..runtime import locks
 
 _VERSION = 1
+_LONGEST_NAME = 64
 _LOCK_PATIENCE = 10
 
 
 class _Named(Request):
-    name: Annotated[Line, Field(max_length=64)]
+    name: Line
 
 
 def profile_name(text: str) -> str:
     """Check and trim a profile's name. Raises Invalid."""
-    return parse(_Named, {"name": text}).name
+    name = parse(_Named, {"name": text}).name
+    if len(name) > _LONGEST_NAME:
+        message = f"It has {len(name)} characters, and the limit is {_LONGEST_NAME}. Shorten it."
+        raise Invalid.of(Problem("name", message))
+    return name
 
 
 @dataclass

@@ -64,7 +64,7 @@ function entries(form: FormModel, trans: TranslationBundle): Entry[] {
     {
       field: 'release_after',
       label: trans.__('Release after'),
-      hint: trans.__('How long an idle on-demand job is kept'),
+      hint: trans.__('How long an idle on-demand job is kept, or "auto"'),
     },
     {
       field: 'stop_after',
