@@ -1,6 +1,7 @@
 """Futures, scattered data and persisted collections outlive their jobs."""
 
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -60,6 +61,8 @@ def test_they_are_read_with_no_job_and_used_on_three_in_a_row(jupyter, slurm, st
             jobs.add(use.result()[1])
             del use
         assert len(jobs) == 3
+        jupyter.until("a", lambda c: (c["results"], live(c)) == (7, []), "the last job to go")
+        assert re.search(r"store: 7 results, 7.6 MiB.\s+\S+ GPU hours", repr(client.cluster))
         for process in (jupyter.scheduler("a"), jupyter.process):
             assert not (tmp_path / f"loaded-{process.pid}").exists()
         del small, traced, big, array

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from html import escape
 
 from ..model import status
@@ -37,7 +38,17 @@ def _job(job: status.Job) -> str:
 
 def _details(info: status.Cluster) -> list[str]:
     jobs = [_job(job) for job in info.jobs if job.state != "ended"]
-    return [*([_shape(info.resolved)] if info.resolved else []), *jobs]
+    return [*([_shape(info.resolved)] if info.resolved else []), *jobs, *_totals(info)]
+
+
+def _totals(info: status.Cluster) -> Iterator[str]:
+    stored, usage = info.stored, info.usage
+    kinds = {"result": stored.results, "variable": stored.variables}
+    if held := [count(number, noun) for noun, number in kinds.items() if number]:
+        yield f"In the store: {listing(held, 'and')}, {describe_bytes(stored.bytes)}."
+    if usage.gpu_hours:
+        idle = usage.idle_gpu_hours / usage.gpu_hours
+        yield f"{usage.gpu_hours:.2f} GPU hours used, {idle:.0%} of them idle."
 
 
 def _warnings(info: status.Cluster) -> list[str]:

@@ -5,8 +5,11 @@ Runs in the Jupyter server, in kernels and in the command line.
 
 import math
 import re
-from collections.abc import Iterable
 from fractions import Fraction
+
+# The runtime words its messages alike, and may import nothing from here.
+from ..runtime.wording import describe_bytes as describe_bytes
+from ..runtime.wording import listing as listing
 
 MIB = 2**20
 GIB = 2**30
@@ -99,14 +102,6 @@ def format_memory(size: int) -> str:
     return f"{size // MIB} MiB"
 
 
-def describe_bytes(size: float) -> str:
-    """Rounded text for a sentence: `2.1 GiB`."""
-    for unit, scale in (("TiB", 2**40), ("GiB", GIB), ("MiB", MIB), ("KiB", 2**10)):
-        if size >= scale:
-            return f"{round(size / scale, 1):g} {unit}"
-    return f"{size:.0f} B"
-
-
 def format_duration(seconds: int) -> str:
     """Exact text, which `parse_duration` and `parse_walltime` read back: `1 h 30 min`."""
     parts = []
@@ -126,11 +121,3 @@ def describe_duration(seconds: float) -> str:
 def count(number: int, noun: str) -> str:
     """`1 job`, `2 jobs`."""
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
-
-
-def listing(items: Iterable[str], last: str = "or", most: int = 12) -> str:
-    """`a, b or c`, for a sentence."""
-    words = list(items)
-    if len(words) > most:
-        words[most:] = [f"{len(words) - most} more"]
-    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

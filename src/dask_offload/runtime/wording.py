@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-_MOST_NAMES = 8
+
+def describe_bytes(size: float) -> str:
+    """Rounded text for a sentence: `2.1 GiB`."""
+    for unit, scale in (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if size >= scale:
+            return f"{round(size / scale, 1):g} {unit}"
+    return f"{size:.0f} B"
 
 
-def size_in_words(size: int) -> str:
-    for unit, name in ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB")):
-        if size >= unit:
-            return f"{round(size / unit, 1 if size < 100 * unit else 0):g} {name}"
-    return f"{size} bytes"
+def listing(items: Iterable[str], last: str = "or", most: int = 12) -> str:
+    """`a, b or c`, for a sentence."""
+    words = list(items)
+    if len(words) > most:
+        words[most:] = [f"{len(words) - most} more"]
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def names_in_words(names: Iterable[str]) -> str:
-    """Such as `a, b and c`. A long list is cut short."""
-    *first, last = listed = sorted(names) or [""]
-    if len(listed) > _MOST_NAMES:
-        first, last = listed[: _MOST_NAMES - 1], f"{len(listed) - _MOST_NAMES + 1} more"
-    return f"{', '.join(first)} and {last}" if first else last
+    return listing(sorted(names), "and")

@@ -20,7 +20,7 @@ from ...runtime.notebook.sync.saving import CannotLoad
 from ...runtime.protocol.store import Place
 from ...runtime.store import files
 from ...runtime.store.folders import VARIABLES, OwnFolders, sizes_in
-from ...runtime.wording import size_in_words
+from ...runtime.wording import describe_bytes
 from ..waiting_line import Line
 
 _QUIET_SECONDS = 1
@@ -111,7 +111,7 @@ class Absent:
         if away.remote.broken:
             return f"{name} is {where}, and cannot be pickled ({away.remote.broken}). {advice}"
         if not self.can_come(name):
-            sizes = size_in_words(away.remote.size), size_in_words(room_in_memory())
+            sizes = describe_bytes(away.remote.size), describe_bytes(room_in_memory())
             why = "its {} do not fit in the {} of memory that this notebook has left".format(*sizes)
             return f"{name} is {where}, since {why}. {advice}"
         if name in self.unloadable:
@@ -130,7 +130,7 @@ def _with_progress(pieces: Iterator[Any], name: str, total: int) -> Any:
             if time.monotonic() > due:
                 due = time.monotonic() + _DRAW_SECONDS
                 doing = f"Reading {name} from the store"
-                line.draw(f"{doing}: {size_in_words(done)} of {size_in_words(total)}", doing)
+                line.draw(f"{doing}: {describe_bytes(done)} of {describe_bytes(total)}", doing)
             yield piece
     finally:
         line.draw("", "")

@@ -8,7 +8,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from ...runtime.wording import size_in_words
+from ...runtime.wording import describe_bytes
 from ..output import say
 
 _PROBES = ("is_available", "device_count")
@@ -69,7 +69,7 @@ class Advice:
         if dragged.total() > limit and (name := dragged.most_common(1)[0][0]) not in self._large:
             self._large.add(name)
             say(
-                f"{size_in_words(dragged.total())} came home, since the notebook has {name} too. "
+                f"{describe_bytes(dragged.total())} came home, since the notebook has {name} too. "
                 "To have it stay in the remote kernel, make it in an offloaded cell. If it is "
                 "small at first, add -o '' there, or run: %config Offload.home_limit = 0"
             )

@@ -17,7 +17,7 @@ from typing import Any
 
 from ...runtime.notebook.channel import Closed
 from ...runtime.notebook.dialogue import Heard, Prompt, Restoring, Stop, Typed
-from ...runtime.wording import names_in_words, size_in_words
+from ...runtime.wording import describe_bytes, names_in_words
 from ..output import say
 from ..waiting_line import Line
 from .link import Link
@@ -129,7 +129,7 @@ class Attendant(contextlib.ExitStack):
         is_over = 0 < self._total <= self.done and not self._line.is_shown  # it is being loaded
         if is_due and self._doing and not is_over:
             self._drawn_at = now
-            amount = f": {size_in_words(self.done)} of {size_in_words(self._total)}"
+            amount = f": {describe_bytes(self.done)} of {describe_bytes(self._total)}"
             self._line.draw(self._doing + (amount if self._total else ""), self._doing)
 
     def _mind_interrupts(self) -> None:

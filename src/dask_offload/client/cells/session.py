@@ -41,6 +41,7 @@ from .widgets import Callbacks
 
 _CAUSE_SECONDS = 10  # for the scheduler to learn why a kernel has gone
 _SIGNAL_SECONDS = 5
+_MOST_DIALS = 3
 _THE_SHELLS = ("get_ipython", "exit", "quit", "open")
 _HISTORY = re.compile(r"_+|_i+|_i?\d+|In|Out|_[dio]h")
 
@@ -105,7 +106,7 @@ class Session:
         __tracebackhide__ = True
         outgoing: Outgoing | None = self._prepare(wanted)  # what is refused should not queue first
         with contextlib.ExitStack() as stack:
-            turn = None
+            turn, tries = None, itertools.count(1)
             while True:
                 if turn is None:
                     turn = self._turn = Turn(self._client(), cell_key(self.id, next(self._numbers)))
@@ -116,7 +117,14 @@ class Session:
                 if self.link and self.link.instance != ready.instance:
                     self._bury()
                     outgoing = None
-                self.link = self.link or self._connect(turn.client, ready)
+                try:
+                    self.link = self.link or self._connect(turn.client, ready)
+                except OSError as error:
+                    if isinstance(error, TimeoutError) or next(tries) == _MOST_DIALS:
+                        raise OffloadError(self._why_unreachable(ready, error)) from None
+                    stack.close()  # its job may have ended just now
+                    turn = None
+                    continue
                 self.screen.wants_text = turn.client.wants_output
                 try:
                     return self._travel(wanted, code, key=turn.key, outgoing=outgoing)
@@ -127,13 +135,7 @@ class Session:
 
     def _connect(self, client: Client, ready: KernelReady) -> Link:
         context = client.security.get_connection_args("client")["ssl_context"]
-        try:
-            link = Link(ready, context, self.screen.show_later)
-        except OSError as error:
-            raise OffloadError(
-                f"This notebook cannot reach job {ready.job} of {self.cluster} at {ready.host}, "
-                f"port {ready.port} ({error}). Set interface to a network that they share."
-            ) from None
+        link = Link(ready, context, self.screen.show_later)
         link.channel.send(
             Welcome(ready.withheld, ready.kept, self.absent.make_folders(ready.places))
         )
@@ -141,6 +143,12 @@ class Session:
             table(Environment(_first_environment(), ready.withheld, ready.kept))
         )
         return link
+
+    def _why_unreachable(self, ready: KernelReady, error: OSError) -> str:
+        return (
+            f"This notebook cannot reach job {ready.job} of {self.cluster} at {ready.host}, "
+            f"port {ready.port} ({error}). Set interface to a network that they share."
+        )
 
     def _prepare(self, wanted: Wanted) -> Outgoing:
         __tracebackhide__ = True

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from ...runtime.wording import size_in_words
+from ...runtime.wording import describe_bytes
 
 if TYPE_CHECKING:
     from .session import Session
@@ -23,7 +23,7 @@ def _rows(session: Session) -> Iterator[tuple[str, ...]]:
                 where += ", and cannot be pickled"
             elif name not in at_risk:
                 where += ", and in the store"
-        yield name, away.remote.type, size_in_words(away.remote.size), where
+        yield name, away.remote.type, describe_bytes(away.remote.size), where
     for name in sorted(session.absent.lost):
         yield name, "", "", "lost"
 

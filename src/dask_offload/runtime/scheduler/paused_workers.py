@@ -26,10 +26,10 @@ from ..compat.scheduler import (
 )
 from ..protocol.jobs import Park, Pause, Unpark
 from ..protocol.server import Stall
+from ..wording import describe_bytes
 from .base import JobScheduler
 from .drain import start_drain
 from .jobs import Job, job_id
-from .worker_deaths import size_in_words
 
 logger = logging.getLogger("distributed.offload")
 
@@ -50,7 +50,7 @@ class _Pause:
 
 
 def _fullness(worker: WorkerState) -> str:
-    return f"its memory ({size_in_words(worker.memory_limit)}) is nearly full with no task running"
+    return f"its memory ({describe_bytes(worker.memory_limit)}) is nearly full with no task running"
 
 
 class PausedWorkers:

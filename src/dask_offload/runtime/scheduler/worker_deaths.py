@@ -15,15 +15,12 @@ from ..compat.scheduler import fail_task
 from ..launch import Launch
 from ..notebook.origin import origin_of
 from ..protocol.jobs import WorkerDied
+from ..wording import describe_bytes
 from .base import JobScheduler
 from .jobs import job_id
 
 _NOTE_SECONDS = 900
 _MOST_MEMORY_KILLS = 2  # of a task that ran alone. The first may be an earlier task's leak
-
-
-def size_in_words(size: int) -> str:
-    return f"{round(size / 2**30, 1):g} GiB" if size >= 2**30 else f"{size // 2**20} MiB"
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ class Death:
 
     def cause(self, worker: WorkerState) -> str:
         """What happened, in words that follow "the worker"."""
-        limit = f"the limit is {size_in_words(worker.memory_limit)} per worker"
+        limit = f"the limit is {describe_bytes(worker.memory_limit)} per worker"
         if self.over_memory:
             return f"ran out of memory ({limit})"
         if self.may_be_memory:

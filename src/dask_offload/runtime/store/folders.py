@@ -22,7 +22,7 @@ from pathlib import Path
 import psutil
 
 from ..protocol.store import Place
-from ..wording import size_in_words
+from ..wording import describe_bytes
 from . import files
 
 OWNER_FILE = "owner.json"
@@ -155,8 +155,8 @@ class Room:
         with self._lock:
             if size > self._left:
                 raise NoRoom(
-                    f"{size_in_words(size)} do not fit in the store, which has "
-                    f"{size_in_words(max(self._left, 0))} left of {size_in_words(self._limit)}. "
+                    f"{describe_bytes(size)} do not fit in the store, which has "
+                    f"{describe_bytes(max(self._left, 0))} left of {describe_bytes(self._limit)}. "
                     "Delete what you no longer need, or raise store_limit"
                 )
             self._left -= size

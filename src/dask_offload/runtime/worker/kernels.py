@@ -26,7 +26,7 @@ from ..protocol.cells import (
 from ..protocol.jobs import ReloadModules, Source
 from ..protocol.server import KernelReport, SignalKernel
 from ..task import Requeue
-from ..wording import size_in_words
+from ..wording import describe_bytes
 from .kernel_process import KernelProcess
 from .shares import CORES_VARIABLE
 
@@ -142,7 +142,7 @@ class Kernels(WorkerPlugin):
             sizes = {kernel.process: kernel.process.memory() for kernel in self._kernels.values()}
             if sum(sizes.values()) + psutil.Process().memory_info().rss > limit:
                 max(sizes, key=sizes.__getitem__).kill(
-                    f"ran out of memory (the limit is {size_in_words(limit)} per worker). "
+                    f"ran out of memory (the limit is {describe_bytes(limit)} per worker). "
                     "Ask for more memory, or work on smaller pieces"
                 )
         if (reports := self._reports()) != self._told:
