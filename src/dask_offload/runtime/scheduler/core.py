@@ -24,7 +24,7 @@ from . import dashboard
 from .base import JobScheduler
 from .client_code import ClientCode
 from .connectivity import Connectivity
-from .drain import release, save_variables, start_drain
+from .drain import are_variables_saved, release, start_drain
 from .jobs import Job, job_id
 from .kernels import Kernels
 from .retry_limits import RetryLimits
@@ -47,7 +47,7 @@ class OffloadScheduler(JobScheduler):
         self.reporters.append(self._add_warnings)
         self.kernels = Kernels(self)
         self.calls[Release] = lambda call: release(self, call.job)
-        self.calls[SaveVariables] = lambda call: save_variables(self, call.patience)
+        self.calls[SaveVariables] = lambda call: are_variables_saved(self, call.patience)
 
     def _add_warnings(self, report: Report) -> Report:
         notes = [*self._connectivity.notes, *self._deaths.notes]
@@ -59,7 +59,7 @@ class OffloadScheduler(JobScheduler):
         self.dashboard_server = dashboard.server(self, routes)
 
     async def close(self, *args: Any, **kwargs: Any) -> None:
-        await save_variables(self)
+        await are_variables_saved(self)
         self.on_close()
         for job in self.jobs.values():
             job.dismiss()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import time
 
 from distributed.core import Status
 from distributed.scheduler import WorkerState
@@ -18,7 +17,7 @@ from .jobs import Job
 
 logger = logging.getLogger("distributed.offload")
 
-_MOST_SAVE_SECONDS = 1800
+_SAVE_SECONDS = 1800
 _ACTOR = "an actor cannot be saved. Delete its future when you are done"
 
 
@@ -57,7 +56,7 @@ def follow_order(scheduler: JobScheduler, job: Job, *, is_unwanted: bool) -> Non
             cancel_drain(scheduler, job)
     elif not is_unwanted:
         cancel_drain(scheduler, job)
-    elif not (has_cell or job.restarts):  # it would look empty, so `PausedWorkers` begins that one
+    elif not (has_cell or job.restarts):
         start_drain(scheduler, job)
 
 
@@ -82,16 +81,22 @@ async def release(scheduler: JobScheduler, job_id: str | None) -> list[str]:
     return going
 
 
-async def save_variables(scheduler: JobScheduler, patience: float = _MOST_SAVE_SECONDS) -> bool:
-    """Before the cluster stops. Returns whether all that can be saved is."""
-    give_up = time.monotonic() + patience
-    while any(
-        k.is_saving and not k.busy for k in await scheduler.kernels.save(None, SaveKernels())
-    ):
-        if time.monotonic() > give_up:
-            return False
-        await asyncio.sleep(0.05)
+async def are_variables_saved(scheduler: JobScheduler, patience: float = _SAVE_SECONDS) -> bool:
+    """Have every remote kernel save. Returns whether they have done what they can in that time."""
+    try:
+        await asyncio.wait_for(save_variables(scheduler), patience)
+    except asyncio.TimeoutError:
+        return False
     return True
+
+
+async def save_variables(scheduler: JobScheduler, job: Job | None = None) -> str | None:
+    """Of that job's remote kernels, or of all. Returns what cannot be saved, and why."""
+    while True:
+        kernels = [k for k in await scheduler.kernels.save(job, SaveKernels()) if not k.busy]
+        if not any(kernel.is_saving for kernel in kernels):
+            return next((kernel.hold for kernel in kernels if kernel.hold), None)
+        await asyncio.sleep(0.05)
 
 
 async def _drain(scheduler: JobScheduler, job: Job) -> None:
@@ -114,7 +119,7 @@ async def _drain(scheduler: JobScheduler, job: Job) -> None:
             # Each kernel ends itself, since only it knows that no new request has just come.
             leave = SaveKernels(leave=True, force=job.spent)
             is_empty = is_empty and not await scheduler.kernels.save(job, leave)
-        if is_empty and workers == scheduler.workers_of(job):
+        if is_empty and not job.restarts and workers == scheduler.workers_of(job):
             job.drained = True
             job.dismiss()
             scheduler.news.set()  # before Slurm's listing shows an end that nobody asked for

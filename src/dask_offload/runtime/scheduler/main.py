@@ -36,7 +36,7 @@ from ..worker import forking, log
 from ..worker.stored_results import StoredResults
 from .control import Control
 from .core import OffloadScheduler
-from .drain import save_variables
+from .drain import are_variables_saved
 from .gpu_watch import GpuWatch
 from .keeper import Keeper
 from .run_dispatch import Dispatcher
@@ -97,7 +97,7 @@ async def _serve(launch: Launch, folder: Path) -> bool:
 
     async def end_when_idle() -> None:
         await control.report_until_idle()
-        await save_variables(scheduler)
+        await are_variables_saved(scheduler)
         end("idle")
 
     scheduler.on_close = lambda: end("shutdown")

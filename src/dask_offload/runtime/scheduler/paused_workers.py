@@ -28,7 +28,7 @@ from ..protocol.jobs import Park, Pause, Unpark
 from ..protocol.server import Stall
 from ..wording import describe_bytes
 from .base import JobScheduler
-from .drain import start_drain
+from .drain import save_variables
 from .jobs import Job, job_id
 
 logger = logging.getLogger("distributed.offload")
@@ -119,8 +119,6 @@ class PausedWorkers:
             set_status(scheduler, worker, Status.paused)
         pause.restart, pause.tried = None, time.monotonic()
         job.restarts -= 1
-        if scheduler.orders and job.id in scheduler.orders.drain and not job.restarts:
-            start_drain(scheduler, job)
 
     async def _restart(self, job: Job, worker: WorkerState) -> str | None:
         """Returns why it cannot be done without a loss."""
@@ -133,6 +131,8 @@ class PausedWorkers:
             run_elsewhere(scheduler, task.key, worker)
         if worker.actors:
             return "it holds an actor"
+        if hold := await save_variables(scheduler, job):
+            return hold
         keys = [task.key for task in worker.has_what]
         order = Park(keys, was_restarted=worker.name in self._restarted)
         parked = await ask_worker(scheduler, worker.address, order)
