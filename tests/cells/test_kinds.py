@@ -1,5 +1,6 @@
 """Kinds of values that generated notebooks do not make, under every choice of offloaded cells."""
 
+import gc
 import itertools
 import weakref
 
@@ -69,6 +70,44 @@ NOTEBOOKS = {
         "import io; text = 'é' * 3_000_000; buffer = io.BytesIO(b'ab')",
         "both = [text, text.encode()]; print(buffer.read(1))",
         "print(len(both[0]), len(both[1]), buffer.read())",
+    ],
+    "arrays of records": [
+        "import numpy as np; s = np.zeros(2, dtype=[('a', 'i4'), ('b', 'f8', 2)])",
+        "s['a'] += 1; first = s[0]; times = np.array(['2020-01-01'], 'M8[D]')",
+        "print(s, first, times, s.dtype.names)",
+    ],
+    "values that are told apart with is": [
+        "import argparse, numpy as np; items, p = [1, np.nan], argparse.ArgumentParser()",
+        "table = {np.nan: np.array([np.nan], object)}",
+        "print(np.nan in items, table[np.nan][0] is np.nan, p.parse_args([]))",
+    ],
+    "type hints and records": [
+        "import enum, types, typing\nclass P(typing.NamedTuple):\n x: list[int] = None\n"
+        "class Size(enum.Enum):\n S = 1, 2\n def __init__(self, w, h): self.area = w * h",
+        "def f(x: dict[str, int] | None): pass\nboth = types.SimpleNamespace(p=P([1]))",
+        "both.p.x.append(Size.S.area)",
+        "print(both, f.__annotations__, P())",
+    ],
+    "iterators over dicts and sets": [
+        "it, other = iter({1: 2, 3: 4, 5: 6}.items()), iter({7}); held = [it]",
+        "print(next(it), next(other))",
+        "print(next(held[0]), list(other))",
+        "print(list(it))",
+    ],
+    "a colour bar": [
+        "from matplotlib.figure import Figure; fig = Figure(); im = fig.gca().imshow([[0, 1]])\n"
+        "bar = fig.colorbar(im)",
+        "im.set_clim(0, 5); im.set_cmap('gray'); print(bar.vmax, bar.cmap.name)",
+    ],
+    "parametrized and sparse weights": [
+        "import torch; m = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(1, 1))\n"
+        "s = torch.eye(2).to_sparse().requires_grad_()",
+        "m.parametrizations.weight.original0.data.fill_(2); torch.sparse.sum(s).backward()",
+        "print(m.weight.abs().round().item(), s.requires_grad, s.grad.to_dense())",
+    ],
+    "an error with a cause": [
+        "error = ValueError('a'); error.__cause__ = KeyError('b')",
+        "print(type(error.__cause__).__name__[:3])",
     ],
     "a library's own list": [
         "import pandas as pd; frame = pd.DataFrame({'a': [1]})",
@@ -147,6 +186,20 @@ def test_the_notebook_frees_what_it_deletes_at_once():
     )
     notebook.here("del model")
     assert (here(), there()) == (None, None)
+
+
+def test_only_the_notebooks_own_object_is_finalized(tmp_path):
+    notebook, trace = Notebook(), tmp_path / "finalized"
+    notebook.here(f"class Owner:\n def __del__(self): open({str(trace)!r}, 'a').write('x')")
+    notebook.here("owner = Owner(); other = Owner()")
+    notebook.offload("print(owner)")
+    notebook.here("kept = [owner]; del owner")
+    assert not trace.exists()
+    notebook.offload("print(other); other = None")
+    gc.collect()
+    assert trace.read_text() == "x"
+    for side in (notebook.namespace, notebook.remote):
+        del side["Owner"].__del__
 
 
 def test_memory_on_a_device_is_fingerprinted_and_copied_a_chunk_at_a_time():

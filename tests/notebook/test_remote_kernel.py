@@ -105,6 +105,24 @@ def test_instances_that_share_their_classes_state_go_on_doing_so(server, noteboo
     assert notebook.run("print(State().step)") == "1"
 
 
+def test_settings_in_the_users_own_module_go_and_come_back(server, notebook):
+    (server.root / "own_config.py").write_text(
+        "import os\nRATE, params, IN_JOB = 1, {'n': 1}, 'SLURM_JOB_ID' in os.environ\n"
+        "class CFG:\n    depth = 1\ndef n(): return params['n']"
+    )
+    notebook.run("""
+import own_config as config
+from own_config import CFG, params
+config.RATE = CFG.depth = params["n"] = 2
+""")
+    shown = "print(config.RATE, CFG.depth, config.n(), config.IN_JOB)"
+    assert there(notebook, f"{shown}; config.RATE = 3; config.params['n'] = 3") == "2 2 2 True"
+    assert there(notebook, "print(params is config.params); del config.RATE") == "True"
+    assert notebook.run("print(params, hasattr(config, 'RATE'), config.IN_JOB)") == (
+        "{'n': 3} False False"
+    )
+
+
 def test_data_is_sent_once_and_not_through_the_scheduler(server, notebook):
     def read_by(process):
         return process.io_counters().read_chars + process.memory_info().rss
@@ -287,8 +305,9 @@ def test_a_kernel_over_the_memory_limit_is_ended_and_its_worker_lives(server, no
 def test_a_restart_frees_the_process_and_keeps_what_can_be_saved(notebook):
     old = remote_process(notebook)
     worker = old.parent()
-    there(notebook, "kept, lock = [1], threading.Lock()", "-o ''")
-    assert "Lost with the old remote kernel: lock." in notebook.cell("%offload restart").stderr
+    there(notebook, "kept, log = [1], open('open.log', 'w'); log.write('0.5');", "-o ''")
+    assert "Lost with the old remote kernel: log." in notebook.cell("%offload restart").stderr
+    assert notebook.run("print(open('open.log').read())") == "0.5"
     wait_for(lambda: is_gone(old), "the old kernel to end")
     assert there(notebook, "print(kept)") == "[1]"
     assert remote_process(notebook).parent() == worker

@@ -150,6 +150,13 @@ class Slow:
     os.kill(int(notebook.run("print(os.getpid())")), signal.SIGKILL)
 
 
+def test_a_future_that_only_a_remote_variable_has_keeps_its_result(notebook):
+    submit = "__import__('distributed').get_client().submit(sum, [1, 2])"
+    notebook.run(f"%%offload gpu -o ''\nfutures = [{submit}]; futures[0].result()")
+    notebook.run("cluster.release()")
+    assert notebook.run("print(futures[0].result(), cluster.workers)") == "3 0"
+
+
 def test_a_cell_that_requeues_starts_over_with_the_variables_that_it_had(jupyter, notebook):
     there(notebook, MAKE)
     code = """

@@ -14,6 +14,7 @@ from IPython.core.magic_arguments import argument, magic_arguments, parse_argstr
 from traitlets import Int, TraitError, Unicode, Union, validate
 
 from ...model.errors import OffloadError
+from ...runtime.notebook.state import own_modules
 from ...runtime.wording import names_in_words
 from .. import notebook
 from ..connecting import latest_clients
@@ -52,6 +53,7 @@ class Offload(Magics):
     def __init__(self, shell: Any) -> None:
         super().__init__(shell)
         notebook.cells()
+        own_modules.watch()
         self.offloader = Offloader(shell, lambda: parse_bytes(self.home_limit))
         shell.input_transformers_cleanup.append(self._unmark)
 

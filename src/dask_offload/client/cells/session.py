@@ -19,6 +19,7 @@ from typing import Any, cast
 from ...model.errors import OffloadError
 from ...runtime.compat.cells import future_of
 from ...runtime.notebook.dialogue import Code, CommMessage, Leave, Run, Welcome, Withdrawn
+from ...runtime.notebook.state import own_modules
 from ...runtime.notebook.state.settings import Settings
 from ...runtime.notebook.state.table import Environment, table
 from ...runtime.notebook.sync.exchange import Trouble
@@ -62,6 +63,7 @@ class Session:
         self.cluster, self.id, self._shell = cluster, uuid.uuid4().hex, shell
         self.screen = Screen(shell, self._pass_event)
         side = Side(shell.user_ns, self._future, self._client, self._check_dask, self.screen.adopt)
+        side.module_containers = own_modules.containers
         self.near = Near(side, self._is_hidden)
         self.absent = Absent(self.near, cluster, self.id)
         self.callbacks = Callbacks()

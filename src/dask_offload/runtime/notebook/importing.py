@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import importlib.util
 import sys
 from collections.abc import Callable
 from typing import Any
+
+from .modules import is_own_file
 
 
 class _Watcher:
@@ -13,21 +14,27 @@ class _Watcher:
 
     def __init__(self) -> None:
         self.actions: dict[str, list[Callable[[], object]]] = {}
+        self.always: list[Callable[[str], object]] = []
         self._asking: set[str] = set()
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
-        if name not in self.actions or name in self._asking:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if not (self.always or name in self.actions) or name in self._asking:
             return None
         self._asking.add(name)
         try:
-            spec = importlib.util.find_spec(name)
+            finders = (each for each in sys.meta_path if hasattr(each, "find_spec"))
+            spec = next(
+                filter(None, (each.find_spec(name, path, target) for each in finders)), None
+            )
         finally:
             self._asking.discard(name)
-        if spec and spec.loader:
+        if spec and spec.loader and (name in self.actions or is_own_file(spec.origin)):
             spec.loader = _Loader(spec.loader, lambda: self._act(name))  # type: ignore[assignment]
         return spec
 
     def _act(self, name: str) -> None:
+        for watching in self.always:
+            watching(name)
         for action in self.actions.pop(name, ()):
             action()
 
@@ -54,5 +61,15 @@ def when_imported(module: str, action: Callable[[], object]) -> None:
         action()
         return
     _watcher.actions.setdefault(module, []).append(action)
+    _begin_watching()
+
+
+def after_each_import(action: Callable[[str], object]) -> None:
+    """Call `action` with the name of each of the user's own modules, as its import ends."""
+    _watcher.always.append(action)
+    _begin_watching()
+
+
+def _begin_watching() -> None:
     if _watcher not in sys.meta_path:
         sys.meta_path.insert(0, _watcher)

@@ -84,12 +84,16 @@ def edited(sources: Iterable[tuple[str, Source]]) -> list[str]:
     return sorted({name for name, then in sources if read(then[0]) not in (None, tuple(then))})
 
 
+def is_own_file(file: object) -> bool:
+    return isinstance(file, str) and file.endswith(".py") and not _is_installed(file)
+
+
 def _own_file(name: str) -> str | None:
     with contextlib.suppress(AttributeError, KeyError):
         # Not getattr, which would set off a lazy module's import.
         file = object.__getattribute__(sys.modules[name], "__dict__")["__file__"]
-        if isinstance(file, str) and file.endswith(".py") and not _is_installed(file):
-            return None if name.partition(".")[0] in _OURS else file
+        if is_own_file(file):
+            return None if name.partition(".")[0] in _OURS else str(file)
     return None
 
 

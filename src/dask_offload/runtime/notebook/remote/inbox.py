@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import gc
+import io
 import json
 import os
 import queue
@@ -22,6 +24,30 @@ from ..channel import Channel, Closed
 from ..dialogue import Again, Run, Stop, Typed
 
 _ORDERS: dict[str, type[Message]] = {kind.op: kind for kind in (SaveKernels, ReloadModules)}
+_CLOSING_SECONDS = 2
+
+
+def _files() -> list[Any]:
+    """Those that write through others, as a gzip file does, come first."""
+    found = [each for each in gc.get_objects() if issubclass(type(each), io.IOBase)]
+    return sorted(found, key=lambda each: type(each).__module__ == "_io")
+
+
+def flush_files() -> None:
+    for file in _files():
+        with contextlib.suppress(Exception):
+            if file.writable():
+                file.flush()
+
+
+def _close_files() -> None:
+    """As Python does when it exits."""
+    flush_files()
+    for file in _files():
+        with contextlib.suppress(Exception):
+            if file.writable() and type(file).__module__ != "_io":
+                file.close()
+    flush_files()
 
 
 class Inbox:
@@ -85,6 +111,9 @@ class Inbox:
                 self._link.sendall(json_line(encode(state)))
 
     def leave(self, farewell: str) -> None:
-        """End this process and its children at once."""
+        """End this process and its children, whatever a cell is doing."""
         self.tell_worker(farewell=farewell)
+        closing = threading.Thread(target=_close_files, daemon=True)
+        closing.start()
+        closing.join(_CLOSING_SECONDS)
         os.killpg(0, signal.SIGKILL)

@@ -42,6 +42,7 @@ from ..dialogue import (
     Withdrawn,
 )
 from ..importing import when_imported
+from ..state import own_modules
 from ..state.settings import Settings
 from ..state.table import Environment, table
 from ..sync.exchange import ERROR, VALUE, Tidy, Trouble
@@ -51,7 +52,7 @@ from ..sync.kinds import devices
 from ..sync.survey import Survey
 from ..sync.twins import each_chunk
 from . import comms
-from .inbox import Inbox
+from .inbox import Inbox, flush_files
 from .output import Output
 from .running import Runner
 from .saver import Saver, read_saved
@@ -92,6 +93,8 @@ class Kernel:
         self._shell = importlib.import_module(f"..{kind}", __name__).Shell(main, self._output.send)
         self._runner = Runner(self._shell, self._inbox, self._output)
         side = Side(vars(main), self._future, self._client, adopt_comm=self._shell.adopt_comm)
+        side.module_containers = own_modules.containers
+        own_modules.watch()
         self._far = Far(side, self._read_saved)
         welcome: Welcome = self._inbox.from_notebook.get()
         self._places = welcome.places
@@ -99,7 +102,7 @@ class Kernel:
             table(Environment(os.environ, welcome.withheld, welcome.kept), sys.path)
         )
         self._saver = Saver(self._far, welcome.places, self._is_wanted, self._note_saved)
-        self._start_seconds = 0.0
+        self._start_seconds = self._flushed = 0.0
         self._imported = modules.Imported()
         self._extras: dict[str, Any] | None = None  # set until the notebook has a cell's results
         when_imported("distributed", lambda: _compat().provide_client(self._client))
@@ -249,6 +252,10 @@ class Kernel:
         self._inbox.leave(farewell)
 
     def _save(self) -> None:
+        held = self._far.held
+        if self._flushed != self._saver.last_cell and (held.own or held.stand_ins):
+            self._flushed = self._saver.last_cell  # a file that is still open may go with the job
+            flush_files()
         if self._extras is None:
             self._saver.save()
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from .. import modules
 from ..origin import log_levels
-from . import pytorch
+from . import own_modules, pytorch
 
 _EACH_SIDES_OWN_RC = ("backend", "backend_fallback", "interactive")
 _EACH_SIDES_OWN = (
@@ -172,6 +172,7 @@ def _shell_settings(ipython: Any) -> dict[str, Any] | None:
         "extensions": sorted(name for name in loaded if name not in _OUR_EXTENSIONS),
         "autoreload": reloader and {name: getattr(reloader, name, None) for name in _AUTORELOAD},
         "precision": shell.display_formatter.formatters["text/plain"].float_precision,
+        "future": shell.compile.flags,
         "shown": shell.ast_node_interactivity,
         "figures": dict(shell.config.get("InlineBackend", {})),
     }
@@ -193,6 +194,7 @@ def _set_shell_settings(ipython: Any, values: Mapping[str, Any] | None) -> None:
     formatter = shell.display_formatter.formatters["text/plain"]
     if formatter.float_precision != values["precision"]:
         formatter.float_precision = values["precision"]
+    shell.compile.flags = values["future"]
     shell.ast_node_interactivity = values["shown"]
     if values["figures"] != dict(shell.config.get("InlineBackend", {})):
         shell.config.InlineBackend.update(values["figures"])
@@ -208,6 +210,8 @@ def table(environment: Environment, own_path: Sequence[str] = ()) -> dict[str, S
         "the working folder": Setting("os", _working_folder, lambda m, v: m.chdir(v), True),
         "sys.path": Setting("sys", folders.read, folders.write, is_early=True),
         "IPython's settings": Setting("IPython", _shell_settings, _set_shell_settings, True),
+        "the settings in your modules": Setting("sys", own_modules.read, own_modules.write, True),
+        "sys.argv": Setting("sys", lambda m: m.argv, lambda m, v: setattr(m, "argv", v)),
         "the recursion limit": Setting(
             "sys", lambda m: m.getrecursionlimit(), lambda m, v: m.setrecursionlimit(v)
         ),

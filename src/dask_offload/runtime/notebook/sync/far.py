@@ -14,7 +14,7 @@ from ...store.files import why_unreadable
 from . import saving
 from .exchange import ERROR, VALUE, Remote, Request, Tidy, Trouble
 from .form import Side, StandIn
-from .holds import Holdings, Own, key_of
+from .holds import Holdings, Own, has_finalizer, key_of
 from .loading import Loader
 from .survey import Survey
 from .twins import Twins
@@ -40,9 +40,9 @@ class Far:
     def tidy(self, tidy: Tidy) -> None:
         self.held.stand_ins = list(filter(None, map(self.held.of, tidy.stand_ins)))
         for name in tidy.dropped:
-            self.held.drop(name)
             if name not in self._provided:
                 self.side.namespace.pop(name, None)
+            self.held.drop(name)
 
     def unsaved(self) -> dict[str, list[str]]:
         """The variables that can be saved and are not, by their group's stamp."""
@@ -92,7 +92,8 @@ class Far:
         for name in request.remote:
             held.own[name].value = None
         for token in held.reach.keys() - set(request.pinned):
-            held.reach[token].obj = None
+            if not has_finalizer(held.reach[token].obj):
+                held.reach[token].obj = None
         return None
 
     def _refuse(self, trouble: Trouble) -> Trouble:

@@ -21,6 +21,7 @@ class Role(enum.IntEnum):
     OWN_PICKLING = 2  # its class restores it, and may copy what it is given
     REMADE = 3  # the same, and each update calls its constructor again
     BLOB = 4  # large, never changed, and known by its content. Its fill returns the real object
+    FUTURE = 6  # the notebook must have it, or its result would go with the remote kernel
     INNER = 5  # a part of a library's object, which nobody misses when it is replaced
 
 
@@ -48,7 +49,9 @@ class Side:
     adopt_comm: Callable[[str], Any] | None = None  # joins the front end's model of a widget
     private_classes: bool = False  # cloudpickle is not to take them for those that it has loaded
     knows: Callable[[object], bool] = lambda _: False  # whether an object has a twin
-    class_dicts: dict[int, tuple[type, str]] = field(default_factory=dict)  # by id: who has each
+    module_containers: Callable[[], dict[int, tuple[Any, str]]] = dict
+    #: The containers that each side has by itself: the module or class and the name, by id.
+    residents: dict[int, tuple[Any, str]] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)  # of cells with functions, by file name
 
 
@@ -75,7 +78,7 @@ class StandIn:
         return f"<{self._why}>"
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):  # IPython and pickle look for their hooks
+        if name.startswith(("__", "_repr_", "_ipython_")):  # IPython and pickle look for hooks
             raise AttributeError(name)
         raise Unavailable(self._why)
 

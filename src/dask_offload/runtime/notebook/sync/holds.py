@@ -6,11 +6,22 @@ variables that the notebook does not have.
 
 from __future__ import annotations
 
+import sys
 import weakref
 from dataclasses import dataclass
 from typing import Any
 
+from ..modules import is_own_module
 from .exchange import Remote
+
+_OUR_REFERENCES = 3  # the hold's, the list's and the call's
+_never_finalized: list[Any] = []
+
+
+def has_finalizer(value: object) -> bool:
+    """Whether the user has given its class a `__del__`."""
+    home = getattr(getattr(type(value), "__del__", None), "__module__", None)
+    return home is not None and (home == "__main__" or is_own_module(home))
 
 
 class Hold:
@@ -21,6 +32,13 @@ class Hold:
     def __init__(self, obj: Any) -> None:
         self.obj = obj
         self.below: list[Hold] = []
+
+    def __del__(self) -> None:
+        """The notebook's object runs its `__del__`, which may remove a file. A copy must not."""
+        if has_finalizer(self.obj):
+            _never_finalized.append(self.obj)
+            if sys.getrefcount(self.obj) <= _OUR_REFERENCES:
+                getattr(self.obj, "__dict__", {}).clear()
 
 
 def key_of(value: object) -> tuple[int, type]:

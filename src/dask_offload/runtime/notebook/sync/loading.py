@@ -8,6 +8,7 @@ from __future__ import annotations
 import io
 import linecache
 import pickle
+import pkgutil
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -124,6 +125,8 @@ class Loader:
         def resolve(place: Any) -> Any:
             if place in (NAMESPACE, THIS_SIDE):
                 return self._side.namespace if place == NAMESPACE else self._side
+            if isinstance(place, str):
+                return pkgutil.resolve_name(place)
             if isinstance(place, tuple):
                 return bytearray(self.get(tokens[place[0]]))
             return self.get(tokens[place])

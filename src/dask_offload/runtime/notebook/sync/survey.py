@@ -30,7 +30,8 @@ class Survey:
         self._walk = walk = self._look(values)
         replaced = self._match()
         changed, spoiled = self._changes()
-        dragged = with_new_below(changed)
+        futures = (node for node in self.order if node.role is Role.FUTURE and not node.twin)
+        dragged = with_new_below([*changed, *futures])
         bound = {
             name: node
             for name, node in self.roots.items()

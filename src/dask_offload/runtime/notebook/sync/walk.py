@@ -27,6 +27,8 @@ NAMESPACE, THIS_SIDE = "namespace", "side"
 _NUMBERS = frozenset({int, float, bool, type(None)})
 _ATOMS = _NUMBERS | {str, bytes}
 _CODE = (type, types.FunctionType, types.ModuleType)
+# Code tells these from equal values with `is`, and so does `in` for a NaN.
+_SINGLETONS = (("numpy", "nan"), ("math", "nan"), ("argparse", "SUPPRESS"))
 _NODE_BYTES = 64
 
 
@@ -118,6 +120,8 @@ class _Pickler(pickle.Pickler):
 
     def persistent_id(self, value: Any) -> Any:
         cls = type(value)
+        if (cls is float or cls is str) and id(value) in self._walk.singletons:
+            return self._walk.singletons[id(value)]
         if cls in _NUMBERS or cls is tuple:
             return None
         if cls is str or cls is bytes:
@@ -161,6 +165,9 @@ class Walk:
 
     def __init__(self, side: Side, stop_at: Callable[[Any], bool] | None = None) -> None:
         self.side, self._stop_at = side, stop_at
+        side.residents.update(side.module_containers())
+        found = ((getattr(sys.modules.get(n[0]), n[1], None), n) for n in _SINGLETONS)
+        self.singletons = {id(value): ".".join(name) for value, name in found if value is not None}
         self.nodes: dict[Hashable, Node] = {}
         self.uses = names.Uses()  # of the notebook's code that was met
         self.overlapping: list[Node] = []  # they share memory in a way that cannot be kept
@@ -289,8 +296,13 @@ class Walk:
         if form.memory:
             node.size += form.memory(node.obj).size
 
+    def _is_flat(self, items: tuple[Any, ...]) -> bool:
+        return _ATOMS.issuperset(map(type, items)) and self.singletons.keys().isdisjoint(
+            map(id, items)
+        )
+
     def _dump(self, step: Step, node: Node) -> tuple[bytes, list[Node]]:
-        if step[0] in _FLAT and all(_ATOMS.issuperset(map(type, each)) for each in step[1:]):
+        if step[0] in _FLAT and all(map(self._is_flat, step[1:])):
             return pickle.dumps(step[1:], 5), []  # many times faster, for numbers and words
         pickler = _Pickler(file := io.BytesIO(), self, node.origin)
         if node.role in (Role.OWN_PICKLING, Role.REMADE):

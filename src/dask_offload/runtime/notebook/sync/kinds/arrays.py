@@ -10,9 +10,12 @@ import array
 import contextlib
 import importlib
 import mmap
+import pickle
 import sys
 from collections.abc import Callable
 from typing import Any
+
+import cloudpickle  # type: ignore[import-untyped]
 
 from ..form import Form, Side, Step
 from ..memory import HostMemory
@@ -171,7 +174,15 @@ def reduce_temporary(value: Any) -> Step | None:
     return place and (_new_view, type(value), *place)
 
 
+def _dtype(dtype: Any, _: Side) -> Step:
+    """In one piece: an array is built before any dict, such as that of its fields, is filled."""
+    if dtype.isbuiltin == 1:
+        return _numpy().dtype, dtype.char
+    return pickle.loads, cloudpickle.dumps(dtype)
+
+
 FORMS: dict[str, Callable[[Any, Side], Form]] = {"numpy.ndarray": _array}
-INLINE: dict[str, Callable[[Any, Side], Step] | None] = dict.fromkeys(
-    ("numpy.dtype", "numpy.generic", "numpy.ufunc", "numpy.MaskedConstant")
-)
+INLINE: dict[str, Callable[[Any, Side], Step] | None] = {
+    "numpy.dtype": _dtype,
+    **dict.fromkeys(("numpy.generic", "numpy.ufunc", "numpy.MaskedConstant")),
+}

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import enum
 import functools
 import importlib
 import io
@@ -35,7 +36,12 @@ def is_importable(value: Any) -> bool:
         return bool(_reducer.dispatch_table[types.ModuleType](value)[1] == (value.__name__,))
     if isinstance(value, type) and _is_reloaded(value):
         return True
-    return _reducer.reducer_override(value) is NotImplemented or value.__module__ == "builtins"
+    reduced = _reducer.reducer_override(value)
+    # cloudpickle has names of its own for the interpreter's types, such as `list[int]`'s.
+    is_interpreters = (
+        isinstance(value, type) and reduced is not NotImplemented and len(reduced) == 2
+    )
+    return reduced is NotImplemented or is_interpreters or value.__module__ == "builtins"
 
 
 def _is_reloaded(cls: type) -> bool:
@@ -142,7 +148,9 @@ def _class_body(cls: type) -> dict[str, Any]:
     return {name: value for name, value in ordered.items() if name not in _CLASS_CACHES}
 
 
-def _fill_class(cls: Any, qualname: str, pairs: Any, registered: tuple[type, ...]) -> None:
+def _fill_class(
+    cls: Any, qualname: str, pairs: Any, registered: tuple[type, ...], members: Any
+) -> None:
     body, own = dict(pairs), vars(cls)
     for name in _class_body(cls).keys() - body.keys() - {"_abc_impl", "__doc__"}:
         with contextlib.suppress(AttributeError, TypeError):
@@ -151,20 +159,31 @@ def _fill_class(cls: Any, qualname: str, pairs: Any, registered: tuple[type, ...
         if name not in own or own[name] is not value:
             type.__setattr__(cls, sys.intern(name), value)
     cls.__qualname__ = qualname
+    for name, attributes in members:
+        vars(cls[name]).update(attributes)
     for subclass in registered:
         abc.ABCMeta.register(cls, subclass)
+
+
+def _members(cls: type) -> tuple[Any, ...]:
+    """What an enum's `__init__` has given each member."""
+    members: Any = cls.__members__.items() if isinstance(cls, enum.EnumMeta) else ()
+    return tuple(
+        (name, tuple(pair for pair in vars(member).items() if not pair[0].endswith("_")))
+        for name, member in members
+    )
 
 
 def _class(cls: type, _: Side) -> Form:
     build, given = _reducer.reducer_override(cls)[:2]
     arguments = list(given)
-    if isinstance(arguments[0], type) and "__slots__" in vars(cls):
+    if isinstance(arguments[0], type) and "__slots__" in vars(cls) and not issubclass(cls, tuple):
         slots = vars(cls)["__slots__"]
         arguments[3] = {**arguments[3], "__slots__": slots if type(slots) is str else (*slots,)}
     arguments[3] = tuple(arguments[3].items())
     body = _class_body(cls)
     registered = tuple(body.pop("_abc_impl", ()))
-    fill = (_fill_class, cls.__qualname__, tuple(body.items()), registered)
+    fill = (_fill_class, cls.__qualname__, tuple(body.items()), registered, _members(cls))
     return Form((_new_class, SIDE, build, *arguments), fill, role=Role.CODE)
 
 

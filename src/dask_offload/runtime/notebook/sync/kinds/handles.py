@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..form import SIDE, Form, Side, StandIn, Step
+from ..form import SIDE, Form, Role, Side, StandIn, Step
 
 
 def _open(path: str, name: Any, mode: str, encoding: str | None, errors: str | None) -> Any:
@@ -68,7 +68,7 @@ def _client_here(side: Side) -> Any:
 def _future(future: Any, side: Side) -> Form:
     if side.check_dask:
         side.check_dask(future)
-    return Form((_future_here, SIDE, future.key))
+    return Form((_future_here, SIDE, future.key), role=Role.FUTURE)
 
 
 def _client(client: Any, side: Side) -> Form:

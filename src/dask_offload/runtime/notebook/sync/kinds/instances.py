@@ -108,7 +108,7 @@ def _note_if_its_class_has(attributes: object, cls: type, side: Side) -> None:
     """All instances of some libraries' classes share one dict, as accelerate's state does."""
     for each in (each for each in cls.__mro__ if each.__module__ != "__main__"):
         for name in (name for name, held in vars(each).items() if held is attributes):
-            side.class_dicts[id(attributes)] = each, name
+            side.residents[id(attributes)] = each, name
 
 
 def fill_plain(value: Any, cls: type, own: Any, slots: Any, items: Any) -> None:
@@ -264,6 +264,7 @@ def _exception(value: BaseException, side: Side, layout: Layout) -> Form:
     _, arguments, *state = builtin.__reduce__(value)
     own = state[0] if state and state[0] else {}
     build = (_new_exception, cls, builtin, *arguments)
+    own = {**own, "__cause__": value.__cause__, "__suppress_context__": value.__suppress_context__}
     return Form(build, (_fill_exception, tuple(own.items())), id(cls), role=Role.REMADE)
 
 
@@ -290,6 +291,22 @@ def _fill_optimizer(optimizer: Any, *state: Any) -> None:
             elsewhere = hasattr(item, "device") and item.device != parameter.device
             if elsewhere and name != "step" and item.shape == parameter.shape:
                 item.data = item.data.to(parameter.device)
+
+
+def _module(value: Any, side: Side) -> Form:
+    """A parametrized one, as after `weight_norm`, refuses to be pickled."""
+    is_parametrized = "parametrizations" in vars(value).get("_modules", ())
+    return (_plain if is_parametrized else _by_protocol)(value, side, Layout(type(value)))
+
+
+def _callbacks(registry: Any, side: Side) -> Form:
+    """Matplotlib's pickle drops most of them, such as the one by which a colour bar follows."""
+    for table in registry.callbacks.values():
+        for number, proxy in table.items():
+            owner = getattr(proxy(), "__self__", proxy())
+            if not any(word in str(owner.__module__) for word in ("backend", "pylab", "widgets")):
+                registry._pickled_cids.add(number)
+    return _by_protocol(registry, side, Layout(type(registry)))
 
 
 def rule_for(cls: type) -> Callable[[Any, Side], Form]:
@@ -324,5 +341,9 @@ def _by_tblib(cls: type) -> bool:
     return getattr(copyreg.dispatch_table.get(cls), "__module__", "").startswith("tblib")
 
 
-FORMS: dict[str, Callable[[Any, Side], Form]] = {"torch.Optimizer": _optimizer}
+FORMS: dict[str, Callable[[Any, Side], Form]] = {
+    "torch.Optimizer": _optimizer,
+    "torch.Module": _module,
+    "matplotlib.CallbackRegistry": _callbacks,
+}
 INLINE: dict[str, Callable[[Any, Side], Step] | None] = {}

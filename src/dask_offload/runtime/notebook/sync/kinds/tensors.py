@@ -172,13 +172,22 @@ def _set_graph(tensor: Any, requires_grad: bool, graph: tuple[str, int | None] |
             _graph_end(graph[0]).apply(tensor, torch().zeros((), device="cpu", requires_grad=True))
 
 
+def _fill_unusual(tensor: Any, requires_grad: bool, grad: Any, *state: Any) -> None:
+    """Such as a sparse one, whose pickle drops these two."""
+    instances.fill_reduced(tensor, False, *state)
+    if tensor.is_leaf:
+        tensor.requires_grad_(requires_grad)
+        tensor.grad = grad
+
+
 def _tensor(tensor: Any, side: Side) -> Form:
     cls = type(tensor)
     with _as_plain_tensors():
         wraps = cls.__torch_dispatch__ is not torch().Tensor.__torch_dispatch__
         if wraps or tensor.layout != torch().strided or tensor.is_quantized or tensor.is_nested:
             build, arguments, *rest = instances.reduced(tensor)
-            fill = (instances.fill_reduced, False, *rest)
+            grad = tensor.grad if tensor.is_leaf else None
+            fill = (_fill_unusual, tensor.requires_grad and tensor.is_leaf, grad, *rest)
             return Form((call, build, *arguments), fill, role=Role.OWN_PICKLING)
         place, step = _place(tensor), tensor.grad_fn
         is_real = step is not None and not hasattr(step, "is_graph_end")
