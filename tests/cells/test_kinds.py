@@ -105,6 +105,11 @@ NOTEBOOKS = {
         "m.parametrizations.weight.original0.data.fill_(2); torch.sparse.sum(s).backward()",
         "print(m.weight.abs().round().item(), s.requires_grad, s.grad.to_dense())",
     ],
+    "a reference whose object is gone": [
+        "import weakref\nclass A: ...\na = A(); refs = [weakref.ref(a)]; del a",
+        "refs.append(1)",
+        "print(refs[0](), refs[1:])",
+    ],
     "an error with a cause": [
         "error = ValueError('a'); error.__cause__ = KeyError('b')",
         "print(type(error.__cause__).__name__[:3])",

@@ -6,6 +6,7 @@ import re
 import nbformat
 import pytest
 
+from support.jupyter import live
 from support.kernel import Kernel
 from support.waiting import wait_for
 
@@ -44,7 +45,7 @@ print("there")
 sum(result)
 """)
     job = notebook.run("print(job)")
-    assert cell.stdout == f"there\njob {job}\n"
+    assert cell.stdout == f"there\njob {job}\r\n"
     assert cell.value["text/plain"] == "60"
     assert notebook.run("scale = 7; print(result, later())") == "[10, 20, 30] 7"
 
@@ -78,7 +79,7 @@ plt.plot([2, 1]);
 
 def test_a_figure_that_cannot_be_drawn_does_not_cost_the_results(notebook):
     code = "import matplotlib.pyplot as plt\ntrained = 42\nplt.title(r'$\\lamda$');"
-    assert "lamda" in notebook.cell(f"%%offload gpu\n{code}").stderr
+    assert "lamda" in notebook.start(f"%%offload gpu\n{code}").finish().error
     assert notebook.run("print(trained)") == "42"
 
 
@@ -220,7 +221,11 @@ def queued(server, notebook):
 def test_a_waiting_cell_says_why_and_an_interrupt_withdraws_its_job(server, notebook, queued, call):
     cell = notebook.start(call)
     wait_for(lambda: "Slurm expects a start at" in "".join(cell.lines), "the estimate")
-    wait_for(lambda: server.get("queued")["message"] in cell.lines[-1], "the card's reason")
+
+    def reason():
+        return live(server.get("queued"))[0]["explanation"].removeprefix("It ").removesuffix(".")
+
+    wait_for(lambda: reason() in cell.lines[-1], "the card's reason")
     notebook.interrupt()
     assert "KeyboardInterrupt" in cell.finish().error
     assert (len(cell.displays), cell.lines[-1]) == (1, "")

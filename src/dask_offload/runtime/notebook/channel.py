@@ -11,6 +11,7 @@ import pickle
 import socket
 import struct
 import threading
+import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -95,6 +96,8 @@ class Channel:
                     deliver(loads(self._take(length)))
         except (OSError, EOFError):
             pass
+        except Exception:
+            traceback.print_exc()  # now, since the process may end as it hears of this
         finally:
             self.close()
             deliver(Closed())

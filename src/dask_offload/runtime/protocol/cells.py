@@ -99,6 +99,14 @@ class SaveKernels(Request[list[KernelReport]]):
 
 
 @dataclass(frozen=True)
+class Interrupted(Message):
+    """From a worker to a kernel: a signal has been sent, which any thread may have taken."""
+
+    op = "offload_interrupted"
+    since = 1
+
+
+@dataclass(frozen=True)
 class KernelStart(Message):
     """From a worker, the first line to a kernel. The numbers are descriptors that it inherits."""
 

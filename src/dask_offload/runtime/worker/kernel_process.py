@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from ..protocol.cells import KernelStart, KernelState
+from ..protocol.cells import Interrupted, KernelStart, KernelState
 from ..protocol.server import json_line
 from ..protocol.wire import Message, decode, encode, with_op
 from . import forking
@@ -107,7 +107,7 @@ class KernelProcess:
         with contextlib.suppress(OSError):
             if self._process.poll() is None:
                 os.killpg(self._process.pid, signal.SIGINT)
-                self._process.send_signal(signal.SIGURG)  # it tells the notebook if it hears this
+                self.tell(Interrupted())
 
     def kill(self, cause: str) -> None:
         self._cause = cause

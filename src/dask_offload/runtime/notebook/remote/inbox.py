@@ -16,7 +16,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from ...protocol.cells import KernelState, SaveKernels
+from ...protocol.cells import Interrupted, KernelState, SaveKernels
 from ...protocol.jobs import ReloadModules
 from ...protocol.server import json_line
 from ...protocol.wire import Message, decode, encode
@@ -86,7 +86,9 @@ class Inbox:
     def _take_orders(self, lines: Iterable[bytes]) -> None:
         with contextlib.suppress(OSError):
             for fields in map(json.loads, lines):
-                if kind := _ORDERS.get(fields["op"]):
+                if fields["op"] == Interrupted.op:  # this wakes the main thread to act on it
+                    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGURG)
+                elif kind := _ORDERS.get(fields["op"]):
                     self.orders.put(decode(kind, fields))
                     self.wake()
         self.leave("lost its worker")

@@ -74,6 +74,7 @@ class Saver:
                 self._unsavable[stamp] = reason(error)
         if to_the_end:
             self._publisher.submit(int).result()
+            self._collect()
 
     def _write(self, stamp: str, names: list[str], to_the_end: bool) -> None:
         def pieces() -> Iterator[Any]:

@@ -104,8 +104,8 @@ def _apply(name: Name) -> None:
         return
     data, owner, attribute = _waiting.pop(name), _owner(name), name[2]
     _touched.add(name)
-    old = getattr(owner, attribute, None)
-    new: Any = data and pickle.loads(data)
+    old: Any = getattr(owner, attribute, None)
+    new: Any = pickle.loads(data or pickle.dumps(None))
     # In place where that can be done, since others may have imported it by name.
     if data is None:
         if attribute in vars(owner):

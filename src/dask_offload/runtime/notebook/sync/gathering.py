@@ -109,7 +109,7 @@ class Gathering:
         level = [
             node.obj.__name__
             for node in self.roots.values()
-            if isinstance(node.obj, types.ModuleType)
+            if issubclass(type(node.obj), types.ModuleType)
         ]
         found: list[str] = []
         while level:

@@ -9,6 +9,7 @@ import io
 import linecache
 import pickle
 import pkgutil
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -19,16 +20,16 @@ from .memory import Memory
 from .twins import Record, Shipment
 from .walk import NAMESPACE, THIS_SIDE
 
-_HERE = __name__.rpartition(".sync.")[0]
-_PACKAGES = ("dask_offload.runtime.", "dask_offload_")
+_HERE = __name__.rpartition(".notebook.")[0]
+_RUNTIME = re.compile(r"dask_offload(\.runtime|_[0-9a-f]{12})\.")
 
 
 class Unpickler(pickle.Unpickler):
     """Each side has this package under a name of its own."""
 
     def find_class(self, module: str, name: str) -> Any:
-        if module.startswith(_PACKAGES) and ".notebook." in module:
-            module = f"{_HERE}.{module.partition('.notebook.')[2]}"
+        if ours := _RUNTIME.match(module):
+            module = f"{_HERE}.{module[ours.end() :]}"
         return super().find_class(module, name)
 
 

@@ -107,9 +107,9 @@ def of_code(code: types.CodeType) -> Uses:
 
 def _is_shared_code(value: Any, namespace: dict[str, Any]) -> bool:
     """Modules, imported classes and globals lead everywhere, and belong to no variable."""
-    if value is namespace or isinstance(value, types.ModuleType):
+    if value is namespace or issubclass(type(value), types.ModuleType):
         return True
-    if isinstance(value, type):
+    if issubclass(type(value), type):  # not `isinstance`, which asks the object itself
         return value.__module__ != "__main__"
     if type(value) is dict and isinstance(name := value.get("__name__"), str):
         return getattr(sys.modules.get(name), "__dict__", None) is value

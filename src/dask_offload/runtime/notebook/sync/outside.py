@@ -29,7 +29,9 @@ def _references(node: Node) -> int:
 def _private_parts(holder: object, most: int) -> tuple[list[int], list[Any]]:
     """The ids of what it refers to, and those containers among that which nothing else holds."""
     parts = gc.get_referents(holder)
-    private = [p for p in parts if isinstance(p, _PASSED_THROUGH) and sys.getrefcount(p) <= most]
+    private = [
+        p for p in parts if issubclass(type(p), _PASSED_THROUGH) and sys.getrefcount(p) <= most
+    ]
     return [id(each) for each in parts if type(each) not in _ATOMS], private
 
 

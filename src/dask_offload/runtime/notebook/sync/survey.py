@@ -76,7 +76,7 @@ class Survey:
         self.roots = {name: walk.add(values[name], name) for name in code_first}
         pinned = (self._held.reach[token].obj for token in self._request.pinned)
         others = [walk.add(value, "") for value in pinned if value is not None]
-        data = {id(v) for v in values.values() if not isinstance(v, types.ModuleType | type)}
+        data = {id(v) for v in values.values() if not issubclass(type(v), types.ModuleType | type)}
         while fresh := [
             n for n in walk.nodes.values() if (n.broken or n.links) and n not in self._links
         ]:

@@ -114,7 +114,7 @@ class _Pickler(pickle.Pickler):
         holders = [holder]
         while holders:
             for each in _only_ours(holders.pop(), _SOLE):
-                if not isinstance(each, (*_CODE, StandIn)):
+                if not issubclass(type(each), (*_CODE, StandIn)):
                     self.temporaries[id(each)] = each
                     holders.append(each)
 

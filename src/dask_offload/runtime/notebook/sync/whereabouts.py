@@ -51,7 +51,7 @@ class Whereabouts:
             for name in fresh & self.away.keys():
                 uses.add(self.away[name].remote.uses)
                 values += self.away[name].anchors
-            values = [value for value in values if not isinstance(value, types.ModuleType)]
+            values = [value for value in values if not issubclass(type(value), types.ModuleType)]
             values = list(filter(is_code, values)) if shallow else values
             uses.add(scan(values, self.namespace, lambda _: False, scanned)[0])
         return uses
