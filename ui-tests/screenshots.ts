@@ -13,7 +13,7 @@ function firstExample(): string {
   return /```python\n%%offload gpu\n([^`]+)\n```/.exec(readme)?.[1] ?? '';
 }
 
-const VIEWPORT = { width: 1100, height: 560 };
+const VIEWPORT = { width: 1100, height: 600 };
 
 test.use({ viewport: VIEWPORT, deviceScaleFactor: 1.5 });
 
@@ -39,7 +39,7 @@ test('an offloaded cell, the form and the plots', async ({ lab, page, server }) 
   await server.create({ name: 'quick-test', kind: 'local', cores: 2, memory: '4g' });
   await server.api('POST', 'clusters/quick-test/stop');
   const card = await lab.details('gpu');
-  await expect(card).toContainText('min left');
+  await expect(card).toContainText(/train\.ipynb.*min left/);
   await expect(lab.state('quick-test')).toHaveText('Stopped');
   await lab.cell(1).locator('.jp-InputPrompt').click();
   await expect(lab.offloadButton).toBeVisible();
