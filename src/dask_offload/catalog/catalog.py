@@ -364,12 +364,13 @@ class Catalog:
         resolved = running.model_copy(update=live_fields(options, running.kind, running.gpus))
         if problems := list(cluster_checks.over_cap(resolved, self._settings)):
             raise Invalid.of(*problems)
+        warnings = list(cluster_checks.outlives_jupyter(resolved, enclosure(), None))
         if resolved.kind == "local":
-            beyond = list(cluster_checks.beyond_machine(resolved, read_machine()))
-            return _approved(resolved, options, beyond, None, None)
+            warnings += cluster_checks.beyond_machine(resolved, read_machine())
+            return _approved(resolved, options, warnings, None, None)
         facts = self._discovery.last or Facts()
         named = resolved.partition
         partition = facts.partitions.get(named) if named else facts.default_partition
         placement = Placement(resolved, partition, facts, self._settings) if partition else None
-        warnings = list(cluster_checks.beyond_limits(resolved, placement)) if placement else []
+        warnings += cluster_checks.beyond_limits(resolved, placement) if placement else ()
         return _approved(resolved, options, warnings, None, placement)

@@ -56,8 +56,8 @@ def client_for(name: str) -> distributed.Client:
 def create(name: str, **fields: Any) -> Cluster:
     """Make a cluster from the fields of a spec, and start it. Safe to run again.
 
-    If the name exists, `scaling` and the idle limits are applied at any time. Any other
-    difference is applied to a stopped cluster, and raises for a running one.
+    If the name exists, `scaling`, the idle limits and `keep_running` are applied at any time. Any
+    other difference is applied to a stopped cluster, and raises for a running one.
     Where nothing names an environment, the cluster runs in the caller's.
     `scaling` may be given as on the command line: `2`, or `"0:5"`.
     """

@@ -11,7 +11,7 @@ from typing import cast
 
 from ..catalog import Approved
 from ..catalog.cluster_checks import follows_scaling
-from ..model.errors import OffloadError
+from ..model.errors import OffloadError, Problem
 from ..model.spec import Spec
 from ..runtime.protocol.server import Orders, Release, Report, SaveVariables
 from . import process, start_folder, transitions
@@ -44,9 +44,13 @@ class ClusterLoop:
     async def change(self, spec: Spec, approved: Approved) -> None:
         """Take a change of the live fields. Raises OSError, having changed nothing."""
         rescaled = approved.resolved.scaling != self.record.resolved.scaling
-        warnings = self.record.warnings
-        if rescaled:  # `approved` has only the warnings that depend on the scaling
-            warnings = [*filterfalse(follows_scaling, warnings), *approved.warnings]
+
+        def is_renewed(warning: Problem) -> bool:
+            return warning.field == "keep_running" or (rescaled and follows_scaling(warning))
+
+        # `approved` has only the warnings that depend on the live fields.
+        fresh = (each for each in approved.warnings if rescaled or is_renewed(each))
+        warnings = [*filterfalse(is_renewed, self.record.warnings), *fresh]
         await self.writer.change(spec=spec, resolved=approved.resolved, warnings=warnings)
         if rescaled:
             transitions.forgive(self.record.start)

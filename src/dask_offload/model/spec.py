@@ -115,7 +115,7 @@ class Options(Request):
     stop_after: IdleLimitText | None = _option(
         "How long it runs with no task, or 'never'.", "TIME", live=True
     )
-    keep_running: bool | None = _option("Outlive a clean shutdown of the server.")
+    keep_running: bool | None = _option("Outlive a clean shutdown of the server.", live=True)
     kernel: Line | None = _option("Use this Jupyter kernel's environment.", "NAME")
     python: Line | None = _option("Use this interpreter.", "COMMAND")
     resources: Annotated[dict[Line, Quantity], Field(max_length=MAX_ITEMS)] | None = _option(

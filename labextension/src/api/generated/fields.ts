@@ -61,7 +61,7 @@ export const SPEC_FIELDS = {
     help: 'Outlive a clean shutdown of the server.',
     shape: 'switch',
     slurmOnly: false,
-    live: false,
+    live: true,
   },
   kernel: {
     help: "Use this Jupyter kernel's environment.",

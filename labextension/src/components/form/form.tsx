@@ -65,7 +65,7 @@ export function ClusterForm({ form }: { form: FormModel }): JSX.Element | null {
       <div className="dask-offload-body">
         {form.isLive && (
           <Note tone="info">
-            {trans.__('While it runs, only its scaling and idle limits can change.')}
+            {trans.__('While it runs, only its scaling, idle limits and Keep running can change.')}
           </Note>
         )}
         {isImporting && <ImportBox form={form} />}

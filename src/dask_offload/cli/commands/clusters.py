@@ -21,7 +21,8 @@ def create(name: str, dry_run: bool, no_wait: bool, as_json: bool, **fields: Any
     """Make a cluster and start it.
 
     Give --kind or --profile; the rest has defaults. It is safe to repeat: a stopped cluster of
-    that name takes the new spec, and a running one takes --scaling and the idle limits.
+    that name takes the new spec, and a running one takes --scaling, the idle limits and
+    --keep-running.
 
     \b
       dask offload create gpu --kind slurm --gpu-type t4 --scaling 0:4
@@ -108,6 +109,20 @@ def scale(name: str, jobs: dict[str, object], wait: bool, as_json: bool) -> None
 
 @click.command()
 @click.argument("name")
+@click.option("--off", is_flag=True, help="Let it stop with the server again.")
+@json_flag
+def keep(name: str, off: bool, as_json: bool) -> None:
+    """Have a cluster outlive a shutdown of Jupyter.
+
+    This sets keep_running, also while the cluster runs.
+    """
+    from .. import clusters
+
+    clusters.report(clusters.call("PATCH", name, body={"keep_running": not off}), as_json)
+
+
+@click.command()
+@click.argument("name")
 @no_wait_flag
 @json_flag
 def stop(name: str, no_wait: bool, as_json: bool) -> None:
@@ -149,4 +164,4 @@ def logs(name: str, job: str | None, follow: bool, as_json: bool) -> None:
     logs.of_cluster(name, job, follow, as_json)
 
 
-COMMANDS = (create, list_, status, start, scale, stop, delete, logs)
+COMMANDS = (create, list_, status, start, scale, keep, stop, delete, logs)
