@@ -35,6 +35,7 @@ nav:
       - Giving jobs back: store.md
       - Notebooks: notebooks.md
       - Runs: runs.md
+      - Experiments: experiments.md
       - Troubleshooting: troubleshooting.md
       - Moving here: moving.md
   - For admins:

@@ -1,4 +1,4 @@
-"""Stage and list 1,000 and 10,000 runs through a real Jupyter server, and compare the cost."""
+"""Stage, list and compare 1,000 and 10,000 runs through a real Jupyter server, and time both."""
 
 import statistics
 import sys
@@ -7,6 +7,8 @@ import time
 from collections import defaultdict
 
 from common import Jupyter, spread
+
+from dask_offload.runtime.runs.journal import Journal
 
 SIZES = (1000, 10_000)
 ROUNDS = 5
@@ -48,11 +50,42 @@ def measure(jupyter, size):
     return figures
 
 
+def finish(jupyter, size):
+    """Give the stopped cluster finished trials, with the files that their workers would leave."""
+    jupyter.call(
+        "POST", ROUTE, [{"command": ["a"], "params": {"lr": n, "seed": 1}} for n in range(size)]
+    )
+    done = {"state": "completed", "attempts": 1, "exit_code": 0, "ended": time.time() - 3600}
+    journal = Journal(jupyter.folder("a") / "runs.jsonl")
+    for run in journal.change(lambda runs: dict.fromkeys(runs, done)).values():
+        run.log.parent.mkdir(parents=True, exist_ok=True)
+        loss = run.id * 7919 % size
+        run.log.write_text(
+            "".join(f"epoch {n} loss={loss + 1 / n} acc={n}\n" for n in range(1, 11))
+        )
+        run.metrics().read_on(1, to_the_end=True)
+
+
+def measure_comparing(jupyter, size):
+    def compare():
+        table = jupyter.call("GET", "clusters/a/compare?sort=loss")
+        assert (len(table["rows"]), table["unread"], table["rows"][0]["loss"]) == (size, 0, 0.1)
+
+    jupyter.create("a", "local", jobs=0)
+    jupyter.call("POST", "clusters/a/stop")
+    jupyter.until_state("a", "stopped")
+    finish(jupyter, size)
+    jupyter.get("a")  # it reads the journal's news, as the panel's poll would have
+    figures = {"Compare them": milliseconds(compare), "Compare again": milliseconds(compare, 9)}
+    jupyter.delete_clusters()
+    return figures
+
+
 def main():
     figures = defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory(prefix="bench-") as home, Jupyter(home) as jupyter:
         for size in SIZES * ROUNDS:
-            for what, value in measure(jupyter, size).items():
+            for what, value in (measure(jupyter, size) | measure_comparing(jupyter, size)).items():
                 figures[what][size].append(value)
     ratios = {}
     print(f"| | {SIZES[0]:,} runs, ms | {SIZES[1]:,} runs, ms | Ratio |\n|---|---|---|---|")
@@ -60,8 +93,9 @@ def main():
         few, many = (by_size[size] for size in SIZES)
         ratios[what] = statistics.median(many) / statistics.median(few)
         print(f"| {what} | {spread(few)} | {spread(many)} | {ratios[what]:.1f} |")
-    if ratios["Stage and list"] > MOST_RATIO:
-        sys.exit(f"The ratio is above {MOST_RATIO}.")
+    for what in ("Stage and list", "Compare them"):
+        if ratios[what] > MOST_RATIO:
+            sys.exit(f"{what}: the ratio is above {MOST_RATIO}.")
 
 
 if __name__ == "__main__":

@@ -11,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dask_offload.cli import offload as group
-from dask_offload.cli import terminal, trials
+from dask_offload.cli import terminal
 from dask_offload.cli.values import parse_ids, parse_resources
+from dask_offload.model import trials
 from dask_offload.model.runs import MAX_RUNS_AT_ONCE
 from dask_offload.model.spec import Spec
 

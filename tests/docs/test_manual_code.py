@@ -15,8 +15,9 @@ from support.kernel import Kernel
 
 pytestmark = [pytest.mark.xdist_group("manual"), pytest.mark.timeout(600)]
 
+WITH_GPU = "import dask_offload; dask_offload.create('gpu', kind='slurm', gpu_type='t4')"
 SCRIPTS = {
-    "train.py": "import sys; print('trained', sys.argv[1:])",
+    "train.py": "import sys; print('trained', sys.argv[1:], 'loss=0.5')",
     "demo.py": "",
     "analysis.py": "import dask_offload; print(dask_offload.clusters())",
 }
@@ -38,14 +39,16 @@ class Model:
 model, loader = Model(), [1, 2]
 def step(model, batch): return 1 / batch
 """,
+    "experiments.md": WITH_GPU,
     "notebooks.md": "def train(rate): return rate",
-    "store.md": "import dask_offload; dask_offload.create('gpu', kind='slurm', gpu_type='t4')",
+    "store.md": WITH_GPU,
     "runs.md": "def train(): ...",
 }
 # What must be true once a page has run.
 THEN = {
     "README.md": "assert abs(model.bias.item() - 3) < 0.1",
     "cells.md": "assert losses == [1, 0.5]",
+    "experiments.md": "assert (best['lr'], best['loss']) == (0.1, 0.5)",
     "index.md": "assert dask_offload.Cluster('gpu').state == 'stopped'",
     "moving.md": "assert client.cluster.spec.scaling.maximum == 2",
     "notebooks.md": "assert future.result() is None",

@@ -68,6 +68,9 @@ def work_with_the_release(jupyter, environment):
     jupyter.call("POST", "clusters", spec)
     done = stage(jupyter, "gpu", "before")
     assert output(jupyter, "gpu", done) == "before on GPU 0\n"
+    for loss in (0.5, 0.25):
+        trial = jupyter.call("POST", "clusters/gpu/runs", {"command": ["echo", f"loss: {loss}"]})
+        output(jupyter, "gpu", trial["id"])
     with environment.kernel(jupyter) as kernel:
         # Scattered data cannot be computed again, so having it later proves that it was kept.
         kernel.run("client = dask_offload.connect('gpu')")
@@ -96,6 +99,14 @@ def test_todays_server_takes_over_all_that_the_release_left(trees, slurm, tmp_pa
 
         # The old cluster serves today's routes: runs, logs, reloading and the dashboard.
         assert output(jupyter, "gpu", done) == "before on GPU 0\n"
+        compare = ["-m", "dask", "offload", "runs", "gpu", "--compare", "--sort", "loss", "--csv"]
+        assert environment.run(*compare, env=jupyter.env).splitlines() == [
+            "id,name,state,loss",
+            "3,echo 'loss: 0.25',completed,0.25",
+            "2,echo 'loss: 0.5',completed,0.5",
+            "1,before,completed,",
+        ]
+        assert jupyter.call("GET", "clusters/gpu/runs/3")["params"] == {}
         assert output(jupyter, "gpu", stage(jupyter, "gpu", "after")) == "after on GPU 0\n"
         assert jupyter.call("GET", f"clusters/gpu/logs/{job.id}")["text"]
         jupyter.call("POST", "clusters/gpu/reload")

@@ -10,8 +10,8 @@ export const PAGE_SIZE = 10;
 
 /** The request that stages a run again. */
 export function copyOf(run: Run): RunRequest {
-  const { command, file, cwd, env, resources, gpus, retries, name } = run;
-  return { command, file, cwd, env, resources, gpus, retries, name };
+  const { command, file, cwd, env, resources, gpus, retries, params, snapshot, resume, name } = run;
+  return { command, file, cwd, env, resources, gpus, retries, params, snapshot, resume, name };
 }
 
 /** Follows one page of a cluster's runs, so that its cost does not depend on how many there are. */

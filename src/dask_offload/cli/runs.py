@@ -20,6 +20,8 @@ from .logs import Output
 from .terminal import Progress, one_line, say, show, show_json, ticks
 from .watch import UNFINISHED, Watch, each_run, get_page, get_run
 
+_MOST_WARNINGS = 8
+
 
 def _subject(runs: Sequence[Run]) -> str:
     return f"{'run' if len(runs) == 1 else 'runs'} {staging.span(runs)}"
@@ -51,6 +53,11 @@ def run(
     """Stage runs, and as asked start the cluster and wait for them."""
     runs = staging.stage(name, requests)
     (say if wait or as_json else show)(f"Staged {_subject(runs)} on {name}.")
+    # Someone who watches one plain run needs no advice for the night.
+    if not wait or len(runs) > 1 or runs[0].resume or runs[0].snapshot:
+        warnings = list(dict.fromkeys(warning for run in runs for warning in run.warnings))
+        for warning in warnings[:_MOST_WARNINGS]:
+            say(f"Warning: {warning}")
     code = 0
     with _leaving(name, runs):
         cluster = clusters.call("POST", name, "start") if start else clusters.get(name)

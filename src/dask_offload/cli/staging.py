@@ -3,30 +3,23 @@
 Runs in the `dask offload` command.
 """
 
+import itertools
 import shlex
 from collections.abc import Iterator, Sequence
-from pathlib import PurePath
 from typing import Any
 
 from ..client import rest
+from ..client import runs as server
 from ..model.errors import OffloadError
 from ..model.runs import FILE_SUFFIXES, Run, RunRequest
+from ..model.trials import Trial, is_notebook, request_for
 from ..model.validation import parse
-from .terminal import one_line, say, show, show_json
-from .trials import Trial, fill
+from .terminal import say, show, show_json
 
 _BATCH_BYTES = 2**20 - 2  # the API's limit, less the list's brackets
-_NAME_LENGTH = 200
+_ID_LENGTH = 16  # of a snapshot
 
 Request = dict[str, Any]
-
-
-def _name(template: Request, trial: Trial) -> str:
-    """Name a trial by its values, which may be hard to spot in its command."""
-    scripts = (word for word in template["command"] if word.endswith(FILE_SUFFIXES))
-    pattern = template.get("name") or PurePath(next(scripts, template["command"][0])).name
-    values = (f"{key}={value}" for key, value in trial.items() if f"{{{key}}}" not in pattern)
-    return one_line(" ".join([fill(pattern, trial), *values]))[:_NAME_LENGTH]
 
 
 def requests_for(template: Request, trials: Sequence[Trial]) -> list[Request]:
@@ -34,15 +27,9 @@ def requests_for(template: Request, trials: Sequence[Trial]) -> list[Request]:
 
     All are checked here, so that a bad one is found before the first batch is staged.
     """
-    requests = []
-    for trial in trials:
-        request = {**template, "command": [fill(word, trial) for word in template["command"]]}
-        if "env" in template:
-            request["env"] = {key: fill(value, trial) for key, value in template["env"].items()}
-        if trial:
-            request["name"] = _name(template, trial)
+    requests = [request_for(template, trial) for trial in trials]
+    for request in requests:
         parse(RunRequest, request)
-        requests.append(request)
     return requests
 
 
@@ -52,14 +39,16 @@ def show_requests(requests: Sequence[Request], as_json: bool) -> None:
         return
     for request in requests:
         variables = [f"{key}={shlex.quote(value)}" for key, value in request.get("env", {}).items()]
-        show(" ".join([*variables, shlex.join(request["command"])]))
+        params = request.get("params", {}) if is_notebook(request["command"]) else {}
+        values = [f"{key}={value!r}" for key, value in params.items()]
+        show(" ".join([*variables, shlex.join(request["command"]), *values]))
 
 
 def _batches(requests: Sequence[Request]) -> Iterator[list[Request]]:
     batch: list[Request] = []
     size = 0
     for request in requests:
-        own = len(rest.as_json(request)) + len(", ")
+        own = len(rest.as_json(request)) + len(", ") + _ID_LENGTH * ("snapshot" in request)
         if batch and size + own > _BATCH_BYTES:
             yield batch
             batch, size = [], 0
@@ -68,12 +57,23 @@ def _batches(requests: Sequence[Request]) -> Iterator[list[Request]]:
     yield batch
 
 
+def _code_of(command: Sequence[str]) -> tuple[str, ...]:
+    """The words that may decide what a snapshot holds."""
+    pairs = itertools.pairwise(["", *command])
+    return tuple(word for before, word in pairs if before == "-m" or word.endswith(FILE_SUFFIXES))
+
+
 def stage(name: str, requests: Sequence[Request]) -> list[Run]:
+    """Later batches use the first one's snapshot, whatever has changed in the folder since."""
     runs: list[Run] = []
+    taken: dict[tuple[str, ...], Request] = {}
     try:
         for batch in _batches(requests):
-            answer = rest.request("POST", "clusters", name, "runs", body=batch)
-            runs += map(Run.model_validate, answer)
+            pinned = [each | taken.get(_code_of(each["command"]), {}) for each in batch]
+            for run in map(Run.model_validate, server.stage(name, pinned)):
+                runs.append(run)
+                if run.snapshot:
+                    taken[_code_of(run.command or ())] = {"snapshot": run.snapshot}
     except (OffloadError, KeyboardInterrupt):
         if runs:
             say(f"The first {len(runs)} of {len(requests)} are staged, as runs {span(runs)}.")

@@ -8,8 +8,7 @@ import os
 import re
 from collections.abc import Iterable
 
-#: A decimal number. `float` alone would also take "nan", "1_0" and other scripts' digits.
-NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+from ..model.trials import NUMBER
 
 _MOST_IDS = 100_000
 

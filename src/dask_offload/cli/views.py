@@ -135,6 +135,7 @@ def runs_table(runs: Iterable[Run]) -> str:
 
 
 def run_text(run: Run) -> str:
+    attempts = f"{run.attempts} of {run.retries + 1}" if run.retries else None
     facts = [
         ("Name", run.name),
         ("State", run.state),
@@ -144,7 +145,10 @@ def run_text(run: Run) -> str:
         ("Variables", " ".join(run.env)),  # their values may be secrets
         ("Resources", quantities(run.resources)),
         ("GPUs", ",".join(map(str, run.gpus))),
-        ("Attempts", f"{run.attempts} of {run.retries + 1}" if run.retries else None),
+        ("Params", " ".join(f"{name}={value}" for name, value in run.params.items())),
+        ("Metrics", " ".join(f"{name}={value}" for name, value in run.metrics.items())),
+        ("Snapshot", run.snapshot),
+        ("Attempts", f"{run.attempts}, and it resumes" if run.resume else attempts),
         ("Job", run.job),
         ("Staged", _clock(run.staged)),
         ("Started", _clock(run.started)),
@@ -152,5 +156,6 @@ def run_text(run: Run) -> str:
         ("Exit code", run.exit_code),
         ("Log", run.log_path if run.started else None),
         ("Output", run.output),
+        *(("Warning", warning) for warning in run.warnings),
     ]
     return f"Run {run.id}: {run.message}\n\n{_facts(facts)}"

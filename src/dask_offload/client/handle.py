@@ -19,6 +19,7 @@ from ..model.spec import Resolved, Spec
 from ..model.units import MIB, parse_memory
 from . import card, rest
 from .output import say
+from .runs import Table, comparison, stage
 from .tracebacks import all_without_our_frames
 
 _POLL_SECONDS = 0.02
@@ -34,6 +35,7 @@ class Handle:
         self.name = name
         self._has_reloaded = False
         self._began_here = False  # so leaving a `with` block stops it
+        self._said: set[str] = set()
 
     def _call(self, method: str, *path: str, body: object = None) -> status.Cluster:
         answer = rest.request(method, "clusters", self.name, *path, body=body)
@@ -199,12 +201,16 @@ class Handle:
     def run(self, command: Sequence[object], **fields: object) -> Run:
         """Stage a run, by default in this process's folder, and start the cluster if need be.
 
-        `fields` are those of a run, such as `resources` and `retries`. It does not wait.
+        `fields` are those of a run, such as `params` and `resume`. It does not wait.
         """
         if isinstance(command, str):
             raise OffloadError('Give the command as a list of words: ["python", "train.py"].')
         body = {"command": list(map(str, command)), "cwd": str(Path.cwd()), **fields}
-        run = Run.model_validate(rest.request("POST", "clusters", self.name, "runs", body=body))
+        run = Run.model_validate(stage(self.name, body))
+        for warning in run.warnings if run.resume or run.snapshot else ():
+            if warning not in self._said:  # once, though a loop stages a sweep
+                self._said.add(warning)
+                say(warning)
         self.start()
         return run
 
@@ -212,6 +218,13 @@ class Handle:
         """The newest runs, newest first."""
         page = rest.request("GET", "clusters", self.name, "runs", query={"limit": limit})
         return RunPage.model_validate(page).runs
+
+    def compare(self, sort: str | None = None, reverse: bool = False) -> Table:
+        """A dict for each run, with its params and metrics, ascending by the column `sort`.
+
+        A notebook shows the list as a table, and `pandas.DataFrame` takes it.
+        """
+        return Table.of(comparison(self.name, sort, reverse))
 
     def delete(self) -> None:
         """Stop it and forget it."""

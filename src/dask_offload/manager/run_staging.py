@@ -6,17 +6,23 @@ Runs in the Jupyter server.
 import functools
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Mapping
 from pathlib import Path
 
 from ..model.errors import Invalid, OffloadError, Problem
 from ..model.runs import MAX_RUNS_AT_ONCE, RunRequest
-from ..model.spec import Resolved
+from ..model.trials import is_notebook
 from ..model.validation import parse
 from ..runtime.runs.assignment import why_impossible
 from ..runtime.runs.journal import Fields
+from ..runtime.runs.snapshot_links import Snapshot
+from . import run_scripts
+from .record import Record
+from .run_scripts import Script
+from .snapshots import CONFIG_SUFFIXES, Snapshots
 
 _LONGEST_NAME = 80
+_MOST_NOTES = 5
 
 
 def default_name(request: RunRequest) -> str:
@@ -34,52 +40,124 @@ def default_name(request: RunRequest) -> str:
     return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
-def prepare(body: object, resolved: Resolved, root: Path, logs: Path) -> list[Fields]:
-    """Check the runs to stage and fill in their defaults. `body` is one request or a list of them.
+class Staging:
+    """Checks the runs of one request, and looks at each file and folder once for them all."""
 
-    Raises Invalid, naming the first that is wrong.
-    """
-    is_folder = functools.cache(os.path.isdir)
-    if not isinstance(body, list):
-        return [_prepare(body, resolved, root, logs, is_folder)]
-    if len(body) > MAX_RUNS_AT_ONCE:
-        message = f"These are {len(body)} runs. Stage {MAX_RUNS_AT_ONCE} at a time, at most."
-        raise OffloadError(message, status=413)
-    prepared = []
-    for position, item in enumerate(body):
-        try:
-            prepared.append(_prepare(item, resolved, root, logs, is_folder))
-        except Invalid as error:
-            problems = [
-                Problem(f"{position}.{p.field}" if p.field else str(position), p.message)
-                for p in error.problems
-            ]
-            lead = f"Nothing was staged, because of run {position + 1} of {len(body)}."
-            raise Invalid(f"{lead} {error.message}", problems) from None
-    return prepared
+    def __init__(self, record: Record, root: Path, snapshots: Snapshots, pattern: str | None):
+        self._record, self._root = record, root
+        self._shared = {"logs": str(Path(record.start.logs, "runs"))}
+        self._shared |= {"pattern": pattern} if pattern else {}
+        self._is_folder = functools.cache(os.path.isdir)
+        self._is_file = functools.cache(os.path.isfile)
+        self._take = functools.cache(snapshots.take)
+        self._find = functools.cache(snapshots.find)
+        self._notebook_names = functools.cache(run_scripts.notebook_names)
+
+    def prepare(self, body: object) -> list[Fields]:
+        """Check the runs and fill in their defaults. `body` is one request or a list of them.
+
+        Raises Invalid, naming the first that is wrong.
+        """
+        if not isinstance(body, list):
+            return [self.prepare_one(body)]
+        if len(body) > MAX_RUNS_AT_ONCE:
+            message = f"These are {len(body)} runs. Stage {MAX_RUNS_AT_ONCE} at a time, at most."
+            raise OffloadError(message, status=413)
+        prepared = []
+        for position, item in enumerate(body):
+            try:
+                prepared.append(self.prepare_one(item))
+            except Invalid as error:
+                problems = [
+                    Problem(f"{position}.{p.field}" if p.field else str(position), p.message)
+                    for p in error.problems
+                ]
+                lead = f"Nothing was staged, because of run {position + 1} of {len(body)}."
+                raise Invalid(f"{lead} {error.message}", problems) from None
+        return prepared
+
+    def prepare_one(self, item: object) -> Fields:
+        request, resolved = parse(RunRequest, item), self._record.resolved
+        supply, local = resolved.worker_resources, resolved.kind == "local"
+        needs = (request.resources or {}, request.gpus or [])
+        if why := why_impossible(*needs, supply, resolved.gpus, local):
+            raise Invalid.of(Problem(*why))
+        path = self.existing(request.file, self._root) if request.file else None
+        cwd = str(Path(path).parent if path else self._root)
+        if request.cwd:
+            cwd = _absolute(request.cwd, self._root)
+            # A folder that is named in full may exist on compute nodes only.
+            if (local or not request.cwd.startswith("/")) and not self._is_folder(cwd):
+                raise Invalid.of(Problem("cwd", f"There is no folder {cwd}."))
+        if request.command and request.command[0].endswith(".ipynb"):
+            if not is_notebook(request.command):
+                raise Invalid.of(Problem("command", "A notebook takes params, and no arguments."))
+            path = self.existing(request.command[0], Path(cwd))
+        gets_params = bool(request.params and path and path.endswith(".ipynb"))
+        self._refuse_old_cluster(
+            {"snapshot": request.snapshot, "resume": request.resume, "params": gets_params}
+        )
+        fields = request.model_dump(exclude_none=True, exclude={"snapshot"}) | self._shared
+        fields |= {"name": request.name or default_name(request), "cwd": cwd}
+        fields |= {"path": path} if path else {}
+        if request.snapshot:
+            snapshot, script = self._snapshot(request, cwd, path)
+            fields |= {"snapshot": str(snapshot.folder), "script": script.name}
+            fields |= {"script_at": script.at, "notes": _left_out(request, cwd, script, snapshot)}
+            path = path and str(snapshot.code / Path(path).name)
+        if gets_params and path:
+            names = self._notebook_names(Path(path))
+            run_scripts.check_notebook_params(request.params or (), names)
+        return fields
+
+    def existing(self, file: str, folder: Path) -> str:
+        """The whole path of that file. Raises Invalid."""
+        if not self._is_file(path := _absolute(file, folder)):
+            raise Invalid.of(Problem("file", f"There is no file {path}."))
+        return path
+
+    def _refuse_old_cluster(self, wishes: Mapping[str, object]) -> None:
+        """A scheduler of commit 9039fce would run them as if these fields were not there."""
+        record, report = self._record, self._record.start.report
+        if record.active and report and report.version == 0:
+            for field in filter(wishes.get, wishes):
+                cause = (
+                    f"{record.spec.name} was started by an older dask-offload, which ignores this"
+                )
+                raise Invalid.of(Problem(field, f"{cause}: stop it, and start it again."))
+
+    def _snapshot(self, request: RunRequest, cwd: str, path: str | None) -> tuple[Snapshot, Script]:
+        earlier = self._find(request.snapshot) if isinstance(request.snapshot, str) else None
+
+        def exists(file: Path) -> bool:
+            return earlier.holds(file) if earlier else self._is_file(file)
+
+        if path:
+            script = Script(Path(path).parent, Path(path).name)
+        else:
+            script = run_scripts.find_script(request.command or (), cwd, exists)
+        if earlier and (earlier.source != script.folder or (path and not exists(Path(path)))):
+            cause = f"Snapshot {request.snapshot} is not of this script. Give true for a new one."
+            raise Invalid.of(Problem("snapshot", cause))
+        return earlier or self._take(script.folder, script.name), script
 
 
 def _absolute(given: str, root: Path) -> str:
     return os.path.normpath(root / os.path.expanduser(given))  # noqa: PTH111 (it never raises)
 
 
-def _prepare(
-    item: object, resolved: Resolved, root: Path, logs: Path, is_folder: Callable[[str], bool]
-) -> Fields:
-    request, local = parse(RunRequest, item), resolved.kind == "local"
-    if why := why_impossible(
-        request.resources or {}, request.gpus or [], resolved.worker_resources, resolved.gpus, local
-    ):
-        raise Invalid.of(Problem(*why))
-    path = request.file and _absolute(request.file, root)
-    if path and not os.path.isfile(path):  # noqa: PTH113 (it never raises)
-        raise Invalid.of(Problem("file", f"There is no file {path}."))
-    cwd = str(Path(path).parent if path else root)
-    if request.cwd:
-        cwd = _absolute(request.cwd, root)
-        # A folder that is named in full may exist on compute nodes only.
-        if (local or not request.cwd.startswith("/")) and not is_folder(cwd):
-            raise Invalid.of(Problem("cwd", f"There is no folder {cwd}."))
-    fields = request.model_dump(exclude_none=True)
-    fields |= {"name": request.name or default_name(request), "cwd": cwd, "logs": str(logs)}
-    return fields | ({"path": path} if path else {})
+def _left_out(request: RunRequest, cwd: str, script: Script, snapshot: Snapshot) -> list[str]:
+    """Warnings where a run reaches past its snapshot, since its working folder stays the user's."""
+    notes = []
+    if script.name and script.name.endswith(".sh"):
+        notes.append(
+            f"What {script.name} starts comes from the snapshot only if it is named as in "
+            '"$(dirname "$0")/train.py". Else your edits reach it.'
+        )
+    for word in (request.command or [])[script.at + 1 :]:
+        name = word.rpartition("=")[2]
+        if name.endswith((".py", *CONFIG_SUFFIXES)) and snapshot.holds(
+            Path(_absolute(name, Path(cwd)))
+        ):
+            notes.append(f"{name} is an argument, so it is read from your folder, with any edits.")
+    return notes[:_MOST_NOTES]

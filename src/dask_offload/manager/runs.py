@@ -8,16 +8,29 @@ import contextlib
 import itertools
 import re
 import time
-from collections.abc import Collection, Mapping
-from pathlib import Path
+from collections.abc import Collection, Iterator, Mapping
 
+from ..model.comparing import Entry, compare
 from ..model.errors import Conflict, NotFound
-from ..model.runs import Run, RunCounts, RunPage
+from ..model.runs import (
+    Comparison,
+    Run,
+    RunCounts,
+    RunMetrics,
+    RunPage,
+    RunRequest,
+    SweepRequest,
+)
 from ..model.status import Log
+from ..model.validation import parse
+from ..runtime.runs import metric_file
 from ..runtime.runs.journal import JOURNAL_FILE, Fields, Journal, StoredRun
-from . import logs, run_staging
+from . import logs, run_sweeps, run_warnings
 from .context import ServerContext
 from .record import Record
+from .run_metrics import MetricReader
+from .run_staging import Staging
+from .snapshots import Snapshots
 from .views.run import run_view
 
 _Runs = Mapping[int, StoredRun]
@@ -30,6 +43,9 @@ class RunBook:
         self._name, self._root = name, context.working_directory
         self._folder = context.store.folder(name)
         self._journal = Journal(self._folder / JOURNAL_FILE)
+        self._pattern = context.settings.metric_pattern
+        self._metrics = MetricReader(self._pattern)
+        self._snapshots = Snapshots(self._folder)
 
     def summary(self, record: Record) -> tuple[RunCounts, list[str]]:
         """How many runs are in each state, and any warnings.
@@ -50,9 +66,25 @@ class RunBook:
         return RunCounts(**journal.counts), warnings
 
     def stage(self, record: Record, body: object) -> list[Run]:
-        folder = Path(record.start.logs, "runs")
-        requests = run_staging.prepare(body, record.resolved, self._root, folder)
-        return self._views(record, self._journal.stage(requests) if requests else [])
+        items = body if isinstance(body, list) else [body]
+        with_snapshots = any(isinstance(item, dict) and item.get("snapshot") for item in items)
+        with self._staging(record, with_snapshots) as staging:
+            requests = staging.prepare(body)
+            staged = self._journal.stage(requests) if requests else []
+        return self._views(record, staged)
+
+    def sweep(self, record: Record, body: object) -> list[Run]:
+        sweep = parse(SweepRequest, body)
+        requests = run_sweeps.requests_for(sweep)
+        with self._staging(record, bool(sweep.snapshot)) as staging:
+            staging.existing(sweep.file, self._root)
+            staged = self._journal.stage(list(map(staging.prepare_one, requests)))
+        return self._views(record, staged)
+
+    def again(self, record: Record, run_id: str) -> Run:
+        """Stage a copy of a run, on the same snapshot."""
+        request = self.get(record, run_id).model_dump(include=set(RunRequest.model_fields))
+        return self.stage(record, request)[0]
 
     def page(self, record: Record, offset: int, limit: int, states: Collection[str]) -> RunPage:
         self._refresh(record)
@@ -65,6 +97,18 @@ class RunBook:
     def get(self, record: Record, run_id: str) -> Run:
         self._refresh(record)
         return self._views(record, [self._stored(run_id)])[0]
+
+    def metrics(self, record: Record, run_id: str) -> RunMetrics:
+        self._refresh(record)
+        return self._metrics.series(self._stored(run_id))
+
+    def compare(self, record: Record, sort: str | None, reverse: bool) -> Comparison:
+        self._refresh(record)
+        with self._journal.reading() as stored:
+            runs = list(stored.values())
+        paired = zip(runs, self._metrics.last_values(runs), strict=True)
+        entries = [Entry(run.id, run.name, run.state, run.params, last) for run, last in paired]
+        return compare(entries, sort, reverse)
 
     def log(self, run_id: str, offset: int | None) -> Log:
         run = self._stored(run_id)
@@ -85,7 +129,7 @@ class RunBook:
         self._journal.change(stopping)
 
     def delete(self, run_id: str) -> None:
-        log = self._stored(run_id).log
+        stored = self._stored(run_id)
 
         def deleting(runs: _Runs) -> dict[int, None]:
             run = self._among(runs, run_id)
@@ -94,14 +138,40 @@ class RunBook:
             return {run.id: None}
 
         self._journal.change(deleting)
-        with contextlib.suppress(OSError):
-            log.unlink()
+        self._metrics.forget(stored)
+        for path in (stored.log, metric_file.path_for(stored.log)):
+            with contextlib.suppress(OSError):
+                path.unlink()
+        if stored.snapshot:
+            with contextlib.suppress(OSError), self._snapshots.locked():
+                self._remove_unused_snapshots()
+
+    def empty_snapshots(self) -> None:
+        """Before the cluster is deleted: save what runs wrote into them. Raises OSError."""
+        self._snapshots.remove_all_but(())
 
     def hold(self) -> None:
         """Keep staged runs from starting until those that are running now have ended."""
         self._journal.change(
             lambda runs: {i: {"awaited": True} for i, run in runs.items() if run.state == "running"}
         )
+
+    @contextlib.contextmanager
+    def _staging(self, record: Record, with_snapshots: bool) -> Iterator[Staging]:
+        with self._snapshots.locked() if with_snapshots else contextlib.nullcontext():
+            try:
+                yield Staging(record, self._root, self._snapshots, self._pattern)
+            except Exception:
+                if with_snapshots:
+                    with contextlib.suppress(OSError):
+                        self._remove_unused_snapshots()
+                raise
+
+    def _remove_unused_snapshots(self) -> None:
+        with self._journal.reading() as runs:
+            used = {run.snapshot for run in runs.values()}
+        if not self._journal.damaged:  # or a run that is mended later might lack its code
+            self._snapshots.remove_all_but(used)
 
     def _refresh(self, record: Record) -> None:
         if record.active:
@@ -125,4 +195,6 @@ class RunBook:
     def _views(self, record: Record, chosen: list[StoredRun]) -> list[Run]:
         with self._journal.reading() as runs:
             held = self._journal.counts["running"] > 0 and any(r.awaited for r in runs.values())
-        return [run_view(run, record, held) for run in chosen]
+        warnings = {each: list(run_warnings.overnight(record, each)) for each in (False, True)}
+        paired = zip(chosen, self._metrics.last_values(chosen), strict=True)
+        return [run_view(run, record, held, last, warnings[run.resume]) for run, last in paired]

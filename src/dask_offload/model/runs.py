@@ -5,18 +5,30 @@ Runs in the Jupyter server, in kernels and in the command line.
 
 from __future__ import annotations
 
+import math
+import re
+from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    StrictBool,
+    WrapValidator,
+    model_validator,
+)
 
 from .fields import MAX_ITEMS, Line, Quantity, VariableName, Verbatim, Whole
+from .trials import MAX_TRIALS
 from .validation import Answer, Request
 
 MAX_RUNS_AT_ONCE = 10_000
 MAX_PAGE = 1000
 DEFAULT_PAGE = 100
 FILE_SUFFIXES = (".py", ".sh", ".ipynb")
+SNAPSHOT_ID = re.compile(r"[0-9a-f]{16}")
 
 RunState = Literal["staged", "running", "completed", "failed", "stopped"]
 LogLevel = Literal["debug", "info", "warning", "error"]
@@ -30,6 +42,27 @@ def _passable(text: str) -> str:
 
 # Unlike a spec's text it may span lines, as the program after `python -c` does.
 Argument = Annotated[str, Field(max_length=100_000), AfterValidator(_passable)]
+
+
+def _param(value: object, validate: Callable[[object], Any]) -> Any:
+    if not isinstance(value, str | int | float):
+        raise ValueError("It must be text, a number, true or false.")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("It must be finite. Give it as text.")
+    if isinstance(value, str) and (len(value) > 100_000 or re.search("[\0\ud800-\udfff]", value)):
+        raise ValueError("It must be valid text of at most 100,000 characters, with no NUL.")
+    return value
+
+
+def _snapshot(value: object, validate: Callable[[object], Any]) -> Any:
+    if isinstance(value, bool) or (isinstance(value, str) and SNAPSHOT_ID.fullmatch(value)):
+        return value
+    raise ValueError("It must be true, false, or the snapshot of an earlier run.")
+
+
+Param = bool | int | float | str
+#: A number, or "nan", "inf" or "-inf".
+Metric = int | float | str
 
 
 class RunRequest(Request):
@@ -50,6 +83,15 @@ class RunRequest(Request):
     )
     #: How often it starts again after it has failed or was cut off. Default: never.
     retries: Annotated[Whole, Field(ge=0, le=100)] | None = None
+    #: What sets it apart from other trials. A notebook gets them, and a command is left as it is.
+    params: (
+        Annotated[dict[Line, Annotated[Param, WrapValidator(_param)]], Field(max_length=MAX_ITEMS)]
+        | None
+    ) = None
+    #: True runs the code as it is now, from a copy. An earlier run's `snapshot` uses that copy.
+    snapshot: Annotated[bool | str, WrapValidator(_snapshot)] | None = None
+    #: Start it again on the next job when its own ends.
+    resume: StrictBool | None = None
     #: For lists and the dashboard. Default: made from the command or the file.
     name: Annotated[Line, Field(max_length=200)] | None = None
 
@@ -62,6 +104,21 @@ class RunRequest(Request):
         if self.file is not None and not self.file.endswith(FILE_SUFFIXES):
             raise ValueError("The file must end in .py, .sh or .ipynb. Else, give a command.")
         return self
+
+
+class SweepRequest(Request):
+    """A file to run once for each combination of some values, as `dask offload run` takes them."""
+
+    file: Verbatim
+    #: For a script, split as a shell would. Each {NAME} is filled in.
+    arguments: Verbatim | None = None
+    #: Each as after `--set`, such as "lr=[0.1,0.01]".
+    sets: Annotated[list[Verbatim], Field(max_length=MAX_ITEMS)] | None = None
+    #: Draw this many at random. Default: every combination.
+    trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)] | None = None
+    resources: Annotated[dict[Line, Quantity], Field(max_length=MAX_ITEMS)] | None = None
+    snapshot: StrictBool | None = None
+    resume: StrictBool | None = None
 
 
 class Run(Answer):
@@ -78,6 +135,9 @@ class Run(Answer):
     resources: dict[str, float]
     gpus: list[int]
     retries: int
+    params: dict[str, Param] = Field({})
+    snapshot: str | None = None  # the id of the copy of its code
+    resume: bool = False
     name: str
     state: RunState  # `failed` after an exit code but 0, or a cut-off; `stopped` only by Stop
     message: str  # one sentence: why it waits, where it runs, or how it ended
@@ -90,6 +150,9 @@ class Run(Answer):
     ended: datetime | None = None
     log_path: str  # of the file that holds its output, once it has started
     output: str | None = None  # the path of a notebook's executed copy, once it has started
+    metrics: dict[str, Metric] = Field({})  # the last value of each name in its output
+    unread: bool = False  # `metrics` is empty since its log is still being read: ask again
+    warnings: list[str] = Field([])  # until it has ended: what may keep it from going on as meant
 
 
 class RunPage(Answer):
@@ -97,6 +160,37 @@ class RunPage(Answer):
 
     runs: list[Run]  # newest first: `limit` of them, DEFAULT_PAGE unless given, MAX_PAGE at most
     total: int  # of all that match `state`
+
+
+class Curve(Answer):
+    """One metric over a run, thinned."""
+
+    by: Literal["step", "epoch", "count"]  # the last counts its values from 1
+    x: list[float]
+    y: list[Metric]
+
+
+class RunMetrics(Answer):
+    """The answer to `GET runs/{id}/metrics`."""
+
+    series: dict[str, Curve]
+    unread: bool  # they end early since the log is still being read: ask again
+
+
+class Column(Answer):
+    """A column of a comparison."""
+
+    name: str  # its heading, and its key in each row
+    kind: Literal["run", "param", "metric"]
+    key: str  # the name of the run's field, param or metric
+
+
+class Comparison(Answer):
+    """A cluster's runs side by side: the answer to `GET compare`."""
+
+    columns: list[Column]
+    rows: list[dict[str, Param]]  # each lacks the columns in which it has no value
+    unread: int  # runs that lack their metrics since their logs are still being read: ask again
 
 
 class RunCounts(BaseModel):

@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from .fields import Bytes, Line, Name, Whole
+from ..runtime.runs.metric_parser import compile_pattern
+from .fields import Bytes, Line, Name, Verbatim, Whole
 from .spec import MAX_JOBS, Options
 from .validation import Request
 
@@ -18,6 +19,11 @@ SlurmCommand = Literal["sbatch", "squeue", "scancel", "sinfo", "scontrol", "sacc
 def _one_host(text: str) -> str:
     if text.startswith("-") or len(text.split()) > 1:
         raise ValueError("It must be one host, or user@host. Put ssh's options in ~/.ssh/config.")
+    return text
+
+
+def _finds_metrics(text: str) -> str:
+    compile_pattern(text)
     return text
 
 
@@ -49,6 +55,7 @@ class Settings(Request):
     launch_prefix: list[Line] = Field([])
     state_directory: Line | None = None
     log_directory: Line | None = None
+    metric_pattern: Annotated[Verbatim, AfterValidator(_finds_metrics)] | None = None
     store_directory: Line | None = None
     store_limit: Bytes | None = None
     scheduler_ports: tuple[Port, Port] | None = None

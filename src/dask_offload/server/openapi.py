@@ -19,10 +19,13 @@ from ..model.runs import (
     DEFAULT_PAGE,
     MAX_PAGE,
     MAX_RUNS_AT_ONCE,
+    Comparison,
     Run,
+    RunMetrics,
     RunPage,
     RunRequest,
     StartOptions,
+    SweepRequest,
 )
 from ..model.site import Profile, Site
 from ..model.spec import Options, Spec
@@ -63,6 +66,8 @@ _ARGUMENTS: dict[str, tuple[dict[str, Any], str]] = {
     "offset": (_WHOLE, "Where to begin: for a log, the `end` of the last answer."),
     "limit": ({**_WHOLE, "default": DEFAULT_PAGE}, f"How many. At most {MAX_PAGE} are sent."),
     "state": ({"type": "string"}, "Only runs in this state, or in any of several with commas."),
+    "sort": ({"type": "string"}, "The column to sort by, ascending. Default: id."),
+    "reverse": ({"type": "boolean", "default": False}, "Descending. nan and inf still come last."),
 }
 
 
@@ -119,6 +124,14 @@ _OPERATIONS = [
     _Operation(f"POST {_RUN}/stop", "stop_run", "Stop a run. Safe to repeat", Run, 202),
     _Operation(f"GET {_RUN}/log", "get_run_log", "Part of a run's output", Log,
                arguments=["offset"]),
+    _Operation(f"GET {_RUN}/metrics", "get_run_metrics", "The series of a run's metrics",
+               RunMetrics),
+    _Operation(f"POST {_RUN}/again", "stage_run_again", "Stage a copy of a run, on its snapshot",
+               Run, 201),
+    _Operation(f"POST {_CLUSTER}/sweep", "stage_sweep", "Stage a file once for each trial",
+               list[Run], 201, SweepRequest),
+    _Operation(f"GET {_CLUSTER}/compare", "compare_runs", "Every run's params and metrics",
+               Comparison, arguments=["sort", "reverse"]),
     _Operation("PUT /profiles/{profile}", "save_profile", "Save a profile of your own", Profile,
                body=Options),
     _Operation("DELETE /profiles/{profile}", "delete_profile", "Remove a profile of your own",
@@ -161,6 +174,7 @@ def _describe(operation: _Operation, schemas: dict[Any, JsonSchemaValue]) -> dic
     errors = {400, 403, 503}
     errors |= {404, 409} if in_path else set()
     errors |= {409, 413, 422} if operation.body else set()
+    errors |= {422} if operation.status == HTTPStatus.CREATED else set()
     described = {
         "operationId": operation.name,
         "summary": operation.summary,

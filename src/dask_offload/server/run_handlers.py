@@ -99,9 +99,51 @@ class LogHandler(_RunsHandler):
         self.reply(await self.manager.with_runs(name, lambda book, _: book.log(run_id, offset)))
 
 
+class AgainHandler(_RunsHandler):
+    """`clusters/{name}/runs/{id}/again`: stage a copy of a run."""
+
+    @web.authenticated
+    @authorized
+    async def post(self, name: str, run_id: str) -> None:
+        self.reply(await self.manager.with_runs(name, lambda book, r: book.again(r, run_id)), 201)
+
+
+class MetricsHandler(_RunsHandler):
+    """`clusters/{name}/runs/{id}/metrics`: the series of a run's metrics."""
+
+    @web.authenticated
+    @authorized
+    async def get(self, name: str, run_id: str) -> None:
+        self.reply(await self.manager.with_runs(name, lambda book, r: book.metrics(r, run_id)))
+
+
+class SweepHandler(_RunsHandler):
+    """`clusters/{name}/sweep`: stage a file's trials."""
+
+    @web.authenticated
+    @authorized
+    async def post(self, name: str) -> None:
+        body = self.json_body()
+        self.reply(await self.manager.with_runs(name, lambda book, r: book.sweep(r, body)), 201)
+
+
+class CompareHandler(_RunsHandler):
+    """`clusters/{name}/compare`: all runs side by side."""
+
+    @web.authenticated
+    @authorized
+    async def get(self, name: str) -> None:
+        sort, reverse = self.get_query_argument("sort", None), self.flag("reverse", False)
+        self.reply(await self.manager.with_runs(name, lambda b, r: b.compare(r, sort, reverse)))
+
+
 ROUTES: list[tuple[str, type]] = [
     (r"clusters/([^/]+)/runs/?", RunsHandler),
     (r"clusters/([^/]+)/runs/([^/]+)", RunHandler),
     (r"clusters/([^/]+)/runs/([^/]+)/stop", StopHandler),
     (r"clusters/([^/]+)/runs/([^/]+)/log", LogHandler),
+    (r"clusters/([^/]+)/runs/([^/]+)/again", AgainHandler),
+    (r"clusters/([^/]+)/runs/([^/]+)/metrics", MetricsHandler),
+    (r"clusters/([^/]+)/sweep", SweepHandler),
+    (r"clusters/([^/]+)/compare", CompareHandler),
 ]

@@ -58,6 +58,10 @@ class SettingTraits(Configurable):
         "dask-offload in Jupyter's data folder."
     )
     log_directory = _Setting("Where logs go, one folder a cluster. Default: beside the record.")
+    metric_pattern = _Setting(
+        "A regular expression for more metrics in runs' output. It has the groups name and value, "
+        "or one named for each metric."
+    )
     store_directory = _Setting(
         "Where results and remote variables are saved. Jobs and notebooks must see it. Default: "
         "under $SCRATCH where both do, else beside the records."

@@ -129,6 +129,27 @@ export interface components {
       code: string;
     };
     /**
+     * Column
+     * @description A column of a comparison.
+     */
+    Column: {
+      name: string;
+      /** @enum {string} */
+      kind: 'run' | 'param' | 'metric';
+      key: string;
+    };
+    /**
+     * Comparison
+     * @description A cluster's runs side by side: the answer to `GET compare`.
+     */
+    Comparison: {
+      columns: components['schemas']['Column'][];
+      rows: {
+        [key: string]: boolean | number | string;
+      }[];
+      unread: number;
+    };
+    /**
      * Connection
      * @description How a client reaches the scheduler. The keys are paths, and None without TLS.
      */
@@ -136,6 +157,16 @@ export interface components {
       address: string;
       certificate: string | null;
       key: string | null;
+    };
+    /**
+     * Curve
+     * @description One metric over a run, thinned.
+     */
+    Curve: {
+      /** @enum {string} */
+      by: 'step' | 'epoch' | 'count';
+      x: number[];
+      y: (number | string)[];
     };
     /**
      * Draft
@@ -773,6 +804,14 @@ export interface components {
       };
       gpus: number[];
       retries: number;
+      /** @default {} */
+      params: {
+        [key: string]: boolean | number | string;
+      };
+      /** @default null */
+      snapshot: string | null;
+      /** @default false */
+      resume: boolean;
       name: string;
       /** @enum {string} */
       state: 'staged' | 'running' | 'completed' | 'failed' | 'stopped';
@@ -794,6 +833,14 @@ export interface components {
       log_path: string;
       /** @default null */
       output: string | null;
+      /** @default {} */
+      metrics: {
+        [key: string]: number | string;
+      };
+      /** @default false */
+      unread: boolean;
+      /** @default [] */
+      warnings: string[];
     };
     /**
      * RunCounts
@@ -810,6 +857,16 @@ export interface components {
       failed: number;
       /** @default 0 */
       stopped: number;
+    };
+    /**
+     * RunMetrics
+     * @description The answer to `GET runs/{id}/metrics`.
+     */
+    RunMetrics: {
+      series: {
+        [key: string]: components['schemas']['Curve'];
+      };
+      unread: boolean;
     };
     /**
      * RunPage
@@ -842,6 +899,14 @@ export interface components {
       gpus: number[] | null;
       /** @default null */
       retries: number | null;
+      /** @default null */
+      params: {
+        [key: string]: boolean | number | string;
+      } | null;
+      /** @default null */
+      snapshot: boolean | string | null;
+      /** @default null */
+      resume: boolean | null;
       /** @default null */
       name: string | null;
     };
@@ -1050,6 +1115,27 @@ export interface components {
       variables: number;
       /** @default 0 */
       bytes: number;
+    };
+    /**
+     * SweepRequest
+     * @description A file to run once for each combination of some values, as `dask offload run` takes them.
+     */
+    SweepRequest: {
+      file: string;
+      /** @default null */
+      arguments: string | null;
+      /** @default null */
+      sets: string[] | null;
+      /** @default null */
+      trials: number | null;
+      /** @default null */
+      resources: {
+        [key: string]: number;
+      } | null;
+      /** @default null */
+      snapshot: boolean | null;
+      /** @default null */
+      resume: boolean | null;
     };
     /**
      * Totals

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from .. import trials
+from ...model import trials
 from ..options import given, json_flag, read_by
 from ..terminal import say
 from ..values import parse_ids, parse_resources, parse_variables
@@ -63,6 +63,10 @@ class EndsInCommand(click.Command):
 )
 @click.option("--cwd", metavar="FOLDER", default=".", help="Where it runs. Default: here.")
 @click.option("--retries", metavar="N", type=int, help="Repeats after a failure or a cut-off.")
+@click.option(
+    "--snapshot", is_flag=True, help="Run the code as it is now, whatever you edit later."
+)
+@click.option("--resume", is_flag=True, help="Start it again on the next job when its own ends.")
 @click.option("--name", "label", metavar="TEXT", help="Its name in lists and on the dashboard.")
 @click.option(
     "--set",
@@ -96,6 +100,8 @@ def run(
     dry_run: bool,
     as_json: bool,
     label: str | None,
+    snapshot: bool,
+    resume: bool,
     **fields: Any,
 ) -> None:
     """Run a command on a cluster, or many trials of it.
@@ -108,8 +114,9 @@ def run(
       dask offload run gpu --resources GPU=1 -- python train.py
       dask offload run gpu --set 'lr=[0.1,0.01]' -- python train.py '--lr={lr}'
       dask offload run gpu --stage --set 'n=[1:10]' --trials 5 -- sleep '{n}'
+      dask offload run gpu --snapshot --set 'lr=[0.1,0.01]' -- fit.ipynb
     """
-    chosen = _choose(axes or {}, count, seed, [*command, *(fields["env"] or {}).values()])
+    chosen = _choose(axes or {}, count, seed, command, fields["env"] or {})
     try:
         folder = str(Path(cwd).absolute())
     except OSError:
@@ -117,6 +124,7 @@ def run(
     from .. import runs, staging
 
     template = given({**fields, "command": list(command), "cwd": folder, "name": label})
+    template |= given({"snapshot": snapshot or None, "resume": resume or None})
     requests = staging.requests_for(template, chosen)
     if dry_run:
         staging.show_requests(requests, as_json)
@@ -125,12 +133,16 @@ def run(
 
 
 def _choose(
-    axes: trials.Axes, count: int | None, seed: int | None, texts: list[str]
+    axes: trials.Axes,
+    count: int | None,
+    seed: int | None,
+    command: tuple[str, ...],
+    env: dict[str, str],
 ) -> list[trials.Trial]:
     if seed is not None and count is None:
         raise click.UsageError("--seed has nothing to draw without --trials.")
     try:
-        trials.refuse_unused(axes, texts)
+        trials.refuse_unused(axes, command, env)
         if count is None:
             return trials.grid(axes)
     except ValueError as error:
@@ -156,12 +168,17 @@ def _choose(
     "--limit",
     metavar="N",
     type=click.IntRange(min=0),
-    help="List the newest N, or all with 0. Default: 50, or all with --json.",
+    help="List the newest N, or all with 0. Default: 50, or all with --json. With --compare, "
+    "the first N.",
 )
 @click.option("--log", is_flag=True, help="Print one run's output.")
 @click.option("-f", "--follow", is_flag=True, help="Print it as it comes, and exit with its code.")
 @click.option("--stop", is_flag=True, help="Stop the runs.")
 @click.option("--delete", is_flag=True, help="Stop the runs, and forget them and their output.")
+@click.option("--compare", is_flag=True, help="Show each run's params and metrics.")
+@click.option("--sort", metavar="METRIC", help="With --compare: ascending by this column.")
+@click.option("--reverse", is_flag=True, help="With --compare: descending.")
+@click.option("--csv", "as_csv", is_flag=True, help="With --compare: print CSV.")
 @json_flag
 def runs(
     name: str,
@@ -172,29 +189,41 @@ def runs(
     follow: bool,
     stop: bool,
     delete: bool,
+    compare: bool,
+    sort: str | None,
+    reverse: bool,
+    as_csv: bool,
     as_json: bool,
 ) -> None:
-    """List a cluster's runs, or read, stop or delete some.
+    """List a cluster's runs, or compare, read, stop or delete some.
 
     \b
       dask offload runs gpu --state failed
+      dask offload runs gpu --compare --sort loss
       dask offload runs gpu 7 --log
       dask offload runs gpu 3-7 --stop
       dask offload runs gpu --state completed --delete
     """
-    if (log or follow) + stop + delete > 1:
-        raise click.UsageError("Give only one of --log, --stop and --delete.")
+    if (log or follow) + stop + delete + compare > 1:
+        raise click.UsageError("Give only one of --log, --stop, --delete and --compare.")
+    if (sort is not None or reverse or as_csv) and not compare:
+        raise click.UsageError("--sort, --reverse and --csv go with --compare.")
+    if as_csv and as_json:
+        raise click.UsageError("Give only one of --csv and --json.")
     if (log or follow) and (len(ids or ()) != 1 or states or as_json):
         raise click.UsageError("--log and --follow take one run's id, and no --state or --json.")
     if (stop or delete) and not (ids or states):
         raise click.UsageError("Say which runs, by their ids or with --state.")
     if limit is not None and (ids or stop or delete):
         raise click.UsageError("--limit is only for listing, without ids.")
-    from .. import runs
+    from .. import comparing, runs
 
     wanted = [str(each) for each in ids or ()]
     if log or follow:
         runs.print_log(name, wanted[0], follow)
+    elif compare:
+        table = comparing.chosen(name, wanted, states, sort, reverse, limit)
+        comparing.print_table(name, table, as_csv, as_json)
     elif stop or delete:
         runs.change(name, wanted, states, delete, as_json)
     else:

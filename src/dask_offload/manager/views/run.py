@@ -4,9 +4,11 @@ Runs in the Jupyter server.
 """
 
 import signal
+from collections.abc import Mapping
 from datetime import datetime, timezone
+from pathlib import PurePath
 
-from ...model.runs import Run
+from ...model.runs import Metric, Run
 from ...model.units import count
 from ...runtime.runs.assignment import why_impossible
 from ...runtime.runs.journal import StoredRun
@@ -38,7 +40,7 @@ def _why_it_waits(run: StoredRun, record: Record, held: bool) -> str:
 
 def _how_it_failed(run: StoredRun) -> str:
     if run.cut_off:
-        return f"It was cut off: {run.cause}."
+        return f"It was cut off: {run.cause}. {run.gave_up or ''}".rstrip()
     if run.cause:
         return run.cause
     name = _SIGNALS.get(run.exit_code or 0)
@@ -59,7 +61,14 @@ def _message(run: StoredRun, record: Record, held: bool) -> str:
     return f"{text} It had {count(run.attempts, 'attempt')}." if run.attempts > 1 else text
 
 
-def run_view(run: StoredRun, record: Record, held: bool) -> Run:
+def run_view(
+    run: StoredRun,
+    record: Record,
+    held: bool,
+    metrics: Mapping[str, Metric] | None,
+    warnings: list[str],
+) -> Run:
+    """`metrics` is None while its log is being read. `warnings` are those about its cluster."""
     return Run.model_validate(
         {
             **vars(run),
@@ -71,5 +80,9 @@ def run_view(run: StoredRun, record: Record, held: bool) -> Run:
             "ended": _date(run.ended),
             "log_path": str(run.log),
             "output": str(run.output) if run.output and run.attempts else None,
+            "snapshot": run.snapshot and PurePath(run.snapshot).name,
+            "metrics": metrics or {},
+            "unread": metrics is None,
+            "warnings": warnings + run.notes if run.state in ("staged", "running") else [],
         }
     )

@@ -183,6 +183,7 @@ class Claim(Message):
 
     run: dict[str, Any]  # the fields of a `StoredRun`
     devices: list[int]
+    notice: float | None = None  # seconds before the job's end at which to signal the run
 
 
 @dataclass(frozen=True)
@@ -204,6 +205,7 @@ class EndRun(Request[None]):
     exit_code: int | None
     interrupted: bool = False
     fault: str | None = None  # what kept it from starting
+    signalled: bool = False  # it was told that its job's end is near
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,7 @@ class Room:
     deadline: float
     used: Counter[str] = field(default_factory=Counter)
     device_load: Counter[int] = field(default_factory=Counter)
+    is_ending: bool = False  # a run that resumes would be told to save before it had done much
 
     def take(self, resources: Mapping[str, float], devices: Sequence[int] = ()) -> None:
         """Count one more task or run on this worker."""
@@ -79,7 +80,9 @@ class Room:
         }
 
     def suits(self, run: StoredRun) -> bool:
-        """False for a run that takes `GPU` and names a device of another worker."""
+        """False for a run that takes `GPU` and names a device of another worker, or comes late."""
+        if run.resume and self.is_ending:
+            return False
         named = run.gpus and "GPU" in run.resources and self.devices
         return not named or run.gpus[0] in self.devices
 
@@ -113,7 +116,7 @@ def place(
     for run in staged:
         if not open_rooms:
             return
-        needs = (*run.resources.items(), *run.gpus)
+        needs = (*run.resources.items(), *run.gpus, ("resume", run.resume))
         if needs in blocked:
             continue
         suitable = [room for room in open_rooms if room.suits(run)]

@@ -1,12 +1,14 @@
 """A run's own process, where the run is a notebook: execute it with this Python, into a copy.
 
-It is started as `python execute_notebook.py <notebook> <copy> <spare>`. The copy goes to the spare
-path where its own cannot be written, as in a home that is read-only in jobs.
+It is started as `python execute_notebook.py <notebook> <copy> <spare> <params> <code>`. The copy
+goes to the spare path where its own cannot be written, as in a home that is read-only in jobs.
+`params` is JSON, and `code` is a snapshot's folder or empty.
 """
 
 from __future__ import annotations
 
 import importlib.util
+import json
 import os
 import re
 import shlex
@@ -30,7 +32,32 @@ def _show(output: Any) -> None:
         print(text, flush=True)
 
 
-def main(source: str, copy: str, spare: str) -> int:
+def _inject(formats: Any, notebook: Any, params: dict[str, object]) -> None:
+    """As papermill does, whose earlier cell of values gives way to ours."""
+
+    def is_tagged(cell: Any, tag: str) -> bool:
+        return tag in cell.metadata.get("tags", ())
+
+    cells = [cell for cell in notebook.cells if not is_tagged(cell, "injected-parameters")]
+    tagged = [index for index, cell in enumerate(cells) if is_tagged(cell, "parameters")]
+    if not tagged:
+        sys.exit("The notebook no longer has a cell that is tagged 'parameters'.")
+    source = "\n".join(f"{name} = {value!r}" for name, value in params.items())
+    values = formats.v4.new_code_cell(source, metadata={"tags": ["injected-parameters"]})
+    if notebook.nbformat_minor < 5:  # cells have ids since then
+        del values["id"]
+    cells.insert(tagged[-1] + 1, values)
+    notebook.cells = cells
+
+
+def _import_from(code: str) -> list[str]:
+    """Arguments for the kernel that put that folder just ahead of its working folder."""
+    path = "__import__('sys').path"
+    insert = f"{path}.insert({path}.index('') if '' in {path} else 0, {code!r})"
+    return [f"--IPKernelApp.code_to_run={insert}"] if code else []
+
+
+def main(source: str, copy: str, spare: str, params: str, code: str) -> int:
     if missing := [n for n in ("nbclient", "ipykernel") if not importlib.util.find_spec(n)]:
         python, names = shlex.quote(sys.executable), " ".join(missing)
         sys.exit(f"{python} cannot run notebooks yet. Do: {python} -m pip install {names}")
@@ -51,6 +78,8 @@ def main(source: str, copy: str, spare: str) -> int:
         notebook = formats.read(source, as_version=4)
     except (OSError, ValueError, formats.ValidationError) as error:
         sys.exit(f"{source} cannot be read as a notebook: {error}")
+    if values := json.loads(params):
+        _inject(formats, notebook, values)
     for cell in notebook.cells:
         if cell.cell_type == "code":  # or cells that are never reached would look as if they ran
             cell.outputs, cell.execution_count = [], None
@@ -85,6 +114,7 @@ def main(source: str, copy: str, spare: str) -> int:
         client = Echoing(
             notebook,
             km=kernel,
+            extra_arguments=_import_from(code),
             on_notebook_start=lambda **_: signal.signal(signal.SIGTERM, leave),
             on_cell_executed=save,
         )

@@ -24,6 +24,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from .. import locks
+from . import resuming
+from .metric_file import Metrics
 
 JOURNAL_FILE = "runs.jsonl"
 FORMAT = 1
@@ -31,6 +33,7 @@ STATES = ("staged", "running", "completed", "failed", "stopped")
 
 _LOCK_PATIENCE = 10
 _TAIL_BYTES = 64
+_READING_SECONDS = 0.2
 
 Fields = dict[str, Any]
 
@@ -54,6 +57,18 @@ class StoredRun:
     resources: dict[str, float] = field(default_factory=dict)
     gpus: list[int] = field(default_factory=list)
     retries: int = 0
+    params: dict[str, Any] = field(default_factory=dict)
+    pattern: str | None = None  # the user's own for metrics, as it was at staging
+    notes: list[str] = field(default_factory=list)  # what staging had to warn of
+    snapshot: str | None = None  # its folder
+    script: str | None = None  # within the snapshot's code. None for `python -m`
+    script_at: int = 0  # which word of the command is the script, or `-m`
+    resume: bool = False
+    resumes: int = 0  # the attempts that were followed by another for that reason
+    reached: list[float] = field(default_factory=list)  # see `resuming.progress`
+    stalls: int = 0
+    gave_up: str | None = None  # why it was not resumed
+    is_read: bool = False  # its worker reads its metrics, which one of commit 9039fce does not
     state: str = "staged"
     attempts: int = 0
     start: str | None = None  # the start folder of the scheduler that last started it
@@ -89,16 +104,32 @@ class StoredRun:
         written = filter(os.path.exists, outputs)
         return next(written, outputs[0] if outputs else None)
 
+    def metrics(self) -> Metrics:
+        """As far as they have been saved. It asks the disk."""
+        return Metrics(self.log, self.staged, self.pattern)
+
     def ending(
-        self, exit_code: int | None, cut_off_by: str | None, fault: str | None = None
+        self,
+        exit_code: int | None,
+        cut_off_by: str | None,
+        fault: str | None = None,
+        signalled: bool = False,
     ) -> Fields:
-        """The change that ends a running attempt. `fault` is what kept it from starting."""
+        """The change that ends a running attempt.
+
+        `fault` is what kept it from starting. `signalled`: it was told that its job's end is near.
+        """
+        resumption: Fields = {}
         if self.stopping:
             state, cut_off_by = "stopped", None
         elif exit_code == 0 and not cut_off_by:
             state = "completed"
+        elif self.resume and (cut_off_by or signalled):
+            cut_off_by = cut_off_by or f"job {self.job} neared its walltime"
+            resumption = self._resumption()
+            state = "failed" if resumption["gave_up"] else "staged"
         else:
-            state = "staged" if self.attempts <= self.retries else "failed"
+            state = "staged" if self.attempts - self.resumes <= self.retries else "failed"
         return {
             "state": state,
             "ended": time.time(),
@@ -107,12 +138,27 @@ class StoredRun:
             "cause": cut_off_by or fault,
             "stopping": False,
             "awaited": False,
+            **resumption,
+        }
+
+    def _resumption(self) -> Fields:
+        metrics = self.metrics()
+        metrics.read_on(_READING_SECONDS, to_the_end=False)  # the little that its worker had not
+        at = metrics.summary
+        reached, stalls = resuming.progress(self.reached, self.stalls, at.epoch, at.step)
+        gave_up = resuming.why_give_up(self.attempts, stalls)
+        return {
+            "resumes": self.resumes + 1,
+            "reached": reached,
+            "stalls": stalls,
+            "gave_up": gave_up,
         }
 
 
 _TYPES: dict[str, Any] = {"int": int, "float": (int, float), "str": str, "bool": bool}
 _TYPES |= {"list": list, "dict": dict, "None": type(None)}
 _ITEM_TYPES: dict[str, Any] = {"command": str, "env": str, "resources": (int, float), "gpus": int}
+_ITEM_TYPES |= {"params": (str, int, float), "notes": str, "reached": (int, float)}
 _FIELD_TYPES = {
     each.name: tuple(_TYPES[word.partition("[")[0]] for word in str(each.type).split(" | "))
     for each in dataclasses.fields(StoredRun)

@@ -1,7 +1,8 @@
 """The parent of one run's processes. A worker runs it by path, so it imports nothing of ours.
 
 It reads its order from stdin, and ends the whole tree when the command exits or stdin closes,
-which is how a Stop and the death of the worker both arrive. Its stderr is the run's log.
+which is how a Stop and the death of the worker both arrive. Any further line on stdin says that
+the job's end is near. Its stderr is the run's log.
 """
 
 from __future__ import annotations
@@ -15,6 +16,8 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from pathlib import Path
 
 import psutil
 
@@ -43,6 +46,46 @@ def _end_tree(leader: int) -> None:
     while alive and time.monotonic() < give_up + _GRACE_SECONDS:
         time.sleep(0.05)
         alive = _signal_tree(leader, signal.SIGKILL if time.monotonic() > give_up else None)
+
+
+def _catches(process: psutil.Process, number: int) -> bool:
+    with contextlib.suppress(OSError):
+        for line in Path(f"/proc/{process.pid}/status").read_bytes().splitlines():
+            if line.startswith(b"SigCgt:"):
+                return bool(int(line.split()[1], 16) >> (number - 1) & 1)
+    return False
+
+
+def _catches_only_to_die(process: psutil.Process) -> bool:
+    """With a trap on EXIT, bash catches every fatal signal. That hides whether it has a handler."""
+    with contextlib.suppress(psutil.Error):
+        return _catches(process, signal.SIGVTALRM) and Path(process.exe()).name == "bash"
+    return False
+
+
+def _topmost_catching(parent: psutil.Process, number: int) -> Iterator[psutil.Process]:
+    with contextlib.suppress(psutil.Error):
+        for child in parent.children():
+            if not _catches(child, number):
+                yield from _topmost_catching(child, number)
+            elif _catches_only_to_die(child):
+                yield from list(_topmost_catching(child, number)) or [child]
+            else:
+                yield child
+
+
+def _give_notice() -> bool:
+    """Returns whether any process got it.
+
+    SIGUSR1 kills one that has no handler. One below a handler, such as a data loader, has only
+    inherited it.
+    """
+    given = False
+    for process in _topmost_catching(psutil.Process(), signal.SIGUSR1):
+        with contextlib.suppress(psutil.Error):
+            process.send_signal(signal.SIGUSR1)
+            given = True
+    return given
 
 
 def _exit_code_once_over(leader: int) -> int | None:
@@ -78,14 +121,19 @@ def main() -> dict[str, object]:
         with contextlib.suppress(OSError):
             print(f"The run cannot start. {error.strerror}: {error.filename}", file=sys.stderr)
         return {"exit_code": 127 if isinstance(error, FileNotFoundError) else 126}
+    signalled = False
     while (code := _exit_code_once_over(command.pid)) is None and not interrupted:
-        if signals not in select.select([sys.stdin.fileno(), signals], [], [])[0]:
+        if signals in select.select([sys.stdin.fileno(), signals], [], [])[0]:
+            os.read(signals, 4096)
+        elif os.read(sys.stdin.fileno(), 4096):
+            signalled = signalled or _give_notice()
+        else:
             break
-        os.read(signals, 4096)
     finished = code is not None and not interrupted
     _end_tree(command.pid)
     late_code = _exit_code_once_over(command.pid)
-    return {"exit_code": late_code if code is None else code, "interrupted": not finished}
+    code = late_code if code is None else code
+    return {"exit_code": code, "interrupted": not finished, "signalled": signalled}
 
 
 if __name__ == "__main__":

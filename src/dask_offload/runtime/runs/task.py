@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import os
 import subprocess
 import sys
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +17,18 @@ from distributed import Worker, WorkerPlugin, get_worker
 
 from ..compat.helpers import sync
 from ..compat.messaging import ask_scheduler, on_request
-from ..gpus.devices import Devices
-from ..protocol.jobs import ClaimRun, EndRun, StopRun
+from ..protocol.jobs import Claim, ClaimRun, EndRun, StopRun
+from ..task import time_left
+from . import command
 from .journal import StoredRun
+from .metric_parser import ATTEMPT_LINE
+from .snapshot_links import Snapshot
 
 _HERE = Path(__file__).parent
 _CANNOT_START = 126  # as a shell has it
+_READ_EVERY = 1
+_CLOCK_EVERY = 0.5
+_STRAYS_NAMED = 5
 
 _stops: dict[str, threading.Event] = {}  # by task key
 
@@ -51,46 +59,68 @@ def execute() -> None:
     try:
         claim = sync(worker.loop, ask_scheduler, worker, ClaimRun(key))
         if claim:
-            outcome = _carry_out(StoredRun(**claim.run), claim.devices, stop)
+            outcome = _carry_out(StoredRun(**claim.run), claim, stop)
             sync(worker.loop, ask_scheduler, worker, EndRun(key, **outcome))
     finally:
         del _stops[key]
 
 
-def _words(run: StoredRun) -> list[str]:
-    if copies := list(map(str, run.outputs)):
-        return [sys.executable, str(_HERE / "execute_notebook.py"), str(run.path), *copies]
-    if run.path:
-        return ["bash" if run.path.endswith(".sh") else sys.executable, run.path]
-    program, *arguments = run.command or [""]
-    # A system's own Python may go by python3 alone.
-    return [sys.executable if program == "python" else program, *arguments]
-
-
-def _variables(run: StoredRun, devices: list[int]) -> dict[str, str]:
-    """Raises LookupError for a device that the job lacks."""
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
-    visible = Devices.inherited(os.environ).showing(devices) if devices else {}
-    return {**os.environ, "PATH": path, "PWD": run.cwd, **run.env, **visible, "RUN_ID": str(run.id)}
-
-
-def _carry_out(run: StoredRun, devices: list[int], stop: threading.Event) -> dict[str, Any]:
+def _carry_out(run: StoredRun, claim: Claim, stop: threading.Event) -> dict[str, Any]:
     try:
         run.log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with run.log.open("a" if run.attempts > 1 else "w", buffering=1) as log:
             if run.attempts > 1:
-                print(f"\n--- Attempt {run.attempts} ---", file=log)
+                print(f"\n{ATTEMPT_LINE.format(run.attempts)}", file=log)
+            snapshot = Snapshot.read(Path(run.snapshot)) if run.snapshot else None
+            if snapshot:
+                snapshot.link_the_rest()
             try:
-                order = {"words": _words(run), "cwd": run.cwd, "env": _variables(run, devices)}
+                env = command.variables(run, claim.devices, snapshot)
             except LookupError as error:
                 print(error, file=log)
                 return {"exit_code": _CANNOT_START, "fault": str(error)}
-            return _supervise(order, log.fileno(), stop)
+            order = {"words": command.words(run, snapshot), "cwd": run.cwd, "env": env}
+            with _reading_metrics(run):
+                outcome = _supervise(order, log.fileno(), stop, claim.notice)
+                if snapshot:
+                    _tell_of_strays(snapshot, log.fileno())
+            return outcome
     except OSError as error:
         return {"exit_code": _CANNOT_START, "fault": f"It could not start: {error}."}
 
 
-def _supervise(order: dict[str, Any], log: int, stop: threading.Event) -> dict[str, Any]:
+@contextlib.contextmanager
+def _reading_metrics(run: StoredRun) -> Iterator[None]:
+    """Read the log here as it grows, and so spare Jupyter's host. The server reads any rest."""
+    metrics, over = run.metrics(), threading.Event()
+
+    def follow() -> None:
+        while not over.wait(_READ_EVERY):
+            metrics.read_on(_READ_EVERY, to_the_end=False)
+
+    reader = threading.Thread(target=follow, daemon=True)
+    reader.start()
+    try:
+        yield
+    finally:
+        over.set()
+        reader.join()
+        metrics.read_on(_READ_EVERY, to_the_end=True)
+
+
+def _tell_of_strays(snapshot: Snapshot, log: int) -> None:
+    with contextlib.suppress(OSError):
+        for path, _ in itertools.islice(snapshot.written(), _STRAYS_NAMED):
+            note = (
+                f"\n[dask-offload] {path} was written into the snapshot, not into your folder. "
+                "It is moved there when the snapshot's last run is deleted.\n"
+            )
+            os.write(log, os.fsencode(note))
+
+
+def _supervise(
+    order: dict[str, Any], log: int, stop: threading.Event, notice: float | None
+) -> dict[str, Any]:
     with subprocess.Popen(
         [sys.executable, str(_HERE / "supervisor.py")],
         stdin=subprocess.PIPE,
@@ -105,7 +135,11 @@ def _supervise(order: dict[str, Any], log: int, stop: threading.Event) -> dict[s
             with contextlib.suppress(OSError, ValueError), orders:
                 orders.write(json.dumps(order).encode() + b"\n")
                 orders.flush()
-                stop.wait()
+                # Again and again, since Slurm may move the end, and a handler may come late.
+                while not stop.wait(None if notice is None else _CLOCK_EVERY):
+                    if notice and time_left() <= notice:
+                        orders.write(b"\n")
+                        orders.flush()
 
         messenger = threading.Thread(target=relay, daemon=True)
         messenger.start()

@@ -28,11 +28,12 @@ from ..compat.messaging import ask_worker, on_request
 from ..protocol.jobs import Claim, ClaimRun, EndRun, StopRun
 from ..runs.assignment import Room, expected_seconds, place, why_impossible
 from ..runs.journal import JOURNAL_FILE, Fields, Journal, StoredRun
+from ..runs.resuming import notice_seconds
 from ..runs.task import execute
 from ..worker import shares
 from .base import JobScheduler
 from .drain import start_drain
-from .jobs import job_id
+from .jobs import Job, job_id
 
 logger = logging.getLogger("distributed.offload")
 
@@ -50,7 +51,7 @@ class _Offer:
     future: Future[None]
     claimed: bool = False
     told_to_stop: bool = False
-    outcome: tuple[int | None, str | None, str | None] | None = None  # for `StoredRun.ending`
+    outcome: tuple[int | None, str | None, str | None, bool] | None = None  # for `StoredRun.ending`
 
 
 def _task_key(run: StoredRun, serial: int) -> str:
@@ -59,6 +60,12 @@ def _task_key(run: StoredRun, serial: int) -> str:
     if key_split(key) == run.name:
         return key
     return run.name.replace("-", "\N{NON-BREAKING HYPHEN}") + key[len(run.name) :]
+
+
+def _is_too_short(job: Job, seconds: float) -> bool:
+    """Before half of a job's time is used, a new one would be little better."""
+    now = time.time()
+    return job.deadline is not None and job.deadline - now < min(seconds, now - job.joined)
 
 
 class Dispatcher:
@@ -78,6 +85,7 @@ class Dispatcher:
         self._load = 0.0  # the jobs that the staged runs would fill
         self._next_length = 0.0  # what the oldest of them is expected to take
         self._trouble: str | None = None
+        self._notice = notice_seconds(scheduler.launch.walltime)
         on_request(scheduler, ClaimRun, self._claim)
         on_request(scheduler, EndRun, self._end)
         scheduler.reporters.append(lambda report: replace(report, run_trouble=self._trouble))
@@ -149,17 +157,20 @@ class Dispatcher:
             self._staged = [run for run in runs.values() if run.state == "staged"]
             self._running = [run for run in runs.values() if run.state == "running"]
             self._load, self._seen = self._load_of(self._staged), self._journal.version
-            if self._staged:
+            if self._staged and self._staged[0].resume:
+                self._next_length = 2 * self._notice
+            elif self._staged:
                 self._next_length = expected_seconds(self._staged[0], reversed(list(runs.values())))
 
     def _give_up_short_jobs(self) -> None:
         """Unlike a task, a run that is cut off is lost. So it waits for a job that has the time."""
-        now = time.time()
         for job in self._scheduler.jobs.values():
-            # Before half of its time is used, a new job would be little better.
-            if job.deadline and job.deadline - now < min(self._next_length, now - job.joined):
-                job.spent = True
-                start_drain(self._scheduler, job)
+            if _is_too_short(job, self._next_length):
+                self._give_up(job)
+
+    def _give_up(self, job: Job) -> None:
+        job.spent = True
+        start_drain(self._scheduler, job)
 
     def _load_of(self, runs: list[StoredRun]) -> float:
         return sum(self._scheduler.demand.share_of(run.resources) for run in runs)
@@ -196,6 +207,7 @@ class Dispatcher:
                     devices=shares.device_ids(scheduler.launch, index),
                     deadline=job.deadline or 2.0**62,
                     device_load=load if own_devices else Counter(),
+                    is_ending=_is_too_short(job, 2 * self._notice),
                 )
                 # As many as it has threads are enough to fill it.
                 others = (task for task in worker.processing if task.key not in self._offers)
@@ -219,6 +231,7 @@ class Dispatcher:
                 if run is None or run.state != "staged" or any(r.awaited for r in runs.values()):
                     return {}
                 fresh = dict.fromkeys(("ended", "exit_code", "cause")) | {"cut_off": False}
+                fresh["is_read"] = True
                 where = {"start": self._folder.name, "job": job, "started": time.time()}
                 return {run_id: {"state": "running", "attempts": run.attempts + 1} | where | fresh}
 
@@ -230,17 +243,23 @@ class Dispatcher:
                 return None
             offer.claimed = run is not None
             self._wake.set()
-            return Claim(vars(run), offer.devices) if run else None
+            notice = self._notice if offer.run.resume else None
+            return Claim(vars(run), offer.devices, notice) if run else None
 
     async def _end(self, end: EndRun) -> None:
         offer, interrupted = self._offers.get(end.key), end.interrupted
         if offer is None:
             return
         job = self._scheduler.jobs.get(job_id(offer.worker))
-        if (interrupted or end.exit_code in _KILLED) and not offer.told_to_stop:
+        # A program that saves its state may well exit with 0 on Slurm's SIGTERM, as Lightning does.
+        is_doubtful = interrupted or end.exit_code in _KILLED or offer.run.resume
+        if is_doubtful and not offer.told_to_stop:
             await asyncio.sleep(1)  # Slurm ends a job by signalling each process, in any order
             interrupted |= job is None or job.left is not None
-        offer.outcome = (end.exit_code, self._cause(offer) if interrupted else None, end.fault)
+        cause = self._cause(offer) if interrupted else None
+        offer.outcome = (end.exit_code, cause, end.fault, end.signalled)
+        if job and end.signalled and end.exit_code and not offer.told_to_stop:
+            self._give_up(job)  # or the run would start on it again
         self._wake.set()
 
     def _cause(self, offer: _Offer) -> str:
@@ -256,7 +275,7 @@ class Dispatcher:
             gone = self._scheduler.workers.get(offer.worker.address) is not offer.worker
             over = gone or offer.future.done()
             if offer.claimed and over and offer.outcome is None:
-                offer.outcome = (None, self._cause(offer), None)
+                offer.outcome = (None, self._cause(offer), None, False)
             elif not offer.claimed and (over or offer.worker.status != Status.running):
                 self._offers.pop(key).future.release()
 

@@ -1,6 +1,7 @@
-"""Turn `--set` flags into the values of each trial.
+"""Turn `--set` flags into the values of each trial, and those into requests for runs.
 
-Bad input raises ValueError that shows the syntax. Runs in the `dask offload` command.
+Bad input raises ValueError that shows the syntax. Runs in the command line, and for the panel's
+sweeps in the Jupyter server.
 """
 
 import itertools
@@ -9,10 +10,12 @@ import random
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-
-from .values import NUMBER
+from pathlib import PurePath
+from typing import Any
 
 MAX_TRIALS = 10_000
+#: A decimal number. `float` alone would also take "nan", "1_0" and other scripts' digits.
+NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_.-]*"
 _PLACEHOLDER = re.compile(rf"\{{({_NAME})\}}")
@@ -20,8 +23,14 @@ _RANGE = re.compile(rf"\s*({NUMBER})\s*:\s*({NUMBER})\s*(:\s*log\s*)?")
 _WHOLE = re.compile(r"[+-]?[0-9]+")
 _ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^\s,"'\[\]][^,\[\]]*))\s*(,|\Z)""")
 _LARGEST = 10**15  # whole numbers up to here are exact as floats
+_NAME_LENGTH = 200
+_TRUTH = {"true": True, "false": False}
 
 Trial = dict[str, str]
+
+
+class _Quoted(str):
+    """A value that was in quotes, and so stays text as a param."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +114,7 @@ def _parse_range(first: str, last: str, log: bool) -> Range:
 def _parse_items(text: str) -> Iterator[str]:
     position = 1
     while match := _ITEM.match(text, position, len(text) - 1):
-        yield match[3].rstrip() if match[3] else match[1] or match[2] or ""
+        yield match[3].rstrip() if match[3] else _Quoted(match[1] or match[2] or "")
         if not match[4]:
             return
         position = match.end()
@@ -151,14 +160,57 @@ def draw(axes: Axes, count: int, seed: int) -> list[Trial]:
     return trials
 
 
-def refuse_unused(axes: Axes, texts: Sequence[str]) -> None:
-    """Raise ValueError for a `--set` whose `{name}` appears in none of the texts."""
-    used = {name for text in texts for name in _PLACEHOLDER.findall(text)}
-    for name in axes:
+def is_notebook(command: Sequence[str]) -> bool:
+    """Whether the command is just a notebook, which takes its params with no placeholder."""
+    return len(command) == 1 and command[0].endswith(".ipynb")
+
+
+def refuse_unused(axes: Axes, command: Sequence[str], env: Mapping[str, str]) -> None:
+    """Raise ValueError for a `--set` whose `{name}` appears nowhere."""
+    used = {name for text in [*command, *env.values()] for name in _PLACEHOLDER.findall(text)}
+    for name in () if is_notebook(command) else axes:
         if name not in used:
             raise ValueError(f"No argument uses {name}. Put '{{{name}}}' where its value belongs.")
+
+
+def refuse_unset(axes: Axes, words: Sequence[str]) -> None:
+    """Raise ValueError for a `{name}` that has no values."""
+    for name in (name for word in words for name in _PLACEHOLDER.findall(word)):
+        if name not in axes:
+            raise ValueError(f"{{{name}}} has no values. Add a param such as {name}=[1,2].")
 
 
 def fill(text: str, trial: Trial) -> str:
     """Replace each `{name}` with the trial's value. Braces inside a value are left alone."""
     return _PLACEHOLDER.sub(lambda match: trial.get(match[1], match[0]), text)
+
+
+def as_param(text: str) -> bool | int | float | str:
+    """A value as typed, as a number or a truth value where it is one. `007` stays text."""
+    if isinstance(text, _Quoted) or len(text) > _NAME_LENGTH or re.match(r"[+-]?0[0-9]", text):
+        return str(text)
+    if _WHOLE.fullmatch(text):
+        return int(text)
+    if re.fullmatch(NUMBER, text) and math.isfinite(float(text)):
+        return float(text)
+    return _TRUTH.get(text.lower(), text)
+
+
+def _name(template: Mapping[str, Any], trial: Trial) -> str:
+    """Name a trial by its values, which may be hard to spot in its command."""
+    scripts = (word for word in template["command"] if word.endswith((".py", ".sh", ".ipynb")))
+    pattern = template.get("name") or PurePath(next(scripts, template["command"][0])).name
+    values = (f"{key}={value}" for key, value in trial.items() if f"{{{key}}}" not in pattern)
+    name = " ".join(" ".join([fill(pattern, trial), *values]).split())
+    return "".join(c if c.isprintable() else "?" for c in name[:_NAME_LENGTH])
+
+
+def request_for(template: Mapping[str, Any], trial: Trial) -> dict[str, Any]:
+    """The request for a run that has a `command`, with the trial's values filled in."""
+    request = {**template, "command": [fill(word, trial) for word in template["command"]]}
+    if "env" in template:
+        request["env"] = {key: fill(value, trial) for key, value in template["env"].items()}
+    if trial:
+        request["name"] = _name(template, trial)
+        request["params"] = {name: as_param(text) for name, text in trial.items()}
+    return request

@@ -1,0 +1,177 @@
+"""Copy a run's code when it is staged, and remove the copy with its last run. These calls block.
+
+Runs in the Jupyter server. `runtime/runs/snapshot_links.py` has a snapshot's layout.
+"""
+
+import contextlib
+import hashlib
+import itertools
+import os
+import shutil
+import stat
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from ..files import make_private_folder, write_atomically
+from ..model.errors import Invalid, Problem
+from ..model.runs import SNAPSHOT_ID
+from ..runtime import locks
+from ..runtime.runs.snapshot_links import BYTECODE, CROWDED, Snapshot
+
+MOST_BYTES = 50 * 2**20
+MOST_FILES = 5000
+MOST_ENTRIES = 100_000
+MOST_CONFIG_BYTES = 256 * 1024
+CONFIG_SUFFIXES = (".cfg", ".conf", ".gin", ".ini", ".json", ".toml", ".yaml", ".yml")
+
+_CODE_SUFFIXES = (".py", ".sh")
+_NOT_OURS = {BYTECODE, "node_modules", "site-packages"}
+_MARKS_OF_ENVIRONMENTS = {"pyvenv.cfg", "conda-meta"}
+_LOCK_PATIENCE = 60
+
+
+def _refusal(cause: str) -> Invalid:
+    return Invalid.of(Problem("snapshot", cause))
+
+
+def _too_much(source: Path, amount: str) -> Invalid:
+    return _refusal(
+        f"{source} holds more than {amount}, which is the limit for a snapshot. "
+        "Give the script and its modules a folder of their own."
+    )
+
+
+class _Search:
+    """Lists what a snapshot of one folder copies."""
+
+    def __init__(self, source: Path, state: Path) -> None:
+        self._source = source
+        self._state = os.path.realpath(state)
+        self._entries = 0
+
+    def files(self, folder: Path, above: tuple[str, ...] = ()) -> Iterator[Path]:
+        """`above` are the real paths that led here, to which a link may lead back."""
+        real = os.path.realpath(folder)
+        if real == self._state or real in above:
+            return
+        for entry in self._list(folder, is_top=not above):
+            path = folder / entry.name
+            if entry.name.startswith(".") or entry.name in _NOT_OURS:
+                continue
+            if os.path.isdir(path):  # noqa: PTH112 (it never raises)
+                # A link to a folder mostly leads to data, unless that folder is a package.
+                if not entry.is_symlink() or os.path.exists(path / "__init__.py"):  # noqa: PTH110
+                    yield from self.files(path, (*above, real))
+            elif self._is_copied(path):
+                yield path
+
+    def _list(self, folder: Path, is_top: bool) -> list[os.DirEntry[str]]:
+        """Nothing for a folder of data, an environment, or one that a run could not read either."""
+        try:
+            with os.scandir(folder) as scan:
+                entries = list(itertools.islice(scan, CROWDED + 1))
+                is_data = len(entries) > CROWDED and not is_top
+                if is_data and not any(entry.name.endswith(".py") for entry in entries):
+                    entries = []
+                else:
+                    entries += itertools.islice(scan, MOST_ENTRIES)
+        except PermissionError:
+            return []
+        self._entries += len(entries) or CROWDED * is_data
+        if self._entries > MOST_ENTRIES:
+            raise _too_much(self._source, f"{MOST_ENTRIES:,} files and folders to look through")
+        if not is_top and any(entry.name in _MARKS_OF_ENVIRONMENTS for entry in entries):
+            return []
+        return entries
+
+    def _is_copied(self, path: Path) -> bool:
+        if path.suffix not in _CODE_SUFFIXES + CONFIG_SUFFIXES or not os.access(path, os.R_OK):
+            return False
+        found = path.stat()
+        is_small = path.suffix in _CODE_SUFFIXES or found.st_size <= MOST_CONFIG_BYTES
+        return stat.S_ISREG(found.st_mode) and is_small
+
+
+class Snapshots:
+    """The snapshots of one cluster. Each is named by its content, so equal ones are one."""
+
+    def __init__(self, cluster_folder: Path) -> None:
+        self._root = cluster_folder / "snapshots"
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held from making a snapshot until its runs are staged, and for removing any."""
+        with locks.take_or_raise(self._root.with_suffix(".lock"), _LOCK_PATIENCE):
+            yield
+
+    def find(self, snapshot_id: str) -> Snapshot:
+        try:
+            return Snapshot.read(self._root / snapshot_id)
+        except FileNotFoundError:
+            raise _refusal(
+                f"This cluster has no snapshot {snapshot_id}. Give true for a new one."
+            ) from None
+
+    def take(self, source: Path, script: str | None) -> Snapshot:
+        """Copy the code under `source`, and that script in it of whatever kind. Raises Invalid."""
+        contents = self._contents(source, script)
+        digest = hashlib.sha256(os.fsencode(source))
+        for name, (data, mode) in contents.items():
+            digest.update(b"\0%s\0%d\0%d\0%s" % (os.fsencode(name), mode, len(data), data))
+        snapshot = Snapshot(self._root / digest.hexdigest()[:16], source, list(contents))
+        manifest = snapshot.folder.with_suffix(".json")
+        if not (manifest.exists() and snapshot.code.is_dir()):
+            make_private_folder(self._root)
+            shutil.rmtree(snapshot.folder, ignore_errors=True)  # half of one, after a crash
+            for name, (data, mode) in contents.items():
+                path = snapshot.code / name
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(data)
+                path.chmod(mode)
+            write_atomically(manifest, snapshot.manifest())
+        snapshot.link_the_rest()
+        return snapshot
+
+    def _contents(self, source: Path, script: str | None) -> dict[str, tuple[bytes, int]]:
+        contents, room = {}, MOST_BYTES
+        try:
+            found = _Search(source, self._root.parent.parent).files(source)
+            paths = set(itertools.islice(found, MOST_FILES + 1))
+            paths |= {source / script} if script else set()
+            if len(paths) > MOST_FILES:
+                raise _too_much(source, f"{MOST_FILES:,} files of code and config")
+            for path in sorted(paths):
+                with path.open("rb") as file:
+                    data = file.read(room + 1)
+                if (room := room - len(data)) < 0:
+                    raise _too_much(source, f"{MOST_BYTES >> 20} MiB of code and config")
+                # Read-only, so that no trial can change what the others run.
+                mode = 0o400 | path.stat().st_mode & stat.S_IXUSR
+                contents[str(path.relative_to(source))] = data, mode
+        except OSError as error:
+            raise _refusal(f"{error.filename} cannot be read: {error.strerror}.") from None
+        return contents
+
+    def remove_all_but(self, used: Collection[str | None]) -> None:
+        """`used` are folders. What runs wrote into a snapshot first goes to the user's folder.
+
+        Raises OSError where it cannot, and then keeps that snapshot.
+        """
+        kept = {Path(folder).name for folder in used if folder}
+        for folder in list(self._root.iterdir()) if self._root.is_dir() else ():
+            if SNAPSHOT_ID.fullmatch(folder.name) and folder.name not in kept:
+                _bring_home(folder)
+                folder.with_suffix(".json").unlink(missing_ok=True)
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def _bring_home(folder: Path) -> None:
+    try:
+        snapshot = Snapshot.read(folder)
+    except OSError:
+        return  # it was never finished, or nothing tells any more what is its own
+    for path, home in list(snapshot.written()):
+        others = (Path(f"{home}.from-snapshot-{n}") for n in itertools.count(1))
+        free = next(each for each in itertools.chain([home], others) if not os.path.lexists(each))
+        free.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(path, free)

@@ -1,0 +1,78 @@
+"""Put runs side by side in a table, and sort it. Runs in the Jupyter server."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from .errors import OffloadError, Problem
+from .runs import Column, Comparison, Metric, Param
+from .validation import suggestion
+
+_OWN = ("id", "name", "state")
+_NOT_FINITE = ("nan", "inf", "-inf")
+
+Row = dict[str, Param]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What a comparison needs of one run. `metrics` is None while its log is being read."""
+
+    id: int
+    name: str
+    state: str
+    params: Mapping[str, Param]
+    metrics: Mapping[str, Metric] | None
+
+
+def _add_columns(
+    columns: dict[str, Column], kind: Literal["param", "metric"], maps: Iterable[Iterable[str]]
+) -> dict[str, str]:
+    """Returns the heading of each key. Bare names are given out before any gets a prefix."""
+    keys = dict.fromkeys(key for each in maps for key in each)
+    taken, headings = set(columns), {}
+    for key in keys:
+        name = key
+        while name in taken or name in columns or (name != key and name in keys):
+            name = f"{kind}.{name}"
+        columns[name], headings[key] = Column(name=name, kind=kind, key=key), name
+    return headings
+
+
+def _sorted(rows: Sequence[Row], name: str, reverse: bool) -> list[Row]:
+    """Numbers, text, what is not finite, what is missing. Only the first two are reversed."""
+    numbers, texts, odd, missing = groups = tuple(list[Row]() for _ in range(4))
+    for row in rows:
+        value = row.get(name)
+        if isinstance(value, str):
+            (odd if value in _NOT_FINITE else texts).append(row)
+        else:
+            (missing if value is None else numbers).append(row)
+    for group in (numbers, texts):
+        group.sort(key=lambda row: int(row[name]) if name == "id" else row[name], reverse=reverse)
+    return [row for group in groups for row in group]
+
+
+def compare(entries: Sequence[Entry], sort: str | None, reverse: bool) -> Comparison:
+    """One row a run. `entries` are oldest first, which is also how ties are ordered."""
+    columns = {name: Column(name=name, kind="run", key=name) for name in _OWN}
+    params = _add_columns(columns, "param", (entry.params for entry in entries))
+    metrics = _add_columns(columns, "metric", (entry.metrics or () for entry in entries))
+    rows: list[Row] = [
+        {
+            "id": str(entry.id),
+            "name": entry.name,
+            "state": entry.state,
+            **{params[key]: value for key, value in entry.params.items()},
+            **{metrics[key]: value for key, value in (entry.metrics or {}).items()},
+        }
+        for entry in entries
+    ]
+    unread = sum(entry.metrics is None for entry in entries)
+    if sort and sort not in columns and rows and not unread:
+        hint = suggestion(sort, columns) or f" There are {', '.join(list(columns)[:20])}."
+        problem = Problem("sort", f"No run has a param or a metric {sort[:100]!r}.{hint}")
+        raise OffloadError(problem.message, [problem], 400)
+    return Comparison.model_construct(
+        columns=list(columns.values()), rows=_sorted(rows, sort or "id", reverse), unread=unread
+    )

@@ -1,0 +1,71 @@
+"""A cluster's runs with no server and no cluster: the book, and a worker's part played here."""
+
+import logging
+import threading
+
+from dask_offload.manager.context import ServerContext
+from dask_offload.manager.runs import RunBook
+from dask_offload.manager.store import Store
+from dask_offload.model.settings import Settings
+from dask_offload.model.spec import Fixed
+from dask_offload.runtime.protocol.jobs import Claim
+from dask_offload.runtime.runs import task
+from dask_offload.runtime.runs.journal import Journal
+from support.records import new_record
+
+
+class Bench:
+    """`root` is Jupyter's, and `folder` the cluster's."""
+
+    def __init__(self, home, **settings):
+        self.root, self._store = home / "root", Store(home / "state")
+        self.folder = self._store.folder("a")
+        for folder in (self.root, self.folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        self.record = new_record(Fixed(jobs=1))
+        self.record.start.logs = str(self.folder / "logs")
+        self.journal = Journal(self.folder / "runs.jsonl")
+        self.restart(**settings)
+
+    def restart(self, **settings):
+        log = logging.getLogger("test")
+        context = ServerContext("here", "", self.root, Settings(**settings), self._store, None, log)
+        self.book = RunBook(context, "a")
+
+    def write(self, name, text=""):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        return path
+
+    def stage(self, *command, **fields):
+        return self.book.stage(self.record, {"command": list(command) or None, **fields})[0]
+
+    def get(self, run):
+        return self.book.get(self.record, run.id)
+
+    def begin(self, run):
+        def starting(runs):
+            attempts = runs[int(run.id)].attempts + 1
+            return {int(run.id): {"state": "running", "attempts": attempts, "job": "7"}}
+
+        return self.journal.change(starting)[int(run.id)]
+
+    def end(self, run, *outcome):
+        self.journal.change(lambda runs: {int(run.id): runs[int(run.id)].ending(*outcome)})
+        return self.get(run)
+
+    def attempt(self, run, text, *outcome):
+        """An attempt that only printed that, and of which no worker has read anything."""
+        stored = self.begin(run)
+        stored.log.parent.mkdir(parents=True, exist_ok=True)
+        with stored.log.open("a") as log:
+            log.write(text)
+        return self.end(run, *outcome or (0, None))
+
+    def carry_out(self, run, notice=None):
+        """Really run it. Returns the run as it then is, and its log."""
+        stored = self.begin(run)
+        end = task._carry_out(stored, Claim({}, [], notice), threading.Event())
+        outcome = (end["exit_code"], None, end.get("fault"), end.get("signalled", False))
+        return self.end(run, *outcome), stored.log.read_text()
