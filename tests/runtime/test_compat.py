@@ -21,6 +21,7 @@ import distributed.worker
 import pytest
 from distributed import Client, KilledWorker, Nanny, Scheduler, Worker
 from distributed.active_memory_manager import ActiveMemoryManagerExtension
+from distributed.batched import BatchedSend
 from distributed.core import Server, Status
 from distributed.scheduler import SchedulerState, TaskPrefix, WorkerState
 from distributed.spill import SpillBuffer
@@ -306,3 +307,26 @@ def test_dask_leaves_the_users_random_state_alone():
     for name in cells._DRAWING:
         drawn_from = [getattr(each, "__self__", each) for each in vars(sys.modules[name]).values()]
         assert any(type(each) is random.Random and each.getstate() != before for each in drawn_from)
+
+
+def test_a_hurried_stream_does_not_wait_for_its_interval():
+    async def send_two():
+        written = asyncio.Queue()
+
+        async def write(messages, **_):
+            await written.put(messages)
+            return 0
+
+        stream = BatchedSend(interval="1h")
+        stream.start(SimpleNamespace(closed=lambda: False, write=write))
+        stream.send("first")
+        await written.get()
+        stream.send("second")
+        cells.hurry_worker(SimpleNamespace(batched_stream=stream))
+        return await asyncio.wait_for(written.get(), 60)
+
+    assert asyncio.run(send_two()) == ["second"]
+    assert "self.scheduler_comm = bcomm" in inspect.getsource(Client)
+    assert "self.batched_stream = BatchedSend(" in inspect.getsource(Worker)
+    assert "self.client_comms[client] = bcomm" in inspect.getsource(Scheduler)
+    assert "self.stream_comms[address] = BatchedSend(" in inspect.getsource(Scheduler)

@@ -12,7 +12,7 @@ import re
 import sys
 from typing import TYPE_CHECKING, Any
 
-from ...runtime.compat.cells import until_done
+from ...runtime.compat.cells import hurry_client, until_done
 from ...runtime.protocol.cells import KernelReady, OpenCell
 from ...runtime.protocol.wire import encode
 from .. import notebook, remote
@@ -62,6 +62,7 @@ class Turn(contextlib.AbstractContextManager["Turn"]):
         return ready
 
     async def _next(self) -> KernelReady | None:
+        hurry_client(self.client)
         news = asyncio.ensure_future(self._news.get())
         waits = [news, asyncio.ensure_future(until_done(self._future))]
         try:

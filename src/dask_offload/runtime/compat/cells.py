@@ -1,4 +1,4 @@
-"""The internals of Dask that remote kernels need. Runs in those, in notebooks and the scheduler."""
+"""The internals of Dask that cells need. Runs in every process that a cell passes through."""
 
 # mypy: allow-untyped-calls
 
@@ -31,6 +31,28 @@ async def until_done(future: distributed.Future[Any]) -> None:
     """On its client's event loop. It raises nothing, however the future ends."""
     while future.status in ("pending", "lost"):
         await future._state.wait()  # type: ignore[union-attr]
+
+
+def hurry_client(client: distributed.Client) -> None:
+    """On its event loop: send now what it has for the scheduler."""
+    _hurry(client.scheduler_comm)
+
+
+def hurry_scheduler(scheduler: distributed.Scheduler, peer: str) -> None:
+    """Send at the loop's next turn what it has by then for a worker or a client."""
+    _hurry(scheduler.stream_comms.get(peer) or scheduler.client_comms.get(peer))
+
+
+def hurry_worker(worker: distributed.Worker) -> None:
+    """On its event loop: send now what it has for the scheduler."""
+    _hurry(worker.batched_stream)
+
+
+def _hurry(stream: Any) -> None:
+    """Dask gathers messages for up to 10 ms on each hop, and a cell waits for four hops."""
+    if stream is not None:
+        stream.next_deadline = None
+        stream.waker.set()
 
 
 def provide_client(connect: Callable[[], distributed.Client]) -> None:

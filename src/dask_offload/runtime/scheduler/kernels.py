@@ -8,7 +8,7 @@ from typing import Any
 
 from distributed import Scheduler, SchedulerPlugin
 
-from ..compat.cells import place_again
+from ..compat.cells import hurry_scheduler, place_again
 from ..compat.messaging import ask_worker, on_request, on_stream
 from ..compat.scheduler import tell_client
 from ..protocol.cells import KernelEnded, KernelReady, KernelsChanged, SaveKernels, session_of
@@ -50,6 +50,7 @@ class Kernels(SchedulerPlugin):
                 task, kernel.key = scheduler.tasks[key], key
                 task.worker_restrictions = {kernel.worker}
                 task.loose_restrictions = kernel.has_ended
+                hurry_scheduler(scheduler, kernel.worker)
 
     def remove_worker(self, scheduler: Scheduler, worker: str, **_: Any) -> None:
         self._reports.pop(worker, None)
@@ -71,6 +72,7 @@ class Kernels(SchedulerPlugin):
             )
             ready = replace(ready, gpus=launch.gpus, withheld=launch.withheld, kept=launch.kept)
             self._tell(client.client_key, replace(ready, places=launch.places))
+            hurry_scheduler(scheduler, client.client_key)
 
     def _tell(self, client: str, message: KernelReady | KernelEnded) -> None:
         tell_client(self._scheduler, client, message, self._scheduler.relay.versions.get(client, 1))

@@ -11,6 +11,7 @@ from typing import Any
 import psutil
 from distributed import WorkerPlugin, secede
 
+from ..compat.cells import hurry_worker
 from ..compat.helpers import sync
 from ..compat.messaging import on_request
 from ..compat.worker import HookedWorker
@@ -85,6 +86,7 @@ class Kernels(WorkerPlugin):
         process, host = kernel.process, self._worker.ip
         ready = KernelReady(key, process.instance, host, process.port, process.secret, self._job)
         self._worker.tell_scheduler(ready)
+        hurry_worker(self._worker)
         return kernel.turn
 
     def _start(self) -> KernelProcess:
