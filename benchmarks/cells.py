@@ -122,7 +122,8 @@ def main(rounds, only):
         with Jupyter(home, env=variables) as jupyter:
             jupyter.create("gpu", "slurm", jobs=1, gpu_type="t4", cores=2, memory="6g")
             with TimedKernel(jupyter, path="") as kernel:
-                kernel.run("%load_ext dask_offload\nimport afar, dask_offload, numpy as np")
+                kernel.run("%load_ext dask_offload\n%load_ext afar")
+                kernel.run("import dask_offload, numpy as np")
                 kernel.run("client = dask_offload.connect('gpu'); client.wait_for_workers(1)")
                 print(f"Starting a remote kernel: {kernel.seconds(OURS + 'np'):.2f} s")
                 for name in only:

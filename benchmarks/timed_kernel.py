@@ -13,7 +13,7 @@ class TimedKernel(Kernel):
     def seconds(self, code):
         began = time.perf_counter()
         reply = self.client.execute_interactive(code, output_hook=lambda _: None, timeout=3600)
-        assert reply["content"]["status"] == "ok", "\n".join(reply["content"]["traceback"])
+        assert reply["content"]["status"] == "ok", reply["content"]
         return time.perf_counter() - began
 
     def process(self):
