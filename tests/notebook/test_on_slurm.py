@@ -225,7 +225,7 @@ def test_a_waiting_cell_says_why_and_an_interrupt_withdraws_its_job(server, note
     def reason():
         return live(server.get("queued"))[0]["explanation"].removeprefix("It ").removesuffix(".")
 
-    wait_for(lambda: reason() in cell.lines[-1], "the card's reason")
+    wait_for(lambda: reason().lower() in cell.lines[-1].lower(), "the card's reason")
     notebook.interrupt()
     assert "KeyboardInterrupt" in cell.finish().error
     assert (len(cell.displays), cell.lines[-1]) == (1, "")

@@ -342,7 +342,7 @@ def test_an_interrupted_transfer_applies_nothing_until_it_is_whole(notebook):
     notebook.run("a, b = np.zeros(2**23), np.zeros(2**23)")
     home = psutil.Process(int(notebook.run("print(os.getpid())")))
     remote = remote_process(notebook)
-    cell = begin(notebook, "a += 1; b += 1; print('begun'); os.kill(os.getpid(), signal.SIGSTOP)")
+    cell = notebook.start("%%offload gpu\na += 1; b += 1; os.kill(os.getpid(), signal.SIGSTOP)")
     wait_for(lambda: remote.status() == psutil.STATUS_STOPPED, "it to stand still")
     home.suspend()
     remote.resume()
