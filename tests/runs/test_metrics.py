@@ -1,7 +1,8 @@
 """Metrics are found in what programs print, and each byte of a log is read once.
 
 `printed/` has the output of Keras 3.16, Lightning 2.6, transformers 5.27, and tqdm 4.70 with
-`logging`. Only its paths are changed, and Lightning's tips left out.
+`logging`. Only its paths are changed, and Lightning's tips left out. `lightning-resumed` is a run
+across three Slurm jobs, with only the last state of each bar.
 """
 
 import json
@@ -61,6 +62,12 @@ def sample(name):
 def test_what_libraries_really_print_gives_their_curves(bench, name, metric, epochs, values):
     last, series = curves(bench, sample(name))
     assert (series[metric], last[metric]) == (("epoch", epochs, values), values[-1])
+
+
+def test_a_resumed_training_has_one_curve_and_none_of_lightnings_chatter(bench):
+    last, series = curves(bench, sample("lightning-resumed"))
+    assert last == {"v_num": 2, "loss": 0.0171, "global_step": 337}
+    assert series["loss"][:2] == ("epoch", list(range(42)))
 
 
 def test_nothing_else_in_real_output_is_a_metric():
@@ -152,6 +159,14 @@ def test_a_series_is_thinned_evenly_and_keeps_both_ends(length):
         (
             "step 1 a=4\nstep 2 a=3\nstep 3 a=2\n--- Attempt 2 ---\nstep 2 a=1",
             ("step", [1, 2], [4, 1]),
+        ),
+        (
+            "epoch 1 step 1 a=4\nstep 3 a=3\n--- Attempt 2 ---\nepoch 1 a=0\nstep 2 a=1",
+            ("step", [1, 2], [4, 1]),
+        ),
+        (
+            "step 0\nepoch 1 a=4\nepoch 2 a=3\n--- Attempt 2 ---\nepoch 2 a=2\nepoch 3 a=1",
+            ("epoch", [1, 2, 3], [4, 3, 1]),
         ),
     ],
 )

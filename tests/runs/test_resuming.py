@@ -56,6 +56,12 @@ def test_three_attempts_in_a_row_with_no_progress_end_it(bench):
     assert "3 attempts in a row got to no higher step or epoch" in bench.get(run).message
 
 
+def test_an_attempt_that_no_longer_gets_to_print_its_step_has_made_no_progress(bench):
+    texts = ["step 5\n", *(f"--- Attempt {n} ---\nloading\n" for n in (2, 3, 4))]
+    ends = states(bench, bench.stage("train", resume=True), *((text, CUT_OFF) for text in texts))
+    assert ends == ["staged"] * 3 + ["failed"]
+
+
 def test_steps_within_an_epoch_and_across_phases_are_progress(bench):
     places = [(0, 90), *((1, step) for step in range(4)), *((0, step) for step in range(91, 95))]
     ends = [(f"epoch {epoch} step {step}\n", CUT_OFF) for epoch, step in places]

@@ -18,7 +18,7 @@ def overnight(record: Record, resume: bool) -> Iterator[str]:
     if not resolved.keep_running:
         yield (
             f"{resolved.name} stops when Jupyter shuts down, since it lacks keep_running. Set that "
-            f"under Edit, or with `dask offload keep {resolved.name}`."
+            f"under Edit and Advanced, or with `dask offload keep {resolved.name}`."
         )
     if resolved.scaling.maximum == 0:
         yield f"{resolved.name} is scaled to no jobs, so no run starts until you scale it up."

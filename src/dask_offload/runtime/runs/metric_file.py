@@ -111,7 +111,8 @@ class Metrics:
 
     def _take(self, line: Line) -> None:
         summary, series = self.summary, self.series
-        summary.attempt += line.begins_attempt
+        if line.begins_attempt:
+            summary.attempt, summary.epoch, summary.step = summary.attempt + 1, UNKNOWN, UNKNOWN
         summary.epoch = line.position.get("epoch", summary.epoch)
         summary.step = line.position.get("step", summary.step)
         for name, value in line.metrics.items():

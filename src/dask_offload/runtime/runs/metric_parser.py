@@ -17,7 +17,7 @@ LONGEST_NAME = 100
 _NAME = rf"[^\W\d][\w/.@-]{{0,{LONGEST_NAME - 1}}}"
 _NUMBER = r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:nan|inf(?:inity)?))"
 _PAIR = re.compile(
-    rf"""(?<![\w/.@-]) (?P<name>{_NAME}) (?P<sign>["']?[\ \t]*[:=][\ \t]*["']?)
+    rf"""(?<![\w/.@`-]) (?P<name>{_NAME}) (?P<sign>["']?[\ \t]*[:=][\ \t]*["']?)
     (?:(?:tensor|(?:np\.)?float[0-9]+|np\.int[0-9]+|[Aa]rray)\()?
     (?P<value>{_NUMBER})
     (?! \w | \.\w | [:,/-][0-9] | %\ *[|\[━█] )  # a unit, version, time, date, fraction or bar
@@ -34,6 +34,13 @@ _AXES = {"step": "step", "global_step": "step", "epoch": "epoch"}
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x08+")
 _URL_OR_LOGGER = re.compile(r"""://[^\s"']*|^(?:DEBUG|INFO|WARNING|ERROR|CRITICAL):[\w.]*:""")
+# What Lightning and Keras say about themselves, which may stand right behind a bar.
+_CHATTER = re.compile(
+    r"""\[rank:\ [0-9]+\] | (?: [GHIT]PU\ available: | (?:Total|[Tt]rainable|Optimizer)\ params:
+    | Modules\ in\ \w+\ mode: | Total\ FLOPs: | LOCAL_RANK: | GLOBAL_RANK: | SIGTERM:
+    | auto-requeue\ signal: | lightning/[\w/]{1,200}\.py:[0-9]+:\  ) .*""",
+    re.VERBOSE,
+)
 _NO_METRIC = re.compile(r"(?i:line(?:no)?)|.*\.py|DEBUG|INFO|WARNING|ERROR|CRITICAL")
 _EXCEPTION = re.compile(r".+(?:Error|Exception|Exit)")
 _FRAME = re.compile(r' *File (?:".*", line [0-9]|\S+:[0-9])|Cell In\[')
@@ -114,7 +121,7 @@ class Parser:
     def _read_line(self, line: str) -> Line:
         metrics: dict[str, Value] = {}
         position: dict[str, float] = {}
-        plain = _URL_OR_LOGGER.sub(" ", line) if ":" in line else line
+        plain = _CHATTER.sub(" ", _URL_OR_LOGGER.sub(" ", line)) if ":" in line else line
         if ":" in plain or "=" in plain:
             for name, sign, value in _PAIR.findall(plain):
                 if _is_metric(name, sign, value):

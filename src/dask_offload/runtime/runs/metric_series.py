@@ -16,6 +16,7 @@ MOST_POINTS = 500
 UNKNOWN = -1
 
 _COUNT, _EPOCH, _STEP, _VALUE = range(4)
+_NOWHERE = [UNKNOWN, UNKNOWN]
 
 
 @dataclass
@@ -25,15 +26,18 @@ class Series:
     points: list[list[Any]] = field(default_factory=list)  # each [count, epoch, step, value]
     stride: int = 1
     attempt: int = 0  # that printed the latest
+    early: list[float] | None = None  # see `_is_too_early`
 
     def add(self, value: Value, epoch: float, step: float, attempt: int) -> None:
         """Of several values at one step and epoch, the last counts."""
         points, here = self.points, [epoch, step]
-        if here != [UNKNOWN, UNKNOWN]:
+        if attempt != self.attempt and points and self._is_too_early(here):
+            return
+        if here != _NOWHERE:
             # An attempt that goes back to a checkpoint replaces what came after it.
             while attempt != self.attempt and points and points[-1][_EPOCH:_VALUE] > here:
                 points.pop()
-            self.attempt = attempt
+            self.attempt, self.early = attempt, None
             if points and points[-1][_EPOCH:_VALUE] == here:
                 points[-1][_VALUE] = value
                 return
@@ -44,6 +48,17 @@ class Series:
         elif points and points[-1][_COUNT] % self.stride:
             points.pop()
         points.append([count, epoch, step, value])
+
+    def _is_too_early(self, here: list[float]) -> bool:
+        """Whether a new attempt has yet to say where it goes on.
+
+        Once it has named one axis and moved along that, the other is no longer waited for.
+        """
+        before = self.points[-1][_EPOCH:_VALUE]
+        if self.early in (None, _NOWHERE):
+            self.early = here
+        lacks_an_axis = any(new == UNKNOWN != old for new, old in zip(here, before, strict=True))
+        return lacks_an_axis and here in (self.early, _NOWHERE)
 
     @property
     def is_single(self) -> bool:

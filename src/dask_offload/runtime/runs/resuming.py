@@ -25,8 +25,8 @@ def progress(
     `reached` is the furthest epoch, the step within it, and the highest step of any epoch. Only
     where attempts end counts, since one may begin by printing the number that it aims for.
     """
-    if epoch == step == UNKNOWN:
-        return list(reached), 0
+    if epoch == step == UNKNOWN and not reached:
+        return [], 0
     *furthest, top_step = reached or [UNKNOWN] * 3
     now = [*max(furthest, [epoch, step]), max(top_step, step)]
     return now, stalls + 1 if now == list(reached) else 0
