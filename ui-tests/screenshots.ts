@@ -13,6 +13,20 @@ function firstExample(): string {
   return /```python\n%%offload gpu\n([^`]+)\n```/.exec(readme)?.[1] ?? '';
 }
 
+const TRAIN = `
+import sys, torch
+torch.manual_seed(0)
+x = torch.randn(512, 8)
+y = x.sin().sum(1, keepdim=True)
+width = int(sys.argv[2])
+model = torch.nn.Sequential(torch.nn.Linear(8, width), torch.nn.Tanh(), torch.nn.Linear(width, 1))
+optimizer = torch.optim.Adam(model.parameters(), lr=float(sys.argv[1]))
+for step in range(300):
+    loss = (model(x) - y).square().mean()
+    optimizer.zero_grad(), loss.backward(), optimizer.step()
+    print(f"step {step} loss={loss:.4f}")
+`;
+
 const VIEWPORT = { width: 1100, height: 600 };
 
 test.use({ viewport: VIEWPORT, deviceScaleFactor: 1.5 });
@@ -70,4 +84,22 @@ scores = client.map(fit, data)`);
   await expect.poll(drawn, { timeout: 150_000 }).toBeGreaterThan(24);
   await page.mouse.move(0, 0);
   await page.screenshot({ path: image('dashboard.png') });
+});
+
+test('a comparison of trials', async ({ lab, page, server }) => {
+  await page.setViewportSize({ ...VIEWPORT, height: 740 });
+  await server.create({ name: 'sweep', kind: 'local', cores: 2 });
+  server.write('train.py', TRAIN);
+  const sets = ['lr=[0.001,0.003,0.01]', 'width=[16,128]'];
+  const sweep = { file: 'train.py', arguments: '{lr} {width}', sets };
+  await server.api('POST', 'clusters/sweep/sweep', sweep);
+  await expect(lab.state('sweep')).toHaveText('Running');
+  await lab.execute('dask-offload:compare-runs', { name: 'sweep' });
+  const tab = page.locator('.dask-offload-compare');
+  await expect(tab.getByRole('cell', { name: 'completed' })).toHaveCount(6, { timeout: 120_000 });
+  await lab.press(tab, 'loss');
+  await tab.getByLabel('Log scale').check();
+  await expect(tab.getByRole('figure')).toContainText('Run 6');
+  await page.mouse.move(0, 0);
+  await tab.screenshot({ path: image('compare.png') });
 });

@@ -120,6 +120,7 @@ test('a file runs on a stopped cluster, and its runs are listed under the card',
   await page.keyboard.press('Escape');
   await page.getByText('train.sh').click({ button: 'right' });
   await item.click();
+  await lab.press(lab.dialog, 'Run');
   await expect(run(1)).toContainText(/train\.sh.*Running · \d/);
 
   await test.step('its log follows live', async () => {

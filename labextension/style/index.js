@@ -4,5 +4,6 @@ import './card.css';
 import './cell.css';
 import './form.css';
 import './log.css';
+import './runs.css';
 import './dashboard.css';
 import './status.css';

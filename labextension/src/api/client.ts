@@ -5,7 +5,7 @@ import { ServerConnection } from '@jupyterlab/services';
 import { TranslationBundle } from '@jupyterlab/translation';
 
 import { Check, Cluster, Imported, Log, Problem, Profile, Site, SpecInput } from './types';
-import { ErrorBody, Run, RunPage, RunRequest, RunState } from './types';
+import { Comparison, ErrorBody, Run, RunMetrics, RunPage, RunRequest, RunState } from './types';
 
 /** The server refused a request, or gave no answer, in which case `status` is null. */
 export class ApiError extends Error {
@@ -107,6 +107,24 @@ export class Api {
 
   stage(name: string, runs: Partial<RunRequest> | Partial<RunRequest>[]): Promise<unknown> {
     return this.request('POST', ['clusters', name, 'runs'], { body: runs });
+  }
+
+  /** The request is as typed. Only the server judges it. */
+  sweep(name: string, request: object): Promise<Run[]> {
+    return this.request('POST', ['clusters', name, 'sweep'], { body: request });
+  }
+
+  runAgain(name: string, id: string): Promise<Run> {
+    return this.request('POST', ['clusters', name, 'runs', id, 'again']);
+  }
+
+  compare(name: string, sort: string, reverse: boolean): Promise<Comparison> {
+    const query = { ...POLLED, sort, reverse: reverse ? '1' : '0' };
+    return this.request('GET', ['clusters', name, 'compare'], { query });
+  }
+
+  metrics(name: string, id: string): Promise<RunMetrics> {
+    return this.request('GET', ['clusters', name, 'runs', id, 'metrics'], { query: POLLED });
   }
 
   stopRun(name: string, id: string): Promise<Run> {

@@ -31,6 +31,7 @@ export const CommandIDs = {
   runFile: 'dask-offload:run-file',
   stopRun: 'dask-offload:stop-run',
   runAgain: 'dask-offload:run-again',
+  compareRuns: 'dask-offload:compare-runs',
   showLog: 'dask-offload:show-log',
   copyJobqueue: 'dask-offload:copy-jobqueue',
   formSubmit: 'dask-offload:form-submit',
@@ -50,7 +51,8 @@ export const CARD_MENU: MenuGroups = [
   [CommandIDs.start, CommandIDs.scale, CommandIDs.release, CommandIDs.stop],
   [CommandIDs.insertCode, CommandIDs.insertCell, CommandIDs.insertFunction, CommandIDs.reload],
   [CommandIDs.select, CommandIDs.openLayout, CommandIDs.openPlot, CommandIDs.openInBrowser],
-  [CommandIDs.showLog, CommandIDs.edit, CommandIDs.duplicate, CommandIDs.copyJobqueue],
+  [CommandIDs.compareRuns, CommandIDs.showLog],
+  [CommandIDs.edit, CommandIDs.duplicate, CommandIDs.copyJobqueue],
   [CommandIDs.delete],
 ];
 

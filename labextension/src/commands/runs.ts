@@ -1,13 +1,20 @@
-/** Commands that stage and stop runs. Each resolves to whether it did. */
+/** Commands that stage, stop and compare runs. Those that change one resolve to whether they did. */
 
 import { Dialog, showDialog } from '@jupyterlab/apputils';
+import { PathExt } from '@jupyterlab/coreutils';
 import { FileBrowser, IFileBrowserFactory } from '@jupyterlab/filebrowser';
-import { runIcon } from '@jupyterlab/ui-components';
+import { runIcon, spreadsheetIcon } from '@jupyterlab/ui-components';
 
-import { copyOf } from '../model/runs';
-import { canChange, isAtRest, isOurs } from '../model/rules';
+import { problemsOf } from '../api/client';
+import { Cluster, Problem } from '../api/types';
+import { CompareView } from '../components/compare/view';
+import { askRunOptions } from '../components/run-dialog';
+import { CompareModel } from '../model/compare';
+import { canChange, isAtRest, isOurs, isReadable } from '../model/rules';
+import { NO_OPTIONS, RunOptions, stageFile } from '../model/run-options';
 import { CommandIDs } from './ids';
 import { addClusterCommand, confirm, Parts, textArgument } from './register';
+import { Tabs } from './tabs';
 
 const RUNNABLE = /\.(py|sh|ipynb)$/;
 
@@ -41,23 +48,54 @@ export function addRunCommands(parts: Parts, browsers: IFileBrowserFactory | nul
     return button.accept;
   };
 
+  const localPath = (path: string): string => app.serviceManager.contents.localPath(path);
+
+  const stagePlainly = async (name: string, paths: string[]): Promise<boolean> => {
+    const runs = paths.map(path => ({ file: localPath(path) }));
+    const body = runs.length > 1 ? runs : runs[0];
+    return !!body && (await saveEdits(paths)) && model.act(name, () => api.stage(name, body));
+  };
+
+  /** By file, so that the next sweep begins as the last one. */
+  const lastOptions = new Map<string, RunOptions>();
+
+  /** It asks again, with what was typed, for as long as the server refuses. */
+  const askAndStage = async ({ name, resolved }: Cluster, path: string): Promise<boolean> => {
+    const hasGpus = !!resolved && resolved.gpus >= resolved.workers_per_job;
+    const about = { file: PathExt.basename(path), cluster: name, hasGpus };
+    for (let problems: Problem[] = []; ;) {
+      const proposed = lastOptions.get(path) ?? NO_OPTIONS;
+      const options = await askRunOptions({ ...about, options: proposed, problems }, trans);
+      if (options) {
+        lastOptions.set(path, options);
+      }
+      if (!options || !(await saveEdits([path]))) {
+        return false;
+      }
+      try {
+        await stageFile(api, name, localPath(path), { ...options, gpu: hasGpus && options.gpu });
+        await model.refresh();
+        return true;
+      } catch (error) {
+        problems = problemsOf(error);
+      }
+    }
+  };
+
   addClusterCommand(parts, CommandIDs.runFile, {
     label: trans.__('Run on Cluster'),
     longLabel: trans.__('Run on Cluster'),
-    caption: trans.__('Queue the file as a run, and start the cluster if it is stopped'),
+    caption: trans.__('Queue the file as a run or a sweep, and start the cluster if it is stopped'),
     icon: runIcon,
     isVisible: args => Boolean(args.path) || runnableIn(browsers?.tracker.currentWidget).length > 0,
     appliesTo: canChange,
-    execute: async ({ name }, args) => {
+    execute: async (chosen, args) => {
+      const { name } = chosen;
       const path = textArgument(args, 'path');
       const paths = path ? [path] : runnableIn(browsers?.tracker.currentWidget);
-      if (!paths.length || !(await saveEdits(paths))) {
-        return false;
-      }
-      const runs = paths.map(path => ({ file: app.serviceManager.contents.localPath(path) }));
-      if (
-        !(await model.act(name, () => api.stage(name, runs.length > 1 ? runs : (runs[0] ?? []))))
-      ) {
+      // Params are for one file, and a shortcut that names its file wants no question.
+      const asked = !path && paths.length === 1 ? paths[0] : undefined;
+      if (!(await (asked ? askAndStage(chosen, asked) : stagePlainly(name, paths)))) {
         return false;
       }
       app.shell.activateById(panel.id);
@@ -89,8 +127,18 @@ export function addRunCommands(parts: Parts, browsers: IFileBrowserFactory | nul
     caption: trans.__('Stage a copy of the run'),
     appliesTo: isOurs,
     execute: ({ name }, args) =>
-      model.act(name, async () =>
-        api.stage(name, copyOf(await api.run(name, textArgument(args, 'run') ?? ''))),
-      ),
+      model.act(name, () => api.runAgain(name, textArgument(args, 'run') ?? '')),
+  });
+
+  const comparisons = new Tabs(parts, 'compare', 'tab-after');
+
+  addClusterCommand(parts, CommandIDs.compareRuns, {
+    label: trans.__('Compare Runs'),
+    longLabel: trans.__('Compare Dask Runs'),
+    caption: trans.__("Open a table of the runs' params and metrics, with their curves"),
+    icon: spreadsheetIcon,
+    appliesTo: isReadable,
+    execute: ({ name }) =>
+      comparisons.show(name, () => new CompareView(new CompareModel(api, name), trans)),
   });
 }

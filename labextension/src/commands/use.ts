@@ -1,8 +1,6 @@
 /** Commands that show or use a cluster and leave it as it is. */
 
-import { Dialog, MainAreaWidget, showDialog } from '@jupyterlab/apputils';
 import { codeIcon, copyIcon, refreshIcon, textEditorIcon } from '@jupyterlab/ui-components';
-import { UUID } from '@lumino/coreutils';
 
 import { LogSource } from '../api/client';
 import { copyCode } from '../components/clipboard';
@@ -11,6 +9,7 @@ import { LogModel } from '../model/log';
 import { isReadable } from '../model/rules';
 import { CommandIDs } from './ids';
 import { addClusterCommand, Parts, textArgument } from './register';
+import { Tabs } from './tabs';
 
 export function addUseCommands(parts: Parts): void {
   const { app, inserter, model, panel, settings, trans } = parts;
@@ -77,31 +76,14 @@ export function addUseCommands(parts: Parts): void {
       model.attempt(name, async () => copyCode((await model.api.exportJobqueue(spec)).code, trans)),
   });
 
-  const logs = new Map<string, MainAreaWidget>();
+  // Below the notebook, so that both are in sight.
+  const logs = new Tabs(parts, 'log', 'split-bottom');
 
-  const openLog = (name: string, source: LogSource): void => {
-    const key = JSON.stringify([name, source]);
-    let widget = logs.get(key);
-    if (!widget) {
-      const content = new LogView(new LogModel(model.api, name, source), trans);
-      widget = new MainAreaWidget({ content });
-      widget.id = `dask-offload-log-${UUID.uuid4()}`;
-      widget.disposed.connect(() => logs.delete(key));
-      // Below the notebook, so that both are in sight; further logs join the first.
-      const [other] = logs.values();
-      const where = other ? { mode: 'tab-after', ref: other.id } : { mode: 'split-bottom' };
-      app.shell.add(widget, 'main', where as Parameters<typeof app.shell.add>[2]);
-      logs.set(key, widget);
-    }
-    if (widget.parent) {
-      app.shell.activateById(widget.id);
-    } else {
-      // Notebook 7 has room for one document only.
-      widget.addClass('dask-offload-log-dialog');
-      const buttons = [Dialog.cancelButton({ label: trans.__('Close') })];
-      void showDialog({ title: widget.title.label, body: widget, buttons });
-    }
-  };
+  const openLog = (name: string, source: LogSource): void =>
+    logs.show(
+      JSON.stringify([name, source]),
+      () => new LogView(new LogModel(model.api, name, source), trans),
+    );
 
   addClusterCommand(parts, CommandIDs.showLog, {
     label: trans.__('Show Scheduler Log'),

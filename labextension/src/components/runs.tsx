@@ -58,8 +58,16 @@ function RunList(props: { name: string; counts: string; isSeen: boolean }): JSX.
   const id = React.useId();
   const { page, error, state } = runs;
   const isLong = state !== null || (page?.total ?? 0) > PAGE_SIZE;
+  // The trials of a sweep all have the same.
+  const warnings = [...new Set(page?.runs.flatMap(run => run.warnings))];
   return (
     <>
+      <CommandButton command={CommandIDs.compareRuns} args={{ name }} />
+      {warnings.map(warning => (
+        <Note key={warning} tone="warning">
+          {warning}
+        </Note>
+      ))}
       {isLong && (
         <Select
           id={id}

@@ -3,16 +3,10 @@
 import { Poll } from '@lumino/polling';
 
 import { Api, messageOf } from '../api/client';
-import { Run, RunPage, RunRequest, RunState } from '../api/types';
+import { RunPage, RunState } from '../api/types';
 import { PolledModel } from './polled';
 
 export const PAGE_SIZE = 10;
-
-/** The request that stages a run again. */
-export function copyOf(run: Run): RunRequest {
-  const { command, file, cwd, env, resources, gpus, retries, params, snapshot, resume, name } = run;
-  return { command, file, cwd, env, resources, gpus, retries, params, snapshot, resume, name };
-}
 
 /** Follows one page of a cluster's runs, so that its cost does not depend on how many there are. */
 export class RunsModel extends PolledModel {
