@@ -83,7 +83,7 @@ class Replay:
         while self.now < self.last_work + pause and not self.wants(0).drain:
             self.now = min(self.now + 1, self.last_work + pause)
         kept = self.now - self.last_work
-        if kept < pause:
+        if self.now < self.last_work + pause:
             kept = max(kept, SAVE_DELAY + self.costs.save) + self.costs.end
             self.record.start.jobs = []
         self.held += work + kept

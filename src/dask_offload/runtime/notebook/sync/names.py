@@ -110,7 +110,7 @@ def _is_shared_code(value: Any, namespace: dict[str, Any]) -> bool:
     if value is namespace or issubclass(type(value), types.ModuleType):
         return True
     if issubclass(type(value), type):  # not `isinstance`, which asks the object itself
-        return value.__module__ != "__main__"
+        return bool(value.__module__ != "__main__")
     if type(value) is dict and isinstance(name := value.get("__name__"), str):
         return getattr(sys.modules.get(name), "__dict__", None) is value
     return str(type(value).__module__).startswith(
