@@ -22,6 +22,11 @@ NOTEBOOKS = {
         "opt.step(); state = model.state_dict()",
         "opt.step(); print(state['weight'], model.weight.grad)",
     ],
+    "a view of no items": [
+        "import numpy as np; rows = np.arange(6).reshape(2, 3)[::-1][1:]",
+        "none = rows[1:]",
+        "print(none.strides, none.flags.owndata, none.flags.writeable, none)",
+    ],
     "tied weights": [
         "import torch; a, b = torch.nn.Linear(1, 1), torch.nn.Linear(1, 1); b.weight = a.weight",
         "a.weight.data.fill_(3)",

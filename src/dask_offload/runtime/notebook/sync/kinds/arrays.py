@@ -96,6 +96,11 @@ def _new_owner(cls: Any, shape: Any, dtype: Any, strides: Any) -> Any:
     return _numpy().ndarray.__new__(cls, shape, dtype, strides=strides)
 
 
+def _new_empty_view(cls: Any, shape: Any, dtype: Any, strides: Any) -> Any:
+    """It shares nothing, but PyTorch still judges it by its strides."""
+    return _numpy().ndarray.__new__(cls, shape, dtype, bytearray(), 0, strides)
+
+
 def _new_view(cls: Any, owner: Any, offset: int, shape: Any, dtype: Any, strides: Any) -> Any:
     numpy = _numpy()
     if _holds_pointers(numpy.empty(0, dtype)):
@@ -157,6 +162,8 @@ def _array(value: Any, _: Side) -> Form:
     fill = (_fill, bare.shape, bare.flags.writeable, pairs)
     if place := _place(value):
         return Form((_new_view, cls, *place), fill)
+    if not (bare.size or _bare_base(value) is None or _holds_pointers(bare)):
+        return Form((_new_empty_view, cls, bare.shape, bare.dtype, bare.strides), fill)
     dense, plain = _is_dense(bare), bare.flags.c_contiguous
     strides = bare.strides if dense and not plain else None
     build = (_new_owner, cls, bare.shape, bare.dtype, strides)
