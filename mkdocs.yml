@@ -31,6 +31,7 @@ nav:
       - Dashboards: dashboards.md
       - Choosing resources: spec.md
       - Scaling: scaling.md
+      - CPUs and GPUs together: pools.md
       - Offloading cells: cells.md
       - Giving jobs back: store.md
       - Notebooks: notebooks.md

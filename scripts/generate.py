@@ -54,7 +54,7 @@ def panel_types(api: dict[str, Any]) -> str:
 
 
 def panel_fields(fields: dict[str, dict[str, Any]]) -> str:
-    keys = ("help", "shape", "slurmOnly", "live")
+    keys = ("help", "shape", "slurmOnly", "live", "perPool")
     table = {name: {key: field[key] for key in keys} for name, field in fields.items()}
     return f"export const SPEC_FIELDS = {json.dumps(table)} as const;"
 
@@ -71,6 +71,8 @@ def generated_files() -> dict[Path, str]:
     api = document("/")
     properties = api["components"]["schemas"]["Spec"]["properties"]
     fields = {name: describe_field(schema) for name, schema in properties.items()}
+    for name, field in fields.items():
+        field["perPool"] = name in api["components"]["schemas"]["Pool"]["properties"]
     typescript = {PANEL_TYPES: panel_types(api), PANEL_FIELDS: panel_fields(fields)}
     return {
         CLI_FIELDS: cli_fields(fields),

@@ -3,7 +3,8 @@ import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { Api, ApiError } from '../src/api/client';
 import { Check, Cluster, Spec } from '../src/api/types';
 import { ClusterModel } from '../src/model/clusters';
-import { ANY_GPU, FormModel, NO_GPU } from '../src/model/form';
+import { ANY_GPU, NO_GPU } from '../src/model/fields';
+import { FormModel } from '../src/model/form';
 import { followers } from '../src/model/profiles';
 import { check, cluster, resolved, site, trans } from './samples';
 
@@ -187,4 +188,46 @@ test('a running cluster offers only its live fields, and is sent only what chang
   form.type({ stop_after: 'never' });
   await form.submit();
   expect(api.change.mock.calls).toEqual([['gpu', { stop_after: 'never' }]]);
+});
+
+test('a pool is added, edited on its own, renamed and removed without a trace', async () => {
+  const { api, form } = await opened({ gpu_type: 'a100', cores: 4 });
+  const before = form.spec;
+  form.addPool();
+  form.pools[0]?.type({ cores: '16', name: 'load' });
+  form.addPool();
+  form.pools[1]?.chooseGpu('3g.20gb');
+  expect(form.spec).toEqual({
+    ...before,
+    pools: { load: { cores: 16 }, cpu: { gpu_type: '3g.20gb' } },
+  });
+  expect(form.pools.map(pool => pool.gpu)).toEqual([NO_GPU, '3g.20gb']);
+
+  const load = resolved({ cores: 16, walltime: '30 min' });
+  const problems = [{ field: 'pools.load.memory', message: 'Too much.' }];
+  api.check.mockResolvedValue(check({ problems, resolved: resolved({ pools: { load } }) }));
+  await settle();
+  expect(form.pools.map(pool => pool.problems)).toEqual([
+    [{ ...problems[0], field: 'memory' }],
+    [],
+  ]);
+  expect(form.pools[0]?.defaults).toMatchObject({ walltime: '30 min' });
+  expect(form.pools[0]?.defaults.cores).toBeUndefined();
+
+  form.pools[1]?.type({ name: 'LOAD' });
+  expect(form.pools[1]?.problems).toMatchObject([{ field: 'name' }]);
+  expect(await form.submit()).toBeNull();
+  form.pools.forEach(pool => pool.remove());
+  expect(form.spec).toEqual(before);
+});
+
+test("a pool's choices for Slurm are left out on this machine, and its removal is sent", async () => {
+  const spec = { pools: { cpu: { cores: 8, partition: 'cpu' } } };
+  const { api, form } = await opened(spec, cluster({ state: 'stopped' }));
+  form.chooseKind('local');
+  expect(form.spec.pools).toEqual({ cpu: { cores: 8 } });
+  form.chooseKind('slurm');
+  form.pools[0]?.remove();
+  await form.submit();
+  expect(api.change).toHaveBeenCalledWith('gpu', { pools: {} });
 });

@@ -11,6 +11,7 @@ export const GIB = 2 ** 30;
 export function job(changes: Partial<Job> = {}): Job {
   return {
     id: '7',
+    pool: 'main',
     state: 'running',
     reason: null,
     explanation: 'It runs.',
@@ -46,6 +47,7 @@ export function cluster(changes: Partial<Cluster> = {}): Cluster {
     log_tail: null,
     workers: (changes.jobs ?? []).reduce((sum, { workers }) => sum + workers, 0),
     jobs: [],
+    pools: [],
     tasks: 0,
     results: 0,
     kernels: [],
@@ -65,7 +67,7 @@ export function cluster(changes: Partial<Cluster> = {}): Cluster {
 }
 
 export function check(changes: Partial<Check> = {}): Check {
-  const nothing = { script: null, totals: null, estimated_start: null };
+  const nothing = { script: null, totals: null, estimated_start: null, pools: {} };
   return { problems: [], warnings: [], resolved: resolved(), ...nothing, ...changes };
 }
 

@@ -44,7 +44,7 @@ def test_it_scales_by_cores_and_memory(monkeypatch, method, arguments, scaling):
         name="a", kind="slurm", cores=4, memory=8 * 2**30, workers_per_job=2, scaling=Fixed(jobs=1)
     )
     cluster, sent = dask_offload.Cluster("a"), []
-    monkeypatch.setattr(cluster, "_resolved", lambda: job)
+    monkeypatch.setattr(cluster, "_resolved", lambda pool: job)
     monkeypatch.setattr(cluster, "_call", lambda _, body: sent.append(body["scaling"]))
     getattr(cluster, method)(**arguments)
     assert sent == [{"mode": "fixed" if method == "scale" else "adaptive", **scaling}]

@@ -7,7 +7,8 @@ import random
 import pytest
 
 from dask_offload.manager import transitions
-from dask_offload.manager.plan import Plan, has_given_up, plan
+from dask_offload.manager.places import has_given_up
+from dask_offload.manager.plan import Plan, plan
 from dask_offload.manager.reconciler import Reconciler
 from dask_offload.manager.record import Outcome, Record
 from dask_offload.manager.transitions import NewJob, Sighting
@@ -59,7 +60,7 @@ class World:
         self.seen[name] += happens
         return happens
 
-    async def submit(self, count):
+    async def submit(self, count, pool):
         self.actions += 1
         assert self.record.state == "running"
         if self.fault("refusal"):

@@ -12,11 +12,12 @@ import pytest
 
 import dask_offload
 from dask_offload.runtime.scheduler.demand import Demand
+from dask_offload.runtime.scheduler.pools import Pools
 from dask_offload.runtime.scheduler.retry_limits import RetryLimits
 from support.jupyter import live, states
 from support.kernel import run_example
 
-ONE_CORE = SimpleNamespace(slots=1, workers=1, resources={})
+ONE_CORE = SimpleNamespace(slots=1, workers=1, resources={}, has_gpu=False)
 
 
 def test_a_task_that_requeues_goes_on_in_a_later_job(jupyter, tmp_path):
@@ -84,7 +85,8 @@ def test_computing_lost_results_again_does_not_keep_a_cluster_alive(jupyter):
 
 
 def test_a_result_lost_before_the_next_measure_is_not_asked_for_again():
-    task, demand = mock.Mock(key="x", state="memory", resource_restrictions=None), Demand(ONE_CORE)
+    task = mock.Mock(key="x", state="memory", resource_restrictions=None)
+    demand = Demand(Pools(SimpleNamespace(all_pools={"main": ONE_CORE})))
     scheduler = SimpleNamespace(tasks={"x": task}, workers={}, queued=[task], unrunnable=[])
     demand.note_request(["x"])
     demand.note_losing(SimpleNamespace(has_what=[task]))

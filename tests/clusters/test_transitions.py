@@ -1,7 +1,8 @@
 """Faults of Slurm that take too long, or are too rare, to be staged on the real one."""
 
 from dask_offload.manager import transitions
-from dask_offload.manager.plan import Plan, has_given_up, plan
+from dask_offload.manager.places import has_given_up
+from dask_offload.manager.plan import Plan, plan
 from dask_offload.manager.transitions import NewJob, Sighting
 from dask_offload.model.spec import Fixed
 from dask_offload.runtime.protocol.server import JobReport, Report

@@ -52,6 +52,7 @@ THEN = {
     "index.md": "assert dask_offload.Cluster('gpu').state == 'stopped'",
     "moving.md": "assert client.cluster.spec.scaling.maximum == 2",
     "notebooks.md": "assert future.result() is None",
+    "pools.md": "assert (total, cluster.spec.pools['cpu'].scaling.jobs) == (10, 0)",
     "rest.md": "assert session.get(f'{api}/clusters').json() == []",
     "scaling.md": "assert train(Path('checkpoint'), 2) == 2",
     "store.md": "assert client.cluster.info().stored.results == 1",

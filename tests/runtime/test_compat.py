@@ -13,6 +13,7 @@ import sys
 from types import SimpleNamespace
 
 import dask
+import dask.blockwise
 import dask.sizeof
 import distributed.client
 import distributed.comm.tcp
@@ -24,7 +25,9 @@ from distributed.active_memory_manager import ActiveMemoryManagerExtension
 from distributed.batched import BatchedSend
 from distributed.core import Server, Status
 from distributed.scheduler import SchedulerState, TaskPrefix, WorkerState
+from distributed.shuffle import ShuffleSchedulerPlugin
 from distributed.spill import SpillBuffer
+from distributed.stealing import WorkStealing
 from distributed.worker_memory import NannyMemoryManager, WorkerMemoryManager
 from distributed.worker_state_machine import TaskState, TaskStateState
 from distributed.worker_state_machine import WorkerState as StateMachine
@@ -53,6 +56,7 @@ OVERRIDDEN = {
     (Nanny, "_on_worker_exit"): ("exitcode", "_on_worker_exit_sync"),
     (Client, "_start"): ("", "start"),
     (Client, "_send_to_scheduler"): ("msg", "_graph_to_futures"),
+    (Client, "_graph_to_futures"): ("resources", "submit"),
     (Client, "_close"): ("fast", "_handle_report"),
 }
 
@@ -77,6 +81,13 @@ CALLED = [
     (Scheduler.send_all, "client_msgs worker_msgs"),
     (Scheduler.client_desires_keys, "keys client"),
     (ActiveMemoryManagerExtension._find_dropper, "ts candidates pending_drop"),
+    (ActiveMemoryManagerExtension._find_recipient, "ts candidates pending_repl"),
+    (WorkStealing.move_task_request, "ts victim thief"),
+    (ShuffleSchedulerPlugin._calculate_worker_for, "spec"),
+    (Scheduler.get_ncores_running, "workers"),
+    (Scheduler.rebalance, "workers"),
+    (Scheduler.replicate, "workers"),
+    (dask.blockwise.fuse_roots, "graph keys"),
     (helpers.serialize_bytelist, "x compression"),
     (helpers.deserialize_bytes, "b"),
     (helpers.dask_serialize.dispatch, "cls"),
@@ -92,7 +103,7 @@ CALLED = [
 # Attributes that we read or change, by the class that sets them.
 ATTRIBUTES = [
     (Server, "handlers stream_handlers periodic_callbacks rpc"),
-    (SchedulerState, "aliases task_prefixes"),
+    (SchedulerState, "aliases task_prefixes idle idle_task_count"),
     (Scheduler, "worker_plugins http_application http_server stream_comms _TRANSITIONS_TABLE"),
     (TaskPrefix, "duration_average"),
     (Worker, "executors scheduler state active_threads"),
@@ -114,6 +125,18 @@ WORDS = [
     (Scheduler.__init__, '"scatter": self.scatter'),
     (Scheduler.__init__, '"update-graph": self.update_graph'),
     (Scheduler.__init__, '"ncores": '),
+    (Scheduler.__init__, '"ncores_running": self.get_ncores_running'),
+    (Scheduler.__init__, '"rebalance": self.rebalance'),
+    (Scheduler.__init__, '"replicate": self.replicate'),
+    (SchedulerState.decide_worker_non_rootish, "self.valid_workers(ts)"),
+    (SchedulerState._transition_waiting_processing, "self.decide_worker_non_rootish(ts)"),
+    (SchedulerState._transition_waiting_processing, "decide_worker_rootish_queuing_disabled(ts)"),
+    (SchedulerState.decide_worker_rootish_queuing_disabled, "self.idle else self.running"),
+    (SchedulerState.decide_worker_rootish_queuing_enabled, "self.idle_task_count"),
+    (SchedulerState.check_idle_saturated, "self.idle_task_count.add(ws)"),
+    (WorkStealing.balance, "self.move_task_request(ts, victim, thief)"),
+    (ShuffleSchedulerPlugin._calculate_worker_for, "list(barrier.worker_restrictions)"),
+    (dask.blockwise._can_fuse_annotations, '"optimization.annotations.fuse"'),
     (Server.__init__, '"identity": self.identity'),
     (Client._heartbeat, "self.cluster.status"),
     (Client._handle_report, "self.cluster.status"),

@@ -23,8 +23,9 @@ class Asker:
         self.slurm = Slurm(self.settings)
         self.catalog = Catalog(self.settings, [], self.slurm, kernels, self.state, self._script)
 
-    def _script(self, resolved, interpreter):
-        header = (f"#SBATCH {option}" for option in sbatch_options(resolved, self.settings))
+    def _script(self, resolved, interpreter, pool):
+        options = sbatch_options(resolved.of_pool(pool), self.settings)
+        header = (f"#SBATCH {option}" for option in options)
         return "\n".join(["#!/bin/sh", *header, "true", ""])
 
     def site(self, refresh=False):

@@ -27,6 +27,7 @@ OTHERS = {
     "failed": {"kind": "local", "prologue": ["exit 1"]},
     "threads": {"kind": "slurm", "cores": 2, "threads_per_worker": 1, "workers_per_job": 1},
     "automatic": {"kind": "slurm", "release_after": "auto"},
+    "pools": {"kind": "slurm", "gpu_type": "t4", "pools": {"cpu": {"release_after": "auto"}}},
     "stopped": {"kind": "slurm", "gpu_type": "a100"},
 }
 ADVICE = {

@@ -20,6 +20,7 @@ export function crowd(
       const memory = { memory_used_bytes: 11.5 * GIB, memory_total_bytes: 40 * GIB };
       return {
         id: `${4812 + index}_${task}`,
+        pool: 'main',
         state: runs ? 'running' : 'pending',
         reason: runs ? null : 'Resources',
         explanation: runs ? 'It is running tasks.' : 'It waits for a node with room for it.',

@@ -9,6 +9,8 @@ export interface FieldInfo {
   shape: 'text' | 'count' | 'lines' | 'pairs' | 'switch' | 'object';
   slurmOnly: boolean;
   live: boolean;
+  /** Each pool has it for itself. */
+  perPool: boolean;
 }
 
 export const FIELDS: Record<Field, FieldInfo> = SPEC_FIELDS;
@@ -22,6 +24,9 @@ export const SLURM_FIELDS = fieldsWhere(({ slurmOnly }) => slurmOnly);
 
 /** The fields that may change while a cluster runs. */
 export const LIVE_FIELDS = fieldsWhere(({ live }) => live);
+
+/** The fields that a pool has. It shares the others with its cluster. */
+export const POOL_FIELDS = fieldsWhere(({ perPool }) => perPool);
 
 /** The fields that are either on or off. */
 export type SwitchField = {

@@ -5,7 +5,11 @@ import { components } from './generated/schema';
 type Schemas = components['schemas'];
 
 /** The server leaves out of a spec whatever is not set, so no field of one is ever null. */
-type OnlyGiven<T> = { [F in keyof T]?: NonNullable<T[F]> };
+type OnlyGiven<T> = {
+  [F in keyof T]?: F extends 'pools'
+    ? Record<string, OnlyGiven<Schemas['Pool']>>
+    : NonNullable<T[F]>;
+};
 
 /** Any part of a spec but its name. Sizes and times are text, such as "96 GiB". */
 export type Options = OnlyGiven<Schemas['Options']>;
@@ -40,10 +44,12 @@ export type Machine = Schemas['Machine'];
 export type MessagePart = Schemas['MessagePart'];
 export type NodeSize = Schemas['NodeSize'];
 export type Partition = Schemas['Partition'];
+export type PoolStatus = Schemas['PoolStatus'];
 export type Problem = Schemas['Problem'];
 export type Qos = Schemas['Qos'];
 export type RemoteKernel = Schemas['RemoteKernel'];
 export type Resolved = Schemas['Resolved'];
+export type ResolvedPool = Schemas['ResolvedPool'];
 export type Run = Schemas['Run'];
 export type RunMetrics = Schemas['RunMetrics'];
 export type RunPage = Schemas['RunPage'];

@@ -129,6 +129,13 @@ function addEditingCommands({ app, model, panel, trans }: Parts, state: IStateDB
     execute: form => form.reset(),
   });
 
+  add(CommandIDs.formAddPool, {
+    label: trans.__('Add CPU Jobs'),
+    icon: addIcon,
+    appliesTo: form => !form.isLive,
+    execute: form => form.addPool(),
+  });
+
   add(CommandIDs.formPasteJobqueue, {
     label: trans.__('Paste SLURMCluster…'),
     icon: pasteIcon,

@@ -37,6 +37,7 @@ export const CommandIDs = {
   formSubmit: 'dask-offload:form-submit',
   formCancel: 'dask-offload:form-cancel',
   formReset: 'dask-offload:form-reset',
+  formAddPool: 'dask-offload:form-add-pool',
   formCopyJobqueue: 'dask-offload:form-copy-jobqueue',
   formPasteJobqueue: 'dask-offload:form-paste-jobqueue',
   saveProfile: 'dask-offload:save-profile',
@@ -64,7 +65,7 @@ export const PANEL_MENU: MenuGroups = [
 export const FORM_MENU: MenuGroups = [
   [CommandIDs.formPasteJobqueue, CommandIDs.formCopyJobqueue],
   [CommandIDs.saveProfile, CommandIDs.deleteProfile],
-  [CommandIDs.formReset],
+  [CommandIDs.formAddPool, CommandIDs.formReset],
 ];
 
 /** The form's own commands stay out: they mean nothing while it is closed. */

@@ -61,9 +61,9 @@ export function addLifecycleCommands(parts: Parts): void {
     longLabel: trans.__('Scale Dask Cluster'),
     caption: trans.__('Change the number of jobs'),
     appliesTo: canChange,
-    execute: ({ name }, { scaling }) => {
+    execute: ({ name }, { scaling, pool }) => {
       if (scaling !== undefined) {
-        return model.scale(name, scaling);
+        return model.scale(name, scaling, typeof pool === 'string' ? pool : undefined);
       }
       app.shell.activateById(panel.id);
       if (panel.showsCards) {

@@ -10,6 +10,7 @@ import { Cluster, Problem } from '../api/types';
 import { CompareView } from '../components/compare/view';
 import { askRunOptions } from '../components/run-dialog';
 import { CompareModel } from '../model/compare';
+import { MAIN, poolsOf } from '../model/pools';
 import { canChange, isAtRest, isOurs, isReadable } from '../model/rules';
 import { NO_OPTIONS, RunOptions, stageFile } from '../model/run-options';
 import { CommandIDs } from './ids';
@@ -61,10 +62,18 @@ export function addRunCommands(parts: Parts, browsers: IFileBrowserFactory | nul
 
   /** It asks again, with what was typed, for as long as the server refuses. */
   const askAndStage = async ({ name, resolved }: Cluster, path: string): Promise<boolean> => {
-    const hasGpus = !!resolved && resolved.gpus >= resolved.workers_per_job;
-    const about = { file: PathExt.basename(path), cluster: name, hasGpus };
+    const all = resolved ? poolsOf(resolved) : [];
+    const withGpus = all.flatMap(([pool, job]) => (job.gpus >= job.workers_per_job ? pool : []));
+    const pools = all.length > 1 ? all.map(([pool]) => pool) : [];
+    const about = {
+      file: PathExt.basename(path),
+      cluster: name,
+      hasGpus: withGpus.length > 0,
+      pools,
+    };
     for (let problems: Problem[] = []; ;) {
-      const proposed = lastOptions.get(path) ?? NO_OPTIONS;
+      const last = lastOptions.get(path) ?? NO_OPTIONS;
+      const proposed = { ...last, pool: pools.includes(last.pool) ? last.pool : (pools[0] ?? '') };
       const options = await askRunOptions({ ...about, options: proposed, problems }, trans);
       if (options) {
         lastOptions.set(path, options);
@@ -73,7 +82,8 @@ export function addRunCommands(parts: Parts, browsers: IFileBrowserFactory | nul
         return false;
       }
       try {
-        await stageFile(api, name, localPath(path), { ...options, gpu: hasGpus && options.gpu });
+        const gpu = options.gpu && withGpus.includes(options.pool || MAIN);
+        await stageFile(api, name, localPath(path), { ...options, gpu });
         await model.refresh();
         return true;
       } catch (error) {

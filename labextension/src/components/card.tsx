@@ -77,7 +77,7 @@ export function Card(props: {
       </div>
       <Notices cluster={cluster} notices={notices} views={views} />
       {views.scaling === name && resolved && (
-        <ScalingEditor name={name} scaling={resolved.scaling} onClose={() => views.scale(null)} />
+        <ScalingEditor name={name} resolved={resolved} onClose={() => views.scale(null)} />
       )}
       {isOpen && <Details cluster={cluster} said={notices} views={views} />}
     </section>

@@ -21,7 +21,7 @@ export function pickCluster(
   const choice = new PromiseDelegate<string | null>();
   const commands = new CommandRegistry();
   for (const { name, resolved, state } of clusters) {
-    const size = resolved && describeJobSize(resolved, 1, trans)[0];
+    const size = resolved && describeJobSize([resolved], trans)[0];
     const label = joinFacts(name, size, describeState(state, trans));
     commands.addCommand(name, { label, icon: offloadIcon, execute: () => choice.resolve(name) });
   }

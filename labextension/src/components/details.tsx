@@ -2,18 +2,20 @@
 
 import * as React from 'react';
 
-import { Cluster } from '../api/types';
+import { Cluster, PoolStatus } from '../api/types';
 import { CommandIDs } from '../commands/ids';
-import { describeFacts } from '../model/describe';
+import { describeFacts, describePool, Fact } from '../model/describe';
 import { formatDuration } from '../model/format';
 import { sentenceOf } from '../model/glance';
 import { arrangeJobs } from '../model/jobs';
+import { hasPools, poolsOf } from '../model/pools';
 import { isAtRest, isReadable } from '../model/rules';
 import { CommandButton } from './buttons';
 import { CardViews } from './card-views';
 import { useServices } from './context';
 import { Jobs } from './jobs';
 import { Kernels } from './kernels';
+import { Explanation } from './notes';
 import { Said } from './notices';
 import { Runs } from './runs';
 import { Remarks, Words } from './words';
@@ -32,19 +34,12 @@ export function Details(props: { cluster: Cluster; said: Said; views: CardViews 
     <>
       {isReadable(cluster) && <Actions cluster={cluster} />}
       <Kernels cluster={cluster} />
-      <dl className="dask-offload-facts" title={cluster.connection?.address}>
-        {describeFacts(cluster, trans).map(([label, ...lines]) => (
-          <React.Fragment key={label}>
-            <dt>{label}</dt>
-            {lines.map((line, index) => (
-              <dd key={index}>
-                <Words text={line} />
-              </dd>
-            ))}
-          </React.Fragment>
-        ))}
-      </dl>
-      <Jobs cluster={cluster} rows={arrangeJobs(cluster.jobs)} said={said} />
+      <Facts facts={describeFacts(cluster, trans)} title={cluster.connection?.address} />
+      {hasPools(cluster) ? (
+        cluster.pools.map(pool => <Pool key={pool.name} {...{ cluster, pool, said }} />)
+      ) : (
+        <Jobs cluster={cluster} rows={arrangeJobs(cluster.jobs)} said={said} />
+      )}
       <Runs
         cluster={cluster}
         isOpen={views.showsRuns(name)}
@@ -61,6 +56,45 @@ export function Details(props: { cluster: Cluster; said: Said; views: CardViews 
         ]}
       />
     </>
+  );
+}
+
+function Facts({ facts, title }: { facts: Fact[]; title?: string }): JSX.Element | null {
+  if (!facts.length) {
+    return null;
+  }
+  return (
+    <dl className="dask-offload-facts" title={title}>
+      {facts.map(([label, ...lines]) => (
+        <React.Fragment key={label}>
+          <dt>{label}</dt>
+          {lines.map((line, index) => (
+            <dd key={index}>
+              <Words text={line} />
+            </dd>
+          ))}
+        </React.Fragment>
+      ))}
+    </dl>
+  );
+}
+
+function Pool(props: { cluster: Cluster; pool: PoolStatus; said: Said }): JSX.Element {
+  const { cluster, pool, said } = props;
+  const { trans } = useServices();
+  const { resolved } = cluster;
+  const asked = resolved && poolsOf(resolved).find(([name]) => name === pool.name)?.[1];
+  const title = trans.__('Pool %1', pool.name);
+  const jobs = cluster.jobs.filter(job => job.pool === pool.name);
+  return (
+    <div className="dask-offload-pool" role="group" aria-label={title}>
+      <h4 className="dask-offload-line">{title}</h4>
+      {asked && <Facts facts={describePool(resolved.kind, asked, pool, trans)} />}
+      {pool.trouble && !sentenceOf(cluster).startsWith(`Pool ${pool.name}:`) && (
+        <Explanation attention={pool.attention} text={pool.trouble} />
+      )}
+      <Jobs cluster={cluster} rows={arrangeJobs(jobs)} said={said} />
+    </div>
   );
 }
 

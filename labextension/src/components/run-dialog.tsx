@@ -13,6 +13,8 @@ interface Question {
   file: string;
   cluster: string;
   hasGpus: boolean;
+  /** Empty on a cluster without pools. */
+  pools: string[];
   options: RunOptions;
   /** With those options, when they were last sent. */
   problems: Problem[];
@@ -61,6 +63,7 @@ class Body extends ReactWidget {
           trans.__('Every combination'),
           trans.__('How many to draw at random. A range needs it.'),
         )}
+        {question.pools.length > 0 && this.pool()}
         {question.hasGpus && this.switch('gpu', trans.__('Give each run a GPU to itself'))}
         {this.switch('snapshot', trans.__('Snapshot: run the code as it is now'))}
         {this.switch('resume', trans.__('Resume on the next job when its own ends'))}
@@ -90,7 +93,25 @@ class Body extends ReactWidget {
     );
   }
 
-  private switch(field: Exclude<keyof RunOptions, TextField>, label: string): JSX.Element {
+  private pool(): JSX.Element {
+    const id = 'dask-offload-run-pool';
+    return (
+      <div>
+        <label htmlFor={id}>{this.trans.__('Pool')}</label>
+        <select
+          id={id}
+          defaultValue={this.options.pool}
+          onChange={({ target }) => (this.options.pool = target.value)}
+        >
+          {this.question.pools.map(name => (
+            <option key={name}>{name}</option>
+          ))}
+        </select>
+      </div>
+    );
+  }
+
+  private switch(field: Exclude<keyof RunOptions, TextField | 'pool'>, label: string): JSX.Element {
     return (
       <label>
         <input

@@ -3,12 +3,13 @@
 import { ReadonlyJSONObject } from '@lumino/coreutils';
 import * as React from 'react';
 
-import { Problem, Scaling } from '../api/types';
+import { Problem, Resolved, Scaling } from '../api/types';
 import { CommandIDs } from '../commands/ids';
 import { fromScalingDraft, ScalingDraft, toScalingDraft } from '../model/draft';
+import { MAIN, poolsOf } from '../model/pools';
 import { Button } from './buttons';
 import { useServices } from './context';
-import { Messages, Radios } from './controls';
+import { Messages, Radios, Select } from './controls';
 
 const FIRST_COUNTS: ScalingDraft = { mode: 'fixed', jobs: '1', minimum: '0', maximum: '1' };
 
@@ -30,7 +31,9 @@ export function ScalingInputs(props: {
         inputMode="numeric"
         autoComplete="off"
         value={value[key]}
-        aria-invalid={problems.some(({ field }) => field === 'scaling' || field?.endsWith(key))}
+        aria-invalid={problems.some(({ field }) =>
+          [key, 'scaling'].some(end => field?.endsWith(end)),
+        )}
         aria-describedby={id}
         onChange={event => onChange({ ...value, [key]: event.target.value })}
       />
@@ -59,12 +62,20 @@ export function ScalingInputs(props: {
 
 export function ScalingEditor(props: {
   name: string;
-  scaling: Scaling;
+  resolved: Resolved;
   onClose: () => void;
 }): JSX.Element {
-  const { name, scaling, onClose } = props;
+  const { name, resolved, onClose } = props;
   const { commands, model, trans } = useServices();
-  const [draft, setDraft] = React.useState(toScalingDraft(scaling));
+  const [draft, setDraft] = React.useState(toScalingDraft(resolved.scaling));
+  const [pool, setPool] = React.useState(MAIN);
+  const id = React.useId();
+  const pools = new Map(poolsOf(resolved));
+  const choosePool = (chosen: string): void => {
+    setPool(chosen);
+    setDraft(toScalingDraft((pools.get(chosen) ?? resolved).scaling));
+    model.dismissRefusal(name);
+  };
   const form = React.useRef<HTMLFormElement>(null);
 
   React.useEffect(() => {
@@ -75,7 +86,7 @@ export function ScalingEditor(props: {
   }, []);
 
   const submit = async (): Promise<void> => {
-    const args: ReadonlyJSONObject = { name, scaling: fromScalingDraft(draft) };
+    const args: ReadonlyJSONObject = { name, pool, scaling: fromScalingDraft(draft) };
     if (await commands.execute(CommandIDs.scale, args)) {
       onClose();
     }
@@ -92,6 +103,15 @@ export function ScalingEditor(props: {
       }}
       onKeyDown={event => event.key === 'Escape' && onClose()}
     >
+      {pools.size > 1 && (
+        <Select
+          id={id}
+          aria-label={trans.__('Pool')}
+          value={pool}
+          choices={[...pools.keys()].map(value => ({ value, label: trans.__('Pool %1', value) }))}
+          onChange={choosePool}
+        />
+      )}
       <ScalingInputs value={draft} problems={model.refusal(name)} onChange={setDraft} />
       <div className="dask-offload-actions">
         <Button type="submit" look="primary">

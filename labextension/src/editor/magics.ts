@@ -25,7 +25,8 @@ export interface Edit {
 }
 
 const LOADS = /^[ \t]*%(?:re)?load_ext[ \t]+dask_offload[ \t]*$/m;
-const SWITCHES = /^[ \t]*%offload[ \t]+(on|off)\b[ \t]*["']?([^\s"'#]*)/gm;
+const SWITCHES =
+  /^[ \t]*%offload[ \t]+(on|off)\b(?:[ \t]+--pool(?:=|[ \t]+)\S+)?[ \t]*["']?([^\s"'#]*)/gm;
 /** As in `client/cells/routing.py`, which has the last word. */
 const ROOTING_MAGIC =
   /^[ \t]*(?:%(?:offload|pip|conda|mamba|micromamba|uv|(?:re|un)?load_ext|config|store|reset|xdel|hist(?:ory)?|load|recall|save)|!(?:\S+ -m |uv )?(?:pip3?|conda|mamba|micromamba))\b/m;

@@ -7,6 +7,7 @@ import { Api, KernelSignal, messageOf, problemsOf } from '../api/client';
 import { Cluster, Problem, Site, SpecInput } from '../api/types';
 import { findNews, News } from './news';
 import { PolledModel } from './polled';
+import { fieldOf, MAIN } from './pools';
 import { isWaiting } from './rules';
 
 const SLOW_INTERVAL_MS = 15_000;
@@ -133,8 +134,8 @@ export class ClusterModel extends PolledModel {
     return this.attempt(name, async () => this.store(await this.api.stop(name)));
   }
 
-  scale(name: string, scaling: unknown): Promise<boolean> {
-    return this.attempt(name, () => this.change(name, { scaling }));
+  scale(name: string, scaling: unknown, pool = MAIN): Promise<boolean> {
+    return this.attempt(name, () => this.change(name, { [fieldOf(pool, 'scaling')]: scaling }));
   }
 
   release(name: string, job: string | null): Promise<boolean> {

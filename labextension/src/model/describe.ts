@@ -3,11 +3,12 @@
 import { TranslationBundle } from '@jupyterlab/translation';
 
 import { Check, Cluster, ClusterState, GpuUse, JobState, Machine } from '../api/types';
-import { Resolved, Run, RunState, Scaling } from '../api/types';
+import { Kind, ResolvedPool, Run, RunState, Scaling } from '../api/types';
 import { ScalingDraft } from './draft';
 import { formatBytes, formatDuration, formatShare, formatWait, joinFacts } from './format';
 import { resolvedBytes } from './format';
 import { countJobs } from './jobs';
+import { hasPools } from './pools';
 
 /** A GPU rests for moments between batches, which is not worth a word. */
 const NOTABLE_IDLE_SECONDS = 60;
@@ -38,17 +39,19 @@ const countCores = (cores: number, trans: TranslationBundle): string =>
 const countGpus = (gpus: number, trans: TranslationBundle): string =>
   trans._n('%1 GPU', '%1 GPUs', gpus);
 
-/** What that many jobs add up to: their GPUs, if any, their cores, and their memory if known. */
-export function describeJobSize(
-  resolved: Resolved,
-  jobs: number,
-  trans: TranslationBundle,
-): string[] {
-  const { gpu_type: type, cores, memory } = resolved;
-  const [gpus, bytes] = [jobs * resolved.gpus, jobs * resolvedBytes(memory ?? '')];
+/** What these jobs add up to: their GPUs, if any, their cores, and their memory if known. */
+export function describeJobSize(jobs: ResolvedPool[], trans: TranslationBundle): string[] {
+  const sum = (read: (job: ResolvedPool) => number): number =>
+    jobs.reduce((total, job) => total + read(job), 0);
+  const [type, ...others] = new Set(jobs.filter(job => job.gpus > 0).map(job => job.gpu_type));
+  const gpus = sum(job => job.gpus);
+  const bytes = jobs.every(job => job.memory) ? sum(job => resolvedBytes(job.memory ?? '')) : 0;
   return [
-    ...(gpus > 0 ? [type ? `${gpus} × ${type}` : countGpus(gpus, trans)] : []),
-    countCores(jobs * cores, trans),
+    ...(gpus > 0 ? [type && !others.length ? `${gpus} × ${type}` : countGpus(gpus, trans)] : []),
+    countCores(
+      sum(job => job.cores),
+      trans,
+    ),
     ...(bytes > 0 ? [formatBytes(bytes)] : []),
   ];
 }
@@ -62,39 +65,52 @@ export function describeScaling(scaling: Scaling | ScalingDraft, trans: Translat
 /** A label, and the lines of its value. */
 export type Fact = [label: string, ...lines: string[]];
 
-/** What a cluster asks for, and what it has used since its last start. */
+const present = (facts: (Fact | false | null)[]): Fact[] =>
+  facts.filter((fact): fact is Fact => Boolean(fact));
+
+/** What a cluster asks for and has used since its last start. With pools, only what they share. */
 export function describeFacts(cluster: Cluster, trans: TranslationBundle): Fact[] {
-  const { resolved, stored, usage } = cluster;
-  if (!resolved) {
-    return [];
-  }
-  const place =
-    resolved.kind === 'local'
-      ? trans.__('This machine')
-      : joinFacts(resolved.partition ?? trans.__('Slurm'), resolved.qos);
-  const size = describeJobSize(resolved, 1, trans);
-  const gpus = resolved.gpus > 0 ? size.splice(0, 1) : [];
-  const used = (label: string, hours: number, idle: number): Fact => {
-    const share = hours > 0 && trans.__('%1 idle', `${Math.round((100 * idle) / hours)}%`);
-    return [label, joinFacts(hours.toFixed(hours < 10 ? 2 : 0), share)];
-  };
-  const facts: (Fact | false | null)[] = [
+  const { resolved, stored } = cluster;
+  return present([
     stored.results + stored.variables > 0 && [
       trans.__('Stored'),
       formatBytes(stored.bytes),
       ...(stored.results ? [trans._n('%1 result', '%1 results', stored.results)] : []),
       ...(stored.variables ? [trans._n('%1 variable', '%1 variables', stored.variables)] : []),
     ],
+    ...(resolved && !hasPools(cluster)
+      ? describePool(resolved.kind, resolved, cluster, trans)
+      : []),
+  ]);
+}
+
+/** What one pool asks for, and what it has used. */
+export function describePool(
+  kind: Kind,
+  pool: ResolvedPool,
+  { usage, workers }: Pick<Cluster, 'usage' | 'workers'>,
+  trans: TranslationBundle,
+): Fact[] {
+  const place =
+    kind === 'local'
+      ? trans.__('This machine')
+      : joinFacts(pool.partition ?? trans.__('Slurm'), pool.qos);
+  const size = describeJobSize([pool], trans);
+  const gpus = pool.gpus > 0 ? size.splice(0, 1) : [];
+  const used = (label: string, hours: number, idle: number): Fact => {
+    const share = hours > 0 && trans.__('%1 idle', `${Math.round((100 * idle) / hours)}%`);
+    return [label, joinFacts(hours.toFixed(hours < 10 ? 2 : 0), share)];
+  };
+  return present([
     [trans.__('Runs on'), place],
     [trans.__('Each job'), ...gpus, joinFacts(...size)],
-    !!resolved.walltime && [trans.__('Walltime'), resolved.walltime],
-    [trans.__('Scaling'), describeScaling(resolved.scaling, trans)],
-    [trans.__('Workers'), `${cluster.workers}`],
-    (resolved.gpus > 0 || usage.gpu_hours > 0) &&
+    !!pool.walltime && [trans.__('Walltime'), pool.walltime],
+    [trans.__('Scaling'), describeScaling(pool.scaling, trans)],
+    [trans.__('Workers'), `${workers}`],
+    (pool.gpus > 0 || usage.gpu_hours > 0) &&
       used(trans.__('GPU hours'), usage.gpu_hours, usage.idle_gpu_hours),
     used(trans.__('Core hours'), usage.core_hours, usage.idle_core_hours),
-  ];
-  return facts.filter((fact): fact is Fact => Boolean(fact));
+  ]);
 }
 
 /** How it is used, and its memory. */
@@ -183,11 +199,14 @@ export function describeCheck(check: Check, now: number, trans: TranslationBundl
   const lines = [];
   if (totals && resolved?.workers_per_job) {
     const each = totals.memory_per_worker_bytes;
+    const pools = Object.keys(check.pools ?? {}).length;
     lines.push(
-      joinFacts(
-        trans._n('%1 worker per job', '%1 workers per job', resolved.workers_per_job),
-        each !== null && trans.__('%1 per worker', formatBytes(each)),
-      ),
+      pools
+        ? trans._n('%1 pool', '%1 pools', pools)
+        : joinFacts(
+            trans._n('%1 worker per job', '%1 workers per job', resolved.workers_per_job),
+            each !== null && trans.__('%1 per worker', formatBytes(each)),
+          ),
     );
     const size = joinFacts(
       trans._n('%1 job', '%1 jobs', totals.jobs),

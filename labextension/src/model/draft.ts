@@ -5,9 +5,10 @@ import { JSONExt, PartialJSONValue } from '@lumino/coreutils';
 
 import { FIELDS, isSwitch, SLURM_FIELDS, SwitchField } from '../api/fields';
 import { Field, Problem, Scaling, Spec, SpecInput } from '../api/types';
+import { MAIN } from './pools';
 
 /** The fields that one text holds. A list or a map has a line for each entry. */
-export type TextField = Exclude<Field, 'scaling' | SwitchField>;
+export type TextField = Exclude<Field, 'scaling' | 'pools' | SwitchField>;
 
 /** Holds the counts of both modes, so that switching back and forth loses none. */
 export interface ScalingDraft {
@@ -19,7 +20,16 @@ export interface ScalingDraft {
 
 export type Edits = Partial<Record<TextField, string> & Record<SwitchField, boolean>> & {
   scaling?: ScalingDraft;
+  pools?: PoolDraft[];
 };
+
+/** One of the pools beside the main one. */
+export interface PoolDraft extends Draft {
+  /** Tells it from the others while its name is being typed. */
+  key: number;
+  name: string;
+  isTypingGpus?: boolean;
+}
 
 /** Edits lie over the spec they began from, so a field that nobody touched stays as it was. */
 export interface Draft {
@@ -85,7 +95,7 @@ function fromText(field: Field, text: string): unknown {
 }
 
 export function toSpec({ base, edits }: Draft): SpecInput {
-  const { scaling, ...values } = edits;
+  const { scaling, pools, ...values } = edits;
   const spec: SpecInput = { ...base };
   for (const [field, value] of Object.entries(values) as [Field, string | boolean | undefined][]) {
     if (isSwitch(field)) {
@@ -99,8 +109,20 @@ export function toSpec({ base, edits }: Draft): SpecInput {
   if (scaling) {
     spec.scaling = fromScalingDraft(scaling);
   }
+  if (pools) {
+    spec.pools = Object.fromEntries(pools.map(pool => [pool.name.trim(), toSpec(pool)]));
+  }
   // What was chosen for Slurm stays in the draft, for a user who switches back.
-  return edits.kind === 'local' ? without(spec, SLURM_FIELDS) : spec;
+  return edits.kind === 'local' ? withoutSlurm(spec) : spec;
+}
+
+function withoutSlurm(spec: SpecInput): SpecInput {
+  const pools = Object.entries((spec.pools ?? {}) as Record<string, SpecInput>);
+  const local = pools.map(([name, pool]) => [name, withoutSlurm(pool)] as const);
+  return {
+    ...without(spec, SLURM_FIELDS),
+    ...(pools.length && { pools: Object.fromEntries(local) }),
+  };
 }
 
 /** The mistakes that the server cannot see, because a map has no room for them. */
@@ -116,6 +138,18 @@ export function draftProblems({ edits }: Draft, trans: TranslationBundle): Probl
         problems.push({ field, message: trans.__('%1 is given twice. Keep one.', name) });
       }
       names.add(name);
+    }
+  }
+  const taken = new Set([MAIN]);
+  for (const pool of edits.pools ?? []) {
+    const name = pool.name.trim();
+    if (taken.has(name.toLowerCase())) {
+      const message = trans.__('There is a pool %1 already. Choose another name.', name);
+      problems.push({ field: `pools.${name}`, message });
+    }
+    taken.add(name.toLowerCase());
+    for (const { field, message } of draftProblems(pool, trans)) {
+      problems.push({ field: `pools.${name}.${field}`, message });
     }
   }
   return problems;

@@ -6,57 +6,56 @@ import { IDisposable } from '@lumino/disposable';
 import { ISignal, Signal } from '@lumino/signaling';
 
 import { problemsOf } from '../api/client';
-import { LIVE_FIELDS, SwitchField } from '../api/fields';
+import { LIVE_FIELDS } from '../api/fields';
 import { Check, Cluster, Field, Kind, Options, Problem, Profile, Resolved } from '../api/types';
 import { KeptProfile, Site, Spec, SpecInput } from '../api/types';
-import { partitionChoices, Wanted } from './choices';
 import { ClusterModel } from './clusters';
-import { changesBetween, Draft, draftProblems, Edits, ScalingDraft, TextField } from './draft';
-import { toScalingDraft, toSpec, toText, without } from './draft';
+import { changesBetween, Draft, draftProblems, Edits, freeName, PoolDraft } from './draft';
+import { toSpec, without } from './draft';
+import { FieldsModel } from './fields';
+import { PoolForm } from './pool-form';
 import { findProfile, flatten, fromProfile, keptFor, overProfile } from './profiles';
 import { isAtRest } from './rules';
 
 const CHECK_DELAY_MS = 300;
 
-/** The values of the GPU list that are no type. No type has a space in its name. */
-export const NO_GPU = 'no gpu';
-export const ANY_GPU = 'any gpu';
-
 /** The form for a new cluster, or for the changes to the one named `editing`. */
-export class FormModel implements IDisposable {
+export class FormModel extends FieldsModel implements IDisposable {
   draft: Draft;
   /** The latest answer to `POST check`. */
   check: Check | null = null;
-  /** What the server would use for the fields that are empty. */
   defaults: Partial<Resolved> = {};
   /** Whether the box for a `SLURMCluster` call is open. */
   isImporting = false;
   /** What a pasted `SLURMCluster` call had that the form could not take over. */
   importWarnings: Problem[] = [];
   isBusy = false;
-  /** Counts the actions that failed, so that the view can move to the cause of each. */
   failures = 0;
   isDisposed = false;
+
+  protected isTypingGpus = false;
 
   private readonly changedSignal = new Signal<this, void>(this);
   private serverProblems: Problem[] = [];
   private timer: ReturnType<typeof setTimeout> | undefined;
   private checkNumber = 0;
   private typedSinceSlurmWasAsked = false;
-  private isTypingGpus = false;
+  private poolDefaults = new Map<number, Partial<Resolved>>();
   private ofOtherKind: Edits = { walltime: '', gpus: '' };
   private beforeProfile: Draft | null = null;
   private readonly ending = new PromiseDelegate<Cluster | null>();
 
   constructor(
     private readonly clusters: ClusterModel,
-    private readonly trans: TranslationBundle,
+    trans: TranslationBundle,
     private readonly original: Partial<Spec>,
     readonly editing: string | null = null,
   ) {
+    super(trans);
     this.draft = { base: original, edits: {} };
     const resolved = editing === null ? null : clusters.find(editing)?.resolved;
     this.defaults = without(resolved ?? {}, Object.keys(original));
+    this.learnPoolDefaults(resolved);
     void this.runCheck(true);
   }
 
@@ -98,40 +97,6 @@ export class FormModel implements IDisposable {
     return kind === 'slurm' ? 'slurm' : 'local';
   }
 
-  /** Null until the server has said what the default is. */
-  get scaling(): ScalingDraft | null {
-    const scaling = this.given.scaling ?? this.defaults.scaling;
-    return this.draft.edits.scaling ?? (scaling ? toScalingDraft(scaling) : null);
-  }
-
-  /** Null as for `scaling`. */
-  isOn(field: SwitchField): boolean | null {
-    return this.draft.edits[field] ?? this.given[field] ?? this.defaults[field] ?? null;
-  }
-
-  get wanted(): Wanted {
-    const gpuType = this.effective('gpu_type');
-    const count = parseInt(this.text('gpus'));
-    const byDefault = Math.max(this.defaults.gpus ?? 0, gpuType ? 1 : 0);
-    const gpus = Number.isNaN(count) ? byDefault : count;
-    return {
-      gpus,
-      gpuType: gpus > 0 ? gpuType : '',
-      partition: this.effective('partition'),
-      qos: this.effective('qos'),
-      account: this.effective('account'),
-    };
-  }
-
-  /** The entry of the GPU list: a type, `ANY_GPU` or `NO_GPU`. Empty while it is not known. */
-  get gpu(): string {
-    const { gpus, gpuType } = this.wanted;
-    // Emptying the count to type another must not take the count's field away.
-    const isAny = gpus > 0 || this.isTypingGpus;
-    const isKnown = this.text('gpus') !== '' || this.defaults.gpus !== undefined;
-    return this.text('gpu_type') || gpuType || (isAny ? ANY_GPU : isKnown ? NO_GPU : '');
-  }
-
   get problems(): Problem[] {
     return [...this.ownProblems, ...this.serverProblems];
   }
@@ -140,31 +105,42 @@ export class FormModel implements IDisposable {
     return this.check?.warnings ?? [];
   }
 
-  /** Whether the cluster being edited runs, so that most of its spec is fixed. */
   get isLive(): boolean {
     const cluster = this.editing === null ? undefined : this.clusters.find(this.editing);
     return cluster !== undefined && !isAtRest(cluster);
   }
 
+  /** Those beside the main one. */
+  get pools(): PoolForm[] {
+    return this.poolDrafts.map(
+      pool =>
+        new PoolForm(this, this.trans, pool, this.poolDefaults.get(pool.key) ?? null, (to, ask) => {
+          const pools = this.poolDrafts.flatMap(each =>
+            each.key === pool.key ? (to ?? []) : each,
+          );
+          this.setPools(pools, ask);
+        }),
+    );
+  }
+
+  /** Add a pool with no GPU. */
+  addPool(): void {
+    const pools = this.poolDrafts;
+    const key = Math.max(-1, ...pools.map(pool => pool.key)) + 1;
+    const name = freeName(
+      'cpu',
+      pools.map(pool => pool.name),
+    );
+    this.poolDefaults.delete(key);
+    this.setPools([...pools, { key, name, base: {}, edits: {} }], true);
+  }
+
+  has(): boolean {
+    return true;
+  }
+
   isLocked(field: Field): boolean {
     return field === 'name' ? this.editing !== null : this.isLive && !LIVE_FIELDS.includes(field);
-  }
-
-  /** What was typed, or else what the spec or its profile gives. */
-  text(field: TextField): string {
-    return this.draft.edits[field] ?? toText(this.given[field]);
-  }
-
-  /** A keystroke: checked against what the server already knows, without asking Slurm. */
-  type(edits: Edits): void {
-    this.isTypingGpus = 'gpus' in edits;
-    this.update({ ...this.draft, edits: { ...this.draft.edits, ...edits } }, false);
-  }
-
-  /** A pick from a list: Slurm is asked too. */
-  choose(edits: Edits): void {
-    this.isTypingGpus = false;
-    this.update({ ...this.draft, edits: { ...this.draft.edits, ...edits } }, true);
   }
 
   /** The user left a field. */
@@ -172,19 +148,6 @@ export class FormModel implements IDisposable {
     if (this.typedSinceSlurmWasAsked) {
       this.choose({});
     }
-  }
-
-  /** Take a type, `ANY_GPU` or `NO_GPU`, and let go of a partition that lacks it. */
-  chooseGpu(value: string): void {
-    const count = this.text('gpus') === '0' ? '' : this.text('gpus');
-    const gpu_type = value === NO_GPU || value === ANY_GPU ? '' : value;
-    // A 0 overrules GPUs that come from the profile or the site's defaults.
-    const gpus = value === NO_GPU ? '0' : value === ANY_GPU ? count || '1' : count;
-    const wanted = { ...this.wanted, gpuType: gpu_type, gpus: value === NO_GPU ? 0 : 1 };
-    const choices = this.site ? partitionChoices(this.site.slurm, wanted, this.trans) : [];
-    const lacksIt = choices.some(c => c.disabled && c.value === this.text('partition'));
-    this.defaults = without(this.defaults, ['gpus', 'gpu_type', 'partition']);
-    this.choose({ gpu_type, gpus, ...(lacksIt && { partition: '' }) });
   }
 
   chooseKind(kind: Kind): void {
@@ -314,9 +277,43 @@ export class FormModel implements IDisposable {
     return this.draft.edits.profile ?? this.draft.base.profile ?? '';
   }
 
-  /** The values that lie under the edits. */
-  private get given(): Partial<Spec> {
+  protected get given(): Partial<Spec> {
     return { ...fromProfile(this.profileValues, toSpec(this.draft)), ...this.draft.base };
+  }
+
+  protected edit(edits: Edits, askSlurm: boolean, isTypingGpus: boolean): void {
+    this.isTypingGpus = isTypingGpus;
+    this.update({ ...this.draft, edits: { ...this.draft.edits, ...edits } }, askSlurm);
+  }
+
+  protected forgetDefaults(fields: Field[]): void {
+    this.defaults = without(this.defaults, fields);
+  }
+
+  /** The pools that lie under the edits. A resolved pool is itself a valid one. */
+  private get givenPools(): PoolDraft[] {
+    const pools = Object.entries(this.given.pools ?? this.defaults.pools ?? {});
+    return pools.map(([name, base], key) => ({ key, name, base: base as Options, edits: {} }));
+  }
+
+  private get poolDrafts(): PoolDraft[] {
+    return this.draft.edits.pools ?? this.givenPools;
+  }
+
+  private setPools(pools: PoolDraft[], askSlurm: boolean): void {
+    const { base, edits } = this.draft;
+    const isAsBefore = !pools.length && !this.givenPools.length;
+    const changed = isAsBefore ? without(edits, ['pools']) : { ...edits, pools };
+    this.update({ base, edits: changed }, askSlurm);
+  }
+
+  private learnPoolDefaults(resolved: Resolved | null | undefined): void {
+    for (const pool of this.poolDrafts) {
+      const values = resolved?.pools?.[pool.name.trim()];
+      if (values) {
+        this.poolDefaults.set(pool.key, without(values, Object.keys(toSpec(pool))));
+      }
+    }
   }
 
   /** Keep the profile's values as the form's own. */
@@ -329,15 +326,11 @@ export class FormModel implements IDisposable {
   private restart(draft: Draft, importWarnings: Problem[] = []): void {
     this.importWarnings = importWarnings;
     this.defaults = {};
+    this.poolDefaults.clear();
     this.check = null;
     this.serverProblems = [];
     this.isTypingGpus = false;
     this.update(draft, true);
-  }
-
-  /** Its text, or else its default. */
-  effective(field: TextField): string {
-    return this.text(field).trim() || toText(this.defaults[field]);
   }
 
   private async attempt<T>(
@@ -385,7 +378,13 @@ export class FormModel implements IDisposable {
     const { spec, checkNumber } = this;
     const asked = this.clusters.api.check(spec, askSlurm, this.editing === null);
     const check = await asked.catch((error: unknown): Check => {
-      const nothing = { resolved: null, script: null, totals: null, estimated_start: null };
+      const nothing = {
+        resolved: null,
+        script: null,
+        totals: null,
+        estimated_start: null,
+        pools: {},
+      };
       return { ...nothing, problems: problemsOf(error), warnings: [] };
     });
     if (checkNumber !== this.checkNumber) {
@@ -394,7 +393,11 @@ export class FormModel implements IDisposable {
     this.check = check;
     this.serverProblems = check.problems;
     if (check.resolved) {
-      this.defaults = without(check.resolved, Object.keys(spec));
+      // The site's own pools stay known, so that removing the last of them counts as a change.
+      const sites = spec.pools !== undefined &&
+        this.defaults.pools && { pools: this.defaults.pools };
+      this.defaults = { ...without(check.resolved, Object.keys(spec)), ...sites };
+      this.learnPoolDefaults(check.resolved);
     }
     this.changedSignal.emit();
   }

@@ -2,9 +2,10 @@
 
 import { TranslationBundle } from '@jupyterlab/translation';
 
-import { Attention, Cluster, Job, Resolved } from '../api/types';
+import { Attention, Cluster, Job, ResolvedPool } from '../api/types';
 import { describeJobSize } from './describe';
 import { formatBytes, formatDuration, formatWait, joinFacts, resolvedSeconds } from './format';
+import { poolsOf, shapeOf } from './pools';
 import { isOver } from './rules';
 
 /** Two lines, which every state fills, so that a card keeps its height. */
@@ -18,8 +19,8 @@ export interface Glance {
 const isPending = (job: Job): boolean => job.state === 'pending';
 
 /** The one thing that tells such a job from others: its GPUs, or else its cores. */
-function describeKey(resolved: Resolved, jobs: number, trans: TranslationBundle): string {
-  return describeJobSize(resolved, jobs, trans)[0] ?? '';
+function describeKey(jobs: ResolvedPool[], trans: TranslationBundle): string {
+  return describeJobSize(jobs, trans)[0] ?? '';
 }
 
 export function glance(cluster: Cluster, now: number, trans: TranslationBundle): Glance {
@@ -29,10 +30,12 @@ export function glance(cluster: Cluster, now: number, trans: TranslationBundle):
   if (!resolved) {
     return { holds: trans.__('No job'), time: '', shareLeft: null };
   }
+  const shapes = (some: Job[]): ResolvedPool[] => some.map(job => shapeOf(resolved, job));
   if (held.length) {
     const left = Math.min(...held.map(job => job.seconds_left ?? Infinity));
-    const walltime = resolvedSeconds(resolved.walltime ?? '');
-    const size = describeJobSize(resolved, held.length, trans);
+    const first = held.find(job => job.seconds_left === left);
+    const walltime = resolvedSeconds((first && shapeOf(resolved, first).walltime) ?? '');
+    const size = describeJobSize(shapes(held), trans);
     return {
       holds: waiting.length
         ? joinFacts(size[0], trans._n('%1 job waits', '%1 jobs wait', waiting.length))
@@ -48,17 +51,21 @@ export function glance(cluster: Cluster, now: number, trans: TranslationBundle):
     const [start] = waiting.flatMap(job => job.estimated_start ?? []).sort();
     const wait = start && formatWait(start, now, trans);
     return {
-      holds: trans.__('Waiting for %1', describeKey(resolved, waiting.length, trans)),
+      holds: trans.__('Waiting for %1', describeKey(shapes(waiting), trans)),
       time: wait ? trans.__('Starts in about %1', wait) : trans.__('In the queue'),
       shareLeft: null,
     };
   }
+  const next = poolsOf(resolved).map(([, pool]) => describeKey([pool], trans));
   return {
     holds: joinFacts(
       trans.__('No job'),
       stored.bytes > 0 && trans.__('%1 stored', formatBytes(stored.bytes)),
     ),
-    time: trans.__('Next job: %1', describeKey(resolved, 1, trans)),
+    time: trans.__(
+      'Next job: %1',
+      next.reduce((one, other) => trans.__('%1 or %2', one, other)),
+    ),
     shareLeft: null,
   };
 }

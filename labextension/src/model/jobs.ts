@@ -1,6 +1,7 @@
 /** Which of a cluster's jobs a card shows, and how it keeps hundreds of them short. */
 
 import { Cluster, GpuUse, Job } from '../api/types';
+import { shapeOf } from './pools';
 import { isOver } from './rules';
 
 const SMALLEST_GROUP = 4;
@@ -85,7 +86,7 @@ export function countJobs(
         counts.waiting++;
       } else if (!isOver(job)) {
         counts.held++;
-        counts.gpus += resolved?.gpus ?? 0;
+        counts.gpus += resolved ? shapeOf(resolved, job).gpus : 0;
       }
     }
   }

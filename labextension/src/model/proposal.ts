@@ -23,7 +23,10 @@ export function propose(
   if (site?.slurm.available) {
     spec.kind ??= 'slurm';
   } else if (spec.kind !== 'local') {
-    spec = { ...without(spec, [...SLURM_FIELDS, 'gpus', 'walltime', 'profile']), kind: 'local' };
+    spec = {
+      ...without(spec, [...SLURM_FIELDS, 'gpus', 'walltime', 'profile', 'pools']),
+      kind: 'local',
+    };
   }
   const profileDecides = spec.profile && (profile?.spec.kernel ?? profile?.spec.python);
   const kernel = [profileDecides ? null : openKernel, spec.kernel].find(name =>

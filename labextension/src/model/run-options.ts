@@ -8,6 +8,8 @@ export interface RunOptions {
   /** One NAME=VALUES a line. */
   sets: string;
   trials: string;
+  /** Empty on a cluster without pools. */
+  pool: string;
   gpu: boolean;
   snapshot: boolean;
   resume: boolean;
@@ -17,6 +19,7 @@ export const NO_OPTIONS: RunOptions = {
   arguments: '',
   sets: '',
   trials: '',
+  pool: '',
   gpu: true,
   snapshot: false,
   resume: false,
@@ -31,6 +34,7 @@ export function stageFile(
 ): Promise<unknown> {
   const shared = {
     file,
+    ...(options.pool && { pool: options.pool }),
     ...(options.gpu && { resources: { GPU: 1 } }),
     ...(options.snapshot && { snapshot: true }),
     ...(options.resume && { resume: true }),

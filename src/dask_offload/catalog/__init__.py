@@ -3,6 +3,7 @@
 Runs in the Jupyter server.
 """
 
-from .catalog import Approved, Catalog
+from .catalog import Catalog
+from .review import Approved
 
 __all__ = ["Approved", "Catalog"]

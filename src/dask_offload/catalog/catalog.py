@@ -5,11 +5,9 @@ functions.
 """
 
 import asyncio
-import os
+import contextlib
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
 
 from jupyter_client.kernelspec import KernelSpecManager
@@ -20,8 +18,8 @@ from ..model.errors import Conflict, Invalid, Problem, Unavailable
 from ..model.interpreter import Interpreter
 from ..model.settings import Definition, Settings
 from ..model.site import Limits, Profile, Site
-from ..model.spec import LIVE_FIELDS, Kind, Options, Resolved, Spec
-from ..model.status import Check, Totals
+from ..model.spec import LIVE_FIELDS, MAIN, Kind, Options, Pool, Resolved, Spec
+from ..model.status import Check, PoolCheck
 from ..model.validation import parse
 from ..slurm.commands import Slurm
 from ..slurm.discovery import discover, end_of_own_job
@@ -34,57 +32,19 @@ from ..slurm.rules import waits_for_repair
 from ..slurm.site_view import site_view
 from . import cluster_checks
 from .cache import Cached
-from .choose_partition import Placed, place
 from .interop.slurmcluster import Code, Imported, export_code, import_code
 from .interpreters import find_interpreter, is_missing, list_kernels
-from .layers import Layer, Merged, merge, unfold
+from .layers import Layer, Merged, merge
 from .machine import enclosure, read_machine
+from .pool_layers import refuse_unsound
 from .presets import Presets, read_presets
 from .profiles import UserProfiles, profile_name
-from .resolve import fixed_release_after, live_fields, resolve_local
+from .resolve import live_fields
+from .review import Approved, PoolReview, Review, judge
 
 _FRESH_SECONDS = 120
 _RETRY_SECONDS = 5  # for an answer that says no: Slurm may be back, or the site changed
 _PATIENCE_SECONDS = 3
-
-
-@dataclass(frozen=True)
-class Approved:
-    """A spec that passed the check, with what the manager needs to start it."""
-
-    resolved: Resolved
-    warnings: list[Problem]
-    interpreter: Interpreter | None  # None from `approve_live`
-    is_auto_release: bool = False  # so `resolved` has only the duration to begin with
-    submit_limit: int | None = None  # the most jobs that the user may have queued and running
-    concurrent_limit: int | None = None  # the most jobs of this shape that may run at once
-
-
-@dataclass
-class _Review:
-    resolved: Resolved
-    options: Options
-    totals: Totals
-    placement: Placement | None
-    problems: list[Problem] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
-    interpreter: Interpreter | None = None
-    start: datetime | None = None
-    out_of_reach: str | None = None
-
-
-def _approved(
-    resolved: Resolved,
-    options: Options,
-    warnings: list[Problem],
-    interpreter: Interpreter | None,
-    placement: Placement | None,
-) -> Approved:
-    limits = (placement.submit_limit, placement.concurrent_limit) if placement else ()
-    is_auto = fixed_release_after(options, resolved.kind, resolved.gpus) is None
-    return Approved(
-        resolved, warnings, interpreter, is_auto, *(each.value if each else None for each in limits)
-    )
 
 
 def _draft(data: object) -> Spec:
@@ -104,7 +64,7 @@ class Catalog:
         slurm: Slurm,
         kernel_specs: KernelSpecManager,
         state_directory: Path,
-        render_script: Callable[[Resolved, Interpreter], str],
+        render_script: Callable[[Resolved, Interpreter, str], str],
     ) -> None:
         self._settings = settings
         self._setting_problems = list(setting_problems)
@@ -131,19 +91,24 @@ class Catalog:
             review = await self._review(await asyncio.to_thread(_draft, data), ask_slurm)
         except Invalid as error:
             return Check(problems=error.problems)
-        script = None
+        pools = {
+            name: PoolCheck(totals=pool.totals, estimated_start=pool.start)
+            for name, pool in review.pools.items()
+        }
         if review.interpreter:
-            script = await asyncio.to_thread(
-                self._render_script, review.resolved, review.interpreter
-            )
+            for name, pool in pools.items():
+                pool.script = await asyncio.to_thread(
+                    self._render_script, review.resolved, review.interpreter, name
+                )
         silence = [Problem(None, review.out_of_reach)] if review.out_of_reach else []
         return Check(
             problems=review.problems,
             warnings=[*silence, *review.warnings],
             resolved=review.resolved,
-            script=script,
-            totals=review.totals,
-            estimated_start=review.start,
+            script=pools[MAIN].script,
+            totals=cluster_checks.added_up([pool.totals for pool in pools.values()]),
+            estimated_start=pools[MAIN].estimated_start,
+            pools=pools if len(pools) > 1 else {},
         )
 
     async def approve(self, spec: Spec, *, ask_slurm: bool) -> Approved:
@@ -153,9 +118,7 @@ class Catalog:
             raise Invalid.of(*review.problems)
         if review.out_of_reach:
             raise Unavailable(review.out_of_reach)
-        return _approved(
-            review.resolved, review.options, review.warnings, review.interpreter, review.placement
-        )
+        return review.approved()
 
     async def approve_live(self, spec: Spec, running: Resolved) -> Approved:
         """Check a change to a running cluster's LIVE_FIELDS, without waiting for Slurm.
@@ -163,6 +126,13 @@ class Catalog:
         Raises Invalid.
         """
         return await asyncio.to_thread(self._approve_live, spec, running)
+
+    async def pools_of(self, spec: Spec) -> dict[str, Pool]:
+        """The pools that a spec gives, or else its profile or the defaults."""
+        if spec.pools is None:
+            with contextlib.suppress(Invalid):
+                return (await asyncio.to_thread(self._merge, spec))[1][MAIN].options.pools or {}
+        return spec.pools or {}
 
     async def interpreter(self, resolved: Resolved) -> Interpreter:
         """Find the Python that the spec names. Raises Invalid."""
@@ -173,9 +143,13 @@ class Catalog:
     async def export(self, data: object) -> Code:
         """dask-jobqueue code that asks Slurm for the same job. Raises Invalid."""
         review = await self._review(await asyncio.to_thread(_draft, data), ask_slurm=False)
-        resolved, each = review.resolved, review.totals.memory_per_worker_bytes
+        resolved, each = review.resolved, review.pools[MAIN].totals.memory_per_worker_bytes
         if resolved.kind != "slurm":
             raise Invalid.of(Problem("kind", "Only a Slurm cluster has SLURMCluster code."))
+        if resolved.pools:
+            raise Invalid.of(
+                Problem("pools", "A SLURMCluster has one kind of job. Leave them out.")
+            )
         # Code can be written on a machine without Slurm, for one that has it.
         problems = [problem for problem in review.problems if problem.field != "kind"]
         if problems or not review.interpreter:
@@ -193,7 +167,7 @@ class Catalog:
         """Add or replace one of the user's profiles. Raises Invalid, Conflict or Unavailable."""
         name = profile_name(name)
         options = parse(Options, data)
-        await asyncio.to_thread(unfold, options)
+        await asyncio.to_thread(refuse_unsound, options)
         if name.casefold() in map(str.casefold, self._settings.profiles):
             raise Conflict(f"The site has a profile {name!r}. Give yours another name.")
         await asyncio.to_thread(self._profiles.save, name, options)
@@ -267,11 +241,10 @@ class Catalog:
             problems=[*self._setting_problems, *presets.problems],
         )
 
-    def _merge(self, spec: Spec) -> tuple[Kind, Merged]:
-        kind, layers = self._presets().layers(spec)
-        return kind, merge(layers)
+    def _merge(self, spec: Spec) -> tuple[Kind, dict[str, Merged]]:
+        return self._presets().merged(spec)
 
-    async def _review(self, spec: Spec, ask_slurm: bool) -> _Review:
+    async def _review(self, spec: Spec, ask_slurm: bool) -> Review:
         """Resolve a spec and collect its problems.
 
         Raises Invalid where the spec cannot even be resolved.
@@ -288,89 +261,76 @@ class Catalog:
                 facts = await self._discovery.get(_RETRY_SECONDS, _PATIENCE_SECONDS)
             review = await asyncio.to_thread(self._judge, spec, merged, facts)
         if facts and ask_slurm and not review.problems and not review.out_of_reach:
-            await self._dry_run(review)
+            for name in review.pools:
+                await self._dry_run(review, name)
         left = None
-        if review.resolved.walltime and facts and not review.out_of_reach:
+        if facts and not review.out_of_reach:
             left = await self._own_end.get(_FRESH_SECONDS, _PATIENCE_SECONDS) - time.time()
         inside = await asyncio.to_thread(enclosure)
-        review.warnings += cluster_checks.outlives_jupyter(review.resolved, inside, left)
-        review.problems = merged.traced(review.problems)
+        for name, pool in review.pools.items():
+            review.warn(name, *cluster_checks.outlives_jupyter(pool.resolved, inside, left))
         return review
 
-    def _judge(self, spec: Spec, merged: Merged, facts: Facts | None) -> _Review:
-        """Check a spec by our own rules, with no dry run. `facts` is None for Local."""
-        machine, options = read_machine(), merged.options
-        if facts:
-            placed = place(spec, merged, facts, self._settings)
-        else:
-            placed = Placed(resolve_local(spec, options, machine))
-        resolved, placement = placed.resolved, placed.placement
-        totals = cluster_checks.totals(resolved, placement.default_memory if placement else None)
-        review = _Review(resolved, options, totals, placement, placed.problems, placed.warnings)
-        review.problems += cluster_checks.over_cap(resolved, self._settings)
-        review.problems += cluster_checks.missing_interfaces(resolved, machine)
-        review.warnings += merged.unused
-        review.warnings += cluster_checks.cramped_workers(resolved, options, totals)
-        if facts is None:
-            review.warnings += cluster_checks.ignored_on_local(options)
-            review.warnings += cluster_checks.beyond_machine(resolved, machine)
-        elif facts.absent:
-            review.problems.insert(0, Problem("kind", f'{facts.absent} Use kind "local".'))
-        else:
-            review.out_of_reach = facts.out_of_reach
-        if placement:
-            review.warnings += cluster_checks.beyond_limits(resolved, placement)
-            own_qos = os.environ.get("SLURM_JOB_QOS")
-            review.warnings += cluster_checks.shares_slot_with_jupyter(placement, own_qos)
-        self._add_interpreter(review)
-        return review
-
-    def _add_interpreter(self, review: _Review) -> None:
+    def _judge(self, spec: Spec, pools: dict[str, Merged], facts: Facts | None) -> Review:
+        review = judge(spec, pools, facts, self._settings, read_machine())
         resolved = review.resolved
         try:
             review.interpreter = find_interpreter(
                 resolved.kernel, resolved.python, self._kernel_specs
             )
         except Invalid as error:
-            review.problems += error.problems
-            return
+            review.refuse(MAIN, *error.problems)
+            return review
         if is_missing(program := review.interpreter.command[0]):
             message = f"There is no {program} on this machine, where the scheduler runs."
-            review.warnings.append(Problem("python", message))
+            review.warn(MAIN, Problem("python", message))
+        return review
 
-    async def _dry_run(self, review: _Review) -> None:
-        verdict = await self._dry_runs.ask(sbatch_options(review.resolved, self._settings))
-        review.start, review.out_of_reach = verdict.start, verdict.out_of_reach
+    async def _dry_run(self, review: Review, name: str) -> None:
+        if review.out_of_reach:
+            return
+        pool = review.pools[name]
+        verdict = await self._dry_runs.ask(sbatch_options(pool.resolved, self._settings))
+        pool.start, review.out_of_reach = verdict.start, verdict.out_of_reach
         if verdict.awaits_reservation:
             message = "The reservation has not begun, so jobs wait until it does."
-            review.warnings.append(Problem("reservation", message))
+            review.warn(name, Problem("reservation", message))
         if not verdict.refusal:
             return
         if is_submit_limit(verdict.refusal):
             message = "You have as many jobs queued as Slurm allows. New ones wait until some end."
-            review.warnings.append(Problem("scaling", message))
+            review.warn(name, Problem("scaling", message))
         # --test-only says no while the nodes are down, though a real job would wait for them.
-        elif not (review.placement and waits_for_repair(review.placement)):
-            review.problems.append(explain_refusal(verdict.refusal))
+        elif not (pool.placement and waits_for_repair(pool.placement)):
+            review.refuse(name, explain_refusal(verdict.refusal))
 
     def _approve_live(self, spec: Spec, running: Resolved) -> Approved:
-        try:
-            layers = self._presets().layers(spec, running.kind)[1]
-            options = merge(layers).options
-        except Invalid:  # its profile is gone or broken, which must not stop a scale-down
-            now = parse(Options, running.model_dump(mode="json", include=set(LIVE_FIELDS)))
-            wanted = Options.model_construct(**{name: getattr(spec, name) for name in LIVE_FIELDS})
-            options = merge([Layer(wanted), Layer(now)]).options
-        resolved = running.model_copy(update=live_fields(options, running.kind, running.gpus))
-        if problems := list(cluster_checks.over_cap(resolved, self._settings)):
-            raise Invalid.of(*problems)
-        warnings = list(cluster_checks.outlives_jupyter(resolved, enclosure(), None))
-        if resolved.kind == "local":
-            warnings += cluster_checks.beyond_machine(resolved, read_machine())
-            return _approved(resolved, options, warnings, None, None)
+        review, merged = Review(), self._live_options(spec, running)
         facts = self._discovery.last or Facts()
-        named = resolved.partition
-        partition = facts.partitions.get(named) if named else facts.default_partition
-        placement = Placement(resolved, partition, facts, self._settings) if partition else None
-        warnings += cluster_checks.beyond_limits(resolved, placement) if placement else ()
-        return _approved(resolved, options, warnings, None, placement)
+        for name, options in merged.items():
+            job = running.of_pool(name)
+            job = job.model_copy(update=live_fields(options.options, job.kind, job.gpus))
+            named = job.partition
+            partition = facts.partitions.get(named) if named else facts.default_partition
+            pool = review.pools[name] = PoolReview(job, options, None)
+            if partition and job.kind == "slurm":
+                pool.placement = Placement(job, partition, facts, self._settings)
+                review.warn(name, *cluster_checks.beyond_limits(job, pool.placement))
+        if problems := list(cluster_checks.over_cap(review.resolved, self._settings)):
+            raise Invalid.of(*problems)
+        review.warn(MAIN, *cluster_checks.outlives_jupyter(review.resolved, enclosure(), None))
+        if running.kind == "local":
+            review.warn(MAIN, *cluster_checks.beyond_machine(review.resolved, read_machine()))
+        return review.approved()
+
+    def _live_options(self, spec: Spec, running: Resolved) -> dict[str, Merged]:
+        """Its profile may be gone, broken or changed, which must not stop a scale-down."""
+        merged: dict[str, Merged] = {}
+        with contextlib.suppress(Invalid):
+            merged = self._presets().merged(spec, running.kind)[1]
+        for name in running.all_pools.keys() - merged.keys():
+            given = spec if name == MAIN else (spec.pools or {}).get(name)
+            wanted = Options.model_construct(**{f: getattr(given, f, None) for f in LIVE_FIELDS})
+            now = running.of_pool(name).model_dump(mode="json", include=set(LIVE_FIELDS))
+            merged[name] = merge([Layer(wanted), Layer(parse(Options, now))])
+        return {name: merged[name] for name in running.all_pools}

@@ -3,12 +3,13 @@
 Runs in the Jupyter server.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ..model.errors import Problem
+from ..model.pools import field_of
 from ..model.settings import Settings
 from ..model.site import Machine
-from ..model.spec import SLURM_ONLY, Options, Resolved
+from ..model.spec import SLURM_ONLY, Options, Resolved, ResolvedPool
 from ..model.status import Totals
 from ..model.units import GIB, MIB, count, describe_bytes, describe_duration, listing
 from ..slurm.job_limits import Placement
@@ -18,8 +19,8 @@ _AT_FULL_SCALE = "At full scale"
 _TINY_WORKER = 512 * MIB
 
 
-def totals(resolved: Resolved, default_memory: int | None = None) -> Totals:
-    """Add up the cluster's workers, cores, GPUs and memory at full scale."""
+def totals(resolved: ResolvedPool, default_memory: int | None = None) -> Totals:
+    """Add up a pool's workers, cores, GPUs and memory at full scale."""
     jobs, memory = resolved.scaling.maximum, resolved.memory or default_memory
     return Totals(
         jobs=jobs,
@@ -31,15 +32,29 @@ def totals(resolved: Resolved, default_memory: int | None = None) -> Totals:
     )
 
 
+def added_up(pools: Sequence[Totals]) -> Totals:
+    """The totals of all pools. The memory of a worker is that of the first."""
+    counts = ("jobs", "workers", "cores", "gpus")
+    memories = [each.memory_bytes for each in pools]
+    return Totals(
+        **{field: sum(getattr(each, field) for each in pools) for field in counts},
+        memory_bytes=None if None in memories else sum(filter(None, memories)),
+        memory_per_worker_bytes=pools[0].memory_per_worker_bytes,
+    )
+
+
 def over_cap(resolved: Resolved, settings: Settings) -> Iterator[Problem]:
-    """A problem if the scaling exceeds the site's `max_jobs`."""
-    scaling = resolved.scaling
-    if scaling.maximum > settings.max_jobs:
-        allowed = count(settings.max_jobs, "job")
+    """A problem, on the largest pool, if together they exceed the site's `max_jobs`."""
+    scalings = {name: pool.scaling for name, pool in resolved.all_pools.items()}
+    wanted = sum(scaling.maximum for scaling in scalings.values())
+    if wanted > settings.max_jobs:
+        largest = max(scalings, key=lambda name: scalings[name].maximum)
+        field = "scaling.jobs" if scalings[largest].mode == "fixed" else "scaling.maximum"
+        asked = f"{wanted}, in all pools together" if resolved.pools else wanted
         yield Problem(
-            "scaling.jobs" if scaling.mode == "fixed" else "scaling.maximum",
-            f"This site allows {allowed} a cluster and you asked for {scaling.maximum}. "
-            "Ask for fewer, larger jobs.",
+            field_of(largest, field),
+            f"This site allows {count(settings.max_jobs, 'job')} a cluster and you asked for "
+            f"{asked}. Ask for fewer, larger jobs.",
         )
 
 
@@ -89,7 +104,7 @@ def ignored_on_local(options: Options) -> Iterator[Problem]:
 
 def beyond_machine(resolved: Resolved, machine: Machine) -> Iterator[Problem]:
     """Warnings where a Local cluster at full scale needs more than this machine has."""
-    whole = totals(resolved)
+    whole = added_up([totals(pool) for pool in resolved.all_pools.values()])
     memory, available = whole.memory_bytes or 0, machine.memory_bytes
     for field, over, asked, there in (
         ("cores", whole.cores > machine.cores, count(whole.cores, "core"), machine.cores),
@@ -121,7 +136,8 @@ def beyond_limits(resolved: Resolved, placement: Placement) -> Iterator[Problem]
 
 def follows_scaling(warning: Problem) -> bool:
     """Whether a new scaling outdates it, as it does those of the two functions above."""
-    return warning.field == "scaling" or warning.message.startswith(_AT_FULL_SCALE)
+    is_of_scaling = (warning.field or "").rpartition(".")[2] == "scaling"
+    return is_of_scaling or warning.message.startswith(_AT_FULL_SCALE)
 
 
 def shares_slot_with_jupyter(placement: Placement, jupyter_qos: str | None) -> Iterator[Problem]:

@@ -17,7 +17,8 @@ from ..model.units import listing
 from ..model.validation import parse
 from ..slurm.spelling import spelled
 from .interop import jobqueue_config, labextension
-from .layers import Layer, unfold
+from .layers import Layer, Merged
+from .pool_layers import merge_pools, refuse_unsound
 from .profiles import UserProfiles
 
 
@@ -54,8 +55,8 @@ class Presets:
                     found.append(spec.name)
         return found
 
-    def layers(self, spec: Spec, kind: Kind | None = None) -> tuple[Kind, list[Layer]]:
-        """The spec's kind, and its layers from the spec itself down to the last defaults.
+    def merged(self, spec: Spec, kind: Kind | None = None) -> tuple[Kind, dict[str, Merged]]:
+        """The spec's kind, and each pool's options, from the spec down to the last defaults.
 
         Raises Invalid.
         """
@@ -70,7 +71,8 @@ class Presets:
         kind = kind or next((layer.options.kind for layer in chosen if layer.options.kind), None)
         if kind is None:
             raise Invalid.of(Problem("kind", 'It is required: "local" or "slurm".'))
-        return kind, [*chosen, *(layer for layer in self.defaults[kind] if layer is not replaced)]
+        defaults = [layer for layer in self.defaults[kind] if layer is not replaced]
+        return kind, merge_pools(chosen, defaults)
 
 
 def _inherited() -> Options:
@@ -100,7 +102,7 @@ def read_presets(settings: Settings, own: UserProfiles) -> Presets:
 
     def sound(setting: str, options: Options) -> bool:
         try:
-            unfold(options)
+            refuse_unsound(options)
         except Invalid as error:
             problems.extend(Problem(f"{setting}.{p.field}", p.message) for p in error.problems)
             return False

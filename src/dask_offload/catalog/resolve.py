@@ -73,10 +73,11 @@ def _resolved(spec: Spec, options: Options, kind: Kind, **fields: Any) -> Resolv
     split = max(1, cores // threads) if threads else dask_split(cores)
     usual_workers = 1 if options.resources else fields["gpus"] or split
     applicable = [f for f in Options.model_fields if kind == "slurm" or f not in SLURM_ONLY]
-    computed = {
+    computed: dict[str, Any] = {
         "name": spec.name,
         "kind": kind,
         "profile": spec.profile,
+        "pools": {},  # each is resolved on its own
         "workers_per_job": options.workers_per_job or usual_workers,
         "scheduler_interface": options.scheduler_interface or options.interface,
     }

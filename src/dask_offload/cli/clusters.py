@@ -13,6 +13,7 @@ import dask_offload
 
 from ..client import rest
 from ..model.errors import Invalid, OffloadError
+from ..model.pools import as_sentence, field_of
 from ..model.status import Check, Cluster
 from ..model.units import count
 from . import views
@@ -32,11 +33,13 @@ def is_up(cluster: Cluster) -> bool:
     return cluster.state in ("starting", "running")
 
 
-def is_stuck(cluster: Cluster) -> bool:
-    """Whether no job will bring a worker unless the user acts."""
-    live = [job for job in cluster.jobs if job.state not in ("ended", "failed")]
+def is_stuck(cluster: Cluster, pool: str | None = None) -> bool:
+    """Whether no job will bring a worker unless the user acts. Of that pool, or of any."""
+    jobs = [job for job in cluster.jobs if pool in (None, job.pool)]
+    live = [job for job in jobs if job.state not in ("ended", "failed")]
     barred = all(job.state == "pending" and job.attention == "user" for job in live)
-    return cluster.attention == "user" and barred
+    own = next((each for each in cluster.pools if each.name == pool and not live), cluster)
+    return own.attention == "user" and barred
 
 
 def failure(cluster: Cluster) -> OffloadError:
@@ -98,13 +101,15 @@ def check(name: str, fields: dict[str, Any], as_json: bool) -> None:
     """`create --dry-run`: print the resolved spec and the job script."""
     answer = Check.model_validate(rest.request("POST", "check", body={"name": name, **fields}))
     for warning in answer.warnings:
-        say(f"Warning: {warning.message}")
+        say(f"Warning: {as_sentence(warning)}")
     if as_json:
         show_json(answer)
     if answer.problems:
         raise Invalid.of(*answer.problems)
     if answer.resolved and not as_json:
-        show(f"{views.spec_text(answer.resolved)}\n\n{(answer.script or '').rstrip()}")
+        scripts = [f"==> {name} <==\n{pool.script}" for name, pool in answer.pools.items()]
+        parts = [views.spec_text(answer.resolved), *(scripts or [answer.script or ""])]
+        show("\n\n".join(part.rstrip() for part in parts))
 
 
 def list_all(as_json: bool) -> None:
@@ -137,19 +142,16 @@ def start(name: str, options: Mapping[str, object], wait: bool, as_json: bool) -
     report(until_running(name) if wait else cluster, as_json)
 
 
-def scale(name: str, scaling: Mapping[str, object], wait: bool, as_json: bool) -> None:
+def scale(name: str, scaling: Mapping[str, object], pool: str, wait: bool, as_json: bool) -> None:
     def has_its_jobs(cluster: Cluster) -> bool:
-        if not is_up(cluster) or is_stuck(cluster):
+        if not is_up(cluster) or is_stuck(cluster, pool):
             raise failure(cluster)
         assert cluster.resolved
-        full = [
-            job.state for job in cluster.jobs if job.workers >= cluster.resolved.workers_per_job
-        ]
-        return (
-            cluster.state == "running" and full.count("running") >= cluster.resolved.scaling.minimum
-        )
+        asked, jobs = cluster.resolved.all_pools[pool], (j for j in cluster.jobs if j.pool == pool)
+        full = [job.state for job in jobs if job.workers >= asked.workers_per_job]
+        return cluster.state == "running" and full.count("running") >= asked.scaling.minimum
 
-    cluster = call("PATCH", name, body={"scaling": scaling})
+    cluster = call("PATCH", name, body={field_of(pool, "scaling"): scaling})
     if wait:
         cluster = wait_until(name, has_its_jobs)
     for warning in cluster.warnings:
@@ -158,7 +160,9 @@ def scale(name: str, scaling: Mapping[str, object], wait: bool, as_json: bool) -
         show_json(as_data(cluster))
     elif cluster.resolved:
         later = "" if is_up(cluster) else f" It is {cluster.state}: that applies once it starts."
-        show(f"{name} is scaled to {views.job_count(cluster.resolved.scaling)}.{later}")
+        what = f"Pool {pool} of {name}" if cluster.pools else name
+        jobs = views.job_count(cluster.resolved.all_pools[pool].scaling)
+        show(f"{what} is scaled to {jobs}.{later}")
 
 
 def stop_and_wait(name: str) -> Cluster:

@@ -145,6 +145,9 @@ class _Examination:
             "stop_after": f"{3 * self._timeout + _SPARE_SECONDS}s",
         }
         check = Check.model_validate(rest.request("POST", "check", body=self._spec))
+        if check.pools:  # a profile's, where the probes would go in place of the one job
+            self._spec["pools"] = {}
+            check = Check.model_validate(rest.request("POST", "check", body=self._spec))
         if check.problems or not check.resolved:
             mend = "Change the flags to match. `dask offload site` shows what you may ask for."
             raise Failed(explain(Invalid.of(*check.problems)), mend)

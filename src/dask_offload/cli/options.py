@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import click
 
 from ..model.scaling import parse_scaling
-from .values import parse_resources, parse_variables
+from .values import parse_pools, parse_resources, parse_variables
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -59,6 +59,10 @@ _BY_FIELD: dict[str, dict[str, Any]] = {
     "python": {"callback": read_by(_from_here)},
     "resources": {"help": "Per worker: 'MEM=100e9 CPU=32'.", "callback": read_by(parse_resources)},
     "directives": {"help": "An sbatch option: --directives=--exclusive."},
+    "pools": {
+        "help": "Another kind of job: 'cpu cores=16 memory=64g scaling=0:10'.",
+        "callback": read_by(parse_pools),
+    },
 }
 
 
@@ -70,6 +74,8 @@ def _spec_flag(field: str) -> Callable[[Function], Function]:
         settings["type"] = click.Choice(about["choices"])
     if settings.get("multiple"):
         settings["help"] += " Repeatable."
+    if field == "pools":
+        return click.option(flag, "--pool", field, **settings)
     if about["shape"] == "switch":
         flag += f"/--no-{flag.removeprefix('--')}"
     return click.option(flag, **settings)
@@ -79,7 +85,7 @@ def flag_of(field: str) -> str:
     """`--gpu-type` for `gpu_type`, and `--env HOME` for `env.HOME`."""
     field = re.sub(r"^[0-9]+\.", "", field)  # the place of a run in its batch
     head, *rest = field.split(".", 1)
-    known = head in _SPEC_FIELDS or head in ("cwd", "retries")
+    known = head in _SPEC_FIELDS or head in ("cwd", "pool", "retries")
     return " ".join([f"--{head.replace('_', '-')}", *rest]) if known else field
 
 
@@ -100,5 +106,6 @@ def given(fields: dict[str, Any]) -> dict[str, Any]:
     return {field: value for field, value in fields.items() if value is not None}
 
 
+pool_flag = click.option("--pool", metavar="NAME", help="A pool other than the main one.")
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 no_wait_flag = click.option("--no-wait", is_flag=True, help="Return as soon as it is asked for.")

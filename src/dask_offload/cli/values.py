@@ -3,11 +3,14 @@
 Runs in the `dask offload` command.
 """
 
+import json
 import math
 import os
 import re
+import shlex
 from collections.abc import Iterable
 
+from ..model.scaling import parse_scaling
 from ..model.trials import NUMBER
 
 _MOST_IDS = 100_000
@@ -37,6 +40,42 @@ def parse_variables(texts: Iterable[str]) -> dict[str, str]:
             raise ValueError(f"{name!r} is not set in this shell. Give it as NAME=value.")
         variables[name] = value if equals else os.environ[name]
     return variables
+
+
+def parse_pools(texts: Iterable[str]) -> dict[str, object]:
+    """`cpu cores=16 scaling=0:10` for each, or the JSON of a spec's `pools`."""
+    pools: dict[str, object] = {}
+    for text in texts:
+        for name, pool in (
+            json.loads(text) if text.lstrip().startswith("{") else _pool(text)
+        ).items():
+            if name in pools:
+                raise ValueError(f"The pool {name} is given twice.")
+            pools[name] = pool
+    return pools
+
+
+def _pool(text: str) -> dict[str, object]:
+    name, *words = shlex.split(text) or ["="]
+    if "=" in name:
+        raise ValueError("Begin with the pool's name, as in 'cpu cores=16 memory=64g'.")
+    values: dict[str, list[str]] = {}
+    for word in words:
+        field, equals, value = word.partition("=")
+        if not equals:
+            raise ValueError(f"{word!r} is not FIELD=VALUE. Write it like 'cpu cores=16'.")
+        values.setdefault(field.lstrip("-").lower().replace("-", "_"), []).append(value.rstrip(","))
+    return {name.rstrip(":"): {field: _pool_value(field, given) for field, given in values.items()}}
+
+
+def _pool_value(field: str, given: list[str]) -> object:
+    if field == "resources":
+        return parse_resources(given)
+    if field == "directives":
+        return given
+    if len(given) > 1:
+        raise ValueError(f"{field} is given twice.")
+    return parse_scaling(given[0]) if field == "scaling" else given[0]
 
 
 def parse_ids(texts: Iterable[str]) -> list[int]:

@@ -9,7 +9,7 @@ from datetime import datetime, timezone
 from textwrap import indent
 
 from ..model.runs import Run, RunCounts
-from ..model.spec import Resolved, Scaling
+from ..model.spec import MAIN, Resolved, Scaling
 from ..model.status import Cluster, GpuUse, Job
 from ..model.units import count, describe_bytes, describe_duration
 from .terminal import table
@@ -57,6 +57,11 @@ def _facts(rows: Iterable[tuple[str, object]]) -> str:
 
 def spec_facts(resolved: Resolved) -> Iterator[tuple[str, object]]:
     """The label and value of each line that describes a spec."""
+    for name in resolved.all_pools if resolved.pools else ():
+        facts = [text for _, text in spec_facts(resolved.of_pool(name)) if text]
+        yield f"Pool {name}", "; ".join(map(str, facts))
+    if resolved.pools:
+        return
     place = {"partition": resolved.partition, "QoS": resolved.qos, "account": resolved.account}
     named = (f"{word} {name}" for word, name in place.items() if name)
     yield "Runs on", ", ".join(["Slurm", *named]) if resolved.kind == "slurm" else "this machine"
@@ -98,7 +103,11 @@ def cluster_text(cluster: Cluster, dashboard: str | None) -> str:
     parts = [f"{cluster.name} is {cluster.state}. {cluster.message}", _facts(facts)]
     if cluster.jobs:
         head = ("JOB", "STATE", "NODE", "WORKERS", "TIME LEFT", "NOTE")
-        parts.append(table([head, *map(_job_row, cluster.jobs)]))
+        rows = [head, *map(_job_row, cluster.jobs)]
+        if cluster.pools:
+            pools = ["POOL", *(job.pool for job in cluster.jobs)]
+            rows = [(row[0], pool, *row[1:]) for row, pool in zip(rows, pools, strict=True)]
+        parts.append(table(rows))
     if gpus := [_gpu_row(job, gpu) for job in cluster.jobs for gpu in job.gpus]:
         parts.append(table([("JOB", "GPU", "USE", "MEMORY", "IDLE FOR", "MODEL"), *gpus]))
     return "\n\n".join(filter(None, [*parts, last_words(cluster)]))
@@ -144,6 +153,7 @@ def run_text(run: Run) -> str:
         ("Folder", run.cwd),
         ("Variables", " ".join(run.env)),  # their values may be secrets
         ("Resources", quantities(run.resources)),
+        ("Pool", None if run.pool == MAIN else run.pool),
         ("GPUs", ",".join(map(str, run.gpus))),
         ("Params", " ".join(f"{name}={value}" for name, value in run.params.items())),
         ("Metrics", " ".join(f"{name}={value}" for name, value in run.metrics.items())),

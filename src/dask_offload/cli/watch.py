@@ -89,7 +89,8 @@ class Watch:
         cluster = self.cluster
         if cluster.state in ("stopped", "failed"):
             return clusters.failure(cluster)
-        if not clusters.is_stuck(cluster):
+        pools = {run.pool for run in self.unfinished.values()} if cluster.pools else ()
+        if not all(clusters.is_stuck(cluster, pool) for pool in pools or [None]):
             self._stuck_since = None
             return None
         self._stuck_since = self._stuck_since or time.monotonic()

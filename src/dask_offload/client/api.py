@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..model import status
 from ..model.errors import Invalid, OffloadError, Problem
+from ..model.pools import field_of, fixed_part
 from ..model.scaling import parse_scaling
-from ..model.spec import LIVE_FIELDS, Spec
+from ..model.spec import LIVE_FIELDS, MAIN, Spec
 from ..model.validation import parse
 from . import rest
 from .cluster import Cluster
@@ -62,11 +63,9 @@ def create(name: str, **fields: Any) -> Cluster:
     `scaling` may be given as on the command line: `2`, or `"0:5"`.
     """
     cluster = Cluster(name)
-    if isinstance(fields.get("scaling"), str | numbers.Number):
-        try:
-            fields["scaling"] = parse_scaling(str(fields["scaling"]))
-        except ValueError as error:
-            raise Invalid.of(Problem("scaling", str(error))) from None
+    fields = _with_long_scaling(fields, MAIN)
+    if isinstance(pools := fields.get("pools"), dict):
+        fields["pools"] = {name: _with_long_scaling(pool, name) for name, pool in pools.items()}
     if _needs_our_python(name, fields):
         fields["python"] = sys.executable
     try:
@@ -80,6 +79,15 @@ def create(name: str, **fields: Any) -> Cluster:
     else:
         cluster._began_here = True
     return cluster
+
+
+def _with_long_scaling(fields: Any, pool: str) -> Any:
+    if not (isinstance(fields, dict) and isinstance(fields.get("scaling"), str | numbers.Number)):
+        return fields
+    try:
+        return {**fields, "scaling": parse_scaling(str(fields["scaling"]))}
+    except ValueError as error:
+        raise Invalid.of(Problem(field_of(pool, "scaling"), str(error))) from None
 
 
 def _needs_our_python(name: str, fields: dict[str, Any]) -> bool:
@@ -100,11 +108,16 @@ def _bring_in_line(cluster: Cluster, fields: dict[str, Any]) -> bool:
     """Returns whether it had to be started."""
     wanted = parse(Spec, {"name": cluster.name, **json.loads(rest.as_json(fields))})
     info = wait_until(cluster, has_settled)
+    wanted = _with_present_scaling(wanted, info.spec)
     # What the cell does not mention goes back to its default, but not a scaling set in the panel.
     differing = wanted.differences(info.spec) - (LIVE_FIELDS - set(fields))
+    changes = {field: wanted.model_dump().get(field) for field in differing}
     if info.state not in ("stopped", "failed"):
-        differing -= _same_in_effect(wanted, info)
-        if fixed := sorted(differing - LIVE_FIELDS):
+        same = _same_in_effect(wanted, info)
+        changes = {field: value for field, value in changes.items() if field not in same}
+        if "pools" in same & differing:
+            changes |= _live_changes_in_pools(wanted, info.spec)
+        if fixed := sorted(differing - same - LIVE_FIELDS):
             now, new = info.spec.model_dump(), wanted.model_dump()
             problems = [Problem(f, f"it has {now.get(f)!r}, not {new.get(f)!r}") for f in fixed]
             raise OffloadError(
@@ -113,22 +126,51 @@ def _bring_in_line(cluster: Cluster, fields: dict[str, Any]) -> bool:
                 problems,
                 409,
             )
-    if differing:
-        changes = {field: wanted.model_dump().get(field) for field in differing}
+    if changes:
         rest.request("PATCH", "clusters", cluster.name, body=changes)
     if was_stopped := info.state not in ("starting", "running"):
         cluster.start()
     return was_stopped
 
 
+def _with_present_scaling(wanted: Spec, present: Spec) -> Spec:
+    """Each of its pools keeps the live fields that it does not mention, as the main one does."""
+    if not (wanted.pools and present.pools):
+        return wanted
+    pools = {
+        name: pool.model_copy(
+            update={
+                field: value
+                for field, value in present.pools.get(name, pool)
+                if field in LIVE_FIELDS and field not in pool.model_fields_set
+            }
+        )
+        for name, pool in wanted.pools.items()
+    }
+    return wanted.model_copy(update={"pools": pools})
+
+
+def _live_changes_in_pools(wanted: Spec, present: Spec) -> dict[str, object]:
+    return {
+        field_of(name, field): pool.model_dump().get(field)
+        for name, pool in (wanted.pools or {}).items()
+        for field, value in pool
+        if field in LIVE_FIELDS and value != getattr((present.pools or {}).get(name), field, None)
+    }
+
+
 def _same_in_effect(wanted: Spec, info: status.Cluster) -> set[str]:
     """Fields that come to the same, however they are spelled: `128g` and `128 GiB`."""
     if not wanted.differences(info.spec) - LIVE_FIELDS or info.resolved is None:
         return set()
-    resolved = rest.request("POST", "check", body=wanted.model_dump())["resolved"] or {}
-    running = info.resolved.model_dump(mode="json")
-    comparable = (resolved.keys() & running.keys()) - LIVE_FIELDS
-    return {field for field in comparable if resolved[field] == running[field]}
+    answer = rest.request("POST", "check", body=wanted.model_dump())
+    resolved, running = status.Check.model_validate(answer).resolved, info.resolved
+    if resolved is None:
+        return set()
+    same = {field for field, value in resolved if value == getattr(running, field)}
+    if fixed_part(resolved.pools) == fixed_part(running.pools):
+        same.add("pools")
+    return same - LIVE_FIELDS
 
 
 class ClusterList(list[status.Cluster]):

@@ -96,9 +96,11 @@ class Cluster(Handle):
     def requested(self) -> set[str]:
         """The names of the workers of every job that is queued or runs."""
         info = self.info()
-        indices = range(info.resolved.workers_per_job if info.resolved else 0)
+        pools = info.resolved.all_pools if info.resolved else {}
         jobs = (job for job in info.jobs if job.state in ("pending", "starting", "running"))
-        return {f"{job.id}-{index}" for job in jobs for index in indices}
+        return {
+            f"{job.id}-{index}" for job in jobs for index in range(pools[job.pool].workers_per_job)
+        }
 
     plan = requested
 

@@ -19,7 +19,7 @@ from distributed.comm.core import CommClosedError
 from ..model.errors import OffloadError
 from ..model.status import Connection
 from ..runtime import versions
-from ..runtime.compat import messaging
+from ..runtime.compat import layers, messaging
 from ..runtime.compat.cells import leave_random_alone
 from ..runtime.compat.client import HookedClient, ask_identity
 from ..runtime.launch import mutual_tls
@@ -37,7 +37,7 @@ from ..runtime.protocol.wire import Message, Request, why_too_old
 from . import notebook, tracebacks
 from .futures import Repeats, explain_cancelled, refuse_foreign
 from .handle import Handle, has_settled, wait_until
-from .output import Printer
+from .output import Printer, say
 from .waiting import Watch, until_ended, why_ended
 
 T = TypeVar("T")
@@ -90,7 +90,10 @@ class Client(HookedClient):
         self._cells = notebook.cells()
         self._handle, self.dialled, self.wants_output = cluster, connection.address, output
         self.cluster_version, self._code_changed = theirs.version, theirs.reloaded
-        self.has_gpus = theirs.has_gpus
+        self.has_gpus, self.pools = theirs.has_gpus, theirs.pools
+        self._cell_told_of_annotations: int | None = None
+        if self.pools and not layers.SCHEDULER_OPTIMIZES:
+            layers.keep_annotations()
         self.cluster_name, self._repeats = cluster.name, Repeats()
         self._shared_folders: object = None
         self._cell_announced: int | None = None
@@ -122,6 +125,16 @@ class Client(HookedClient):
         folders = notebook.folders()
         origin = (self._cells.current, self.wants_output, folders.working, notebook.log_levels())
         return GraphNote(folders, origin)
+
+    def on_graph(self, graph: Any, resources: object) -> None:
+        kind = layers.who_drops_annotations(graph) if self.pools else None
+        if kind and not resources and self._cell_told_of_annotations != self._cells.current:
+            self._cell_told_of_annotations = self._cells.current
+            say(
+                f"Dask drops the annotations of a {kind}, so its tasks ask for no GPU or pool. "
+                "Persist its input, and give that step resources= in client.persist or "
+                "client.compute."
+            )
 
     def on_closing(self) -> None:
         self._is_lost = self._is_watched
@@ -193,7 +206,8 @@ class Client(HookedClient):
 
     def submit(self, func: Any, *args: Any, **kwargs: Any) -> Any:
         if getattr(func, "__name__", None) == "_joblib_probe_task" and not self.asynchronous:
-            self.wait_for_workers(1)  # joblib gives a queue ten seconds, and then raises
+            # joblib gives a queue ten seconds, and then raises
+            self.sync(self.ask, WaitForWorkers(1, float("inf"), plain=True))
         if self._cell_announced != self._cells.current and self.status == "running":
             # A call whose future is still held sends no graph, but its code may be stale too.
             self._cell_announced = self._cells.current

@@ -14,8 +14,9 @@ from pathlib import Path
 
 from ..model import status
 from ..model.errors import Invalid, OffloadError
+from ..model.pools import field_of, known_pool
 from ..model.runs import DEFAULT_PAGE, Run, RunPage
-from ..model.spec import Resolved, Spec
+from ..model.spec import MAIN, Resolved, Spec
 from ..model.units import MIB, parse_memory
 from . import card, rest
 from .output import say
@@ -74,28 +75,32 @@ class Handle:
             return None  # showing a Client reads this, and must work without a server
         return url and f"{url}status"
 
-    def _resolved(self) -> Resolved:
+    def _resolved(self, pool: str | None = None) -> Resolved:
         info = self.info()
         if info.resolved is None:
             raise OffloadError(info.message)
-        return info.resolved
+        return info.resolved.of_pool(known_pool(pool, info.resolved.pools, self.name))
 
-    def _as_jobs(self, workers: int | None, jobs: int | None, names: str) -> int | None:
+    def _as_jobs(
+        self, workers: int | None, jobs: int | None, names: str, pool: str | None
+    ) -> int | None:
         if workers is None:
             return jobs
         if jobs is not None:
             raise OffloadError(f"Give {names}, not both.")
         if isinstance(workers, bool) or not hasattr(workers, "__index__") or workers < 0:
             raise OffloadError(f"{workers!r} is not a number of workers. Give 0 or more.")
-        return math.ceil(workers / self._resolved().workers_per_job)
+        return math.ceil(workers / self._resolved(pool).workers_per_job)
 
-    def _jobs_with(self, jobs: int | None, cores: int | None, memory: str | None) -> list[float]:
+    def _jobs_with(
+        self, jobs: int | None, cores: int | None, memory: str | None, pool: str | None
+    ) -> list[float]:
         """The jobs that each of these amounts comes to, leaving out those that are None."""
         amounts: list[float] = [] if jobs is None else [jobs]
         if cores is not None:
-            amounts.append(cores / self._resolved().cores)
+            amounts.append(cores / self._resolved(pool).cores)
         if memory is not None:
-            if not (each := self._resolved().memory):
+            if not (each := self._resolved(pool).memory):
                 raise OffloadError(f"The spec of {self.name} has no memory to count by. Give jobs.")
             try:
                 size = parse_memory(memory) if isinstance(memory, str) else memory // MIB * MIB
@@ -104,10 +109,12 @@ class Handle:
             amounts.append(size / each)
         return amounts
 
-    def _at_least(self, jobs: int | None, cores: int | None, memory: str | None) -> int | None:
+    def _at_least(
+        self, jobs: int | None, cores: int | None, memory: str | None, pool: str | None
+    ) -> int | None:
         if cores is None and memory is None:
             return jobs
-        return math.ceil(max(self._jobs_with(jobs, cores, memory)))
+        return math.ceil(max(self._jobs_with(jobs, cores, memory, pool)))
 
     def scale(
         self,
@@ -115,10 +122,18 @@ class Handle:
         jobs: int | None = None,
         memory: str | None = None,
         cores: int | None = None,
+        *,
+        pool: str | None = None,
     ) -> None:
-        """Keep a fixed number of `jobs`, or enough for `n` workers, `memory` and `cores`."""
-        wanted = self._at_least(self._as_jobs(n, jobs, "n or jobs"), cores, memory)
-        self._call("PATCH", body={"scaling": {"mode": "fixed", "jobs": wanted}})
+        """Keep a fixed number of `jobs`, or enough for `n` workers, `memory` and `cores`.
+
+        They are of the main pool, unless `pool` names another.
+        """
+        wanted = self._at_least(self._as_jobs(n, jobs, "n or jobs", pool), cores, memory, pool)
+        self._set_scaling(pool, mode="fixed", jobs=wanted)
+
+    def _set_scaling(self, pool: str | None, **scaling: object) -> None:
+        self._call("PATCH", body={field_of(MAIN if pool is None else pool, "scaling"): scaling})
 
     def adapt(
         self,
@@ -131,6 +146,7 @@ class Handle:
         maximum_cores: int | None = None,
         minimum_memory: str | None = None,
         maximum_memory: str | None = None,
+        pool: str | None = None,
         interval: object = None,
         **pacing: object,
     ) -> None:
@@ -141,25 +157,24 @@ class Handle:
         """
         if unknown := sorted(pacing.keys() - _PACING):
             raise TypeError(f"adapt() got an unexpected keyword argument {unknown[0]!r}")
-        least = self._as_jobs(minimum, minimum_jobs, "minimum or minimum_jobs")
-        least = self._at_least(least, minimum_cores, minimum_memory) or 0
-        most = self._as_jobs(maximum, maximum_jobs, "maximum or maximum_jobs")
+        least = self._as_jobs(minimum, minimum_jobs, "minimum or minimum_jobs", pool)
+        least = self._at_least(least, minimum_cores, minimum_memory, pool) or 0
+        most = self._as_jobs(maximum, maximum_jobs, "maximum or maximum_jobs", pool)
         if maximum_cores is not None or maximum_memory is not None:
-            most = math.floor(min(self._jobs_with(most, maximum_cores, maximum_memory)))
+            most = math.floor(min(self._jobs_with(most, maximum_cores, maximum_memory, pool)))
         if most is None:
-            most = max(1, least, self._resolved().scaling.maximum)
-        self._call(
-            "PATCH", body={"scaling": {"mode": "adaptive", "minimum": least, "maximum": most}}
-        )
+            most = max(1, least, self._resolved(pool).scaling.maximum)
+        self._set_scaling(pool, mode="adaptive", minimum=least, maximum=most)
 
-    def job_script(self) -> str:
-        """The script that a job of this spec runs."""
+    def job_script(self, pool: str | None = None) -> str:
+        """The script that a job of this spec runs, in the main pool or in that one."""
         check = status.Check.model_validate(
             rest.request("POST", "check", body=self.spec.model_dump())
         )
         if check.script is None:
             raise Invalid.of(*check.problems)
-        return check.script
+        one = check.pools.get(known_pool(pool, check.pools, self.name))
+        return (one and one.script) or check.script
 
     def start(self) -> None:
         """Start it if it is stopped, without waiting for it."""

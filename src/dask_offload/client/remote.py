@@ -166,9 +166,15 @@ class Offloaded(Generic[P, R]):
 
     def _options_for(self, client: distributed.Client) -> dict[str, Any]:
         """A call has a GPU to itself, unless the user has said what it needs."""
-        if "resources" not in self._options and getattr(client, "has_gpus", False):
-            return {"resources": {"GPU": 1}, **self._options}
-        return self._options
+        from .pools import resources_for
+
+        options = dict(self._options)
+        pool = options.pop("pool", None)
+        needs = (options.pop("resources") or {}) if "resources" in options else None
+        if pool is None and options.get("workers") and len(getattr(client, "pools", ())) > 1:
+            return {**options, "resources": needs}  # they say where
+        resources = resources_for(client, pool, needs)
+        return {**options, "resources": resources} if resources else options
 
     def submit(self, /, *args: P.args, **kwargs: P.kwargs) -> distributed.Future[R]:
         """Start one call on copies of its arguments, and return its future at once."""
@@ -195,7 +201,8 @@ class Offloaded(Generic[P, R]):
 def offload(name: str, **options: Any) -> Callable[[Callable[P, R]], Offloaded[P, R]]:
     """Make a function run on that cluster. `f(x)` waits; `f.submit(x)` and `f.map(xs)` do not.
 
-    `options` go to `Client.submit`: `resources`, `retries`, `priority`.
+    `pool` names a pool other than the main one. Other `options` go to `Client.submit`:
+    `resources`, `retries`, `priority`.
     """
     if not isinstance(name, str):
         raise OffloadError('Name the cluster, as in: @dask_offload.offload("gpu")')

@@ -25,6 +25,7 @@ _NAMES = ("Slurm", "Jupyter", "Dask", "Python")
 def _reason(info: status.Cluster) -> str:
     """The cluster's message as a clause, without its counts and ids of jobs."""
     text = _JOB_COUNTS.sub("", info.message)
+    text = re.sub(r"^Pool (\S+): It (?=[a-z])", r"Pool \1 ", text)
     text = re.sub(r"^Job \S+: It (?=[a-z])", "Its job ", text)
     text = re.sub(r"^Job \S+: ", "", text).removesuffix(".")
     if re.match(r"[A-Z][a-z]*\b", text) and not text.startswith(_NAMES):

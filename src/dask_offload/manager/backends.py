@@ -46,8 +46,8 @@ class Backend(ABC):
         self._context, self._record, self._start = context, record, record.start
 
     @abstractmethod
-    async def submit(self, count: int) -> list[NewJob]:
-        """Submit at least one job, and as many of `count` as a single call can make."""
+    async def submit(self, count: int, pool: str) -> list[NewJob]:
+        """Submit at least one job of a pool, and as many of `count` as a single call can make."""
 
     @abstractmethod
     async def look(self, asked_since: float) -> tuple[float, dict[str, Sighting]]:
@@ -68,21 +68,21 @@ class SlurmBackend(Backend):
 
     steady_interval = 30.0
 
-    _arrays_refused = False
+    _arrays_refused: frozenset[str] = frozenset()  # pools
 
-    async def submit(self, count: int) -> list[NewJob]:
+    async def submit(self, count: int, pool: str) -> list[NewJob]:
         await self._prune_logs()
-        if count >= _SMALLEST_ARRAY and not self._arrays_refused:
+        if count >= _SMALLEST_ARRAY and pool not in self._arrays_refused:
             try:
-                job_id, site = await self._sbatch("%A_%a", f"--array=0-{count - 1}")
+                job_id, site = await self._sbatch(pool, "%A_%a", f"--array=0-{count - 1}")
                 return [NewJob(f"{job_id}_{index}", site) for index in range(count)]
             except SlurmRefused:
                 # The site bars arrays, or a submit limit refuses this one whole.
-                self._arrays_refused = True
-        return [NewJob(*await self._sbatch("%j"))]
+                self._arrays_refused |= {pool}
+        return [NewJob(*await self._sbatch(pool, "%j"))]
 
-    async def _sbatch(self, id_pattern: str, *more: str) -> tuple[str, str | None]:
-        path = self._context.store.start_folder(self._record) / start_folder.JOB_SCRIPT
+    async def _sbatch(self, pool: str, id_pattern: str, *more: str) -> tuple[str, str | None]:
+        path = self._context.store.start_folder(self._record) / start_folder.job_script_name(pool)
         # On the command line, where neither the script nor the environment can override them.
         options = [
             f"--job-name={self._start.tag}",
@@ -153,14 +153,14 @@ class LocalBackend(Backend):
 
     steady_interval = 1.0
 
-    async def submit(self, count: int) -> list[NewJob]:
+    async def submit(self, count: int, pool: str) -> list[NewJob]:
         await self._prune_logs()
-        identity = await asyncio.to_thread(self._spawn)
+        identity = await asyncio.to_thread(self._spawn, pool)
         return [NewJob(str(identity.pid), process=identity)]
 
-    def _spawn(self) -> ProcessId:
+    def _spawn(self, pool: str) -> ProcessId:
         log = logs.path_of(self._start.logs, "new")
-        identity = start_folder.run(self._context, self._record, "job", log)
+        identity = start_folder.run(self._context, self._record, "job", log, pool)
         log.replace(logs.path_of(self._start.logs, str(identity.pid)))
         return identity
 

@@ -13,12 +13,14 @@ from ..catalog import Approved
 from ..catalog.cluster_checks import follows_scaling
 from ..model.errors import OffloadError, Problem
 from ..model.spec import Spec
-from ..runtime.protocol.server import Orders, Release, Report, SaveVariables
+from ..runtime.protocol.server import Orders, PoolOrders, Release, Report, SaveVariables
 from . import process, start_folder, transitions
 from .backends import backend_for
 from .context import ServerContext
 from .link import SchedulerLink, call_scheduler
-from .plan import has_given_up, plan
+from .messages import why_closed
+from .places import has_given_up
+from .plan import plan
 from .reconciler import Reconciler
 from .record import JobRecord, Outcome, Record
 from .record_writer import RecordWriter
@@ -43,18 +45,22 @@ class ClusterLoop:
 
     async def change(self, spec: Spec, approved: Approved) -> None:
         """Take a change of the live fields. Raises OSError, having changed nothing."""
-        rescaled = approved.resolved.scaling != self.record.resolved.scaling
+        start, before = self.record.start, self.record.resolved.all_pools
+        after = approved.resolved.all_pools
+        rescaled = {name for name in after if after[name].scaling != before[name].scaling}
 
         def is_renewed(warning: Problem) -> bool:
-            return warning.field == "keep_running" or (rescaled and follows_scaling(warning))
+            return warning.field == "keep_running" or (bool(rescaled) and follows_scaling(warning))
 
         # `approved` has only the warnings that depend on the live fields.
         fresh = (each for each in approved.warnings if rescaled or is_renewed(each))
         warnings = [*filterfalse(is_renewed, self.record.warnings), *fresh]
         await self.writer.change(spec=spec, resolved=approved.resolved, warnings=warnings)
-        if rescaled:
-            transitions.forgive(self.record.start)
-        self.record.start.is_auto_release = approved.is_auto_release
+        for name, pool in start.all_pools.items():
+            # Such a pool does not stop its cluster, so even the same scaling is a way to try again.
+            if name in rescaled or (start.pools and has_given_up(pool)):
+                transitions.forgive(pool)
+            pool.is_auto_release = approved.pools.get(name, approved).is_auto_release
         transitions.note_release_after(self.record)
         self._send_orders()
         self._wake.set()
@@ -171,6 +177,7 @@ class ClusterLoop:
         actions = plan(self.record, time.time())
         jobs = start.live_jobs
         coming = [job for job in jobs if not (job.had_workers or job.dismissed)]
+        wanted = [name for name in actions.missing if not why_closed(start, name)]
         self._link.send(
             Orders(
                 stop_after=resolved.stop_after,
@@ -179,7 +186,12 @@ class ClusterLoop:
                 gone=[job.id for job in start.jobs if job.dismissed or job.ended],
                 deadlines={job.id: job.deadline for job in jobs if job.deadline or job.unlimited},
                 suspended=[job.id for job in jobs if job.suspended],
-                more_jobs=bool(coming or actions.missing),
+                more_jobs=bool(coming or wanted),
+                pools={
+                    name: PoolOrders(p.release_after, p.scaling.maximum, why_closed(start, name))
+                    for name, p in resolved.all_pools.items()
+                    if resolved.pools
+                },
             )
         )
 
@@ -194,7 +206,8 @@ class ClusterLoop:
         try:
             await self._jobs.step()
             self._send_orders()
-            if has_given_up(start) and not any(start.seen(job).workers for job in start.live_jobs):
+            is_hopeless = all(map(has_given_up, start.all_pools.values()))
+            if is_hopeless and not any(start.seen(job).workers for job in start.live_jobs):
                 message = f"Gave up, because jobs keep failing. {start.retry.cause}"
                 self.stop(Outcome.failure(message, start.retry.log_tail))
         except Exception as error:

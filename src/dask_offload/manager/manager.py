@@ -9,10 +9,11 @@ import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from ..catalog import Catalog
 from ..model.errors import Conflict, Invalid, NotFound, Problem, Unavailable
+from ..model.pools import fixed_part, names_pool_fields, with_whole_pools
 from ..model.runs import StartOptions
 from ..model.spec import LIVE_FIELDS, Resolved, Spec
 from ..model.status import STOPPED, Cluster, Log, Stored
@@ -115,6 +116,9 @@ class ClusterManager:
         async with self._ownership.turn(name):
             await self._ownership.adopt(name)
             record = await self._ownership.readable(name)
+            if names_pool_fields(changes):
+                pools = await self._catalog.pools_of(record.spec)
+                changes = with_whole_pools(cast(dict[str, object], changes), pools, name)
             spec = record.spec.patched(changes)
             if record.active:
                 await self._update_active(record, spec)
@@ -272,7 +276,12 @@ class ClusterManager:
         return await self._view(record)
 
     async def _update_active(self, record: Record, spec: Spec) -> None:
-        if fixed := sorted(spec.differences(record.spec) - LIVE_FIELDS):
+        changed = spec.differences(record.spec)
+        if "pools" in changed:
+            before, after = [await self._catalog.pools_of(each) for each in (record.spec, spec)]
+            if fixed_part(before) == fixed_part(after):
+                changed.remove("pools")
+        if fixed := sorted(changed - LIVE_FIELDS):
             why = f"It cannot change while {spec.name} is {record.state}. Stop the cluster first."
             problems = [Problem(field, why) for field in fixed]
             raise Conflict(f"Stop {spec.name} before you change {', '.join(fixed)}.", problems)

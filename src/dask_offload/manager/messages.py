@@ -6,15 +6,18 @@ Runs in the Jupyter server.
 import re
 from collections.abc import Iterator, Sequence
 
+from ..model.pools import as_sentence
 from ..model.runs import RunCounts
 from ..model.status import Attention, Job, MessagePart
 from ..model.units import count, describe_duration
-from .plan import has_given_up, plan
-from .record import Record
+from .places import free_places, has_given_up
+from .plan import plan
+from .record import Record, Start
 
 _URGENCY: list[Attention] = ["user", "site", "wait", "none"]
 _STOP_NOTICE = 600
 _LONG_IDLE = 600
+_TRY_AGAIN = "Scale that pool to try again."
 _LOG_QUOTE = " The log ends: "  # as `Outcome.failure` writes it
 
 
@@ -50,7 +53,12 @@ def headline(
     held_up = [job for job in jobs if job.state == "running" and job.attention != "none"]
     held_up += [job for job in jobs if job.state == "pending"]
     reasons = [(f"Job {job.id}: {job.explanation}", job.attention) for job in held_up]
-    reasons = [*_shortfall(record, now), *reasons]
+    reasons[:0] = [
+        (f"Pool {name}: {text}" if start.pools else text, attention)
+        for name, (text, attention) in shortfalls(record, now).items()
+        # The trouble of a pool that no task needs is no reason why other work would wait.
+        if not (start.pools and start.report and start.report.tasks) or start.needs(name).demand
+    ]
     if reasons:
         text, attention = min(reasons, key=lambda reason: _URGENCY.index(reason[1]))
         return lead + text, attention
@@ -95,22 +103,41 @@ def _tally(jobs: Sequence[Job]) -> str:
     return ", ".join(f"{number} {word}" for word, number in counts.items() if number)
 
 
-def _shortfall(record: Record, now: float) -> Iterator[tuple[str, Attention]]:
-    """Why jobs that are wanted have not been submitted."""
-    start, retry = record.start, record.start.retry
+def why_closed(start: Start, name: str) -> str | None:
+    """What the tasks of a pool fail with, once it has given up and has no job left."""
+    pool = start.pool(name)
+    if not (start.pools and has_given_up(pool)) or start.live_jobs_of(name):
+        return None
+    return f"Pool {name} gave up, because its jobs keep failing. {pool.retry.cause} {_TRY_AGAIN}"
+
+
+def shortfalls(record: Record, now: float) -> dict[str, tuple[str, Attention]]:
+    """By pool: why jobs that are wanted have not been submitted."""
     missing = plan(record, now).missing
+    found = {
+        name: _shortfall(record, name, missing.get(name, 0), now) for name in record.start.all_pools
+    }
+    return {name: why for name, why in found.items() if why}
+
+
+def _shortfall(record: Record, name: str, missing: int, now: float) -> tuple[str, Attention] | None:
+    start, asked = record.start, record.resolved.all_pools[name]
+    pool = start.pool(name)
+    retry, more = pool.retry, f"{count(missing, 'more job')} cannot be submitted yet"
+    if has_given_up(pool) and (missing or start.pools):
+        return f"No more jobs are tried until you scale again. {retry.cause}", "user"
+    if start.pools and start.needs(name).demand and not asked.scaling.maximum:
+        return "It has work, but is scaled to no jobs. Scale it up.", "user"
     if not missing:
-        return
-    more = f"{count(missing, 'more job')} cannot be submitted yet"
-    if has_given_up(start):
-        yield f"No more jobs are tried until you scale again. {retry.cause}", "user"
-    elif start.submit_limit is not None and len(start.live_jobs) >= start.submit_limit:
-        rule = f"QoS {record.resolved.qos}" if record.resolved.qos else "the site"
-        yield f"{more}: {rule} lets you have {start.submit_limit} in the queue at once.", "wait"
-    elif retry.at_submit_limit:
-        yield f"{more}: you have as many in the queue as the site allows.", "wait"
-    elif retry.cause and now < retry.not_before:
-        yield f"{retry.cause} Trying again in {describe_duration(retry.not_before - now)}.", "wait"
+        return None
+    if not free_places(start, name):
+        rule = f"QoS {asked.qos}" if asked.qos else "the site"
+        return f"{more}: {rule} lets you have {pool.submit_limit} in the queue at once.", "wait"
+    if retry.at_submit_limit:
+        return f"{more}: you have as many in the queue as the site allows.", "wait"
+    if retry.cause and now < retry.not_before:
+        return f"{retry.cause} Trying again in {describe_duration(retry.not_before - now)}.", "wait"
+    return None
 
 
 def _doing(tasks: int, runs: RunCounts) -> str:
@@ -129,15 +156,20 @@ def _all_is_well(record: Record, jobs: Sequence[Job], runs: RunCounts) -> tuple[
     }
     if held := [job for job in jobs if job.held or job.id in saving]:
         return f"Job {held[0].id}: {held[0].explanation}", "none"
+    if starting := [job.pool for job in jobs if job.state == "starting"]:
+        working = {job.pool for job in jobs if job.workers}
+        if working and (awaited := [pool for pool in starting if pool not in working]):
+            return f"Pool {awaited[0]}: Its workers are starting.", "wait"
     if report and report.workers:
         return f"{count(report.workers, 'worker')} {_doing(report.tasks, runs)}.", "none"
     if any(job.state == "starting" for job in jobs):
         return "Workers are starting.", "wait"
-    if record.resolved.scaling.maximum == 0:
+    scalings = [pool.scaling for pool in record.resolved.all_pools.values()]
+    if not any(scaling.maximum for scaling in scalings):
         return "It is scaled to no jobs. Scale it up to run tasks.", (
             "user" if runs.staged or (report and report.tasks) else "none"
         )
-    if record.resolved.scaling.minimum or (report and report.demand):
+    if any(scaling.minimum for scaling in scalings) or (report and report.demand):
         return "Asking for a job.", "wait"
     return "Ready. It asks for a job as soon as you give it work.", "none"
 
@@ -145,15 +177,15 @@ def _all_is_well(record: Record, jobs: Sequence[Job], runs: RunCounts) -> tuple[
 def warnings(record: Record, now: float) -> list[str]:
     """What the user should know ahead of time, such as an idle GPU or a coming stop."""
     if record.state != "running":
-        return [warning.message for warning in record.warnings] if record.active else []
+        return list(map(as_sentence, record.warnings)) if record.active else []
     report = record.start.report
     return [
         *([report.run_trouble] if report and report.run_trouble else []),
         *_stop_notice(record, now),
-        *_losses_ahead(record, now),
+        *(text for pool in record.start.all_pools for text in _losses_ahead(record, pool, now)),
         *_idle_gpus(record, now),
         *(report.notes if report else []),
-        *(warning.message for warning in record.warnings),
+        *map(as_sentence, record.warnings),
     ]
 
 
@@ -190,10 +222,11 @@ def _idle_gpus(record: Record, now: float) -> Iterator[str]:
         yield f"{cause}. Scale down or stop the cluster to give it back."
 
 
-def _losses_ahead(record: Record, now: float) -> Iterator[str]:
+def _losses_ahead(record: Record, pool: str, now: float) -> Iterator[str]:
     """What the end of a job will cost where no other job is there to take over."""
     start = record.start
-    running = [job for job in start.live_jobs if start.seen(job).workers and not job.dismissed]
+    jobs, limit = start.live_jobs_of(pool), start.pool(pool).concurrent_limit
+    running = [job for job in jobs if start.seen(job).workers and not job.dismissed]
     if any(not job.expiring and not start.seen(job).draining for job in running):
         return
     for job in running:
@@ -210,8 +243,9 @@ def _losses_ahead(record: Record, now: float) -> Iterator[str]:
         if not (job.expiring and job.deadline and any(costs.values())):
             continue
         cause = "no other job is there to take over"
-        if start.concurrent_limit is not None and len(running) >= start.concurrent_limit:
-            rule = f"QoS {record.resolved.qos}" if record.resolved.qos else "the site"
+        if limit is not None and len(running) >= limit:
+            qos = record.asked_of(job).qos
+            rule = f"QoS {qos}" if qos else "the site"
             cause = f"{rule} lets no other job run beside it"
         what = "; ".join(cost for cost, applies in costs.items() if applies)
         yield f"Job {job.id} ends in {describe_duration(job.deadline - now)}, and {cause}: {what}."

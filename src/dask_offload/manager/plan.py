@@ -3,13 +3,12 @@
 Runs in the Jupyter server.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field
 
+from ..model.spec import MAIN
+from . import places
 from .record import JobRecord, Record, Start
-
-MOST_FALSE_STARTS = 3
-MOST_LOSSES = 8
-MOST_SETBACKS = 35  # about an hour of trying
 
 #: How long a job may linger in Slurm after its launcher has gone.
 _LINGER_SECONDS = 30
@@ -20,9 +19,11 @@ class Plan:
     """What to do now about a cluster's jobs."""
 
     submit: int = 0
+    pool: str = MAIN  # of those. Another pool has its turn in the next plan
     drain: list[str] = field(default_factory=list)  # all that should be draining, not only new ones
     cancel: list[str] = field(default_factory=list)
-    missing: int = 0  # wanted, whether or not they can be submitted now
+    #: By pool: wanted, whether or not they can be submitted now.
+    missing: dict[str, int] = field(default_factory=dict)
 
 
 def plan(record: Record, now: float) -> Plan:
@@ -35,7 +36,45 @@ def plan(record: Record, now: float) -> Plan:
     if start.out_of_touch:
         return Plan()  # a job that looks idle may be working, or holding results
 
-    needed, kept = _targets(record, now)
+    targets = {pool: _targets(record, pool, now) for pool in start.all_pools}
+    # A lost job holds its place until Slurm says how it ended, since that decides the back-off.
+    present = Counter(job.pool for job in jobs if not job.expiring)
+    missing = {p: needed - present[p] for p, (needed, _) in targets.items() if needed > present[p]}
+    most = places.given_up(start, missing, now)
+    leaving = [
+        job
+        for pool, (_, kept) in targets.items()
+        for job in _beyond(
+            start, [j for j in jobs if j.pool == pool], min(kept, most.get(pool, kept))
+        )
+    ]
+    # One that has joined may have been given work since the report, so its scheduler ends it.
+    joined = start.report.jobs if start.report else {}
+    return Plan(
+        *places.next_submission(start, missing, now),
+        drain=[job.id for job in leaving if job.id in joined],
+        cancel=[job.id for job in leaving if job.id not in joined]
+        + [job.id for job in jobs if _finished_with(start, job, now)],
+        missing=missing,
+    )
+
+
+def _targets(record: Record, pool: str, now: float) -> tuple[int, int]:
+    """How many jobs to ask for, and how many to keep where they exist already."""
+    asked, needs = record.resolved.all_pools[pool], record.start.needs(pool)
+    young = sum(
+        now < job.submitted + asked.release_after and not job.expiring
+        for job in record.start.live_jobs_of(pool)
+    )
+
+    def bounded(jobs: int) -> int:
+        return max(asked.scaling.minimum, min(jobs, asked.scaling.maximum))
+
+    return bounded(needs.demand), bounded(max(needs.demand, needs.recent_demand, young))
+
+
+def _beyond(start: Start, jobs: list[JobRecord], kept: int) -> list[JobRecord]:
+    """Those of a pool's jobs that are to leave, where it keeps that many."""
     in_service = sorted(
         (job for job in jobs if _in_service(start, job)), key=lambda job: _worth(start, job)
     )
@@ -44,44 +83,7 @@ def plan(record: Record, now: float) -> Plan:
     ready = sum(start.seen(job).workers > 0 for job in lasting[:kept])
     expiring = [job for job in in_service if job.expiring and not start.seen(job).spent]
     staying = {job.id for job in lasting[:kept] + expiring[: kept - ready]}
-    leaving = [job for job in in_service if job.id not in staying]
-
-    # A lost job holds its place until Slurm says how it ended, since that decides the back-off.
-    missing = max(0, needed - sum(not job.expiring for job in jobs))
-    # One that has joined may have been given work since the report, so its scheduler ends it.
-    joined = start.report.jobs if start.report else {}
-    return Plan(
-        submit=min(missing, _room(start, missing, now)),
-        drain=[job.id for job in leaving if job.id in joined],
-        cancel=[job.id for job in leaving if job.id not in joined]
-        + [job.id for job in jobs if _finished_with(start, job, now)],
-        missing=missing,
-    )
-
-
-def has_given_up(start: Start) -> bool:
-    """Whether jobs have failed so often that no more are submitted."""
-    retry = start.retry
-    return (
-        retry.false_starts >= MOST_FALSE_STARTS
-        or retry.losses >= MOST_LOSSES
-        or retry.setbacks >= MOST_SETBACKS
-    )
-
-
-def _targets(record: Record, now: float) -> tuple[int, int]:
-    """How many jobs to ask for, and how many to keep where they exist already."""
-    scaling, report = record.resolved.scaling, record.start.report
-    demand, recent = (report.demand, report.recent_demand) if report else (0, 0)
-    young = sum(
-        now < job.submitted + record.resolved.release_after and not job.expiring
-        for job in record.start.live_jobs
-    )
-
-    def bounded(jobs: int) -> int:
-        return max(scaling.minimum, min(jobs, scaling.maximum))
-
-    return bounded(demand), bounded(max(demand, recent, young))
+    return [job for job in in_service if job.id not in staying]
 
 
 def _in_service(start: Start, job: JobRecord) -> bool:
@@ -106,12 +108,3 @@ def _finished_with(start: Start, job: JobRecord, now: float) -> bool:
     left = start.seen(job).left
     lingers = left is not None and now > left + _LINGER_SECONDS
     return job.phase != "closing" and (job.dismissed or lingers)
-
-
-def _room(start: Start, wanted: int, now: float) -> int:
-    retry = start.retry
-    if start.stale or retry.unsure_since or now < retry.not_before or has_given_up(start):
-        return 0
-    if start.submit_limit is None:
-        return wanted
-    return max(0, start.submit_limit - len(start.live_jobs))

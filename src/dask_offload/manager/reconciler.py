@@ -73,8 +73,9 @@ class Reconciler:
             and self._now() >= self._cancel_not_before
         ):
             await self._cancel(actions.cancel)
-        if actions.submit:
-            await self._submit()
+        while actions.submit:
+            await self._submit(actions.pool)
+            actions = plan(self._record, self._now())
 
     async def _look(self) -> None:
         record, start = self._record, self._start
@@ -113,25 +114,26 @@ class Reconciler:
         if all(job.cancelled and job.phase == "pending" for job in jobs):
             await self._look()  # queued jobs are gone at once, so a Stop need not wait
 
-    async def _submit(self) -> None:
-        start = self._start
+    async def _submit(self, name: str) -> None:
+        start, pool = self._start, self._start.pool(name)
+        start.submitting = name
         start.retry.unsure_since = self._now()  # on disk first, in case we die during sbatch
         await self._save()
         start.retry.unsure_since = None
         try:
             # Planned anew after each call, so that a Stop need not wait for 200 of them.
-            while count := plan(self._record, self._now()).submit:
-                for job in await self._backend.submit(count):
-                    transitions.note_submission(start, job, self._now())
+            while (actions := plan(self._record, self._now())).submit and actions.pool == name:
+                for job in await self._backend.submit(actions.submit, name):
+                    transitions.note_submission(start, job, self._now(), name)
         except SlurmUnreachable as error:
             transitions.note_no_answer(start, str(error), self._now())
         except SlurmError as error:
             if is_submit_limit(str(error)):
-                transitions.note_submit_limit(start, self._now())
+                transitions.note_submit_limit(pool, self._now())
             else:
-                transitions.note_refusal(start, explain_refusal(str(error)).message, self._now())
+                transitions.note_refusal(pool, explain_refusal(str(error)).message, self._now())
         except OSError as error:
-            transitions.note_refusal(start, f"A job could not be started: {error}.", self._now())
+            transitions.note_refusal(pool, f"A job could not be started: {error}.", self._now())
         self._last_news = self._now()
 
 

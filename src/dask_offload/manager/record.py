@@ -11,9 +11,9 @@ from pydantic import BaseModel
 
 from ..model.errors import Problem
 from ..model.interpreter import Interpreter
-from ..model.spec import Resolved, Spec
+from ..model.spec import MAIN, Resolved, Spec
 from ..model.status import Attention, ClusterState
-from ..runtime.protocol.server import JobReport, Report
+from ..runtime.protocol.server import JobReport, PoolReport, Report
 from . import prologue
 
 FORMAT = 1
@@ -33,6 +33,7 @@ class JobRecord(BaseModel):
     """One job: what the backend last said of it, and what the server has done about it."""
 
     id: str
+    pool: str = MAIN
     submitted: float
     phase: Phase = "pending"
     reason: str | None = None  # Slurm's word for why it waits, how it is held up, or how it ended
@@ -75,7 +76,8 @@ class Retry(BaseModel):
     cause: str | None = None
     log_tail: str | None = None
     at_submit_limit: bool = False
-    unsure_since: float | None = None  # a submission may have made a job that we do not know
+    # A submission may have made a job that we do not know. The main pool's stands for all.
+    unsure_since: float | None = None
 
 
 class Outcome(BaseModel):
@@ -94,8 +96,25 @@ class Outcome(BaseModel):
         return cls(failed=True, message=message, attention="user", log_tail=log_tail)
 
 
-class Start(BaseModel):
-    """One life of a cluster, from Start until it has stopped."""
+class PoolRecord(BaseModel):
+    """How one pool has fared during a start."""
+
+    cores: int  # of a job, kept for the hours used, since the spec can change once it has stopped
+    gpus: int
+    submit_limit: int | None = None
+    concurrent_limit: int | None = None
+    queues_with: list[str] = []  # the other pools whose jobs count against a submit limit
+    retry: Retry = Retry()
+    has_worked: bool = False  # some job has brought a worker
+    queue_wait: float = 0  # from submission to the first worker, of the latest job
+    is_auto_release: bool = False  # `release_after` follows `queue_wait` and `kernel_start`
+    kernel_start: float = 0  # from then until a cell could run, of the latest remote kernel
+    forgotten_seconds: float = 0  # run by jobs that have been dropped from `jobs`
+    forgotten_busy_seconds: float = 0
+
+
+class Start(PoolRecord):
+    """One life of a cluster, from Start until it has stopped. It is also its main pool's record."""
 
     tag: str  # the name of each of its jobs
     host: str
@@ -103,28 +122,35 @@ class Start(BaseModel):
     sockets: str
     logs: str
     interpreter: Interpreter
-    cores: int  # of a job, kept for the hours used, since the spec can change once it has stopped
-    gpus: int
     log_level: str | None = None
-    submit_limit: int | None = None
-    concurrent_limit: int | None = None
     scheduler: ProcessId | None = None
     report: Report | None = None
     jobs: list[JobRecord] = []  # the live ones, and the last few that ended
-    retry: Retry = Retry()
+    pools: dict[str, PoolRecord] = {}  # the others
+    submitting: str = MAIN  # the pool of the latest submission, and so of a job that turns up
     stale: str | None = None  # why Slurm cannot be asked
     out_of_touch: bool = False  # the scheduler cannot be heard, so `report` may be out of date
-    has_worked: bool = False  # some job has brought a worker
-    queue_wait: float = 0  # from submission to the first worker, of the latest job
-    is_auto_release: bool = False  # `release_after` follows `queue_wait` and `kernel_start`
-    kernel_start: float = 0  # from then until a cell could run, of the latest remote kernel
-    forgotten_seconds: float = 0  # run by jobs that have been dropped from `jobs`
-    forgotten_busy_seconds: float = 0
     outcome: Outcome | None = None
+
+    @property
+    def all_pools(self) -> dict[str, PoolRecord]:
+        return {MAIN: self, **self.pools}
+
+    def pool(self, name: str) -> PoolRecord:
+        return self if name == MAIN else self.pools[name]
 
     @property
     def live_jobs(self) -> list[JobRecord]:
         return [job for job in self.jobs if job.live]
+
+    def live_jobs_of(self, *pools: str) -> list[JobRecord]:
+        return [job for job in self.jobs if job.live and job.pool in pools]
+
+    def needs(self, pool: str) -> PoolReport:
+        """The jobs of that pool that the work could keep busy."""
+        if self.report and not self.pools:
+            return PoolReport(self.report.demand, self.report.recent_demand)
+        return (self.report and self.report.pools.get(pool)) or PoolReport()
 
     def seen(self, job: JobRecord) -> JobReport:
         """What the scheduler says of a job, which is nothing until it has joined."""
@@ -147,3 +173,7 @@ class Record(BaseModel):
     @property
     def active(self) -> bool:
         return self.state not in ("stopped", "failed")
+
+    def asked_of(self, job: JobRecord) -> Resolved:
+        """The spec as it is for that job's pool, which a stopped cluster may have lost."""
+        return self.resolved.of_pool(job.pool if job.pool in self.resolved.pools else MAIN)

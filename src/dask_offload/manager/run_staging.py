@@ -10,9 +10,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..model.errors import Invalid, OffloadError, Problem
+from ..model.pools import known_pool
 from ..model.runs import MAX_RUNS_AT_ONCE, RunRequest
 from ..model.trials import is_notebook
 from ..model.validation import parse
+from ..runtime.pools import MAIN, usual_pool
 from ..runtime.runs.assignment import why_impossible
 from ..runtime.runs.journal import Fields
 from ..runtime.runs.snapshot_links import Snapshot
@@ -78,9 +80,11 @@ class Staging:
 
     def prepare_one(self, item: object) -> Fields:
         request, resolved = parse(RunRequest, item), self._record.resolved
-        supply, local = resolved.worker_resources, resolved.kind == "local"
+        supplies, local = resolved.supplies, resolved.kind == "local"
+        pool = request.pool or usual_pool(supplies, request.resources or {})
+        supply = supplies[known_pool(pool, supplies, resolved.name)]
         needs = (request.resources or {}, request.gpus or [])
-        if why := why_impossible(*needs, supply, resolved.gpus, local):
+        if why := why_impossible(*needs, supply, resolved.all_pools[pool].gpus, local):
             raise Invalid.of(Problem(*why))
         path = self.existing(request.file, self._root) if request.file else None
         cwd = str(Path(path).parent if path else self._root)
@@ -97,7 +101,8 @@ class Staging:
         self._refuse_old_cluster(
             {"snapshot": request.snapshot, "resume": request.resume, "params": gets_params}
         )
-        fields = request.model_dump(exclude_none=True, exclude={"snapshot"}) | self._shared
+        fields = request.model_dump(exclude_none=True, exclude={"snapshot", "pool"}) | self._shared
+        fields |= {"pool": pool} if pool != MAIN else {}
         fields |= {"name": request.name or default_name(request), "cwd": cwd}
         fields |= {"path": path} if path else {}
         if request.snapshot:

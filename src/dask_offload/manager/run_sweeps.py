@@ -44,6 +44,8 @@ def requests_for(sweep: SweepRequest) -> list[dict[str, Any]]:
         chosen = trials.draw(axes, sweep.trials, seed) if sweep.trials else trials.grid(axes)
     with _blaming("arguments"):
         trials.refuse_unset(axes, arguments)
-    shared = sweep.model_dump(include={"resources", "snapshot", "resume"}, exclude_none=True)
+    shared = sweep.model_dump(
+        include={"resources", "pool", "snapshot", "resume"}, exclude_none=True
+    )
     template = {**shared, "command": command, "cwd": str(path.parent)}
     return [trials.request_for(template, trial) for trial in chosen]

@@ -195,6 +195,10 @@ class RunBook:
     def _views(self, record: Record, chosen: list[StoredRun]) -> list[Run]:
         with self._journal.reading() as runs:
             held = self._journal.counts["running"] > 0 and any(r.awaited for r in runs.values())
-        warnings = {each: list(run_warnings.overnight(record, each)) for each in (False, True)}
+        kinds = {(run.pool, run.resume) for run in chosen}
+        warnings = {kind: list(run_warnings.overnight(record, *kind)) for kind in kinds}
         paired = zip(chosen, self._metrics.last_values(chosen), strict=True)
-        return [run_view(run, record, held, last, warnings[run.resume]) for run, last in paired]
+        return [
+            run_view(run, record, held, last, warnings[run.pool, run.resume])
+            for run, last in paired
+        ]

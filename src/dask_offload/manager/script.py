@@ -10,7 +10,8 @@ from shlex import join, quote
 from .. import runtime
 from ..model.interpreter import Interpreter, shell_word
 from ..model.settings import Settings
-from ..model.spec import Resolved
+from ..model.spec import MAIN, Resolved
+from ..runtime.launch import POOL_VARIABLE
 from ..slurm.options import sbatch_options
 from . import prologue
 
@@ -65,10 +66,14 @@ def standby_script(role: str, resolved: Resolved, interpreter: Interpreter) -> s
     return "\n".join([*_activation(interpreter), f"exec {shell_word(program)} {standby}"])
 
 
-def standby_variables(role: str, folder: Path) -> dict[str, str]:
+def _pool_variables(resolved: Resolved, pool: str) -> dict[str, str]:
+    return {POOL_VARIABLE: pool} if resolved.pools else {}
+
+
+def standby_variables(role: str, folder: Path, resolved: Resolved, pool: str) -> dict[str, str]:
     """What the scripts below export that a standby could not know."""
-    started = {"DASK_OFFLOAD_STARTED": str(int(time.time()))} if role == "job" else {}
-    return {"DASK_OFFLOAD_CLUSTER": str(folder.parent), **started}
+    of_a_job = {"DASK_OFFLOAD_STARTED": str(int(time.time())), **_pool_variables(resolved, pool)}
+    return {"DASK_OFFLOAD_CLUSTER": str(folder.parent), **(of_a_job if role == "job" else {})}
 
 
 def scheduler_script(
@@ -84,21 +89,21 @@ def job_script(
     settings: Settings,
     folder: Path,
     log_level: str | None = None,
+    pool: str = MAIN,
 ) -> str:
     on_slurm = resolved.kind == "slurm"
+    options = sbatch_options(resolved.of_pool(pool), settings) if on_slurm else []
     scratch = {"DASK_OFFLOAD_SCRATCH": resolved.local_directory} if resolved.local_directory else {}
     gone = f"The cluster has stopped, or this node cannot see {folder}."
     lines = [
         f"#!{settings.shell}",
-        *(
-            f"#SBATCH {option}"
-            for option in (sbatch_options(resolved, settings) if on_slurm else [])
-        ),
+        *(f"#SBATCH {option}" for option in options),
         "",
         f"test -d {quote(str(folder))} || {{ echo {quote(gone)}; exit 0; }}",
         'export DASK_OFFLOAD_STARTED="$(date +%s)"',
         *([] if on_slurm else ["export DASK_OFFLOAD_JOB=$$"]),
         *([_CORES_FOR_SRUN] if on_slurm and settings.launch_prefix else []),
+        *_exports(_pool_variables(resolved, pool)),
         *_environment(resolved, interpreter, folder, log_level),
         *_exports(scratch),
         _run("job", [*(settings.launch_prefix if on_slurm else []), *interpreter.command], folder),

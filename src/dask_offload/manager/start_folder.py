@@ -12,6 +12,7 @@ import secrets
 import shlex
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from .. import runtime
@@ -20,17 +21,15 @@ from ..files import make_private_folder, remove_private_folder, socket_folder
 from ..locations import CURRENT
 from ..model.environment import kept_from_cells, local_environment, slurm_environment
 from ..model.interpreter import Interpreter
-from ..model.spec import Resolved, Spec
+from ..model.spec import MAIN, Resolved, Spec
 from ..runtime import launch as files
 from ..runtime.protocol.wire import encode
 from . import logs, process, saved_values, script
 from .context import ServerContext
-from .record import ProcessId, Record, Start
+from .record import PoolRecord, ProcessId, Record, Start
 from .standbys import Order, Recipe
 
-JOB_SCRIPT = "job.sh"
-
-_SCRIPTS = {"scheduler": "scheduler.sh", "job": JOB_SCRIPT}
+_SCHEDULER_SCRIPT = "scheduler.sh"
 # `dask_offload` as tasks see it where the package is not installed.
 _STAND_IN = """\
 from dask_offload_runtime.task import Requeue, time_left
@@ -40,6 +39,10 @@ def offload(name, **options):
     return lambda function: function  # it is on the cluster already
 """
 _SILENT_SECONDS = 120  # NFS shows another host's writes up to a minute late
+
+
+def job_script_name(pool: str) -> str:
+    return "job.sh" if pool == MAIN else f"job-{pool}.sh"
 
 
 def new_record(
@@ -64,6 +67,11 @@ def new_record(
         is_auto_release=approved.is_auto_release,
         submit_limit=approved.submit_limit,
         concurrent_limit=approved.concurrent_limit,
+        queues_with=approved.queues_with,
+        pools={
+            name: PoolRecord(cores=pool.cores, gpus=pool.gpus, **vars(approved.pools[name]))
+            for name, pool in approved.resolved.pools.items()
+        },
     )
     return Record(
         state="starting",
@@ -75,10 +83,17 @@ def new_record(
 
 
 def _launch(context: ServerContext, record: Record) -> files.Launch:
-    resolved, settings, local = record.resolved, context.settings, record.resolved.kind == "local"
+    others = {name: _pool_launch(context, record, name) for name in record.resolved.pools}
+    return replace(_pool_launch(context, record, MAIN), pools=others)
+
+
+def _pool_launch(context: ServerContext, record: Record, pool: str) -> files.Launch:
+    resolved, settings = record.resolved.of_pool(pool), context.settings
+    local = resolved.kind == "local"
     cancel = (None, "") if local else context.queue.cancel_all_command(record.start.tag)
     withheld, kept = kept_from_cells(settings)
     return files.Launch(
+        pool=pool,
         withheld=withheld,
         kept=kept,
         places=saved_values.places(settings, context.store.state_directory),
@@ -89,7 +104,7 @@ def _launch(context: ServerContext, record: Record) -> files.Launch:
         threads=resolved.threads_per_worker,
         gpus=resolved.gpus,
         walltime=resolved.walltime,
-        resources=resolved.worker_resources,
+        resources=record.resolved.supplies[pool],
         interface=resolved.interface,
         scheduler_interface=resolved.scheduler_interface,
         ports=list(settings.scheduler_ports) if settings.scheduler_ports else None,
@@ -123,13 +138,14 @@ def start_scheduler(context: ServerContext, record: Record) -> ProcessId:
     contents = {
         script.RUNTIME.with_name("dask_offload.py"): _STAND_IN,
         Path(files.LAUNCH_FILE): json.dumps(encode(_launch(context, record))),
-        Path(JOB_SCRIPT): script.job_script(
-            record.resolved, start.interpreter, context.settings, folder, start.log_level
-        ),
-        Path(_SCRIPTS["scheduler"]): script.scheduler_script(
+        Path(_SCHEDULER_SCRIPT): script.scheduler_script(
             record.resolved, start.interpreter, folder, start.log_level
         ),
     }
+    for pool in start.all_pools:
+        contents[Path(job_script_name(pool))] = script.job_script(
+            record.resolved, start.interpreter, context.settings, folder, start.log_level, pool
+        )
     if context.settings.tls:
         certificate, key = new_certificate_and_key()
         contents |= {Path(files.CERTIFICATE_FILE): certificate, Path(files.KEY_FILE): key}
@@ -159,21 +175,24 @@ def _recipe(
 
 def warm(context: ServerContext, resolved: Resolved, interpreter: Interpreter) -> None:
     """Do now what would take longest, should such a cluster be started soon."""
-    recipes = {role: _recipe(context, role, resolved, interpreter) for role in _SCRIPTS}
+    recipes = {role: _recipe(context, role, resolved, interpreter) for role in ("scheduler", "job")}
     context.standbys.prepare({role: recipe for role, recipe in recipes.items() if recipe})
     importlib.import_module(".keys", __package__)
 
 
-def run(context: ServerContext, record: Record, role: str, log: Path) -> ProcessId:
+def run(
+    context: ServerContext, record: Record, role: str, log: Path, pool: str = MAIN
+) -> ProcessId:
     """Start the scheduler or a Local job, in a standby if there is one that fits."""
     folder, start = context.store.start_folder(record), record.start
-    argv = [*shlex.split(context.settings.shell), str(folder / _SCRIPTS[role])]
+    name = job_script_name(pool) if role == "job" else _SCHEDULER_SCRIPT
+    argv = [*shlex.split(context.settings.shell), str(folder / name)]
     environment = _environment(context, record.resolved)
     recipe = _recipe(context, role, record.resolved, start.interpreter)
     if recipe and not start.log_level:  # Dask reads the level as it is imported
         order = Order(
             boot=script.boot_arguments(role, folder),
-            variables=script.standby_variables(role, folder),
+            variables=script.standby_variables(role, folder, record.resolved, pool),
             argv=argv,
             environment=environment,
         )

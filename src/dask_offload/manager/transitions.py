@@ -6,10 +6,11 @@ Runs in the Jupyter server.
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from ..runtime.protocol.server import Report
+from ..model.spec import MAIN
+from ..runtime.protocol.server import JobReport, Report
 from ..slurm.explain import UNLISTED, Explanation, explain_end, is_held
 from . import prologue
-from .record import JobRecord, Outcome, Phase, ProcessId, Record, Retry, Start
+from .record import JobRecord, Outcome, Phase, PoolRecord, ProcessId, Record, Retry, Start
 from .release_rule import auto_release_after
 
 _ENDED_JOBS_KEPT = 5
@@ -49,38 +50,40 @@ class NewJob:
     process: ProcessId | None = None
 
 
-def note_submission(start: Start, new: NewJob, now: float) -> None:
+def note_submission(start: Start, new: NewJob, now: float, pool: str = MAIN) -> None:
     """Add a newly submitted job."""
     # Pids and job ids come round again, so an ended job may have had this one.
     if any(job.id == new.id for job in start.jobs):
         start.jobs = [job for job in start.jobs if job.id != new.id]
-    start.jobs.append(JobRecord(**vars(new), submitted=now, attempt=start.retry.attempt))
-    start.retry.at_submit_limit, start.retry.setbacks = False, 0
+    retry = start.pool(pool).retry
+    start.jobs.append(JobRecord(**vars(new), pool=pool, submitted=now, attempt=retry.attempt))
+    retry.at_submit_limit, retry.setbacks = False, 0
 
 
-def note_submit_limit(start: Start, now: float) -> None:
+def note_submit_limit(pool: PoolRecord, now: float) -> None:
     """Pause submissions, since the user has as many jobs queued as Slurm allows."""
-    start.retry.at_submit_limit = True
-    start.retry.not_before = now + _SUBMIT_LIMIT_PAUSE
+    pool.retry.at_submit_limit = True
+    pool.retry.not_before = now + _SUBMIT_LIMIT_PAUSE
 
 
-def note_refusal(start: Start, cause: str, now: float) -> None:
+def note_refusal(pool: PoolRecord, cause: str, now: float) -> None:
     """Count a refused submission, and back off.
 
-    If a job of this start has worked, the script is not at fault, so more refusals are tolerated.
+    If a job of this pool has worked, the script is not at fault, so more refusals are tolerated.
     """
-    if start.has_worked:
-        start.retry.setbacks += 1
+    if pool.has_worked:
+        pool.retry.setbacks += 1
     else:
-        start.retry.false_starts += 1
-    _back_off(start.retry, cause, None, now)
+        pool.retry.false_starts += 1
+    _back_off(pool.retry, cause, None, now)
 
 
 def note_no_answer(start: Start, error: str, now: float) -> None:
     """Record that sbatch gave no answer. It may have made a job all the same."""
     start.stale, start.retry.unsure_since = error, now
-    start.retry.setbacks += 1
-    _back_off(start.retry, f"Slurm did not take the job. ({error})", None, now)
+    retry = start.pool(start.submitting).retry
+    retry.setbacks += 1
+    _back_off(retry, f"Slurm did not take the job. ({error})", None, now)
 
 
 def note_adoption(start: Start, now: float) -> None:
@@ -107,9 +110,9 @@ def _vanished(job: JobRecord) -> bool:
     return not job.live and job.reason is None and not job.cancelled
 
 
-def forgive(start: Start) -> None:
+def forgive(pool: PoolRecord) -> None:
     """Forget past failures, so that jobs are tried again after the user changes the scaling."""
-    start.retry = Retry(attempt=start.retry.attempt + 1, unsure_since=start.retry.unsure_since)
+    pool.retry = Retry(attempt=pool.retry.attempt + 1, unsure_since=pool.retry.unsure_since)
 
 
 def note_listing(
@@ -126,7 +129,8 @@ def note_listing(
         if job and sighting.phase == "pending" and _has_run(job, before=asked_at):
             _note_requeue(start, job, sighting, now)
         elif sighting.phase in ("pending", "running") and (job is None or _vanished(job)):
-            note_submission(start, NewJob(job_id, sighting.site), asked_at)
+            pool = job.pool if job else start.submitting  # until the job itself says
+            note_submission(start, NewJob(job_id, sighting.site), asked_at, pool)
         elif job and not job.live and sighting.phase == "ended" and sighting.reason:
             _update(job, sighting, now)  # the verdict on one that was slow to close
     listed = [job for job in start.live_jobs if job.submitted <= asked_at]
@@ -151,10 +155,9 @@ def _note_requeue(start: Start, job: JobRecord, sighting: Sighting, now: float) 
     """A held job is left to whoever holds it. Any other is replaced: Slurm delays it by minutes."""
     seen = start.seen(job)
     is_gone = bool(seen.left) or not (start.report and job.id in start.report.jobs)
-    start.forgotten_seconds += seconds_run(job, now)
-    start.forgotten_busy_seconds += job.busy_seconds
+    _keep_hours(start, job, now)
     fresh = JobRecord(id=job.id, site=job.site, submitted=job.submitted, attempt=job.attempt)
-    fresh.requeued = now
+    fresh.pool, fresh.requeued = job.pool, now
     fresh.dismissed = job.dismissed or not (is_held(sighting.reason or "") and is_gone)
     start.jobs = [fresh if each is job else each for each in start.jobs]
     if start.report:
@@ -207,7 +210,7 @@ def why_ended(record: Record, job: JobRecord) -> Explanation:
     """Say how a job ended that was not given back."""
     if job.reason in ("FAILED", "COMPLETED") and (blame := prologue.failure_in(job.log_tail)):
         return Explanation(blame, "user")
-    resolved, allowed = record.resolved, (job.deadline or 0) - (job.started or 0)
+    resolved, allowed = record.asked_of(job), (job.deadline or 0) - (job.started or 0)
     if job.deadline and job.started and abs(allowed - (resolved.walltime or 0)) > _LIMIT_SLACK:
         resolved = resolved.model_copy(update={"walltime": None})  # Slurm gave it another
     return explain_end(end_state(job), job.exit_code, job.signal, resolved)
@@ -227,9 +230,10 @@ def end_state(job: JobRecord) -> str:
 
 def note_end(record: Record, job: JobRecord, now: float) -> None:
     """Count an ended job's failure, if it failed, and back off."""
-    retry = record.start.retry
-    if retry.at_submit_limit:
-        retry.not_before = 0  # there is room again
+    for pool in record.start.all_pools.values():
+        if pool.retry.at_submit_limit:
+            pool.retry.not_before = 0  # there is room again
+    retry = record.start.pool(job.pool).retry
     if is_failure(job) and job.attempt == retry.attempt:
         outside = end_state(job) in (UNLISTED, "CANCELLED", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL")
         if job.had_workers or outside:
@@ -243,10 +247,15 @@ def forget_old_jobs(start: Start, now: float) -> None:
     """Drop all but the latest ended jobs, keeping their hours for the usage totals."""
     ended = sorted((old for old in start.jobs if not old.live), key=lambda old: old.ended or 0)
     for old in ended[:-_ENDED_JOBS_KEPT]:
-        start.forgotten_seconds += seconds_run(old, now)
-        start.forgotten_busy_seconds += old.busy_seconds
+        _keep_hours(start, old, now)
     forgotten = {old.id for old in ended[:-_ENDED_JOBS_KEPT]}
     start.jobs = [kept for kept in start.jobs if kept.id not in forgotten]
+
+
+def _keep_hours(start: Start, job: JobRecord, now: float) -> None:
+    pool = start.pool(job.pool)
+    pool.forgotten_seconds += seconds_run(job, now)
+    pool.forgotten_busy_seconds += job.busy_seconds
 
 
 def _back_off(retry: Retry, cause: str, log_tail: str | None, now: float) -> None:
@@ -271,6 +280,7 @@ def note_report(record: Record, report: Report, now: float) -> None:
         seen = report.jobs.get(job.id)
         if seen is None:
             continue
+        job.pool, pool = seen.pool, start.pool(seen.pool)
         if job.phase == "pending":
             job.phase, job.reason = "running", None
         job.started = job.started or now
@@ -280,22 +290,22 @@ def note_report(record: Record, report: Report, now: float) -> None:
         job.expiring |= seen.spent
         job.dismissed |= seen.drained
         if seen.workers and not job.had_workers:
-            job.had_workers = start.has_worked = True
-            start.queue_wait = now - job.submitted
-            if job.attempt == start.retry.attempt:
-                start.retry.false_starts = 0
-    start.kernel_start = (
-        max((k.start_seconds for k in report.kernels), default=0) or start.kernel_start
-    )
+            job.had_workers = pool.has_worked = True
+            pool.queue_wait = now - job.submitted
+            if job.attempt == pool.retry.attempt:
+                pool.retry.false_starts = 0
+    for name, pool in start.all_pools.items():
+        kernels = (k for k in report.kernels if report.jobs.get(k.job, JobReport()).pool == name)
+        pool.kernel_start = max((k.start_seconds for k in kernels), default=0) or pool.kernel_start
     note_release_after(record)
 
 
 def note_release_after(record: Record) -> None:
     """Bring the duration that is in force up to date, where it is automatic."""
-    start, resolved = record.start, record.resolved
-    seconds = auto_release_after(start.queue_wait, start.kernel_start)
-    if start.is_auto_release and seconds != resolved.release_after:
-        record.resolved = resolved.model_copy(update={"release_after": seconds})
+    for name, pool in record.start.all_pools.items():
+        seconds = auto_release_after(pool.queue_wait, pool.kernel_start)
+        if pool.is_auto_release and seconds != record.resolved.all_pools[name].release_after:
+            record.resolved = record.resolved.with_pool(name, release_after=seconds)
 
 
 def note_time(record: Record, now: float) -> None:
@@ -304,17 +314,19 @@ def note_time(record: Record, now: float) -> None:
     for job in start.live_jobs:
         if job.phase != "running" or job.started is None or job.suspended:
             continue
+        pool = start.pool(job.pool)
         if job.deadline and job.had_workers:
-            job.expiring |= now >= job.deadline - _renewal_lead(start, job.deadline - job.started)
+            lead = _renewal_lead(start, pool, job.deadline - job.started)
+            job.expiring |= now >= job.deadline - lead
         healthy = start.seen(job).workers and now > job.started + _HEALTHY_SECONDS
-        if healthy and job.attempt == start.retry.attempt:
-            start.retry.losses = 0
+        if healthy and job.attempt == pool.retry.attempt:
+            pool.retry.losses = 0
 
 
-def _renewal_lead(start: Start, walltime: float) -> float:
+def _renewal_lead(start: Start, pool: PoolRecord, walltime: float) -> float:
     """How long before a job's end to ask for its successor.
 
     That must get through the queue, and the last task must finish.
     """
     longest_task = start.report.longest_task if start.report else 0
-    return min(walltime / 2, _RENEWAL_MARGIN + start.queue_wait + longest_task)
+    return min(walltime / 2, _RENEWAL_MARGIN + pool.queue_wait + longest_task)

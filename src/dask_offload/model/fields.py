@@ -96,6 +96,13 @@ Name = Annotated[
         "a name has up to 64 letters, digits, '-', '_' and '.', and starts with a letter or digit",
     ),
 ]
+PoolName = Annotated[
+    Line,
+    _matching(
+        r"[A-Za-z0-9][A-Za-z0-9_-]{0,31}",
+        "a name has up to 32 letters, digits, '-' and '_', and starts with a letter or digit",
+    ),
+]
 VariableName = Annotated[
     Line,
     _matching(

@@ -20,7 +20,8 @@ from pydantic import (
     model_validator,
 )
 
-from .fields import MAX_ITEMS, Line, Quantity, VariableName, Verbatim, Whole
+from .fields import MAX_ITEMS, Line, PoolName, Quantity, VariableName, Verbatim, Whole
+from .spec import MAIN
 from .trials import MAX_TRIALS
 from .validation import Answer, Request
 
@@ -77,6 +78,8 @@ class RunRequest(Request):
     env: Annotated[dict[VariableName, Argument], Field(max_length=MAX_ITEMS)] | None = None
     #: What it holds of one worker's resources while it runs, such as {"GPU": 1, "MEM": 50e9}.
     resources: Annotated[dict[Line, Quantity], Field(max_length=MAX_ITEMS)] | None = None
+    #: Where it runs. Default: the main pool, unless only another has its resources.
+    pool: PoolName | None = None
     #: The only devices that it sees, counted from 0 within its job's own. They reserve nothing.
     gpus: Annotated[list[Annotated[Whole, Field(ge=0, le=127)]], Field(max_length=128)] | None = (
         None
@@ -117,6 +120,7 @@ class SweepRequest(Request):
     #: Draw this many at random. Default: every combination.
     trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)] | None = None
     resources: Annotated[dict[Line, Quantity], Field(max_length=MAX_ITEMS)] | None = None
+    pool: PoolName | None = None
     snapshot: StrictBool | None = None
     resume: StrictBool | None = None
 
@@ -133,6 +137,7 @@ class Run(Answer):
     cwd: str  # absolute
     env: dict[str, str]
     resources: dict[str, float]
+    pool: str = MAIN
     gpus: list[int]
     retries: int
     params: dict[str, Param] = Field({})

@@ -5,17 +5,21 @@ Runs in the Jupyter server, in kernels and in the command line.
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
     SerializerFunctionWrapHandler,
+    create_model,
     model_serializer,
     model_validator,
 )
 
+from ..runtime.pools import MAIN as MAIN
+from ..runtime.pools import PLENTY, pool_resource
 from .errors import Invalid, Problem
 from .fields import (
     MAX_ITEMS,
@@ -25,6 +29,7 @@ from .fields import (
     Line,
     MemoryText,
     Name,
+    PoolName,
     Quantity,
     ReleaseText,
     Seconds,
@@ -37,6 +42,7 @@ from .validation import Request, parse
 
 SHORTEST_AUTO_RELEASE = 30
 MAX_JOBS = 1000
+MAX_POOLS = 8
 
 Kind = Literal["local", "slurm"]
 JobCount = Annotated[Whole, Field(ge=0, le=MAX_JOBS)]
@@ -84,7 +90,24 @@ def _option(help: str, metavar: str = "", *, slurm_only: bool = False, live: boo
     return Field(None, description=help, json_schema_extra={k: v for k, v in marks.items() if v})
 
 
-class Options(Request):
+def _distinct(pools: dict[str, Any]) -> dict[str, Any]:
+    names = [name.casefold() for name in pools]
+    if MAIN in names:
+        raise ValueError(f"The fields beside pools are the pool {MAIN!r}. Choose another name.")
+    if len(set(names)) < len(names):
+        raise ValueError("Two names differ only in their case. Rename one.")
+    if len(names) > MAX_POOLS:
+        raise ValueError(f"These are {len(names)} pools, and the limit is {MAX_POOLS}.")
+    return pools
+
+
+class _Partial(Request):
+    @model_serializer(mode="wrap")
+    def _only_what_is_given(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {field: value for field, value in dump(self).items() if value is not None}
+
+
+class Options(_Partial):
     """Any part of a spec but its name: what a profile or a layer of defaults holds."""
 
     kind: Kind | None = _option("Where the jobs run.")
@@ -133,10 +156,61 @@ class Options(Request):
     local_directory: Line | None = _option("Where workers spill to disk.", "PATH")
     interface: Line | None = _option("The workers' network interface, such as ib0.", "NAME")
     scheduler_interface: Line | None = _option("The scheduler's, where it differs.", "NAME")
+    pools: Annotated[dict[PoolName, Pool], AfterValidator(_distinct)] | None = _option(
+        "More kinds of job, by name.", "'NAME FIELD=VALUE ...'"
+    )
 
-    @model_serializer(mode="wrap")
-    def _only_what_is_given(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {field: value for field, value in dump(self).items() if value is not None}
+
+class ResolvedPool(BaseModel):
+    """The jobs of one pool, with every default filled in. Its fields are those that a pool has."""
+
+    model_config = ConfigDict(frozen=True)
+
+    cores: int
+    memory: Bytes | None = None
+    workers_per_job: int
+    threads_per_worker: int | None = None  # None: one for each of the worker's cores
+    gpus: int = 0
+    gpu_type: str | None = None
+    partition: str | None = None
+    qos: str | None = None
+    constraint: str | None = None
+    reservation: str | None = None
+    walltime: Seconds | None = None
+    scaling: Scaling
+    release_after: Seconds = 300  # the duration in force
+    resources: dict[str, float] = {}
+    directives: list[str] = []
+
+    @property
+    def worker_resources(self) -> dict[str, float]:
+        """What every worker advertises. GPUs count only where no two workers share one."""
+        share = self.gpus // self.workers_per_job
+        return {**({"GPU": float(share)} if share else {}), **self.resources}
+
+
+#: The fields that each pool has for itself. All pools share the others.
+POOL_FIELDS = tuple(ResolvedPool.model_fields)
+
+
+class _PoolRules(_Partial):
+    @classmethod
+    def advice_on(cls, unknown: str) -> str:
+        if unknown in (*Options.model_fields, "profile"):
+            return "It is the same for all pools. Give it for the cluster."
+        return super().advice_on(unknown)
+
+
+if TYPE_CHECKING:
+    Pool = Options
+else:
+    Pool = create_model(
+        "Pool",
+        __base__=_PoolRules,
+        __doc__="One more kind of job in a cluster. A field that is left out gets a default.",
+        **{f: (Options.model_fields[f].annotation, Options.model_fields[f]) for f in POOL_FIELDS},
+    )
+Options.model_rebuild()
 
 
 def _fields_marked(mark: str) -> tuple[str, ...]:
@@ -171,45 +245,49 @@ class Spec(Options):
         return {f for f in Spec.model_fields if getattr(self, f) != getattr(other, f)}
 
 
-class Resolved(BaseModel):
+class Resolved(ResolvedPool):
     """A spec with its profile and defaults filled in.
 
     None means that the site chooses, or that the field does not apply.
     """
 
-    model_config = ConfigDict(frozen=True)
-
     name: str
     kind: Kind
     profile: str | None = None
-    cores: int
-    memory: Bytes | None = None
-    workers_per_job: int
-    threads_per_worker: int | None = None  # None: one for each of the worker's cores
-    gpus: int = 0
-    gpu_type: str | None = None
-    partition: str | None = None
-    qos: str | None = None
     account: str | None = None
-    constraint: str | None = None
-    reservation: str | None = None
-    walltime: Seconds | None = None
-    scaling: Scaling
-    release_after: Seconds = 300  # the duration in force
     stop_after: IdleLimit = 3600
     keep_running: bool = False
     kernel: str | None = None
     python: str | None = None
-    resources: dict[str, float] = {}
     env: dict[str, str] = {}
     prologue: list[str] = []
-    directives: list[str] = []
     local_directory: str | None = None
     interface: str | None = None
     scheduler_interface: str | None = None
+    pools: dict[str, ResolvedPool] = {}  # those beside the main one
 
     @property
-    def worker_resources(self) -> dict[str, float]:
-        """What every worker advertises. GPUs count only where no two workers share one."""
-        share = self.gpus // self.workers_per_job
-        return {**({"GPU": float(share)} if share else {}), **self.resources}
+    def all_pools(self) -> dict[str, ResolvedPool]:
+        return {MAIN: self, **self.pools}
+
+    @property
+    def supplies(self) -> dict[str, dict[str, float]]:
+        """By pool: all the resources of a worker. Where there are pools, one of them names it."""
+        return {
+            name: pool.worker_resources | ({pool_resource(name): PLENTY} if self.pools else {})
+            for name, pool in self.all_pools.items()
+        }
+
+    def of_pool(self, name: str) -> Resolved:
+        """The cluster as if that pool were its only one."""
+        if not self.pools:
+            return self
+        own = {field: getattr(self.all_pools[name], field) for field in POOL_FIELDS}
+        return self.model_copy(update={**own, "pools": {}})
+
+    def with_pool(self, name: str, **fields: object) -> Resolved:
+        """A copy in which that pool has these values."""
+        if name == MAIN:
+            return self.model_copy(update=fields)
+        changed = self.pools[name].model_copy(update=fields)
+        return self.model_copy(update={"pools": {**self.pools, name: changed}})

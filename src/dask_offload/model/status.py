@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from .errors import Problem
 from .runs import RunCounts
-from .spec import Resolved, Spec
+from .spec import MAIN, Resolved, Spec
 from .validation import OPEN_ENDED, Answer
 
 ClusterState = Literal["starting", "running", "stopping", "stopped", "failed"]
@@ -45,6 +45,7 @@ class Job(BaseModel):
     """One job of a cluster: a Slurm job, or a process on this machine, that runs workers."""
 
     id: str
+    pool: str = MAIN
     state: JobState
     reason: str | None = None  # Slurm's word: why it waits, or how it ended
     explanation: str
@@ -93,6 +94,16 @@ class Usage(BaseModel):
     idle_core_hours: float = 0
 
 
+class PoolStatus(BaseModel):
+    """One pool of a cluster that has several. Its jobs name it in `pool`."""
+
+    name: str
+    workers: int = 0
+    usage: Usage = Usage()
+    trouble: str | None = None  # why jobs that it wants are not submitted
+    attention: Attention = "none"
+
+
 class Connection(BaseModel):
     """How a client reaches the scheduler. The keys are paths, and None without TLS."""
 
@@ -124,6 +135,7 @@ class Cluster(Answer):
     log_tail: str | None = None  # of what made it fail
     workers: int = 0
     jobs: list[Job] = Field([])
+    pools: list[PoolStatus] = Field([])  # `main` first. Empty where that is the only one
     tasks: int = 0  # running or ready to run
     results: int = 0  # in workers' memory or in the store, and lost by a stop
     kernels: list[RemoteKernel] = Field([])
@@ -163,6 +175,14 @@ class Totals(BaseModel):
     memory_per_worker_bytes: int | None
 
 
+class PoolCheck(BaseModel):
+    """What one pool would start."""
+
+    script: str | None = None
+    totals: Totals
+    estimated_start: datetime | None = None
+
+
 class Check(Answer):
     """The answer to `POST check`: what is wrong with a spec, and what it would start."""
 
@@ -170,5 +190,6 @@ class Check(Answer):
     warnings: list[Problem] = Field([])
     resolved: Resolved | None = None
     script: str | None = None
-    totals: Totals | None = None
-    estimated_start: datetime | None = None
+    totals: Totals | None = None  # of all pools
+    estimated_start: datetime | None = None  # of the main pool, as is `script`
+    pools: dict[str, PoolCheck] = Field({})  # with `main`. Empty where that is the only one

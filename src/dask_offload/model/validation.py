@@ -78,16 +78,22 @@ class Request(BaseModel):
         return data
 
     @classmethod
+    def advice_on(cls, unknown: str) -> str:
+        """What to say of a field that this model does not have."""
+        hint = suggestion(unknown, cls.model_fields) or f" Use {', '.join(cls.model_fields)}."
+        return f"There is no such field.{hint}"
+
+    @classmethod
     def _unknown(cls, key: str) -> InitErrorDetails:
-        hint = suggestion(key, cls.model_fields) or f" Use {', '.join(cls.model_fields)}."
-        error = PydanticCustomError("unknown", "There is no such field.{hint}", {"hint": hint})
+        error = PydanticCustomError("unknown", "{advice}", {"advice": cls.advice_on(key)})
         return {"type": error, "loc": (key,), "input": key}
 
 
 def _problem(error: ErrorDetails) -> Problem:
     path = [str(part) for part in error["loc"] if part != "[key]"]
-    if path[:1] == ["scaling"] and path[1:2] in (["fixed"], ["adaptive"]):
-        del path[1]  # pydantic names the branch of the union, which is no field
+    at = 2 if path[:1] == ["pools"] else 0
+    if path[at : at + 2] in (["scaling", "fixed"], ["scaling", "adaptive"]):
+        del path[at + 1]  # pydantic names the branch of the union, which is no field
     match error["type"]:
         case "value_error":
             message = str(error["ctx"]["error"])

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .pools import MAIN
 from .protocol.store import Place
 from .protocol.wire import Message, decode
 
@@ -35,6 +36,8 @@ WALLTIME_EXIT_CODE = 124  # of a Local job, as timeout(1) has it
 
 #: Set by a start's scripts, to a sentence, where a line of the prologue has failed.
 PROLOGUE_VARIABLE = "DASK_OFFLOAD_PROLOGUE_WARNING"
+#: Set by a job's script, in a cluster that has pools.
+POOL_VARIABLE = "DASK_OFFLOAD_POOL"
 
 
 def is_private(folder: Path) -> bool:
@@ -66,7 +69,10 @@ def current_sockets(start_folder: Path, first: str) -> Path:
 
 @dataclass(frozen=True)
 class Launch(Message):
-    """What the server tells the scheduler and the jobs of one start, in `launch.json`."""
+    """What the server tells the scheduler and the jobs of one start, in `launch.json`.
+
+    It describes the jobs of the main pool, and holds one more of its kind for each other pool.
+    """
 
     local: bool
     cores: int
@@ -88,10 +94,25 @@ class Launch(Message):
     withheld: list[str] = field(default_factory=list)  # patterns of variables that jobs do not get
     kept: list[str] = field(default_factory=list)  # and the exceptions to those
     places: list[Place] = field(default_factory=list)  # of the store
+    pool: str = MAIN
+    pools: dict[str, Launch] = field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: Path) -> Launch:
         return decode(cls, json.loads((folder / LAUNCH_FILE).read_text()))
+
+    @classmethod
+    def of_this_job(cls, folder: Path) -> Launch:
+        launch = cls.read(folder)
+        return launch.pools.get(os.environ.get(POOL_VARIABLE, MAIN), launch)
+
+    @property
+    def all_pools(self) -> dict[str, Launch]:
+        return {MAIN: self, **self.pools}
+
+    @property
+    def has_gpu(self) -> bool:
+        return self.gpus > 0 or "GPU" in self.resources
 
     @property
     def slots(self) -> int:

@@ -77,8 +77,8 @@ class DefinedClusters:
     async def _start(self, cluster: Cluster, may_hold_gpus: bool) -> None:
         if cluster.state in ("starting", "running"):
             return
-        resolved = cluster.resolved
-        if resolved and resolved.gpus and resolved.scaling.minimum and not may_hold_gpus:
+        pools = cluster.resolved.all_pools.values() if cluster.resolved else ()
+        if any(pool.gpus and pool.scaling.minimum for pool in pools) and not may_hold_gpus:
             raise Conflict("It would hold GPUs with no work, so it waits for Start or connect().")
         await self._manager.start(cluster.name, {})
 

@@ -47,8 +47,8 @@ class Parts:
             slurm,
             server.kernel_spec_manager,
             state,
-            lambda resolved, interpreter: job_script(
-                resolved, interpreter, settings, store.folder(resolved.name) / CURRENT
+            lambda resolved, interpreter, pool: job_script(
+                resolved, interpreter, settings, store.folder(resolved.name) / CURRENT, pool=pool
             ),
         )
         holder = f"the Jupyter server on {hostname} (pid {os.getpid()})"

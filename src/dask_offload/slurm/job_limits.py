@@ -97,6 +97,10 @@ class Placement:
         found = ((read(limits), limits.owner) for limits in self._limits)
         return next((Limit(value, owner) for value, owner in found if value is not None), None)
 
+    def is_under(self, limit: Limit) -> bool:
+        """Whether the owner of that limit counts this job."""
+        return any(limits.owner == limit.owner for limits in self._limits)
+
     def amount_limit(self, table: str, resource: str) -> Limit | None:
         """The limit on one resource in one table of `Limits`, such as `per_user`."""
         return self.limit(lambda limits: getattr(limits, table).get(resource))

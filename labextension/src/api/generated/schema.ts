@@ -46,6 +46,10 @@ export interface components {
       totals: components['schemas']['Totals'] | null;
       /** @default null */
       estimated_start: string | null;
+      /** @default {} */
+      pools: {
+        [key: string]: components['schemas']['PoolCheck'];
+      };
     };
     /**
      * Cluster
@@ -73,6 +77,8 @@ export interface components {
       workers: number;
       /** @default [] */
       jobs: components['schemas']['Job'][];
+      /** @default [] */
+      pools: components['schemas']['PoolStatus'][];
       /** @default 0 */
       tasks: number;
       /** @default 0 */
@@ -307,6 +313,13 @@ export interface components {
        * @default null
        */
       scheduler_interface: string | null;
+      /**
+       * @description More kinds of job, by name.
+       * @default null
+       */
+      pools: {
+        [key: string]: components['schemas']['Pool'];
+      } | null;
       /** @default null */
       name: string | null;
       /** @default null */
@@ -387,6 +400,8 @@ export interface components {
      */
     Job: {
       id: string;
+      /** @default main */
+      pool: string;
       /** @enum {string} */
       state: 'pending' | 'starting' | 'running' | 'draining' | 'ended' | 'failed';
       /** @default null */
@@ -644,6 +659,13 @@ export interface components {
        * @default null
        */
       scheduler_interface: string | null;
+      /**
+       * @description More kinds of job, by name.
+       * @default null
+       */
+      pools: {
+        [key: string]: components['schemas']['Pool'];
+      } | null;
     };
     /**
      * Partition
@@ -667,6 +689,125 @@ export interface components {
       gpus: components['schemas']['Gpu'][];
       /** @default [] */
       nodes: components['schemas']['NodeSize'][];
+    };
+    /**
+     * Pool
+     * @description One more kind of job in a cluster. A field that is left out gets a default.
+     */
+    Pool: {
+      /**
+       * @description Cores per job.
+       * @default null
+       */
+      cores: number | null;
+      /**
+       * @description Memory per job, such as 16g.
+       * @default null
+       */
+      memory: string | null;
+      /**
+       * @description Worker processes in a job.
+       * @default null
+       */
+      workers_per_job: number | null;
+      /**
+       * @description Tasks that a worker runs at once, if not one a core.
+       * @default null
+       */
+      threads_per_worker: number | null;
+      /**
+       * @description GPUs per job.
+       * @default null
+       */
+      gpus: number | null;
+      /**
+       * @description The GPU model. Alone, it means one GPU.
+       * @default null
+       */
+      gpu_type: string | null;
+      /**
+       * @description Slurm's partition.
+       * @default null
+       */
+      partition: string | null;
+      /**
+       * @description Slurm's quality of service.
+       * @default null
+       */
+      qos: string | null;
+      /**
+       * @description Features that the node must have.
+       * @default null
+       */
+      constraint: string | null;
+      /**
+       * @description The reservation to run in.
+       * @default null
+       */
+      reservation: string | null;
+      /**
+       * @description How long a job may run, such as 2h.
+       * @default null
+       */
+      walltime: string | null;
+      /**
+       * @description A fixed number of jobs, or a range.
+       * @default null
+       */
+      scaling: (components['schemas']['Fixed'] | components['schemas']['Adaptive']) | null;
+      /**
+       * @description How long an idle job is kept, such as 5m, or 'auto'.
+       * @default null
+       */
+      release_after: string | null;
+      /**
+       * @description Dask resources of each worker.
+       * @default null
+       */
+      resources: {
+        [key: string]: number;
+      } | null;
+      /**
+       * @description More sbatch options.
+       * @default null
+       */
+      directives: string[] | null;
+    };
+    /**
+     * PoolCheck
+     * @description What one pool would start.
+     */
+    PoolCheck: {
+      /** @default null */
+      script: string | null;
+      totals: components['schemas']['Totals'];
+      /** @default null */
+      estimated_start: string | null;
+    };
+    /**
+     * PoolStatus
+     * @description One pool of a cluster that has several. Its jobs name it in `pool`.
+     */
+    PoolStatus: {
+      name: string;
+      /** @default 0 */
+      workers: number;
+      /**
+       * @default {
+       *       "gpu_hours": 0,
+       *       "core_hours": 0,
+       *       "idle_gpu_hours": 0,
+       *       "idle_core_hours": 0
+       *     }
+       */
+      usage: components['schemas']['Usage'];
+      /** @default null */
+      trouble: string | null;
+      /**
+       * @default none
+       * @enum {string}
+       */
+      attention: 'none' | 'wait' | 'user' | 'site';
     };
     /**
      * Problem
@@ -728,11 +869,6 @@ export interface components {
      *     None means that the site chooses, or that the field does not apply.
      */
     Resolved: {
-      name: string;
-      /** @enum {string} */
-      kind: 'local' | 'slurm';
-      /** @default null */
-      profile: string | null;
       cores: number;
       /** @default null */
       memory: string | null;
@@ -748,8 +884,6 @@ export interface components {
       /** @default null */
       qos: string | null;
       /** @default null */
-      account: string | null;
-      /** @default null */
       constraint: string | null;
       /** @default null */
       reservation: string | null;
@@ -758,6 +892,19 @@ export interface components {
       scaling: components['schemas']['Fixed'] | components['schemas']['Adaptive'];
       /** @default 5 min */
       release_after: string;
+      /** @default {} */
+      resources: {
+        [key: string]: number;
+      };
+      /** @default [] */
+      directives: string[];
+      name: string;
+      /** @enum {string} */
+      kind: 'local' | 'slurm';
+      /** @default null */
+      profile: string | null;
+      /** @default null */
+      account: string | null;
       /** @default 1 h */
       stop_after: string;
       /** @default false */
@@ -767,23 +914,56 @@ export interface components {
       /** @default null */
       python: string | null;
       /** @default {} */
-      resources: {
-        [key: string]: number;
-      };
-      /** @default {} */
       env: {
         [key: string]: string;
       };
       /** @default [] */
       prologue: string[];
-      /** @default [] */
-      directives: string[];
       /** @default null */
       local_directory: string | null;
       /** @default null */
       interface: string | null;
       /** @default null */
       scheduler_interface: string | null;
+      /** @default {} */
+      pools: {
+        [key: string]: components['schemas']['ResolvedPool'];
+      };
+    };
+    /**
+     * ResolvedPool
+     * @description The jobs of one pool, with every default filled in. Its fields are those that a pool has.
+     */
+    ResolvedPool: {
+      cores: number;
+      /** @default null */
+      memory: string | null;
+      workers_per_job: number;
+      /** @default null */
+      threads_per_worker: number | null;
+      /** @default 0 */
+      gpus: number;
+      /** @default null */
+      gpu_type: string | null;
+      /** @default null */
+      partition: string | null;
+      /** @default null */
+      qos: string | null;
+      /** @default null */
+      constraint: string | null;
+      /** @default null */
+      reservation: string | null;
+      /** @default null */
+      walltime: string | null;
+      scaling: components['schemas']['Fixed'] | components['schemas']['Adaptive'];
+      /** @default 5 min */
+      release_after: string;
+      /** @default {} */
+      resources: {
+        [key: string]: number;
+      };
+      /** @default [] */
+      directives: string[];
     };
     /**
      * Run
@@ -802,6 +982,8 @@ export interface components {
       resources: {
         [key: string]: number;
       };
+      /** @default main */
+      pool: string;
       gpus: number[];
       retries: number;
       /** @default {} */
@@ -895,6 +1077,8 @@ export interface components {
       resources: {
         [key: string]: number;
       } | null;
+      /** @default null */
+      pool: string | null;
       /** @default null */
       gpus: number[] | null;
       /** @default null */
@@ -1087,6 +1271,13 @@ export interface components {
        * @default null
        */
       scheduler_interface: string | null;
+      /**
+       * @description More kinds of job, by name.
+       * @default null
+       */
+      pools: {
+        [key: string]: components['schemas']['Pool'];
+      } | null;
       name: string;
       /**
        * @description A preset to start from.
@@ -1132,6 +1323,8 @@ export interface components {
       resources: {
         [key: string]: number;
       } | null;
+      /** @default null */
+      pool: string | null;
       /** @default null */
       snapshot: boolean | null;
       /** @default null */

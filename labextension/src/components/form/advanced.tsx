@@ -7,7 +7,7 @@ import { FIELDS, isSwitch, SLURM_FIELDS, SwitchField } from '../../api/fields';
 import { Field, Site } from '../../api/types';
 import { features } from '../../model/choices';
 import { TextField } from '../../model/draft';
-import { FormModel } from '../../model/form';
+import { FieldsModel } from '../../model/fields';
 import { useServices } from '../context';
 import { Labelled, ListInput, TextInput } from './fields';
 import { Section } from './section';
@@ -32,6 +32,7 @@ const MAIN: readonly Field[] = [
   'qos',
   'account',
   'scaling',
+  'pools',
 ];
 
 /** The entry of a field that has no wording of its own here, from what the server declares. */
@@ -46,7 +47,7 @@ function plainEntry(field: Entry['field']): Entry {
   };
 }
 
-function entries(form: FormModel, trans: TranslationBundle): Entry[] {
+function entries(form: FieldsModel, trans: TranslationBundle): Entry[] {
   const worded: Entry[] = [
     {
       field: 'kernel',
@@ -120,19 +121,19 @@ function entries(form: FormModel, trans: TranslationBundle): Entry[] {
   const mainOnSlurm: Field[] = ['gpus', 'walltime'];
   const notOnLocal: string[] = [...SLURM_FIELDS, ...(form.site?.local.gpus ? ['gpus'] : [])];
   const elsewhere: string[] = form.kind === 'slurm' ? mainOnSlurm : notOnLocal;
-  return all.filter(({ field }) => !elsewhere.includes(field));
+  return all.filter(({ field }) => form.has(field) && !elsewhere.includes(field));
 }
 
 /** The fields that `AdvancedFields` draws now. */
-export function advancedFields(form: FormModel, trans: TranslationBundle): Field[] {
+export function advancedFields(form: FieldsModel, trans: TranslationBundle): Entry['field'][] {
   return entries(form, trans).map(({ field }) => field);
 }
 
-export function AdvancedFields({ form, site }: { form: FormModel; site: Site }): JSX.Element {
+export function AdvancedFields({ form, site }: { form: FieldsModel; site: Site }): JSX.Element {
   const { trans } = useServices();
   const fields = advancedFields(form, trans);
   const given = fields.filter(field =>
-    isSwitch(field) ? form.isOn(field) : field !== 'scaling' && form.text(field).trim(),
+    isSwitch(field) ? form.isOn(field) : form.text(field).trim(),
   ).length;
   const summary = given > 0 ? trans._n('%1 set', '%1 set', given) : '';
   return (
@@ -144,7 +145,7 @@ export function AdvancedFields({ form, site }: { form: FormModel; site: Site }):
   );
 }
 
-function AdvancedField(props: Entry & { form: FormModel; site: Site }): JSX.Element {
+function AdvancedField(props: Entry & { form: FieldsModel; site: Site }): JSX.Element {
   const { field, site, ...rest } = props;
   const { form } = rest;
   if (isSwitch(field)) {

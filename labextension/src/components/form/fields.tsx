@@ -5,12 +5,12 @@ import * as React from 'react';
 import { Field, Problem } from '../../api/types';
 import { Choice } from '../../model/choices';
 import { TextField, toText } from '../../model/draft';
-import { FormModel } from '../../model/form';
+import { FieldsModel } from '../../model/fields';
 import { useServices } from '../context';
 import { Messages, Select } from '../controls';
 
 export interface FieldProps<F extends Field = TextField> {
-  form: FormModel;
+  form: FieldsModel;
   field: F;
   label: string;
   hint?: string | null;
@@ -20,7 +20,7 @@ export interface FieldProps<F extends Field = TextField> {
 export const rootOf = ({ field }: Problem): string => field?.split('.')[0] ?? '';
 
 export function messagesOn(
-  form: FormModel,
+  form: FieldsModel,
   field: Field,
 ): { problems: Problem[]; warnings: Problem[] } {
   const isHere = (problem: Problem): boolean => rootOf(problem) === field;

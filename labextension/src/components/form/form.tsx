@@ -5,6 +5,7 @@ import * as React from 'react';
 import { Problem } from '../../api/types';
 import { CommandIDs, FORM_MENU } from '../../commands/ids';
 import { describeCheck } from '../../model/describe';
+import { FieldsModel } from '../../model/fields';
 import { FormModel } from '../../model/form';
 import { CommandButton, MenuButton } from '../buttons';
 import { useServices } from '../context';
@@ -14,6 +15,7 @@ import { advancedFields, AdvancedFields } from './advanced';
 import { rootOf } from './fields';
 import { ImportBox } from './import';
 import { mainFields, MainFields } from './main';
+import { Pools } from './pools';
 import { Section } from './section';
 
 export function ClusterForm({ form }: { form: FormModel }): JSX.Element | null {
@@ -42,10 +44,19 @@ export function ClusterForm({ form }: { form: FormModel }): JSX.Element | null {
   if (!site) {
     return null;
   }
-  const drawn: string[] = [...mainFields(form, site), ...advancedFields(form, trans)];
-  const hasNoField = (problem: Problem): boolean => !drawn.includes(rootOf(problem));
+  const draws = (part: FieldsModel, problem: Problem | null): boolean => {
+    const drawn: string[] = [...mainFields(part, site), ...advancedFields(part, trans)];
+    return problem !== null && drawn.includes(rootOf(problem));
+  };
+  const hasNoField = (problem: Problem): boolean =>
+    !draws(form, problem) && !form.pools.some(pool => draws(pool, pool.own(problem)));
   const title = editing === null ? trans.__('New Cluster') : trans.__('Edit Cluster');
-  const script = form.check?.script;
+  const ofPools = Object.entries(form.check?.pools ?? {});
+  const script = ofPools.length
+    ? ofPools
+        .flatMap(([name, pool]) => (pool.script ? `# Pool ${name}\n${pool.script}` : []))
+        .join('\n')
+    : form.check?.script;
 
   return (
     <form
@@ -76,6 +87,7 @@ export function ClusterForm({ form }: { form: FormModel }): JSX.Element | null {
         )}
         <MainFields form={form} site={site} />
         <AdvancedFields form={form} site={site} />
+        <Pools form={form} site={site} />
         {script && (
           <Section form={form} title={trans.__('Job script')}>
             <pre

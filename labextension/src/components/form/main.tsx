@@ -6,7 +6,8 @@ import { Field, Kind, Machine, Site, SlurmSite } from '../../api/types';
 import { accountChoices, bounds, Bounds, Choice, gpuChoices } from '../../model/choices';
 import { ListField, partitionChoices, qosChoices, whyUnlisted } from '../../model/choices';
 import { describeLocalGpus, describeScaling } from '../../model/describe';
-import { ANY_GPU, FormModel, NO_GPU } from '../../model/form';
+import { ANY_GPU, FieldsModel, NO_GPU } from '../../model/fields';
+import { FormModel } from '../../model/form';
 import { formatBytes, joinFacts } from '../../model/format';
 import { useServices } from '../context';
 import { Radios, Select } from '../controls';
@@ -15,7 +16,7 @@ import { Labelled, ListInput, messagesOn, TextInput } from './fields';
 import { Section } from './section';
 
 /** The fields that `MainFields` draws now. */
-export function mainFields(form: FormModel, site: Site): Field[] {
+export function mainFields(form: FieldsModel, site: Site): Field[] {
   const fields: Field[] = ['name', 'kind', 'cores', 'memory', 'scaling'];
   if (site.profiles.length || form.text('profile')) {
     fields.push('profile');
@@ -28,20 +29,29 @@ export function mainFields(form: FormModel, site: Site): Field[] {
   } else if (site.local.gpus > 0) {
     fields.push('gpus');
   }
-  return fields;
+  return fields.filter(field => form.has(field));
 }
 
 export function MainFields({ form, site }: { form: FormModel; site: Site }): JSX.Element {
   const { trans } = useServices();
-  const { slurm, local } = site;
-  const onSlurm = form.kind === 'slurm';
-  const scaling = form.scaling && describeScaling(form.scaling, trans);
   return (
     <>
       <TextInput form={form} field="name" label={trans.__('Name')} />
       {mainFields(form, site).includes('profile') && <ProfileField form={form} site={site} />}
-      <KindField form={form} slurm={slurm} />
-      {onSlurm ? (
+      <KindField form={form} slurm={site.slurm} />
+      <JobFields form={form} site={site} />
+    </>
+  );
+}
+
+/** What each job gets, and how many there are. */
+export function JobFields({ form, site }: { form: FieldsModel; site: Site }): JSX.Element {
+  const { trans } = useServices();
+  const { slurm, local } = site;
+  const scaling = form.scaling && describeScaling(form.scaling, trans);
+  return (
+    <>
+      {form.kind === 'slurm' ? (
         <SlurmFields form={form} slurm={slurm} />
       ) : (
         <LocalFields form={form} local={local} />
@@ -59,7 +69,7 @@ export function MainFields({ form, site }: { form: FormModel; site: Site }): JSX
   );
 }
 
-function SizeFields({ form, limits }: { form: FormModel; limits: Bounds }): JSX.Element {
+function SizeFields({ form, limits }: { form: FieldsModel; limits: Bounds }): JSX.Element {
   const { trans } = useServices();
   return (
     <>
@@ -80,7 +90,7 @@ function SizeFields({ form, limits }: { form: FormModel; limits: Bounds }): JSX.
   );
 }
 
-function LocalFields({ form, local }: { form: FormModel; local: Machine }): JSX.Element {
+function LocalFields({ form, local }: { form: FieldsModel; local: Machine }): JSX.Element {
   const { trans } = useServices();
   const limits = {
     cores: trans.__('This machine has %1', local.cores),
@@ -159,13 +169,14 @@ function KindField({ form, slurm }: { form: FormModel; slurm: SlurmSite }): JSX.
   );
 }
 
-function asksForGpus(form: FormModel, slurm: SlurmSite): boolean {
+function asksForGpus(form: FieldsModel, slurm: SlurmSite): boolean {
   return ![NO_GPU, ''].includes(form.gpu) || whyUnlisted(slurm, 'gpu_type') !== null;
 }
 
-function SlurmFields({ form, slurm }: { form: FormModel; slurm: SlurmSite }): JSX.Element {
+function SlurmFields({ form, slurm }: { form: FieldsModel; slurm: SlurmSite }): JSX.Element {
   const { trans } = useServices();
   const { wanted } = form;
+  const isPool = !form.has('account');
   const listedBySite = { partition: slurm.partitions, qos: slurm.qos, account: slurm.accounts };
 
   const siteDefault = (field: keyof typeof listedBySite): string | undefined =>
@@ -230,6 +241,7 @@ function SlurmFields({ form, slurm }: { form: FormModel; slurm: SlurmSite }): JS
         title={trans.__('Size')}
         summary={size}
         fields={['gpus', 'cores', 'memory']}
+        startsOpen={isPool && !form.isLive}
       >
         {asksForGpus(form, slurm) && (
           <TextInput form={form} field="gpus" label={trans.__('GPUs per job')} numeric />
@@ -238,12 +250,12 @@ function SlurmFields({ form, slurm }: { form: FormModel; slurm: SlurmSite }): JS
       </Section>
       <Section
         form={form}
-        title={trans.__('QoS and account')}
-        summary={joinFacts(inForce('qos'), inForce('account'))}
+        title={isPool ? trans.__('QoS') : trans.__('QoS and account')}
+        summary={joinFacts(inForce('qos'), !isPool && inForce('account'))}
         fields={['qos', 'account']}
       >
         {listed('qos', trans.__('QoS'), qosChoices(slurm, wanted, trans))}
-        {listed('account', trans.__('Account'), accountChoices(slurm, wanted, trans))}
+        {!isPool && listed('account', trans.__('Account'), accountChoices(slurm, wanted, trans))}
       </Section>
     </>
   );

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ...model.scaling import parse_scaling
-from ..options import given, json_flag, no_wait_flag, read_by, spec_flags
+from ..options import given, json_flag, no_wait_flag, pool_flag, read_by, spec_flags
 
 
 @click.command()
@@ -96,15 +96,16 @@ def start(
 @click.argument("name")
 @click.argument("jobs", callback=read_by(parse_scaling))
 @click.option("--wait", is_flag=True, help="Wait until the least number of jobs is running.")
+@pool_flag
 @json_flag
-def scale(name: str, jobs: dict[str, object], wait: bool, as_json: bool) -> None:
+def scale(name: str, jobs: dict[str, object], pool: str | None, wait: bool, as_json: bool) -> None:
     """Set how many jobs a cluster has.
 
     JOBS is a fixed number, such as 2, or a range that follows the work, such as 0:5.
     """
     from .. import clusters
 
-    clusters.scale(name, jobs, wait, as_json)
+    clusters.scale(name, jobs, pool or "main", wait, as_json)
 
 
 @click.command()

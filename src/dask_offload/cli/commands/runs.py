@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from ...model import trials
-from ..options import given, json_flag, read_by
+from ..options import given, json_flag, pool_flag, read_by
 from ..terminal import say
 from ..values import parse_ids, parse_resources, parse_variables
 
@@ -47,6 +47,7 @@ class EndsInCommand(click.Command):
     callback=read_by(parse_resources),
     help="What it holds of a worker: 'GPU=1 MEM=50e9'.",
 )
+@pool_flag
 @click.option(
     "--gpus",
     metavar="IDS",

@@ -22,7 +22,7 @@ def site(refresh: bool, as_json: bool) -> None:
 
 
 @click.command()
-@spec_flags("scaling", "release_after", "stop_after", "keep_running")
+@spec_flags("scaling", "release_after", "stop_after", "keep_running", "pools")
 @click.option(
     "--timeout",
     metavar="SECONDS",

@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from typing import Any
 
 from dask.utils import parse_bytes
@@ -14,6 +15,7 @@ from IPython.core.magic_arguments import argument, magic_arguments, parse_argstr
 from traitlets import Int, TraitError, Unicode, Union, validate
 
 from ...model.errors import OffloadError
+from ...model.pools import known_pool
 from ...runtime.notebook.state import own_modules
 from ...runtime.wording import names_in_words
 from .. import notebook
@@ -27,6 +29,7 @@ from .offloader import Offloader
 _cell_magic: Any = cell_magic  # their own types refuse a name
 _line_magic: Any = line_magic
 _VERBS = ("on", "off", "status", "restart")
+_POOL_FLAG = re.compile(r"\s--pool(?:=|\s+)(\S+)")
 
 
 def _names(given: list[str] | None) -> list[str] | None:
@@ -70,30 +73,31 @@ class Offload(Magics):
         is_home = magic == "%%here" and not rest
         if magic == "%%offload":
             with contextlib.suppress(UsageError, OffloadError):  # the magic says so
-                is_home = routing.runs_here(
-                    self._cluster(parse_argstring(self.run_cell, rest).cluster)
-                )
+                options = parse_argstring(self.run_cell, rest)
+                is_home = routing.runs_here(self._place(options.cluster, options.pool))
         if not is_home:
             return lines
         return (
             lines[1:] if routing.cell_magics("".join(lines[1:])) else [f"# {lines[0]}", *lines[1:]]
         )
 
-    def _cluster(self, given: str | None) -> str:
-        offloader = self.offloader
-        return given.strip("'\"") if given else routing.default_cluster(offloader.last_used)
+    def _place(self, given: str | None, pool: str | None) -> str:
+        usual = given.strip("'\"") if given else routing.default_cluster(self.offloader.last_used)
+        return routing.place(usual if given else routing.cluster_and_pool(usual)[0], pool)
 
     @magic_arguments("%offload")
     @argument("cluster", nargs="?", help="By default the one that was last used, or the only one.")
     @argument("-i", action="append", metavar="NAMES", help="Send only these variables: -i x,y")
     @argument("-o", action="append", metavar="NAMES", help="Bring back only these. -o '' for none.")
+    @argument("--pool", metavar="NAME", help="Run it in this pool, and not in the main one.")
     @_cell_magic("offload")
     @without_our_frames
     def run_cell(self, line: str, cell: str) -> object:
         """Run this cell on a cluster. It gives what it would give in the notebook."""
         __tracebackhide__ = True
         options = parse_argstring(self.run_cell, line)
-        cluster, only, bring = self._cluster(options.cluster), _names(options.i), _names(options.o)
+        cluster = self._place(options.cluster, options.pool)
+        only, bring = _names(options.i), _names(options.o)
         if routing.runs_here(cluster):
             return self.shell.run_cell(cell).raise_error()
         value = self.offloader.offload(cluster, cell, f"%%offload {line}", only, bring)
@@ -115,8 +119,12 @@ class Offload(Magics):
         %offload off             Later cells run in the notebook.
         %offload status          List the variables that are not in the notebook.
         %offload restart [NAME]  Start the remote kernel anew, which frees its GPU memory.
+
+        `on` and `restart` take --pool NAME, for a pool other than the main one.
         """
-        verb, *names = line.partition("#")[0].split() or [""]
+        line = line.partition("#")[0]
+        pool = next(iter(_POOL_FLAG.findall(line)), None)
+        verb, *names = _POOL_FLAG.sub("", line, count=1).split() or [""]
         verb, offloader = verb.lower(), self.offloader
         if verb not in _VERBS or len(names) > (verb in ("on", "restart")):
             raise UsageError(
@@ -124,16 +132,18 @@ class Offload(Magics):
                 "with %%offload, with two percent signs."
             )
         if verb == "on":
-            cluster = self._cluster(names[0] if names else None)
-            if not routing.runs_here(cluster) and cluster not in latest_clients:
-                Handle(cluster).info()  # which raises for a wrong name
-            offloader.always = offloader.last_used = cluster
+            place = self._place(names[0] if names else None, pool)
+            if not routing.runs_here(place) and place not in latest_clients:
+                cluster, pool = routing.cluster_and_pool(place)
+                info = Handle(cluster).info()  # which raises for a wrong name
+                known_pool(pool, [each.name for each in info.pools], cluster)
+            offloader.always = offloader.last_used = place
         elif verb == "off":
             offloader.always = None
         elif verb == "status":
             print(status.describe(offloader.sessions.values(), offloader.always))
         else:
-            self._restart(self._cluster(names[0] if names else None))
+            self._restart(self._place(names[0] if names else None, pool))
 
     def _restart(self, cluster: str) -> None:
         session = self.offloader.sessions.get(cluster)

@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from ...model.errors import OffloadError
+from ...runtime.launch import POOL_VARIABLE
 from ...runtime.notebook.sync.names import Uses
+from ...runtime.pools import MAIN
 from ...runtime.wording import names_in_words
 from ..api import clusters
 from ..connecting import latest_clients
@@ -47,15 +49,26 @@ def default_cluster(last_used: str | None) -> str:
     )
 
 
-def runs_here(cluster: str) -> bool:
-    """With `debug=True`, and in a notebook that this very cluster is running."""
+def place(cluster: str, pool: str | None) -> str:
+    """Where cells go, which has a remote kernel of its own: `NAME`, or `NAME/POOL`."""
+    pool = pool and pool.strip("'\"")
+    return cluster if pool in (None, MAIN) else f"{cluster}/{pool}"
+
+
+def cluster_and_pool(place: str) -> tuple[str, str]:
+    cluster, slash, pool = place.partition("/")
+    return cluster, pool if slash else MAIN
+
+
+def runs_here(place: str) -> bool:
+    """With `debug=True`, and in a notebook that this very cluster and pool are running."""
+    cluster, pool = cluster_and_pool(place)
     debugging = sys.modules.get(f"{__name__.rpartition('.cells.')[0]}.debugging")
     client = latest_clients.get(cluster)
     if debugging and isinstance(client, debugging.DebugClient) and client.status == "running":
         return True
-    return (
-        "RUN_ID" in os.environ and Path(os.environ.get("DASK_OFFLOAD_CLUSTER", "")).name == cluster
-    )
+    here = Path(os.environ.get("DASK_OFFLOAD_CLUSTER", "")).name, os.getenv(POOL_VARIABLE, MAIN)
+    return "RUN_ID" in os.environ and here == (cluster, pool)
 
 
 def stays_home(tree: ast.Module, uses: Uses, namespace: Mapping[str, Any]) -> bool:

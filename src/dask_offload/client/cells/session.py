@@ -35,6 +35,7 @@ from ..output import say
 from .absent import Absent, room_in_memory
 from .attending import Attendant, KernelGone
 from .link import Link
+from .routing import cluster_and_pool
 from .screen import Screen
 from .trip import Trip
 from .turn import Turn
@@ -59,13 +60,14 @@ def _first_environment() -> dict[str, str]:
 class Session:
     """`limit` is the bytes of new variables that come home at once."""
 
-    def __init__(self, cluster: str, shell: Any) -> None:
-        self.cluster, self.id, self._shell = cluster, uuid.uuid4().hex, shell
+    def __init__(self, place: str, shell: Any) -> None:
+        self.cluster, self._pool = cluster_and_pool(place)
+        self.id, self._shell = uuid.uuid4().hex, shell
         self.screen = Screen(shell, self._pass_event)
         side = Side(shell.user_ns, self._future, self._client, self._check_dask, self.screen.adopt)
         side.module_containers = own_modules.containers
         self.near = Near(side, self._is_hidden)
-        self.absent = Absent(self.near, cluster, self.id)
+        self.absent = Absent(self.near, self.cluster, self.id)
         self.callbacks = Callbacks()
         self.limit = 0
         self.link: Link | None = None
@@ -111,7 +113,8 @@ class Session:
             turn, tries = None, itertools.count(1)
             while True:
                 if turn is None:
-                    turn = self._turn = Turn(self._client(), cell_key(self.id, next(self._numbers)))
+                    key = cell_key(self.id, next(self._numbers))
+                    turn = self._turn = Turn(self._client(), key, self._pool)
                     stack.enter_context(turn)
                 if (ready := turn.wait()) is None:
                     turn = None

@@ -16,6 +16,7 @@ from ...runtime.compat.cells import hurry_client, until_done
 from ...runtime.protocol.cells import KernelReady, OpenCell
 from ...runtime.protocol.wire import encode
 from .. import notebook, remote
+from ..pools import resources_for
 
 if TYPE_CHECKING:
     from ..dask_client import Client
@@ -31,9 +32,10 @@ def _about_this_notebook() -> OpenCell:
 class Turn(contextlib.AbstractContextManager["Turn"]):
     """Leaving it withdraws the task, or lets go of it."""
 
-    def __init__(self, client: Client, key: str) -> None:
+    def __init__(self, client: Client, key: str, pool: str) -> None:
         client.require(OpenCell)
         self.client, self.key = client, key
+        self._resources = resources_for(client, pool, {}) or None
         self._news: asyncio.Queue[KernelReady | None] = asyncio.Queue()
         module, name = remote.entry_point("stand_for_cell", client.cluster_version)
         opened = encode(_about_this_notebook(), client.cluster_version)
@@ -55,7 +57,7 @@ class Turn(contextlib.AbstractContextManager["Turn"]):
         """Until a worker has taken the task, or has taken it again. None once it has ended."""
         __tracebackhide__ = True
         if self._future is None:
-            self._future = self.client.submit(self._task, key=self.key)
+            self._future = self.client.submit(self._task, key=self.key, resources=self._resources)
         ready: KernelReady | None = self.client.sync(self._next)
         if ready is None:
             self._future.result()  # which raises where the task or the cluster has failed

@@ -4,15 +4,16 @@ Runs in the Jupyter server.
 """
 
 import json
+from collections import defaultdict
 
 from ...locations import CURRENT, connection_in
 from ...model.runs import RunCounts
 from ...model.spec import Spec
-from ...model.status import Cluster, RemoteKernel, Stored, Usage
+from ...model.status import Cluster, Job, PoolStatus, RemoteKernel, Stored, Usage
 from ...model.units import HOUR
 from ...runtime.launch import CERTIFICATE_FILE, KEY_FILE, SCHEDULER_FILE
 from ..context import ServerContext
-from ..messages import headline, split_message, warnings
+from ..messages import headline, shortfalls, split_message, warnings
 from ..record import Record
 from ..store import Unreadable
 from ..transitions import seconds_run
@@ -95,6 +96,7 @@ class Viewer:
             log_tail=log_tail,
             workers=report.workers if report else 0,
             jobs=jobs,
+            pools=_pools(record, jobs, now),
             tasks=report.tasks if report else 0,
             results=report.results if report else 0,
             kernels=[RemoteKernel(**vars(each)) for each in (report.kernels if report else ())],
@@ -116,14 +118,29 @@ class Viewer:
         )
 
 
-def _usage(record: Record, now: float) -> Usage:
-    start = record.start
-    hours = (start.forgotten_seconds + sum(seconds_run(job, now) for job in start.jobs)) / HOUR
-    busy = (start.forgotten_busy_seconds + sum(job.busy_seconds for job in start.jobs)) / HOUR
-    idle = max(0, hours - busy)
-    return Usage(
-        gpu_hours=round(hours * start.gpus, 4),
-        core_hours=round(hours * start.cores, 4),
-        idle_gpu_hours=round(idle * start.gpus, 4),
-        idle_core_hours=round(idle * start.cores, 4),
-    )
+def _pools(record: Record, jobs: list[Job], now: float) -> list[PoolStatus]:
+    if not record.resolved.pools:
+        return []
+    troubles = shortfalls(record, now) if record.state == "running" else {}
+    pools = []
+    for name in record.resolved.all_pools:
+        workers = sum(job.workers for job in jobs if job.pool == name)
+        pools.append(
+            pool := PoolStatus(name=name, workers=workers, usage=_usage(record, now, name))
+        )
+        pool.trouble, pool.attention = troubles.get(name, (None, "none"))
+    return pools
+
+
+def _usage(record: Record, now: float, only: str | None = None) -> Usage:
+    """Of all pools, or of that one."""
+    sums: defaultdict[str, float] = defaultdict(float)
+    for name, pool in record.start.all_pools.items():
+        if only in (None, name):
+            jobs = [job for job in record.start.jobs if job.pool == name]
+            seconds = pool.forgotten_seconds + sum(seconds_run(job, now) for job in jobs)
+            busy = pool.forgotten_busy_seconds + sum(job.busy_seconds for job in jobs)
+            for what, each in (("gpu", pool.gpus), ("core", pool.cores)):
+                sums[f"{what}_hours"] += seconds * each
+                sums[f"idle_{what}_hours"] += max(0, seconds - busy) * each
+    return Usage(**{field: round(seconds / HOUR, 4) for field, seconds in sums.items()})

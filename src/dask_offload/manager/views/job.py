@@ -48,7 +48,7 @@ def _condition(record: Record, job: JobRecord) -> tuple[JobState, str, Attention
     if job.phase == "closing" or seen.left:
         return "draining", "It is ending.", "none"
     if job.phase == "pending" and record.resolved.kind == "slurm":
-        why = explain_pending(job.reason or "", record.resolved)
+        why = explain_pending(job.reason or "", record.asked_of(job))
         return "pending", why.text, why.attention
     if hindrance := _hindrance(record, job):
         return "running" if job.had_workers else "starting", hindrance.text, hindrance.attention
@@ -86,6 +86,7 @@ def job_view(record: Record, job: JobRecord, now: float) -> Job:
     estimate = job.estimated_start if state == "pending" else None
     return Job(
         id=job.id,
+        pool=job.pool,
         state=state,
         reason=job.reason,
         explanation=explanation,

@@ -10,8 +10,9 @@ from pathlib import PurePath
 
 from ...model.runs import Metric, Run
 from ...model.units import count
-from ...runtime.runs.assignment import why_impossible
+from ...runtime.runs.assignment import lost_pool, why_impossible
 from ...runtime.runs.journal import StoredRun
+from ..messages import why_closed
 from ..record import Record
 
 _SIGNALS = {128 + number: number.name for number in signal.Signals}
@@ -22,17 +23,20 @@ def _date(seconds: float | None) -> datetime | None:
 
 
 def _why_it_waits(run: StoredRun, record: Record, held: bool) -> str:
-    resolved, report = record.resolved, record.start.report
-    supply, local = resolved.worker_resources, resolved.kind == "local"
+    if run.pool not in record.resolved.all_pools:
+        return lost_pool(run)
+    resolved, start = record.resolved.all_pools[run.pool], record.start
+    supply, local = record.resolved.supplies[run.pool], record.resolved.kind == "local"
     if why := why_impossible(run.resources, run.gpus, supply, resolved.gpus, local):
         return why[1]
     if record.state not in ("starting", "running"):
         return "It waits for you to start the cluster."
     if held:
         return "It waits for the runs that were running to end."
-    if not (report and report.workers):
-        if resolved.scaling.maximum == 0:
-            return "It waits for you to scale the cluster up."
+    if not any(start.seen(job).workers for job in start.live_jobs_of(run.pool)):
+        if resolved.scaling.maximum == 0 or why_closed(start, run.pool):
+            what = f"the pool {run.pool}" if start.pools else "the cluster"
+            return f"It waits for you to scale {what} up."
         return "It waits for a job to start."
     needs = " ".join(f"{name}={need:g}" for name, need in run.resources.items())
     return f"It waits for a worker with {f'{needs} and ' if needs else ''}a core free."

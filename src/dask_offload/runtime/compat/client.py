@@ -9,6 +9,7 @@ from types import FrameType
 from typing import Any, TypeVar
 
 import distributed
+from dask.base import get_annotations
 from distributed.core import rpc
 from distributed.objects import SchedulerInfo
 
@@ -48,6 +49,14 @@ class HookedClient(distributed.Client):
         """Hook: what to send with the graph that is being submitted."""
         return None
 
+    def on_graph(self, graph: Any, resources: object) -> None:
+        """Hook: this is about to be submitted, with these resources for all of its tasks."""
+
+    def _graph_to_futures(self, *args: Any, **kwargs: Any) -> Any:
+        graph = args[0] if args else kwargs.get("expr")
+        self.on_graph(graph, kwargs.get("resources") or get_annotations().get("resources"))
+        return super()._graph_to_futures(*args, **kwargs)
+
     async def _start(self, *args: Any, **kwargs: Any) -> Any:
         started = await super()._start(*args, **kwargs)
         self.on_connected()
@@ -63,8 +72,15 @@ class HookedClient(distributed.Client):
         await super()._close(fast=fast)
 
     def listen_for(self, kind: type[M], handler: Callable[[M], None]) -> None:
-        """Call `handler`, on the event loop, with each such message from the scheduler."""
-        self._stream_handlers[kind.op] = lambda **fields: handler(decode(kind, fields))
+        """Call `handler`, on the event loop, with each such message. Earlier handlers stay."""
+        earlier: Any = self._stream_handlers.get(kind.op)
+
+        def hear(**fields: Any) -> None:
+            if earlier:
+                earlier(**fields)
+            handler(decode(kind, fields))
+
+        self._stream_handlers[kind.op] = hear
 
     def tell_scheduler(self, message: Message) -> None:
         """In order with the graphs that are submitted. No answer comes."""

@@ -38,9 +38,9 @@ class HookedScheduler(Scheduler):
     def serve_http(self, routes: list[Any]) -> None:
         """Hook: called in place of opening a port, which anyone on the network could use."""
 
-    async def before_scatter(self, comm: Comm) -> bool:
-        """Hook: returns whether to go on."""
-        return True
+    async def before_scatter(self, comm: Comm, workers: Any) -> tuple[bool, Any]:
+        """Hook: returns whether to go on, and to which workers. None is any."""
+        return True, workers
 
     def on_retry(self, keys: Any) -> None:
         """Hook: a client asks for failed tasks to run again."""
@@ -55,7 +55,8 @@ class HookedScheduler(Scheduler):
         self.serve_http(routes)
 
     async def _scatter_when_ready(self, comm: Comm, **arguments: Any) -> Any:
-        return await self.scatter(**arguments) if await self.before_scatter(comm) else NO_ANSWER
+        goes_on, arguments["workers"] = await self.before_scatter(comm, arguments.get("workers"))
+        return await self.scatter(**arguments) if goes_on else NO_ANSWER
 
     def stimulus_retry(self, keys: Any, *args: Any, **kwargs: Any) -> Any:
         self.on_retry(keys)

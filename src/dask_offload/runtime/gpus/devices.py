@@ -5,6 +5,7 @@ Used by the launcher and the workers, and by the server for its own machine.
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import json
 from collections.abc import Mapping, Sequence
@@ -19,6 +20,7 @@ _JOB_VARIABLE = "DASK_OFFLOAD_DEVICES"
 _CUDA, _ROCR, _HIP = "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"
 _ORDER = "CUDA_DEVICE_ORDER"
 _NONE = ("", "-1", "NoDevFiles")
+_TURN_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,8 @@ class Devices:
         if names is None and launch.local:
             names = [gpu.handle for gpu in readers.read()]
         names = names or [str(index) for index in range(launch.gpus)]
-        first = _take_slot(launch) * launch.gpus if launch.local else 0
-        own = [names[(first + index) % len(names)] for index in range(launch.gpus)]
+        indices = _take_devices(launch) if launch.local else range(launch.gpus)
+        own = [names[index % len(names)] for index in indices]
         return cls(own, seen.variables, seen.counting, seen.own_order)
 
     @classmethod
@@ -81,6 +83,9 @@ class Devices:
         }
 
 
-def _take_slot(launch: Launch) -> int:
-    """The lowest number that no live Local job of this cluster has. It is ours until we exit."""
-    return next(n for n in itertools.count() if locks.take(Path(launch.sockets, f"slot-{n}")))
+def _take_devices(launch: Launch) -> list[int]:
+    """The lowest numbers that no live Local job of this cluster has. Ours until we exit."""
+    free = (n for n in itertools.count() if locks.take(Path(launch.sockets, f"device-{n}")))
+    # In turn, so that jobs which start together each get neighbouring devices.
+    with locks.take(Path(launch.sockets, "devices"), _TURN_SECONDS) or contextlib.nullcontext():
+        return list(itertools.islice(free, launch.gpus))

@@ -6,6 +6,7 @@ They travel on Dask's connections. Both ends run one start's copy of the runtime
 from dataclasses import dataclass
 from typing import Any
 
+from ..pools import MAIN
 from .kernel import Piece
 from .server import GpuReport
 from .wire import Message, Request
@@ -24,6 +25,7 @@ class Join(Message):
     node: str
     left: float | None  # seconds of walltime. Not a date: the two clocks may differ
     warning: str | None = None  # about its prologue
+    pool: str = MAIN
 
 
 @dataclass(frozen=True)

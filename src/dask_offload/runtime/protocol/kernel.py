@@ -23,6 +23,8 @@ class Greeting(Message):
     installer: str
     reloaded: bool  # some module has been reloaded since the cluster started
     has_gpus: bool = field(default=False, metadata=added_in(1))  # as a resource of its workers
+    #: The resources of each pool's workers, in a cluster that has pools.
+    pools: dict[str, dict[str, float]] = field(default_factory=dict, metadata=added_in(1))
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class WaitForWorkers(Request[bool]):
 
     n: int
     patience: float
+    plain: bool = field(default=False, metadata=added_in(1))  # only those that take plain tasks
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..pools import MAIN
 from .wire import Message, Request, added_in
 
 
@@ -34,6 +35,15 @@ class JobReport:
     saving: bool = False
     drained: bool = False
     silent: bool = False  # its launcher is connected, but has stopped answering
+    pool: str = MAIN
+
+
+@dataclass(frozen=True)
+class PoolReport:
+    """One pool's part of a report's fields of these names."""
+
+    demand: int = 0
+    recent_demand: int = 0
 
 
 @dataclass(frozen=True)
@@ -96,6 +106,16 @@ class Report(Message):
     kernels: list[KernelReport] = field(default_factory=list, metadata=added_in(1))
     stored_results: int = field(default=0, metadata=added_in(1))
     stored_bytes: int = field(default=0, metadata=added_in(1))
+    pools: dict[str, PoolReport] = field(default_factory=dict, metadata=added_in(1))
+
+
+@dataclass(frozen=True)
+class PoolOrders:
+    """What the server says of one pool, in a cluster that has several."""
+
+    release_after: int
+    maximum: int  # of its jobs
+    why_closed: str | None = None  # it has given up, so tasks that need it fail with this
 
 
 @dataclass(frozen=True)
@@ -109,6 +129,7 @@ class Orders(Message):
     deadlines: dict[str, float | None]  # Slurm's, which a launcher can only estimate
     suspended: list[str] = field(default_factory=list, metadata=added_in(1))
     more_jobs: bool = field(default=True, metadata=added_in(1))  # are queued, or about to be
+    pools: dict[str, PoolOrders] = field(default_factory=dict, metadata=added_in(1))
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..pools import named_pools
 from .journal import StoredRun
 
 _ROUNDING = 1e-9
@@ -24,16 +25,23 @@ def why_impossible(
 
     A Local job that asks for no GPU has the machine's.
     """
+    where = next((f"pool {pool}" for pool in named_pools(supply)), "this cluster")
     for name, need in resources.items():
         if need > supply.get(name, 0):
-            has = " ".join(f"{key}={amount:g}" for key, amount in supply.items()) or "no resources"
-            cause = f"It needs {name}={need:g}, and each worker of this cluster has {has}."
+            amounts = (f"{key}={n:g}" for key, n in supply.items() if not named_pools([key]))
+            has = " ".join(amounts) or "no resources"
+            cause = f"It needs {name}={need:g}, and each worker of {where} has {has}."
             return "resources", f"{cause} Ask for less, or give the cluster more."
     if gpus and (job_gpus or not local) and max(gpus) >= job_gpus:
         has = {0: "no GPU", 1: "only device 0"}.get(job_gpus, f"devices 0 to {job_gpus - 1}")
-        cause = f"It asks for device {max(gpus)}, and each job of this cluster has {has}."
+        cause = f"It asks for device {max(gpus)}, and each job of {where} has {has}."
         return "gpus", f"{cause} Ids count within the job's own GPUs."
     return None
+
+
+def lost_pool(run: StoredRun) -> str:
+    """Why a run cannot start, once its pool has been taken out of the spec."""
+    return f"It is for the pool {run.pool}, which this cluster no longer has."
 
 
 def expected_seconds(run: StoredRun, others: Iterable[StoredRun]) -> float:

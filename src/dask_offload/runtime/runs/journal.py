@@ -24,6 +24,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from .. import locks
+from ..pools import MAIN
 from . import resuming
 from .metric_file import Metrics
 
@@ -55,6 +56,7 @@ class StoredRun:
     path: str | None = None  # of that file
     env: dict[str, str] = field(default_factory=dict)
     resources: dict[str, float] = field(default_factory=dict)
+    pool: str = MAIN
     gpus: list[int] = field(default_factory=list)
     retries: int = 0
     params: dict[str, Any] = field(default_factory=dict)

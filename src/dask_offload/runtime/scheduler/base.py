@@ -20,6 +20,7 @@ from ..protocol.wire import Message
 from .demand import Demand
 from .jobs import Job
 from .output_relay import OutputRelay
+from .pools import Pools
 
 
 class KernelTable(Protocol):
@@ -47,15 +48,20 @@ class JobScheduler(HookedScheduler):
     def __init__(self, launch: Launch, plugins: list[SchedulerPlugin], **options: Any) -> None:
         self.launch = launch
         self.jobs: dict[str, Job] = {}
-        self.demand = Demand(launch)
+        self.pools = Pools(launch)
+        self.demand = Demand(self.pools)
         self.news = asyncio.Event()  # set for what the server should not wait a tick to hear
         self.calls: dict[type[Message], Callable[[Any], Awaitable[object]]] = {}  # the server's
         self.reporters: list[Callable[[Report], Report]] = []  # each fills in some fields
         self.orders: Orders | None = None  # the server's latest, or None without a server
         self.before_removal: list[Callable[[WorkerState], None]] = []  # of any worker
         super().__init__(plugins=[self.demand, *plugins], dashboard=False, **options)
+        self.pools.running = self.running
         self.relay = OutputRelay(self)
 
+    def launch_of(self, worker: WorkerState) -> Launch:
+        return self.pools.shapes[self.pools.of_worker(worker)]
+
     def workers_of(self, job: Job) -> list[WorkerState]:
-        names = (f"{job.id}-{index}" for index in range(self.launch.workers))
+        names = (f"{job.id}-{index}" for index in range(job.launch.workers))
         return [worker for name in names if (worker := worker_named(self, name))]

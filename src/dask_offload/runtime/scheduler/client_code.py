@@ -79,8 +79,10 @@ class ClientCode(SchedulerPlugin):
             self.notes[key] = text
 
     def _greet(self, _: Hello) -> Greeting:
-        has_gpus = self._scheduler.launch.resources.get("GPU", 0) >= 1
-        return decode(Greeting, {**self._side, "reloaded": self._reloaded, "has_gpus": has_gpus})
+        launch = self._scheduler.launch
+        pools = {name: pool.resources for name, pool in launch.all_pools.items() if launch.pools}
+        own = {"reloaded": self._reloaded, "has_gpus": launch.resources.get("GPU", 0) >= 1}
+        return decode(Greeting, {**self._side, **own, "pools": pools})
 
     async def _take_graph(
         self, client: str, note: GraphNote | None, parent: TaskState | None

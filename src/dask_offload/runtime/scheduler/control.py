@@ -13,7 +13,16 @@ import logging
 import time
 
 from ..compat.scheduler import longest_task
-from ..protocol.server import CALLS, CallError, CallResult, JobReport, Orders, Report, json_line
+from ..protocol.server import (
+    CALLS,
+    CallError,
+    CallResult,
+    JobReport,
+    Orders,
+    PoolReport,
+    Report,
+    json_line,
+)
 from ..protocol.wire import Message, decode, encode
 from .base import JobScheduler
 from .drain import cancel_drain, follow_order
@@ -76,7 +85,7 @@ class Control:
 
     def _obey(self, orders: Orders) -> None:
         self._stop_after, self._release_after = orders.stop_after, orders.release_after
-        self._scheduler.orders = orders
+        self._scheduler.orders, self._scheduler.pools.orders = orders, orders.pools
         for job in self._scheduler.jobs.values():
             job.deadline = orders.deadlines.get(job.id, job.deadline)
             if job.id in orders.gone:
@@ -134,13 +143,15 @@ class Control:
         if self._server is None or self._server.transport.get_write_buffer_size():
             return
         scheduler, demand = self._scheduler, self._scheduler.demand
+        pools = {name: self._needs(name) for name in demand.by_pool}
         report = Report(
             address=self._address,
             workers=len(scheduler.workers),
             tasks=demand.tasks,
             results=sum(len(worker.has_what) for worker in scheduler.workers.values()),
             demand=demand.jobs,
-            recent_demand=demand.peak(self._release_after),
+            recent_demand=sum(pool.recent_demand for pool in pools.values()),
+            pools=pools if scheduler.pools.are_several else {},
             unmet=sorted(demand.unmet)[:5],
             longest_task=round(longest_task(scheduler)),
             stops_at=stops_at,
@@ -153,11 +164,17 @@ class Control:
             self._server.write(line)
             self._sent = line
 
+    def _needs(self, pool: str) -> PoolReport:
+        demand, orders = self._scheduler.demand, self._scheduler.pools.orders.get(pool)
+        release_after = orders.release_after if orders else self._release_after
+        return PoolReport(demand.by_pool[pool], demand.peak(pool, release_after))
+
     def _describe(self, job: Job) -> JobReport:
         workers = self._scheduler.workers_of(job)
         own = set(workers)
         results = {t for worker in workers for t in worker.has_what if own >= (t.who_has or own)}
         return JobReport(
+            pool=job.launch.pool,
             node=job.node,
             deadline=job.deadline,
             left=job.left,

@@ -27,6 +27,7 @@ from .connectivity import Connectivity
 from .drain import are_variables_saved, release, start_drain
 from .jobs import Job, job_id
 from .kernels import Kernels
+from .pool_keeping import PoolKeeping
 from .retry_limits import RetryLimits
 from .worker_deaths import WorkerDeaths
 
@@ -38,7 +39,9 @@ class OffloadScheduler(JobScheduler):
 
     def __init__(self, launch: Launch, **options: Any) -> None:
         self.on_close: Callable[[], None] = lambda: None
-        self._retry_limits = RetryLimits(launch.walltime)
+        self._retry_limits = {
+            name: RetryLimits(each.walltime) for name, each in launch.all_pools.items()
+        }
         self._connectivity = Connectivity()
         super().__init__(launch, [self._connectivity], **options)
         on_connection(self, Join, self._admit)
@@ -48,6 +51,8 @@ class OffloadScheduler(JobScheduler):
         self.kernels = Kernels(self)
         self.calls[Release] = lambda call: release(self, call.job)
         self.calls[SaveVariables] = lambda call: are_variables_saved(self, call.patience)
+        if launch.pools:
+            PoolKeeping(self)
 
     def _add_warnings(self, report: Report) -> Report:
         notes = [*self._connectivity.notes, *self._deaths.notes]
@@ -68,7 +73,8 @@ class OffloadScheduler(JobScheduler):
     async def _admit(self, comm: Comm, join: Join) -> object:
         """Hold a launcher's connection for as long as its job lives."""
         deadline = None if join.left is None else time.time() + join.left
-        entry = self.jobs[join.job] = Job(join.job, join.node, deadline, comm)
+        launch = self.pools.shapes[join.pool]
+        entry = self.jobs[join.job] = Job(join.job, launch, join.node, deadline, comm)
         entry.prologue_warning = join.warning
         self.news.set()
         with contextlib.suppress(OSError):
@@ -84,16 +90,23 @@ class OffloadScheduler(JobScheduler):
     async def _await_workers(self, comm: Comm, wanted: WaitForWorkers) -> bool:
         """Counts as demand, so that an adaptive cluster asks for the jobs."""
         give_up = time.monotonic() + wanted.patience
-        with self.demand.waiting_for(wanted.n):
-            while len(self.running) < wanted.n:
+        pools = self.pools.plain if wanted.plain else list(self.pools.shapes)
+        with self.demand.waiting_for(wanted.n, pools):
+            while len(self.pools.running_in(*pools)) < wanted.n:
+                if why := self.pools.why_closed(pools):
+                    raise RuntimeError(why)
                 if comm.closed() or time.monotonic() > give_up:
                     return False
                 await asyncio.sleep(0.05)
         return True
 
-    async def before_scatter(self, comm: Comm) -> bool:
+    async def before_scatter(self, comm: Comm, workers: Any) -> tuple[bool, Any]:
         """Dask gives up after seconds without a worker, but a queue can take an hour."""
-        return await self._await_workers(comm, WaitForWorkers(1, float("inf")))
+        wanted = WaitForWorkers(1, float("inf"), plain=workers is None)
+        goes_on = await self._await_workers(comm, wanted)
+        if workers is None and self.pools.reserved:
+            workers = [worker.address for worker in self.running - self.pools.reserved]
+        return goes_on, workers
 
     def on_retry(self, keys: Any) -> None:
         self.demand.note_request(keys)
@@ -104,7 +117,7 @@ class OffloadScheduler(JobScheduler):
         """A task that raised Requeue runs again on another job, unless it does so in vain."""
         job = self.jobs.get(job_id(worker))
         if job and text.startswith(REQUEUE_MARK):
-            if why := self._retry_limits.requeued(task, seconds):
+            if why := self._retry_limits[job.launch.pool].requeued(task, seconds):
                 task.retries = 0
                 return killed(task, worker, why)
             job.spent = True
@@ -144,6 +157,6 @@ class OffloadScheduler(JobScheduler):
     def _fail_hopeless_tasks(self, job: Job, worker: WorkerState, stimulus_id: str) -> None:
         for task, seconds in list(worker.executing.items()):
             if task.processing_on is worker and (
-                why := self._retry_limits.job_ended(task, job, seconds)
+                why := self._retry_limits[job.launch.pool].job_ended(task, job, seconds)
             ):
                 fail_task(self, task, worker, why, stimulus_id)

@@ -49,10 +49,11 @@ def cancel_drain(scheduler: JobScheduler, job: Job) -> None:
 def follow_order(scheduler: JobScheduler, job: Job, *, is_unwanted: bool) -> None:
     """Drain a job that the server does not want, but not while a cell has nowhere else to go."""
     has_cell = scheduler.kernels.has_cell(job)
-    if has_cell and (job.stuck or not scheduler.running):
+    pool = job.launch.pool
+    if has_cell and (job.stuck or not scheduler.pools.running_in(pool)):
         cancel_drain(scheduler, job)
     elif job.is_released:
-        if scheduler.demand.jobs and not scheduler.running:
+        if scheduler.demand.by_pool[pool] and not scheduler.pools.running_in(pool):
             cancel_drain(scheduler, job)
     elif not is_unwanted:
         cancel_drain(scheduler, job)
@@ -149,7 +150,7 @@ async def _make_results_safe(
         return sum(not scheduler.keeper.is_safe(task) for w in workers for task in w.has_what)
 
     has_actors = any(worker.actors for worker in workers)
-    if unsafe() and scheduler.running and not has_actors:
+    if unsafe() and scheduler.pools.heirs(workers) and not has_actors:
         addresses = [worker.address for worker in workers]
         await scheduler.retire_workers(addresses, close_workers=False, remove=False)
     if not unsafe():

@@ -30,7 +30,7 @@ class GpuWatch:
             watchers = {
                 job.id: watchers.get(job.id) or asyncio.create_task(self._watch(job))
                 for job in self._scheduler.jobs.values()
-                if not job.left
+                if job.launch.gpus and not job.left
             }
             await asyncio.sleep(0.5)
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from distributed.comm.core import Comm
 from distributed.scheduler import WorkerState
 
+from ..launch import Launch
+
 
 def job_id(worker: WorkerState) -> str:
     """The id of a worker's job. Workers are named `<job id>-<index>`."""
@@ -20,6 +22,7 @@ class Job:
     """A job whose launcher has joined. Times are seconds since the epoch."""
 
     id: str
+    launch: Launch  # of its pool
     node: str
     deadline: float | None
     link: Comm  # to the launcher, which ends the job when it closes

@@ -176,7 +176,7 @@ class Keeper(SchedulerPlugin):
 
     async def run(self) -> None:
         """Delete what nothing refers to, and save the results of jobs whose time is nearly up."""
-        scheduler, walltime = self._scheduler, self._scheduler.launch.walltime
+        scheduler = self._scheduler
         ahead: set[asyncio.Task[None]] = set()
         while True:
             await asyncio.sleep(_TIDY_SECONDS)
@@ -184,6 +184,7 @@ class Keeper(SchedulerPlugin):
                 self._has_garbage = False
                 await self._tidy()
             for job in scheduler.jobs.values():
+                walltime = job.launch.walltime
                 lead = min(_LONGEST_LEAD, walltime / 2 if walltime else _LONGEST_LEAD)
                 idle = [w for w in scheduler.workers_of(job) if w.address not in self._saves]
                 if job.deadline and time.time() > job.deadline - lead and idle:

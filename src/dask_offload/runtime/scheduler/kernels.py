@@ -64,7 +64,8 @@ class Kernels(SchedulerPlugin):
                 del self._kernels[session]
 
     def _pass_on_ready(self, worker: str, ready: KernelReady) -> None:
-        scheduler, launch = self._scheduler, self._scheduler.launch
+        scheduler = self._scheduler
+        launch = job.launch if (job := scheduler.jobs.get(ready.job)) else scheduler.launch
         task, session = scheduler.tasks.get(ready.key), str(session_of(ready.key))
         for client in (task and task.who_wants) or ():
             self._kernels[session] = _Kernel(

@@ -108,7 +108,7 @@ async def _serve(launch: Launch, folder: Path) -> bool:
     sockets = Sockets(folder, Path(launch.sockets), handlers, scheduler.dashboard_server)
     chores = [sockets.keep(), runs.run(), end_when_idle(), StallWatch(scheduler).run()]
     chores += [keeper.run()]
-    chores += [GpuWatch(scheduler).run()] if launch.gpus else []
+    chores += [GpuWatch(scheduler).run()] if any(p.gpus for p in launch.all_pools.values()) else []
     _publish(folder, addresses)
     tasks = [asyncio.create_task(chore) for chore in chores]
     endings: list[asyncio.Future[Any]] = [*tasks, ended]

@@ -80,12 +80,13 @@ class PausedWorkers:
                 text = f"{paused} After {PATIENCE} s it is restarted, and keeps its results."
                 yield Stall(job_id(worker), text)
 
-    def why_hopeless(self) -> str | None:
-        """A sentence, where every worker is paused and none can be restarted."""
-        pauses = {each: self._pauses.get(each) for each in self._scheduler.workers.values()}
+    def why_hopeless(self, workers: list[WorkerState]) -> str | None:
+        """A sentence, where each of these is paused and none can be restarted."""
+        pauses = {each: self._pauses.get(each) for each in workers}
         if not all(pause and pause.failure and not pause.restart for pause in pauses.values()):
             return None
-        return next((f"Job {stall.job}: {stall.text}" for stall in self.stalls), None)
+        jobs = set(map(job_id, workers))
+        return next((f"Job {s.job}: {s.text}" for s in self.stalls if s.job in jobs), None)
 
     def look(self) -> None:
         earlier, now = self._pauses, time.monotonic()

@@ -14,7 +14,7 @@ import logging
 import math
 import signal
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,7 +26,7 @@ from distributed.scheduler import WorkerState
 
 from ..compat.messaging import ask_worker, on_request
 from ..protocol.jobs import Claim, ClaimRun, EndRun, StopRun
-from ..runs.assignment import Room, expected_seconds, place, why_impossible
+from ..runs.assignment import Room, expected_seconds, lost_pool, place, why_impossible
 from ..runs.journal import JOURNAL_FILE, Fields, Journal, StoredRun
 from ..runs.resuming import notice_seconds
 from ..runs.task import execute
@@ -82,10 +82,9 @@ class Dispatcher:
         self._seen = 0
         self._staged: list[StoredRun] = []
         self._running: list[StoredRun] = []
-        self._load = 0.0  # the jobs that the staged runs would fill
-        self._next_length = 0.0  # what the oldest of them is expected to take
+        self._load: dict[str, float] = {}  # by pool: the jobs that the staged runs would fill
+        self._next_length: dict[str, float] = {}  # and what the oldest is expected to take
         self._trouble: str | None = None
-        self._notice = notice_seconds(scheduler.launch.walltime)
         on_request(scheduler, ClaimRun, self._claim)
         on_request(scheduler, EndRun, self._end)
         scheduler.reporters.append(lambda report: replace(report, run_trouble=self._trouble))
@@ -98,7 +97,7 @@ class Dispatcher:
                 await self._step()
             except OSError as error:  # a full disk must not end the runs that are running
                 self._trouble = f"Runs cannot start or be marked as ended: {error}."
-                self._scheduler.demand.staged = 0  # or idle jobs would be held for ever
+                self._scheduler.demand.staged = {}  # or idle jobs would be held for ever
             await asyncio.sleep(min(1, (time.process_time() - began) / _TIME_SHARE))
             with contextlib.suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(self._wake.wait(), _TICK)
@@ -128,15 +127,19 @@ class Dispatcher:
         # These count as tasks, though only once they have reached the scheduler.
         arrived = (offer for key, offer in self._offers.items() if key in self._scheduler.tasks)
         unclaimed = [offer.run for offer in arrived if not offer.claimed]
-        demand.staged = 0 if held else max(0, self._load - self._load_of(unclaimed))
+        counted = self._load_of(unclaimed)
+        left = {pool: max(0, jobs - counted.get(pool, 0)) for pool, jobs in self._load.items()}
+        demand.staged = {} if held else left
         if self._staged and self._scheduler.running and not held:
             self._give_up_short_jobs()
             await self._offer([run for run in self._staged if run.id not in offered])
 
     def _survey(self) -> None:
-        launch = self._scheduler.launch
+        shapes = self._scheduler.pools.shapes
 
         def impossible(run: StoredRun) -> tuple[str, str] | None:
+            if (launch := shapes.get(run.pool)) is None:
+                return "pool", lost_pool(run)
             supply = launch.resources
             return why_impossible(run.resources, run.gpus, supply, launch.gpus, launch.local)
 
@@ -157,23 +160,29 @@ class Dispatcher:
             self._staged = [run for run in runs.values() if run.state == "staged"]
             self._running = [run for run in runs.values() if run.state == "running"]
             self._load, self._seen = self._load_of(self._staged), self._journal.version
-            if self._staged and self._staged[0].resume:
-                self._next_length = 2 * self._notice
-            elif self._staged:
-                self._next_length = expected_seconds(self._staged[0], reversed(list(runs.values())))
+            oldest = {run.pool: run for run in reversed(self._staged)}
+            self._next_length = {
+                pool: 2 * notice_seconds(shapes[pool].walltime)
+                if run.resume
+                else expected_seconds(run, reversed(list(runs.values())))
+                for pool, run in oldest.items()
+            }
 
     def _give_up_short_jobs(self) -> None:
         """Unlike a task, a run that is cut off is lost. So it waits for a job that has the time."""
         for job in self._scheduler.jobs.values():
-            if _is_too_short(job, self._next_length):
+            if _is_too_short(job, self._next_length.get(job.launch.pool, -math.inf)):
                 self._give_up(job)
 
     def _give_up(self, job: Job) -> None:
         job.spent = True
         start_drain(self._scheduler, job)
 
-    def _load_of(self, runs: list[StoredRun]) -> float:
-        return sum(self._scheduler.demand.share_of(run.resources) for run in runs)
+    def _load_of(self, runs: list[StoredRun]) -> dict[str, float]:
+        load: defaultdict[str, float] = defaultdict(float)
+        for run in runs:
+            load[run.pool] += self._scheduler.demand.share_of(run.resources, run.pool)
+        return load
 
     async def _offer(self, staged: list[StoredRun]) -> None:
         if self._client is None or self._client.status != "running":
@@ -184,17 +193,21 @@ class Dispatcher:
                 asynchronous=True,
                 set_as_default=False,
             )
-        for run, room, devices in place(staged, self._rooms()):
+        placings = [
+            place([run for run in staged if run.pool == pool], self._rooms(pool))
+            for pool in self._load
+        ]
+        for run, room, devices in itertools.chain(*placings):
             key = _task_key(run, next(self._serials))
             future = self._client.submit(
                 execute, key=key, workers=[room.address], resources=run.resources or None
             )
             self._offers[key] = _Offer(run, self._scheduler.workers[room.address], devices, future)
 
-    def _rooms(self) -> list[Room]:
-        scheduler, rooms = self._scheduler, {}
-        own_devices = scheduler.launch.gpus >= scheduler.launch.workers
-        for job in scheduler.jobs.values():
+    def _rooms(self, pool: str) -> list[Room]:
+        scheduler, launch, rooms = self._scheduler, self._scheduler.pools.shapes[pool], {}
+        own_devices = launch.gpus >= launch.workers
+        for job in (job for job in scheduler.jobs.values() if job.launch is launch):
             load: Counter[int] = Counter()  # shared, since a run may name another worker's device
             for worker in scheduler.workers_of(job):
                 if worker.status != Status.running or job.left or job.drain:
@@ -203,11 +216,11 @@ class Dispatcher:
                 rooms[worker.address] = room = Room(
                     worker.address,
                     threads=worker.nthreads + len(worker.long_running),
-                    supply=scheduler.launch.resources,
-                    devices=shares.device_ids(scheduler.launch, index),
+                    supply=launch.resources,
+                    devices=shares.device_ids(launch, index),
                     deadline=job.deadline or 2.0**62,
                     device_load=load if own_devices else Counter(),
-                    is_ending=_is_too_short(job, 2 * self._notice),
+                    is_ending=_is_too_short(job, 2 * notice_seconds(launch.walltime)),
                 )
                 # As many as it has threads are enough to fill it.
                 others = (task for task in worker.processing if task.key not in self._offers)
@@ -243,7 +256,8 @@ class Dispatcher:
                 return None
             offer.claimed = run is not None
             self._wake.set()
-            notice = self._notice if offer.run.resume else None
+            walltime = self._scheduler.pools.shapes[offer.run.pool].walltime
+            notice = notice_seconds(walltime) if offer.run.resume else None
             return Claim(vars(run), offer.devices, notice) if run else None
 
     async def _end(self, end: EndRun) -> None:

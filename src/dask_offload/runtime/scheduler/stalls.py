@@ -97,8 +97,7 @@ class StallWatch:
         scheduler = self._scheduler
         jobs = [job for job in scheduler.jobs.values() if not job.left]
         is_whole = all(
-            len(scheduler.workers_of(job)) == scheduler.launch.workers and not job.silent
-            for job in jobs
+            len(scheduler.workers_of(job)) == job.launch.workers and not job.silent for job in jobs
         )
         return is_whole and scheduler.orders is not None and not scheduler.orders.more_jobs
 
@@ -106,18 +105,41 @@ class StallWatch:
         text = f"Task {task.key!r} cannot start. {why}"
         fail_unstarted(self._scheduler, task, dumps(RuntimeError(text)), text)
 
+    def _why_in_vain(self, pool: str) -> str | None:
+        """Why that pool will run nothing more."""
+        scheduler, pools = self._scheduler, self._scheduler.pools
+        workers = [each for each in scheduler.workers.values() if pools.of_worker(each) == pool]
+        if not workers:
+            return pools.why_closed([pool])
+        why = self._paused.why_hopeless(workers)
+        return why if why and self._no_job_is_coming else None
+
+    def _fail_what_waits_in_vain(self) -> None:
+        """Those tasks for which no pool is left. One that is scaled to no jobs is no way out."""
+        scheduler, pools = self._scheduler, self._scheduler.pools
+        causes = {pool: why for pool in pools.shapes if (why := self._why_in_vain(pool))}
+        for waiting in pools.waiting(scheduler) if causes else ():
+            doomed = (
+                (task, why)
+                for task in itertools.islice(waiting, _TASKS_SAMPLED)
+                if all(pool in causes or not pools.is_open(pool) for pool in pools.for_task(task))
+                if (why := next(filter(None, map(causes.get, pools.for_task(task))), None))
+            )
+            for task, why in list(doomed):
+                self._fail(task, why)
+
     def _fail_what_no_worker_can_run(self) -> None:
         scheduler = self._scheduler
-        if (why := self._paused.why_hopeless()) and self._no_job_is_coming:
-            waiting = itertools.chain(scheduler.queued, scheduler.unrunnable)
-            for task in list(itertools.islice(waiting, _TASKS_SAMPLED)):
-                self._fail(task, why)
+        self._fail_what_waits_in_vain()
         # Only once workers are there, since a plugin may give them resources as they start.
         workers = {str(each.resources): each for each in scheduler.workers.values()}.values()
         unmet = [
             task
             for task in itertools.islice(scheduler.unrunnable, _TASKS_SAMPLED if workers else 0)
-            if not task.loose_restrictions and not any(_has_room(w, task, ()) for w in workers)
+            if not (
+                task.loose_restrictions or scheduler.pools.for_needs(task.resource_restrictions)
+            )
+            if not any(_has_room(worker, task, ()) for worker in workers)
         ]
         if self._has_lasted("resources", is_there=bool(unmet)):
             for task in unmet:
@@ -161,7 +183,8 @@ class StallWatch:
 
     def _is_shut_out(self, task: TaskState) -> bool:
         """Whether it could run, but for what the running tasks hold."""
-        workers, running = self._scheduler.workers.values(), self._scheduler.running
+        scheduler, running = self._scheduler, self._scheduler.running
+        workers = [w for w in scheduler.workers.values() if scheduler.pools.may_run(task, w)]
         if task.processing_on and task in task.processing_on.executing:
             return False
         return any(_has_room(worker, task, ()) for worker in workers) and all(

@@ -77,7 +77,7 @@ class WorkerDeaths:
         scheduler, death = self._scheduler, self.reported.pop(worker.address, None)
         if death is None:
             return
-        cause, advice = death.cause(worker), death.advice(scheduler.launch)
+        cause, advice = death.cause(worker), death.advice(scheduler.launch_of(worker))
         if death.may_be_memory:
             self._note = f"A worker of job {job_id(worker)} {cause}. {advice}"
             self._note_until = time.monotonic() + _NOTE_SECONDS

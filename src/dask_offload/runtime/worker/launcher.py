@@ -50,7 +50,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 def main(folder: Path) -> int:
     """Run one job of that start folder's cluster. Returns the exit code."""
-    launch = Launch.read(folder)
+    launch = Launch.of_this_job(folder)
     job = _job_id(launch)
     host = network.LOOPBACK if launch.local else None
     if launch.interface:
@@ -204,7 +204,8 @@ class _Watch:
             self._end(1, f"Cannot connect to the scheduler at {address}: {error}")
             return
         node = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
-        join = Join(job, node, deadline and deadline - time.time(), os.getenv(PROLOGUE_VARIABLE))
+        left = deadline and deadline - time.time()
+        join = Join(job, node, left, os.getenv(PROLOGUE_VARIABLE), self._launch.pool)
         speaker = asyncio.create_task(self._speak(comm, join))
         try:
             with contextlib.suppress(OSError):

@@ -91,7 +91,7 @@ def run_nanny(
     os.environ.update(share.variables)
     forking.yield_to(dask.config.get("distributed.nanny.pre-spawn-environ"))
     forking.reseed()
-    launch = Launch.read(folder)
+    launch = Launch.of_this_job(folder)
     os.environ[CORES_VARIABLE] = str(cores_of(launch, int(name.rpartition("-")[2])))
     # A daemon may have no children, which would bar multiprocessing and DataLoader in tasks.
     dask.config.set({"distributed.worker.daemon": False, "distributed.worker.http.routes": []})

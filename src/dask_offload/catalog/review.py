@@ -1,0 +1,169 @@
+"""Check a spec by our own rules: each pool against the site, and then all of them together.
+
+Runs in the Jupyter server. Slurm is not asked here.
+"""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from ..model.errors import Invalid, Problem
+from ..model.interpreter import Interpreter
+from ..model.pools import in_pool
+from ..model.settings import Settings
+from ..model.site import Machine
+from ..model.spec import MAIN, POOL_FIELDS, Options, Resolved, ResolvedPool, Spec
+from ..model.status import Totals
+from ..slurm.facts import Facts
+from ..slurm.job_limits import Placement
+from . import cluster_checks
+from .choose_partition import Placed, place
+from .layers import Merged
+from .resolve import fixed_release_after, resolve_local
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How the jobs of one pool may be submitted and kept."""
+
+    is_auto_release: bool = False  # so `resolved` has only the duration to begin with
+    submit_limit: int | None = None  # the most jobs that the user may have queued and running
+    concurrent_limit: int | None = None  # the most jobs of this shape that may run at once
+    queues_with: list[str] = field(default_factory=list)  # the other pools that a limit counts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approved(Terms):
+    """A spec that passed the check, with what the manager needs. Its terms are the main pool's."""
+
+    resolved: Resolved
+    warnings: list[Problem]
+    interpreter: Interpreter | None  # None from `approve_live`
+    pools: dict[str, Terms] = field(default_factory=dict)
+
+
+@dataclass
+class PoolReview:
+    """One pool. `resolved` is the cluster as if it had no other."""
+
+    resolved: Resolved
+    merged: Merged
+    placement: Placement | None
+    start: datetime | None = None
+
+    @property
+    def totals(self) -> Totals:
+        usual_memory = self.placement.default_memory if self.placement else None
+        return cluster_checks.totals(self.resolved, usual_memory)
+
+
+@dataclass
+class Review:
+    """A spec, resolved, with all that speaks against it."""
+
+    pools: dict[str, PoolReview] = field(default_factory=dict)  # the main one first
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    interpreter: Interpreter | None = None
+    out_of_reach: str | None = None
+
+    @property
+    def resolved(self) -> Resolved:
+        others = {
+            name: ResolvedPool(**{field: getattr(pool.resolved, field) for field in POOL_FIELDS})
+            for name, pool in self.pools.items()
+            if name != MAIN
+        }
+        return self.pools[MAIN].resolved.model_copy(update={"pools": others})
+
+    def refuse(self, pool: str, *problems: Problem) -> None:
+        _add_new(self.problems, pool, self.pools[pool].merged.traced(problems))
+
+    def warn(self, pool: str, *warnings: Problem) -> None:
+        _add_new(self.warnings, pool, list(warnings))
+
+    def approved(self) -> Approved:
+        terms = {name: self._terms(name) for name in self.pools}
+        return Approved(
+            **vars(terms.pop(MAIN)),
+            resolved=self.resolved,
+            warnings=self.warnings,
+            interpreter=self.interpreter,
+            pools=terms,
+        )
+
+    def _terms(self, name: str) -> Terms:
+        pool = self.pools[name]
+        job, placement = pool.resolved, pool.placement
+        limits = (placement.submit_limit, placement.concurrent_limit) if placement else (None, None)
+        submit_limit, concurrent_limit = (each.value if each else None for each in limits)
+        return Terms(
+            fixed_release_after(pool.merged.options, job.kind, job.gpus) is None,
+            submit_limit,
+            concurrent_limit,
+            [
+                other
+                for other, theirs in self.pools.items()
+                if other != name and _is_counted(theirs.placement, by=placement)
+            ],
+        )
+
+
+def _add_new(known: list[Problem], pool: str, found: list[Problem]) -> None:
+    """Each pool finds the same fault in a field that they share."""
+    known += [each for each in (in_pool(pool, problem) for problem in found) if each not in known]
+
+
+def _is_counted(job: Placement | None, by: Placement | None) -> bool:
+    """Whether a job counts against another's submit limit. That of a QoS is only for its own."""
+    if not (job and by):
+        return True
+    if by.submit_limit is None:
+        return job.qos == by.qos
+    return by.submit_limit.field != "qos" or job.is_under(by.submit_limit)
+
+
+def judge(
+    spec: Spec,
+    pools: Mapping[str, Merged],
+    facts: Facts | None,
+    settings: Settings,
+    machine: Machine,
+) -> Review:
+    """`facts` is None for Local. Raises Invalid where the spec cannot even be resolved."""
+    review = Review()
+    for name, merged in pools.items():
+        try:
+            if facts:
+                placed = place(spec, merged, facts, settings)
+            else:
+                placed = Placed(resolve_local(spec, merged.options, machine))
+        except Invalid as error:
+            raise Invalid.of(*(in_pool(name, problem) for problem in error.problems)) from None
+        pool = review.pools[name] = PoolReview(placed.resolved, merged, placed.placement)
+        review.refuse(name, *placed.problems)
+        review.warn(name, *placed.warnings, *merged.unused)
+        review.warn(name, *_on_one_pool(pool, merged.options))
+    resolved = review.resolved
+    review.refuse(MAIN, *cluster_checks.over_cap(resolved, settings))
+    review.refuse(MAIN, *cluster_checks.missing_interfaces(resolved, machine))
+    if facts is None:
+        review.warn(MAIN, *cluster_checks.beyond_machine(resolved, machine))
+    elif facts.absent:
+        absent = Problem("kind", f'{facts.absent} Use kind "local".')
+        review.problems[:0] = pools[MAIN].traced([absent])
+    else:
+        review.out_of_reach = facts.out_of_reach
+    return review
+
+
+def _on_one_pool(pool: PoolReview, options: Options) -> list[Problem]:
+    warnings = list(cluster_checks.cramped_workers(pool.resolved, options, pool.totals))
+    if pool.resolved.kind == "local":
+        warnings += cluster_checks.ignored_on_local(options)
+    if pool.placement:
+        warnings += cluster_checks.beyond_limits(pool.resolved, pool.placement)
+        own_qos = os.environ.get("SLURM_JOB_QOS")
+        warnings += cluster_checks.shares_slot_with_jupyter(pool.placement, own_qos)
+    return warnings
