@@ -18,6 +18,12 @@ function short(value: number, digits: number): string {
   return size >= 1e7 || (size > 0 && size < 1e-4) ? rounded.toExponential() : String(rounded);
 }
 
+/** The gaps between ticks, in powers of ten. Whole ones give round numbers. */
+function logSteps(_: uPlot, __: number, least: number, most: number): number[] {
+  const fractions = most - least < 2 ? [0.0002, 0.001, 0.005, 0.02, 0.1, 0.2, 0.5] : [];
+  return [...fractions, 1, 2, 5, 10, 20, 50, 100];
+}
+
 /** Fills the width of its node, and follows that and JupyterLab's theme. */
 export class Chart {
   private plot: uPlot | null = null;
@@ -57,7 +63,7 @@ export class Chart {
       scales: { x: { time: false } },
       axes: [
         { ...look, size: 26, label: axis, labelSize: 20 },
-        { ...look, size: 70, values: ticks },
+        { ...look, size: 70, values: ticks, ...(isLogarithmic && { incrs: logSteps }) },
       ],
       series: [
         { label: axis, value: (_, x: number | null) => x ?? '' },
