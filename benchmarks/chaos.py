@@ -10,6 +10,7 @@ import argparse
 import collections
 import contextlib
 import json
+import os
 import random
 import re
 import sys
@@ -24,11 +25,13 @@ from support.kernel import Kernel
 
 CLUSTERS = {
     "cpu": {"kind": "slurm"},
-    "gpu": {"kind": "slurm", "gpu_type": "a100", "qos": "lion"},
+    "gpu": {"kind": "slurm", "gpu_type": "a100", "qos": "lion", "pools": {"load": {}}},
     "here": {"kind": "local"},
 }
 PATIENCE = 90
-NAMED_ERROR = re.compile("^OffloadError|^NameError: data, from|TaskKilled", re.MULTILINE)
+NAMED_ERROR = re.compile(
+    "^OffloadError|^NameError: data, from|TaskKilled|gave up, because", re.MULTILINE
+)
 
 
 # `data` is large enough to stay in the remote kernel, and holds the notebook's own `log`.
@@ -44,6 +47,15 @@ data[0] += 1
 time.sleep(1)
 data[1].append(int(data[0][-1]))
 """
+
+
+def pools_of(name):
+    return ["main", *CLUSTERS[name].get("pools", ())]
+
+
+def one_pool(name, pick):
+    """By a later digit than those that an event goes by."""
+    return pools_of(name)[int(pick * 1000) % len(pools_of(name))]
 
 
 class Notebook:
@@ -104,26 +116,35 @@ class Chaos:
     def stop(self, name, pick):
         self.request("POST", f"clusters/{name}/stop")
 
-    def scale(self, name, pick):
+    def scale(self, name, pick, pool=None):
         jobs = int(pick * 6)
         scaling = (
             {"mode": "fixed", "jobs": jobs} if jobs < 3 else {"mode": "adaptive", "maximum": 2}
         )
-        self.request("PATCH", f"clusters/{name}", {"scaling": scaling})
+        field = f"pools.{pool or one_pool(name, pick)}.scaling"
+        self.request("PATCH", f"clusters/{name}", {field: scaling})
 
     def compute(self, name, pick):
-        """Leaves work running, for later events to hit."""
+        """Leaves work running, for later events to hit. A task in the wrong pool spoils the sum."""
+        has_pools = "pools" in CLUSTERS[name]
+
+        def is_in(pool):
+            return not has_pools or os.environ["DASK_OFFLOAD_POOL"] == pool
 
         def square(number):
             time.sleep(0.5)
-            return number * number
+            return number * number if is_in("load") else -1
+
+        def add_up(squares):
+            return sum(squares) if is_in("main") else -1
 
         size = 2 + int(pick * 20)
         with contextlib.suppress(dask_offload.OffloadError):
             if name not in self.clients or self.clients[name].status != "running":
                 self.clients[name] = dask_offload.connect(name, set_as_default=False)
             client = self.clients[name]
-            future = client.submit(sum, client.map(square, range(size), pure=False))
+            squares = client.map(square, range(size), pure=False)
+            future = client.submit(add_up, squares, resources={"GPU": 1} if has_pools else None)
             self.awaited.append((future, sum(number * number for number in range(size))))
 
     def cancel_from_outside(self, name, pick):
@@ -133,9 +154,10 @@ class Chaos:
 
     def offload(self, name, pick):
         """A cluster that is scaled to no jobs would keep the cell waiting."""
-        if self.jupyter.get(name)["spec"]["scaling"].get("jobs") == 0:
-            self.scale(name, 0.9)
-        self.notebook.begin(f"%%offload {name}")
+        pool, resolved = one_pool(name, pick), self.jupyter.get(name)["resolved"]
+        if resolved["pools"].get(pool, resolved)["scaling"].get("jobs") == 0:
+            self.scale(name, 0.9, pool)
+        self.notebook.begin(f"%%offload {name} --pool {pool}")
 
     def release(self, name, pick):
         jobs = live(self.jupyter.get(name))
@@ -218,7 +240,8 @@ def run(seed, events):
             chaos.collect()
 
         for name in CLUSTERS:
-            chaos.scale(name, 0.2)
+            for pool in pools_of(name):
+                chaos.scale(name, 0.2, pool)
             chaos.compute(name, 0.1)
         chaos.collect(finally_=True)
         for name in CLUSTERS:
