@@ -13,6 +13,7 @@ from dask_offload.manager.plan import plan
 from dask_offload.manager.reconciler import Reconciler
 from dask_offload.manager.record import JobRecord, PoolRecord, Record
 from dask_offload.manager.transitions import NewJob, Sighting
+from dask_offload.manager.views.job import job_view
 from dask_offload.model.runs import RunCounts
 from dask_offload.model.spec import Adaptive, Fixed, ResolvedPool
 from dask_offload.runtime.pools import PLENTY
@@ -124,6 +125,15 @@ def test_a_pools_trouble_heads_the_card_unless_only_other_work_is_going_on():
     assert headline(record, [], RunCounts(), NOW)[0].startswith("Pool main: No more jobs")
     record.start.report.pools["main"] = PoolReport()
     assert headline(record, [], RunCounts(), NOW) == ("4 workers busy with 4 tasks.", "none")
+
+
+def test_a_call_hears_why_its_own_pool_waits_and_not_another():
+    record = mixed((1, 0))
+    record.start.report = replace(record.start.report, tasks=1)
+    for pool, reason in (("cpu", "BeginTime"), ("main", "Resources")):
+        record.start.jobs.append(JobRecord(id=pool, pool=pool, submitted=NOW, reason=reason))
+    jobs = [job_view(record, job, NOW) for job in record.start.jobs]
+    assert headline(record, jobs, RunCounts(), NOW)[0].startswith("2 waiting. Job main: ")
 
 
 def test_two_pools_ask_slurm_as_often_as_one():

@@ -53,7 +53,7 @@ def server(slurm, tmp_path_factory):
 
 @pytest.fixture
 def client(server):
-    with dask_offload.connect("mix") as client:
+    with dask.config.set(optimization={}), dask_offload.connect("mix") as client:
         yield client
 
 
@@ -163,6 +163,18 @@ def test_a_collection_that_drops_annotations_is_named_with_the_way_out(client, k
     note = capsys.readouterr().err
     assert f"annotations of a {kind}" in note
     assert "resources=" in note
+
+
+@pytest.mark.parametrize("kind", ["a bag", "a data frame", "an array in to_delayed"])
+def test_so_is_a_conversion_that_drops_them(client, kind, capsys):
+    with dask.annotate(resources=GPU):
+        if kind == "a bag":
+            convert = dask.bag.from_sequence([{"a": 1}]).map(dict).to_dataframe
+        else:
+            array = da.ones(4, chunks=2).map_blocks(abs)
+            convert = array.to_dask_dataframe if kind == "a data frame" else array.to_delayed
+    dask.compute(convert()[0] if "delayed" in kind else convert())
+    assert f"annotations of {kind}," in capsys.readouterr().err
 
 
 def test_calls_use_the_main_pool_unless_they_name_another(client):

@@ -20,6 +20,7 @@ import distributed.comm.tcp
 import distributed.core
 import distributed.worker
 import pytest
+from dask.highlevelgraph import HighLevelGraph
 from distributed import Client, KilledWorker, Nanny, Scheduler, Worker
 from distributed.active_memory_manager import ActiveMemoryManagerExtension
 from distributed.batched import BatchedSend
@@ -87,6 +88,7 @@ CALLED = [
     (Scheduler.get_ncores_running, "workers"),
     (Scheduler.rebalance, "workers"),
     (Scheduler.replicate, "workers"),
+    (HighLevelGraph.from_collections, "name layer dependencies"),
     (dask.blockwise.fuse_roots, "graph keys"),
     (helpers.serialize_bytelist, "x compression"),
     (helpers.deserialize_bytes, "b"),

@@ -92,8 +92,9 @@ class Client(HookedClient):
         self.cluster_version, self._code_changed = theirs.version, theirs.reloaded
         self.has_gpus, self.pools = theirs.has_gpus, theirs.pools
         self._cell_told_of_annotations: int | None = None
-        if self.pools and not layers.SCHEDULER_OPTIMIZES:
+        if self.pools:  # some graphs are optimized here
             layers.keep_annotations()
+            layers.watch_conversions()
         self.cluster_name, self._repeats = cluster.name, Repeats()
         self._shared_folders: object = None
         self._cell_announced: int | None = None
@@ -131,7 +132,7 @@ class Client(HookedClient):
         if kind and not resources and self._cell_told_of_annotations != self._cells.current:
             self._cell_told_of_annotations = self._cells.current
             say(
-                f"Dask drops the annotations of a {kind}, so its tasks ask for no GPU or pool. "
+                f"Dask drops the annotations of {kind}, so its tasks ask for no GPU or pool. "
                 "Persist its input, and give that step resources= in client.persist or "
                 "client.compute."
             )

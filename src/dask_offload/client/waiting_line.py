@@ -34,7 +34,9 @@ def _reason(info: status.Cluster) -> str:
 
 
 def _start_estimate(info: status.Cluster, now: datetime) -> str:
-    starts = [job.estimated_start for job in info.jobs if job.estimated_start]
+    quoted = {part.job for part in info.message_parts}
+    pools = {job.pool for job in info.jobs if job.id in quoted or not info.pools}
+    starts = [job.estimated_start for job in info.jobs if job.estimated_start and job.pool in pools]
     if not starts or min(starts) <= now:
         return ""
     is_soon = (min(starts) - now).total_seconds() < 12 * HOUR

@@ -50,15 +50,19 @@ def headline(
     if start.report and start.report.unmet:
         needs = ", ".join(start.report.unmet)
         return f"{lead}Tasks need {needs}, which no worker of this cluster can have.", "user"
-    held_up = [job for job in jobs if job.state == "running" and job.attention != "none"]
-    held_up += [job for job in jobs if job.state == "pending"]
-    reasons = [(f"Job {job.id}: {job.explanation}", job.attention) for job in held_up]
-    reasons[:0] = [
-        (f"Pool {name}: {text}" if start.pools else text, attention)
-        for name, (text, attention) in shortfalls(record, now).items()
-        # The trouble of a pool that no task needs is no reason why other work would wait.
-        if not (start.pools and start.report and start.report.tasks) or start.needs(name).demand
-    ]
+    # While tasks wait or run, the trouble of a pool that they do not need is no news.
+    is_busy = bool(start.pools and start.report and start.report.tasks)
+    needed = [name for name in start.all_pools if not is_busy or start.needs(name).demand]
+    needed.sort(key=lambda name: any(job.workers for job in jobs if job.pool == name))
+    troubles, reasons = shortfalls(record, now), []
+    for name in needed:
+        if name in troubles:
+            text, attention = troubles[name]
+            reasons.append((f"Pool {name}: {text}" if start.pools else text, attention))
+        own = [job for job in jobs if job.pool == name]
+        held_up = [job for job in own if job.state == "running" and job.attention != "none"]
+        held_up += [job for job in own if job.state == "pending"]
+        reasons += [(f"Job {job.id}: {job.explanation}", job.attention) for job in held_up]
     if reasons:
         text, attention = min(reasons, key=lambda reason: _URGENCY.index(reason[1]))
         return lead + text, attention
@@ -159,7 +163,7 @@ def _all_is_well(record: Record, jobs: Sequence[Job], runs: RunCounts) -> tuple[
     if starting := [job.pool for job in jobs if job.state == "starting"]:
         working = {job.pool for job in jobs if job.workers}
         if working and (awaited := [pool for pool in starting if pool not in working]):
-            return f"Pool {awaited[0]}: Its workers are starting.", "wait"
+            return f"The workers of pool {awaited[0]} are starting.", "wait"
     if report and report.workers:
         return f"{count(report.workers, 'worker')} {_doing(report.tasks, runs)}.", "none"
     if any(job.state == "starting" for job in jobs):

@@ -5,6 +5,7 @@ Runs in the scheduler and in the kernels of a cluster that has pools.
 
 from __future__ import annotations
 
+import functools
 import inspect
 import sys
 from collections.abc import Iterator
@@ -12,13 +13,17 @@ from typing import Any
 
 import dask
 import dask.blockwise
+from dask.base import get_annotations
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
 from distributed import Scheduler
 
-#: Older versions optimize a graph before they send it.
-SCHEDULER_OPTIMIZES = "expr_ser" in inspect.signature(Scheduler.update_graph).parameters
+# Older versions send a graph that they have optimized, and no expression.
+_SENDS_EXPRESSIONS = "expr_ser" in inspect.signature(Scheduler.update_graph).parameters
 
 _FRAMES = ("dask.dataframe.dask_expr._collection", "dask_expr._collection")
 _fuse_roots = dask.blockwise.fuse_roots
+_droppers: set[str] = set()  # noted since the last graph was submitted
 
 
 def _is_annotated(graph: Any) -> bool:
@@ -39,6 +44,28 @@ def keep_annotations() -> None:
             vars(sys.modules[name])["fuse_roots"] = _fuse_plain_roots
 
 
+@functools.cache
+def watch_conversions() -> None:
+    """Note the annotations that are dropped as one kind of collection is made of another."""
+    from_collections = HighLevelGraph.from_collections
+
+    def noting(name: str, layer: Any, dependencies: Any = ()) -> Any:
+        graph = from_collections(name, layer, dependencies)
+        if "resources" in get_annotations() and any(map(_is_of_bags, map(type, dependencies))):
+            _droppers.add("a bag")
+        elif isinstance(layer, HighLevelGraph) and _is_annotated(layer):
+            _droppers.add("an array in to_delayed")
+        elif str(name).startswith("from-dask-array") and _is_annotated(graph):
+            _droppers.add("a data frame")
+        return graph
+
+    HighLevelGraph.from_collections = staticmethod(noting)  # type: ignore[method-assign]
+
+
+def _is_of_bags(code: object) -> bool:
+    return getattr(code, "__module__", "").startswith("dask.bag")
+
+
 def _parts(graph: Any) -> Iterator[tuple[Any, bool]]:
     """Each expression of what a client submits, and whether a data frame is made from it."""
     from dask._expr import Expr
@@ -54,25 +81,25 @@ def _parts(graph: Any) -> Iterator[tuple[Any, bool]]:
 
 def who_drops_annotations(graph: Any) -> str | None:
     """The kind of collection that has dropped some of this graph's, or will."""
+    if noted := sorted(_droppers):
+        _droppers.clear()
+        return noted[0]
     for module in filter(None, map(sys.modules.get, _FRAMES)):
         # A frame that is made under an annotation leaves no other trace than its one warning.
         if vars(module).get("_WARN_ANNOTATIONS") is False:
             vars(module)["_WARN_ANNOTATIONS"] = True
-            return "data frame"
-    for part, in_frame in _parts(graph) if SCHEDULER_OPTIMIZES else ():
+            return "a data frame"
+    for part, in_frame in _parts(graph) if _SENDS_EXPRESSIONS else ():
         if any(_is_annotated(getattr(each, "dask", each)) for each in _graphs_in(part)):
             optimizer = (
                 part.low_level_optimizer if "low_level_optimizer" in part._parameters else None
             )
             if in_frame:
-                return "data frame"
-            if getattr(optimizer, "__module__", "").startswith("dask.bag"):
-                return "bag"
+                return "a data frame"
+            if _is_of_bags(optimizer):
+                return "a bag"
     return None
 
 
 def _graphs_in(part: Any) -> list[Any]:
-    from dask.delayed import Delayed
-    from dask.highlevelgraph import HighLevelGraph
-
     return [each for each in part.operands if isinstance(each, Delayed | HighLevelGraph)]
