@@ -27,6 +27,31 @@ NOTEBOOKS = {
         "none = rows[1:]",
         "print(none.strides, none.flags.owndata, none.flags.writeable, none)",
     ],
+    "an endless iterator": [
+        "import itertools; batches = itertools.cycle([1, 2]); next(batches)",
+        "print(next(batches), next(batches))",
+        "print(next(batches))",
+        "print(next(batches))",
+    ],
+    "functions that remember": [
+        "import functools; calls = []\n"
+        "def remembering(size, typed):\n"
+        " @functools.lru_cache(size, typed)\n"
+        " def load(*a, **k): calls.append((size, a, k)); return {}\n"
+        " return load\n"
+        "loads = [remembering(size, typed) for size in (None, 3, 0) for typed in (False, True)]",
+        "first = [f(1) for f in loads]; [(f(), f((1, 2), 'x', k=1.0)) for f in loads];",
+        "for f in loads: f(1)['seen'] = f(a=1, b=2); f.uses = 1",
+        "print([(f((1, 2), 'x', k=1), f(1) is a, f(), f.uses) for f, a in zip(loads, first)])\n"
+        "print(calls, first)",
+    ],
+    "a method that remembers": [
+        "import functools, random; own = random.Random(0)\n"
+        "class Data:\n @functools.cache\n def split(self, n): return [own.random()]\ndata = Data()",
+        "part = data.split(1)",
+        "data.split(1).append(2); data.split(2)",
+        "print(part, data.split(2))",
+    ],
     "tied weights": [
         "import torch; a, b = torch.nn.Linear(1, 1), torch.nn.Linear(1, 1); b.weight = a.weight",
         "a.weight.data.fill_(3)",

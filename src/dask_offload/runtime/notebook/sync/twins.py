@@ -215,8 +215,13 @@ def with_new_below(nodes: Iterable[Node]) -> set[Node]:
 def with_loose_holders(order: list[Node], going: set[Node]) -> set[Node]:
     """An object that gets its first token may be inside one that was taken to be unchanged."""
     holders = [node for node in order if node.twin and node.twin.loose and node.filler]
-    more = [n for n in holders if any(c.twin is None and c in going for c in n.below())]
+    more = [n for n in holders if any(c.twin is None and c in going for c in _updated_with(n))]
     return going | with_new_below(more)
+
+
+def _updated_with(node: Node) -> list[Node]:
+    """Its constructor's arguments count only where an update calls that again."""
+    return node.below() if node.role is Role.REMADE else node.children
 
 
 def _tokens(nodes: list[Node]) -> tuple[int, ...]:

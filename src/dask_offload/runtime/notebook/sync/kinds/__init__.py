@@ -11,12 +11,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ..form import Form, Side, Step
-from . import arrays, code, containers, frames, handles, instances, tensors
+from . import arrays, caches, code, containers, frames, handles, instances, tensors
 
 Describe = Callable[[Any, Side], Form]
 Reduce = Callable[[Any, Side], Step]
 
-_MODULES = (containers, code, instances, arrays, tensors, frames, handles)
+_MODULES = (containers, code, caches, instances, arrays, tensors, frames, handles)
 _FORMS: dict[str, Describe] = {k: v for each in _MODULES for k, v in each.FORMS.items()}
 _INLINE: dict[str, Reduce | None] = {k: v for each in _MODULES for k, v in each.INLINE.items()}
 

@@ -52,7 +52,7 @@ def _is_reloaded(cls: type) -> bool:
     return new is not cls and same_name and cls not in new.__mro__
 
 
-def _attribute(module: str, name: str) -> Any:
+def module_attribute(module: str, name: str) -> Any:
     return getattr(importlib.import_module(module), name)
 
 
@@ -61,7 +61,7 @@ def by_name(value: Any) -> Any:
     if isinstance(value, types.ModuleType):
         return importlib.import_module, (value.__name__,)
     if isinstance(value, type) and _is_reloaded(value):
-        return _attribute, (value.__module__, value.__qualname__)
+        return module_attribute, (value.__module__, value.__qualname__)
     return _reducer.reducer_override(value)
 
 
@@ -200,19 +200,6 @@ def _new_module(name: str) -> types.ModuleType:
     return types.ModuleType(name)
 
 
-def _new_cache(function: Any, size: int | None, typed: bool) -> Any:
-    return functools.lru_cache(size, typed)(function)
-
-
-def _cache(wrapper: Any, _: Side) -> Form:
-    """What it has remembered cannot be read, so each side fills its own."""
-    module, name = wrapper.__module__, wrapper.__qualname__
-    if module != "__main__" and getattr(sys.modules.get(module), name, None) is wrapper:
-        return Form((_attribute, module, name), role=Role.CODE)
-    build = (_new_cache, wrapper.__wrapped__, *wrapper.cache_parameters().values())
-    return Form(build, role=Role.CODE)
-
-
 def _cached_property(value: Any, _: Side) -> Form:
     fill = (_fill_attributes, (("attrname", value.attrname),))
     return Form((functools.cached_property, value.func), fill, role=Role.CODE)
@@ -223,7 +210,6 @@ FORMS: dict[str, Callable[[Any, Side], Form]] = {
     "builtins.cell": _cell,
     "builtins.type": _class,
     "builtins.module": _module,
-    "functools._lru_cache_wrapper": _cache,
     "functools.cached_property": _cached_property,
 }
 
