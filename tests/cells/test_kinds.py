@@ -33,6 +33,24 @@ NOTEBOOKS = {
         "print(next(batches))",
         "print(next(batches))",
     ],
+    "iterators over a dict that changes": [
+        "d = dict.fromkeys('abcd', 0); its = iter(d.items()), reversed(d.values()), reversed(d)",
+        "print([next(each) for each in its]); d['b'] += 1; d['c'] += 2",
+        "print([next(each) for each in its]); d['b'] += 1; d['c'] += 2",
+        "print([next(each) for each in its])",
+    ],
+    "a record, and a tuple with attributes": [
+        "import numpy as np; a = np.zeros(2, dtype=[('x', 'i4')]); record = a[1]\n"
+        "class Row(tuple): pass\nrow = Row([1]); rows = [row]",
+        "record['x'] += 1; row.n = 1",
+        "a['x'] += 10; rows[0].n += 1",
+        "print(a, record, row, row.n)",
+    ],
+    "a test's result": [
+        "import scipy.stats; result = scipy.stats.ttest_ind([1, 2], [3, 5])",
+        "print(result.df)",
+        "print(result, result.confidence_interval())",
+    ],
     "functions that remember": [
         "import functools; calls = []\n"
         "def remembering(size, typed):\n"
@@ -161,6 +179,28 @@ def test_every_choice_gives_the_plain_result(name, limit):
     for choice in itertools.product([False, True], repeat=len(cells)):
         mixed, offloaded = Notebook(limit), {place for place, there in enumerate(choice) if there}
         assert (mixed.play(cells, offloaded), mixed.notes) == (plain, []), offloaded
+
+
+@pytest.mark.parametrize(
+    ("making", "change", "read"),
+    [
+        ("import itertools; a = itertools.count(); b = [a]", "next(a)", "next(b[0])"),
+        ("import functools; b = functools.cache(lambda: []); a = b()", "a.append(1)", "b()"),
+        ("a = []; b = (lambda held: lambda: held)(a)", "a.append(1)", "b()"),
+        ("a = []\nclass b: held = a", "a.append(1)", "b.held"),
+    ],
+)
+@pytest.mark.parametrize("offloaded", [{0}, {0, 1}, {0, 2}, {0, 1, 2}])
+def test_variables_that_share_an_object_still_do_on_the_next_job(making, change, read, offloaded):
+    cells, between = [making, change, f"print({read})"], dict.fromkeys((0, 1), "change_jobs")
+    assert Notebook(0).play(cells, offloaded, between) == Notebook().play(cells, ())
+
+
+def test_an_iterator_whose_pickle_loses_its_place_is_refused():
+    notebook = Notebook()
+    notebook.here("import itertools; runs = itertools.groupby('aab')")
+    with pytest.raises(CannotTravel, match="runs"):
+        notebook.offload("next(runs)")
 
 
 def test_only_what_has_changed_travels():

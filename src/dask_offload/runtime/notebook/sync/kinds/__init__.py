@@ -6,17 +6,18 @@ has done so. A class follows the rule of the first of its bases that has one.
 
 from __future__ import annotations
 
+import enum
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from ..form import Form, Side, Step
-from . import arrays, caches, code, containers, frames, handles, instances, tensors
+from . import arrays, caches, code, containers, frames, handles, instances, iterators, tensors
 
 Describe = Callable[[Any, Side], Form]
 Reduce = Callable[[Any, Side], Step]
 
-_MODULES = (containers, code, caches, instances, arrays, tensors, frames, handles)
+_MODULES = (containers, iterators, code, caches, instances, arrays, tensors, frames, handles)
 _FORMS: dict[str, Describe] = {k: v for each in _MODULES for k, v in each.FORMS.items()}
 _INLINE: dict[str, Reduce | None] = {k: v for each in _MODULES for k, v in each.INLINE.items()}
 
@@ -32,6 +33,8 @@ def rule_for(cls: type) -> tuple[Describe | None, Reduce | None]:
     """
     for base in cls.__mro__:
         name = _name(base)
+        if base in (tuple, frozenset) and cls.__dictoffset__ and not issubclass(cls, enum.Enum):
+            return instances.frozen_with_attributes, None
         if name in _INLINE:
             return None, _INLINE[name]
         if name in _FORMS and (base is cls or name not in containers.FORMS):

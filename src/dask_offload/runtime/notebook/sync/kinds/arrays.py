@@ -181,6 +181,16 @@ def reduce_temporary(value: Any) -> Step | None:
     return place and (_new_view, type(value), *place)
 
 
+def _new_record(*place: Any) -> Any:
+    return _new_view(_numpy().ndarray, *place)[()]
+
+
+def _record(record: Any, _: Side) -> Any:
+    """An item of a structured array is a view of it, unlike NumPy's other scalars."""
+    place = record.dtype.names and record.base is not None and _place(_numpy().asarray(record))
+    return place and (_new_record, *place)
+
+
 def _dtype(dtype: Any, _: Side) -> Step:
     """In one piece: an array is built before any dict, such as that of its fields, is filled."""
     if dtype.isbuiltin == 1:
@@ -191,5 +201,6 @@ def _dtype(dtype: Any, _: Side) -> Step:
 FORMS: dict[str, Callable[[Any, Side], Form]] = {"numpy.ndarray": _array}
 INLINE: dict[str, Callable[[Any, Side], Step] | None] = {
     "numpy.dtype": _dtype,
+    "numpy.void": _record,
     **dict.fromkeys(("numpy.generic", "numpy.ufunc", "numpy.MaskedConstant")),
 }

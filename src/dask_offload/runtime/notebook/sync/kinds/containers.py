@@ -151,40 +151,6 @@ def _resident(kind: type, owner: object, name: str) -> Any:
     return found if type(found) is kind else kind()
 
 
-class Remaining:
-    """Stands for an iterator over a dict or a set."""
-
-    def __init__(self) -> None:
-        self.items: collections.deque[Any] = collections.deque()
-
-    def __iter__(self) -> Remaining:
-        return self
-
-    def __next__(self) -> Any:
-        if not self.items:
-            raise StopIteration
-        return self.items.popleft()
-
-    def __reduce__(self) -> Any:
-        return iter, (list(self.items),)
-
-
-def _fill_iterator(iterator: Any, items: tuple[Any, ...]) -> None:
-    if isinstance(iterator, Remaining):
-        iterator.items = collections.deque(items)
-    else:
-        for _ in range(len(iterator.__reduce__()[1][0]) - len(items)):
-            next(iterator)
-
-
-def _new_iterator() -> Remaining:
-    return Remaining()
-
-
-def _iterator(iterator: Any, _: Side) -> Form:
-    return Form((_new_iterator,), (_fill_iterator, tuple(iterator.__reduce__()[1][0])))
-
-
 # These hold for the class itself. `instances` has its subclasses.
 FORMS: dict[str, Callable[[Any, Side], Form]] = {
     "builtins.list": lambda value, side: Form(
@@ -192,14 +158,6 @@ FORMS: dict[str, Callable[[Any, Side], Form]] = {
     ),
     "builtins.dict": _dict,
     "builtins.set": lambda value, side: Form(_empty(value, side), (fill_set, tuple(value)), "set"),
-    **dict.fromkeys(
-        (
-            *("builtins.dict_keyiterator", "builtins.dict_valueiterator"),
-            *("builtins.dict_itemiterator", "builtins.odict_iterator", "builtins.set_iterator"),
-            f"{__name__.partition('.')[0]}.Remaining",
-        ),
-        _iterator,
-    ),
     "builtins.bytearray": lambda value, _: Form((bytearray,), (_fill_bytes, bytes(value))),
     "array.array": lambda value, _: Form(
         (array.array, value.typecode), (_fill_bytes, value.tobytes())

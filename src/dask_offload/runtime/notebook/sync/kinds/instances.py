@@ -163,6 +163,21 @@ def _plain(value: Any, side: Side, layout: Layout) -> Form:
     return Form((_blank, type(value)), fill, _identity(value, layout))
 
 
+def _new_frozen(base: Any, cls: type, items: tuple[Any, ...]) -> Any:
+    return base.__new__(cls, items)
+
+
+def frozen_with_attributes(value: Any, _: Side) -> Form:
+    """A tuple or frozenset of a class that has attributes too, as SciPy's results do."""
+    base: Any = tuple if isinstance(value, tuple) else frozenset
+    build = (_new_frozen, base, type(value), tuple(base.__iter__(value)))
+    return Form(build, (_fill_attributes, tuple(vars(value)), tuple(vars(value).values())))
+
+
+def _fill_attributes(value: Any, names: tuple[str, ...], items: tuple[Any, ...]) -> None:
+    containers.fill_mapping(vars(value), tuple(map(_interned, names)), items)
+
+
 def transplant(value: Any, fresh: Any) -> None:
     """Make an ordinary object the same as one that its constructor has just made."""
     if fresh is not value:
@@ -238,9 +253,12 @@ def reduced(value: Any) -> tuple[Any, ...] | Step:
 
 def _by_protocol(value: Any, side: Side, layout: Layout) -> Form:
     build, arguments, *rest = reduced(value)
-    has_state = any(part is not None for part in rest)
     if not layout.is_python or build is _global:
-        fill = (fill_reduced, False, *rest) if has_state else None
+        # One that equals only itself may change though all of it is in its arguments, as `count()`.
+        cls: Any = type(value)
+        is_unique = cls.__hash__ is object.__hash__ and build is not _global
+        can_change = is_unique or any(part is not None for part in rest)
+        fill = (fill_reduced, False, *rest) if can_change else None
         return Form((call, build, *arguments), fill, role=Role.OWN_PICKLING)
     is_bare = build is copyreg.__newobj__ and len(arguments) == 1  # type: ignore[attr-defined]
     return Form(
