@@ -267,7 +267,9 @@ def test_our_own_failure_of_a_task_has_the_shape_of_dasks():
 def test_a_result_is_saved_and_loaded_whether_or_not_it_was_spilled(tmp_path):
     values, loaded = {("spilled", 0): [1], "in memory": [2]}, {}
     node = SimpleNamespace(
-        data=SpillBuffer(str(tmp_path / "spill"), 10**9), update_data=loaded.update
+        data=SpillBuffer(str(tmp_path / "spill"), 10**9),
+        update_data=loaded.update,
+        state=StateMachine(),
     )
     node.data.update(values)
     node.data.evict()
@@ -355,3 +357,30 @@ def test_a_hurried_stream_does_not_wait_for_its_interval():
     assert "self.batched_stream = BatchedSend(" in inspect.getsource(Worker)
     assert "self.client_comms[client] = bcomm" in inspect.getsource(Scheduler)
     assert "self.stream_comms[address] = BatchedSend(" in inspect.getsource(Scheduler)
+
+
+def test_a_parked_result_survives_a_fetch_of_it_that_comes_back_empty(tmp_path):
+    events, machine = distributed.worker_state_machine, StateMachine(address="tcp://127.0.0.1:1")
+    machine.handle_stimulus(
+        events.ComputeTaskEvent.dummy("y", who_has={"x": ["tcp://127.0.0.1:2"]}, stimulus_id="ask")
+    )
+    (path := tmp_path / "x").write_bytes(b"".join(helpers.serialize_bytelist(7)))
+
+    def update_data(data):
+        machine.handle_stimulus(events.UpdateDataEvent(data=data, stimulus_id="load"))
+
+    async def meet():
+        successor = SimpleNamespace(state=machine, update_data=update_data)
+        loading = asyncio.create_task(worker.HookedWorker.load_result(successor, "x", path))
+        await asyncio.wait([loading], timeout=0.2)  # it must not finish first
+        empty = {
+            "worker": "tcp://127.0.0.1:2",
+            "data": {},
+            "total_nbytes": 1,
+            "stimulus_id": "none",
+        }
+        machine.handle_stimulus(events.GatherDepSuccessEvent(**empty))
+        await loading
+
+    asyncio.run(meet())
+    assert machine.data == {"x": 7}

@@ -158,7 +158,11 @@ class HookedWorker(Worker):
                 file.readinto(content)
             return deserialize_bytes(content)
 
-        self.update_data({key: await asyncio.to_thread(load)})
+        value = await asyncio.to_thread(load)
+        # A fetch of it that came back empty afterwards would make Dask drop the value again.
+        while key in self.state.tasks and self.state.tasks[key].state == "flight":  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        self.update_data({key: value})
 
     def blocked_tasks(self) -> set[Any]:
         """The keys of the running tasks that are waiting for a future."""
