@@ -166,7 +166,7 @@ test('the form follows the site, and keeps what was typed', async ({ lab, page, 
 test('a failing job says why, and its log follows live, as text', async ({ lab, page, server }) => {
   const gate = path.join(server.folder, 'gate');
   const bars = String.raw`printf '\rall 0%%\n\rpart 0%%\033[A\n\rpart 9%%\033[A\rall \033[32m50%%\033[0m\n\n'`;
-  const fail = `${bars}; echo '${MARKUP}'; until [ -e ${gate} ]; do sleep 0.2; done; echo no such module; exit 3`;
+  const fail = `${bars}; echo '${MARKUP}'; until [ -e ${gate} ]; do sleep 0.2; done; echo no such "module"; exit 3`;
   // The scheduler runs the prologue too.
   const prologue = [`if [ -n "$SLURM_JOB_ID" ]; then ${fail}; fi`];
   const scaling = { mode: 'fixed', jobs: 1 };

@@ -45,3 +45,11 @@ def last_words(log_tail: str) -> str | None:
     """A log's last line, but for that sentence."""
     lines = (_ENDED.sub("", line).strip() for line in reversed(log_tail.splitlines()))
     return next(filter(None, lines), None)
+
+
+def without_failure(log_tail: str | None) -> str | None:
+    """The end of a log as it is shown beside that sentence, which it then need not repeat."""
+    if not (log_tail and failure_in(log_tail)):
+        return log_tail
+    before, _, last = log_tail.rstrip("\n").rpartition("\n")
+    return f"{before}\n{_ENDED.sub('', last)}".strip("\n") or None

@@ -14,6 +14,7 @@ from ...model.units import HOUR
 from ...runtime.launch import CERTIFICATE_FILE, KEY_FILE, SCHEDULER_FILE
 from ..context import ServerContext
 from ..messages import headline, shortfalls, split_message, warnings
+from ..prologue import without_failure
 from ..record import Record
 from ..store import Unreadable
 from ..transitions import seconds_run
@@ -81,7 +82,7 @@ class Viewer:
         jobs = [job_view(record, job, now) for job in sorted(start.jobs, key=lambda j: not j.live)]
         message, attention = headline(record, jobs, runs, now)
         snippet, plain_snippet = self._snippets(name)
-        log_tail = start.outcome.log_tail if start.outcome else None
+        log_tail = without_failure(start.outcome.log_tail) if start.outcome else None
         stops_at = report.stops_at if report else None
         here = report and start.host == self._context.name
         return Cluster(

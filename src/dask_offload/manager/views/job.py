@@ -8,6 +8,7 @@ from datetime import datetime, timezone
 from ...model.status import Attention, GpuUse, Held, Job, JobState
 from ...model.units import count, describe_bytes
 from ...slurm.explain import Explanation, explain_pending, explain_running
+from ..prologue import without_failure
 from ..record import JobRecord, Record
 from ..transitions import is_failure, why_ended
 
@@ -97,7 +98,7 @@ def job_view(record: Record, job: JobRecord, now: float) -> Job:
         estimated_start=_date(estimate) if estimate else None,
         submitted=_date(job.submitted),
         exit_code=job.exit_code if state == "failed" else None,
-        log_tail=job.log_tail,
+        log_tail=without_failure(job.log_tail),
         held=Held(results=seen.results, bytes=seen.bytes) if _is_held(record, job) else None,
         gpus=_gpus(record, job, now) if running else [],
     )
