@@ -37,4 +37,17 @@ test('CPU jobs are added in the form, and the card shows and scales each pool', 
   await expect(pool('main').getByRole('listitem')).toHaveCount(0);
   await lab.press(card, 'Scale');
   await inEachTheme(page, THEMES.slice(0, 2), theme => expectNoFindings(page, theme));
+
+  await test.step('Run on Cluster asks for the pool', async () => {
+    server.write('where.sh', 'test "$DASK_OFFLOAD_POOL" = cpu');
+    await page.sidebar.openTab('filebrowser');
+    await lab.execute('filebrowser:refresh');
+    await page.getByText('where.sh').click({ button: 'right' });
+    await page.getByRole('menuitem', { name: 'Run on Cluster' }).click();
+    await lab.dialog.getByLabel('Pool').selectOption('cpu');
+    await expect(lab.dialog.getByLabel('Give each run a GPU')).toHaveCount(0);
+    await expectNoFindings(page, 'run');
+    await lab.press(lab.dialog, 'Run');
+    await expect.poll(async () => (await server.cluster('mix')).runs.completed).toBe(1);
+  });
 });

@@ -68,7 +68,7 @@ export function addRunCommands(parts: Parts, browsers: IFileBrowserFactory | nul
     const about = {
       file: PathExt.basename(path),
       cluster: name,
-      hasGpus: withGpus.length > 0,
+      withGpus,
       pools,
     };
     for (let problems: Problem[] = []; ;) {

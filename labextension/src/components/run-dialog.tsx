@@ -6,13 +6,15 @@ import { ReactWidget } from '@jupyterlab/ui-components';
 import * as React from 'react';
 
 import { Problem } from '../api/types';
+import { MAIN } from '../model/pools';
 import { RunOptions } from '../model/run-options';
 import { Messages } from './controls';
 
 interface Question {
   file: string;
   cluster: string;
-  hasGpus: boolean;
+  /** The pools whose workers each have one. */
+  withGpus: string[];
   /** Empty on a cluster without pools. */
   pools: string[];
   options: RunOptions;
@@ -64,7 +66,8 @@ class Body extends ReactWidget {
           trans.__('How many to draw at random. A range needs it.'),
         )}
         {question.pools.length > 0 && this.pool()}
-        {question.hasGpus && this.switch('gpu', trans.__('Give each run a GPU to itself'))}
+        {question.withGpus.includes(this.options.pool || MAIN) &&
+          this.switch('gpu', trans.__('Give each run a GPU to itself'))}
         {this.switch('snapshot', trans.__('Snapshot: run the code as it is now'))}
         {this.switch('resume', trans.__('Resume on the next job when its own ends'))}
         <Messages id="dask-offload-run-problems" problems={elsewhere} />
@@ -101,7 +104,10 @@ class Body extends ReactWidget {
         <select
           id={id}
           defaultValue={this.options.pool}
-          onChange={({ target }) => (this.options.pool = target.value)}
+          onChange={({ target }) => {
+            this.options.pool = target.value;
+            this.update();
+          }}
         >
           {this.question.pools.map(name => (
             <option key={name}>{name}</option>
