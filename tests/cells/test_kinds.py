@@ -51,6 +51,13 @@ NOTEBOOKS = {
         "print(result.df)",
         "print(result, result.confidence_interval())",
     ],
+    "a skorch net around a module": [
+        "import skorch, torch; module = torch.nn.Linear(1, 1, bias=False); x = torch.ones(2, 1)\n"
+        "module.weight.data.fill_(1)\n"
+        "net = skorch.NeuralNetRegressor(module, max_epochs=1, train_split=None, verbose=0)",
+        "net.partial_fit(x, 3 * x)",
+        "net.partial_fit(x, 3 * x); print(module.weight, net.module_ is module)",
+    ],
     "functions that remember": [
         "import functools; calls = []\n"
         "def remembering(size, typed):\n"
@@ -194,6 +201,18 @@ def test_every_choice_gives_the_plain_result(name, limit):
 def test_variables_that_share_an_object_still_do_on_the_next_job(making, change, read, offloaded):
     cells, between = [making, change, f"print({read})"], dict.fromkeys((0, 1), "change_jobs")
     assert Notebook(0).play(cells, offloaded, between) == Notebook().play(cells, ())
+
+
+@pytest.mark.parametrize("offloaded", [{0}, {1}])
+def test_a_variable_that_its_holders_pickle_copies_is_named(offloaded):
+    making = (
+        "class Packed:\n def __getstate__(self): return repr(self.rows)\n"
+        " def __setstate__(self, text): self.rows = [*text[1:-1]]\n"
+        "packed = Packed(); packed.rows = rows = []"
+    )
+    notebook = Notebook()
+    notebook.play([making, "packed.rows.append(1)"], offloaded)
+    assert [note.split(",")[0] for note in notebook.notes] == ["packed holds rows"]
 
 
 def test_an_iterator_whose_pickle_loses_its_place_is_refused():

@@ -82,5 +82,6 @@ class Answer:
     forgotten: list[int] = field(default_factory=list)
     stuck: list[tuple[int, str]] = field(default_factory=list)  # a holder, and what stayed of it
     overlapping: list[str] = field(default_factory=list)
+    concealed: list[tuple[str, str]] = field(default_factory=list)
     lent: list[int] = field(default_factory=list)  # new, and held there by more than variables
     dragged: dict[int, int] = field(default_factory=dict)  # bytes that came with a changed object

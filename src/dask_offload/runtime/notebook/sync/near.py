@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import notes, outside, saving
+from .concealed import concealed
 from .exchange import ERROR, VALUE, Answer, Remote, Request, Tidy, Trouble
 from .form import Side, StandIn
 from .gathering import Gathering
@@ -137,6 +138,7 @@ class Near(Whereabouts):
             is_fetch=wanted.is_fetch,
         )
         said = [notes.overlap(node.origin) for node in found.walk.overlapping]
+        said += [notes.copy_inside(*pair) for pair in concealed(found.walk, going)]
         for name, nodes in found.anchors.items():
             away, tokens = self.away[name], [node.token for node in nodes]
             if away.is_loaded and tokens == away.remote.anchors:

@@ -16,6 +16,13 @@ def overlap(name: str) -> str:
     )
 
 
+def copy_inside(holder: str, name: str) -> str:
+    return (
+        f"{holder} holds {name}, but its class pickles a copy of that, or none. So a change that "
+        f"is made through {holder} on the other side does not reach {name}."
+    )
+
+
 def old_state(name: str, node: Node) -> str:
     return (
         f"{name} is in the remote kernel, and keeps the old state of the "
@@ -27,6 +34,7 @@ def about(answer: Answer, request: Request, nodes: Mapping[int, Node], loader: L
     """`nodes` are those that the request was about, by token."""
     tainted = loader.reaching_failures()
     notes = list(map(overlap, answer.overlapping))
+    notes += [copy_inside(*pair) for pair in answer.concealed]
     for token in set(answer.replaced).intersection(request.pinned):
         kind, name = type(nodes[token].obj).__name__, nodes[token].origin
         notes.append(

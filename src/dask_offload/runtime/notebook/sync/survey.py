@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from . import names, staying
+from .concealed import concealed
 from .exchange import ERROR, VALUE, Answer, Remote, Request
 from .form import Role, type_name
 from .holds import Holdings, key_of
@@ -51,6 +52,7 @@ class Survey:
         answer.deleted = [name for name in visible if name not in twins.side.namespace]
         answer.spoiled = [node.token for node in spoiled]
         answer.overlapping = [node.origin for node in walk.overlapping]
+        answer.concealed = concealed(walk, (node for node in self.order if not node.twin))
         stale = (self._twin_of(node) for node in replaced if node.role is not Role.INNER)
         answer.replaced = [twin.token for twin in stale if twin]
         answer.forgotten = [*held.forgotten, *(held.reach.keys() - {n.token for n in self.order})]

@@ -9,6 +9,7 @@ from __future__ import annotations
 import copyreg
 import functools
 import importlib
+import itertools
 import pickle
 import struct
 import sys
@@ -57,15 +58,15 @@ class Layout:
         self.is_python = not any(map(_adds_hidden_state, own))
         self.base = next((each for each in containers.BASES if issubclass(cls, each)), None)
         self.slots = [slot for each in own if "__slots__" in vars(each) for slot in _slots(each)]
+        heeded = itertools.takewhile(
+            lambda each: f"{each.__module__}.{each.__name__}" not in _NEEDLESS_HOOKS, own
+        )
         self.has_hooks = cls in copyreg.dispatch_table or any(
-            hook in vars(each)
-            for each in own
-            for hook in _HOOKS
-            if f"{each.__module__}.{each.__name__}" not in _NEEDLESS_HOOKS
+            hook in vars(each) for each in heeded for hook in _HOOKS
         )
 
 
-def _attributes(value: object) -> dict[str, Any] | None:
+def attributes_of(value: object) -> dict[str, Any] | None:
     try:
         found: dict[str, Any] = object.__getattribute__(value, "__dict__")
     except AttributeError:
@@ -79,7 +80,7 @@ def _holders(attributes: object) -> int:
 
 def _holders_of_a_private_dict() -> int:
     owner = Layout(object)
-    attributes = _attributes(owner)
+    attributes = attributes_of(owner)
     return _holders(attributes)
 
 
@@ -87,7 +88,7 @@ _PRIVATE = _holders_of_a_private_dict()
 
 
 def _state(value: Any, layout: Layout, side: Side) -> tuple[Any, ...]:
-    attributes = _attributes(value)
+    attributes = attributes_of(value)
     own: Any = attributes
     # After `d = vars(args)` the dict is an object in its own right.
     if attributes is not None and _holders(attributes) <= _PRIVATE + 1 and not side.knows(own):
@@ -116,8 +117,8 @@ def fill_plain(value: Any, cls: type, own: Any, slots: Any, items: Any) -> None:
     if type(value) is not cls:
         object.__setattr__(value, "__class__", cls)
     if isinstance(own, tuple):
-        containers.fill_mapping(_attributes(value), tuple(map(_interned, own[0])), own[1])
-    elif own is not None and own is not _attributes(value):
+        containers.fill_mapping(attributes_of(value), tuple(map(_interned, own[0])), own[1])
+    elif own is not None and own is not attributes_of(value):
         if isinstance(value, types.SimpleNamespace):
             containers.fill_mapping(vars(value), tuple(own), tuple(own.values()))
         else:
@@ -182,7 +183,7 @@ def transplant(value: Any, fresh: Any) -> None:
     """Make an ordinary object the same as one that its constructor has just made."""
     if fresh is not value:
         cls, _, slots, items = _state(fresh, Layout(type(fresh)), Side({}))
-        own = _attributes(fresh)
+        own = attributes_of(fresh)
         fill_plain(value, cls, own and (tuple(own), tuple(own.values())), slots, items)
         if own == {}:
             vars(value).clear()
@@ -215,7 +216,7 @@ def _set_state(value: Any, state: Any) -> None:
 def fill_reduced(value: Any, wipe: bool, state: Any, items: Any, pairs: Any, setter: Any) -> None:
     """What pickle does to an object after its constructor, but fit to be done again."""
     kept = {}
-    if wipe and _attributes(value):
+    if wipe and attributes_of(value):
         kept = _left_out(value)
         vars(value).clear()
     if items is not None or pairs is not None:
@@ -245,7 +246,7 @@ def reduced(value: Any) -> tuple[Any, ...] | Step:
             raise pickle.PicklingError(f"it cannot be imported as {module}.{parts}")
         parts = _global, (module, parts)
     build, arguments, state, items, pairs, setter = (*parts, None, None, None, None)[:6]
-    if state is not None and state is _attributes(value):
+    if state is not None and state is attributes_of(value):
         state = dict(vars(value))
     items, pairs = (each if each is None else tuple(each) for each in (items, pairs))
     return build, arguments, state, items, pairs, setter
