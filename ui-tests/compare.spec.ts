@@ -28,6 +28,7 @@ test('a sweep is staged from the file browser, and its trials are compared live'
 
   await test.step('a mistake is named, and what was typed stays', async () => {
     const params = lab.dialog.getByLabel('Params');
+    await expect(lab.dialog.getByLabel('Arguments')).toBeFocused();
     await params.fill('lr=[10, 2, nan, 0.5]');
     await params.press('Enter');
     await params.pressSequentially('tag=<b>');
@@ -35,6 +36,7 @@ test('a sweep is staged from the file browser, and its trials are compared live'
     await lab.dialog.getByLabel('Snapshot').check();
     await lab.press(lab.dialog, 'Run');
     await expect(lab.dialog).toContainText('No argument uses tag');
+    await expect(lab.dialog.getByLabel('Arguments')).toBeFocused();
     await expectNoFindings(page, 'dialog');
     await lab.dialog.getByLabel('Arguments').fill('{lr} {tag}');
     await lab.press(lab.dialog, 'Run');

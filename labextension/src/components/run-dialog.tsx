@@ -148,6 +148,7 @@ export async function askRunOptions(
   const dialog = new RunDialog({
     title: trans.__('Run %1 on %2', question.file, question.cluster),
     body: new Body(question, trans),
+    focusNodeSelector: 'input, textarea',
     buttons: [Dialog.cancelButton(), Dialog.okButton({ label: trans.__('Run') })],
   });
   const { button, value } = await dialog.launch();
