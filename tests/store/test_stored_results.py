@@ -137,6 +137,30 @@ def test_a_torn_or_missing_file_is_an_error_that_names_the_result(jupyter, clien
     assert client.submit(len, futures["whole"]).result() == 500
 
 
+def test_a_job_is_not_given_back_while_data_is_scattered_to_it(start_jupyter):
+    jupyter = start_jupyter()
+    jupyter.create("a", "local", scaling=ON_DEMAND, release_after="0s")
+
+    def slow_intake(dask_worker):
+        import asyncio
+
+        take = dask_worker.handlers["update_data"]
+
+        async def take_slowly(data):
+            while dask_worker.status.name != "closing_gracefully":
+                await asyncio.sleep(0.05)
+            await asyncio.sleep(1)
+            return take(data)
+
+        dask_worker.handlers["update_data"] = take_slowly
+
+    with dask_offload.connect("a") as client:
+        client.register_worker_callbacks(slow_intake)
+        future = client.scatter(7)
+        jupyter.until("a", lambda cluster: not live(cluster), "the job to go")
+        assert future.result() == 7
+
+
 def test_what_cannot_be_saved_holds_its_job_and_is_named(start_jupyter, capsys):
     jupyter = start_jupyter(settings={"store_limit": "1 MiB"})
     jupyter.create("a", "local", scaling=ON_DEMAND, release_after="0s")

@@ -34,6 +34,7 @@ class HookedScheduler(Scheduler):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self.handlers["scatter"] = self._scatter_when_ready
+        self.scatters = 0  # whose data is on its way to workers
 
     def serve_http(self, routes: list[Any]) -> None:
         """Hook: called in place of opening a port, which anyone on the network could use."""
@@ -56,7 +57,11 @@ class HookedScheduler(Scheduler):
 
     async def _scatter_when_ready(self, comm: Comm, **arguments: Any) -> Any:
         goes_on, arguments["workers"] = await self.before_scatter(comm, arguments.get("workers"))
-        return await self.scatter(**arguments) if goes_on else NO_ANSWER
+        self.scatters += 1
+        try:
+            return await self.scatter(**arguments) if goes_on else NO_ANSWER
+        finally:
+            self.scatters -= 1
 
     def stimulus_retry(self, keys: Any, *args: Any, **kwargs: Any) -> Any:
         self.on_retry(keys)

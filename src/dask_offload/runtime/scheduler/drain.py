@@ -105,7 +105,7 @@ async def _drain(scheduler: JobScheduler, job: Job) -> None:
     while not job.left:
         workers = scheduler.workers_of(job)
         pauses = (_pause(scheduler, worker) for worker in workers)
-        quiet = job.is_forced or all(await asyncio.gather(*pauses))
+        quiet = job.is_forced or (all(await asyncio.gather(*pauses)) and not scheduler.scatters)
         # Values are saved even while a task still runs, in case the walltime ends first.
         kernels = await scheduler.kernels.save(job, SaveKernels())
         job.is_saving = any(kernel.is_saving and not kernel.busy for kernel in kernels)
