@@ -79,7 +79,7 @@ function addOpeningCommands(parts: Parts, state: IStateDB | null): void {
   });
 }
 
-type FormCommand = Pick<CommandRegistry.ICommandOptions, 'label' | 'icon'> & {
+type FormCommand = Pick<CommandRegistry.ICommandOptions, 'label' | 'caption' | 'icon'> & {
   appliesTo?: (form: FormModel) => boolean;
   execute: (form: FormModel, args: { start?: unknown }) => unknown;
 };
@@ -131,6 +131,7 @@ function addEditingCommands({ app, model, panel, trans }: Parts, state: IStateDB
 
   add(CommandIDs.formAddPool, {
     label: trans.__('Add CPU Jobs'),
+    caption: trans.__('Add jobs of another kind, for the tasks that need no GPU'),
     icon: addIcon,
     appliesTo: form => !form.isLive,
     execute: form => form.addPool(),

@@ -14,7 +14,6 @@ import { TextInput } from './fields';
 import { JobFields } from './main';
 
 export function Pools({ form, site }: { form: FormModel; site: Site }): JSX.Element | null {
-  const { trans } = useServices();
   const { pools } = form;
   const element = React.useRef<HTMLDivElement>(null);
   const shown = React.useRef(pools.length);
@@ -42,11 +41,6 @@ export function Pools({ form, site }: { form: FormModel; site: Site }): JSX.Elem
       {isWorthOffering && (
         <div>
           <CommandButton command={CommandIDs.formAddPool} />
-          {!pools.length && (
-            <p className="dask-offload-muted">
-              {trans.__('Tasks that need no GPU then run on those.')}
-            </p>
-          )}
         </div>
       )}
     </div>
