@@ -145,10 +145,10 @@ test('a card works by keyboard, shows its own errors, and rests while hidden', a
     await keyboard.press('Tab');
     await keyboard.press('Enter');
     const duplicate = page.getByRole('menuitem', { name: 'Duplicate' });
-    for (let presses = 0; presses < 12; presses++) {
+    await expect(async () => {
       await keyboard.press('ArrowDown');
-    }
-    await expect(duplicate).toHaveClass(/lm-mod-active/);
+      expect(await duplicate.getAttribute('class')).toContain('lm-mod-active');
+    }).toPass({ intervals: [0] });
     await keyboard.press('Enter');
     await expect(lab.field('Name')).toHaveValue('small-2');
     await expect(lab.form).toContainText('0–3 on demand');

@@ -154,10 +154,23 @@ export class Server {
   /** The pids that have the cluster's folder in their command line, environment or output. */
   processesOf(name: string): string[] {
     const folder = path.join(this.folder, 'state', 'clusters', name);
-    const mentionsFolder = (pid: string) => {
+    const target = (link: string) => {
       try {
-        const texts = ['cmdline', 'environ'].map(file => fs.readFileSync(`/proc/${pid}/${file}`));
-        return [...texts, fs.readlinkSync(`/proc/${pid}/fd/1`)].some(text => text.includes(folder));
+        return fs.readlinkSync(link);
+      } catch {
+        return ''; // It was closed just now.
+      }
+    };
+    // A launcher that was a standby is known only by its log, and its workers only by it.
+    const belongs = (pid: string): boolean => {
+      try {
+        const read = (file: string) => fs.readFileSync(`/proc/${pid}/${file}`, 'utf8');
+        const open = fs.readdirSync(`/proc/${pid}/fd`).map(fd => target(`/proc/${pid}/fd/${fd}`));
+        return (
+          (read('cmdline') + read('environ')).includes(folder) ||
+          open.some(file => file.startsWith(path.join(folder, 'logs'))) ||
+          belongs(/^PPid:\s*(\d+)/m.exec(read('status'))?.[1] ?? '0')
+        );
       } catch {
         return false; // It has ended, or is another user's.
       }
@@ -165,6 +178,6 @@ export class Server {
     return fs
       .readdirSync('/proc')
       .filter(pid => /^\d+$/.test(pid))
-      .filter(mentionsFolder);
+      .filter(belongs);
   }
 }
