@@ -151,7 +151,7 @@ export class Server {
     }
   }
 
-  /** The pids that have the cluster's folder in their command line, environment or output. */
+  /** The pids that name the cluster’s folder or write its logs, and their descendants. */
   processesOf(name: string): string[] {
     const folder = path.join(this.folder, 'state', 'clusters', name);
     const target = (link: string) => {
