@@ -18,6 +18,7 @@ from .holds import Holdings, Own, has_finalizer, key_of
 from .loading import Loader
 from .survey import Survey
 from .twins import Twins
+from .walk import collector_paused
 
 _PLACEHOLDER = StandIn("this variable was not sent, since the cell only deletes it")
 
@@ -68,6 +69,7 @@ class Far:
         present = {token: hold.obj for token, hold in held.reach.items()}
         return Loader(self.side, request.shipment, present)
 
+    @collector_paused()
     def begin(self, loader: Loader) -> Trouble | None:
         """Load the request, and let go of all that the cell is free to delete."""
         request, namespace, held = self._request, self.side.namespace, self.held
@@ -149,11 +151,13 @@ class Far:
             and value is not _PLACEHOLDER
         }
 
+    @collector_paused()
     def survey(self, extras: Mapping[str, Any] | None = None, most: int = 2**62) -> Survey:
         """What the cell has done. `most` is the bytes of new variables that may go home."""
         values = {**self._variables(), **(extras or {})}
         return Survey(self.twins, self.held, self._request, values, most)
 
+    @collector_paused()
     def commit(self, survey: Survey) -> None:
         """The notebook has loaded the answer."""
         answer, held = survey.answer, self.held

@@ -21,7 +21,7 @@ from .gathering import Gathering
 from .loading import Loader
 from .names import Uses, Wanted
 from .twins import Chunks, Twins, with_loose_holders, with_new_below
-from .walk import Node, Walk, is_code
+from .walk import Node, Walk, collector_paused, is_code
 from .whereabouts import Away, Whereabouts
 
 
@@ -107,6 +107,7 @@ class Near(Whereabouts):
             self.namespace[member] = values[member]
             del self.away[member]
 
+    @collector_paused()
     def prepare(self, wanted: Wanted) -> Outgoing:
         """Raises CannotTravel."""
         earlier = self.tidy()
@@ -188,6 +189,7 @@ class Near(Whereabouts):
             node.twin = self.twins.of(node.obj, node.key)
         return sorted({node.origin for node in self.twins.changed(nodes)})
 
+    @collector_paused()
     def apply(
         self, outgoing: Outgoing, answer: Answer, loader: Loader, cell: int | None = None
     ) -> Outcome:
