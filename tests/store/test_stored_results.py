@@ -147,7 +147,7 @@ def test_a_job_is_not_given_back_while_data_is_scattered_to_it(start_jupyter):
         take = dask_worker.handlers["update_data"]
 
         async def take_slowly(data):
-            while dask_worker.status.name != "closing_gracefully":
+            while dask_worker.status.name != "closing_gracefully":  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
             await asyncio.sleep(1)
             return take(data)
