@@ -1,10 +1,8 @@
 /** The state behind a comparison of runs: the table, its filter, and the chosen runs' curves. */
 
-import { Poll } from '@lumino/polling';
-
 import { Api, ApiError, messageOf } from '../api/client';
 import { Comparison, Curve, RunMetrics } from '../api/types';
-import { PolledModel } from './polled';
+import { ViewedModel } from './polled';
 
 export type Row = Comparison['rows'][number];
 
@@ -57,7 +55,7 @@ export function filtered(rows: Row[], filter: string): Row[] {
 }
 
 /** Follows all runs of a cluster. The server sorts them, so that every view ranks them alike. */
-export class CompareModel extends PolledModel {
+export class CompareModel extends ViewedModel {
   table: Comparison | null = null;
   /** Those of `table` that pass the filter. */
   rows: Row[] = [];
@@ -66,7 +64,6 @@ export class CompareModel extends PolledModel {
   reverse = false;
   filter = '';
 
-  protected readonly poll: Poll;
   private picked: string[] | null = null;
   private pickedMetric: string | null = null;
   /** By run. */
@@ -77,13 +74,7 @@ export class CompareModel extends PolledModel {
     private readonly api: Api,
     readonly cluster: string,
   ) {
-    super();
-    this.poll = new Poll({
-      auto: false,
-      name: `dask-offload:compare:${cluster}`,
-      factory: () => this.refresh(),
-      frequency: { interval: 2000 },
-    });
+    super(`compare:${cluster}`, 2000);
   }
 
   /** The runs whose curves are drawn. Until the user chooses, they are the table's first. */
@@ -110,10 +101,6 @@ export class CompareModel extends PolledModel {
       const curve = own(this.series.get(run)?.series ?? {}, metric);
       return curve ? [{ ...curve, run, place }] : [];
     });
-  }
-
-  setSeen(seen: boolean): void {
-    void (seen ? this.poll.start() : this.poll.stop());
   }
 
   /** A second time, it turns the order round. */

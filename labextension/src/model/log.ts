@@ -1,23 +1,20 @@
 /** The state behind a log view. */
 
-import { Poll } from '@lumino/polling';
-
 import { Api, LogSource, messageOf } from '../api/client';
-import { PolledModel } from './polled';
+import { ViewedModel } from './polled';
 import { Terminal } from './terminal';
 
 /** The most characters that are kept, so that a chatty job cannot slow the page. */
 export const LONGEST_LOG = 500_000;
 
 /** Follows the log of a job, a run or the scheduler. */
-export class LogModel extends PolledModel {
+export class LogModel extends ViewedModel {
   /** Null until the server first answers. */
   terminal: Terminal | null = null;
   /** Whether the log has earlier text than `terminal`. */
   truncated = false;
   error: string | null = null;
 
-  protected readonly poll: Poll;
   private offset: number | null = null;
 
   constructor(
@@ -25,20 +22,10 @@ export class LogModel extends PolledModel {
     readonly cluster: string,
     readonly source: LogSource,
   ) {
-    super();
-    this.poll = new Poll({
-      auto: false,
-      name: `dask-offload:log:${cluster}`,
-      factory: () => this.fetchMore(),
-      frequency: { interval: 1500 },
-    });
+    super(`log:${cluster}`, 1500);
   }
 
-  setSeen(seen: boolean): void {
-    void (seen ? this.poll.start() : this.poll.stop());
-  }
-
-  private async fetchMore(): Promise<void> {
+  protected async refresh(): Promise<void> {
     const asked = this.offset;
     try {
       const log = await this.api.log(this.cluster, this.source, asked);

@@ -22,3 +22,25 @@ export abstract class PolledModel implements IDisposable {
     Signal.clearData(this);
   }
 }
+
+/** One that is polled only while its view is in sight. */
+export abstract class ViewedModel extends PolledModel {
+  protected readonly poll: Poll;
+
+  /** `interval` is in milliseconds. */
+  constructor(name: string, interval: number) {
+    super();
+    this.poll = new Poll({
+      auto: false,
+      name: `dask-offload:${name}`,
+      factory: () => this.refresh(),
+      frequency: { interval },
+    });
+  }
+
+  setSeen(seen: boolean): void {
+    void (seen ? this.poll.start() : this.poll.stop());
+  }
+
+  protected abstract refresh(): Promise<void>;
+}

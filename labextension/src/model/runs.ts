@@ -1,21 +1,18 @@
 /** The state behind a list of runs. */
 
-import { Poll } from '@lumino/polling';
-
 import { Api, messageOf } from '../api/client';
 import { RunPage, RunState } from '../api/types';
-import { PolledModel } from './polled';
+import { ViewedModel } from './polled';
 
 export const PAGE_SIZE = 10;
 
 /** Follows one page of a cluster's runs, so that its cost does not depend on how many there are. */
-export class RunsModel extends PolledModel {
+export class RunsModel extends ViewedModel {
   /** The last answer, and where it begins. Null until the first. */
   page: (RunPage & { offset: number }) | null = null;
   error: string | null = null;
   state: RunState | null = null;
 
-  protected readonly poll: Poll;
   private offset = 0;
   private requests = 0;
 
@@ -23,17 +20,7 @@ export class RunsModel extends PolledModel {
     private readonly api: Api,
     readonly cluster: string,
   ) {
-    super();
-    this.poll = new Poll({
-      auto: false,
-      name: `dask-offload:runs:${cluster}`,
-      factory: () => this.refresh(),
-      frequency: { interval: 2000 },
-    });
-  }
-
-  setSeen(seen: boolean): void {
-    void (seen ? this.poll.start() : this.poll.stop());
+    super(`runs:${cluster}`, 2000);
   }
 
   show(offset: number, state = this.state): Promise<void> {
