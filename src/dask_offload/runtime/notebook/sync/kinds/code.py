@@ -53,7 +53,7 @@ def _is_reloaded(cls: type) -> bool:
 
 
 def module_attribute(module: str, name: str) -> Any:
-    return getattr(importlib.import_module(module), name)
+    return functools.reduce(getattr, name.split("."), importlib.import_module(module))
 
 
 def by_name(value: Any) -> Any:

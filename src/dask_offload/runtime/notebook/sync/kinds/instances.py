@@ -7,8 +7,6 @@ at its word, but its twin is still updated in place.
 from __future__ import annotations
 
 import copyreg
-import functools
-import importlib
 import itertools
 import pickle
 import struct
@@ -20,6 +18,7 @@ from typing import Any
 from ...modules import is_own_module
 from ..form import Form, Role, Side, Step, call
 from . import containers
+from .code import module_attribute
 
 _POINTER = struct.calcsize("P")
 _HEAP_TYPE = 1 << 9
@@ -232,19 +231,15 @@ def fill_reduced(value: Any, wipe: bool, state: Any, items: Any, pairs: Any, set
         vars(value).update({k: item for k, item in kept.items() if vars(value).get(k) is None})
 
 
-def _global(module: str, name: str) -> Any:
-    return functools.reduce(getattr, name.split("."), importlib.import_module(module))
-
-
 def reduced(value: Any) -> tuple[Any, ...] | Step:
     """Pickle's six parts, or the two of an object that it knows by name."""
     reducer = copyreg.dispatch_table.get(type(value))
     parts = reducer(value) if reducer else value.__reduce_ex__(5)
     if isinstance(parts, str):
         module = pickle.whichmodule(value, parts)  # type: ignore[attr-defined]
-        if module == "__main__" or _global(module, parts) is not value:
+        if module == "__main__" or module_attribute(module, parts) is not value:
             raise pickle.PicklingError(f"it cannot be imported as {module}.{parts}")
-        parts = _global, (module, parts)
+        parts = module_attribute, (module, parts)
     build, arguments, state, items, pairs, setter = (*parts, None, None, None, None)[:6]
     if state is not None and state is attributes_of(value):
         state = dict(vars(value))
@@ -254,10 +249,10 @@ def reduced(value: Any) -> tuple[Any, ...] | Step:
 
 def _by_protocol(value: Any, side: Side, layout: Layout) -> Form:
     build, arguments, *rest = reduced(value)
-    if not layout.is_python or build is _global:
+    if not layout.is_python or build is module_attribute:
         # One that equals only itself may change though all of it is in its arguments, as `count()`.
         cls: Any = type(value)
-        is_unique = cls.__hash__ is object.__hash__ and build is not _global
+        is_unique = cls.__hash__ is object.__hash__ and build is not module_attribute
         can_change = is_unique or any(part is not None for part in rest)
         fill = (fill_reduced, False, *rest) if can_change else None
         return Form((call, build, *arguments), fill, role=Role.OWN_PICKLING)
@@ -347,7 +342,7 @@ def rule_for(cls: type) -> Callable[[Any, Side], Form]:
     def rule(value: Any, side: Side) -> Form:
         if id(value) not in residents:
             return describe(value, side, layout)
-        build = (_global, cls.__module__, residents[id(value)])
+        build = (module_attribute, cls.__module__, residents[id(value)])
         if is_own_module(cls.__module__):
             return describe(value, side, layout)._replace(build=build, identity=None)
         return Form(build)
