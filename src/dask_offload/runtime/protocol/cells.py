@@ -134,7 +134,8 @@ class KernelState(Message):
     uses_dask: bool = False
     variables: int = 0  # that the notebook does not have
     is_saving: bool = False  # some are yet to be written
-    hold: str | None = None  # what cannot be saved, and why
+    hold: str | None = None  # why it keeps its job
+    unsavable: list[str] = field(default_factory=list)  # what would be lost with it, even so
     farewell: str | None = None  # why it is about to end
     start_seconds: float = 0  # to start, import and restore
     gpu_memory: int | None = None

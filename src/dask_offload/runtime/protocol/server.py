@@ -68,7 +68,8 @@ class KernelReport:
     gpu_memory_bytes: int | None = None
     variables: int = 0  # that the notebook does not have
     is_saving: bool = False  # some of those are yet to be written
-    hold: str | None = None  # what cannot be saved, and why
+    hold: str | None = None  # why it keeps its job
+    unsavable: list[str] = field(default_factory=list)  # what would be lost with it, even so
     start_seconds: float = 0  # to start, import and restore
 
 

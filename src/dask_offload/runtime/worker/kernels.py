@@ -164,6 +164,7 @@ class Kernels(WorkerPlugin):
                 variables=state.variables,
                 is_saving=state.is_saving,
                 hold=state.hold,
+                unsavable=state.unsavable,
                 start_seconds=state.start_seconds,
             )
             for session, kernel in self._kernels.items()

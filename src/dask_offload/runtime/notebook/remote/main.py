@@ -273,6 +273,7 @@ class Kernel:
         if not known:
             state["variables"], state["hold"] = len(self._far.held.own), self._hold()
             state["is_saving"] = self._extras is None and self._saver.is_saving
+            state["unsavable"] = self._saver.unsavable()
             state["gpu_memory"] = devices.memory_in_use()
         self._inbox.tell_worker(**state)
 

@@ -116,16 +116,25 @@ class Saver:
         self._refused = {stamp: why for stamp, why in self._refused.items() if stamp in live}
         self._unsavable = {stamp: why for stamp, why in self._unsavable.items() if stamp in live}
 
-    def hold(self) -> str | None:
-        """What would be lost with this process and cannot be saved, in words for the card."""
-        self._collect()
+    def _unpicklable(self) -> list[str]:
         unsaved, held = self._far.unsaved(), self._far.held
-        for stamp, (why, _) in self._refused.items():
-            return f"{names_in_words(unsaved[stamp])} cannot be saved: {why}"
         names = [name for name, own in held.own.items() if own.remote.broken]
         names += [name for stamp in self._unsavable for name in unsaved[stamp]]
         names += [f"a {type(hold.obj).__name__} inside a variable" for hold in held.stand_ins]
-        names += ["a widget's callback"] * self.has_callbacks
+        return names + ["a widget's callback"] * self.has_callbacks
+
+    def unsavable(self) -> list[str]:
+        """What would be lost with this process, though it saved all that it can."""
+        self._collect()
+        unsaved = self._far.unsaved()
+        return sorted({*self._unpicklable(), *(n for each in self._refused for n in unsaved[each])})
+
+    def hold(self) -> str | None:
+        """Why this process should keep its job, in words for the card."""
+        self._collect()
+        for stamp, (why, _) in self._refused.items():
+            return f"{names_in_words(self._far.unsaved()[stamp])} cannot be saved: {why}"
+        names = self._unpicklable()
         if names and time.monotonic() < self.last_cell + UNSAVABLE_SECONDS:
             return (
                 f"{names_in_words({*names})} cannot be pickled, and will go with the job after "
