@@ -1,6 +1,6 @@
 """What an offloaded cell costs, beside `client.scatter`, afar, ipyparallel and a plain run.
 
-    python benchmarks/cells.py [--rounds 5] [--only data empty training objects]
+    python benchmarks/cells.py [--rounds 5] [--only data empty training saves objects]
 
 Everything runs in real kernels, on one real Slurm job with TLS. The rivals take turns with it.
 """
@@ -12,7 +12,7 @@ import statistics
 import subprocess
 import sys
 
-from common import Jupyter, site, spread
+from common import Jupyter, site, spread, wait_for
 from timed_kernel import Peak, TimedKernel
 
 SIZE = 400 * 2**20
@@ -94,6 +94,31 @@ def training(jupyter, kernel, times, rounds):
     return [(name, "plain training") for name in list(ways)[1:]]
 
 
+def saves(jupyter, kernel, times, rounds):
+    """The same ten cells, on state that is saved and on state that a lock keeps from being so."""
+    kernel.run(TRAINING + "import threading, time")
+    kernel.run(f"{OURS}{MODEL}train(model, opt, 1)")
+    steps = max(1, round(5 / kernel.seconds(OURS + "train(model, opt, 5)")))
+    cell = f"{OURS}began = time.time(); train(model, opt, {steps}); spent += time.time() - began"
+    ways = {"with saves": "", "with no saves": "model.guard = threading.Lock()"}
+    for _ in range(rounds):
+        for way, guard in ways.items():
+            kernel.run("del model, opt")
+            kernel.run("%offload restart gpu")  # for a new budget
+            kernel.run(f"{OURS}{MODEL}train(model, opt, 1); spent = 0\n{guard}")
+            if not guard:
+                wait_for(lambda: "in the store" in kernel.run("%offload status"), "the first save")
+            total, spent = kernel.seconds_for_all([cell] * 10), float(kernel.run("print(spent)"))
+            times[f"ten cells {way}"].append(total)
+            times[f"outside their code, {way}"].append(total - spent)
+            if not guard:
+                times["the budget"].append(2 + spent / 10)
+        saved, unsaved = (times[f"outside their code, {way}"][-1] for way in ways)
+        times["what saves cost"].append(saved - unsaved)
+    kernel.run("del model, opt")
+    return [("ten cells with saves", "ten cells with no saves"), ("what saves cost", "the budget")]
+
+
 def objects(jupyter, kernel, times, rounds):
     for _ in range(rounds):
         for count in (10_000, 100_000):
@@ -108,21 +133,23 @@ def objects(jupyter, kernel, times, rounds):
     return [(row.format("100,000"), row.format("10,000")) for row in rows]
 
 
-MEASURES = {measure.__name__: measure for measure in (data, empty, training, objects)}
+MEASURES = {measure.__name__: measure for measure in (data, empty, training, saves, objects)}
+WITH_RIVALS = {"data", "empty", "training"}
 
 
 def main(rounds, only):
     with site() as (_, home):
-        rivals = home / "rivals"
+        rivals, has_rivals = home / "rivals", bool(WITH_RIVALS & {*only})
         install = ["pip", "install", "--no-deps", "--compile-bytecode", "--target", rivals]
-        subprocess.run([sys.executable, "-m", "uv", "--quiet", *install, *RIVALS], check=True)
+        if has_rivals:
+            subprocess.run([sys.executable, "-m", "uv", "--quiet", *install, *RIVALS], check=True)
         path = ":".join(filter(None, [str(rivals), os.environ.get("PYTHONPATH")]))
         # afar's cells are plain tasks, which get both cores only if they are told to.
         variables = {"PYTHONPATH": path, "OMP_NUM_THREADS": "2", "MKL_NUM_THREADS": "2"}
         with Jupyter(home, env=variables) as jupyter:
             jupyter.create("gpu", "slurm", jobs=1, gpu_type="t4", cores=2, memory="6g")
             with TimedKernel(jupyter, path="") as kernel:
-                kernel.run("%load_ext dask_offload\n%load_ext afar")
+                kernel.run("%load_ext dask_offload" + "\n%load_ext afar" * has_rivals)
                 kernel.run("import dask_offload, numpy as np")
                 kernel.run("client = dask_offload.connect('gpu'); client.wait_for_workers(1)")
                 print(f"Starting a remote kernel: {kernel.seconds(OURS + 'np'):.2f} s")

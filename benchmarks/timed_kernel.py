@@ -16,6 +16,17 @@ class TimedKernel(Kernel):
         assert reply["content"]["status"] == "ok", reply["content"]
         return time.perf_counter() - began
 
+    def seconds_for_all(self, codes):
+        """Sent at once, as by Run All."""
+        began = time.perf_counter()
+        awaited = {self.client.execute(code) for code in codes}
+        while awaited:
+            reply = self.client.get_shell_msg(timeout=3600)
+            if (request := reply["parent_header"]["msg_id"]) in awaited:
+                assert reply["content"]["status"] == "ok", reply["content"]
+                awaited.remove(request)
+        return time.perf_counter() - began
+
     def process(self):
         return psutil.Process(int(self.run("import os; print(os.getpid())")))
 
