@@ -3,7 +3,7 @@
     python benchmarks/chaos.py [--seed 1] [--events 100] [--sites 1] [--only cell interrupt ...]
 
 No variable may be wrong or lost without cause, no cell may hang or run twice, and nothing may leak.
-The seed fixes the kinds of event and their order. What each one hits also depends on timing.
+The seed fixes the kinds of event and, nearly, their order. What each hits also depends on timing.
 """
 
 import argparse
@@ -13,9 +13,11 @@ import multiprocessing
 import random
 import sys
 import time
+import traceback
 from concurrent.futures import ProcessPoolExecutor
 
-from chaos_events import WEIGHTS, Event, deal
+from chaos_events import WEIGHTS, Event, deal, draw
+from chaos_oracle import Fault
 from chaos_site import Site, settings
 from common import QUICK_LAUNCH, Jupyter, site
 
@@ -23,6 +25,7 @@ FAULTS = (
     *("wrong results", "wrong names", "bare NameErrors", "lost variables", "unexplained errors"),
     *("cells that ran twice", "cells that ran late", "hangs"),
     *("leaked jobs", "leaked processes", "leaked files", "unreadable records", "server errors"),
+    "events that broke",
 )
 
 
@@ -35,8 +38,14 @@ def run(seed, events, only, patience, minutes):
     chance, counts, began = random.Random(seed), collections.Counter(), time.monotonic()
     with site() as (slurm, home), QuickJupyter(home, settings=settings(home)) as jupyter:
         chaos = Site(jupyter, slurm, seed, patience)
-        for chaos.event_number, kind in enumerate(deal(only, events, chance), 1):
-            Event(chaos, random.Random(chance.random())).happen(kind)
+        deck = deal(only, events, chance)
+        while deck:
+            kind = draw(deck, chaos)
+            chaos.event_number += 1
+            try:
+                Event(chaos, random.Random(chance.random())).happen(kind)
+            except Exception:
+                chaos.report(Fault("events that broke", traceback.format_exc()))
             counts[kind] += 1
             elapsed = time.monotonic() - began
             if chaos.event_number % 25 == 0:

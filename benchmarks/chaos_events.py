@@ -17,6 +17,35 @@ HAS_FORCE = "--force" in Offload.run_line.__doc__
 _MOST_PENDING = 6
 _AIM_SECONDS = 3
 _PAST_THE_WALLTIME = 150
+_FOR_A_CALM_SITE = ("walltime", "kill_jupyter")
+
+
+def _is_long(cell):
+    return cell.seconds >= _PAST_THE_WALLTIME
+
+
+def _is_spared(notebook):
+    return notebook.is_overdue or any(map(_is_long, notebook.pending))
+
+
+def _free_notebooks(site):
+    return [
+        notebook
+        for notebook in site.notebooks
+        if len(notebook.pending) < _MOST_PENDING and not _is_spared(notebook)
+    ]
+
+
+def draw(deck, site):
+    """Take the first kind that can happen now. One that cannot lets later ones go ahead."""
+
+    def possible():
+        is_calm = not any(map(_is_spared, site.notebooks))
+        kinds = (kind for kind in deck if is_calm or kind not in _FOR_A_CALM_SITE)
+        return _free_notebooks(site) and next(kinds, None)
+
+    deck.remove(kind := site.wait(possible))
+    return kind
 
 
 class Event:
@@ -28,8 +57,7 @@ class Event:
 
     def __init__(self, site, chance):
         self.site, self.chance = site, chance
-        site.wait(self._free_notebooks)
-        self._index = site.notebooks.index(chance.choice(self._free_notebooks()))
+        self._index = site.notebooks.index(chance.choice(_free_notebooks(site) or site.notebooks))
 
     @property
     def notebook(self):
@@ -47,20 +75,11 @@ class Event:
         check = self.author.status() if way == "status" else self.author.check(self.chance, place)
         self.notebook.send(check)
 
-    def _is_spared(self, notebook):
-        is_long = any(cell.seconds >= _PAST_THE_WALLTIME for cell in notebook.pending)
-        return is_long or notebook.is_overdue
-
-    def _free_notebooks(self):
-        return [
-            notebook
-            for notebook in self.site.notebooks
-            if len(notebook.pending) < _MOST_PENDING and not self._is_spared(notebook)
-        ]
-
     def _spared_places(self):
-        spared = filter(self._is_spared, self.site.notebooks)
-        return {notebook.current.place for notebook in spared} - {None}
+        spared = filter(_is_spared, self.site.notebooks)
+        return {next(filter(_is_long, each.pending), each.current).place for each in spared} - {
+            None
+        }
 
     def _place(self):
         """Mostly the same as before."""
@@ -118,7 +137,7 @@ class Event:
         self.site.wait(lambda: not self.notebook.pending, 1)
         self.notebook.send(self._work(self._anywhere(), self.chance.choice([0, 0.4])))
         time.sleep(10 ** self.chance.uniform(-3.5, -0.5))
-        if not self._is_spared(self.notebook):
+        if not _is_spared(self.notebook):
             self.notebook.interrupt()
 
     def unpicklable_input(self):
@@ -146,7 +165,6 @@ class Event:
 
     def walltime(self):
         """The other notebook goes on meanwhile."""
-        self.site.wait(lambda: not any(map(self._is_spared, self.site.notebooks)))
         first, long = self._work(SHORT_OF_TIME), self.author.work(self.chance, SHORT_OF_TIME)
         long.steps.append(sleep(_PAST_THE_WALLTIME))
         self.notebook.send(first, long)
@@ -252,7 +270,6 @@ class Event:
 
     def kill_jupyter(self):
         """Its kernels end with it."""
-        self.site.wait(lambda: not any(map(self._is_spared, self.site.notebooks)))
         self._aim()
         self.site.jupyter.crash()
         for notebook in self.site.notebooks:

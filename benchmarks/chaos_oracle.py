@@ -20,6 +20,7 @@ SYNC_SECONDS = 0.25  # a save may reach the disk just after the next cell has be
 SAVE_SECONDS = 0.1  # charged to the budget for each cell, and far more than these saves take
 SIGNAL_SECONDS = 0.05
 
+_CUT_SHORT = ("interrupted", "ended with their job")
 _NAMED_LOSS = re.compile(r"(\w+), from cell \[\d+\], was lost")
 _LISTED_LOSS = re.compile(r"Lost with [^:]*: ([^.]*)")
 _UNDEFINED = re.compile(r"NameError: name '(\w+)' is not defined")
@@ -169,7 +170,7 @@ class Oracle:
             return self._judge_command(cell)
         before, self._runs = self._runs, self._follow(cell)
         ending = self._judge_ending(cell)
-        if ending in ("interrupted", "ended with their job") and cell.notes:
+        if ending in _CUT_SHORT and cell.notes:
             self._runs += self._one_step_further(cell)
             if self._may_have_no_effect(cell):
                 self._runs += before
@@ -178,6 +179,9 @@ class Oracle:
                 if value.remote and value.remote.changed == cell.began and not value.is_locked:
                     value.remote = None  # with no room in the store, it had to come home
         self._runs = list({run.state(): run for run in self._runs}.values())
+        if ending in _CUT_SHORT:
+            moment = "in" if self._next_step(cell) else "after" if cell.notes else "before"
+            return f"{ending}, {moment} their code"
         return ending
 
     def _values(self):
@@ -188,7 +192,10 @@ class Oracle:
             raise Fault(kind, detail)
         self._runs = runs
 
-    def _was_interrupted(self, cell):
+    def _was_stopped_by_user(self, cell):
+        """An interrupt that lands in IPython's own code may leave no error to show."""
+        if cell.error and not cell.error.startswith("KeyboardInterrupt"):
+            return False
         return any(cell.began - SIGNAL_SECONDS < at < cell.ended for at in self.interrupts)
 
     def _blows_under(self, cell):
@@ -273,8 +280,7 @@ class Oracle:
         error, is_whole = cell.error or "", len(cell.last_attempt) == len(cell.steps) + 1
         if not error and is_whole and "done\n" in cell.output:
             return "right"
-        # An interrupt that lands in IPython's own code may leave no error to show.
-        if error.partition(":")[0] in ("", "KeyboardInterrupt") and self._was_interrupted(cell):
+        if self._was_stopped_by_user(cell):
             return "interrupted"
         if not error:
             raise Fault("wrong results", "the cell gave no error, and did not run to its end")
@@ -308,7 +314,7 @@ class Oracle:
         return at_walltime or "gave up" in cell.error or bool(self._blows_under(cell))
 
     def _judge_command(self, cell):
-        if self._was_interrupted(cell) and (cell.error or "K").startswith("K"):
+        if self._was_stopped_by_user(cell):
             return "interrupted"
         if cell.command == STATUS and not cell.error:
             self._judge_status(cell)

@@ -154,12 +154,12 @@ class Site:
                         self.report(Fault("wrong results", f"a graph gave {total}, not {expected}"))
 
     def wait(self, condition, seconds=math.inf):
-        """Returns whether it came true in time. All is watched meanwhile."""
+        """Returns its last value. All is watched meanwhile."""
         deadline = time.monotonic() + seconds
         while True:
             self._watch()
-            if (is_true := condition()) or time.monotonic() > deadline:
-                return bool(is_true)
+            if (value := condition()) or time.monotonic() > deadline:
+                return value
             time.sleep(_TICK_SECONDS)
 
     def _watch(self):
