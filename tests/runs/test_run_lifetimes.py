@@ -12,7 +12,8 @@ ON_DEMAND = {"mode": "adaptive", "minimum": 0, "maximum": 2}
 def test_ten_runs_on_ten_workers_all_overlap_and_a_stop_cuts_off_the_next(jupyter, tmp_path):
     jupyter.create("a", "local", cores=10, workers_per_job=10, memory="10g")
     runs = Runs(jupyter, "a", tmp_path)
-    *ten, eleventh = runs.stage(times=11)
+    (tmp_path / "go.sh").write_text(f'trap "" TERM; echo kept > "$0.out"; {GATED[2]}')
+    ten, eleventh = runs.stage(times=10), runs.stage("bash", "go.sh", snapshot=True)
     runs.until_started(*ten)
     jupyter.until_workers("a", 10)
     assert runs.get(eleventh)["message"] == "It waits for a worker with a core free."
@@ -23,6 +24,7 @@ def test_ten_runs_on_ten_workers_all_overlap_and_a_stop_cuts_off_the_next(jupyte
     jupyter.call("POST", "clusters/a/stop")
     jupyter.until_state("a", "stopped")
     assert (runs.get(eleventh)["state"], runs.get(eleventh)["cut_off"]) == ("failed", True)
+    assert (tmp_path / "go.sh.out").read_text() == "kept\n"
     wait_for(lambda: not jupyter.cluster_processes("a"), "every process to end")
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from dask_offload.cli import staging
 from dask_offload.manager import snapshots
-from dask_offload.model.errors import Invalid
+from dask_offload.model.errors import Conflict, Invalid
+from dask_offload.runtime.runs.workspace import Workspace
 
 TRAIN = """
 import os, sys, pathlib
@@ -75,7 +76,7 @@ def test_data_environments_and_hidden_folders_are_linked_and_not_copied(bench, p
     os.mkfifo(project / "pipe.json")
     run = bench.stage(file="p/train.py", snapshot=True)
     assert copies(bench, run) == ["conf/a.yaml", "nets/__init__.py", "nets/small.py", "train.py"]
-    code = bench.folder / "snapshots" / run.snapshot / "p"
+    code = Workspace.make(bench.begin(run)).code
     links = {path.name for path in code.iterdir() if path.is_symlink()}
     assert links == {"big.json", "env", ".git", "labels", "data.csv", "broken.py", "pipe.json"}
 
@@ -113,15 +114,25 @@ def test_a_sweep_that_takes_several_requests_still_shares_one_copy(bench, projec
     assert [run.snapshot for run in staging.stage("a", sweep)] == kept(bench) * 3
 
 
-@pytest.mark.parametrize("whole_cluster", [False, True])
-def test_what_a_run_wrote_beside_its_script_outlives_the_snapshot(bench, whole_cluster):
-    bench.write("p/go.py", "for n in 'ab': open(__file__[:-5] + n, 'w').write('result')")
-    run, log = bench.carry_out(bench.stage(file="p/go.py", snapshot=True))
-    assert "/p/a was written into the snapshot" in log
-    bench.write("p/b", "mine")
-    bench.book.empty_snapshots() if whole_cluster else bench.book.delete(run.id)
-    saved = {path.name: path.read_text() for path in bench.root.glob("p/[ab]*")}
-    assert (saved, kept(bench)) == ({"a": "result", "b": "mine", "b.from-snapshot-1": "result"}, [])
+@pytest.mark.parametrize("then", ["delete the run", "delete the cluster", "run it"])
+def test_what_runs_of_an_earlier_release_wrote_into_a_snapshot_is_kept(bench, project, then):
+    bench.write("p/go.py", "print(open(__file__[:-5] + 'new/last.pt').read())")
+    run = bench.stage(file="p/go.py", snapshot=True)
+    code = bench.folder / "snapshots" / run.snapshot / "p"
+    (code / "new").mkdir()
+    (code / "conf/a.yaml").unlink()
+    for name in ("new/last.pt", "conf/a.yaml", "mine", "../above"):
+        (code / name).write_text("result")
+    for name in ("data.csv", "gone"):
+        (code / name).symlink_to(project / name)
+    bench.write("p/mine", "mine")
+    before = {path: path.read_text() for path in bench.root.rglob("*") if path.is_file()}
+    if then == "run it":
+        assert bench.carry_out(run)[1] == "result\n"
+    bench.book.give_up_files() if then == "delete the cluster" else bench.book.delete(run.id)
+    saved = ["p/new/last.pt", "p/conf/a.yaml.from-snapshot", "p/mine.from-snapshot", "above"]
+    after = {path: path.read_text() for path in bench.root.rglob("*") if not path.is_dir()}
+    assert (after, kept(bench)) == (before | {bench.root / name: "result" for name in saved}, [])
 
 
 @pytest.mark.parametrize(
@@ -154,3 +165,19 @@ def test_staging_says_where_a_run_reaches_past_its_snapshot(bench, project):
     shell, config = run.warnings[-2:]
     assert shell.startswith("What go.sh starts comes from the snapshot only if")
     assert config.startswith("conf/a.yaml is an argument, so it is read from your folder")
+
+
+@pytest.mark.parametrize("damage", ["", '{"format": 2}', None])
+def test_a_snapshot_whose_manifest_cannot_be_read_is_left_alone(bench, project, damage):
+    run = bench.stage(file="p/train.py", snapshot=True)
+    folder = bench.folder / "snapshots" / run.snapshot
+    (folder / "p/model.pt").write_text("weights")
+    manifest = folder.with_suffix(".json")
+    manifest.unlink() if damage is None else manifest.write_text(damage)
+    again = bench.stage(file="p/train.py", snapshot=True)
+    assert bench.carry_out(again)[0].state == "completed"
+    bench.book.delete(run.id), bench.book.delete(again.id)
+    assert (folder / "p/model.pt").read_text() == "weights"
+    with pytest.raises(Conflict, match=f"{folder}.* delete a again"):
+        bench.book.give_up_files()
+    assert (folder / "p/model.pt").read_text() == "weights"

@@ -153,7 +153,7 @@ class ClusterManager:
             elif record.newer:
                 raise Conflict(record.message)
             async with self._ownership.locked(name):
-                await asyncio.to_thread(self._book(name).empty_snapshots)
+                await asyncio.to_thread(self._book(name).give_up_files)
                 await asyncio.to_thread(self._store.remove, name)
                 self._books.pop(name, None)
                 self._ownership.note_written(name)

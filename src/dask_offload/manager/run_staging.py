@@ -17,7 +17,7 @@ from ..model.validation import parse
 from ..runtime.pools import MAIN, usual_pool
 from ..runtime.runs.assignment import why_impossible
 from ..runtime.runs.journal import Fields
-from ..runtime.runs.snapshot_links import Snapshot
+from ..runtime.runs.snapshot import Snapshot
 from . import run_scripts
 from .record import Record
 from .run_scripts import Script

@@ -23,7 +23,7 @@ from ..model.runs import (
 )
 from ..model.status import Log
 from ..model.validation import parse
-from ..runtime.runs import metric_file
+from ..runtime.runs import metric_file, moving, workspace
 from ..runtime.runs.journal import JOURNAL_FILE, Fields, Journal, StoredRun
 from . import logs, run_sweeps, run_warnings
 from .context import ServerContext
@@ -138,6 +138,9 @@ class RunBook:
             return {run.id: None}
 
         self._journal.change(deleting)
+        with contextlib.suppress(OSError):  # it then stays, and the cluster's Delete names it
+            workspace.close(workspace.folder_of(stored))
+        self._return_notebook(stored)
         self._metrics.forget(stored)
         for path in (stored.log, metric_file.path_for(stored.log)):
             with contextlib.suppress(OSError):
@@ -146,9 +149,31 @@ class RunBook:
             with contextlib.suppress(OSError), self._snapshots.locked():
                 self._remove_unused_snapshots()
 
-    def empty_snapshots(self) -> None:
-        """Before the cluster is deleted: save what runs wrote into them. Raises OSError."""
-        self._snapshots.remove_all_but(())
+    def give_up_files(self) -> None:
+        """Before the cluster's folder is deleted: move what runs have left there to the user's.
+
+        Raises Conflict for what cannot be moved.
+        """
+        left = workspace.close_all(self._folder) | self._snapshots.remove_all_but(())
+        with contextlib.suppress(OSError), self._journal.reading() as runs:
+            for run in runs.values():
+                self._return_notebook(run)
+        causes = {path: str(error) for path, error in left.items()}
+        for notebook in self._folder.glob("logs/runs/*.ipynb"):
+            causes[notebook] = "it cannot be put beside the notebook that was run"
+        for path, cause in causes.items():
+            raise Conflict(
+                f"{path} may hold results of runs, and cannot be moved to your folder ({cause}). "
+                f"Take what you need and remove it, then delete {self._name} again."
+            )
+
+    def _return_notebook(self, run: StoredRun) -> None:
+        """An executed copy that its job could write only into the cluster's folder."""
+        if run.outputs:
+            beside, spare = run.outputs
+            with contextlib.suppress(OSError):
+                if spare.is_relative_to(self._folder) and spare.exists():
+                    moving.move(spare, beside, moving.beside(".from-run"))
 
     def hold(self) -> None:
         """Keep staged runs from starting until those that are running now have ended."""

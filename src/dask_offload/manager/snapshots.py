@@ -1,6 +1,6 @@
 """Copy a run's code when it is staged, and remove the copy with its last run. These calls block.
 
-Runs in the Jupyter server. `runtime/runs/snapshot_links.py` has a snapshot's layout.
+Runs in the Jupyter server. `runtime/runs/snapshot.py` has a snapshot's layout.
 """
 
 import contextlib
@@ -10,13 +10,15 @@ import os
 import shutil
 import stat
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from ..files import make_private_folder, write_atomically
 from ..model.errors import Invalid, Problem
 from ..model.runs import SNAPSHOT_ID
 from ..runtime import locks
-from ..runtime.runs.snapshot_links import BYTECODE, CROWDED, Snapshot
+from ..runtime.runs.moving import BYTECODE
+from ..runtime.runs.snapshot import CROWDED, Snapshot
 
 MOST_BYTES = 50 * 2**20
 MOST_FILES = 5000
@@ -28,6 +30,8 @@ _CODE_SUFFIXES = (".py", ".sh")
 _NOT_OURS = {BYTECODE, "node_modules", "site-packages"}
 _MARKS_OF_ENVIRONMENTS = {"pyvenv.cfg", "conda-meta"}
 _LOCK_PATIENCE = 60
+
+_Contents = dict[str, tuple[bytes, int]]  # each file's bytes and mode
 
 
 def _refusal(cause: str) -> Invalid:
@@ -118,21 +122,32 @@ class Snapshots:
         digest = hashlib.sha256(os.fsencode(source))
         for name, (data, mode) in contents.items():
             digest.update(b"\0%s\0%d\0%d\0%s" % (os.fsencode(name), mode, len(data), data))
-        snapshot = Snapshot(self._root / digest.hexdigest()[:16], source, list(contents))
-        manifest = snapshot.folder.with_suffix(".json")
-        if not (manifest.exists() and snapshot.code.is_dir()):
-            make_private_folder(self._root)
-            shutil.rmtree(snapshot.folder, ignore_errors=True)  # half of one, after a crash
-            for name, (data, mode) in contents.items():
-                path = snapshot.code / name
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(data)
-                path.chmod(mode)
-            write_atomically(manifest, snapshot.manifest())
-        snapshot.link_the_rest()
-        return snapshot
+        while True:
+            snapshot = Snapshot(self._root / digest.hexdigest()[:16], source, list(contents))
+            if not snapshot.folder.exists():
+                self._write(snapshot, contents)
+                return snapshot
+            if _is_intact(snapshot, contents):
+                return snapshot
+            digest.update(b"\0")  # that one may hold what is not ours, so it is left as it is
 
-    def _contents(self, source: Path, script: str | None) -> dict[str, tuple[bytes, int]]:
+    def _spare(self) -> Path:
+        """Holds nothing but ours: a snapshot has this name until it is whole, and as it goes."""
+        shutil.rmtree(spare := self._root / ".spare", ignore_errors=True)
+        return spare
+
+    def _write(self, snapshot: Snapshot, contents: _Contents) -> None:
+        make_private_folder(self._root)
+        draft = replace(snapshot, folder=self._spare())
+        for name, (data, mode) in contents.items():
+            path = draft.code / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+            path.chmod(mode)
+        write_atomically(snapshot.folder.with_suffix(".json"), snapshot.manifest())
+        draft.folder.rename(snapshot.folder)
+
+    def _contents(self, source: Path, script: str | None) -> _Contents:
         contents, room = {}, MOST_BYTES
         try:
             found = _Search(source, self._root.parent.parent).files(source)
@@ -145,33 +160,38 @@ class Snapshots:
                     data = file.read(room + 1)
                 if (room := room - len(data)) < 0:
                     raise _too_much(source, f"{MOST_BYTES >> 20} MiB of code and config")
-                # Read-only, so that no trial can change what the others run.
                 mode = 0o400 | path.stat().st_mode & stat.S_IXUSR
                 contents[str(path.relative_to(source))] = data, mode
         except OSError as error:
             raise _refusal(f"{error.filename} cannot be read: {error.strerror}.") from None
         return contents
 
-    def remove_all_but(self, used: Collection[str | None]) -> None:
-        """`used` are folders. What runs wrote into a snapshot first goes to the user's folder.
+    def remove_all_but(self, used: Collection[str | None]) -> dict[Path, OSError]:
+        """`used` are folders. What is not known to be our copy first goes to the user's folder.
 
-        Raises OSError where it cannot, and then keeps that snapshot.
+        Returns those that are kept since it cannot, and why.
         """
-        kept = {Path(folder).name for folder in used if folder}
-        for folder in list(self._root.iterdir()) if self._root.is_dir() else ():
-            if SNAPSHOT_ID.fullmatch(folder.name) and folder.name not in kept:
-                _bring_home(folder)
-                folder.with_suffix(".json").unlink(missing_ok=True)
-                shutil.rmtree(folder, ignore_errors=True)
+        wanted, left = {Path(folder).name for folder in used if folder}, {}
+        for folder in sorted(self._root.glob("[!.]*")):
+            is_manifest = folder.suffix == ".json" and SNAPSHOT_ID.fullmatch(folder.stem)
+            if is_manifest or folder.name in wanted:
+                continue
+            try:
+                Snapshot.read(folder).return_strays(changed_copies=True)
+                folder.rename(self._spare())
+                folder.with_suffix(".json").unlink()
+            except OSError as error:
+                left[folder] = error
+        self._spare()
+        return left
 
 
-def _bring_home(folder: Path) -> None:
+def _is_intact(snapshot: Snapshot, contents: _Contents) -> bool:
     try:
-        snapshot = Snapshot.read(folder)
+        copies = ((snapshot.code / name, data) for name, (data, _) in contents.items())
+        return Snapshot.read(snapshot.folder) == snapshot and all(
+            not path.is_symlink() and path.stat().st_size == len(data) and path.read_bytes() == data
+            for path, data in copies
+        )
     except OSError:
-        return  # it was never finished, or nothing tells any more what is its own
-    for path, home in list(snapshot.written()):
-        others = (Path(f"{home}.from-snapshot-{n}") for n in itertools.count(1))
-        free = next(each for each in itertools.chain([home], others) if not os.path.lexists(each))
-        free.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(path, free)
+        return False

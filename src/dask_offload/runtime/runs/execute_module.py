@@ -1,6 +1,6 @@
 """A run's own process, where the run is `python -m` on a snapshot.
 
-It is started as `python execute_module.py <snapshot> <module> <arguments>`. Python's own `-m`
+It is started as `python execute_module.py <code> <module> <arguments>`. Python's own `-m`
 would put the working folder, and so the user's edits, first on the path.
 """
 

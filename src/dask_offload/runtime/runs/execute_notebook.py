@@ -2,7 +2,7 @@
 
 It is started as `python execute_notebook.py <notebook> <copy> <spare> <params> <code>`. The copy
 goes to the spare path where its own cannot be written, as in a home that is read-only in jobs.
-`params` is JSON, and `code` is a snapshot's folder or empty.
+`params` is JSON, and `code` is the folder with a snapshot's copies, or empty.
 """
 
 from __future__ import annotations

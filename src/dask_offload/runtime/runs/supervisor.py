@@ -22,7 +22,7 @@ from pathlib import Path
 import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
-_GRACE_SECONDS = 5
+GRACE_SECONDS = 5
 
 
 def _signal_tree(leader: int, number: int | None) -> bool:
@@ -41,9 +41,9 @@ def _signal_tree(leader: int, number: int | None) -> bool:
 
 
 def _end_tree(leader: int) -> None:
-    give_up = time.monotonic() + _GRACE_SECONDS
+    give_up = time.monotonic() + GRACE_SECONDS
     alive = _signal_tree(leader, signal.SIGTERM)
-    while alive and time.monotonic() < give_up + _GRACE_SECONDS:
+    while alive and time.monotonic() < give_up + GRACE_SECONDS:
         time.sleep(0.05)
         alive = _signal_tree(leader, signal.SIGKILL if time.monotonic() > give_up else None)
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import json
-import os
 import subprocess
 import sys
 import threading
@@ -19,16 +17,14 @@ from ..compat.helpers import sync
 from ..compat.messaging import ask_scheduler, on_request
 from ..protocol.jobs import Claim, ClaimRun, EndRun, StopRun
 from ..task import time_left
-from . import command
+from . import command, workspace
 from .journal import StoredRun
 from .metric_parser import ATTEMPT_LINE
-from .snapshot_links import Snapshot
 
 _HERE = Path(__file__).parent
 _CANNOT_START = 126  # as a shell has it
 _READ_EVERY = 1
 _CLOCK_EVERY = 0.5
-_STRAYS_NAMED = 5
 
 _stops: dict[str, threading.Event] = {}  # by task key
 
@@ -71,20 +67,15 @@ def _carry_out(run: StoredRun, claim: Claim, stop: threading.Event) -> dict[str,
         with run.log.open("a" if run.attempts > 1 else "w", buffering=1) as log:
             if run.attempts > 1:
                 print(f"\n{ATTEMPT_LINE.format(run.attempts)}", file=log)
-            snapshot = Snapshot.read(Path(run.snapshot)) if run.snapshot else None
-            if snapshot:
-                snapshot.link_the_rest()
-            try:
-                env = command.variables(run, claim.devices, snapshot)
-            except LookupError as error:
-                print(error, file=log)
-                return {"exit_code": _CANNOT_START, "fault": str(error)}
-            order = {"words": command.words(run, snapshot), "cwd": run.cwd, "env": env}
-            with _reading_metrics(run):
-                outcome = _supervise(order, log.fileno(), stop, claim.notice)
-                if snapshot:
-                    _tell_of_strays(snapshot, log.fileno())
-            return outcome
+            place = workspace.Workspace.make(run)
+            with _reading_metrics(run), _closing_workspace(run):
+                try:
+                    env = command.variables(run, claim.devices, place)
+                except LookupError as error:
+                    print(error, file=log)
+                    return {"exit_code": _CANNOT_START, "fault": str(error)}
+                order = {"words": command.words(run, place), "cwd": run.cwd, "env": env}
+                return _supervise(order, log.fileno(), stop, claim.notice)
     except OSError as error:
         return {"exit_code": _CANNOT_START, "fault": f"It could not start: {error}."}
 
@@ -108,14 +99,13 @@ def _reading_metrics(run: StoredRun) -> Iterator[None]:
         metrics.read_on(_READ_EVERY, to_the_end=True)
 
 
-def _tell_of_strays(snapshot: Snapshot, log: int) -> None:
-    with contextlib.suppress(OSError):
-        for path, _ in itertools.islice(snapshot.written(), _STRAYS_NAMED):
-            note = (
-                f"\n[dask-offload] {path} was written into the snapshot, not into your folder. "
-                "It is moved there when the snapshot's last run is deleted.\n"
-            )
-            os.write(log, os.fsencode(note))
+@contextlib.contextmanager
+def _closing_workspace(run: StoredRun) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):  # the scheduler tries too, from its own host
+            workspace.close(workspace.folder_of(run), run.attempts)
 
 
 def _supervise(

@@ -26,9 +26,11 @@ from distributed.scheduler import WorkerState
 
 from ..compat.messaging import ask_worker, on_request
 from ..protocol.jobs import Claim, ClaimRun, EndRun, StopRun
+from ..runs import workspace
 from ..runs.assignment import Room, expected_seconds, lost_pool, place, why_impossible
 from ..runs.journal import JOURNAL_FILE, Fields, Journal, StoredRun
 from ..runs.resuming import notice_seconds
+from ..runs.supervisor import GRACE_SECONDS
 from ..runs.task import execute
 from ..worker import shares
 from .base import JobScheduler
@@ -52,6 +54,14 @@ class _Offer:
     claimed: bool = False
     told_to_stop: bool = False
     outcome: tuple[int | None, str | None, str | None, bool] | None = None  # for `StoredRun.ending`
+    clearing: asyncio.Task[None] | None = None  # the outcome is recorded only after this
+
+
+async def _clear_up(run: StoredRun, seconds: float) -> None:
+    """Let the run's processes end, and move what they wrote where its worker has not."""
+    await asyncio.sleep(seconds)
+    with contextlib.suppress(OSError):  # its log says so
+        await asyncio.to_thread(workspace.close, workspace.folder_of(run))
 
 
 def _task_key(run: StoredRun, serial: int) -> str:
@@ -105,7 +115,7 @@ class Dispatcher:
     async def close(self) -> None:
         """Mark the running runs as cut off, since the scheduler ends and its jobs with it."""
         with contextlib.suppress(OSError):
-            await self._record_outcomes()
+            await self._record_outcomes(at_once=True)
             await asyncio.to_thread(self._journal.cut_off, self._is_ours, "its cluster stopped")
         if self._client:
             await self._client.close()
@@ -272,9 +282,16 @@ class Dispatcher:
             interrupted |= job is None or job.left is not None
         cause = self._cause(offer) if interrupted else None
         offer.outcome = (end.exit_code, cause, end.fault, end.signalled)
+        if offer.run.snapshot:
+            self._clear_up(offer, 0)
         if job and end.signalled and end.exit_code and not offer.told_to_stop:
             self._give_up(job)  # or the run would start on it again
         self._wake.set()
+
+    def _clear_up(self, offer: _Offer, seconds: float) -> None:
+        if offer.clearing is None:
+            offer.clearing = asyncio.create_task(_clear_up(offer.run, seconds))
+            offer.clearing.add_done_callback(lambda _: self._wake.set())
 
     def _cause(self, offer: _Offer) -> str:
         job = self._scheduler.jobs.get(job_id(offer.worker))
@@ -290,11 +307,18 @@ class Dispatcher:
             over = gone or offer.future.done()
             if offer.claimed and over and offer.outcome is None:
                 offer.outcome = (None, self._cause(offer), None, False)
+                # Its supervisor outlives the worker, and gives it time to save.
+                if offer.run.snapshot or offer.run.retries or offer.run.resume:
+                    self._clear_up(offer, GRACE_SECONDS + 1)
             elif not offer.claimed and (over or offer.worker.status != Status.running):
                 self._offers.pop(key).future.release()
 
-    async def _record_outcomes(self) -> None:
-        ended = {key: offer for key, offer in self._offers.items() if offer.outcome}
+    async def _record_outcomes(self, at_once: bool = False) -> None:
+        ended = {
+            key: offer
+            for key, offer in self._offers.items()
+            if offer.outcome and (at_once or offer.clearing is None or offer.clearing.done())
+        }
 
         def endings(runs: Mapping[int, StoredRun]) -> dict[int, Fields]:
             return {
@@ -313,7 +337,8 @@ class Dispatcher:
     async def _pass_on_stops(self) -> None:
         stopping = {run.id for run in self._running if run.stopping}
         for key, offer in self._offers.items():
-            if offer.claimed and offer.run.id in stopping and not offer.told_to_stop:
+            is_running = offer.claimed and offer.outcome is None
+            if is_running and offer.run.id in stopping and not offer.told_to_stop:
                 offer.told_to_stop = True
                 _keep(asyncio.create_task(self._tell_to_stop(key, offer)))
 
