@@ -206,7 +206,7 @@ class EndRun(Request[None]):
     key: str
     exit_code: int | None
     interrupted: bool = False
-    fault: str | None = None  # what kept it from starting
+    fault: str | None = None  # what kept it from starting, or interrupted it
     signalled: bool = False  # it was told that its job's end is near
 
 

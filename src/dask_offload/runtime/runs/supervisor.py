@@ -2,7 +2,8 @@
 
 It reads its order from stdin, and ends the whole tree when the command exits or stdin closes,
 which is how a Stop and the death of the worker both arrive. Any further line on stdin says that
-the job's end is near. Its stderr is the run's log.
+the job's end is near. Its stderr is the run's log. On stdout it names the command's process, and
+at last the outcome. Should it be killed, its worker ends the tree with `end_orphans`.
 """
 
 from __future__ import annotations
@@ -16,36 +17,62 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
 GRACE_SECONDS = 5
+#: Has a value of its own in each attempt, which the attempt's processes inherit.
+MARK_VARIABLE = "DASK_OFFLOAD_RUN_MARK"
 
 
-def _signal_tree(leader: int, number: int | None) -> bool:
+def _signal_all(processes: list[psutil.Process], leader: int | None, number: int | None) -> bool:
     """Returns whether any process was left."""
     alive = False
-    for process in psutil.Process().children(recursive=True):
+    for process in processes:
         with contextlib.suppress(psutil.Error):
             if process.status() != psutil.STATUS_ZOMBIE:
                 if number:
                     process.send_signal(number)
                 alive = True
-    if number and sys.platform != "linux":  # orphans are not ours there, but stay in the group
+    # Orphans are not ours there, but stay in the group.
+    if number and leader and sys.platform != "linux":
         with contextlib.suppress(OSError):
             os.killpg(leader, number)
     return alive
 
 
-def _end_tree(leader: int) -> None:
+def _end_all(find: Callable[[], list[psutil.Process]], leader: int | None) -> None:
     give_up = time.monotonic() + GRACE_SECONDS
-    alive = _signal_tree(leader, signal.SIGTERM)
+    alive = _signal_all(find(), leader, signal.SIGTERM)
     while alive and time.monotonic() < give_up + GRACE_SECONDS:
         time.sleep(0.05)
-        alive = _signal_tree(leader, signal.SIGKILL if time.monotonic() > give_up else None)
+        alive = _signal_all(find(), leader, signal.SIGKILL if time.monotonic() > give_up else None)
+
+
+def end_orphans(env: Mapping[str, str], leader: int | None) -> None:
+    """End the processes of a command that was started with `env`, and has lost its supervisor.
+
+    They are those in its session or with its mark, and their descendants. A job that it submitted
+    has the mark too, and is spared.
+    """
+    known: set[psutil.Process] = set()
+
+    def has_mark(process: psutil.Process) -> bool:
+        theirs = process.environ()
+        return all(theirs.get(name) == env.get(name) for name in (MARK_VARIABLE, "SLURM_JOB_ID"))
+
+    def find() -> list[psutil.Process]:
+        for pid in psutil.pids():
+            with contextlib.suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                if process not in known and (os.getsid(pid) == leader or has_mark(process)):
+                    known.update([process, *process.children(recursive=True)])
+        return list(known)
+
+    _end_all(find, leader)
 
 
 def _catches(process: psutil.Process, number: int) -> bool:
@@ -98,6 +125,11 @@ def _exit_code_once_over(leader: int) -> int | None:
     return 128 - code if code and code < 0 else code
 
 
+def _tell(news: object) -> None:
+    with contextlib.suppress(BrokenPipeError):  # the worker has died
+        os.write(sys.stdout.fileno(), b"\n" + json.dumps(news).encode())
+
+
 def main() -> dict[str, object]:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -121,6 +153,7 @@ def main() -> dict[str, object]:
         with contextlib.suppress(OSError):
             print(f"The run cannot start. {error.strerror}: {error.filename}", file=sys.stderr)
         return {"exit_code": 127 if isinstance(error, FileNotFoundError) else 126}
+    _tell(command.pid)
     signalled = False
     while (code := _exit_code_once_over(command.pid)) is None and not interrupted:
         if signals in select.select([sys.stdin.fileno(), signals], [], [])[0]:
@@ -130,12 +163,11 @@ def main() -> dict[str, object]:
         else:
             break
     finished = code is not None and not interrupted
-    _end_tree(command.pid)
+    _end_all(lambda: psutil.Process().children(recursive=True), command.pid)
     late_code = _exit_code_once_over(command.pid)
     code = late_code if code is None else code
     return {"exit_code": code, "interrupted": not finished, "signalled": signalled}
 
 
 if __name__ == "__main__":
-    with contextlib.suppress(BrokenPipeError):  # the worker has died
-        os.write(sys.stdout.fileno(), b"\n" + json.dumps(main()).encode())
+    _tell(main())

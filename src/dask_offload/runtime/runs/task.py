@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import secrets
 import subprocess
 import sys
 import threading
@@ -20,11 +21,13 @@ from ..task import time_left
 from . import command, workspace
 from .journal import StoredRun
 from .metric_parser import ATTEMPT_LINE
+from .supervisor import MARK_VARIABLE, end_orphans
 
 _HERE = Path(__file__).parent
 _CANNOT_START = 126  # as a shell has it
 _READ_EVERY = 1
 _CLOCK_EVERY = 0.5
+_LOST_SUPERVISOR = "the process that watched over it was killed"
 
 _stops: dict[str, threading.Event] = {}  # by task key
 
@@ -111,6 +114,7 @@ def _closing_workspace(run: StoredRun) -> Iterator[None]:
 def _supervise(
     order: dict[str, Any], log: int, stop: threading.Event, notice: float | None
 ) -> dict[str, Any]:
+    order["env"][MARK_VARIABLE] = secrets.token_hex(16)
     with subprocess.Popen(
         [sys.executable, str(_HERE / "supervisor.py")],
         stdin=subprocess.PIPE,
@@ -136,8 +140,10 @@ def _supervise(
         answer = supervisor.stdout.read().splitlines()
         stop.set()
         messenger.join()
+    leader = next((int(line) for line in answer if line.isdigit()), None)
     try:
-        outcome: dict[str, Any] = json.loads(answer[-1])
-    except (IndexError, ValueError):
-        return {"exit_code": None, "interrupted": True}
+        outcome: dict[str, Any] = {**json.loads(answer[-1])}
+    except (IndexError, ValueError, TypeError):
+        end_orphans(order["env"], leader)
+        return {"exit_code": None, "interrupted": True, "fault": _LOST_SUPERVISOR}
     return outcome

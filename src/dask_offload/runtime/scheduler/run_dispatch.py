@@ -280,7 +280,7 @@ class Dispatcher:
         if is_doubtful and not offer.told_to_stop:
             await asyncio.sleep(1)  # Slurm ends a job by signalling each process, in any order
             interrupted |= job is None or job.left is not None
-        cause = self._cause(offer) if interrupted else None
+        cause = self._cause(offer, end.fault) if interrupted else None
         offer.outcome = (end.exit_code, cause, end.fault, end.signalled)
         if offer.run.snapshot:
             self._clear_up(offer, 0)
@@ -293,10 +293,10 @@ class Dispatcher:
             offer.clearing = asyncio.create_task(_clear_up(offer.run, seconds))
             offer.clearing.add_done_callback(lambda _: self._wake.set())
 
-    def _cause(self, offer: _Offer) -> str:
+    def _cause(self, offer: _Offer, fault: str | None = None) -> str:
         job = self._scheduler.jobs.get(job_id(offer.worker))
         if job and job.left is None:
-            return "its worker died or was restarted"
+            return fault or "its worker died or was restarted"
         if job and job.left and job.left > (job.deadline or math.inf) - _CLOCK_SLACK:
             return f"job {job.id} reached its walltime"
         return f"job {job_id(offer.worker)} ended"
