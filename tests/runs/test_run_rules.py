@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import os
+import shlex
 
 import pytest
 from hypothesis import given
@@ -80,6 +81,26 @@ def test_a_run_is_expected_to_take_as_long_as_its_program_has():
         took(900, "python", "b.py"),
     )
     assert (expected_seconds(new, old), expected_seconds(new, [])) == (50, 0)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "same", "other"),
+    [
+        ("python -m train 1", "python -u -m train 2", "python -m evaluate 1"),
+        ("python -mtrain", "python -m train", "python -mevaluate"),
+        ("python -u a.py -m big", "python -u a.py -m small", "python -u b.py -m big"),
+        ("torchrun --nnodes 1 a.py", "torchrun --nnodes 1 a.py 2", "torchrun --nnodes 1 b.py"),
+        ("python -m cProfile a.py", "python -m cProfile a.py 2", "python -m cProfile b.py"),
+        ("sh -c 'python a.py 1'", "sh -c 'python a.py 2'", "sh -c 'python b.py 1'"),
+        ("python -c 'fit()'", "python -c 'fit()' 2", "python -c 'plot()'"),
+        ("uv run train --lr 1", "uv run train --lr 2", "uv run evaluate --lr 1"),
+        ("./train --lr=1", "./train --lr=2", "./evaluate --lr=1"),
+    ],
+)
+def test_a_program_is_known_by_what_it_runs_and_not_by_its_arguments(earlier, same, other):
+    done = {"command": shlex.split(earlier), "state": "completed", "started": 0, "ended": 50}
+    old, *new = queue(done, *({"command": shlex.split(each)} for each in (same, other)))
+    assert [expected_seconds(run, [old]) for run in new] == [50, 0]
 
 
 def test_writers_side_by_side_share_no_id_and_claim_no_run_twice(tmp_path):

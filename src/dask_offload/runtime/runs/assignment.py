@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ from .journal import StoredRun
 
 _ROUNDING = 1e-9
 _PRECEDENTS = 10
+_SCRIPTS = (".py", ".sh", ".ipynb")
+_SUBCOMMAND = re.compile(r"[A-Za-z][A-Za-z_-]*")
 
 
 def why_impossible(
@@ -44,13 +47,29 @@ def lost_pool(run: StoredRun) -> str:
     return f"It is for the pool {run.pool}, which this cluster no longer has."
 
 
+def _program(command: Sequence[str]) -> list[str]:
+    """The words that say what a command runs, behind any interpreter, launcher or shell."""
+    words, modules = " ".join(command).split(), []
+    for before, word in itertools.pairwise(["", *words]):
+        if word.endswith(_SCRIPTS):
+            return [*modules, word]
+        if not modules and (before == "-m" or re.fullmatch(r"-m[\w.]+", word)):
+            modules.append(word.removeprefix("-m"))
+    if modules:
+        return [words[0], *modules]
+    if list(command[1:2]) == ["-c"]:
+        return list(command[:3])
+    return [*words[:1], *itertools.takewhile(_SUBCOMMAND.fullmatch, words[1:])]
+
+
 def expected_seconds(run: StoredRun, others: Iterable[StoredRun]) -> float:
     """How long the same program took lately. `others` are newest first. 0 with no precedent."""
 
     def program(run: StoredRun) -> object:
-        return run.cwd, run.path, (run.command or [])[:2]
+        return run.cwd, run.path, _program(run.command or ())
 
-    alike = (o for o in others if o.state == "completed" and program(o) == program(run))
+    own = program(run)
+    alike = (other for other in others if other.state == "completed" and program(other) == own)
     spans = ((o.ended or 0) - (o.started or 0) for o in itertools.islice(alike, _PRECEDENTS))
     return max(spans, default=0)
 
