@@ -66,6 +66,6 @@ class Bench:
     def carry_out(self, run, notice=None):
         """Really run it. Returns the run as it then is, and its log."""
         stored = self.begin(run)
-        end = task._carry_out(stored, Claim({}, [], notice), threading.Event())
+        end = task._carry_out(stored, Claim("", [], notice), threading.Event())
         outcome = (end["exit_code"], None, end.get("fault"), end.get("signalled", False))
         return self.end(run, *outcome), stored.log.read_text()

@@ -183,6 +183,49 @@ def test_a_run_is_a_task_under_its_name_and_shares_resources_with_other_tasks(ru
     assert task.result()
 
 
+def test_a_param_of_any_size_reaches_its_run(runs):
+    run_id = runs.stage("true", params={"seed": 2**64, "offset": -(10**40)})
+    assert runs.until("completed", run_id)[0]["params"] == {"seed": 2**64, "offset": -(10**40)}
+
+
+def test_a_run_whose_supervisor_is_killed_ends_before_its_retry_begins(runs, tmp_path):
+    script = """
+        for pid in $(cat pids 2>/dev/null); do ps -o stat= -p $pid | grep -v Z; done
+        (setsid sleep 600 & echo $! >> pids)
+        (env -i sleep 600 & echo $! >> pids)
+        echo $$ >> pids; echo $PPID > supervisor; echo $RUN_ID >> starts; exec sleep 600
+    """
+    run_id = runs.stage("bash", "-c", script, retries=1)
+    for attempt in (1, 2):
+        wait_for(lambda: len(runs.starts()) == attempt, f"attempt {attempt}")  # noqa: B023
+        psutil.Process(int((tmp_path / "supervisor").read_text())).kill()
+    (run,) = runs.until("failed", run_id)
+    assert runs.log(run_id) == "\n--- Attempt 2 ---\n"
+    assert run["message"].startswith("It was cut off: the process that watched over it was killed.")
+
+
+SAVES_AS_IT_ENDS = """
+cd "$(dirname "$0")"; ls > "$OLDPWD/found-$RUN_ATTEMPT"
+trap 'sleep 1; echo $RUN_ATTEMPT > new; mv new last.pt; exit 1' TERM
+echo $RUN_ID >> "$OLDPWD/starts"; sleep 600 & wait
+"""
+
+
+def test_what_a_run_saves_as_it_is_cut_off_or_stopped_is_home_before_it_counts_as_ended(
+    runs, client, tmp_path
+):
+    (tmp_path / "go.sh").write_text(SAVES_AS_IT_ENDS)
+    run_id = runs.stage("bash", "go.sh", snapshot=True, retries=1)
+    runs.until_started(run_id)
+    (worker,) = client.run(lambda: __import__("os").getpid()).values()
+    psutil.Process(worker).kill()
+    wait_for(lambda: len(runs.starts()) == 2, "the second attempt")
+    assert "last.pt" in (tmp_path / "found-2").read_text()
+    runs.stop(run_id)
+    runs.until("stopped", run_id)
+    assert (tmp_path / "last.pt").read_text() == "2\n"
+
+
 def test_a_run_whose_worker_dies_is_cut_off_with_its_tree_and_not_repeated(runs, client):
     script = "echo $$ > pid; echo $RUN_ID >> starts; exec sleep 600"
     once, repeated = runs.stage("sh", "-c", script), runs.stage(retries=1)

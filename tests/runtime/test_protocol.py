@@ -89,7 +89,7 @@ def test_the_launch_file_is_a_message_too(tmp_path):
     assert (Launch.read(tmp_path).cores, Launch.read(tmp_path).version) == (2, 0)
 
 
-@pytest.mark.parametrize("answer", [None, jobs.Claim({"id": 1}, [0], version=VERSION)])
+@pytest.mark.parametrize("answer", [None, jobs.Claim("{}", [0], version=VERSION)])
 def test_a_request_gets_an_answer_of_its_own_type(answer):
     node = SimpleNamespace(handlers={})
     messaging.on_request(node, jobs.ClaimRun, lambda request: answer)

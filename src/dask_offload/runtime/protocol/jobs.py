@@ -183,7 +183,7 @@ class ReloadModules(Request[Reloaded]):
 class Claim(Message):
     """A run that a task may carry out, and the job's GPUs that it gets."""
 
-    run: dict[str, Any]  # the fields of a `StoredRun`
+    run: str  # a `StoredRun`'s fields as JSON, since Dask's own format has no integer over 64 bits
     devices: list[int]
     notice: float | None = None  # seconds before the job's end at which to signal the run
 

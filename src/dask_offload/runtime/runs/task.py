@@ -58,7 +58,7 @@ def execute() -> None:
     try:
         claim = sync(worker.loop, ask_scheduler, worker, ClaimRun(key))
         if claim:
-            outcome = _carry_out(StoredRun(**claim.run), claim, stop)
+            outcome = _carry_out(StoredRun(**json.loads(claim.run)), claim, stop)
             sync(worker.loop, ask_scheduler, worker, EndRun(key, **outcome))
     finally:
         del _stops[key]

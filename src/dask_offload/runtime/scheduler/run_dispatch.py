@@ -10,6 +10,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import itertools
+import json
 import logging
 import math
 import signal
@@ -268,7 +269,7 @@ class Dispatcher:
             self._wake.set()
             walltime = self._scheduler.pools.shapes[offer.run.pool].walltime
             notice = notice_seconds(walltime) if offer.run.resume else None
-            return Claim(vars(run), offer.devices, notice) if run else None
+            return Claim(json.dumps(vars(run)), offer.devices, notice) if run else None
 
     async def _end(self, end: EndRun) -> None:
         offer, interrupted = self._offers.get(end.key), end.interrupted
