@@ -61,8 +61,9 @@ class Product:
         self.home = folder / next(_names)
         self.home.mkdir()
         self.spy = SlurmSpy(self.home)
-        # Each product brings jupyter-server-proxy along, so that counts as its own.
-        extensions = {"dask_offload": False, self.module: loaded, "jupyter_server_proxy": loaded}
+        # dask-labextension brings jupyter-server-proxy along, so that counts as its own.
+        has_proxy = loaded and self.module == "dask_labextension"
+        extensions = {"dask_offload": False, self.module: loaded, "jupyter_server_proxy": has_proxy}
         self.jupyter = Jupyter(
             self.home,
             settings=settings,

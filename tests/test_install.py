@@ -22,10 +22,15 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("install"), pytest.mark.
 
 CHECKOUT = Path(__file__).parents[1]
 UV = (sys.executable, "-m", "uv", "--quiet")
-COMPUTE = """
+START = """
 import dask_offload
 
 dask_offload.create("x", kind="local", cores=1, interface="lo")
+dask_offload.connect("x").close()
+"""
+COMPUTE = """
+import dask_offload
+
 client = dask_offload.connect("x")
 print(dask_offload.__file__, client.submit(pow, 2, 10).result())
 client.shutdown()
@@ -146,6 +151,10 @@ def assert_installation_works(python, home, without_node):
         config = json.loads(re.search(r'id="jupyter-config-data"[^>]*>([^<]+)', fetch("lab"))[1])
         panel = {entry["name"]: entry for entry in config["federated_extensions"]}["dask-offload"]
         assert fetch(f"lab/extensions/dask-offload/{panel['load']}")
+        with pytest.raises(requests.HTTPError, match="404"):
+            fetch(f"proxy/{port}/api")
+        run(python, "-c", START, cwd=home, env=env, timeout=300)
+        assert "bokeh" in fetch("dask-offload/dashboard/x/status")
         output = run(python, "-c", COMPUTE, cwd=home, env=env, timeout=300)
     prefix = re.escape(str(python.parents[1]))
     assert re.search(rf"^{prefix}/\S+ 1024$", output, re.MULTILINE), output

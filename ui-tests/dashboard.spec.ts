@@ -1,5 +1,7 @@
 import { expect, NO_JOBS, test } from './support/fixtures';
 
+test.use({ hasProxy: true });
+
 test('panes draw tasks, follow the selection, and outlive a restart and a reload', async ({
   lab,
   page,

@@ -22,6 +22,7 @@ c.ServerApp.port_retries = 0
 c.ServerApp.open_browser = False
 c.ServerApp.allow_root = True
 c.ServerApp.authorizer_class = Switchable
+c.ServerApp.jpserver_extensions = {"jupyter_server_proxy": "TEST_HAS_PROXY" in os.environ}
 # Without "localhost", so that a refusal can be seen with no other host to ask for.
 c.ServerProxy.host_allowlist = ["127.0.0.1"]
 

@@ -208,3 +208,14 @@ test('a card works by keyboard, shows its own errors, and rests while hidden', a
     await Promise.all([page.waitForRequest(isPoll), setPageHidden(false)]);
   });
 });
+
+test('without jupyter-server-proxy, watching an address says what to install', async ({
+  lab,
+  server,
+}) => {
+  await lab.runFromPalette('Watch Dask Dashboard by Address');
+  await lab.dialog.getByRole('textbox').fill(new URL(server.url).port);
+  await lab.press(lab.dialog, 'Watch');
+  await expect(lab.dialog).toContainText('pip install jupyter-server-proxy');
+  await lab.press(lab.dialog, 'Cancel');
+});

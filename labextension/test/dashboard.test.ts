@@ -12,6 +12,7 @@ import { measure, resize } from '../src/dashboard/sizes';
 import { ClusterModel } from '../src/model/clusters';
 import { apiOn, cluster, serverOn, trans } from './samples';
 
+const NOT_FOUND = { status: 404 };
 const BASE = 'https://hub.example/user/me/';
 
 test.each([
@@ -215,6 +216,23 @@ test('a host that the proxy refuses is left to the browser, if that can reach it
   expect(await model.visit('node7:8787')).toMatchObject({ root: 'http://node7:8787/' });
   isUp = false;
   await expect(model.visit('node7:8787')).rejects.toThrow('gets no answer from node7:8787');
+});
+
+test('without jupyter-server-proxy, an address that only it reaches says what to install', async () => {
+  const { model } = modelOn(request =>
+    request.url.startsWith('http://node7') ? withoutCors(request) : new Response('', NOT_FOUND),
+  );
+  for (const address of ['8787', '/proxy/8787/status']) {
+    await expect(model.visit(address)).rejects.toThrow('pip install jupyter-server-proxy');
+  }
+  expect(await model.visit('node7:8787')).toMatchObject({ root: 'http://node7:8787/' });
+});
+
+test('a 404 from behind the proxy is not taken for a missing proxy', async () => {
+  const { model } = modelOn(({ url }) =>
+    url.includes('servers-info') ? Response.json({}) : new Response(null, NOT_FOUND),
+  );
+  await expect(model.visit('8787')).rejects.toThrow('not a Dask dashboard');
 });
 
 test('the default address is shown until a cluster is selected, and once that is deleted', async () => {

@@ -7,11 +7,13 @@ import zlib
 from pathlib import Path
 from urllib.parse import urljoin
 
+import psutil
 import pytest
 import requests
 from websocket import WebSocketBadStatusException, create_connection
 
 from support.jupyter import Jupyter
+from support.waiting import wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("dashboard")]
 
@@ -117,6 +119,35 @@ def test_closing_a_plot_while_it_streams_leaves_no_error_in_the_log(server):
         bokeh_session(server, "individual-cpu").shutdown()
     server.call("GET", DASHBOARD + "individual-plots.json")
     assert "WebSocketClosedError" not in server.log()
+
+
+def test_a_closed_plot_leaves_no_connection_to_the_scheduler(server):
+    scheduler = psutil.Process(server.record("a")["start"]["scheduler"]["pid"])
+
+    def connections():
+        return sum(each.laddr.endswith("dashboard") for each in scheduler.net_connections("unix"))
+
+    session = bokeh_session(server, "individual-cpu")
+    session.recv()
+    assert connections() > 1
+    session.shutdown()
+    wait_for(lambda: connections() == 1, "only the listening socket to be left")
+
+
+def test_a_stranger_is_sent_to_the_login_and_gets_no_websocket(server):
+    url = server.url + DASHBOARD[1:]
+    page = requests.get(url + "status", allow_redirects=False, timeout=60)
+    assert page.headers["Location"].startswith(f"{PREFIX}login")
+    with pytest.raises(WebSocketBadStatusException, match="403"):
+        create_connection(url.replace("http", "ws") + "eventstream")
+
+
+def test_a_redirect_of_the_schedulers_stays_in_its_dashboard(server):
+    page = server.request("GET", DASHBOARD + "info")
+    assert (page.status_code, page.url) == (
+        200,
+        f"{server.url}{DASHBOARD[1:]}info/main/workers.html",
+    )
 
 
 def test_a_websocket_from_another_site_is_refused(server):

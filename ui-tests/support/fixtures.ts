@@ -19,16 +19,23 @@ export const NO_JOBS = {
 /** Galata on a server of our own, with the panel open. No cluster outlives its test. */
 export const test = galata.extend<
   { lab: Lab; tidy: void },
-  { hasSlurm: boolean; serverArgs: string[]; isOldestLab: boolean; server: Server }
+  {
+    hasSlurm: boolean;
+    serverArgs: string[];
+    isOldestLab: boolean;
+    hasProxy: boolean;
+    server: Server;
+  }
 >({
   hasSlurm: [true, { scope: 'worker', option: true }],
   serverArgs: [[], { scope: 'worker', option: true }],
   isOldestLab: [false, { scope: 'worker', option: true }],
+  hasProxy: [false, { scope: 'worker', option: true }],
   server: [
-    async ({ hasSlurm, serverArgs, isOldestLab }, use) => {
+    async ({ hasSlurm, serverArgs, isOldestLab, hasProxy }, use) => {
       const server = new Server();
       try {
-        await server.start(hasSlurm, serverArgs, isOldestLab);
+        await server.start(hasSlurm, serverArgs, { isOldestLab, hasProxy });
         await use(server);
       } finally {
         await server.stop();

@@ -47,14 +47,26 @@ export function addGpuDriver(folder: string): void {
   writeFileSync(path.join(folder, 'nvidia-smi'), script, { mode: 0o755 });
 }
 
+function installInto(folder: string, ...packages: string[]): void {
+  const install = ['pip', 'install', '-q', '--python', findProgram('python'), '--target', folder];
+  execFileSync(findProgram('uv'), [...install, ...packages]);
+}
+
+/** Put jupyter-server-proxy in a folder, and give the variables that enable it. */
+export function installProxy(folder: string): NodeJS.ProcessEnv {
+  installInto(folder, '--no-deps', 'jupyter-server-proxy~=4.6');
+  // All that it needs and Jupyter does not.
+  installInto(folder, 'aiohttp', 'simpervisor');
+  return { PYTHONPATH: folder, TEST_HAS_PROXY: '1' };
+}
+
 /** Put the lowest JupyterLab that we declare in a folder, and give the variables that select it. */
 export function installOldestLab(folder: string): NodeJS.ProcessEnv {
   const project = readFileSync(path.join(__dirname, '..', '..', 'pyproject.toml'), 'utf8');
   const version = /"jupyterlab>=([\d.]+)/.exec(project)?.[1];
-  const install = ['pip', 'install', '-q', '--python', findProgram('python'), '--target', folder];
-  execFileSync(findProgram('uv'), [...install, '--no-deps', `jupyterlab==${version}`]);
+  installInto(folder, '--no-deps', `jupyterlab==${version}`);
   // All that it needs and today's JupyterLab does not.
-  execFileSync(findProgram('uv'), [...install, 'httpx']);
+  installInto(folder, 'httpx');
   return { PYTHONPATH: folder, JUPYTERLAB_DIR: path.join(folder, 'share', 'jupyter', 'lab') };
 }
 

@@ -9,7 +9,8 @@ import * as path from 'node:path';
 import { promisify } from 'node:util';
 
 import { Cluster, SpecInput } from '../../labextension/src/api/types';
-import { addGpuDriver, findProgram, installOldestLab, pathWithoutSlurm, slurm } from './programs';
+import { addGpuDriver, findProgram, installOldestLab, installProxy } from './programs';
+import { pathWithoutSlurm, slurm } from './programs';
 
 async function freePort(): Promise<number> {
   const listener = createServer().listen(0, '127.0.0.1');
@@ -35,7 +36,11 @@ export class Server {
   private child: ChildProcess | undefined;
   private env: NodeJS.ProcessEnv = {};
 
-  async start(hasSlurm: boolean, args: string[], isOldestLab = false): Promise<void> {
+  async start(
+    hasSlurm: boolean,
+    args: string[],
+    { isOldestLab = false, hasProxy = false } = {},
+  ): Promise<void> {
     const port = await freePort();
     this.url = `http://127.0.0.1:${port}${PREFIX}`;
     const inside = (name: string) => path.join(this.folder, name);
@@ -58,6 +63,9 @@ export class Server {
     }
     if (isOldestLab) {
       Object.assign(env, installOldestLab(inside('oldest')));
+    }
+    if (hasProxy) {
+      Object.assign(env, installProxy(inside('proxy')));
     }
     this.env = env;
     fs.mkdirSync(this.root);

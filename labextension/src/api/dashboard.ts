@@ -8,7 +8,12 @@ import { parsePlots, Plot, USUAL_PLOTS } from '../dashboard/plots';
 import { ApiError } from './client';
 
 const PLOT_LIST = 'individual-plots.json';
+/** A route that jupyter-server-proxy always has. */
+const PROXY_INFO = 'server-proxy/servers-info';
 const OTHER_SITE_TIMEOUT_MS = 8000;
+
+/** Jupyter will not pass a request on to that address, which the browser may still reach. */
+export class NotProxied extends ApiError {}
 
 /** What a Dask dashboard says of itself. Rejects with `ApiError`. */
 export class DashboardApi {
@@ -56,7 +61,7 @@ export class DashboardApi {
     };
     const response = this.unreadable.has(url) ? null : await ask({ credentials: 'omit' });
     if (response && (response.status === 404 || response.status >= 500)) {
-      throw new ApiError(this.explain(url, response.status), response.status);
+      throw new ApiError(this.explain(response.status), response.status);
     }
     const list: unknown = response?.ok && (await response.json().catch(() => null));
     if (list) {
@@ -75,35 +80,57 @@ export class DashboardApi {
     return USUAL_PLOTS;
   }
 
-  private async read(url: string): Promise<object> {
+  private async askJupyter(url: string): Promise<Response> {
     const { settings, trans } = this;
-    let response: Response;
     try {
       // By cookie, as a pane's page is: the proxy would pass a token on to whatever listens there.
       const baseUrl = new URL('/', settings.baseUrl).href;
-      response = await ServerConnection.makeRequest(url, {}, { ...settings, baseUrl, token: '' });
+      return await ServerConnection.makeRequest(url, {}, { ...settings, baseUrl, token: '' });
     } catch {
       throw new ApiError(trans.__('The Jupyter server does not answer.'));
     }
+  }
+
+  private async read(url: string): Promise<object> {
+    const response = await this.askJupyter(url);
     const text = await response.text();
     const { ok, status, headers } = response;
     if (ok && text.startsWith('{')) {
       return JSON.parse(text) as object;
     }
+    const obstacle = await this.whyNotProxied(url, status);
+    if (obstacle) {
+      throw new NotProxied(obstacle, status);
+    }
     // Our own proxy, and a scheduler without Bokeh, answer in a sentence.
     const isSentence = headers.get('Content-Type')?.startsWith('text/plain') && text.length < 500;
-    throw new ApiError(isSentence ? text : this.explain(url, status), status);
+    throw new ApiError(isSentence ? text : this.explain(status), status);
   }
 
-  private explain(url: string, status: number): string {
-    const { trans } = this;
-    const host = /\/proxy\/([^/:]+):\d+\//.exec(url)?.[1];
+  private async whyNotProxied(url: string, status: number): Promise<string | null> {
+    const { baseUrl, trans } = this;
+    const proxy = new URL('proxy/', baseUrl).href;
+    if (!url.startsWith(proxy)) {
+      return null;
+    }
+    const host = /^([^/:]+):\d+\//.exec(url.slice(proxy.length))?.[1];
     if (status === 403 && host) {
       return trans.__(
         "Jupyter's proxy may not reach %1. Use 127.0.0.1 for a cluster on this machine, or ask the administrator to add the host to ServerProxy.host_allowlist.",
         host,
       );
     }
+    // A 404 may also be the answer of whatever listens there.
+    if (status === 404 && (await this.askJupyter(baseUrl + PROXY_INFO)).status === 404) {
+      return trans.__(
+        "This address needs jupyter-server-proxy. Install or enable it in Jupyter's environment, and restart Jupyter: pip install jupyter-server-proxy",
+      );
+    }
+    return null;
+  }
+
+  private explain(status: number): string {
+    const { trans } = this;
     if (status === 403) {
       return trans.__('The Jupyter server does not let you see this dashboard.');
     }

@@ -3,8 +3,8 @@
 import { TranslationBundle } from '@jupyterlab/translation';
 import { Poll } from '@lumino/polling';
 
-import { ApiError, messageOf } from '../api/client';
-import { DashboardApi } from '../api/dashboard';
+import { messageOf } from '../api/client';
+import { DashboardApi, NotProxied } from '../api/dashboard';
 import { Cluster } from '../api/types';
 import { ClusterModel } from '../model/clusters';
 import { PolledModel } from '../model/polled';
@@ -111,10 +111,10 @@ export class DashboardModel extends PolledModel {
     try {
       return await ask(route);
     } catch (error) {
-      if (!fallback || !(error instanceof ApiError) || error.status !== 403) {
+      if (!fallback || !(error instanceof NotProxied)) {
         throw error;
       }
-      // The proxy may not go there, but the user's browser may. If not, the proxy is the way out.
+      // Jupyter does not go there, but the user's browser may. If not, the proxy is the way out.
       const dashboard = await ask(fallback).catch(() => Promise.reject(error));
       this.unproxied.add(address);
       return dashboard;

@@ -3,20 +3,27 @@
 Runs in the Jupyter server.
 """
 
+import asyncio
 import contextlib
 import re
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl, quote, urlencode
 
 from jupyter_server.auth.decorator import authorized
-from jupyter_server.utils import url_path_join
-from jupyter_server_proxy.handlers import ProxyHandler  # type: ignore[import-untyped]
+from jupyter_server.base.handlers import JupyterHandler
 from tornado import web
 from tornado.httpclient import HTTPClientError
-from tornado.websocket import WebSocketClosedError
+from tornado.ioloop import PeriodicCallback
+from tornado.websocket import (
+    WebSocketClientConnection,
+    WebSocketClosedError,
+    WebSocketError,
+    WebSocketHandler,
+)
 
 from ..model.errors import OffloadError
+from . import scheduler_http
 from .base import AUTH_RESOURCE, LOADER_SETTING
 
 ROUTE = r"dask-offload/dashboard/([^/]+)(/.*)?"
@@ -26,8 +33,15 @@ _ACTS = re.compile(r"/*(hardware|api)\b")
 # Dask's proxy to workers dials any address that it is given, and our workers serve no HTTP.
 _WORKER_PROXY = re.compile(r"/*proxy\b")
 
-_NO_ANSWER = 599  # Tornado's code for a connection that closed or timed out
+_PAGE_HEADERS = ("Content-Type", "Content-Disposition", "Cache-Control")
+_PING_SECONDS = 20  # a portal drops a websocket that is silent for long, as an idle plot's is
 _TRY_AGAIN_LATER = 1013  # a websocket's close code
+
+
+def _target(path: str, query: str) -> str:
+    """What to ask the scheduler for. Bokeh copies arguments into a page, so secrets stay here."""
+    kept = [pair for pair in parse_qsl(query) if pair[0] not in ("token", "_xsrf")]
+    return quote(path) + (f"?{urlencode(kept)}" if kept else "")
 
 
 def _framed_by_jupyter(policy: str) -> str:
@@ -42,71 +56,114 @@ def _framed_by_jupyter(policy: str) -> str:
     return " ".join(["frame-ancestors", "'self'", *others])
 
 
-class DashboardHandler(ProxyHandler):  # type: ignore[misc]
-    """`dashboard/{name}/…`: passes pages and websockets on to the scheduler's dashboard."""
+class DashboardHandler(JupyterHandler, WebSocketHandler):
+    """`dashboard/{name}/…`: passes pages and websockets on to the scheduler's dashboard.
+
+    That does not count as use of Jupyter, since a pane streams for as long as its tab is open.
+    """
 
     auth_resource = AUTH_RESOURCE
     SUPPORTED_METHODS = ("GET",)
 
-    async def prepare(self) -> None:
-        """Check access. This runs before a websocket is accepted, which `open` does not."""
-        await super().prepare()
-        if not self._finished:
-            await self._find_socket()
+    def initialize(self) -> None:
+        self._protocols: list[str] = []
+        self._scheduler: WebSocketClientConnection | None = None
 
+    @property
+    def _is_websocket(self) -> bool:
+        return self.request.headers.get("Upgrade", "").lower() == "websocket"
+
+    def get_login_url(self) -> str:
+        if self._is_websocket:  # which cannot follow a redirect
+            raise web.HTTPError(403)
+        return super().get_login_url()
+
+    @web.authenticated
     @authorized
-    async def _find_socket(self) -> None:
-        name, path = self.path_args[0], self.path_args[1] or ""
+    async def get(self, name: str, path: str | None) -> None:  # type: ignore[override]
+        path = path or "/"
         if _WORKER_PROXY.match(path):
             raise web.HTTPError(404, "Workers have no dashboards of their own.")
         if _ACTS.match(path):
             await self._may_write()
         parts = await self.settings[LOADER_SETTING].load()
         try:
-            self.unix_socket = str(await parts.manager.dashboard_socket(name))
+            self._socket = await parts.manager.dashboard_socket(name)
         except OffloadError as error:
             raise web.HTTPError(error.status or 500, "%s", error.message) from None
-        self.proxy_base = url_path_join("dask-offload", "dashboard", name)
+        target = _target(path, self.request.query)
+        if self._is_websocket:
+            await super().get(target)
+        elif path == "/":
+            self.redirect(self._address_of(name, "/status"))
+        else:
+            await self._pass_page(name, target)
 
     @authorized(action="write")  # type: ignore[untyped-decorator]
     async def _may_write(self) -> None:
         pass
 
-    async def http_get(self, name: str, path: str | None) -> None:
-        if path in (None, "/"):
-            self.redirect(url_path_join(self.base_url, self.proxy_base, "status"))
-            return
-        silent = web.HTTPError(
-            503, "The scheduler of %s does not answer. Its card in the panel says why.", name
-        )
-        try:
-            await self.proxy("localhost", 0, path)
-        except OSError:
-            raise silent from None
-        except web.HTTPError as error:
-            raise (silent if error.status_code == _NO_ANSWER else error) from None
-        self._allow_panes()
+    def _address_of(self, name: str, path: str) -> str:
+        return f"{self.base_url}dask-offload/dashboard/{name}{path}"
 
-    async def open(self, name: str, path: str | None) -> None:
+    async def _pass_page(self, name: str, target: str) -> None:
         try:
-            await self.proxy_open("localhost", 0, path or "/")
+            page = await scheduler_http.fetch(self._socket, target)
         except (OSError, HTTPClientError):
+            raise web.HTTPError(
+                503, "The scheduler of %s does not answer. Its card in the panel says why.", name
+            ) from None
+        self.set_status(page.code, page.reason)
+        for header in _PAGE_HEADERS:
+            if header in page.headers:
+                self.set_header(header, page.headers[header])
+        if place := page.headers.get("Location"):
+            self.set_header("Location", self._address_of(name, place) if place[0] == "/" else place)
+        self._allow_panes()
+        self.finish(page.body or None)
+
+    def select_subprotocol(self, subprotocols: list[str]) -> str | None:
+        """Bokeh offers its name and then a session's token, and takes the first."""
+        self._protocols = subprotocols
+        return subprotocols[0] if subprotocols else None
+
+    async def open(self, target: str) -> None:
+        try:
+            scheduler = await scheduler_http.open_websocket(self._socket, target, self._protocols)
+        except (OSError, HTTPClientError, WebSocketError):
             self.close(_TRY_AGAIN_LATER, "The scheduler does not answer.")
+            return
+        self._scheduler = scheduler
+        self._passing = asyncio.create_task(self._pass_messages(scheduler))
+        if self.ws_connection is None:  # the browser has left meanwhile
+            scheduler.close()
 
     # Plots stream all the time, so one side often closes under a message from the other.
 
-    def write_message(self, message: bytes | str, binary: bool = False) -> None:
-        with contextlib.suppress(WebSocketClosedError):
-            sending = super().write_message(message, binary)
-            sending.add_done_callback(lambda sent: sent.cancelled() or sent.exception())
+    async def _pass_messages(self, scheduler: WebSocketClientConnection) -> None:
+        pings = PeriodicCallback(self._keep_alive, _PING_SECONDS * 1000)
+        pings.start()
+        try:
+            while (message := await scheduler.read_message()) is not None:
+                with contextlib.suppress(WebSocketClosedError):
+                    await self.write_message(message, binary=isinstance(message, bytes))
+        finally:
+            pings.stop()
+            scheduler.close()
+            self.close()
 
-    def ping(self, data: bytes | str = b"") -> None:
+    def _keep_alive(self) -> None:
         with contextlib.suppress(WebSocketClosedError):
-            super().ping(data)
+            self.ping()
 
-    def on_message(self, message: bytes | str) -> None:
-        with contextlib.suppress(WebSocketClosedError):
-            super().on_message(message)
+    async def on_message(self, message: bytes | str) -> None:
+        if self._scheduler:
+            with contextlib.suppress(WebSocketClosedError):
+                await self._scheduler.write_message(message, binary=isinstance(message, bytes))
+
+    def on_close(self) -> None:
+        if self._scheduler:
+            self._scheduler.close()
 
     def write_error(self, status_code: int, **kwargs: Any) -> None:
         """Answer in one sentence, since Jupyter's error page does not fit in a pane."""
@@ -121,19 +178,3 @@ class DashboardHandler(ProxyHandler):  # type: ignore[misc]
     def _allow_panes(self) -> None:
         self.clear_header("X-Frame-Options")
         self.set_header("Content-Security-Policy", _framed_by_jupyter(self.content_security_policy))
-
-    def _record_activity(self) -> None:
-        """Do not count as use of Jupyter: a pane streams for as long as its tab is open."""
-
-    # Bokeh copies a request's headers and arguments into the page, so Jupyter's secrets stay here.
-
-    def proxy_request_headers(self) -> Any:
-        headers = super().proxy_request_headers()
-        for name in ("Authorization", "Cookie", "Referer", "X-XSRFToken"):
-            headers.pop(name, None)
-        return headers
-
-    def get_client_uri(self, *address: Any) -> str:
-        uri, _, query = super().get_client_uri(*address).partition("?")
-        kept = [pair for pair in parse_qsl(query) if pair[0] not in ("token", "_xsrf")]
-        return f"{uri}?{urlencode(kept)}" if kept else str(uri)
