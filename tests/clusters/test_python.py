@@ -153,6 +153,29 @@ def test_create_can_be_run_again(jupyter):
     assert jupyter.until_state("a", "running")["resolved"]["cores"] == 2
 
 
+def test_create_lists_the_values_that_it_replaces(jupyter, capsys):
+    mine = {"gpu_type": "t4", "partition": "HouseCats", "walltime": "20m", "env": {"KEY": "secret"}}
+    dask_offload.create("a", kind="slurm", pools={"cpu": {"cores": 2}}, **mine).stop()
+    assert "replaced" not in capsys.readouterr().err
+
+    dask_offload.create("a", kind="slurm", gpus=1)
+    printed = capsys.readouterr()
+    heading, *lines = printed.err.splitlines()
+    assert heading == "a existed already, and create has replaced these of its values:"
+    assert set(map(str.strip, lines)) == {
+        "gpu_type: was 't4', now not set",
+        "partition: was 'HouseCats', now not set",
+        "walltime: was '20m', now not set",
+        "env.KEY: removed",
+        "pools.cpu.cores: was 2, now not set",
+        "gpus: was not set, now 1",
+    }
+    assert printed.out == ""
+
+    dask_offload.create("a", kind="slurm", gpus=1)
+    assert capsys.readouterr().err == ""
+
+
 def test_a_failure_is_our_exception_with_the_servers_message(jupyter):
     with pytest.raises(OffloadError, match="no cluster named 'nope'") as caught:
         dask_offload.connect("nope")

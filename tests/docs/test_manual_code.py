@@ -49,7 +49,7 @@ THEN = {
     "README.md": "assert abs(model.bias.item() - 3) < 0.1",
     "cells.md": "assert losses == [1, 0.5]",
     "experiments.md": "assert (best['lr'], best['loss']) == (0.1, 0.5)",
-    "index.md": "assert dask_offload.Cluster('gpu').state == 'stopped'",
+    "index.md": "assert dask_offload.Cluster('demo').state == 'stopped'",
     "moving.md": "assert client.cluster.spec.scaling.maximum == 2",
     "notebooks.md": "assert future.result() is None",
     "pools.md": "assert (total, cluster.spec.pools['cpu'].scaling.jobs) == (10, 0)",

@@ -42,6 +42,26 @@ def test_the_readme_links_to_every_page_and_to_nothing_missing():
     assert all((CHECKOUT / link).exists() for link in links)
 
 
+def test_examples_and_pages_create_only_clusters_with_names_of_their_own():
+    """`create` replaces the spec of a stopped cluster, and some examples end by deleting theirs."""
+    texts = {page.name: page.read_text() for page in PAGES if page.name != "runs.md"}
+    for example in (CHECKOUT / "examples").glob("*.ipynb"):
+        cells = json.loads(example.read_text())["cells"]
+        texts[example.name] = "\n".join("".join(cell["source"]) for cell in cells)
+    creation = re.compile(r"""(?:\bcreate\(\s*["']|dask offload create )([a-z][\w-]*)""")
+    made = {(name, place) for place, text in texts.items() for name in creation.findall(text)}
+    assert len(made) > 10
+    assert {(name, place) for name, place in made if not name.startswith("demo")} == set()
+    assert len(dict(made)) == len(made), "Two of them share a name"
+
+
+def test_an_example_that_offloads_every_cell_ends_by_turning_that_off():
+    for example in (CHECKOUT / "examples").glob("*.ipynb"):
+        cells = ["".join(cell["source"]) for cell in json.loads(example.read_text())["cells"]]
+        if any(cell.startswith("%offload on") for cell in cells):
+            assert cells[-1] == "%offload off", example.name
+
+
 def test_no_block_escapes_the_tests():
     known = {"python", "sh", "config", "yaml", "json", "text", "not run"}
     assert [str(block) for block in blocks() if block.kind not in known] == []

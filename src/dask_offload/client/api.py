@@ -20,6 +20,7 @@ from . import rest
 from .cluster import Cluster
 from .connecting import latest_clients, new_client
 from .handle import has_settled, wait_until
+from .replaced import describe_replaced
 from .tracebacks import without_our_frames
 
 if TYPE_CHECKING:
@@ -58,7 +59,8 @@ def create(name: str, **fields: Any) -> Cluster:
     """Make a cluster from the fields of a spec, and start it. Safe to run again.
 
     If the name exists, `scaling`, the idle limits and `keep_running` are applied at any time. Any
-    other difference is applied to a stopped cluster, and raises for a running one.
+    other difference is applied to a stopped cluster, and raises for a running one. Each value
+    that is replaced is listed on stderr.
     Where nothing names an environment, the cluster runs in the caller's.
     `scaling` may be given as on the command line: `2`, or `"0:5"`.
     """
@@ -127,7 +129,9 @@ def _bring_in_line(cluster: Cluster, fields: dict[str, Any]) -> bool:
                 409,
             )
     if changes:
-        rest.request("PATCH", "clusters", cluster.name, body=changes)
+        answer = rest.request("PATCH", "clusters", cluster.name, body=changes)
+        if replaced := describe_replaced(info.spec, status.Cluster.model_validate(answer).spec):
+            print(replaced, file=sys.stderr)
     if was_stopped := info.state not in ("starting", "running"):
         cluster.start()
     return was_stopped
