@@ -214,8 +214,9 @@ test('a failing job says why, and its log follows live, as text', async ({ lab, 
     expect((await server.cluster('broken')).spec).toEqual({ ...spec, cores: 2 });
   });
 
-  await test.step('Delete does not ask where nothing would be lost', async () => {
+  await test.step('it can be deleted', async () => {
     await lab.pickFromMenu(card, 'Delete');
+    await lab.press(lab.dialog, 'Delete');
     await expect(lab.panel).toContainText('No clusters yet');
   });
 });
@@ -274,7 +275,7 @@ test.describe(() => {
     await server.api('PATCH', 'clusters/lion', { release_after: '1s' });
     const note = card.getByRole('note').filter({ hasText: 'kept only because' });
     await lab.press(note, 'Release');
-    await expect(lab.dialog).toContainText('What cannot be saved will be lost.');
+    await expect(lab.dialog).toContainText(/will lose what it cannot save.*an actor/);
     await lab.press(lab.dialog, 'Release');
     await expect(note).toHaveCount(0);
     await expect(card).not.toContainText('Failed');

@@ -155,7 +155,7 @@ test('a file runs on a stopped cluster, and its runs are listed under the card',
     await card.getByLabel('Runs to show').selectOption('Failed');
     await expect(card.getByRole('listitem', { name: /^Run / })).toHaveText([/^2 train\.sh/]);
     await lab.pickFromMenu(card, 'Delete');
-    await expect(lab.dialog).toContainText('Its list of 25 runs will be lost.');
+    await expect(lab.dialog).toContainText('The list of 25 runs will be lost.');
   });
 });
 

@@ -35,6 +35,8 @@ import { connectKernels } from './editor/autoconnect';
 import { enableDragging } from './editor/drag';
 import { Inserter } from './editor/inserter';
 import { ClusterModel } from './model/clusters';
+import { Losses } from './model/losses';
+import { notebookOf } from './model/notebooks';
 import { Notifier } from './notifications';
 import { PLUGIN_ID, Settings } from './settings';
 
@@ -55,14 +57,15 @@ function activate(
 ): void {
   const { commands } = app;
   const trans = (translator ?? nullTranslator).load('dask_offload');
-  const { serverSettings } = app.serviceManager;
+  const { serverSettings, sessions } = app.serviceManager;
   const model = new ClusterModel(new Api(serverSettings, trans));
   const dashboards = new DashboardModel(new DashboardApi(serverSettings, trans), model, trans);
   const settings = new Settings(registry, trans);
   const services = { commands, model, dashboards, trans };
   const panel = new ClusterPanel(services);
   const inserter = new Inserter(app, notebooks, consoles, trans);
-  const parts = { app, trans, model, dashboards, settings, panel, inserter };
+  const losses = new Losses(trans, kernel => notebookOf(sessions, kernel, trans));
+  const parts = { app, trans, model, dashboards, settings, panel, inserter, losses };
 
   addLifecycleCommands(parts);
   addKernelCommands(parts);

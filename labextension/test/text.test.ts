@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 
-import { describeCheck, describeFacts, describeLoss } from '../src/model/describe';
+import { describeCheck, describeFacts } from '../src/model/describe';
 import { formatBytes, formatDuration, formatShare, resolvedSeconds } from '../src/model/format';
 import { check, cluster, GIB, trans } from './samples';
 
@@ -36,22 +36,6 @@ test('a part is given in the unit of its whole, so that its width holds as it gr
     '0.5 / 40 GiB',
     '12.0 / 40 GiB',
   ]);
-});
-
-test('a stop loses something only with tasks or results', () => {
-  expect(describeLoss(cluster(), trans)).toBeNull();
-  expect(describeLoss(cluster({ tasks: 1, results: 3 }), trans)).toBe(
-    '1 unfinished task will be lost. 3 results will be lost.',
-  );
-});
-
-test('a deletion loses the list of runs too, which a stop keeps', () => {
-  const runs = { staged: 2, running: 1, completed: 0, failed: 0, stopped: 0 };
-  const busy = cluster({ runs, tasks: 1 });
-  expect(describeLoss(busy, trans)).toBe('1 run will be cut off.');
-  expect(describeLoss(busy, trans, true)).toBe(
-    '1 run will be cut off. Its list of 3 runs will be lost.',
-  );
 });
 
 test('the hours that were used are given with their idle share', () => {

@@ -5,16 +5,18 @@ import { addIcon, copyIcon, deleteIcon, duplicateIcon, editIcon } from '@jupyter
 import { pasteIcon, saveIcon, undoIcon } from '@jupyterlab/ui-components';
 import { CommandRegistry } from '@lumino/commands';
 
-import { Problem, Spec } from '../api/types';
+import { Problem, Spec, SpecInput } from '../api/types';
 import { copyCode } from '../components/clipboard';
+import { confirm } from '../components/confirm';
 import { askProfileName } from '../components/form/profile-name';
 import { freeName } from '../model/draft';
 import { FormModel } from '../model/form';
+import { MAIN } from '../model/pools';
 import { flatten, followers, keptFor } from '../model/profiles';
 import { propose, toRemember } from '../model/proposal';
 import { canChange, isAtRest, isReadable } from '../model/rules';
 import { CommandIDs } from './ids';
-import { addClusterCommand, confirm, Parts } from './register';
+import { addClusterCommand, Parts } from './register';
 
 const LAST_REQUEST = 'dask-offload:last-request';
 
@@ -32,7 +34,7 @@ function addOpeningCommands(parts: Parts, state: IStateDB | null): void {
       return true;
     }
     const loss = trans.__('What you typed there has not been saved.');
-    return confirm(trans.__('Discard the open form?'), loss, trans.__('Discard'));
+    return confirm(trans.__('Discard the open form?'), [loss], trans.__('Discard'));
   };
 
   const open = async (spec: () => Partial<Spec>, editing: string | null = null): Promise<void> => {
@@ -84,13 +86,28 @@ type FormCommand = Pick<CommandRegistry.ICommandOptions, 'label' | 'caption' | '
   execute: (form: FormModel, args: { start?: unknown }) => unknown;
 };
 
-function addEditingCommands({ app, model, panel, trans }: Parts, state: IStateDB | null): void {
+function addEditingCommands(parts: Parts, state: IStateDB | null): void {
+  const { app, losses, model, panel, trans } = parts;
   const add = (id: string, { appliesTo = () => true, execute, ...looks }: FormCommand): void => {
     app.commands.addCommand(id, {
       ...looks,
       isEnabled: () => panel.form !== null && !panel.form.isBusy && appliesTo(panel.form),
       execute: args => panel.form && execute(panel.form, args),
     });
+  };
+
+  /** Saving a running cluster may scale it down. */
+  const maySave = async ({ editing, isLive, spec }: FormModel): Promise<boolean> => {
+    if (editing === null || !isLive) {
+      return true;
+    }
+    await model.refresh();
+    const cluster = model.find(editing);
+    const pools = Object.entries({ [MAIN]: spec, ...(spec.pools as Record<string, SpecInput>) });
+    const lost = pools.flatMap(([pool, { scaling }]) =>
+      cluster ? losses.ofScaling(cluster, pool, scaling) : [],
+    );
+    return confirm(trans.__('Scale %1 down?', editing), lost, trans.__('Save'));
   };
 
   add(CommandIDs.formSubmit, {
@@ -101,7 +118,7 @@ function addEditingCommands({ app, model, panel, trans }: Parts, state: IStateDB
       return start ? trans.__('Save and Start') : trans.__('Save');
     },
     execute: async (form, { start }) => {
-      const cluster = await form.submit();
+      const cluster = (await maySave(form)) && (await form.submit());
       if (!cluster) {
         return;
       }
@@ -172,7 +189,7 @@ function addEditingCommands({ app, model, panel, trans }: Parts, state: IStateDB
     const effect = users
       ? trans.__('These clusters take its new values at their next start: %1.', users)
       : trans.__('No cluster uses it. Its present values will be lost.');
-    return confirm(trans.__('Replace profile %1?', name), effect, trans.__('Replace'));
+    return confirm(trans.__('Replace profile %1?', name), [effect], trans.__('Replace'));
   };
 
   add(CommandIDs.saveProfile, {
@@ -204,7 +221,7 @@ function addEditingCommands({ app, model, panel, trans }: Parts, state: IStateDB
       const effect = users
         ? trans.__('These clusters use it, and keep its values: %1.', users)
         : trans.__('No cluster uses it.');
-      if (await confirm(trans.__('Delete profile %1?', name), effect, trans.__('Delete'))) {
+      if (await confirm(trans.__('Delete profile %1?', name), [effect], trans.__('Delete'))) {
         await form.deleteProfile();
       }
     },

@@ -1,26 +1,19 @@
 /** Commands on the remote kernels in which notebooks' offloaded cells run. Each takes a `kernel`. */
 
 import { PathExt } from '@jupyterlab/coreutils';
-import { Session } from '@jupyterlab/services';
 import { ReadonlyPartialJSONObject } from '@lumino/coreutils';
 
 import { Cluster, RemoteKernel } from '../api/types';
+import { confirm } from '../components/confirm';
+import { notebookOf, sessionOf } from '../model/notebooks';
 import { isOurs } from '../model/rules';
 import { CommandIDs } from './ids';
-import { addClusterCommand, askWhich, confirm, Parts, textArgument } from './register';
+import { addClusterCommand, askWhich, Parts, textArgument } from './register';
 
 export function addKernelCommands(parts: Parts): void {
-  const { app, model, trans } = parts;
-
-  /** Jupyter's sessions know the path as it is now, and the kernel only as it was at its start. */
-  const sessionOf = ({ kernel_id: id }: RemoteKernel): Session.IModel | undefined => {
-    const sessions = [...app.serviceManager.sessions.running()].filter(
-      ({ kernel }) => kernel?.id === id,
-    );
-    return sessions.find(({ type }) => type === 'notebook') ?? sessions[0];
-  };
-  const pathOf = (kernel: RemoteKernel): string =>
-    sessionOf(kernel)?.path ?? kernel.notebook ?? trans.__('Unnamed kernel');
+  const { app, losses, model, trans } = parts;
+  const { sessions } = app.serviceManager;
+  const pathOf = (kernel: RemoteKernel): string => notebookOf(sessions, kernel, trans);
 
   const named = (args: ReadonlyPartialJSONObject): RemoteKernel | undefined =>
     model.find(textArgument(args, 'name') ?? '')?.kernels.find(({ id }) => id === args.kernel);
@@ -48,7 +41,7 @@ export function addKernelCommands(parts: Parts): void {
     },
     isEnabled: args => {
       const kernel = named(args);
-      return !!kernel && sessionOf(kernel)?.type === 'notebook';
+      return !!kernel && sessionOf(sessions, kernel)?.type === 'notebook';
     },
     execute: args => {
       const kernel = named(args);
@@ -81,19 +74,8 @@ export function addKernelCommands(parts: Parts): void {
       if (!kernel) {
         return false;
       }
-      const loss = [
-        kernel.busy && trans.__('Its running cell will be cut off.'),
-        kernel.variables > 0 &&
-          trans._n(
-            '%1 variable is only there, and will be lost unless it has been saved.',
-            '%1 variables are only there, and will be lost unless they have been saved.',
-            kernel.variables,
-          ),
-      ]
-        .filter(Boolean)
-        .join(' ');
       const question = trans.__('Restart the remote kernel of %1?', pathOf(kernel));
-      const agreed = !loss || (await confirm(question, loss, trans.__('Restart')));
+      const agreed = await confirm(question, losses.ofRestart(kernel), trans.__('Restart'));
       return agreed && model.signalKernel(cluster.name, kernel.id, 'restart');
     },
   });

@@ -3,25 +3,20 @@
 import { Notification } from '@jupyterlab/apputils';
 import { deleteIcon, refreshIcon, runIcon, stopIcon } from '@jupyterlab/ui-components';
 
-import { describeLoss } from '../model/describe';
+import { Cluster } from '../api/types';
+import { confirm } from '../components/confirm';
+import { MAIN } from '../model/pools';
 import { canChange, isAtRest, isLive, isOurs } from '../model/rules';
 import { CommandIDs } from './ids';
-import { addClusterCommand, askWhich, confirm, Parts, textArgument } from './register';
+import { addClusterCommand, askWhich, Parts, textArgument } from './register';
 
 export function addLifecycleCommands(parts: Parts): void {
-  const { app, model, panel, trans } = parts;
+  const { app, losses, model, panel, trans } = parts;
 
-  const mayEnd = async (
-    name: string,
-    question: string,
-    label: string,
-    isDeleted = false,
-  ): Promise<boolean> => {
-    // The card may be from before the cell that has just been run.
+  /** The card may be from before the cell that has just been run. */
+  const asItIsNow = async (cluster: Cluster): Promise<Cluster> => {
     await model.refresh();
-    const cluster = model.find(name);
-    const loss = cluster && describeLoss(cluster, trans, isDeleted);
-    return !loss || confirm(question, loss, label);
+    return model.find(cluster.name) ?? cluster;
   };
 
   addClusterCommand(parts, CommandIDs.start, {
@@ -40,8 +35,13 @@ export function addLifecycleCommands(parts: Parts): void {
     icon: stopIcon,
     // Even where another server holds it: if that one has died, this one may clean up.
     appliesTo: isLive,
-    execute: async ({ name }) =>
-      (await mayEnd(name, trans.__('Stop %1?', name), trans.__('Stop'))) && model.stop(name),
+    execute: async cluster => {
+      const { name } = cluster;
+      const lost = losses.ofStop(await asItIsNow(cluster));
+      return (
+        (await confirm(trans.__('Stop %1?', name), lost, trans.__('Stop'))) && model.stop(name)
+      );
+    },
   });
 
   addClusterCommand(parts, CommandIDs.delete, {
@@ -50,10 +50,12 @@ export function addLifecycleCommands(parts: Parts): void {
     caption: trans.__('Stop the cluster and forget it'),
     icon: deleteIcon,
     appliesTo: () => true,
-    alwaysAsks: true,
-    execute: async ({ name }) =>
-      (await mayEnd(name, trans.__('Delete %1?', name), trans.__('Delete'), true)) &&
-      model.delete(name),
+    execute: async cluster => {
+      const { name } = cluster;
+      const lost = losses.ofDelete(await asItIsNow(cluster));
+      const agreed = await confirm(trans.__('Delete %1?', name), lost, trans.__('Delete'));
+      return agreed && model.delete(name);
+    },
   });
 
   addClusterCommand(parts, CommandIDs.scale, {
@@ -61,9 +63,13 @@ export function addLifecycleCommands(parts: Parts): void {
     longLabel: trans.__('Scale Dask Cluster'),
     caption: trans.__('Change the number of jobs'),
     appliesTo: canChange,
-    execute: ({ name }, { scaling, pool }) => {
-      if (scaling !== undefined) {
-        return model.scale(name, scaling, typeof pool === 'string' ? pool : undefined);
+    execute: async (cluster, args) => {
+      const { name } = cluster;
+      if (args.scaling !== undefined) {
+        const pool = textArgument(args, 'pool') ?? MAIN;
+        const lost = losses.ofScaling(await asItIsNow(cluster), pool, args.scaling);
+        const agreed = await confirm(trans.__('Scale %1 down?', name), lost, trans.__('Scale'));
+        return agreed && model.scale(name, args.scaling, pool);
       }
       app.shell.activateById(panel.id);
       if (panel.showsCards) {
@@ -94,23 +100,24 @@ export function addLifecycleCommands(parts: Parts): void {
     caption: trans.__('Save what the idle jobs hold, and give them back'),
     appliesTo: cluster =>
       isOurs(cluster) && isLive(cluster) && cluster.jobs.some(job => job.state === 'running'),
-    execute: async ({ name, jobs }, args) => {
+    execute: async (shown, args) => {
+      const cluster = await asItIsNow(shown);
+      const { name, jobs } = cluster;
+      const label = trans.__('Release');
       const ids = jobs.filter(job => job.held).map(job => job.id);
       const given = textArgument(args, 'job');
       if (!given && !ids.length) {
-        return model.release(name, null);
+        const question = trans.__('Release the idle jobs of %1?', name);
+        const agreed = await confirm(question, losses.ofReleasingIdle(cluster), label);
+        return agreed && model.release(name, null);
       }
-      const id =
-        given ??
-        (ids.length > 1 ? await askWhich(trans.__('Release'), trans.__('Job'), ids) : ids[0]);
+      const id = given ?? (ids.length > 1 ? await askWhich(label, trans.__('Job'), ids) : ids[0]);
       if (!id) {
         return false;
       }
-      // Only what the store cannot take is lost.
-      const held = jobs.find(job => job.id === id && job.held);
-      const loss = trans.__('%1 What cannot be saved will be lost.', held?.explanation);
-      const question = trans.__('Release job %1?', id);
-      const agreed = !held || (await confirm(question, loss, trans.__('Release')));
+      const job = jobs.find(each => each.id === id);
+      const lost = job ? losses.ofRelease(cluster, job) : [];
+      const agreed = await confirm(trans.__('Release job %1?', id), lost, label);
       return agreed && model.release(name, id);
     },
   });

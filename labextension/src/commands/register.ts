@@ -1,7 +1,7 @@
 /** Helpers that the commands share: arguments, dialogs and choosing a cluster. */
 
 import { JupyterFrontEnd } from '@jupyterlab/application';
-import { Dialog, InputDialog, Notification, showDialog } from '@jupyterlab/apputils';
+import { InputDialog, Notification } from '@jupyterlab/apputils';
 import { TranslationBundle } from '@jupyterlab/translation';
 import { LabIcon } from '@jupyterlab/ui-components';
 import { ReadonlyPartialJSONObject } from '@lumino/coreutils';
@@ -11,6 +11,7 @@ import { ClusterPanel } from '../components/panel';
 import { DashboardModel } from '../dashboard/model';
 import { Inserter } from '../editor/inserter';
 import { ClusterModel } from '../model/clusters';
+import { Losses } from '../model/losses';
 import { Settings } from '../settings';
 
 /** What commands act on. */
@@ -22,6 +23,7 @@ export interface Parts {
   settings: Settings;
   panel: ClusterPanel;
   inserter: Inserter;
+  losses: Losses;
 }
 
 export interface ClusterCommand {
@@ -33,20 +35,12 @@ export interface ClusterCommand {
   icon?: LabIcon;
   isVisible?: (args: ReadonlyPartialJSONObject) => boolean;
   appliesTo: (cluster: Cluster) => boolean;
-  /** Ask which cluster is meant even where only one could be. */
-  alwaysAsks?: boolean;
   execute: (cluster: Cluster, args: ReadonlyPartialJSONObject) => unknown;
 }
 
 export function textArgument(args: ReadonlyPartialJSONObject, key: string): string | null {
   const value = args[key];
   return typeof value === 'string' ? value : null;
-}
-
-/** Ask before something is lost. */
-export async function confirm(title: string, body: string, label: string): Promise<boolean> {
-  const buttons = [Dialog.cancelButton(), Dialog.warnButton({ label })];
-  return (await showDialog({ title, body, buttons, defaultButton: 0 })).button.accept;
 }
 
 /** Null where the user cancels. */
@@ -115,9 +109,9 @@ async function findCluster(
     Notification.info(model.listError ?? none, { autoClose: 5000 });
     return undefined;
   }
-  const asks = names.length > 1 || (name === null && command.alwaysAsks);
-  const chosen = asks
-    ? await askWhich(command.longLabel, trans.__('Cluster'), names, dashboards.cluster?.name)
-    : names[0];
+  const chosen =
+    names.length > 1
+      ? await askWhich(command.longLabel, trans.__('Cluster'), names, dashboards.cluster?.name)
+      : names[0];
   return chosen ? model.find(chosen) : undefined;
 }

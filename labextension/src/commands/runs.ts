@@ -8,13 +8,14 @@ import { runIcon, spreadsheetIcon } from '@jupyterlab/ui-components';
 import { problemsOf } from '../api/client';
 import { Cluster, Problem } from '../api/types';
 import { CompareView } from '../components/compare/view';
+import { confirm } from '../components/confirm';
 import { askRunOptions } from '../components/run-dialog';
 import { CompareModel } from '../model/compare';
 import { MAIN, poolsOf } from '../model/pools';
 import { canChange, isAtRest, isOurs, isReadable } from '../model/rules';
 import { NO_OPTIONS, RunOptions, stageFile } from '../model/run-options';
 import { CommandIDs } from './ids';
-import { addClusterCommand, confirm, Parts, textArgument } from './register';
+import { addClusterCommand, Parts, textArgument } from './register';
 import { Tabs } from './tabs';
 
 const RUNNABLE = /\.(py|sh|ipynb)$/;
@@ -125,7 +126,7 @@ export function addRunCommands(parts: Parts, browsers: IFileBrowserFactory | nul
         const run = await api.run(name, textArgument(args, 'run') ?? '');
         const question = trans.__('Stop run %1?', run.id);
         const loss = trans.__('%1 is running. What it has not saved will be lost.', run.name);
-        if (run.state !== 'running' || (await confirm(question, loss, trans.__('Stop')))) {
+        if (run.state !== 'running' || (await confirm(question, [loss], trans.__('Stop')))) {
           await api.stopRun(name, run.id);
         }
       }),

@@ -172,27 +172,6 @@ export function describeRunTime(run: Run, now: number, trans: TranslationBundle)
   return since && formatDuration((until - Date.parse(since)) / 1000, trans);
 }
 
-/** What a stop or a deletion would lose, or null where it would lose nothing. */
-export function describeLoss(
-  cluster: Cluster,
-  trans: TranslationBundle,
-  isDeleted = false,
-): string | null {
-  const { results, runs } = cluster;
-  const tasks = cluster.tasks - runs.running; // Each run is a task as well.
-  const listed = isDeleted ? RUN_STATES.reduce((sum, state) => sum + runs[state], 0) : 0;
-  const losses = [
-    runs.running > 0 &&
-      trans._n('%1 run will be cut off.', '%1 runs will be cut off.', runs.running),
-    listed > 0 &&
-      trans._n('Its list of %1 run will be lost.', 'Its list of %1 runs will be lost.', listed),
-    tasks > 0 &&
-      trans._n('%1 unfinished task will be lost.', '%1 unfinished tasks will be lost.', tasks),
-    results > 0 && trans._n('%1 result will be lost.', '%1 results will be lost.', results),
-  ];
-  return losses.filter(Boolean).join(' ') || null;
-}
-
 /** What a request amounts to: its workers, its totals at full scale, and when it could start. */
 export function describeCheck(check: Check, now: number, trans: TranslationBundle): string[] {
   const { totals, resolved, estimated_start } = check;

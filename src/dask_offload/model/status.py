@@ -72,6 +72,7 @@ class RemoteKernel(BaseModel):
     memory_bytes: int
     gpu_memory_bytes: int | None  # what PyTorch has taken. None until it has used a GPU
     variables: int  # that the notebook does not have
+    unsavable: list[str] = []  # what is lost when it ends: names, or "a widget's callback"
 
 
 class Stored(BaseModel):

@@ -861,6 +861,8 @@ export interface components {
       memory_bytes: number;
       gpu_memory_bytes: number | null;
       variables: number;
+      /** @default [] */
+      unsavable: string[];
     };
     /**
      * Resolved

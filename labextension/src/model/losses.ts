@@ -1,0 +1,139 @@
+/** What an action would lose, a sentence for each thing. An action that loses none needs no question. */
+
+import { TranslationBundle } from '@jupyterlab/translation';
+
+import { Cluster, Job, RemoteKernel } from '../api/types';
+import { RUN_STATES } from './describe';
+
+const MOST_NAMED = 20;
+
+const present = (...sentences: (string | false)[]): string[] =>
+  sentences.filter(sentence => sentence !== false);
+
+export class Losses {
+  constructor(
+    private readonly trans: TranslationBundle,
+    private readonly notebookOf: (kernel: RemoteKernel) => string,
+  ) {}
+
+  ofStop({ jobs, kernels, results, runs, tasks }: Cluster): string[] {
+    const { trans } = this;
+    // Each run and each cell is a task as well.
+    const others = tasks - runs.running - kernels.filter(({ busy }) => busy).length;
+    return present(
+      ...this.ofEnding(jobs, kernels),
+      runs.running > 0 &&
+        trans._n('%1 run will be cut off.', '%1 runs will be cut off.', runs.running),
+      others > 0 &&
+        trans._n('%1 unfinished task will be lost.', '%1 unfinished tasks will be lost.', others),
+      results > 0 && trans._n('%1 result will be lost.', '%1 results will be lost.', results),
+    );
+  }
+
+  /** Never empty. */
+  ofDelete(cluster: Cluster): string[] {
+    const { trans } = this;
+    const runs = RUN_STATES.reduce((sum, state) => sum + cluster.runs[state], 0);
+    return present(
+      ...this.ofStop(cluster),
+      runs > 0 &&
+        trans._n('The list of %1 run will be lost.', 'The list of %1 runs will be lost.', runs),
+      trans.__("The cluster's settings and logs will be lost."),
+    );
+  }
+
+  /** A job that is released by name ends whatever it holds. */
+  ofRelease({ kernels }: Cluster, job: Job): string[] {
+    const { trans } = this;
+    const own = kernels.filter(kernel => kernel.job === job.id);
+    return present(
+      ...this.ofEnding([job], own),
+      job.state === 'draining' &&
+        trans.__('It is being given back already. What it has not saved yet may be lost.'),
+      // The scheduler finds out what holds a job only as it gives that job back.
+      job.state === 'running' &&
+        !job.held &&
+        trans.__(
+          'Any task or run on it will be cut off. An actor, or a result that cannot be saved, will be lost.',
+        ),
+    );
+  }
+
+  /** Results that cannot be saved keep an idle job, but variables do so only for a while. */
+  ofReleasingIdle({ kernels }: Cluster): string[] {
+    const busyJobs = kernels.filter(({ busy }) => busy).map(({ job }) => job);
+    return this.withTheirJobs(kernels.filter(({ job }) => !busyJobs.includes(job)));
+  }
+
+  /** `scaling` is as it will be sent, and may be anything. */
+  ofScaling({ jobs, kernels }: Cluster, pool: string, scaling: unknown): string[] {
+    const { jobs: fixed, maximum } = (scaling ?? {}) as { jobs?: unknown; maximum?: unknown };
+    const running = jobs.filter(job => job.pool === pool && job.state === 'running');
+    const isFewer = Number(fixed ?? maximum) < running.length;
+    return this.withTheirJobs(
+      isFewer ? kernels.filter(({ job }) => running.some(({ id }) => id === job)) : [],
+    );
+  }
+
+  /** A restart waits for no save. */
+  ofRestart(kernel: RemoteKernel): string[] {
+    const { trans } = this;
+    const names = this.unsavable(kernel);
+    return present(
+      names !== '' && trans.__('What cannot be saved will be lost: %1.', names),
+      kernel.busy && trans.__('Its running cell will be cut off, and what it has done is lost.'),
+      kernel.variables > (kernel.unsavable ?? []).length &&
+        trans._n(
+          '%1 variable is only there, and will be lost unless it has been saved.',
+          '%1 variables are only there, and will be lost unless they have been saved.',
+          kernel.variables,
+        ),
+    );
+  }
+
+  private ofEnding(jobs: Job[], kernels: RemoteKernel[]): string[] {
+    const { notebookOf, trans } = this;
+    const losing = kernels.filter(kernel => this.unsavable(kernel));
+    const isNamed = ({ id, held }: Job): boolean =>
+      !held?.results && losing.some(({ job }) => job === id);
+    return [
+      ...losing.map(kernel =>
+        trans.__(
+          '%1 will lose what cannot be saved: %2.',
+          notebookOf(kernel),
+          this.unsavable(kernel),
+        ),
+      ),
+      ...jobs
+        .filter(job => job.held && !isNamed(job))
+        .map(job => trans.__('Job %1 will lose what it cannot save. %2', job.id, job.explanation)),
+      ...kernels
+        .filter(({ busy }) => busy)
+        .map(kernel =>
+          trans.__(
+            'The running cell of %1 will be interrupted. What it has done is then saved, as far as it can be.',
+            notebookOf(kernel),
+          ),
+        ),
+    ];
+  }
+
+  private withTheirJobs(kernels: RemoteKernel[]): string[] {
+    return kernels
+      .filter(kernel => this.unsavable(kernel))
+      .map(kernel =>
+        this.trans.__(
+          'When job %1 goes, %2 will lose what cannot be saved: %3.',
+          kernel.job,
+          this.notebookOf(kernel),
+          this.unsavable(kernel),
+        ),
+      );
+  }
+
+  private unsavable({ unsavable = [] }: RemoteKernel): string {
+    const named = unsavable.slice(0, MOST_NAMED).join(', ');
+    const rest = unsavable.length - MOST_NAMED;
+    return rest > 0 ? this.trans.__('%1 and %2 more', named, rest) : named;
+  }
+}
