@@ -79,7 +79,8 @@ def test_both_extensions_load_and_only_one_starts_the_initial_clusters(start_jup
     # Not in the development environment, where its panel would show in every JupyterLab.
     target = tmp_path / "packages"
     install = ["pip", "install", "--no-deps", "--python", sys.executable, "--target", target]
-    subprocess.run([sys.executable, "-m", "uv", *install, "dask-labextension==7.0.0"], check=True)
+    packages = ["dask-labextension==7.0.0", "jupyter-server-proxy~=4.6", "simpervisor"]
+    subprocess.run([sys.executable, "-m", "uv", *install, *packages], check=True)
     kwargs = {"n_workers": 0, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     write_dask_config(tmp_path, {"factory": {"kwargs": kwargs}, "initial": [{"name": "both"}]})
     extensions = dict.fromkeys(("dask_offload", "dask_labextension", "jupyterlab"), True)

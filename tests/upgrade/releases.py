@@ -44,6 +44,10 @@ class Environment:
         self.python = str(folder / "bin" / "python")
         (packages,) = folder.glob("lib/*/site-packages")
         (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+        # The release imports this for its dashboard's route. These tests use only today's route.
+        (proxy := packages / "jupyter_server_proxy").mkdir()
+        (proxy / "__init__.py").touch()
+        (proxy / "handlers.py").write_text("from tornado.web import RequestHandler as ProxyHandler")
         self.package = packages / "dask_offload"
         self.install(tree)
 
