@@ -191,7 +191,7 @@ def test_every_choice_gives_the_plain_result(name, limit):
 @pytest.mark.parametrize(
     ("making", "change", "read"),
     [
-        ("import itertools; a = itertools.count(); b = [a]", "next(a)", "next(b[0])"),
+        ("import itertools; a = itertools.count(); b = [a]", "next(a)", "b[0]"),
         ("import functools; b = functools.cache(lambda: []); a = b()", "a.append(1)", "b()"),
         ("a = []; b = (lambda held: lambda: held)(a)", "a.append(1)", "b()"),
         ("a = []\nclass b: held = a", "a.append(1)", "b.held"),

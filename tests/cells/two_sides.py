@@ -25,9 +25,9 @@ def as_main(module):
         sys.modules["__main__"] = real
 
 
-def new_main():
+def new_main(side="home"):
     module = types.ModuleType("__main__")
-    module.__builtins__ = vars(builtins)
+    module.__builtins__, module.__side__ = vars(builtins), side  # no such name travels
     return module
 
 
@@ -43,7 +43,7 @@ class Notebook:
         self._start_kernel()
 
     def _start_kernel(self):
-        self._there = new_main()
+        self._there = new_main("there")
         self.remote = vars(self._there)
         self.far = Far(Side(self.remote, private_classes=True), lambda s: iter(self.store[s]))
 
@@ -78,18 +78,25 @@ class Notebook:
         with as_main(self._there):
             printed = _run(source, self.remote)
             survey = self.far.survey()
+        if (outcome := self._take_answer(outgoing, survey)) is None:
+            with as_main(self._there):
+                survey = self.far.survey_declined()
+            outcome = self._take_answer(outgoing, survey)
+        self.notes += outgoing.notes + outcome.notes
+        self.far.commit(survey)
+        return f"OffloadError: {outcome.failure}" if outcome.failure else printed
+
+    def _take_answer(self, outgoing, survey):
         answer, self.received = self._carry(survey.answer)
         with as_main(self._home):
             loader = self.near.receive(outgoing, answer)
             for token, chunk, data in each_chunk(survey.chunks):
                 loader.take(token, chunk, bytes(data))
             outcome = self.near.apply(outgoing, answer, loader)
-            if outcome.unloadable:
+            if outcome and outcome.unloadable:
                 kept = survey.keep(list(outcome.unloadable), outcome.unloaded)
                 self.near.note_away(kept, loader, None)
-        self.notes += outgoing.notes + outcome.notes
-        self.far.commit(survey)
-        return printed
+        return outcome
 
     def _load_request(self, request, chunks):
         loader = self.far.receive(request)

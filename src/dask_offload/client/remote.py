@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 from ..model.errors import OffloadError
 from ..runtime.protocol.kernel import Interrupt
 from ..runtime.protocol.wire import VERSION, with_op
+from . import tracebacks
 from .api import client_for
 from .output import say
 
@@ -93,7 +94,7 @@ def _call_in_place(
 ) -> Any:
     """Call it there, and change the arguments here as it has changed them."""
     from ..runtime.notebook import carried
-    from ..runtime.notebook.sync.call import CHANGES, Call, CallFailed
+    from ..runtime.notebook.sync.call import REPLY, Call, CallFailed
     from ..runtime.notebook.sync.near import CannotTravel
 
     try:
@@ -109,22 +110,22 @@ def _call_in_place(
 
         return carry_out(request, shape, dict(zip(keys, values, strict=True)), get_client)
 
-    def finish(reply: Any) -> Any:
-        try:
-            result, notes = call.finish(reply)
-        except CallFailed as error:
-            raise OffloadError(f"{label}: {error}") from None
-        for note in notes:
-            say(note)
-        return result
-
+    failure: BaseException | None = None
     try:
         reply = _wait(client, _submit(client, label, in_place, futures, {}, options))
-    except Exception as error:
-        if changes := vars(error).pop(CHANGES, None):
-            finish(changes)
-        raise
-    return finish(reply)
+    except RuntimeError as carrier:
+        if (reply := vars(carrier).pop(REPLY, None)) is None:
+            raise
+        failure = carrier  # raised only where the error's own class cannot be loaded here
+    try:
+        result, raised, notes = call.finish(reply)
+    except CallFailed as error:
+        raise OffloadError(f"{label}: {error}") from failure
+    for note in notes:
+        say(note)
+    if failure is not None:
+        raise failure if raised is None else tracebacks.restore(raised)
+    return result
 
 
 def _resolved(value: Any) -> Any:

@@ -76,12 +76,10 @@ def _restored(entry: TracebackType | None) -> TracebackType | None:
 
 def restore(error: E) -> E:
     """Mend the tracebacks of an error and its causes in place, and drop our own frames."""
-    link: BaseException | None = error
-    seen = set()
-    while link is not None and id(link) not in seen:
-        seen.add(id(link))
+    from ..runtime.notebook.sync.errors import chain
+
+    for link in chain(error):
         link.with_traceback(_restored(link.__traceback__))
-        link = link.__cause__ or link.__context__
     return error
 
 
@@ -97,7 +95,8 @@ def without_our_frames(function: F) -> F:
             error.__traceback__, error.__suppress_context__ = None, True
             raise
         except BaseException as error:
-            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            # Not by assignment, which an error that is a frozen dataclass refuses.
+            error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
             raise
 
     return cast(F, call)

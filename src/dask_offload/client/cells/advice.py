@@ -71,5 +71,5 @@ class Advice:
             say(
                 f"{describe_bytes(dragged.total())} came home, since the notebook has {name} too. "
                 "To have it stay in the remote kernel, make it in an offloaded cell. If it is "
-                "small at first, add -o '' there, or run: %config Offload.home_limit = 0"
+                "small at first, run this before that cell: %config Offload.home_limit = 0"
             )

@@ -5,25 +5,28 @@
 from __future__ import annotations
 
 import builtins
-import contextlib
 import pickle
 import sys
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .exchange import VALUE, Answer, Request, Trouble
+from ...task import REQUEUE_MARK
+from . import errors
+from .exchange import BARE_ERROR, ERROR, EXTRAS, VALUE, Answer, Request, Trouble
 from .far import Far
-from .form import Side
+from .form import Side, reason, type_name
 from .kinds import devices
 from .loading import Loader, loads
 from .names import Uses, Wanted
 from .near import Near
 from .twins import Chunks, each_chunk
 
-#: The attribute in which an error carries what the call had changed before it.
-CHANGES = "_offload_changes"
+#: Where a call raises, its task fails with a plain error that has the reply in this attribute.
+REPLY = "_offload_reply"
 
 _FUNCTION, _RESULT = "the function", "the result"
+_LONGEST_TEXT = 1000  # Dask swaps an error that has a much longer one for another
 
 Packed = tuple[bytes, list[tuple[int, int, Any]]]
 
@@ -56,11 +59,12 @@ class Call:
         owners = [_FUNCTION] if hasattr(function, "__self__") else []
         wanted = Wanted(Uses(), bring=[*arguments, *owners, _RESULT], extras=extras)
         self._outgoing = self._near.prepare(wanted)
+        self._outgoing.request.limit = self._outgoing.request.room  # for its error
         self.request = _pack(self._outgoing.request, self._outgoing.chunks)
         self.shape = len(args), tuple(kwargs)
 
-    def finish(self, reply: Packed) -> tuple[object, list[str]]:
-        """Change the arguments as the call has. Returns its result, and notes for the user."""
+    def finish(self, reply: Packed) -> tuple[object, BaseException | None, list[str]]:
+        """Change the arguments as the call has. Returns its result, its error, and notes."""
         near, outgoing, answer = self._near, self._outgoing, loads(reply[0])
         near.started(outgoing)
         if both := near.changed_meanwhile(outgoing, answer):
@@ -71,14 +75,19 @@ class Call:
         if remote := answer.remote.get(_RESULT):
             raise CallFailed(f"The result cannot be pickled ({remote.broken}).")
         token = answer.names.get(_RESULT)
-        answer.names, answer.deleted, answer.remote = {VALUE: token} if token else {}, [], {}
+        answer.names = {name: answer.names[name] for name in EXTRAS if name in answer.names}
+        answer.names.update({VALUE: token} if token else {})
+        answer.deleted, answer.remote = [], {}
         loader = _fill(near.receive(outgoing, answer), reply[1])
         outcome = near.apply(outgoing, answer, loader)
+        if outcome is None:
+            raise CallFailed(outgoing.failure[0].upper() + outgoing.failure[1:])
         if token and VALUE not in outcome.extras:
             raise CallFailed(
                 f"The result cannot be loaded here ({loader.reaching_failures()[token]})."
             )
-        return outcome.extras.get(VALUE), outcome.notes
+        raised = outcome.extras.get(ERROR)
+        return outcome.extras.get(VALUE), raised and errors.from_history(raised), outcome.notes
 
 
 def carry_out(
@@ -102,16 +111,39 @@ def carry_out(
         kwargs = {name: namespace[f"argument {name}"] for name in shape[1]}
         try:
             namespace[_RESULT] = namespace[_FUNCTION](*args, **kwargs)
-        except Exception as error:
-            with contextlib.suppress(Exception):  # the error itself matters more
-                setattr(error, CHANGES, _changes(far))
-            raise
-        return _changes(far)
+        except BaseException as error:
+            if _steers_the_task(error):
+                raise
+            carrier = _carrier(far, error)
+            for link in errors.chain(error):  # its frames would keep the call's tensors
+                traceback.clear_frames(link.__traceback__)
+        else:
+            return _changes(far)
+        raise carrier  # only here, or it would have the error as its context
     finally:
         namespace.clear()  # which the function's globals keep alive until a collection
 
 
-def _changes(far: Far) -> Packed:
+def _steers_the_task(error: BaseException) -> bool:
+    """Such an error is meant for Dask or for us, and not for the caller."""
+    home, name = type(error).__module__, type_name(error)
+    is_ours = home.startswith("dask_offload") and name == "Interrupted"
+    is_dasks = home.startswith("distributed") and name == "Reschedule"
+    return is_ours or is_dasks or repr(error).startswith(REQUEUE_MARK)
+
+
+def _carrier(far: Far, error: BaseException) -> Exception:
+    """Dask's pickle of the error itself would have a copy of the notebook's class, or fail."""
+    histories = {ERROR: errors.history(error), BARE_ERROR: errors.history(errors.bare(error))}
+    carrier = RuntimeError(f"{type_name(error)}: {errors.text_of(error)}"[:_LONGEST_TEXT])
+    try:
+        setattr(carrier, REPLY, _changes(far, histories))
+    except Exception as cause:  # as after an error that broke the GPU's context
+        carrier.args = (f"{carrier} (no change to the arguments came home: {reason(cause):.200})",)
+    return carrier.with_traceback(error.__traceback__)
+
+
+def _changes(far: Far, extras: Mapping[str, Any] | None = None) -> Packed:
     devices.finish_work()
-    survey = far.survey()
+    survey = far.survey(extras)
     return _pack(survey.answer, survey.chunks)

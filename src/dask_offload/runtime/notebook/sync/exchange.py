@@ -13,6 +13,8 @@ from .twins import Shipment
 # A cell's last value and its error travel as variables, under names that no variable can have.
 VALUE = "the last value"
 ERROR = "the error"
+BARE_ERROR = "the bare error"  # for where the error holds something that cannot come home
+EXTRAS = (VALUE, ERROR, BARE_ERROR)
 
 
 @dataclass
@@ -33,6 +35,11 @@ class Request:
     is_fetch: bool = False
     #: Those of `remote` to make anew around these anchors: from the store, or else from themselves.
     saved: dict[str, Remote] = field(default_factory=dict)
+    is_declined: bool = False
+
+    def decline(self) -> None:
+        """The notebook cannot apply the answer. So it keeps all its values, as under `-o`."""
+        self.bring, self.is_fetch, self.is_declined = [], False, True
 
 
 @dataclass
@@ -79,6 +86,7 @@ class Answer:
     link_uses: dict[int, Uses] = field(default_factory=dict)
     replaced: list[int] = field(default_factory=list)  # they changed, but not in a way we can apply
     spoiled: list[int] = field(default_factory=list)  # they changed, and the notebook's value wins
+    imports: dict[str, str] = field(default_factory=dict)  # of the names that `-o` leaves out
     forgotten: list[int] = field(default_factory=list)
     stuck: list[tuple[int, str]] = field(default_factory=list)  # a holder, and what stayed of it
     overlapping: list[str] = field(default_factory=list)

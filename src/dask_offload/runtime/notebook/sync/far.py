@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from ...store.files import why_unreadable
-from . import saving
-from .exchange import ERROR, VALUE, Remote, Request, Tidy, Trouble
+from . import errors, saving
+from .exchange import BARE_ERROR, ERROR, EXTRAS, Remote, Request, Tidy, Trouble
 from .form import Side, StandIn
 from .holds import Holdings, Own, has_finalizer, key_of
 from .loading import Loader
@@ -83,8 +83,7 @@ class Far:
         for name in namespace.keys() - present.keys():
             del namespace[name]
         # A `__setstate__` may use the notebook's globals, so each is bound as soon as it is whole.
-        loader.finish(lambda t, value: namespace.update(dict.fromkeys(waiting.get(t, ()), value)))
-        if loader.failures:
+        if not loader.finish(lambda t, v: namespace.update(dict.fromkeys(waiting.get(t, ()), v))):
             return self._refuse(Trouble(failures=loader.failures))
         self._hold_loaded(loader)
         if trouble := self._restore(request.saved):
@@ -154,8 +153,17 @@ class Far:
     @collector_paused()
     def survey(self, extras: Mapping[str, Any] | None = None, most: int = 2**62) -> Survey:
         """What the cell has done. `most` is the bytes of new variables that may go home."""
-        values = {**self._variables(), **(extras or {})}
+        values = self._variables()
+        if extras and not self._request.is_declined:
+            values.update(extras)
+        if isinstance(values.get(ERROR), BaseException):
+            values[BARE_ERROR] = errors.bare(values[ERROR])
         return Survey(self.twins, self.held, self._request, values, most)
+
+    def survey_declined(self) -> Survey:
+        """The notebook could not apply the last answer. This one changes nothing there."""
+        self._request.decline()
+        return self.survey()
 
     @collector_paused()
     def commit(self, survey: Survey) -> None:
@@ -175,7 +183,7 @@ class Far:
             if remote := answer.remote.get(name):
                 anchors = [by_token[token] for token in remote.anchors]
                 held.own[name] = Own(node.obj, key_of(node.obj), remote, anchors)
-            elif node.token and name not in (VALUE, ERROR):
+            elif node.token and name not in EXTRAS:
                 held.copies[name] = holds[node]
         held.stand_ins += [holds[node] for node in survey.going if node.broken]
         stamps = {own.remote.stamp for own in held.own.values()}

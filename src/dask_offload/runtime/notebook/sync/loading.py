@@ -1,6 +1,7 @@
 """Apply a shipment: make the new objects, and update the others in place. For both sides.
 
 No object that this side had is touched before `finish`, so a transfer can be dropped at any point.
+And `finish` updates them all, or puts them all back.
 """
 
 from __future__ import annotations
@@ -10,14 +11,17 @@ import linecache
 import pickle
 import pkgutil
 import re
+import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from .form import Role, Side, StandIn, reason
-from .kinds import instances
+from .holds import Hold
+from .kinds import instances, iterators
 from .memory import Memory
 from .twins import Record, Shipment
+from .undo import Undo
 from .walk import NAMESPACE, THIS_SIDE
 
 _HERE = __name__.rpartition(".notebook.")[0]
@@ -51,6 +55,18 @@ class _StepUnpickler(Unpickler):
         return self._resolve(place)
 
 
+def _references(value: object) -> int:
+    return sys.getrefcount(value)
+
+
+def _references_of_a_new_object() -> int:
+    value = object()
+    return _references(value)
+
+
+_UNSHARED = _references_of_a_new_object()
+
+
 class Loader:
     """`present` has, by token, the objects of this side that the shipment may name."""
 
@@ -62,6 +78,7 @@ class Loader:
         self._memories: dict[int, Memory] = {}
         self._held_back: list[tuple[int, int, Any]] = []
         self._building: set[int] = set()
+        self._undo = Undo(side)
 
     def take(self, token: int, chunk: int, data: Any) -> None:
         """A new object's bytes go straight to their place."""
@@ -70,18 +87,64 @@ class Loader:
         else:
             self._held_back.append((token, chunk, data))
 
-    def finish(self, filled: Callable[[int, Any], None] = lambda *_: None) -> None:
-        """`filled` is told of each object once it is whole, so that it can be given its name."""
+    def finish(
+        self, filled: Callable[[int, Any], None] = lambda *_: None, *, needs_all: bool = True
+    ) -> bool:
+        """Returns whether the shipment was applied. If not, this side's objects are as before.
+
+        `filled` is told of each object once it is whole, so that it can be given its name.
+        Without `needs_all`, new objects may fail as long as no older one is to hold them.
+        """
         for file, source in self._shipment.sources.items():
             remember_source(file, source)
+        is_applied = False
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the code that made these values has warned already
+            try:
+                one_way = self._update(filled)
+                if not (self.failures if needs_all else self.failed_updates()):
+                    for record in one_way:
+                        self._fill(record)
+                    is_applied = not self.failed_updates()
+            finally:
+                if is_applied:
+                    self._undo.restore(failed := self.reaching_failures())
+                    self._discard(failed)
+                else:
+                    self._undo.restore_all()
+                    self._discard(self.loaded)
+                self._undo.clear()
+        return is_applied
+
+    def _update(self, filled: Callable[[int, Any], None]) -> list[Record]:
+        """Returns the records that are left, since their fills could not be undone."""
+        one_way = []
+        for record in self._shipment.records:
+            if record.is_new:
+                continue
+            if iterators.is_one_way(value := self.get(record.token), record.filler):
+                one_way.append(record)
+            elif record.filler:
+                self._undo.note(record.token, value, record.filler)
         while self._held_back:
             self._write(*self._held_back.pop())
         self._memories.clear()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the code that made these values has warned already
-            for record in self._shipment.records:
+        left = {record.token for record in one_way}
+        for record in self._shipment.records:
+            if record.token not in left:
                 self._fill(record)
-                filled(record.token, self.loaded[record.token])
+            filled(record.token, self.loaded[record.token])
+        return one_way
+
+    def _discard(self, tokens: Iterable[int]) -> None:
+        """The other side goes on with these, so the copies that were made must not be finalized."""
+        for token in tokens:
+            if self._records[token].is_new:
+                Hold(self.loaded.get(token))
+
+    def in_doubt(self) -> list[int]:
+        """This side's objects that may not have been put back in full."""
+        return [token for token in self._undo.in_doubt if not self._records[token].is_new]
 
     def blobs(self) -> set[int]:
         blobs = {token for token, record in self._records.items() if record.role == Role.BLOB}
@@ -97,30 +160,38 @@ class Loader:
         return self.loaded[token]
 
     def reaching_failures(self) -> dict[int, str]:
-        """The new objects that failed, or that hold one that did, each with the reason."""
-        tainted = dict(self.failures)
-        for _ in range(2 if tainted else 0):  # twice, for those that hold each other
-            for record in self._shipment.records:
-                held = (tainted[t] for t in (*record.parts, *record.children) if t in tainted)
-                if record.is_new and (why := next(held, None)):
-                    tainted.setdefault(record.token, why)
+        """The objects that failed, or that hold one that did, each with the reason."""
+        holders: dict[int, list[int]] = {}
+        for record in self._shipment.records if self.failures else ():
+            for token in (*record.parts, *record.children):
+                holders.setdefault(token, []).append(record.token)
+        tainted, todo = dict(self.failures), list(self.failures)
+        while todo:
+            if self._records[token := todo.pop()].is_new:
+                fresh = [each for each in holders.get(token, ()) if each not in tainted]
+                tainted.update(dict.fromkeys(fresh, tainted[token]))
+                todo += fresh
         return tainted
 
-    def unheld_failures(self) -> list[int]:
-        """Those of `reaching_failures` that no object which this side had has come to hold."""
+    def failed_updates(self) -> dict[int, str]:
+        """Those of `reaching_failures` that this side had."""
         tainted = self.reaching_failures()
-        todo = [record for record in self._shipment.records if not record.is_new]
-        while todo:
-            tainted.pop((holder := todo.pop()).token, None)
-            todo += [self._records[t] for t in (*holder.parts, *holder.children) if t in tainted]
-        return list(tainted)
+        return {token: why for token, why in tainted.items() if not self._records[token].is_new}
 
     def _write(self, token: int, chunk: int, data: Any) -> None:
-        value = self.get(token)
-        if type(value) is not StandIn:
+        record, value = self._records[token], self.get(token)
+        if type(value) is StandIn:
+            return
+        try:
             if token not in self._memories:
-                self._memories[token] = self._records[token].memory(value)
-            self._memories[token].write(chunk, data)
+                self._memories[token] = record.memory(value)
+            if record.is_new:
+                self._memories[token].write(chunk, data)
+            else:
+                self._undo.write(token, self._memories[token], chunk, data)
+        except Exception as error:
+            self._fail(record, error)
+            self._undo.forget(token)
 
     def _arguments(self, data: bytes, tokens: tuple[int, ...]) -> Any:
         def resolve(place: Any) -> Any:
@@ -141,13 +212,16 @@ class Loader:
             if record.token in self._building:
                 raise pickle.UnpicklingError("it is among its own constructor's arguments")
             self._building.add(record.token)
-            return record.builder(*self._arguments(record.build, record.parts))
-        except Exception as error:
+            value = record.builder(*self._arguments(record.build, record.parts))
+            if record.filler and _references(value) > _UNSHARED:  # such as a module's own list
+                self._undo.note(record.token, value, record.filler)
+            return value
+        except (Exception, SystemExit) as error:
             return self._fail(record, error)
 
     def _fill(self, record: Record) -> None:
         value = self.get(record.token)
-        if type(value) is StandIn:
+        if type(value) is StandIn or record.token in self.failures:
             return
         try:
             if record.role == Role.REMADE and not record.is_new:
@@ -157,11 +231,12 @@ class Loader:
                 made = record.filler(value, *self._arguments(record.fill, record.children))
                 if record.role == Role.BLOB:
                     self.loaded[record.token] = made
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             stand_in = self._fail(record, error)
             if record.is_new:
+                self._discard([record.token])
                 self.loaded[record.token] = stand_in
 
-    def _fail(self, record: Record, error: Exception) -> StandIn:
+    def _fail(self, record: Record, error: BaseException) -> StandIn:
         self.failures[record.token] = reason(error)
         return StandIn(f"this value could not be loaded here ({reason(error)})")

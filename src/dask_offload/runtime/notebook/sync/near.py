@@ -15,9 +15,10 @@ from typing import Any
 
 from . import notes, outside, saving
 from .concealed import concealed
-from .exchange import ERROR, VALUE, Answer, Remote, Request, Tidy, Trouble
-from .form import Side, StandIn
+from .exchange import BARE_ERROR, ERROR, EXTRAS, Answer, Remote, Request, Tidy, Trouble
+from .form import Role, Side, StandIn
 from .gathering import Gathering
+from .kinds.code import import_name
 from .loading import Loader
 from .names import Uses, Wanted
 from .twins import Chunks, Twins, with_loose_holders, with_new_below
@@ -43,9 +44,25 @@ class Outgoing:
     roots: dict[str, Node]
     notes: list[str]
     walk: Walk
+    is_call: bool
+    failure: str = ""  # why its first answer could not be applied
 
     def __post_init__(self) -> None:
         self.nodes = {node.token: node for node in self.order}
+
+    def variables_holding(self, tokens: Iterable[int]) -> set[str]:
+        """Those that led to these objects as the cell began."""
+        todo = [self.nodes[token] for token in tokens]
+        names, found = {node.origin for node in todo}, set(todo)
+        holders: dict[Node, list[Node]] = {}
+        for node in self.order if todo else ():
+            for each in node.below():
+                holders.setdefault(each, []).append(node)
+        while todo:
+            fresh = set(holders.get(todo.pop(), ())) - found
+            found |= fresh
+            todo += fresh
+        return names | {name for name, root in self.roots.items() if root in found}
 
 
 @dataclass
@@ -58,6 +75,7 @@ class Outcome:
     dragged: Counter[str]  # the bytes that came home with each variable that the notebook had
     unloadable: dict[str, str]  # variables that are to stay after all, and why
     unloaded: list[int]  # the tokens of their objects
+    failure: str  # if the notebook is not as a plain run would leave it, the error that says so
 
 
 class Near(Whereabouts):
@@ -105,7 +123,7 @@ class Near(Whereabouts):
         values = saving.load(self.side, pieces, self.away[name].anchors)
         for member in [each for each, away in self.away.items() if away.remote.stamp == stamp]:
             self.namespace[member] = values[member]
-            del self.away[member]
+            self.drop([member])  # a remote kernel that was refused a cell may have restored it
 
     @collector_paused()
     def prepare(self, wanted: Wanted) -> Outgoing:
@@ -151,7 +169,8 @@ class Near(Whereabouts):
                 said += [notes.old_state(name, node) for node in moved]
             else:
                 request.saved[name] = dataclasses.replace(away.remote, anchors=tokens)
-        return Outgoing(request, chunks, order, going, found.roots, said, found.walk)
+        is_call = bool(wanted.extras)
+        return Outgoing(request, chunks, order, going, found.roots, said, found.walk, is_call)
 
     def _group(self, name: str) -> list[str]:
         return [each for each in self.away[name].remote.group if each in self.away]
@@ -182,9 +201,13 @@ class Near(Whereabouts):
 
     def changed_meanwhile(self, outgoing: Outgoing, answer: Answer) -> list[str]:
         """The variables with an object that has changed both here and on the other side."""
+        theirs = (record.token for record in answer.shipment.records if not record.is_new)
+        return self._changed_among(outgoing, theirs)
+
+    def _changed_among(self, outgoing: Outgoing, tokens: Iterable[int]) -> list[str]:
+        agreed = (outgoing.nodes[token] for token in tokens)
         walk = Walk(self.side, stop_at=self.twins.knows)
-        theirs = (outgoing.nodes[r.token] for r in answer.shipment.records if not r.is_new)
-        nodes = [walk.add(node.obj, node.origin, even_if_known=True) for node in theirs]
+        nodes = [walk.add(node.obj, node.origin, even_if_known=True) for node in agreed]
         for node in walk.nodes.values():
             node.twin = self.twins.of(node.obj, node.key)
         return sorted({node.origin for node in self.twins.changed(nodes)})
@@ -192,17 +215,17 @@ class Near(Whereabouts):
     @collector_paused()
     def apply(
         self, outgoing: Outgoing, answer: Answer, loader: Loader, cell: int | None = None
-    ) -> Outcome:
-        """Make the notebook's objects and variables as the cell has left them."""
+    ) -> Outcome | None:
+        """Make the notebook's objects and variables as the cell has left them.
+
+        Returns None where that fails. They are then as before, and the other side is to answer
+        again, by `Far.survey_declined`.
+        """
         namespace, request = self.namespace, outgoing.request
-        names = {name: token for name, token in answer.names.items() if name not in (VALUE, ERROR)}
-        by_token = {token: name for name, token in names.items()}
-
-        def bind(token: int, value: Any) -> None:
-            if token in by_token and is_code(value):  # a `__setstate__` may look for it
-                namespace[by_token[token]] = value
-
-        loader.finish(bind)
+        names = {name: token for name, token in answer.names.items() if name not in EXTRAS}
+        if not self._load(loader, names):
+            self._decline(outgoing, loader)
+            return None
         self._forget(answer.forgotten)
         self.twins.adopt(loader.loaded, loader.blobs())
         self.twins.spoil(answer.spoiled)
@@ -212,7 +235,8 @@ class Near(Whereabouts):
         # With `-o`, a name that the notebook has keeps its value, whatever the cell did to it.
         overruled = {n for n, there in answer.remote.items() if there.left_out and self.has(n)}
         if request.bring is not None and not request.is_fetch:
-            overruled |= {name for name in answer.deleted if name not in self.away}
+            overruled |= {*answer.deleted} - {*self.away, *request.bring}
+        said, failure = self._words_for(outgoing, answer, overruled)
         unloadable = {name: tainted[token] for name, token in names.items() if token in tainted}
         for name in {*answer.deleted, *answer.remote, *unloadable} - overruled:
             namespace.pop(name, None)
@@ -230,12 +254,66 @@ class Near(Whereabouts):
             for name, token in answer.names.items()
             if name not in names and token not in tainted
         }
+        if BARE_ERROR in extras:
+            extras.setdefault(ERROR, extras.pop(BARE_ERROR))
         dragged: Counter[str] = Counter()
         for token, size in answer.dragged.items():
             dragged[outgoing.nodes[token].origin] += size
-        self._forget(unloaded := loader.unheld_failures())
-        said = notes.about(answer, request, outgoing.nodes, loader)
-        return Outcome(extras, {*names, *answer.remote}, said, dragged, unloadable, unloaded)
+        self._forget(unloaded := list(tainted))
+        bound = {*names, *answer.remote}
+        return Outcome(extras, bound, said, dragged, unloadable, unloaded, failure)
+
+    def _load(self, loader: Loader, names: Mapping[str, int]) -> bool:
+        namespace, by_token = self.namespace, {token: name for name, token in names.items()}
+        earlier = {name: namespace[name] for name in names if name in namespace}
+        bound: list[str] = []
+
+        def bind(token: int, value: Any) -> None:
+            if token in by_token and is_code(value):  # a `__setstate__` may look for it
+                bound.append(by_token[token])
+                namespace[by_token[token]] = value
+
+        is_applied = False
+        try:
+            is_applied = loader.finish(bind, needs_all=False)
+        finally:
+            for name in () if is_applied else bound:
+                if name in earlier:
+                    namespace[name] = earlier[name]
+                else:
+                    del namespace[name]
+        return is_applied
+
+    def _decline(self, outgoing: Outgoing, loader: Loader) -> None:
+        causes = {outgoing.nodes[t].origin: why for t, why in loader.failed_updates().items()}
+        damaged = self._changed_among(outgoing, loader.in_doubt())
+        outgoing.failure = notes.not_applied(causes, damaged)
+        outgoing.request.decline()
+
+    def _words_for(
+        self, outgoing: Outgoing, answer: Answer, overruled: set[str]
+    ) -> tuple[list[str], str]:
+        """The notes, and the error if there is one."""
+        request, nodes = outgoing.request, outgoing.nodes
+        spoiled = {*answer.spoiled} - {record.token for record in answer.shipment.records}
+        changed = outgoing.variables_holding(t for t in spoiled if nodes[t].role is not Role.INNER)
+        deleted = overruled.intersection(answer.deleted)
+        bound = {
+            name
+            for name in overruled - deleted
+            if answer.imports.get(name, "") != import_name(self.namespace[name])
+        }
+        if request.is_declined:
+            as_before = {*changed, *bound, *deleted} - self.away.keys()
+            left = answer.remote.keys() - overruled
+            gone = self.away.keys() & answer.deleted
+            return [], outgoing.failure + notes.after_declining(as_before, left, gone)
+        said, replaced = notes.about(answer, nodes), notes.replaced(answer, request, nodes)
+        if request.bring is None:  # only then is it known that something else refers to them
+            return said, " ".join(replaced)
+        if (changed or bound or deleted) and not outgoing.is_call:
+            said.append(notes.dropped(changed - bound - deleted, bound, deleted))
+        return said + replaced, ""
 
     def note_away(self, staying: Mapping[str, Remote], loader: Loader, cell: int | None) -> None:
         for name, remote in staying.items():

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
+from ...wording import names_in_words
 from .exchange import Answer, Request
-from .loading import Loader
 from .walk import Node
 
 
@@ -30,26 +30,56 @@ def old_state(name: str, node: Node) -> str:
     )
 
 
-def about(answer: Answer, request: Request, nodes: Mapping[int, Node], loader: Loader) -> list[str]:
+def about(answer: Answer, nodes: Mapping[int, Node]) -> list[str]:
     """`nodes` are those that the request was about, by token."""
-    tainted = loader.reaching_failures()
     notes = list(map(overlap, answer.overlapping))
     notes += [copy_inside(*pair) for pair in answer.concealed]
-    for token in set(answer.replaced).intersection(request.pinned):
-        kind, name = type(nodes[token].obj).__name__, nodes[token].origin
-        notes.append(
-            f"The {kind} in {name} cannot be updated in place, so {name} now has a new one. "
-            "Other references to the old one do not see what this cell did."
-        )
-    stuck = list(answer.stuck)
-    for record in answer.shipment.records:
-        if record.is_new:
-            continue
-        if why := loader.failures.get(record.token):
-            notes.append(f"{nodes[record.token].origin} could not be updated in full ({why}).")
-        causes = (tainted[token] for token in record.children if token in tainted)
-        stuck += [(record.token, f"it cannot be loaded here ({why})") for why in causes][:1]
-    for token, why in stuck:
-        name = nodes[token].origin
-        notes.append(f"A part of {name} works only in offloaded cells: {why}.")
+    for token, why in answer.stuck:
+        notes.append(f"A part of {nodes[token].origin} works only in offloaded cells: {why}.")
     return list(dict.fromkeys(notes))
+
+
+def replaced(answer: Answer, request: Request, nodes: Mapping[int, Node]) -> list[str]:
+    """Of the objects that something else may refer to. A variable that `-o` left out has none."""
+    found = (nodes[token] for token in sorted(set(answer.replaced).intersection(request.pinned)))
+    notes = (
+        f"The {type(node.obj).__name__} in {node.origin} cannot be updated in place, so "
+        f"{node.origin} now has a new one. Other references to the old one do not see what this "
+        "cell did."
+        for node in found
+        if request.bring is None or node.origin in request.bring
+    )
+    return list(dict.fromkeys(notes))
+
+
+def dropped(changed: set[str], bound: set[str], deleted: set[str]) -> str:
+    kinds = (("changed in place", changed), ("bound anew", bound), ("deleted", deleted))
+    listed = "; ".join(f"{names_in_words(names)} ({how})" for how, names in kinds if names)
+    return (
+        f"-o dropped what this cell did to: {listed}. Later cells see the notebook's earlier "
+        "values. To keep such a change, add the name to -o."
+    )
+
+
+def not_applied(causes: Mapping[str, str], damaged: Collection[str]) -> str:
+    """`causes` has the reason for each variable that could not be updated."""
+    why = next(iter(causes.values()))
+    text = f"{names_in_words(causes)} cannot be updated here ({why}), so no change was applied."
+    if damaged:
+        text += f" But {names_in_words(damaged)} could not be put back, and must be made again."
+    return text
+
+
+def after_declining(as_before: Collection[str], remote: Collection[str], gone: set[str]) -> str:
+    text = " The cell has run."
+    if as_before:
+        text += f" {names_in_words(as_before)} {'are' if len(as_before) > 1 else 'is'} as before."
+    if remote:
+        verb, them = ("are", "them") if len(remote) > 1 else ("is", "it")
+        text += (
+            f" {names_in_words(remote)} {verb} in the remote kernel, as the cell left {them}, "
+            "apart from objects that the notebook has too."
+        )
+    if gone:
+        text += f" It has deleted {names_in_words(gone)} there."
+    return f"{text} Mend the cause and run the cell again, or run it in the notebook."

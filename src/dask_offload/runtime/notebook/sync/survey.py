@@ -9,14 +9,17 @@ from typing import Any
 
 from . import names, staying
 from .concealed import concealed
-from .exchange import ERROR, VALUE, Answer, Remote, Request
+from .exchange import EXTRAS, VALUE, Answer, Remote, Request
 from .form import Role, type_name
 from .holds import Holdings, key_of
+from .kinds.code import import_name
 from .kinds.tensors import graph_leaves
 from .outside import referred_to_elsewhere
 from .saving import Picture
 from .twins import Twin, Twins, is_known_weakly, with_loose_holders, with_new_below
 from .walk import Node, Walk, is_code, reach
+
+_SMALL_ERROR = 2**20  # it comes home whatever the limit, so that `except` can catch it
 
 
 class Survey:
@@ -40,17 +43,21 @@ class Survey:
         }
         home, self._left_out = self._choose(bound, dragged, min(most, request.room))
         fresh = with_new_below(bound[name] for name in home if not bound[name].twin)
-        self.going = with_loose_holders(self.order, dragged | fresh)
+        self.going = dragged | fresh
+        if not request.is_declined:
+            self.going = with_loose_holders(self.order, self.going)
         for node in self.going:
             if node.broken and not node.twin:
                 kind = type_name(node.obj)
                 node.broken = f"this {kind} is only in the remote kernel ({node.broken})"
         shipment, self.chunks = twins.pack(self.order, self.going)
         answer = self.answer = Answer(shipment, {name: bound[name].token for name in home})
-        answer.remote = self._describe(bound.keys() - home - {VALUE, ERROR})
+        answer.remote = self._describe(bound.keys() - home - {*EXTRAS})
         visible = (*request.names, *request.remote, *request.doomed)
         answer.deleted = [name for name in visible if name not in twins.side.namespace]
         answer.spoiled = [node.token for node in spoiled]
+        imports = ((name, import_name(values[name])) for name in self._left_out)
+        answer.imports = {name: imported for name, imported in imports if imported}
         answer.overlapping = [node.origin for node in walk.overlapping]
         answer.concealed = concealed(walk, (node for node in self.order if not node.twin))
         stale = (self._twin_of(node) for node in replaced if node.role is not Role.INNER)
@@ -122,7 +129,9 @@ class Survey:
 
         def accept(node: Node, twin: Twin) -> bool:
             hold = holds.get(twin.token)
-            return hold is not None and bool(twin.ref or node.memory or hold in expected)
+            # Once declined, what is taken for the notebook's array gets that one's values.
+            may_be_another = node.memory and not request.is_declined
+            return hold is not None and bool(twin.ref or may_be_another or hold in expected)
 
         return self._twins.match(self.order, accept)
 
@@ -147,7 +156,7 @@ class Survey:
         own = {name: self._held.own[name] for name in request.remote if name in bound}
         before = {name for name in own if own[name].key == key_of(bound[name].obj)}
         left_out = {name for name in before if own[name].remote.left_out}
-        extras = [name for name in (VALUE, ERROR) if name in bound]
+        extras = [name for name in EXTRAS if name in bound]
         able = {name: new[name] for name in bound if name not in broken and name not in extras}
         if request.bring is None:
             home = staying.coming_home(bound, able, before - broken, limit) - left_out
@@ -160,7 +169,8 @@ class Survey:
         for name in extras:
             alone = set(new[name]) - taken
             is_free = not any(node in kept and staying.can_change(node) for node in alone)
-            if name not in broken and is_free and staying.size(alone) <= limit:
+            most = limit if name == VALUE else max(limit, _SMALL_ERROR)
+            if name not in broken and is_free and staying.size(alone) <= most:
                 home.add(name)
         return home, left_out - home
 
@@ -219,6 +229,7 @@ class Survey:
         """Such as a class's own list. No other at its twin's address may be taken for it."""
         new = {n for n in self.going if not n.twin and n.filler and not is_known_weakly(n.obj)}
         known = [id(value) for value in values.values()] * 2  # in `values`, and in the namespace
+        known += [id(hold.obj) for hold in self._held.reach.values()] if new else []
         return [n.token for n in (referred_to_elsewhere(walk, known) if new else ()) if n in new]
 
     def _note_changes(self, changed: list[Node]) -> None:

@@ -18,7 +18,7 @@ from typing import Any
 import cloudpickle  # type: ignore[import-untyped]
 
 from ..form import Form, Side, Step
-from ..memory import HostMemory
+from ..memory import HostMemory, view_at
 from . import devices, tensors
 
 
@@ -88,8 +88,21 @@ def flat_bytes(owner: Any) -> Any:
     return devices.as_bytes(owner).numpy()
 
 
+def _read_only_buffer(value: Any) -> Any:
+    """The bytes or the map that an array lies in, if that keeps it from being made writable."""
+    base = _bare_base(value)
+    base = base.obj if isinstance(base, memoryview) else base
+    is_fixed = isinstance(base, bytes | mmap.mmap) and memoryview(base).readonly
+    return base if is_fixed else None
+
+
 def memory_of(value: Any) -> HostMemory:
-    return HostMemory.at(address(value), _bare(value).nbytes, value)
+    bare = _bare(value)
+    if not _is_dense(bare):  # its twin is, as that was made from a copy
+        raise ValueError("the array has gaps, in memory that is not NumPy's")
+    view = view_at(address(value), bare.nbytes)
+    is_protected = isinstance(_read_only_buffer(value), mmap.mmap)  # a write would end the process
+    return HostMemory(view.toreadonly() if is_protected else view, value)
 
 
 def _new_owner(cls: Any, shape: Any, dtype: Any, strides: Any) -> Any:
@@ -124,6 +137,8 @@ def _fill(value: Any, shape: Any, writeable: bool, pairs: Any, items: Any = None
                 bare[index] = item
         else:
             bare[...] = items[0]
+    if writeable and _read_only_buffer(value) is not None:
+        raise ValueError("the array lies in read-only memory")
     with contextlib.suppress(ValueError):  # its owner has been made read-only since
         ndarray.setflags(value, write=writeable)
     if pairs:

@@ -52,6 +52,17 @@ def _is_reloaded(cls: type) -> bool:
     return new is not cls and same_name and cls not in new.__mro__
 
 
+def import_name(value: Any) -> str | None:
+    """What an `import` statement would have been given for it. None for any other value."""
+    if issubclass(type(value), types.ModuleType):
+        return str(value.__name__)
+    if issubclass(type(value), type | types.FunctionType | types.BuiltinFunctionType):
+        module, name = str(value.__module__), value.__qualname__
+        if module != "__main__" and getattr(sys.modules.get(module), name, None) is value:
+            return f"{module}.{name}"
+    return None
+
+
 def module_attribute(module: str, name: str) -> Any:
     return functools.reduce(getattr, name.split("."), importlib.import_module(module))
 

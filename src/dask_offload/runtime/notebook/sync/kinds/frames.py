@@ -31,7 +31,7 @@ def _fill_refs(refs: Any, is_shared: bool) -> None:
 def _refs(refs: Any, _: Side) -> Form:
     is_shared = refs.has_reference()
     _fill_refs(refs, is_shared)  # here too: its other user may come to live on only over there
-    return Form((_new_refs, type(refs)), (_fill_refs, is_shared))
+    return Form((_new_refs, type(refs)), (_fill_refs, is_shared), role=Role.INNER)
 
 
 def _inner(*build: Any) -> Form:

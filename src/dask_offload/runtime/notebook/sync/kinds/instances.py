@@ -6,6 +6,7 @@ at its word, but its twin is still updated in place.
 
 from __future__ import annotations
 
+import builtins
 import copyreg
 import itertools
 import pickle
@@ -22,6 +23,7 @@ from .code import module_attribute
 
 _POINTER = struct.calcsize("P")
 _HEAP_TYPE = 1 << 9
+_GROUP = getattr(builtins, "BaseExceptionGroup", ())  # since Python 3.11
 _HOOKS = (
     *("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__"),
     *("__getnewargs__", "__getnewargs_ex__"),
@@ -94,14 +96,29 @@ def _state(value: Any, layout: Layout, side: Side) -> tuple[Any, ...]:
         own = tuple(attributes), tuple(attributes.values())
     elif attributes is not None:
         _note_if_its_class_has(attributes, type(value), side)
-    slots = []
-    for index, slot in enumerate(layout.slots):
-        try:
-            slots.append((index, slot.__get__(value)))
-        except AttributeError:
-            continue
     items = layout.base and containers.content(value, layout.base)
-    return type(value), own, tuple(slots), items
+    return type(value), own, _filled_slots(value, layout), items
+
+
+def _filled_slots(value: Any, layout: Layout) -> tuple[tuple[int, Any], ...]:
+    if not layout.slots:
+        return ()
+    return tuple((i, s.__get__(value)) for i, s in enumerate(layout.slots) if _is_set(s, value))
+
+
+def snapshot(value: Any, layout: Layout) -> Step:
+    """A fill that gives an object the class and the attributes that it has now."""
+    own = attributes_of(value)
+    names = ("args", "__cause__", "__suppress_context__") if layout.is_exception else ()
+    fields = [(name, getattr(value, name)) for name in names]
+    return _put_back, type(value), own, dict(own or {}), _filled_slots(value, layout), fields
+
+
+def _put_back(value: Any, cls: type, own: Any, content: Any, slots: Any, fields: Any) -> None:
+    fill_plain(value, cls, own, slots, None)
+    if own is not None:
+        containers.fill_mapping(own, tuple(content), tuple(content.values()))
+    _fill_exception(value, fields)
 
 
 def _note_if_its_class_has(attributes: object, cls: type, side: Side) -> None:
@@ -265,21 +282,49 @@ def _by_protocol(value: Any, side: Side, layout: Layout) -> Form:
     )
 
 
-def _new_exception(cls: Any, builtin: Any, *arguments: Any) -> BaseException:
+def new_exception(cls: Any, builtin: Any, *arguments: Any) -> BaseException:
     """Not through its own constructor, which often wants other arguments than `args`."""
     error: BaseException = builtin.__new__(cls, *arguments)
     builtin.__init__(error, *arguments)
     return error
 
 
+_new_exception = new_exception  # the name that files in the store have for it
+
+
+def members_of(error: Any) -> tuple[BaseException, ...]:
+    """Those of an exception group. Any other error has none."""
+    return error.exceptions if isinstance(error, _GROUP) else ()
+
+
+def exception_arguments(error: Any) -> tuple[type, Any, tuple[Any, ...]]:
+    """For `new_exception`."""
+    cls = type(error)
+    builtin: Any = next(each for each in cls.__mro__ if _is_builtin_error(each))
+    if members := members_of(error):  # a subclass may have other `args`
+        return cls, builtin, (error.message, members)
+    return cls, builtin, builtin.__reduce__(error)[1]
+
+
+def _is_builtin_error(cls: type) -> bool:
+    return cls.__module__ == "builtins" and issubclass(cls, BaseException)
+
+
+def exception_attributes(error: Any) -> tuple[tuple[str, Any], ...]:
+    cls, builtin, _ = exception_arguments(error)
+    state = builtin.__reduce__(error)[2:]
+    own = dict(state[0]) if state and state[0] else {}
+    slots = Layout(cls).slots
+    own |= {slot.__name__: slot.__get__(error) for slot in slots if _is_set(slot, error)}
+    own |= {"__cause__": error.__cause__, "__suppress_context__": error.__suppress_context__}
+    return tuple(own.items())
+
+
 def _exception(value: BaseException, side: Side, layout: Layout) -> Form:
-    cls = type(value)
-    builtin: Any = next(each for each in cls.__mro__ if each.__module__ == "builtins")
-    _, arguments, *state = builtin.__reduce__(value)
-    own = state[0] if state and state[0] else {}
-    build = (_new_exception, cls, builtin, *arguments)
-    own = {**own, "__cause__": value.__cause__, "__suppress_context__": value.__suppress_context__}
-    return Form(build, (_fill_exception, tuple(own.items())), id(cls), role=Role.REMADE)
+    cls, builtin, arguments = exception_arguments(value)
+    pairs = (*exception_attributes(value), *([("args", value.args)] if members_of(value) else ()))
+    build = (new_exception, cls, builtin, *arguments)
+    return Form(build, (_fill_exception, pairs), id(cls), role=Role.REMADE)
 
 
 def _fill_exception(error: BaseException, pairs: tuple[tuple[str, Any], ...]) -> None:

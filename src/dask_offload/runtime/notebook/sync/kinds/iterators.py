@@ -50,6 +50,11 @@ def _fill(iterator: Any, items: tuple[Any, ...], source: Any = None, pairs: bool
             next(iterator)
 
 
+def is_one_way(iterator: Any, filler: Any) -> bool:
+    """Whether this fill moves an iterator that cannot be moved back."""
+    return filler is _fill and not isinstance(iterator, Remaining)
+
+
 def _new() -> Remaining:
     return Remaining()
 

@@ -142,7 +142,7 @@ def fill_tensor(
                 tensor.retain_grad()
             _set_grad(tensor, grad)
         for name, table in zip(_HOOKS, hooks, strict=True):
-            if table is not None and getattr(tensor, name) is not table:
+            if graph is None and getattr(tensor, name, None) is not table:
                 setattr(tensor, name, table)
     if type(tensor) is not cls:  # as when a lazy module's parameter gets its shape
         tensor.__class__ = cls
