@@ -88,7 +88,7 @@ class Offload(Magics):
     @magic_arguments("%offload")
     @argument("cluster", nargs="?", help="By default the one that was last used, or the only one.")
     @argument("-i", action="append", metavar="NAMES", help="Send only these variables: -i x,y")
-    @argument("-o", action="append", metavar="NAMES", help="Bring back only these. -o '' for none.")
+    @argument("-o", action="append", metavar="NAMES", help="Bring back only these.")
     @argument("--pool", metavar="NAME", help="Run it in this pool, and not in the main one.")
     @_cell_magic("offload")
     @without_our_frames

@@ -227,6 +227,8 @@ class Session:
         self.absent.unloadable.update(trip.outcome.unloadable)
         for note in dict.fromkeys(trip.outcome.notes):
             say(note)
+        if trip.outcome.failure:
+            raise OffloadError(trip.outcome.failure)
         if attendant.is_stopped:
             raise KeyboardInterrupt
         return trip

@@ -10,6 +10,7 @@ from ...runtime.notebook.channel import Channel, Chunk
 from ...runtime.notebook.dialogue import (
     Again,
     Commit,
+    Decline,
     End,
     Finished,
     Keep,
@@ -104,6 +105,9 @@ class Trip:
         if not message.is_whole:
             return False
         self.outcome = outcome = self.near.apply(self.outgoing, reply.answer, loader, self.cell)
+        if outcome is None:
+            self.channel.send(Decline())
+            return self._take_reply(attendant)
         self.settings.after_loading(reply.settings)
         outcome.notes += [*self.outgoing.notes, *self.finished.notes, *reply.notes]
         outcome.notes += self.settings.take_notes()

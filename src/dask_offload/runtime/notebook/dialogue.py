@@ -137,6 +137,10 @@ class Kept:
     remote: dict[str, Remote]
 
 
+class Decline:
+    """The notebook cannot apply the reply. It is answered with one that changes nothing there."""
+
+
 class Commit:
     """The notebook has loaded the reply."""
 

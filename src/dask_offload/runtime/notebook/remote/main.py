@@ -28,6 +28,7 @@ from ..channel import Channel, Chunk
 from ..dialogue import (
     Again,
     Commit,
+    Decline,
     End,
     Finished,
     Keep,
@@ -231,6 +232,9 @@ class Kernel:
             return
         while isinstance(message := self._inbox.from_notebook.get(), Keep):
             channel.send(Kept(survey.keep(message.names, message.tokens)))
+        if isinstance(message, Decline):
+            self._reply(self._far.survey_declined())
+            return
         assert isinstance(message, Commit)
         self._report(cell=None, is_saving=bool(survey.answer.remote))
         self._far.commit(survey)
