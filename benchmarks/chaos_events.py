@@ -133,10 +133,12 @@ class Event:
             self.notebook.send(self._work(self._anywhere(), self.chance.choice([0, 0, 0, 0.1])))
 
     def interrupt(self):
-        """From 0.3 ms to 0.3 s into a cell, evenly by the logarithm."""
-        self.site.wait(lambda: not self.notebook.pending, 1)
-        self.notebook.send(self._work(self._anywhere(), self.chance.choice([0, 0.4])))
-        time.sleep(10 ** self.chance.uniform(-3.5, -0.5))
+        """Up to 0.3 s after a cell is sent, or after its code has begun."""
+        self.site.wait(lambda: not self.notebook.pending, 2)
+        self.notebook.send(cell := self._work(self._anywhere(), self.chance.choice([0, 0.3, 0.3])))
+        if self.chance.random() < 0.4:
+            self.site.wait(lambda: cell.notes or cell.ended, 2)
+        time.sleep(10 ** self.chance.uniform(-3.5, -0.5))  # evenly by the logarithm
         if not _is_spared(self.notebook):
             self.notebook.interrupt()
 
@@ -220,22 +222,15 @@ class Event:
     def preempt(self):
         """Slurm takes the others on its node too."""
         cluster, job = self._aim_at_slurm()
+        if not job:
+            return
+        began = time.time()
+        self._crash("preemption", cluster, job)
         with contextlib.suppress(RuntimeError, AssertionError):  # it may have ended meanwhile
-            if job:
-                partition = self.site.slurm.show_job(job)["Partition"]
-                self._crash("preemption", cluster, job)
-                try:
-                    self.site.slurm.preempt(job)
-                finally:
-                    self._crash_preempted(partition)
-
-    def _crash_preempted(self, partition):
-        listing = self.site.slurm.run("squeue", "-h", "-t", "PR,CG", "-p", partition, "-o", "%i")
-        earlier = self.site.history.blows[-1].time
-        for cluster in ("cpu", "gpu"):
-            for job in listing.split():
-                self.site.history.strike(cluster, job, is_crash=True)
-                self.site.history.blows[-1].time = earlier
+            self.site.slurm.preempt(job)
+        for ended in self.site.slurm.run("squeue", "-h", "-t", "PR,CG", "-o", "%i").split():
+            for name in CLUSTERS:
+                self.site.history.strike(name, ended, is_crash=True, since=began)
 
     def kill_in_job(self, *, again=False):
         """A launcher, a nanny, a worker or a remote kernel."""

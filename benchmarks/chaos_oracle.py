@@ -14,13 +14,14 @@ from dataclasses import dataclass
 
 from chaos_cells import NAMES, STATUS, Place, names_in
 
-LANDING_SECONDS = 15  # from an order, such as scancel or Stop, to its last effect
+CRASH_SECONDS = 6  # from a kill or scancel until the job is dead, with Slurm's KillWait
+ENDING_SECONDS = 15  # from Stop or Release until it is
 PAUSE_SECONDS = 15  # a remote kernel that has had no cell for so long has saved everything
 SYNC_SECONDS = 0.25  # a save may reach the disk just after the next cell has begun
-SAVE_SECONDS = 0.1  # charged to the budget for each cell, and far more than these saves take
+SAVE_SECONDS = 0.5  # far more than one of these saves takes
 SIGNAL_SECONDS = 0.05
 
-_CUT_SHORT = ("interrupted", "ended with their job")
+_CUT_SHORT = ("interrupted", "ended with their job", "ended at the walltime")
 _NAMED_LOSS = re.compile(r"(\w+), from cell \[\d+\], was lost")
 _LISTED_LOSS = re.compile(r"Lost with [^:]*: ([^.]*)")
 _UNDEFINED = re.compile(r"NameError: name '(\w+)' is not defined")
@@ -38,7 +39,8 @@ class Blow:
 
     cluster: str
     job: str | None
-    time: float
+    start: float
+    end: float
     is_crash: bool
 
     def hits(self, cluster, job):
@@ -53,14 +55,15 @@ class History:
         self.blows = []
         self.full = []  # the times at which the store was filled, and emptied
 
-    def strike(self, cluster, job=None, *, is_crash):
-        self.blows.append(Blow(cluster, job, time.time(), is_crash))
+    def strike(self, cluster, job=None, *, is_crash, since=None):
+        end = time.time() + (CRASH_SECONDS if is_crash else ENDING_SECONDS)
+        self.blows.append(Blow(cluster, job, since or time.time(), end, is_crash))
 
     def between(self, start, end, cluster, job=None):
         return [
             blow
             for blow in self.blows
-            if start - LANDING_SECONDS < blow.time < end and blow.hits(cluster, job)
+            if start < blow.end and blow.start < end and blow.hits(cluster, job)
         ]
 
     def was_ever_full(self, start, end):
@@ -140,7 +143,7 @@ class Oracle:
     def __init__(self, history):
         self._history = history
         self._runs = [PlainRun()]
-        self._budgets = collections.defaultdict(lambda: 2.0)  # for each remote kernel's saves
+        self._budgets = collections.defaultdict(lambda: 2.0)  # by remote kernel
         self._out_of_reach = {}  # by name: the last change of a value whose loss is known
         self.interrupts = []
 
@@ -203,12 +206,15 @@ class Oracle:
         return self._history.between(cell.began, cell.ended, cell.place.cluster, job)
 
     def _expect_saves(self, cell):
-        """A cell begins only once its remote kernel has saved, while that is within the budget."""
+        """A cell begins only once its remote kernel has saved, while that is within the budget.
+
+        All the time before a cell's code is charged, as the most that it can have waited for a save.
+        """
         for start in cell.starts if cell.place else ():
-            self._budgets[start.pid] -= SAVE_SECONDS
+            self._budgets[start.pid] -= min(start.time - cell.began, SAVE_SECONDS)
             for remote in (value.remote for value in self._values() if value.remote):
                 if remote.pid == start.pid and remote.saved > start.time + SYNC_SECONDS:
-                    is_due = self._budgets[start.pid] > 0
+                    is_due = self._budgets[start.pid] > SAVE_SECONDS
                     remote.saved = (
                         start.time + SYNC_SECONDS if is_due else cell.ended + PAUSE_SECONDS
                     )
@@ -301,17 +307,15 @@ class Oracle:
                 return "named a lost variable"
             if is_before_code and "cannot be pickled" in error and self._any_is_locked(used):
                 return "named a variable that cannot travel"
-        if is_ours and cell.place and self._is_explained(cell):
+        if is_ours and cell.place == self._history.short_of_time and "walltime" in error:
+            return "ended at the walltime"
+        if is_ours and cell.place and ("gave up" in error or self._blows_under(cell)):
             return "ended with their job"
         raise Fault("unexplained errors", error)
 
     def _any_is_locked(self, names):
         values = (run.names.get(name) for run in self._runs for name in names)
         return any(value and value.is_locked for value in values)
-
-    def _is_explained(self, cell):
-        at_walltime = cell.place == self._history.short_of_time and "walltime" in cell.error
-        return at_walltime or "gave up" in cell.error or bool(self._blows_under(cell))
 
     def _judge_command(self, cell):
         if self._was_stopped_by_user(cell):

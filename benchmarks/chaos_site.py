@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import math
 import os
+import re
 import sys
 import time
 import uuid
@@ -192,9 +193,11 @@ class Site:
         """As its user would: scale a pool that has no jobs, or pauses after losing some."""
         cluster = self.jupyter.get(place.cluster)
         scaling = cluster["resolved"]["pools"].get(place.pool, cluster["resolved"])["scaling"]
-        if scaling.get("jobs") == 0 or "Trying again in" in cluster["message"]:
-            self.log(f"scale {place} for a cell that waits")
-            self.change(place, scaling=ON_DEMAND)
+        is_pausing = "Trying again in" in cluster["message"]
+        for each in PLACES if is_pausing else [place] * (scaling.get("jobs") == 0):
+            if each.cluster == place.cluster:
+                self.log(f"scale {each}, since a cell waits")
+                self.change(each, scaling=ON_DEMAND)
 
     def _recover(self, fault, notebook):
         self.report(fault, notebook)
@@ -255,8 +258,10 @@ class Site:
                 notebook.read_trace()
             except Fault as fault:
                 self.report(fault, notebook)
-        if "Traceback" in (log := self.jupyter.log()):
-            self.report(Fault("server errors", log[log.index("Traceback") :][:10_000]))
+        # Kernels write there too, and ipykernel has errors of its own when it is closed mid-cell.
+        for frames in re.findall(r"Traceback .*\n(?: .*\n)*.*", self.jupyter.log()):
+            if "dask_offload/" in frames or "ipykernel/" not in frames:
+                self.report(Fault("server errors", frames))
         for name in CLUSTERS:
             try:
                 Record.model_validate(self.jupyter.record(name))
