@@ -9,6 +9,7 @@ import uuid
 from pathlib import Path
 
 import numpy
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -123,6 +124,20 @@ def test_a_sweep_removes_only_what_dead_owners_have_left(tmp_path):
     owned_by(started=-100)  # another process has its number now
     folders.sweep(tmp_path)
     assert sorted(tmp_path.iterdir()) == sorted(kept)
+
+
+def test_a_sweep_spares_an_owner_that_is_not_known_to_be_dead(tmp_path, monkeypatch):
+    def denied(pid):
+        raise psutil.AccessDenied(pid)
+
+    hidden, torn, newer = (Path(own(tmp_path)[0].folder) / folders.OWNER_FILE for _ in range(3))
+    torn.write_text("{")
+    newer.write_text(json.dumps({**json.loads(newer.read_text()), "format": 2, "host": "far"}))
+    for old in (torn.parent, newer):
+        os.utime(old, (0, 0))
+    monkeypatch.setattr(psutil, "Process", denied)
+    folders.sweep(tmp_path)
+    assert [file.exists() for file in (hidden, torn, newer)] == [True] * 3
 
 
 def test_the_store_is_on_scratch_or_else_smaller_at_home(tmp_path, monkeypatch):

@@ -29,6 +29,7 @@ OWNER_FILE = "owner.json"
 RESULTS, VARIABLES = "results", "variables"
 
 _OURS = re.compile(f"({RESULTS}|{VARIABLES})-[0-9a-f]{{32}}")  # nothing else is counted or removed
+_FORMAT = 1
 _HEARTBEAT_SECONDS = 300
 _SILENT_SECONDS = 24 * 3600  # after which an owner on another host counts as dead
 
@@ -46,11 +47,14 @@ class Owner:
     host: str
     pid: int
     started: float  # seconds after the host did, which a change of the clock leaves alone
-    format: int = 1
+    format: int = _FORMAT
 
 
 def _started(pid: int) -> float:
-    return psutil.Process(pid).create_time() - psutil.boot_time()
+    boot = (
+        psutil.boot_time()
+    )  # first, or an older psutil adds the one from before the clock was set
+    return psutil.Process(pid).create_time() - boot
 
 
 def _this_host() -> str:
@@ -171,13 +175,21 @@ def _owner_of(folder: Path) -> Owner | None:
 
 
 def _is_abandoned(folder: Path, owner: Owner | None) -> bool:
+    """Raises OSError where that cannot be told."""
+    if owner and owner.format > _FORMAT:
+        return False  # a later release has its own rule
     if owner and owner.host == _this_host():
         try:
             is_zombie = psutil.Process(owner.pid).status() == psutil.STATUS_ZOMBIE
             return is_zombie or abs(_started(owner.pid) - owner.started) > 2
-        except psutil.Error:
+        except psutil.NoSuchProcess:
             return True
-    last_sign = (folder / OWNER_FILE if owner else folder).stat().st_mtime
+        except psutil.Error:
+            pass
+    try:  # also an owner whose file cannot be understood goes on touching it
+        last_sign = (folder / OWNER_FILE).stat().st_mtime
+    except FileNotFoundError:
+        last_sign = folder.stat().st_mtime
     return time.time() > last_sign + _SILENT_SECONDS
 
 
