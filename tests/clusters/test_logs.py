@@ -23,12 +23,14 @@ def test_a_log_that_began_anew_is_read_from_its_start(tmp_path):
 def test_old_logs_go_but_not_those_of_live_jobs_or_other_files(tmp_path):
     for job in range(110):
         (tmp_path / f"{job}.log").touch()
-        os.utime(tmp_path / f"{job}.log", (job, job))
-    (tmp_path / "notes.log").touch()
+    for name in ("notes", "4242"):  # the user's own
+        (tmp_path / f"{name}.log").touch()
+        os.utime(tmp_path / f"{name}.log", (0, 0))
     (tmp_path / "scheduler.log").write_text("".join(f"line {n}\n" for n in range(50_000)))
-    logs.prune(str(tmp_path), {"0"})
-    kept = {path.stem for path in tmp_path.iterdir()}
-    assert kept == {"notes", "scheduler", "0", *map(str, range(10, 110))}
+    logs.prune(str(tmp_path), list(map(str, range(110))), ())
+    logs.prune(str(tmp_path), ["110"], {"0"})
+    kept = {path.stem for path in tmp_path.glob("*.log")}
+    assert kept == {"notes", "4242", "scheduler", "0", *map(str, range(10, 110))}
     heading, *lines = (tmp_path / "scheduler.log").read_text().splitlines()
     assert "left out" in heading
     assert len(lines) < 15_000

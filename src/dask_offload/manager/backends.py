@@ -44,10 +44,21 @@ class Backend(ABC):
 
     def __init__(self, context: ServerContext, record: Record) -> None:
         self._context, self._record, self._start = context, record, record.start
+        self._pruning: asyncio.Task[None] | None = None
 
-    @abstractmethod
     async def submit(self, count: int, pool: str) -> list[NewJob]:
         """Submit at least one job of a pool, and as many of `count` as a single call can make."""
+        if self._pruning:
+            await asyncio.wait([self._pruning])
+        jobs = await self._submit(count, pool)
+        new, known = [job.id for job in jobs], {job.id for job in self._start.jobs}
+        # Nothing waits for it now, since the record must have the new jobs at once.
+        pruning = asyncio.to_thread(logs.prune, self._start.logs, new, known)
+        self._pruning = asyncio.create_task(pruning)
+        return jobs
+
+    @abstractmethod
+    async def _submit(self, count: int, pool: str) -> list[NewJob]: ...
 
     @abstractmethod
     async def look(self, asked_since: float) -> tuple[float, dict[str, Sighting]]:
@@ -59,9 +70,6 @@ class Backend(ABC):
     async def log_tail(self, job: JobRecord) -> str | None:
         return await asyncio.to_thread(logs.tail, logs.path_of(self._start.logs, job.id))
 
-    async def _prune_logs(self) -> None:
-        await asyncio.to_thread(logs.prune, self._start.logs, {job.id for job in self._start.jobs})
-
 
 class SlurmBackend(Backend):
     """Runs each job through sbatch."""
@@ -70,8 +78,7 @@ class SlurmBackend(Backend):
 
     _arrays_refused: frozenset[str] = frozenset()  # pools
 
-    async def submit(self, count: int, pool: str) -> list[NewJob]:
-        await self._prune_logs()
+    async def _submit(self, count: int, pool: str) -> list[NewJob]:
         if count >= _SMALLEST_ARRAY and pool not in self._arrays_refused:
             try:
                 job_id, site = await self._sbatch(pool, "%A_%a", f"--array=0-{count - 1}")
@@ -153,8 +160,7 @@ class LocalBackend(Backend):
 
     steady_interval = 1.0
 
-    async def submit(self, count: int, pool: str) -> list[NewJob]:
-        await self._prune_logs()
+    async def _submit(self, count: int, pool: str) -> list[NewJob]:
         identity = await asyncio.to_thread(self._spawn, pool)
         return [NewJob(str(identity.pid), process=identity)]
 

@@ -5,9 +5,12 @@ Runs in the Jupyter server.
 
 import codecs
 import contextlib
+import json
 import os
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from ..files import write_atomically
 from ..model.status import Log
 from ..runtime.worker.log import read_cut, shorten
 from ..slurm.queue import JOB_ID
@@ -18,6 +21,8 @@ _MOST_BYTES = 64 * 1024
 _MOST_PART_BYTES = 2**20
 _TAIL_LINES = 12
 _FILES_KEPT = 100
+_OUR_JOBS = ".jobs.json"
+_FORMAT = 1
 _SCHEDULER_BYTES = 256 * 1024
 
 
@@ -58,17 +63,27 @@ def tail(path: Path) -> str | None:
     return "\n".join(line[:500] for line in lines[-_TAIL_LINES:]) or None
 
 
-def prune(folder: str, live_ids: set[str]) -> None:
-    """Delete old jobs' logs and shorten the scheduler's.
+def _our_jobs(folder: str) -> list[str]:
+    """Oldest first. A list that is lost only leaves those logs standing."""
+    with contextlib.suppress(FileNotFoundError, ValueError, TypeError, KeyError):
+        listed = json.loads(Path(folder, _OUR_JOBS).read_bytes())
+        if listed["format"] == _FORMAT:
+            return list(filter(JOB_ID.fullmatch, listed["jobs"]))
+    return []
 
-    A cluster that renews its jobs for weeks would otherwise fill a home folder's quota.
+
+def prune(folder: str, new_ids: Sequence[str], live_ids: Collection[str]) -> None:
+    """Note new jobs, delete old jobs' logs and shorten the scheduler's.
+
+    A cluster that renews its jobs for weeks would otherwise fill a home folder's quota. Only the
+    logs of noted jobs go, since a `log_directory` may hold those of the user's own jobs too.
     """
     with contextlib.suppress(OSError):
-        old = [
-            p
-            for p in Path(folder).glob("*.log")
-            if JOB_ID.fullmatch(p.stem) and p.stem not in live_ids
-        ]
-        for path in sorted(old, key=lambda path: path.stat().st_mtime)[:-_FILES_KEPT]:
-            path.unlink()
         shorten(path_of(folder, SCHEDULER), _SCHEDULER_BYTES)
+    with contextlib.suppress(OSError):
+        jobs = [*(job for job in _our_jobs(folder) if job not in new_ids), *new_ids]
+        ended = [job for job in jobs if job not in live_ids and job not in new_ids]
+        for job in ended[:-_FILES_KEPT]:
+            path_of(folder, job).unlink(missing_ok=True)
+            jobs.remove(job)
+        write_atomically(Path(folder, _OUR_JOBS), json.dumps({"format": _FORMAT, "jobs": jobs}))
