@@ -96,3 +96,17 @@ def test_the_walltime_cuts_off_a_run_and_the_next_waits_for_a_job_with_time(jupy
     assert run["message"] == f"It was cut off: job {run['job']} reached its walltime."
     assert (run["cut_off"], runs.starts(), runs.get(second)["state"]) == (True, [first], "staged")
     assert f"Draining job {run['job']}" in jupyter.call("GET", "clusters/a/logs/scheduler")["text"]
+
+
+def test_what_a_run_wrote_beside_its_script_outlives_a_job_that_slurm_kills(
+    jupyter, slurm, tmp_path
+):
+    (tmp_path / "results.json").write_text("old")
+    script = 'echo new > "$0.tmp"; mv "$0.tmp" "$(dirname "$0")/results.json"; '
+    (tmp_path / "go.sh").write_text(script + GATED[2])
+    jupyter.create("a", "slurm", scaling=ON_DEMAND)
+    runs = Runs(jupyter, "a", tmp_path)
+    runs.until_started(run_id := runs.stage("bash", "go.sh", snapshot=True))
+    slurm.run("scancel", "--signal=KILL", runs.get(run_id)["job"])
+    runs.until("failed", run_id)
+    assert (tmp_path / "results.json").read_text() == "new\n"

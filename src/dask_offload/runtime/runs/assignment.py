@@ -49,7 +49,8 @@ def lost_pool(run: StoredRun) -> str:
 
 def _program(command: Sequence[str]) -> list[str]:
     """The words that say what a command runs, behind any interpreter, launcher or shell."""
-    words, modules = " ".join(command).split(), []
+    words = " ".join(command).split()
+    modules: list[str] = []
     for before, word in itertools.pairwise(["", *words]):
         if word.endswith(_SCRIPTS):
             return [*modules, word]
