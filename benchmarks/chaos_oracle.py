@@ -208,7 +208,7 @@ class Oracle:
     def _expect_saves(self, cell):
         """A cell begins only once its remote kernel has saved, while that is within the budget.
 
-        All the time before a cell's code is charged, as the most that it can have waited for a save.
+        The time before a cell's code is charged, as the most that it can have waited for a save.
         """
         for start in cell.starts if cell.place else ():
             self._budgets[start.pid] -= min(start.time - cell.began, SAVE_SECONDS)

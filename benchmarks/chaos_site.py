@@ -89,7 +89,9 @@ class Site:
 
     def request(self, method, route, body=None):
         response = self.jupyter.request(method, f"clusters/{route}", body)
-        if response.status_code >= 500:
+        now, cluster = time.time(), route.partition("/")[0]
+        is_down = any(blow.job is None for blow in self.history.between(now, now, cluster))
+        if response.status_code == 500 or (response.status_code > 500 and not is_down):
             self.report(Fault("server errors", f"{method} {route}: {response.text}"))
 
     def change(self, place, **fields):
