@@ -129,7 +129,8 @@ def _steers_the_task(error: BaseException) -> bool:
     home, name = type(error).__module__, type_name(error)
     is_ours = home.startswith("dask_offload") and name == "Interrupted"
     is_dasks = home.startswith("distributed") and name == "Reschedule"
-    return is_ours or is_dasks or repr(error).startswith(REQUEUE_MARK)
+    is_exit = isinstance(error, SystemExit | KeyboardInterrupt)  # the worker turns it into an error
+    return is_ours or is_dasks or is_exit or repr(error).startswith(REQUEUE_MARK)
 
 
 def _carrier(far: Far, error: BaseException) -> Exception:
