@@ -48,8 +48,10 @@ def _why_torn(stored: StoredResult) -> str | None:
     try:
         with Path(stored.path).open("rb") as file:  # on NFS, only opening it shows its true size
             return None if file.seek(0, 2) == stored.size else f"{stored.path} is torn"
-    except OSError as error:
+    except FileNotFoundError as error:
         return files.why_unreadable(error)
+    except OSError:  # such as a file system that is away for a moment. The reader says so
+        return None
 
 
 class Keeper(SchedulerPlugin):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import errno
 import uuid
 from collections.abc import Collection
 from pathlib import Path
@@ -22,6 +23,8 @@ from ..protocol.store import (
 from ..store import files, results
 from ..store.folders import NoRoom, Room, why_unwritable
 
+_READ_PAUSES = (1, 2, 4, 8, 15)
+
 
 def _write(room: Room, key: Any, value: object) -> Path:
     """Raises NoRoom, with any cause."""
@@ -39,6 +42,18 @@ def _write(room: Room, key: Any, value: object) -> Path:
 def _publish(key: Any, draft: Path) -> StoredResult:
     path = files.publish(draft)
     return StoredResult(key, str(path), path.stat().st_size)
+
+
+async def _read_patiently(path: str) -> object:
+    """A result that fails is gone for good, so a file system gets time to come back."""
+    for pause in _READ_PAUSES:
+        try:
+            return await asyncio.to_thread(results.read, path)
+        except OSError as error:
+            if error.errno in (None, errno.ENOENT):
+                raise
+        await asyncio.sleep(pause)
+    return await asyncio.to_thread(results.read, path)
 
 
 class StoredResults(WorkerPlugin):
@@ -80,7 +95,7 @@ class StoredResults(WorkerPlugin):
         values, failed = {}, []
         for each in await ask_scheduler(self._worker, FindResults(list(keys))):
             try:
-                values[each.key] = await asyncio.to_thread(results.read, each.path)
+                values[each.key] = await _read_patiently(each.path)
             except Exception as error:
                 why = files.why_unreadable(error) if isinstance(error, OSError) else repr(error)
                 failed.append(StoredResult(each.key, each.path, failure=why))
