@@ -44,7 +44,7 @@ def test_the_readme_links_to_every_page_and_to_nothing_missing():
 
 def test_examples_and_pages_create_only_clusters_with_names_of_their_own():
     """`create` replaces the spec of a stopped cluster, and some examples end by deleting theirs."""
-    texts = {page.name: page.read_text() for page in PAGES if page.name != "runs.md"}
+    texts = {page.name: page.read_text() for page in PAGES}
     for example in (CHECKOUT / "examples").glob("*.ipynb"):
         cells = json.loads(example.read_text())["cells"]
         texts[example.name] = "\n".join("".join(cell["source"]) for cell in cells)

@@ -16,6 +16,7 @@ from ..model.errors import Invalid, OffloadError
 from ..model.pools import as_sentence, field_of
 from ..model.status import Check, Cluster
 from ..model.units import count
+from ..runtime.wording import listing
 from . import views
 from .terminal import Progress, if_interrupted, say, show, show_json, ticks
 
@@ -173,14 +174,22 @@ def stop_and_wait(name: str) -> Cluster:
     return cluster
 
 
+def _unsavable(cluster: Cluster) -> list[str]:
+    return [each for kernel in cluster.kernels for each in kernel.unsavable]
+
+
 def stop(name: str, wait: bool, as_json: bool) -> None:
+    if losses := _unsavable(get(name)):
+        click.echo(f"Lost, since it cannot be saved: {listing(losses, 'and')}.", err=True)
     report(stop_and_wait(name) if wait else call("POST", name, "stop"), as_json)
 
 
 def delete(name: str, yes: bool, as_json: bool) -> None:
-    runs = get(name).runs
-    if (to_do := runs.staged + runs.running) and not yes:
-        loss = f"{name} has {count(to_do, 'run')} staged or running, which would be lost."
+    cluster = get(name)
+    to_do, unsavable = cluster.runs.staged + cluster.runs.running, _unsavable(cluster)
+    losses = [f"{count(to_do, 'run')} staged or running"] * bool(to_do) + unsavable
+    if losses and not yes:
+        loss = f"{name} has {listing(losses, 'and')}, which would be lost."
         if not (sys.stdin.isatty() and click.confirm(f"{loss} Delete it?", err=True)):
             raise OffloadError(f"{loss} It is kept. Add --yes to delete it all the same.")
     with Progress() as progress:

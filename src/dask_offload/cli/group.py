@@ -50,9 +50,9 @@ def offload() -> None:
     These commands talk to your Jupyter server on this host, or to `dask offload serve`.
 
     \b
-      dask offload create gpu --kind slurm --gpu-type t4
-      dask offload run gpu -- python train.py
-      dask offload stop gpu
+      dask offload create demo --kind slurm --gpu-type t4
+      dask offload run demo -- python train.py
+      dask offload stop demo
 
     Exit codes: 0 done, 1 failed, 2 bad arguments or a refused spec, 3 no server or Slurm out of
     reach, 130 interrupted.

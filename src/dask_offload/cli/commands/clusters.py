@@ -25,8 +25,8 @@ def create(name: str, dry_run: bool, no_wait: bool, as_json: bool, **fields: Any
     --keep-running.
 
     \b
-      dask offload create gpu --kind slurm --gpu-type t4 --scaling 0:4
-      dask offload create here --kind local --resources 'MEM=100e9 CPU=32'
+      dask offload create demo-gpu --kind slurm --gpu-type t4 --scaling 0:4
+      dask offload create demo-here --kind local --resources 'MEM=100e9 CPU=32'
     """
     from .. import clusters
 
