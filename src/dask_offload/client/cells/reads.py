@@ -158,7 +158,7 @@ def wanted_by(source: str, transform: Callable[[str], str] | None = None) -> Wan
     for node in ast.walk(tree):
         uses.anything |= _looks_up_any(node)
         match node:
-            case ast.Name(name, ast.Del()):
+            case ast.Name(name, ast.Del()) | ast.ExceptHandler(name=str(name)):
                 deleted.add(name)
             case ast.Name(name):
                 mentioned.add(name)
@@ -178,6 +178,7 @@ def wanted_by(source: str, transform: Callable[[str], str] | None = None) -> Wan
     at_top = (each for node in tree.body if isinstance(node, ast.Delete) for each in node.targets)
     doomed = {getattr(each, "id", "") for each in at_top} & deleted - mentioned - uses.maybe
     uses.sure -= doomed
+    doomed |= deleted - uses.sure - uses.maybe  # it binds these first, and the old value goes too
     return Wanted(uses, mentioned - uses.sure, doomed)
 
 
