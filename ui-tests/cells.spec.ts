@@ -104,7 +104,7 @@ test('by keyboard alone, the same', async ({ lab, page, server }) => {
 
     const [before] = (await server.cluster('cluster')).kernels;
     await lab.press(row, 'Restart');
-    await expect(lab.dialog).toContainText('will be lost: only_there.');
+    await expect(lab.dialog).toContainText('will lose what cannot be saved: only_there.');
     await lab.press(lab.dialog, 'Restart');
     await expect
       .poll(async () => (await server.cluster('cluster')).kernels)

@@ -33,7 +33,7 @@ test('whatever would end a remote kernel first names what it cannot save', async
     await lab.press(card, 'Release');
     await cancelAt(NAMED);
     await lab.press(card, 'Restart');
-    await cancelAt('What cannot be saved will be lost: rows.');
+    await cancelAt(NAMED);
 
     await lab.press(card, 'Scale');
     await card.getByRole('form').locator('[inputmode]').fill('0');

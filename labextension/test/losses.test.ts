@@ -88,12 +88,12 @@ test.each([
   expect(losses.ofScaling(one, pool, scaling)).toHaveLength(count);
 });
 
-test('a restart names what cannot be saved, and loses a running cell', () => {
-  expect(losses.ofRestart(kernel())).toEqual([]);
-  expect(losses.ofRestart({ ...unsavable, busy: true, variables: 3 })).toEqual([
-    "What cannot be saved will be lost: rows, a widget's callback.",
-    expect.stringContaining('cut off'),
-    expect.stringContaining('3 variables are only there'),
+test('a restart names what cannot be saved, the processes that end, and a running cell', () => {
+  expect(losses.ofRestart(kernel({ variables: 3 }))).toEqual([]);
+  expect(losses.ofRestart({ ...unsavable, busy: true, processes: ['sleep 70'] })).toEqual([
+    expect.stringContaining("will lose what cannot be saved: rows, a widget's callback."),
+    'A process that a cell started will end: sleep 70',
+    expect.stringContaining('will be interrupted'),
   ]);
 });
 

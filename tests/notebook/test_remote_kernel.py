@@ -306,7 +306,8 @@ def test_a_restart_frees_the_process_and_keeps_what_can_be_saved(notebook):
     old = remote_process(notebook)
     worker = old.parent()
     there(notebook, "kept, log = [1], open('open.log', 'w'); log.write('0.5');", "-o ''")
-    assert "Lost with the old remote kernel: log." in notebook.cell("%offload restart").stderr
+    assert "since log would be lost" in notebook.start("%offload restart").finish().error
+    assert "old remote kernel: log." in notebook.cell("%offload restart --force").stderr
     assert notebook.run("print(open('open.log').read())") == "0.5"
     wait_for(lambda: is_gone(old), "the old kernel to end")
     assert there(notebook, "print(kept)") == "[1]"

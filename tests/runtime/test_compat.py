@@ -50,6 +50,7 @@ OVERRIDDEN = {
     (Scheduler, "start_http_server"): ("routes", "__init__"),
     (Scheduler, "stimulus_retry"): ("keys", "__init__"),
     (Scheduler, "handle_task_erred"): ("key stimulus_id", "__init__"),
+    (Scheduler, "restart_workers"): ("workers", "restart"),
     (Worker, "start_http_server"): ("", "start_unsafe"),
     (Worker, "execute"): ("key stimulus_id", "handle_stimulus"),
     (Worker, "gather_dep"): ("worker to_gather total_nbytes stimulus_id", "handle_stimulus"),

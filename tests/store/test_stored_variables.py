@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from support.cells import NO_MEMORY, there
 from support.jupyter import live
 from support.kernel import Kernel
 from support.waiting import wait_for
@@ -26,10 +27,6 @@ def notebook(jupyter, stored):
         kernel.run(START)
         yield kernel
     wait_for(lambda: jupyter.get("gpu") and not stored(), "its saves to go with the kernel")
-
-
-def there(kernel, code):
-    return kernel.run(f"%%offload gpu\n{code}")
 
 
 def until_saved(jupyter, count):
@@ -65,7 +62,7 @@ def test_a_preempted_cell_starts_over_from_the_save_but_never_from_an_older_one(
 ):
     def preempt(code, mark):
         wait = f"print('begun')\nwhile not os.path.exists({mark!r}): time.sleep(0.01)"
-        cell = notebook.start(f"%%offload gpu\n{code}\n{wait}\nprint(big[0])")
+        cell = notebook.start(f"%%offload gpu --again\n{code}\n{wait}\nprint(big[0])")
         wait_for(lambda: "begun" in cell.stdout, "the cell to begin")
         slurm.preempt(live(jupyter.get("gpu"))[0]["id"])
         wait_for(lambda: "ended with" in cell.stderr, "the loss to be noticed")
@@ -81,8 +78,9 @@ def test_a_preempted_cell_starts_over_from_the_save_but_never_from_an_older_one(
     assert "The cell starts over" in cell.stderr
     assert not save.exists()
 
-    # With the store out of reach, the next change cannot be saved.
+    # With the store out of reach and no memory at home, the next change cannot be saved.
     until_saved(jupyter, 2)
+    notebook.run(NO_MEMORY)
     save.parent.chmod(0o750)
     there(notebook, "big += 1")
     cell = preempt("", "second-preemption")

@@ -42,6 +42,11 @@ function KernelRow({ name, kernel }: { name: string; kernel: RemoteKernel }): JS
         left={trans.__('%1 RAM', formatBytes(memory))}
         right={onGpu === null ? '' : trans.__('%1 GPU', formatBytes(onGpu))}
       />
+      {kernel.processes?.map(command => (
+        <div key={command} className="dask-offload-line dask-offload-muted" title={command}>
+          {trans.__('Running: %1', command)}
+        </div>
+      ))}
       <div className="dask-offload-row dask-offload-tight">
         <span
           className="dask-offload-grow dask-offload-line dask-offload-muted"

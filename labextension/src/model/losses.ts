@@ -75,20 +75,8 @@ export class Losses {
     );
   }
 
-  /** A restart waits for no save. */
   ofRestart(kernel: RemoteKernel): string[] {
-    const { trans } = this;
-    const names = this.unsavable(kernel);
-    return present(
-      names !== '' && trans.__('What cannot be saved will be lost: %1.', names),
-      kernel.busy && trans.__('Its running cell will be cut off, and what it has done is lost.'),
-      kernel.variables > (kernel.unsavable ?? []).length &&
-        trans._n(
-          '%1 variable is only there, and will be lost unless it has been saved.',
-          '%1 variables are only there, and will be lost unless they have been saved.',
-          kernel.variables,
-        ),
-    );
+    return this.ofEnding([], [kernel]);
   }
 
   private ofEnding(jobs: Job[], kernels: RemoteKernel[]): string[] {
@@ -107,6 +95,9 @@ export class Losses {
       ...jobs
         .filter(job => job.held && !isNamed(job))
         .map(job => trans.__('Job %1 will lose what it cannot save. %2', job.id, job.explanation)),
+      ...kernels.flatMap(({ processes = [] }) =>
+        processes.map(command => trans.__('A process that a cell started will end: %1', command)),
+      ),
       ...kernels
         .filter(({ busy }) => busy)
         .map(kernel =>

@@ -32,8 +32,9 @@ from ..runtime.protocol.kernel import (
     ModulesReloaded,
     Output,
     WaitForWorkers,
+    WorkerSpared,
 )
-from ..runtime.protocol.wire import Message, Request, why_too_old
+from ..runtime.protocol.wire import Message, Request, decode, why_too_old
 from . import notebook, tracebacks
 from .futures import Repeats, explain_cancelled, refuse_foreign
 from .handle import Handle, has_settled, wait_until
@@ -74,6 +75,7 @@ class Client(HookedClient):
     cluster: Any
     _is_watched = False  # from when it has connected until the user closes it
     _is_lost = False
+    _has_restarted_in: int | None = None  # which cell
 
     def __init__(
         self, cluster: Handle, connection: Connection, *, output: bool = True, **options: Any
@@ -101,7 +103,25 @@ class Client(HookedClient):
         super().__init__(connection.address, security=security, **options)
         self.listen_for(Output, Printer().receive)
         self.subscribe_topic(ModulesReloaded.op, lambda _: setattr(self, "_code_changed", True))
+        self.subscribe_topic(WorkerSpared.op, self._say_spared)
         self._is_watched = True
+
+    def _say_spared(self, event: tuple[float, Any]) -> None:
+        """The scheduler does not know which client has asked for a restart, so it tells all."""
+        if self._has_restarted_in == self._cells.current:
+            spared = decode(WorkerSpared, event[1])
+            text = f"Worker {spared.name} is not restarted, since {spared.why}."
+            self._cells.context(self._cells.current).run(say, text)
+
+    def restart(self, *args: Any, **kwargs: Any) -> Any:
+        """As Dask's. Remote kernels save first, and a worker is spared where one cannot."""
+        self._has_restarted_in = self._cells.current
+        return super().restart(*args, **kwargs)
+
+    def restart_workers(self, *args: Any, **kwargs: Any) -> Any:
+        """As Dask's. Remote kernels save first, and a worker is spared where one cannot."""
+        self._has_restarted_in = self._cells.current
+        return super().restart_workers(*args, **kwargs)
 
     def require(self, kind: type[Message]) -> None:
         """Raise, with what to restart, where the cluster is too old for such a message."""

@@ -14,6 +14,7 @@ from ..catalog.cluster_checks import follows_scaling
 from ..model.errors import OffloadError, Problem
 from ..model.spec import Spec
 from ..runtime.protocol.server import Orders, PoolOrders, Release, Report, SaveVariables
+from ..runtime.runs import workspace
 from . import process, start_folder, transitions
 from .backends import backend_for
 from .context import ServerContext
@@ -27,7 +28,7 @@ from .record_writer import RecordWriter
 
 _TICK = 1.0
 _REPORT_LOOKS = 40
-_SAVE_CALL_SECONDS = 5
+_SAVE_CALL_SECONDS = 1
 _MOST_SAVE_SECONDS = 1800
 _SHORTEST_REST = 0.25
 
@@ -86,8 +87,7 @@ class ClusterLoop:
 
     def stop(self, outcome: Outcome) -> None:
         if self.record.state in ("starting", "running"):
-            report = self.record.start.report
-            self._jobs.may_cancel = outcome.failed or not (report and report.kernels)
+            self._jobs.may_cancel = False
             transitions.note_stop(self.record, outcome, time.time())
             self._wake.set()
 
@@ -113,6 +113,9 @@ class ClusterLoop:
         finally:
             follower.cancel()
         start.report = None
+        with contextlib.suppress(OSError):  # the files of the runs that were cut off go home first
+            folder = self._context.store.folder(self.record.spec.name)
+            await asyncio.to_thread(workspace.close_all, folder)
         # Shown only once it is written, so that whoever sees it finds the lock free.
         await self.writer.finish("failed" if start.outcome and start.outcome.failed else "stopped")
 
@@ -139,12 +142,13 @@ class ClusterLoop:
         self.stop(Outcome.failure(f"Internal error: {error!r}. Jupyter's log has the details."))
 
     async def _save_variables(self) -> None:
+        """A report may be too old to show a remote kernel, so the scheduler is always asked."""
         give_up = time.monotonic() + _MOST_SAVE_SECONDS
-        with contextlib.suppress(OffloadError):  # it has ended by itself, and saved as it did
-            while not self._jobs.may_cancel and time.monotonic() < give_up:
-                if await call_scheduler(
-                    self._context, self.record, SaveVariables(_SAVE_CALL_SECONDS)
-                ):
+        # One that has ended by itself has saved as it did, and one that hangs cannot.
+        with contextlib.suppress(OffloadError, asyncio.TimeoutError):
+            while (report := self.record.start.report) and time.monotonic() < give_up:
+                call = call_scheduler(self._context, self.record, SaveVariables(_SAVE_CALL_SECONDS))
+                if await asyncio.wait_for(call, None if report.kernels else 3 * _SAVE_CALL_SECONDS):
                     break
         self._jobs.may_cancel = True
 

@@ -181,11 +181,12 @@ class ClusterManager:
             return await self._view(record)
 
     async def signal_kernel(self, name: str, kernel: str, *, restart: bool) -> Cluster:
-        """Interrupt a remote kernel, or end it so that the next cell starts a new one."""
+        """Interrupt a remote kernel, or have it save and end. The next cell starts a new one."""
         cluster = await self.get(name)
         if all(each.id != kernel for each in cluster.kernels):
             raise NotFound(f"{name} has no remote kernel {kernel[:80]!r}.")
-        await self.call(name, SignalKernel(kernel, "was restarted" if restart else None))
+        ending = ("was ended by force", "it was restarted") if restart else ()
+        await self.call(name, SignalKernel(kernel, *ending))
         return await self.get(name)
 
     async def log(self, name: str, job_id: str, offset: int | None) -> Log:

@@ -34,7 +34,7 @@ class Reconciler:
         self._last_look = 0.0
         self._cancel_not_before = 0.0
         self._cancel_pause = 1
-        self.may_cancel = True  # not while a cluster that is stopping saves its variables
+        self.may_cancel = record.state != "stopping"  # not until it has saved its variables
 
     def take_report(self, report: Report) -> None:
         """Enter the scheduler's latest report in the record."""

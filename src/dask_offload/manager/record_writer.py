@@ -4,13 +4,11 @@ Runs in the Jupyter server.
 """
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ..model.status import ClusterState
-from ..runtime.runs import workspace
 from .context import ServerContext
 from .record import Record
 
@@ -50,13 +48,7 @@ class RecordWriter:
                 setattr(self._record, name, value)
 
     async def finish(self, state: ClusterState) -> None:
-        """Set the final state, in memory even if the disk fails.
-
-        Whoever sees it must find the files of the runs that were cut off, so those are moved first.
-        """
-        folder = self._context.store.folder(self._record.spec.name)
-        with contextlib.suppress(OSError):
-            await asyncio.to_thread(workspace.close_all, folder)
+        """Set the final state, in memory even if the disk fails."""
         try:
             await self.change(state=state)
         except OSError as error:

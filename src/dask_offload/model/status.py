@@ -73,6 +73,7 @@ class RemoteKernel(BaseModel):
     gpu_memory_bytes: int | None  # what PyTorch has taken. None until it has used a GPU
     variables: int  # that the notebook does not have
     unsavable: list[str] = []  # what is lost when it ends: names, or "a widget's callback"
+    processes: list[str] = []  # the commands that its cells have left running, which keep its job
 
 
 class Stored(BaseModel):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import time
@@ -13,10 +14,28 @@ DEADLINE_FILE_VARIABLE = "DASK_OFFLOAD_DEADLINE_FILE"
 REQUEUE_MARK = "dask_offload.Requeue"
 
 
+def read_deadline(file: Path) -> float:
+    """Raises OSError and ValueError."""
+    return float(file.read_bytes())
+
+
+def write_deadline(file: Path, deadline: float) -> None:
+    """In place and at one length, which needs no more room and never leaves it half written."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(file, os.O_WRONLY | os.O_CREAT, 0o600)
+        try:
+            os.write(descriptor, b"%20.1f" % deadline)
+        finally:
+            os.close(descriptor)
+
+
 def time_left() -> float:
-    """The seconds that this task's job has left. Infinite without a walltime, or outside a job."""
+    """The seconds that this task's job has left. Infinite without a walltime, or outside a job.
+
+    In a cell, the seconds until it is interrupted, which leaves time to save what it has done.
+    """
     try:
-        deadline = float(Path(os.environ[DEADLINE_FILE_VARIABLE]).read_bytes())
+        deadline = read_deadline(Path(os.environ[DEADLINE_FILE_VARIABLE]))
     except (KeyError, OSError, ValueError):
         deadline = float(os.environ.get(DEADLINE_VARIABLE, math.inf))
     return max(0.0, deadline - time.time())

@@ -863,6 +863,8 @@ export interface components {
       variables: number;
       /** @default [] */
       unsavable: string[];
+      /** @default [] */
+      processes: string[];
     };
     /**
      * Resolved

@@ -14,7 +14,7 @@ from typing import Any
 import psutil
 
 from ...runtime.compat.helpers import MEMORY_LIMIT
-from ...runtime.notebook.remote.saver import read_saved
+from ...runtime.notebook.remote.keeping import read_saved
 from ...runtime.notebook.sync.near import Near
 from ...runtime.notebook.sync.saving import CannotLoad
 from ...runtime.protocol.store import Place
@@ -22,6 +22,7 @@ from ...runtime.store import files
 from ...runtime.store.folders import VARIABLES, OwnFolders, sizes_in
 from ...runtime.wording import describe_bytes
 from ..waiting_line import Line
+from . import interrupts
 
 _QUIET_SECONDS = 1
 _DRAW_SECONDS = 0.25
@@ -41,6 +42,7 @@ class Absent:
         self._folders: OwnFolders | None = None
         self._stamps: set[str] = set()
         self.places: list[Place] = []
+        self.copies: dict[str, list[bytes]] = {}  # saves that the store had no room for, by stamp
         self.lost: dict[str, str] = {}  # the sentence for each name
         self.unloadable: dict[str, str] = {}  # why it did not load here when it was last tried
 
@@ -56,7 +58,7 @@ class Absent:
 
     def unsaved(self, announced: set[str]) -> list[str]:
         """What would be lost with the remote kernel."""
-        saved = announced | self.stored()
+        saved = announced | self.stored() | {*self.copies}
         return [
             name
             for name, away in self._near.away.items()
@@ -66,23 +68,28 @@ class Absent:
     def lose(self, names: Iterable[str], how: str) -> None:
         """`how` follows the words "was lost"."""
         for name in list(names):
-            away = self._near.away.pop(name)
-            source = f", from cell [{away.cell}]," if away.cell else ""
-            self.lost[name] = f"{name}{source} was lost {how}. Run the cells that make it again."
+            self.note_lost(name, self._near.away.pop(name).cell, how)
 
-    def tidy(self, *, drafts_too: bool = False) -> None:
-        """Delete the saves that no variable refers to any more."""
+    def note_lost(self, name: str, cell: int | None, how: str) -> None:
+        source = f", from cell [{cell}]," if cell else ""
+        self.lost[name] = f"{name}{source} was lost {how}. Run the cells that make it again."
+
+    def tidy(self, announced: set[str], *, drafts_too: bool = False) -> None:
+        """Delete the saves that no variable refers to any more, also those that came late."""
         for name in (
             self.lost.keys() & {*self._near.away, *self._near.namespace} if self.lost else ()
         ):
             del self.lost[name]
         stamps = {away.remote.stamp for away in self._near.away.values()}
-        if drafts_too or self._stamps - stamps:
+        for stamp in self.copies.keys() - stamps:
+            del self.copies[stamp]
+        if drafts_too or self._stamps - stamps or announced - stamps:
             for place in self.places:
                 for name, _ in sizes_in(place.folder):
                     if name not in stamps and (drafts_too or not name.endswith(files.DRAFT)):
                         with contextlib.suppress(OSError):
                             Path(place.folder, name).unlink()
+        announced -= announced - stamps
         self._stamps = stamps
 
     def can_come(self, name: str) -> bool:
@@ -92,7 +99,8 @@ class Absent:
     def read_from_store(self, name: str) -> None:
         remote = self._near.away[name].remote
         try:
-            pieces = read_saved(self.places, remote.stamp)
+            copy = self.copies.get(remote.stamp)
+            pieces = iter(copy) if copy else read_saved(self.places, remote.stamp)
             with contextlib.closing(_with_progress(pieces, name, remote.size)) as shown:
                 self._near.restore(name, shown)
         except OSError as error:
@@ -104,9 +112,14 @@ class Absent:
         """For each name, why the notebook cannot use it."""
         return {**self.lost, **{name: self._reason(name) for name in self._near.away}}
 
+    def where_saved(self, name: str) -> str:
+        is_copy = self._near.away[name].remote.stamp in self.copies
+        return "packed in this notebook's memory" if is_copy else "in the store"
+
     def _reason(self, name: str) -> str:
         away = self._near.away[name]
-        where = f"in the remote kernel on {self._cluster}" if away.is_loaded else "in the store"
+        remote = f"in the remote kernel on {self._cluster}"
+        where = remote if away.is_loaded else self.where_saved(name)
         advice = "Use it in an offloaded cell."
         if away.remote.broken:
             return f"{name} is {where}, and cannot be pickled ({away.remote.broken}). {advice}"
@@ -126,6 +139,8 @@ def _with_progress(pieces: Iterator[Any], name: str, total: int) -> Any:
     line, done, due = Line(), 0, time.monotonic() + _QUIET_SECONDS
     try:
         for piece in pieces:
+            if interrupts.take_pending():
+                raise KeyboardInterrupt
             done = min(done + len(piece), total)
             if time.monotonic() > due:
                 due = time.monotonic() + _DRAW_SECONDS

@@ -10,16 +10,16 @@ import contextlib
 import getpass
 import queue
 import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from ...runtime.notebook.channel import Closed
-from ...runtime.notebook.dialogue import Heard, Prompt, Restoring, Stop, Typed
+from ...runtime.notebook.dialogue import Go, Heard, Progress, Prompt, Stop, Typed
 from ...runtime.wording import describe_bytes, names_in_words
 from ..output import say
 from ..waiting_line import Line
+from . import interrupts
 from .link import Link
 from .screen import Screen
 
@@ -34,17 +34,7 @@ _FORCED = "was ended by force, since the cell did not stop"
 class KernelGone(Exception):
     """The remote kernel's connection has closed."""
 
-
-@contextlib.contextmanager
-def on_interrupt(handler: Any) -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    earlier = signal.signal(signal.SIGINT, handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, earlier)
+    has_begun = False  # the cell's code, and it has not asked to start over
 
 
 class Attendant(contextlib.ExitStack):
@@ -70,8 +60,13 @@ class Attendant(contextlib.ExitStack):
         self.callback(self._link.attend, False)
         self._link.attend(True)
         self.callback(self._line.draw, "", "")
-        self.enter_context(on_interrupt(self._count_interrupt))
+        self.callback(self._hand_back_interrupt)
+        self.enter_context(interrupts.handled_by(self._count_interrupt))
         return self
+
+    def _hand_back_interrupt(self) -> None:
+        if self._handled < self._interrupts:
+            interrupts.put_off()
 
     def _count_interrupt(self, *_: object) -> None:
         self._interrupts += 1
@@ -84,11 +79,9 @@ class Attendant(contextlib.ExitStack):
 
     def begin_running(self) -> None:
         """While the user's code runs, an interrupt is a signal. At other times it is `Stop`."""
-        self._is_running, self._is_heard = True, False
+        self._is_running, self._is_heard, self.is_stopped = True, False, False
         self.measure("", 0)
-        if self.is_stopped:
-            self.is_stopped = False
-            self._signal(None)
+        self._link.channel.send(Go())
 
     def end_running(self, *, has_raised: bool) -> None:
         came_too_late = self._interrupted_at and not (self._is_heard or has_raised)
@@ -111,12 +104,16 @@ class Attendant(contextlib.ExitStack):
             self._draw()
             match message:
                 case Closed():
+                    if (
+                        self.is_stopped or self._interrupted_at
+                    ):  # so that the cell is not sent again
+                        interrupts.put_off()
                     raise KernelGone
                 case Heard():
                     self._is_heard = True
-                case Restoring(done, total):
-                    if self._doing != "Restoring":
-                        self.measure("Restoring", total)
+                case Progress(doing, done, total):
+                    if self._doing != doing:
+                        self.measure(doing, total)
                     self.done = min(done, total)
                 case Prompt():
                     self._link.channel.send(_ask(message))
@@ -134,6 +131,7 @@ class Attendant(contextlib.ExitStack):
 
     def _mind_interrupts(self) -> None:
         now = time.monotonic()
+        self._interrupts += interrupts.take_pending()
         if self._handled < self._interrupts:
             self._handled = self._interrupts
             if self._offered_at and now < self._offered_at + _OFFER_LASTS_SECONDS:
@@ -158,7 +156,7 @@ class Attendant(contextlib.ExitStack):
 
 def _ask(prompt: Prompt) -> Typed:
     try:
-        with on_interrupt(signal.default_int_handler):
+        with interrupts.handled_by(signal.default_int_handler):
             return Typed((getpass.getpass if prompt.is_password else builtins.input)(prompt.text))
     except BaseException as error:
         return Typed(error=(type(error).__name__, str(error)))

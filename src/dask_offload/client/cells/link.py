@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import queue
 import socket
@@ -12,11 +13,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ...runtime.notebook import carried
-from ...runtime.notebook.channel import Channel, Chunk
-from ...runtime.notebook.dialogue import Saved
+from ...runtime.notebook.channel import Channel, Chunk, Closed
+from ...runtime.notebook.dialogue import Piece, Recall, Saved
 from ...runtime.protocol.cells import KernelEnded, KernelReady
 
 _DIAL_SECONDS = 10
+_LAST_WORDS_SECONDS = 5
 _GREETING_SECONDS = 300  # Python can take minutes to start from a cold network file system
 
 _sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
@@ -31,42 +33,63 @@ def _let_go_in_child() -> None:
 os.register_at_fork(after_in_child=_let_go_in_child)
 
 
-def _dial(ready: KernelReady, context: ssl.SSLContext | None, role: str) -> socket.socket:
-    connection = socket.create_connection((ready.host, ready.port), _DIAL_SECONDS)
-    connection.settimeout(_GREETING_SECONDS)
-    if context:
-        connection = context.wrap_socket(connection)
-    connection.sendall(f"{ready.secret}{role}".encode())
-    _sockets.add(connection)
-    return connection
+def dial(ready: KernelReady, context: ssl.SSLContext | None) -> Channel:
+    """Raises OSError."""
+    with contextlib.ExitStack() as on_failure:
+        found = []
+        for role in "><":
+            connection = socket.create_connection((ready.host, ready.port), _DIAL_SECONDS)
+            on_failure.enter_context(connection).settimeout(_GREETING_SECONDS)
+            if context:
+                connection = on_failure.enter_context(context.wrap_socket(connection))
+            connection.sendall(f"{ready.secret}{role}".encode())
+            _sockets.add(connection)
+            found.append(connection)
+        channel = Channel(*reversed(found))
+        channel.send_bytes(carried.pickled_entry("notebook.remote.main", "serve"))
+        on_failure.pop_all()
+    return channel
 
 
 class Link:
-    """While a cell attends, messages wait in `events`. At other times `show` gets them at once."""
+    """While a cell attends, messages wait in `events`. At other times `show` gets them at once.
+
+    `copies` has the pieces of each save that the store had no room for, by its stamp.
+    """
 
     def __init__(
-        self, ready: KernelReady, context: ssl.SSLContext | None, show: Callable[[Any], object]
+        self,
+        ready: KernelReady,
+        channel: Channel,
+        copies: dict[str, list[bytes]],
+        show: Callable[[Any], object],
     ) -> None:
-        """Raises OSError."""
         self.instance, self.job, self.gpus = ready.instance, ready.job, ready.gpus
         self.events: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.saved: set[str] = set()  # stamps. This host may see their files only later
         self.ended: KernelEnded | None = None
+        self.channel, self._copies, self._pieces = channel, copies, list[bytes]()
         self._show, self._is_attended, self._lock = show, False, threading.Lock()
-        self._heard_why = threading.Event()
-        outbound = _dial(ready, context, ">")
-        self.channel = Channel(_dial(ready, context, "<"), outbound)
-        self.channel.send_bytes(carried.pickled_entry("notebook.remote.main", "serve"))
-        self.channel.listen(self._deliver)
+        self._heard_why, self._heard_all = threading.Event(), threading.Event()
+        channel.listen(self._deliver)
 
     def _deliver(self, message: object) -> None:
-        with self._lock:
-            if isinstance(message, Saved):
-                self.saved.add(message.stamp)
-            elif self._is_attended:
-                self.events.put(message)
-            else:
-                self._dispose(message)
+        match message:
+            case Piece(None):
+                self._pieces = []
+            case Piece(bytes(data)):
+                self._pieces.append(data)
+            case Saved(stamp, is_at_home=True):
+                self._copies[stamp], self._pieces = self._pieces, []
+            case Saved(stamp):
+                self.saved.add(stamp)
+            case Recall(stamp, number):
+                self.channel.send(Piece(next(iter(self._copies[stamp][number:]), None)))
+            case _:
+                if isinstance(message, Closed):
+                    self._heard_all.set()
+                with self._lock:
+                    (self.events.put if self._is_attended else self._dispose)(message)
 
     def _dispose(self, message: object) -> None:
         if isinstance(message, Chunk):
@@ -85,7 +108,12 @@ class Link:
         self.ended = self.ended or ended
         self._heard_why.set()
         if ended.went_with_job:
-            threading.Timer(1, self.channel.close).start()
+            threading.Thread(target=self.close, daemon=True).start()
+
+    def close(self) -> None:
+        """Once the last that it sent has come, which may be the end of a save."""
+        self._heard_all.wait(_LAST_WORDS_SECONDS)
+        self.channel.close()
 
     def wait_for_cause(self, seconds: float) -> bool:
         return self._heard_why.wait(seconds)

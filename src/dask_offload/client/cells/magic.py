@@ -15,6 +15,7 @@ from IPython.core.magic_arguments import argument, magic_arguments, parse_argstr
 from traitlets import Int, TraitError, Unicode, Union, validate
 
 from ...model.errors import OffloadError
+from ...model.fields import NAME_PATTERN
 from ...model.pools import known_pool
 from ...runtime.notebook.state import own_modules
 from ...runtime.wording import names_in_words
@@ -23,13 +24,20 @@ from ..connecting import latest_clients
 from ..handle import Handle
 from ..output import say
 from ..tracebacks import without_our_frames
-from . import routing, status
+from . import interrupts, routing, status
 from .offloader import Offloader
 
 _cell_magic: Any = cell_magic  # their own types refuse a name
 _line_magic: Any = line_magic
 _VERBS = ("on", "off", "status", "restart")
 _POOL_FLAG = re.compile(r"\s--pool(?:=|\s+)(\S+)")
+
+
+def _unquoted(given: str | None, what: str) -> str | None:
+    name = given and given.strip("'\"")
+    if name is not None and not NAME_PATTERN.fullmatch(name):
+        raise UsageError(f"{name!r} is not the name of a {what}. Name one, or leave it out.")
+    return name
 
 
 def _names(given: list[str] | None) -> list[str] | None:
@@ -82,14 +90,18 @@ class Offload(Magics):
         )
 
     def _place(self, given: str | None, pool: str | None) -> str:
-        usual = given.strip("'\"") if given else routing.default_cluster(self.offloader.last_used)
-        return routing.place(usual if given else routing.cluster_and_pool(usual)[0], pool)
+        cluster, pool = _unquoted(given, "cluster"), _unquoted(pool, "pool")
+        if cluster is None:
+            usual = routing.default_cluster(self.offloader.last_used)
+            cluster = routing.cluster_and_pool(usual)[0]
+        return routing.place(cluster, pool)
 
     @magic_arguments("%offload")
     @argument("cluster", nargs="?", help="By default the one that was last used, or the only one.")
     @argument("-i", action="append", metavar="NAMES", help="Send only these variables: -i x,y")
-    @argument("-o", action="append", metavar="NAMES", help="Bring back only these.")
+    @argument("-o", action="append", metavar="NAMES", help="Bring back only these: -o x,y")
     @argument("--pool", metavar="NAME", help="Run it in this pool, and not in the main one.")
+    @argument("--again", action="store_true", help="If its job is lost, run it anew on the next.")
     @_cell_magic("offload")
     @without_our_frames
     def run_cell(self, line: str, cell: str) -> object:
@@ -100,7 +112,8 @@ class Offload(Magics):
         only, bring = _names(options.i), _names(options.o)
         if routing.runs_here(cluster):
             return self.shell.run_cell(cell).raise_error()
-        value = self.offloader.offload(cluster, cell, f"%%offload {line}", only, bring)
+        first_line = f"%%offload {line}"
+        value = self.offloader.offload(cluster, cell, first_line, only, bring, again=options.again)
         return None if self.offloader.is_cells_own_magic else value
 
     @_cell_magic("here")
@@ -121,11 +134,14 @@ class Offload(Magics):
         %offload restart [NAME]  Start the remote kernel anew, which frees its GPU memory.
 
         `on` and `restart` take --pool NAME, for a pool other than the main one.
+        `restart` loses nothing, unless you add --force.
         """
         line = line.partition("#")[0]
         pool = next(iter(_POOL_FLAG.findall(line)), None)
         verb, *names = _POOL_FLAG.sub("", line, count=1).split() or [""]
         verb, offloader = verb.lower(), self.offloader
+        if force := verb == "restart" and "--force" in names:
+            names.remove("--force")
         if verb not in _VERBS or len(names) > (verb in ("on", "restart")):
             raise UsageError(
                 "Write %offload on [NAME], off, status or restart. To offload one cell, begin it "
@@ -141,13 +157,15 @@ class Offload(Magics):
         elif verb == "off":
             offloader.always = None
         elif verb == "status":
-            print(status.describe(offloader.sessions.values(), offloader.always))
+            with interrupts.held():
+                print(status.describe(offloader.sessions.values(), offloader.always))
         else:
-            self._restart(self._place(names[0] if names else None, pool))
+            self._restart(self._place(names[0] if names else None, pool), force=force)
 
-    def _restart(self, cluster: str) -> None:
+    @interrupts.held()
+    def _restart(self, cluster: str, *, force: bool) -> None:
         session = self.offloader.sessions.get(cluster)
         if not (session and session.link):
             say(f"There is no remote kernel on {cluster}. The next offloaded cell starts one.")
-        elif lost := session.restart():
+        elif lost := session.restart(force=force):
             say(f"Lost with the old remote kernel: {names_in_words(lost)}.")

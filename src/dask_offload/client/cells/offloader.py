@@ -10,24 +10,27 @@ import ast
 import contextlib
 import functools
 import sys
+import traceback
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
 
+from ...model.errors import OffloadError
 from ...runtime.notebook.dialogue import Code
 from ...runtime.notebook.sync.exchange import ERROR, VALUE
 from ...runtime.notebook.sync.form import StandIn
-from ...runtime.notebook.sync.names import Uses, Wanted, explain_absence
+from ...runtime.notebook.sync.names import Wanted, explain_absence
 from ...runtime.notebook.sync.whereabouts import Whereabouts
 from ..output import say
 from ..tracebacks import without_our_frames
-from . import reads, routing
+from . import interrupts, reads, routing
 from .advice import Advice
 from .screen import named_error
 
 if TYPE_CHECKING:
     from .session import Session
+    from .trip import Trip
 
 _CARRY_ON = "get_ipython().magics_manager.registry['Offload'].offloader.carry_on()"
 _RESETS = {"reset", "reset_selective", "xdel"}
@@ -52,7 +55,7 @@ class Offloader:
         self._running: list[Any] = []  # more than one under the likes of `%%capture`
         self._unread: str | None = None  # the text of the cell whose tree comes next
         self._next: Callable[[], object] | None = None
-        self._placed: set[str] = set()
+        self._placed: dict[str, Session] = {}  # placeholders, with where each variable is
         self._shown: tuple[BaseException, str] | None = None  # a remote error, and its cluster
         shell.events.register("pre_run_cell", self._begin)
         shell.events.register("post_run_cell", self._end)
@@ -64,16 +67,19 @@ class Offloader:
         return bool(self._running) and "offload" in routing.cell_magics(self._running[-1].raw_cell)
 
     def _begin(self, info: Any) -> None:
-        self._running.append(info)
+        stack = traceback.walk_stack(None)  # since an interrupt can keep `_end` from being called
+        outer = sum(frame.f_code.co_name == "run_cell_async" for frame, _ in stack) - 1
+        self._running[max(outer, 0) :] = [info]
         self._unread = info.raw_cell
 
     def _end(self, result: Any) -> None:
         self._unread = None
         if self._running and (result is None or result.info is self._running[-1]):
             self._running.pop()
-        self._take_placeholders()
-        for session in self.sessions.values():
-            session.tidy()
+        with contextlib.suppress(KeyboardInterrupt), interrupts.held():  # the cell is over
+            self._take_placeholders()
+            for session in self.sessions.values():
+                session.tidy()
 
     def visit(self, tree: ast.Module) -> ast.Module:
         """IPython's hook. It also sees the code in `%time` and the like, which is left alone."""
@@ -81,7 +87,9 @@ class Offloader:
         if cell is None or not (self.sessions or self.always):
             return tree
         try:
-            self._next = self._steer(cell, tree)
+            with interrupts.held():
+                self._take_placeholders()
+                self._next = self._steer(cell, tree)
         except SyntaxError:  # which IPython is about to find too
             return tree
         except BaseException as error:
@@ -114,35 +122,51 @@ class Offloader:
             )
             if not routing.stays_home(tree, uses, self._shell.user_ns):
                 return functools.partial(self.offload, self.always, cell)
-        self._bring(wanted, self.sessions.values(), resets=bool(magics & _RESETS))
+        self._prepare_local_cell(wanted, resets=bool(magics & _RESETS))
         return None
 
-    def _bring(self, wanted: Wanted, sessions: Iterable[Session], *, resets: bool = False) -> None:
-        """Fetch what code may read. For what it may delete or bind anew, a placeholder will do."""
-        for session in sessions:
-            uses = Uses() if resets else wanted.uses
-            if needed := session.near.away and session.near.away_among(uses):
-                session.fetch(needed)
+    def _prepare_local_cell(self, wanted: Wanted, *, resets: bool) -> None:
+        """Fetch what it may read. For what it may delete or bind anew, a placeholder will do."""
+        needed = set() if resets else self._fetch(wanted, self.sessions.values())
+        for session in self.sessions.values():
             absent = {*session.near.away, *session.absent.lost}
-            unread = (
-                absent if resets else (wanted.assigned | wanted.doomed) & absent - {*(needed or ())}
-            )
-            self._shell.user_ns.update(dict.fromkeys(unread, _PLACEHOLDER))
-            self._placed |= unread
+            named = (wanted.assigned | wanted.doomed) & absent - needed
+            self._place(absent if resets else named, session)
+
+    def _fetch(self, wanted: Wanted, sessions: Iterable[Session]) -> set[str]:
+        """Returns the names that were asked for. One may lead to others, on another cluster."""
+        sessions, asked = list(sessions), set[str]()
+        while True:
+            before = len(asked)
+            for session in (each for each in sessions if each.near.away):
+                if needed := [n for n in session.near.away_among(wanted.uses) if n not in asked]:
+                    asked.update(needed)
+                    session.fetch(needed)
+            if len(asked) == before or len(sessions) == 1:
+                return asked
+
+    def _place(self, names: Iterable[str], session: Session) -> None:
+        for name in set(names) - self._shell.user_ns.keys():
+            self._placed[name], self._shell.user_ns[name] = session, _PLACEHOLDER
 
     def _take_placeholders(self) -> None:
+        """One that is gone stood for a variable that has been deleted, or bound anew."""
         namespace = self._shell.user_ns
         while self._placed:
-            if namespace.get(name := self._placed.pop()) is _PLACEHOLDER:
+            name, session = self._placed.popitem()
+            if namespace.get(name) is _PLACEHOLDER:
                 del namespace[name]
             else:
-                self._forget([name], self.sessions.values())
+                session.forget([name])
 
-    def _forget(self, names: list[str], sessions: Iterable[Session]) -> None:
-        for session in sessions:
-            session.near.drop(name for name in names if name in session.near.away)
-            for name in names:
-                session.absent.lost.pop(name, None)
+    def _forget_elsewhere(self, session: Session, trip: Trip) -> None:
+        """A name that a cell has bound or deleted on one cluster is outdated on the others."""
+        for name in trip.replaced:
+            if self._shell.user_ns.get(name) is not _PLACEHOLDER:
+                self._placed.pop(name, None)
+        for other in self.sessions.values():
+            if other is not session:
+                other.forget(trip.replaced)
 
     def _show_error(self, show: Callable[..., None], *args: Any, **kwargs: Any) -> None:
         kind, error, frames = sys.exc_info()
@@ -160,10 +184,11 @@ class Offloader:
         from .session import Session  # it imports distributed, which takes a second
 
         if cluster not in self.sessions:
-            self.sessions[cluster] = Session(cluster, self._shell)
+            self.sessions[cluster] = Session(cluster, self._shell, self._forget_elsewhere)
         return self.sessions[cluster]
 
     @without_our_frames
+    @interrupts.held()
     def offload(
         self,
         cluster: str,
@@ -171,35 +196,38 @@ class Offloader:
         first_line: str = "",
         only: list[str] | None = None,
         bring: list[str] | None = None,
+        *,
+        again: bool = False,
     ) -> object:
         """Run a cell on a cluster. Its value, which has been shown, is returned if it came home."""
         __tracebackhide__ = True
+        self._take_placeholders()
         shell, session = self._shell, self.session(cluster)
         code = self._code(cell, first_line, session)
         wanted = reads.wanted_by(code.source, shell.transform_cell)
         wanted.only, wanted.bring = None if only is None else set(only), bring
+        wanted.uses.maybe.update(only or ())
         for each in self.sessions.values():
             each.catch_up()
-        others = [each for each in self.sessions.values() if each is not session]
-        self._bring(wanted, others)
-        known = {*shell.user_ns, *session.near.away, *session.absent.lost}
+        code.absent = self._bring_from_others(wanted, session)
+        known = {*shell.user_ns, *session.near.away, *code.absent}
         if missing := [name for name in only or () if name not in known]:
             raise UsageError(f"-i names {', '.join(missing)}, which this notebook has not defined.")
-        doomed = wanted.doomed & session.absent.lost.keys()
-        shell.user_ns.update(dict.fromkeys(doomed, _PLACEHOLDER))
-        self._placed |= doomed
-        wanted.uses.maybe.update(only or ())
         session.limit = self._limit()
         self._advice.note_offloaded(code.count)
-        trip = session.run(wanted, code)
+        try:
+            trip = session.run(wanted, code, again=again)
+        finally:
+            self._take_placeholders()
         self.last_used, outcome = cluster, trip.outcome
         assert outcome is not None
-        self._forget(list(session.near.away), others)
         has_gpus = bool(session.link and session.link.gpus)
         self._advice.on_device_choice(
             trip.outgoing.roots.keys() - outcome.bound, outcome.bound, has_gpus
         )
         self._advice.on_size(outcome.dragged, max(session.limit, _LARGE))
+        if trip.finished.failure:
+            raise OffloadError(trip.finished.failure)
         if trip.finished.error:
             error = _as_raised(outcome.extras.get(ERROR), *trip.finished.error)
             if session.screen.has_shown_error or not isinstance(error, KeyboardInterrupt):
@@ -211,6 +239,23 @@ class Offloader:
             shell.displayhook.update_user_ns(value)
             shell.displayhook.fill_exec_result(value)
         return value
+
+    def _bring_from_others(self, wanted: Wanted, session: Session) -> dict[str, str]:
+        """Fetch what a cell needs of other clusters. Returns why each missing name is missing."""
+        __tracebackhide__ = True
+        others = [each for each in self.sessions.values() if each is not session]
+        reasons: dict[str, str] = {}
+        if any(each.near.away or each.absent.lost for each in others):
+            uses = session.near.all_uses(wanted.uses)  # also through the code that only it has
+            self._fetch(Wanted(uses), others)
+            reasons = {name: why for each in others for name, why in each.absent.reasons().items()}
+        if lacking := sorted(wanted.uses.sure & reasons.keys()):
+            raise OffloadError(" ".join(reasons[name] for name in lacking))
+        for each in others:
+            self._place(wanted.doomed & each.near.away.keys(), each)
+        for each in self.sessions.values():
+            self._place(wanted.doomed & each.absent.lost.keys(), each)
+        return reasons | session.absent.lost
 
     def _code(self, cell: str, first_line: str, session: Session) -> Code:
         shell, count = self._shell, self._shell.displayhook.prompt_count
@@ -225,9 +270,7 @@ class Offloader:
         with contextlib.suppress(Exception):  # older versions of IPython lack it
             is_quiet = bool(shell.displayhook.semicolon_at_end_of_expression(source))
         counts = getattr(shell.compile, "_filename_map", {})
-        return Code(
-            source, filename, count, is_quiet, session.parent_header(), counts, session.absent.lost
-        )
+        return Code(source, filename, count, is_quiet, session.parent_header(), counts, {})
 
 
 def _as_raised(arrived: object, name: str, text: str) -> BaseException:

@@ -51,7 +51,6 @@ def default_cluster(last_used: str | None) -> str:
 
 def place(cluster: str, pool: str | None) -> str:
     """Where cells go, which has a remote kernel of its own: `NAME`, or `NAME/POOL`."""
-    pool = pool and pool.strip("'\"")
     return cluster if pool in (None, MAIN) else f"{cluster}/{pool}"
 
 

@@ -9,9 +9,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ...runtime.notebook.dialogue import Clear, CommMessage, Display, Logged, Text, Traceback
+from ...runtime.notebook.dialogue import Clear, CommMessage, Display, Logged, Note, Text, Traceback
 from ...runtime.notebook.remote.comms import ADOPTED
 from .. import notebook
+from ..output import say
 
 _FORWARDS = "_offload_forwards"
 
@@ -49,6 +50,8 @@ class Screen:
                     getattr(sys, stream).write(text)
                 if not notebook.in_kernel():  # which sends it in its own good time
                     getattr(sys, stream).flush()
+            case Note(text):
+                say(text)
             case Logged(fields):
                 if self.wants_text:
                     logging.getLogger(fields["name"]).handle(logging.makeLogRecord(fields))

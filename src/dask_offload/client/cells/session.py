@@ -12,29 +12,38 @@ import os
 import pickle
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any, cast
 
 from ...model.errors import OffloadError
 from ...runtime.compat.cells import future_of
-from ...runtime.notebook.dialogue import Code, CommMessage, Leave, Run, Welcome, Withdrawn
+from ...runtime.notebook.dialogue import (
+    Code,
+    CommMessage,
+    Finished,
+    GiveUp,
+    Leave,
+    Run,
+    Welcome,
+    Withdrawn,
+)
 from ...runtime.notebook.state import own_modules
 from ...runtime.notebook.state.settings import Settings
 from ...runtime.notebook.state.table import Environment, table
-from ...runtime.notebook.sync.exchange import Trouble
 from ...runtime.notebook.sync.form import Side
 from ...runtime.notebook.sync.names import Uses, Wanted
 from ...runtime.notebook.sync.near import CannotTravel, Near, Outgoing
-from ...runtime.protocol.cells import KernelEnded, KernelReady, cell_key
+from ...runtime.protocol.cells import GIVEN_BACK, KernelEnded, KernelReady, cell_key
 from ...runtime.protocol.server import SignalKernel
 from ...runtime.wording import names_in_words
 from ..api import client_for
 from ..dask_client import Client
 from ..output import say
+from . import interrupts
 from .absent import Absent, room_in_memory
 from .attending import Attendant, KernelGone
-from .link import Link
+from .link import Link, dial
 from .routing import cluster_and_pool
 from .screen import Screen
 from .trip import Trip
@@ -58,9 +67,15 @@ def _first_environment() -> dict[str, str]:
 
 
 class Session:
-    """`limit` is the bytes of new variables that come home at once."""
+    """`limit` is the bytes of new variables that come home at once.
 
-    def __init__(self, place: str, shell: Any) -> None:
+    `on_outcome` is called once a cell's results have been applied, which may be a cell later.
+    """
+
+    def __init__(
+        self, place: str, shell: Any, on_outcome: Callable[[Session, Trip], object]
+    ) -> None:
+        self._on_outcome = on_outcome
         self.cluster, self._pool = cluster_and_pool(place)
         self.id, self._shell = uuid.uuid4().hex, shell
         self.screen = Screen(shell, self._pass_event)
@@ -82,7 +97,7 @@ class Session:
         return name in _THE_SHELLS or bool(not is_read and _HISTORY.fullmatch(name))
 
     def _client(self) -> Client:
-        client = cast(Client, client_for(self.cluster))
+        client = cast(Client, interrupts.allowed_in(client_for, self.cluster))
         if client is not self._heard:
             client.listen_for(KernelReady, self._hear_ready)
             client.listen_for(KernelEnded, self._hear_end)
@@ -105,45 +120,48 @@ class Session:
         if (link := self.link) and link.instance == ended.instance:
             link.note_end(ended)
 
-    def run(self, wanted: Wanted, code: Code) -> Trip:
-        """Run a cell there. It starts over when its job is lost, if its inputs still exist."""
+    def run(self, wanted: Wanted, code: Code, *, again: bool) -> Trip:
+        """Run a cell there. Once it has begun, it runs anew only with `again`, or if it asks to."""
         __tracebackhide__ = True
         outgoing: Outgoing | None = self._prepare(wanted)  # what is refused should not queue first
+        client = self._client()  # once, or a cell that a Stop has met would start its cluster again
         with contextlib.ExitStack() as stack:
             turn, tries = None, itertools.count(1)
             while True:
                 if turn is None:
+                    stack.close()
                     key = cell_key(self.id, next(self._numbers))
-                    turn = self._turn = Turn(self._client(), key, self._pool)
-                    stack.enter_context(turn)
+                    turn = self._turn = stack.enter_context(Turn(client, key, self._pool))
                 if (ready := turn.wait()) is None:
                     turn = None
                     continue
                 if self.link and self.link.instance != ready.instance:
-                    self._bury()
+                    self._note_loss()
                     outgoing = None
                 try:
-                    self.link = self.link or self._connect(turn.client, ready)
+                    self.link = self.link or self._connect(client, ready)
                 except OSError as error:
                     if isinstance(error, TimeoutError) or next(tries) == _MOST_DIALS:
                         raise OffloadError(self._why_unreachable(ready, error)) from None
-                    stack.close()  # its job may have ended just now
-                    turn = None
+                    turn = None  # its job may have ended just now
                     continue
-                self.screen.wants_text = turn.client.wants_output
+                self.screen.wants_text = client.wants_output
                 try:
-                    return self._travel(wanted, code, key=turn.key, outgoing=outgoing)
-                except KernelGone:
-                    outgoing = None
-                    self._start_over_or_raise()
-                    self._prepare(wanted)
+                    return self._travel(wanted, code, key=turn.key, outgoing=outgoing, again=again)
+                except KernelGone as gone:
+                    self._start_over_or_raise(has_begun=gone.has_begun, again=again)
+                    outgoing = self._prepare(wanted)
 
     def _connect(self, client: Client, ready: KernelReady) -> Link:
         context = client.security.get_connection_args("client")["ssl_context"]
-        link = Link(ready, context, self.screen.show_later)
-        link.channel.send(
-            Welcome(ready.withheld, ready.kept, self.absent.make_folders(ready.places))
-        )
+        try:
+            channel = interrupts.allowed_in(dial, ready, context)
+        except BaseException:  # it may have taken one of the two connections, and takes no others
+            self._order(SignalKernel(self.id, GIVEN_BACK))
+            raise
+        link = Link(ready, channel, self.absent.copies, self.screen.show_later)
+        places = self.absent.make_folders(ready.places)
+        channel.send(Welcome(ready.withheld, ready.kept, places, {*self.absent.copies}))
         self._settings = Settings(
             table(Environment(_first_environment(), ready.withheld, ready.kept))
         )
@@ -160,7 +178,7 @@ class Session:
         if lost := sorted(wanted.uses.sure & self.absent.lost.keys()):
             raise OffloadError(" ".join(self.absent.lost[name] for name in lost))
         try:
-            outgoing = self.near.prepare(wanted)
+            outgoing = interrupts.allowed_in(self.near.prepare, wanted)
         except CannotTravel as error:
             raise OffloadError(
                 f"These cannot travel to {self.cluster}: {error}. "
@@ -190,29 +208,39 @@ class Session:
         key: str | None = None,
         event: CommMessage | None = None,
         outgoing: Outgoing | None = None,
+        again: bool = False,
     ) -> Trip:
         __tracebackhide__ = True
-        assert self.link is not None
+        link, cell = self.link, (code and code.count) or None
+        assert link is not None
         if code:
             self.screen.begin_cell()
-        while True:
-            outgoing = outgoing or self._prepare(wanted)
-            # Requeue starts the cell over, so it needs its variables as they are now.
-            save_first = "Requeue" in outgoing.walk.uses.attributes | outgoing.walk.uses.sure
-            run = Run(outgoing.request, self._settings.changes(), key, code, event, save_first)
-            cell = (code and code.count) or None
-            trip = Trip(self.near, self._settings, self.link.channel, outgoing, cell)
-            with self._attending() as attendant:
-                answer = trip.go(attendant, run, wanted)
-                if isinstance(answer, Withdrawn):
+        with contextlib.ExitStack() as after_trouble:
+            while True:
+                outgoing = outgoing or self._prepare(wanted)
+                # A cell that may start over needs its variables as they are now.
+                uses = outgoing.walk.uses
+                save_first = again or "Requeue" in uses.attributes | uses.sure
+                run = Run(outgoing.request, self._settings.changes(), key, code, event, save_first)
+                trip = Trip(self.near, self.absent, self._settings, link, outgoing, cell)
+                after_trouble.pop_all()
+                try:
+                    with self._attending() as attendant:
+                        answer = trip.go(attendant, run, wanted)
+                        if isinstance(answer, Finished):
+                            has_widgets = self.screen.has_new_widgets
+                            self.callbacks.note(answer.callbacks, wanted, has_widgets)
+                            return self._come_back(trip, attendant)
+                except KernelGone as gone:
+                    gone.has_begun = trip.has_begun
+                    raise
+                after_trouble.callback(link.channel.send, GiveUp())
+                if isinstance(answer, Withdrawn) or attendant.is_stopped:
                     raise KeyboardInterrupt
-                if not isinstance(answer, Trouble):
-                    self.callbacks.note(answer.callbacks, wanted, self.screen.has_new_widgets)
-                    return self._come_back(trip, attendant)
-            if answer.unreadable:
-                causes = (f"{name} ({why})" for name, why in answer.unreadable.items())
-                raise OffloadError(f"These cannot be restored from the store: {'; '.join(causes)}.")
-            outgoing = None
+                if answer.unreadable:
+                    causes = "; ".join(f"{n} ({why})" for n, why in answer.unreadable.items())
+                    raise OffloadError(f"These cannot be restored from the store: {causes}.")
+                outgoing = None
 
     def _come_back(self, trip: Trip, attendant: Attendant) -> Trip:
         self.unfinished = trip
@@ -220,10 +248,11 @@ class Session:
         if trip.outcome is None:
             say(
                 "Nothing of the cell has come home. The transfer goes on before the next cell, "
-                "unless that is %offload restart."
+                "unless that is %offload restart --force."
             )
             raise KeyboardInterrupt
         self.unfinished = None
+        self._on_outcome(self, trip)
         self.absent.unloadable.update(trip.outcome.unloadable)
         for note in dict.fromkeys(trip.outcome.notes):
             say(note)
@@ -243,10 +272,7 @@ class Session:
                 with self._attending() as attendant:
                     self._come_back(self.unfinished, attendant)
         except KernelGone:
-            was_unfinished = self.unfinished
-            ended, _ = self._bury()
-            if was_unfinished:
-                say(f"The remote kernel {ended.cause}, so the interrupted cell has had no effect.")
+            self._note_loss()
 
     def fetch(self, names: list[str]) -> None:
         """Bring home those of these variables that can come."""
@@ -257,7 +283,7 @@ class Session:
             try:
                 self._travel(wanted, None)
             except KernelGone:
-                self._bury()
+                self._note_loss()
         for name in names:
             if name in away and not away[name].is_loaded:
                 self.absent.read_from_store(name)
@@ -265,12 +291,13 @@ class Session:
     def _pass_event(self, event: CommMessage) -> None:
         """A widget's callbacks run where they were added, as a small cell of their own."""
         try:
-            self.catch_up()
-            if wanted := self.callbacks.wanted():
-                code = Code("", "", 0, True, self.parent_header(), {}, self.absent.lost)
-                self._travel(wanted, code, event=event)
+            with interrupts.held():
+                self.catch_up()
+                if wanted := self.callbacks.wanted():
+                    code = Code("", "", 0, True, self.parent_header(), {}, self.absent.lost)
+                    self._travel(wanted, code, event=event)
         except KernelGone:
-            self._bury()
+            self._note_loss()
         except OffloadError as error:
             say(str(error))
         self.callbacks.say_if_lost()
@@ -279,37 +306,48 @@ class Session:
         header = getattr(self._shell, "parent_header", {}).get("header", {})
         return {"msg_id": header.get("msg_id", "")}
 
+    def forget(self, names: Collection[str]) -> None:
+        """They have been deleted or bound anew, here or on another cluster."""
+        self.near.drop(name for name in names if name in self.near.away)
+        for name in names:
+            self.absent.lost.pop(name, None)
+
     def tidy(self) -> None:
         """After any cell: let go of what the notebook no longer has."""
         if not self.unfinished:
             if (tidy := self.near.tidy()) and self.link:
                 self.link.channel.send(tidy)
-            self.absent.tidy()
+            self.absent.tidy(self.link.saved if self.link else set())
 
     def at_risk(self) -> list[str]:
         return self.absent.unsaved(self.link.saved) if self.link else []
 
-    def restart(self) -> list[str]:
-        """End the kernel once it has saved what it can. Returns the names that are lost."""
-        if self.link is None:
-            return []
+    def restart(self, *, force: bool) -> list[str]:
+        """End the kernel once it has saved. Returns the names that `force` has lost."""
+        assert self.link is not None
         with contextlib.suppress(KernelGone), self._attending() as attendant:
             attendant.measure("Saving variables", 0)
-            self.link.channel.send(Leave())
-            while True:
-                attendant.next()
+            self.link.channel.send(Leave(force))
+            losses = names_in_words(attendant.next().losses)
+            raise OffloadError(
+                f"The remote kernel is not restarted, since {losses} would be lost. "
+                "To restart it even so, add --force."
+            )
         return self._bury()[1]
 
     def _signal(self, cause: str | None) -> None:
         assert self.link is not None
         if cause:
             self.link.note_end(KernelEnded(self.id, self.link.instance, cause))
-        with contextlib.suppress(Exception):  # with the cluster gone, so is the kernel
-            client = self._client()
-            order = SignalKernel(self.id, cause)
-            client.sync(client.ask, order, callback_timeout=_SIGNAL_SECONDS)
+        self._order(SignalKernel(self.id, cause))
         if cause:
             self.link.channel.close()
+
+    def _order(self, order: SignalKernel) -> None:
+        with contextlib.suppress(Exception):  # with the cluster gone, so is the kernel
+            client = self._heard
+            assert client is not None
+            client.sync(client.ask, order, callback_timeout=_SIGNAL_SECONDS)
 
     def _bury(self) -> tuple[KernelEnded, list[str]]:
         """The kernel has gone. Returns why, and the names that went with it."""
@@ -318,24 +356,41 @@ class Session:
         for _ in range(10 * _CAUSE_SECONDS):
             if not (self._heard and self._heard.status == "running") or link.wait_for_cause(0.1):
                 break
-        link.channel.close()
+        link.close()
         ended = link.ended or KernelEnded(self.id, link.instance, "ended with its job", True)
         self.absent.lose(
             lost := self.at_risk(), f"when the remote kernel {ended.cause.split('. ')[0]}"
         )
         self.link = self.unfinished = None
         self.near.start_over()
-        self.absent.tidy(drafts_too=True)
+        self.absent.tidy(link.saved, drafts_too=True)
         self.callbacks.lose()
         return ended, lost
 
-    def _start_over_or_raise(self) -> None:
+    def _note_loss(self) -> None:
+        """The kernel has gone between cells. That is news only if it has cost something."""
+        was_unfinished = self.unfinished is not None
+        ended, lost = self._bury()
+        lost += ["all that the interrupted cell had done"] * was_unfinished
+        if lost:
+            say(self._describe_end(ended, lost))
+
+    def _describe_end(self, ended: KernelEnded, lost: list[str]) -> str:
+        loss = f" Lost with it: {names_in_words(lost)}." if lost else ""
+        return f"The remote kernel on {self.cluster} {ended.cause}.{loss}"
+
+    def _start_over_or_raise(self, *, has_begun: bool, again: bool) -> None:
         __tracebackhide__ = True
         ended, lost = self._bury()
-        what = f"The remote kernel on {self.cluster} {ended.cause}."
-        loss = f" Lost with it: {names_in_words(lost)}." if lost else ""
+        what = self._describe_end(ended, lost)
         if ended.last_words:
             say(f"Its last output was:\n{ended.last_words.rstrip()}")
+        failed = f"{what} The notebook's variables are as before this cell."
         if not ended.went_with_job:
-            raise OffloadError(f"{what} The notebook's variables are as before this cell.{loss}")
-        say(f"{what}{loss} The cell starts over.")
+            raise OffloadError(failed)
+        if has_begun and not again:
+            raise OffloadError(
+                f"{failed} It had begun, and may have written files, so it is not run again. To "
+                "have a cell start over by itself, begin it with %%offload --again."
+            )
+        say(f"{what} The cell {'starts over' if has_begun else 'waits for the next job'}.")

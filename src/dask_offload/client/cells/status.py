@@ -16,13 +16,13 @@ def _rows(session: Session) -> Iterator[tuple[str, ...]]:
         session.catch_up()
     at_risk = session.at_risk()
     for name, away in sorted(session.near.away.items()):
-        where = "in the store"
+        where = saved = session.absent.where_saved(name)
         if session.link and away.is_loaded:
             where = f"on {session.cluster}, job {session.link.job}"
             if away.remote.broken:
                 where += ", and cannot be pickled"
             elif name not in at_risk:
-                where += ", and in the store"
+                where += f", and {saved}"
         yield name, away.remote.type, describe_bytes(away.remote.size), where
     for name in sorted(session.absent.lost):
         yield name, "", "", "lost"

@@ -17,6 +17,7 @@ from ...runtime.protocol.cells import KernelReady, OpenCell
 from ...runtime.protocol.wire import encode
 from .. import notebook, remote
 from ..pools import resources_for
+from . import interrupts
 
 if TYPE_CHECKING:
     from ..dask_client import Client
@@ -58,8 +59,9 @@ class Turn(contextlib.AbstractContextManager["Turn"]):
         __tracebackhide__ = True
         if self._future is None:
             self._future = self.client.submit(self._task, key=self.key, resources=self._resources)
-        ready: KernelReady | None = self.client.sync(self._next)
-        if ready is None:
+        ready: KernelReady | None = interrupts.allowed_in(self.client.sync, self._next)
+        # Any client's `restart` cancels every task.
+        if ready is None and not (self._future.cancelled() and self.client.status == "running"):
             self._future.result()  # which raises where the task or the cluster has failed
         return ready
 

@@ -56,14 +56,16 @@ def _condition(record: Record, job: JobRecord) -> tuple[JobState, str, Attention
     if not seen.workers:
         return "starting", "Its workers are starting.", "wait"
     if _is_held(record, job):
-        held = f"{count(seen.results, 'result')}, {describe_bytes(seen.bytes)}"
-        what = held if seen.results or not seen.hold else "variables"
-        cause = f": {seen.hold}" if seen.hold else ""
-        return "running", f"It is kept only because it is holding {what}{cause}.", "none"
+        held = f"it is holding {count(seen.results, 'result')}, {describe_bytes(seen.bytes)}"
+        causes = [held if seen.results or not seen.hold else None, seen.hold]
+        return "running", f"It is kept only because {': '.join(filter(None, causes))}.", "none"
     if seen.saving:
         return "draining", "It is saving what it holds, and is then given back.", "none"
     if seen.draining:
         return "draining", "It finishes its tasks and hands over its results.", "none"
+    kernels = record.start.report.kernels if record.start.report else []
+    if not seen.tasks and any(each.processes for each in kernels if each.job == job.id):
+        return "running", "It is running a process that a cell has started.", "none"
     return "running", "It is running tasks." if seen.tasks else "It is idle.", "none"
 
 

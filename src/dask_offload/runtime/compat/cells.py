@@ -55,15 +55,20 @@ def _hurry(stream: Any) -> None:
         stream.waker.set()
 
 
-def provide_client(connect: Callable[[], distributed.Client]) -> None:
-    """Make `get_client()` connect at its first call, as it does in a task."""
-    find = distributed.client._get_global_client
+def provide_client(connect: Callable[[], distributed.Client], on_start: Callable[[], Any]) -> None:
+    """Make `get_client()` connect at its first call, as in a task. Tell of each client's start."""
+    find, start = distributed.client._get_global_client, distributed.Client.start
+
+    def tell_and_start(client: distributed.Client, **options: Any) -> Any:
+        on_start()
+        return start(client, **options)
 
     def find_or_connect() -> distributed.Client | None:
         distributed.client._get_global_client = find  # once, and not while it connects
         return find() or connect()
 
     distributed.client._get_global_client = find_or_connect
+    distributed.Client.start = tell_and_start  # type: ignore[method-assign,assignment]
 
 
 def leave_random_alone() -> None:

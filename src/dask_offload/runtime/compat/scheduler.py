@@ -6,7 +6,7 @@ import contextlib
 import inspect
 import socket
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import dask
@@ -43,6 +43,10 @@ class HookedScheduler(Scheduler):
         """Hook: returns whether to go on, and to which workers. None is any."""
         return True, workers
 
+    async def before_restart(self, workers: list[str]) -> Collection[str]:
+        """Hook: a client restarts these workers. Returns those to spare."""
+        return ()
+
     def on_retry(self, keys: Any) -> None:
         """Hook: a client asks for failed tasks to run again."""
 
@@ -62,6 +66,13 @@ class HookedScheduler(Scheduler):
             return await self.scatter(**arguments) if goes_on else NO_ANSWER
         finally:
             self.scatters -= 1
+
+    async def restart_workers(self, workers: list[str] | None = None, **options: Any) -> Any:
+        """A client fails on any other answer than OK."""
+        named = list(self.workers) if workers is None else workers
+        spared = await self.before_restart(named)
+        others = [address for address in named if address not in spared]
+        return {**await super().restart_workers(others, **options), **dict.fromkeys(spared, "OK")}
 
     def stimulus_retry(self, keys: Any, *args: Any, **kwargs: Any) -> Any:
         self.on_retry(keys)

@@ -67,18 +67,23 @@ class StoredReplicas:
         self._scheduler.add_replica(task, self.holder)
 
     def lose(self, task: TaskState, error: Exception) -> None:
-        """Where no worker has it either, it fails with that error, and so does what needs it."""
-        scheduler, stimulus = self._scheduler, f"offload-store-{time.time()}"
-        if task.who_has != {self.holder}:
-            scheduler.remove_replica(task, self.holder)
-            return
-        consequences, to_clients, to_workers = scheduler._transition(task.key, "released", stimulus)
+        """Where no worker has it either, it fails with that error."""
+        if task.who_has == {self.holder}:
+            fail_result(self._scheduler, task, error)
+        else:
+            self._scheduler.remove_replica(task, self.holder)
+
+
+def fail_result(scheduler: Scheduler, task: TaskState, error: Exception) -> None:
+    """A result is gone, and is not computed again. It fails, and so does what needs it."""
+    stimulus = f"offload-store-{time.time()}"
+    consequences, to_clients, to_workers = scheduler._transition(task.key, "released", stimulus)
+    scheduler.send_all(to_clients, to_workers)
+    task.exception, task.exception_text = dumps(error), repr(error)
+    task.exception_blame = task
+    # Those that ran on workers are taken back first, and then fail with the rest.
+    waiting = {key: "released" for key in consequences if key != task.key}
+    for key in waiting:
+        _, to_clients, to_workers = scheduler._transition(key, "released", stimulus)
         scheduler.send_all(to_clients, to_workers)
-        task.exception, task.exception_text = dumps(error), repr(error)
-        task.exception_blame = task
-        # Those that ran on workers are taken back first, and then fail with the rest.
-        waiting = {key: "released" for key in consequences if key != task.key}
-        for key in waiting:
-            _, to_clients, to_workers = scheduler._transition(key, "released", stimulus)
-            scheduler.send_all(to_clients, to_workers)
-        scheduler.transitions({task.key: "erred"}, stimulus)
+    scheduler.transitions({task.key: "erred"}, stimulus)

@@ -104,6 +104,11 @@ class HookedWorker(Worker):
     def memory_limit_bytes(self) -> int | None:
         return self.memory_manager.memory_limit
 
+    def is_task_wanted(self, key: Any) -> bool:
+        """Whether a task that has started is still running, and has not been cancelled."""
+        task = self.state.tasks.get(key)
+        return task is not None and task.state in ("executing", "long-running")
+
     def watch_tasks(self, plugin: WorkerPlugin) -> None:
         """Add a plugin that has nothing to set up, before the worker starts."""
         self.plugins[type(plugin).__name__] = plugin

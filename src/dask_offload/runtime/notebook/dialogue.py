@@ -4,11 +4,15 @@ Both run the notebook's copy of this package, so these need no version. A cell g
 
     Run, chunks, End      ->
                           <-  Trouble, or Withdrawn, or else:
-                          <-  Started, what the cell shows, Finished
+                          <-  Started
+    Go                    ->
+                          <-  what the cell shows, Finished
                           <-  Reply, chunks, End
     Commit                ->
+                          <-  Committed, where variables have stayed
 
-`Stop` ends a transfer early. After one on the way home, `Again` asks for the reply anew.
+`Stop` ends a transfer early. After one on the way home, `Again` asks for the reply anew. After
+`Trouble` comes another `Run`, or else `GiveUp`.
 """
 
 from __future__ import annotations
@@ -28,6 +32,7 @@ class Welcome:
     withheld: list[str]
     kept: list[str]
     places: list[Place]  # its own folders in the store
+    at_home: set[str]  # the stamps of the saves that it has in its memory
 
 
 @dataclass
@@ -77,8 +82,22 @@ class Stop:
     """The user has interrupted."""
 
 
+class GiveUp:
+    """The request that had `Trouble` does not come again."""
+
+
+@dataclass
 class Leave:
-    """Save what can be saved, and end."""
+    """Save what can be saved, and end. Without `force`, a loss is answered with `Staying`."""
+
+    force: bool
+
+
+@dataclass
+class Staying:
+    """What would be lost."""
+
+    losses: list[str]
 
 
 class Withdrawn:
@@ -89,12 +108,16 @@ class Started:
     """The request is loaded, and a signal now interrupts the cell."""
 
 
+class Go:
+    """No code runs before this, so the notebook knows whether a lost cell may have begun."""
+
+
 class Heard:
     """The cell is running Python, so it has had the chance to act on an interrupt."""
 
 
 class Requeued:
-    """The cell has raised Requeue."""
+    """The cell is for the next job: it has raised Requeue, or it came as this one was ending."""
 
 
 @dataclass
@@ -104,6 +127,7 @@ class Finished:
     error: tuple[str, str] | None = None
     notes: list[str] = field(default_factory=list)
     callbacks: Uses | None = None  # of the user's code that widgets there may call
+    failure: str | None = None  # why it counts as failed, whatever its code did
 
 
 @dataclass
@@ -141,23 +165,54 @@ class Decline:
     """The notebook cannot apply the reply. It is answered with one that changes nothing there."""
 
 
+@dataclass
 class Commit:
     """The notebook has loaded the reply."""
 
+    room: int | None  # where variables have stayed: the bytes that its memory can take
+
+
+class Committed:
+    """All has been said of the variables that stay."""
+
 
 @dataclass
-class Restoring:
-    """How far the kernel is with reading saved variables."""
+class Progress:
+    """What a cell waits for, and how far that is in bytes."""
 
-    done: int
-    total: int
+    doing: str
+    done: int = 0
+    total: int = 0
+
+
+@dataclass
+class Piece:
+    """Of a save that the notebook keeps. None ends one that is read, or drops one half written."""
+
+    data: bytes | None
 
 
 @dataclass
 class Saved:
-    """A group of variables is in the store."""
+    """A group of variables is in the store, or else in the pieces that have just come."""
 
     stamp: str
+    is_at_home: bool = False
+
+
+@dataclass
+class Recall:
+    """Asks the notebook for a `Piece`."""
+
+    stamp: str
+    number: int
+
+
+@dataclass
+class Note:
+    """A line of our own for the user."""
+
+    text: str
 
 
 @dataclass

@@ -21,6 +21,11 @@ GIVEN_BACK = "ended when its job was given back"
 _CELL_KEY = re.compile(r"cell-([0-9a-f]{32})-\d+")
 
 
+def ended_since(why: str) -> str:
+    """The `farewell` of a kernel that `SaveKernels` has given that reason to end."""
+    return f"ended, since {why}"
+
+
 def cell_key(session: str, number: int) -> str:
     """The key of the task that stands for a running cell."""
     return f"cell-{session}-{number}"
@@ -73,7 +78,7 @@ class KernelEnded(Message):
     session: str
     instance: str
     cause: str
-    went_with_job: bool = False  # so a cell that was running is not to blame, and runs again
+    went_with_job: bool = False  # so a cell that was running is not to blame
     last_words: str = ""  # what it had printed but not yet sent
 
 
@@ -95,7 +100,7 @@ class SaveKernels(Request[list[KernelReport]]):
     since = 1
 
     leave: bool = False  # then end, if nothing would be lost
-    force: bool = False  # end even so
+    why: str | None = None  # interrupt its cell, save and end in any case. It follows "since"
 
 
 @dataclass(frozen=True)
@@ -130,12 +135,13 @@ class KernelState(Message):
     since = 1
 
     cell: str | None = None  # the key of the one that it is running
-    requeued: str | None = None  # the key of the last one that raised Requeue
+    requeued: str | None = None  # the key of the one that it has left to the next job
     uses_dask: bool = False
     variables: int = 0  # that the notebook does not have
     is_saving: bool = False  # some are yet to be written
     hold: str | None = None  # why it keeps its job
     unsavable: list[str] = field(default_factory=list)  # what would be lost with it, even so
+    processes: list[str] = field(default_factory=list)  # the commands that cells have left at work
     farewell: str | None = None  # why it is about to end
     start_seconds: float = 0  # to start, import and restore
     gpu_memory: int | None = None

@@ -101,3 +101,14 @@ class ModulesReloaded(Message):
     op = "offload-reloaded"
 
     modules: list[str]
+
+
+@dataclass(frozen=True)
+class WorkerSpared(Message):
+    """An event: a client's `restart` leaves this worker as it is. `why` follows "since"."""
+
+    op = "offload-worker-spared"
+    since = 1
+
+    name: str
+    why: str

@@ -28,7 +28,7 @@ class JobReport:
     results: int = 0  # that no other job has a copy of
     scattered: int = 0  # those of them that cannot be computed again
     bytes: int = 0
-    spent: bool = False  # a task raised Requeue on it
+    spent: bool = False  # it takes no more work, as after a Requeue
     draining: bool = False
     stuck: bool = False  # drained but for values that cannot be saved
     hold: str | None = None  # why they cannot
@@ -70,6 +70,7 @@ class KernelReport:
     is_saving: bool = False  # some of those are yet to be written
     hold: str | None = None  # why it keeps its job
     unsavable: list[str] = field(default_factory=list)  # what would be lost with it, even so
+    processes: list[str] = field(default_factory=list)  # the commands that cells have left at work
     start_seconds: float = 0  # to start, import and restore
 
 
@@ -150,6 +151,8 @@ class SignalKernel(Request[None]):
 
     session: str
     cause: str | None = None
+    why: str | None = None  # as in `SaveKernels`, to try that first. A second time, `cause` counts
+    cell: str | None = None  # only if it is still running the cell of this key
 
 
 @dataclass(frozen=True)
@@ -165,7 +168,10 @@ class Release(Message):
 
 @dataclass(frozen=True)
 class SaveVariables(Message):
-    """A call before a stop. The answer says whether that was done within `patience` seconds."""
+    """A call before a stop: have the remote kernels save and end.
+
+    The answer says whether they have, within `patience` seconds.
+    """
 
     op = "save_variables"
     since = 1

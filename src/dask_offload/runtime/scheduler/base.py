@@ -6,7 +6,7 @@ The parts import this, and `core` imports them, so that no import goes in a circ
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Protocol
 
 from distributed import SchedulerPlugin
@@ -28,7 +28,11 @@ class KernelTable(Protocol):
 
     def has_cell(self, job: Job) -> bool: ...
 
-    async def save(self, job: Job | None, order: SaveKernels) -> list[KernelReport]: ...
+    def works_in(self, job: Job) -> bool: ...
+
+    async def save(
+        self, workers: Iterable[str], order: SaveKernels
+    ) -> dict[str, list[KernelReport]]: ...
 
 
 class ResultKeeper(Protocol):
@@ -54,6 +58,8 @@ class JobScheduler(HookedScheduler):
         self.calls: dict[type[Message], Callable[[Any], Awaitable[object]]] = {}  # the server's
         self.reporters: list[Callable[[Report], Report]] = []  # each fills in some fields
         self.orders: Orders | None = None  # the server's latest, or None without a server
+        self.stop_after: float | None = launch.stop_after  # as the server last gave it
+        self.stopping: asyncio.Task[None] | None = None  # ends the remote kernels
         self.before_removal: list[Callable[[WorkerState], None]] = []  # of any worker
         super().__init__(plugins=[self.demand, *plugins], dashboard=False, **options)
         self.pools.running = self.running

@@ -25,7 +25,7 @@ from ..protocol.server import (
 )
 from ..protocol.wire import Message, decode, encode
 from .base import JobScheduler
-from .drain import cancel_drain, follow_order
+from .drain import follow_order
 from .jobs import Job
 
 logger = logging.getLogger("distributed.offload")
@@ -45,7 +45,6 @@ class Control:
         self._address = address
         self._server: asyncio.StreamWriter | None = None
         self._sent = b""
-        self._stop_after: float | None = scheduler.launch.stop_after
         self._release_after: float = 0
 
     @property
@@ -84,7 +83,7 @@ class Control:
             await writer.drain()
 
     def _obey(self, orders: Orders) -> None:
-        self._stop_after, self._release_after = orders.stop_after, orders.release_after
+        self._scheduler.stop_after, self._release_after = orders.stop_after, orders.release_after
         self._scheduler.orders, self._scheduler.pools.orders = orders, orders.pools
         for job in self._scheduler.jobs.values():
             job.deadline = orders.deadlines.get(job.id, job.deadline)
@@ -120,24 +119,28 @@ class Control:
         """Returns whether to go on."""
         demand = self._scheduler.demand
         working = demand.measure(self._scheduler, can_get_jobs=self.has_server)
-        self._mind_jobs(now, elapsed)
-        stops_at = None
-        if self._stop_after is not None and not working:
-            stops_at = demand.last_work + self._stop_after
+        if self._mind_jobs(now, elapsed):
+            working, demand.last_work = True, now
+        stops_at, stop_after = None, self._scheduler.stop_after
+        if stop_after is not None and not working:
+            stops_at = demand.last_work + stop_after
         self._send(stops_at)
         return stops_at is None or now <= stops_at
 
-    def _mind_jobs(self, now: float, elapsed: float) -> None:
-        scheduler = self._scheduler
+    def _mind_jobs(self, now: float, elapsed: float) -> bool:
+        """Returns whether a remote kernel is at work, which counts though it asks for no job."""
+        scheduler, kernels_work = self._scheduler, False
         for job in list(scheduler.jobs.values()):
-            if any(worker.processing for worker in scheduler.workers_of(job)):
+            kernels_work |= (works := scheduler.kernels.works_in(job))
+            if works or any(worker.processing for worker in scheduler.workers_of(job)):
                 job.busy_seconds += elapsed
             if job.left and now > job.left + _REMEMBER_JOBS:
                 del scheduler.jobs[job.id]
             if scheduler.orders:  # again, since cells come and go
                 follow_order(scheduler, job, is_unwanted=job.id in scheduler.orders.drain)
-            elif job.stuck and not self.has_server:
-                cancel_drain(scheduler, job)  # nobody else would put it back to work
+            elif job.stuck or job.spent:  # nobody else would put it back to work
+                follow_order(scheduler, job, is_unwanted=False)
+        return kernels_work
 
     def _send(self, stops_at: float | None) -> None:
         if self._server is None or self._server.transport.get_write_buffer_size():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
@@ -16,17 +16,18 @@ from ..compat.messaging import NO_ANSWER, on_connection
 from ..compat.scheduler import EXPECTED, fail_task, killed, mark_closing
 from ..launch import Launch
 from ..protocol.jobs import Alive, Join
-from ..protocol.kernel import WaitForWorkers
+from ..protocol.kernel import WaitForWorkers, WorkerSpared
 from ..protocol.server import Release, Report, SaveVariables
-from ..protocol.wire import decode
+from ..protocol.wire import decode, encode
 from ..task import REQUEUE_MARK
 from . import dashboard
 from .base import JobScheduler
 from .client_code import ClientCode
 from .connectivity import Connectivity
-from .drain import are_variables_saved, release, start_drain
+from .drain import release, start_drain
 from .jobs import Job, job_id
 from .kernels import Kernels
+from .leaving import before_stop, is_ready_to_stop, send_idle_kernels_away
 from .pool_keeping import PoolKeeping
 from .retry_limits import RetryLimits
 from .worker_deaths import WorkerDeaths
@@ -50,7 +51,7 @@ class OffloadScheduler(JobScheduler):
         self.reporters.append(self._add_warnings)
         self.kernels = Kernels(self)
         self.calls[Release] = lambda call: release(self, call.job)
-        self.calls[SaveVariables] = lambda call: are_variables_saved(self, call.patience)
+        self.calls[SaveVariables] = lambda call: is_ready_to_stop(self, call.patience)
         if launch.pools:
             PoolKeeping(self)
 
@@ -64,7 +65,7 @@ class OffloadScheduler(JobScheduler):
         self.dashboard_server = dashboard.server(self, routes)
 
     async def close(self, *args: Any, **kwargs: Any) -> None:
-        await are_variables_saved(self)
+        await before_stop(self)
         self.on_close()
         for job in self.jobs.values():
             job.dismiss()
@@ -107,6 +108,14 @@ class OffloadScheduler(JobScheduler):
         if workers is None and self.pools.reserved:
             workers = [worker.address for worker in self.running - self.pools.reserved]
         return goes_on, workers
+
+    async def before_restart(self, workers: list[str]) -> Collection[str]:
+        """One notebook's `restart` must not cost another its cell or its variables."""
+        spared = await send_idle_kernels_away(self, workers)
+        for address, why in spared.items():
+            if worker := self.workers.get(address):
+                self.log_event(WorkerSpared.op, encode(WorkerSpared(str(worker.name), why)))
+        return spared
 
     def on_retry(self, keys: Any) -> None:
         self.demand.note_request(keys)

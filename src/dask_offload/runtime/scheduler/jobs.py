@@ -29,19 +29,23 @@ class Job:
     joined: float = field(default_factory=time.time)
     left: float | None = None
     busy_seconds: float = 0
-    spent: bool = False  # a task raised Requeue here, so it must take no more
+    spent: bool = False  # a task raised Requeue here, or it is too short for the next run
     drained: bool = False
-    stuck: bool = False  # drained but for values that cannot be saved
+    held_since: float | None = None  # it is drained but for values that cannot be saved
     hold: str | None = None  # why they cannot
     is_saving: bool = False
     is_released: bool = False  # by the user, so it drains though the server may want it
-    is_forced: bool = False  # and goes with its running tasks and with what cannot be saved
+    why_forced: str | None = None  # it goes with its running tasks and with what cannot be saved
     drain: asyncio.Task[None] | None = None
     heard: float = field(default_factory=time.monotonic)  # when its launcher last spoke
     silent: bool = False  # it has not for a while, as when Slurm has suspended it
     restarts: int = 0  # of workers, in progress. Their results are parked meanwhile
     prologue_warning: str | None = None
     log_trouble: str | None = None
+
+    @property
+    def stuck(self) -> bool:
+        return self.held_since is not None
 
     def dismiss(self) -> None:
         """End the job, by closing its launcher's connection."""

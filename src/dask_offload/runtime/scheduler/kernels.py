@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +17,10 @@ from ..protocol.cells import KernelEnded, KernelReady, KernelsChanged, SaveKerne
 from ..protocol.server import KernelReport, Report, SignalKernel
 from .base import JobScheduler
 from .jobs import Job
+
+_ANSWER_SECONDS = 10
+_ORPHAN_SECONDS = 5
+_UNREACHED = "its worker does not answer, so it is not known what a remote kernel there has saved"
 
 
 @dataclass
@@ -36,6 +42,7 @@ class Kernels(SchedulerPlugin):
         self._scheduler = scheduler
         self._kernels: dict[str, _Kernel] = {}
         self._reports: dict[str, list[KernelReport]] = {}  # by worker
+        self._signals: set[asyncio.Task[None]] = set()
         on_stream(scheduler, KernelReady, self._pass_on_ready)
         on_stream(scheduler, KernelEnded, lambda _, ended: self._end(ended))
         on_stream(scheduler, KernelsChanged, self._note_reports)
@@ -63,8 +70,22 @@ class Kernels(SchedulerPlugin):
                 self._end(KernelEnded(session, kernel.instance, cause, went_with_job=True))
                 del self._kernels[session]
 
+    def remove_client(self, scheduler: Scheduler, client: str) -> None:
+        """A kernel ends with its notebook by itself, unless its cell is stuck in C code."""
+
+        async def end_if_running(session: str, key: Any) -> None:
+            await asyncio.sleep(_ORPHAN_SECONDS)
+            await self._signal(SignalKernel(session, "lost its notebook", cell=key))
+
+        for session, kernel in self._kernels.items():
+            if kernel.client == client and not kernel.has_ended:
+                self._signals.add(task := asyncio.create_task(end_if_running(session, kernel.key)))
+                task.add_done_callback(self._signals.discard)
+
     def _pass_on_ready(self, worker: str, ready: KernelReady) -> None:
         scheduler = self._scheduler
+        if scheduler.stopping:
+            return
         launch = job.launch if (job := scheduler.jobs.get(ready.job)) else scheduler.launch
         task, session = scheduler.tasks.get(ready.key), str(session_of(ready.key))
         for client in (task and task.who_wants) or ():
@@ -113,11 +134,26 @@ class Kernels(SchedulerPlugin):
             if task
         )
 
-    async def save(self, job: Job | None, order: SaveKernels) -> list[KernelReport]:
-        """Tell that job's kernels, or all. Returns those that are left, as they last reported."""
-        workers = {kernel.worker for kernel in self._living(job)}
-        left = []
-        for worker in workers:
-            with contextlib.suppress(OSError):  # it is gone, and they with it
-                left += await ask_worker(self._scheduler, worker, order)
-        return left
+    def works_in(self, job: Job) -> bool:
+        """Whether a cell is at work there, with a task or not, or a process that one started."""
+        reports = (each for reports in self._reports.values() for each in reports)
+        return any(each.job == job.id and (each.busy or each.processes) for each in reports)
+
+    async def save(
+        self, workers: Iterable[str], order: SaveKernels
+    ) -> dict[str, list[KernelReport]]:
+        """Tell the kernels of those workers. Returns those that are left, by worker."""
+        asked = list({kernel.worker for kernel in self._living(None)}.intersection(workers))
+        answers = await asyncio.gather(*(self._save(worker, order) for worker in asked))
+        return {worker: left for worker, left in zip(asked, answers, strict=True) if left}
+
+    async def _save(self, worker: str, order: SaveKernels) -> list[KernelReport]:
+        try:
+            asking = ask_worker(self._scheduler, worker, order)
+            return await asyncio.wait_for(asking, _ANSWER_SECONDS)
+        except Exception:
+            return [
+                KernelReport(session, kernel.job, hold=_UNREACHED)
+                for session, kernel in self._kernels.items()
+                if kernel.worker == worker and not kernel.has_ended
+            ]

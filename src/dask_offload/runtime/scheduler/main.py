@@ -36,9 +36,9 @@ from ..worker import forking, log
 from ..worker.stored_results import StoredResults
 from .control import Control
 from .core import OffloadScheduler
-from .drain import are_variables_saved
 from .gpu_watch import GpuWatch
 from .keeper import Keeper
+from .leaving import before_stop
 from .run_dispatch import Dispatcher
 from .sockets import Sockets
 from .stalls import StallWatch
@@ -97,7 +97,7 @@ async def _serve(launch: Launch, folder: Path) -> bool:
 
     async def end_when_idle() -> None:
         await control.report_until_idle()
-        await are_variables_saved(scheduler)
+        await before_stop(scheduler, "its cluster had been idle for stop_after")
         end("idle")
 
     scheduler.on_close = lambda: end("shutdown")

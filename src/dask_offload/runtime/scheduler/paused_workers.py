@@ -28,8 +28,8 @@ from ..protocol.jobs import Park, Pause, Unpark
 from ..protocol.server import Stall
 from ..wording import describe_bytes
 from .base import JobScheduler
-from .drain import save_variables
 from .jobs import Job, job_id
+from .leaving import send_idle_kernels_away
 
 logger = logging.getLogger("distributed.offload")
 
@@ -132,8 +132,8 @@ class PausedWorkers:
             run_elsewhere(scheduler, task.key, worker)
         if worker.actors:
             return "it holds an actor"
-        if hold := await save_variables(scheduler, job):
-            return hold
+        if holds := await send_idle_kernels_away(scheduler, [worker.address]):
+            return holds[worker.address]
         keys = [task.key for task in worker.has_what]
         order = Park(keys, was_restarted=worker.name in self._restarted)
         parked = await ask_worker(scheduler, worker.address, order)

@@ -186,8 +186,10 @@ class Dispatcher:
                 self._give_up(job)
 
     def _give_up(self, job: Job) -> None:
-        job.spent = True
-        start_drain(self._scheduler, job)
+        """Once: one that a variable holds goes back to work for each of that notebook's cells."""
+        if not job.spent:
+            job.spent = True
+            start_drain(self._scheduler, job)
 
     def _load_of(self, runs: list[StoredRun]) -> dict[str, float]:
         load: defaultdict[str, float] = defaultdict(float)
@@ -221,7 +223,7 @@ class Dispatcher:
         for job in (job for job in scheduler.jobs.values() if job.launch is launch):
             load: Counter[int] = Counter()  # shared, since a run may name another worker's device
             for worker in scheduler.workers_of(job):
-                if worker.status != Status.running or job.left or job.drain:
+                if worker.status != Status.running or job.left or job.drain or job.spent:
                     continue
                 index = int(str(worker.name).rpartition("-")[2])
                 rooms[worker.address] = room = Room(

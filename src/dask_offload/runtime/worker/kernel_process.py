@@ -72,6 +72,7 @@ class KernelProcess:
             while (code := self._process.poll()) is None:
                 await asyncio.wait([listening], timeout=0.2)
                 await asyncio.sleep(0.01)
+            await asyncio.wait([listening], timeout=0.2)  # for its last lines
         finally:
             listening.cancel()
             self._writer.close()

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..launch import is_private, make_again
-from ..task import DEADLINE_FILE_VARIABLE
+from ..task import DEADLINE_FILE_VARIABLE, write_deadline
 
 _LOOK_SECONDS = 1
 _REMOVAL_SECONDS = 10
@@ -68,11 +68,6 @@ class Scratch:
             self._news.clear()
 
     def _write_deadline(self) -> None:
-        """In place and at one length, which needs no more room and never leaves it half written."""
+        write_deadline(self._file, self._deadline or math.inf)
         with contextlib.suppress(OSError):
-            file = os.open(self._file, os.O_WRONLY | os.O_CREAT, 0o600)
-            try:
-                os.write(file, b"%20.1f" % (self._deadline or math.inf))
-            finally:
-                os.close(file)
             os.utime(self.folder)

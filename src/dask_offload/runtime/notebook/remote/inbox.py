@@ -12,16 +12,17 @@ import queue
 import signal
 import socket
 import threading
+import time
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from ...protocol.cells import Interrupted, KernelState, SaveKernels
 from ...protocol.jobs import ReloadModules
 from ...protocol.server import json_line
 from ...protocol.wire import Message, decode, encode
 from ..channel import Channel, Closed
-from ..dialogue import Again, Run, Stop, Typed
+from ..dialogue import Again, Go, Piece, Run, Stop, Typed
 
 _ORDERS: dict[str, type[Message]] = {kind.op: kind for kind in (SaveKernels, ReloadModules)}
 _CLOSING_SECONDS = 2
@@ -61,7 +62,11 @@ class Inbox:
         self.from_notebook: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.orders: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self.typed: queue.SimpleQueue[Typed] = queue.SimpleQueue()
+        self.pieces: queue.SimpleQueue[Piece] = queue.SimpleQueue()
+        self.go: queue.SimpleQueue[Go] = queue.SimpleQueue()
         self.is_stopped = False  # the user has interrupted the transfer that is under way
+        self.cell_came: float | None = None  # when, until it has had its wait for saves
+        self.why_ending: str | None = None  # once the worker has said that it must
         link.set_inheritable(False)
         link.sendall(json_line(encode(self._state)))
         channel.listen(self._take)
@@ -75,11 +80,17 @@ class Inbox:
             self.leave("lost its connection to the notebook")
         elif isinstance(message, Typed):
             self.typed.put(message)
+        elif isinstance(message, Piece):
+            self.pieces.put(message)
+        elif isinstance(message, Go):
+            self.go.put(message)
         elif isinstance(message, Stop):
             self.is_stopped = True
         else:
             if isinstance(message, Run | Again):
-                self.is_stopped = False
+                self.is_stopped, self.go = False, queue.SimpleQueue()
+            if isinstance(message, Run) and message.key:
+                self.cell_came = time.monotonic()
             self.from_notebook.put(message)
             self.wake()
 
@@ -89,9 +100,16 @@ class Inbox:
                 if fields["op"] == Interrupted.op:  # this wakes the main thread to act on it
                     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGURG)
                 elif kind := _ORDERS.get(fields["op"]):
-                    self.orders.put(decode(kind, fields))
+                    order = decode(kind, fields)
+                    if isinstance(order, SaveKernels):
+                        self.why_ending = self.why_ending or order.why
+                    self.orders.put(order)
                     self.wake()
         self.leave("lost its worker")
+
+    @property
+    def has_message(self) -> bool:
+        return not self.from_notebook.empty()
 
     def wake(self) -> None:
         if not self._arrival.is_set():
@@ -112,10 +130,11 @@ class Inbox:
                 self._state = state
                 self._link.sendall(json_line(encode(state)))
 
-    def leave(self, farewell: str) -> None:
+    def leave(self, farewell: str) -> NoReturn:
         """End this process and its children, whatever a cell is doing."""
         self.tell_worker(farewell=farewell)
         closing = threading.Thread(target=_close_files, daemon=True)
         closing.start()
         closing.join(_CLOSING_SECONDS)
         os.killpg(0, signal.SIGKILL)
+        os._exit(1)

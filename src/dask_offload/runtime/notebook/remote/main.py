@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import faulthandler
-import functools
 import importlib
 import importlib.util
 import os
@@ -14,35 +13,37 @@ import sys
 import time
 import types
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import psutil
 
-from ...launch import mutual_tls
-from ...protocol.cells import GIVEN_BACK, KernelStart, SaveKernels
+from ...protocol.cells import GIVEN_BACK, KernelStart, SaveKernels, ended_since
 from ...protocol.jobs import ReloadModules
 from ...protocol.wire import decode
 from ...task import REQUEUE_MARK
+from ...wording import names_in_words
 from .. import modules
 from ..channel import Channel, Chunk
 from ..dialogue import (
     Again,
     Commit,
+    Committed,
     Decline,
     End,
     Finished,
     Keep,
     Kept,
     Leave,
+    Note,
+    Progress,
     Reply,
     Requeued,
-    Restoring,
     Run,
-    Saved,
+    Staying,
+    Traceback,
     Welcome,
     Withdrawn,
 )
-from ..importing import when_imported
 from ..state import own_modules
 from ..state.settings import Settings
 from ..state.table import Environment, table
@@ -53,15 +54,21 @@ from ..sync.kinds import devices
 from ..sync.survey import Survey
 from ..sync.twins import each_chunk
 from . import comms
+from .children import Children
+from .dask_client import DaskClient
+from .ending import Ending
 from .inbox import Inbox, flush_files
+from .keeping import Keeping
 from .output import Output
 from .running import Runner
-from .saver import Saver, read_saved
+from .saver import Saver
 
-_SAVE_AFTER_SECONDS = 3
+_SAVE_AFTER_SECONDS = 0.2  # by which a notebook has sent what follows a cell at once
+_FLUSH_AFTER_SECONDS = 3
 _LOOK_SECONDS = 1
 _PROGRESS_SECONDS = 0.25
-_ON_THEIR_WAY = "a cell's results are still to be sent to its notebook. Run any cell there"
+_INTERRUPTS = ("KeyboardInterrupt", "CancelledError")
+_UNSENT = "the results of an interrupted cell"
 
 
 class _Stopped(Exception):
@@ -86,55 +93,55 @@ class Kernel:
     """All of the user's code runs in one asyncio task, so that context variables last."""
 
     def __init__(self, channel: Channel, link: socket.socket, start: KernelStart) -> None:
-        self._channel, self._start = channel, start
-        self._inbox, self._output = Inbox(channel, link), Output(channel, start)
+        self._channel = channel
+        self._inbox = inbox = Inbox(channel, link)
+        self._output = Output(channel, start)
         sys.path.append(start.lib)
         kind = "shell" if importlib.util.find_spec("IPython") else "plain"
         main = types.ModuleType("__main__")
-        self._shell = importlib.import_module(f"..{kind}", __name__).Shell(main, self._output.send)
-        self._runner = Runner(self._shell, self._inbox, self._output)
-        side = Side(vars(main), self._future, self._client, adopt_comm=self._shell.adopt_comm)
+        self._shell = importlib.import_module(f"..{kind}", __name__).Shell(main, self._show)
+        self._runner = Runner(self._shell, inbox, self._output)
+        self._ending = Ending(inbox, lambda: self._runner.is_running, self._save_beside_cell)
+        self._children = Children()
+        dask = DaskClient(start, lambda: inbox.tell_worker(uses_dask=True))
+        side = Side(vars(main), dask.future, dask.get, adopt_comm=self._shell.adopt_comm)
         side.module_containers = own_modules.containers
         own_modules.watch()
         self._far = Far(side, self._read_saved)
-        welcome: Welcome = self._inbox.from_notebook.get()
-        self._places = welcome.places
+        welcome: Welcome = inbox.from_notebook.get()
         self._settings = Settings(
             table(Environment(os.environ, welcome.withheld, welcome.kept), sys.path)
         )
-        self._saver = Saver(self._far, welcome.places, self._is_wanted, self._note_saved)
+        self._keeping = Keeping(welcome, inbox, channel)
+        self._saver = Saver(self._far, self._keeping, inbox)
         self._start_seconds = self._flushed = 0.0
         self._imported = modules.Imported()
         self._extras: dict[str, Any] | None = None  # set until the notebook has a cell's results
-        when_imported("distributed", lambda: _compat().provide_client(self._client))
 
     async def live(self) -> None:
-        inbox = self._inbox
+        inbox, saver = self._inbox, self._saver
         while True:
             with contextlib.suppress(asyncio.CancelledError):  # an interrupt that came too late
-                await inbox.wait(_LOOK_SECONDS)
+                await inbox.wait(_SAVE_AFTER_SECONDS if saver.is_saving else _LOOK_SECONDS)
             while not inbox.orders.empty():
                 self._obey(inbox.orders.get())
-            if self._is_wanted():
+            if inbox.has_message:
                 await self._take(inbox.from_notebook.get())
-            elif time.monotonic() > self._saver.last_cell + _SAVE_AFTER_SECONDS:
-                self._save()
+            elif (idle := time.monotonic() - saver.last_cell) > _SAVE_AFTER_SECONDS:
+                saver.save()
+                if idle > _FLUSH_AFTER_SECONDS:
+                    self._flush_files()
             self._report()
-
-    def _is_wanted(self) -> bool:
-        return not self._inbox.from_notebook.empty()
 
     async def _take(self, message: object) -> None:
         if isinstance(message, Tidy):
             self._far.tidy(message)
         elif isinstance(message, Leave):
-            if self._extras is None:
-                self._saver.save(to_the_end=True)
-            self._leave("was restarted")
+            self._restart(force=message.force)
         elif isinstance(message, Run):
             self._inbox.tell_worker(cell=message.key or "")
             if not await self._run(message):
-                return  # it comes again, in the same turn
+                return  # it comes again in the same turn, or is given up
         elif isinstance(message, Again):
             self._inbox.tell_worker(cell="")
             self._reply(self._far.survey(self._extras, most=0), message.most)
@@ -146,8 +153,10 @@ class Kernel:
 
     async def _run(self, run: Run) -> bool:
         """Returns whether the cell's turn is over."""
-        if run.save_first:
-            self._saver.save(to_the_end=True)
+        saver = self._saver
+        self._ending.begin_cell()
+        if run.key:
+            self._before_cell(run)
         try:
             if trouble := self._load(run):
                 self._settings.forget()
@@ -157,21 +166,30 @@ class Kernel:
             self._far.withdraw()
             self._output.send(Withdrawn())
             return True
-        value, error, threads = await self._runner.run(run.code, run.event)
-        if repr(error).startswith(REQUEUE_MARK):
-            self._far.abandon()
-            self._output.send(Requeued())
-            self._inbox.tell_worker(requeued=run.key)
-            return True
+        saver.in_use, began = run.request.remote, time.monotonic()
+        if run.key and self._is_late() and not self._unsaved_inputs():  # as after a long restore
+            self._requeue(run)
+        self._inbox.tell_worker(is_saving=False)
+        value, error, threads = await self._runner.run(run.code, run.event, self._wait_out_hold)
+        with saver.lock:  # for a save beside the cell to end
+            saver.budget.note_cell(time.monotonic() - began)
+        why = self._ending.interrupted
+        failure = why and f"The cell was interrupted, since {why}. What it had done is kept."
+        if _is_requeue(error):
+            if not (why := self._why_not_requeue()):
+                self._requeue(run)
+            failure = f"The cell cannot go to another job, since {why}. What it had done is kept."
         notes = [
             f"The thread {name} goes on in the remote kernel. The notebook does not see what it "
             "changes from now on, and other cells may hide variables from it."
             for name in threads
         ]
         callbacks = comms.callbacks(self._far.side.namespace)
-        self._saver.has_callbacks = callbacks is not None
+        saver.has_callbacks = callbacks is not None
         raised = None if error is None else (type(error).__name__, _text_of(error))
-        self._output.send(Finished(raised, notes, callbacks))
+        if self._inbox.why_ending:
+            self._inbox.tell_worker(is_saving=True)  # so that its worker waits
+        self._output.send(Finished(raised, notes, callbacks, failure))
         self._extras = {n: v for n, v in ((VALUE, value), (ERROR, error)) if v is not None}
         del value, error
         try:
@@ -182,8 +200,73 @@ class Kernel:
         self._reply(self._far.survey(self._extras))
         return True
 
+    def _before_cell(self, run: Run) -> None:
+        inbox, saver = self._inbox, self._saver
+        if saver.is_saving:
+            self._output.send(Progress("Saving variables"), wait=False)
+        if run.save_first or self._ending.is_late:
+            saver.save_all()
+        elif inbox.cell_came:
+            saver.before_cell(inbox.cell_came)
+        inbox.cell_came = None
+        if self._is_late():
+            self._requeue(run)
+
+    def _is_late(self) -> bool:
+        """Whether a cell is better left to the next job."""
+        if self._inbox.why_ending:
+            return True
+        return self._ending.is_late and not self._hold()
+
+    def _show(self, message: object) -> None:
+        """An interrupt that is ours has an error of its own."""
+        is_interrupt = isinstance(message, Traceback) and message.name in _INTERRUPTS
+        if not (is_interrupt and self._ending.interrupted):
+            self._output.send(message)
+
+    def _save_beside_cell(self) -> None:
+        with self._saver.lock:
+            if self._runner.is_running:
+                self._inbox.tell_worker(is_saving=True)
+                self._saver.save_all()
+                self._inbox.tell_worker(is_saving=False)
+
+    def _unsaved_inputs(self) -> list[str]:
+        own, saved = self._far.held.own, self._far.held.saved
+        inputs = {name: own[name].remote for name in self._saver.in_use if name in own}
+        return [name for name, each in inputs.items() if each.broken or each.stamp not in saved]
+
+    def _why_not_requeue(self) -> str | None:
+        """A cell starts over from its inputs as they were saved, and ends this process."""
+        self._saver.save_all()
+        if lost := self._unsaved_inputs():
+            return f"{names_in_words(lost)}, which it uses, would be lost"
+        return self._saver.lack_of_room() or self._work_left(afresh=True)
+
+    def _wait_out_hold(self, error: object) -> None:
+        """What cannot be pickled has its minutes, also where a cell raises Requeue."""
+        if not _is_requeue(error):
+            return
+        with self._saver.lock:
+            hold = None if self._why_not_requeue() else self._saver.hold()
+        if hold:
+            self._output.send(Note(f"The cell waits to go to another job: {hold}."))
+            while self._saver.hold() and not self._ending.interrupted:
+                time.sleep(_PROGRESS_SECONDS)
+
+    def _requeue(self, run: Run) -> NoReturn:
+        """Leave the cell to the next job. Its task raises Requeue, which gives this one back."""
+        self._inbox.tell_worker(is_saving=True)
+        self._saver.save_all()
+        self._output.send(Requeued())
+        if why := self._inbox.why_ending:
+            self._leave(ended_since(why))
+        self._inbox.tell_worker(cell=None, requeued=run.key)
+        self._leave(GIVEN_BACK)
+
     def _load(self, run: Run) -> Trouble | None:
         began = time.time() if self._start_seconds else psutil.Process().create_time()
+        self._keeping.room_at_home = run.request.room
         loader = self._far.receive(run.request)
         self._settings.before_loading(run.settings)
         self._shell.refresh_modules()
@@ -198,7 +281,7 @@ class Kernel:
         sizes = {each.stamp: 0 for each in run.request.saved.values()}
         for each in run.request.saved.values():
             sizes[each.stamp] = max(sizes[each.stamp], each.size)
-        self._restoring = Restoring(0, sum(sizes.values()))
+        self._restoring = Progress("Restoring", 0, sum(sizes.values()))
         trouble = self._far.begin(loader)
         self._settings.after_loading(run.settings)
         if run.request.saved or not self._start_seconds:
@@ -208,7 +291,7 @@ class Kernel:
 
     def _read_saved(self, stamp: str) -> Iterator[Any]:
         told = 0.0
-        for piece in read_saved(self._places, stamp):
+        for piece in self._keeping.read(stamp):
             if self._inbox.is_stopped:
                 raise _Stopped
             self._restoring.done += len(piece)
@@ -236,68 +319,75 @@ class Kernel:
             self._reply(self._far.survey_declined())
             return
         assert isinstance(message, Commit)
-        self._report(cell=None, is_saving=bool(survey.answer.remote))
+        self._report(cell=None, is_saving=bool(survey.answer.remote or self._inbox.why_ending))
         self._far.commit(survey)
         settings.agree(changes)
-        self._extras = None
+        self._extras, self._saver.in_use = None, ()
+        if message.room is not None:
+            self._keeping.room_at_home = message.room
+            self._saver.foretell()
+            channel.send(Committed())
 
     def _obey(self, order: object) -> None:
+        inbox, saver = self._inbox, self._saver
         if isinstance(order, ReloadModules):
             self._imported.reload(order.names)  # the scheduler has reported any failure
             self._far.held.copies.clear()  # so that values arrive again, with their new code
+        elif inbox.why_ending:
+            inbox.tell_worker(is_saving=True)
+            saver.save_all()
+            if not inbox.has_message:  # such as a fetch, or `Again`. The order is repeated
+                self._leave(ended_since(inbox.why_ending))
         elif isinstance(order, SaveKernels):
-            self._save()
-            is_safe = not (self._saver.is_saving or self._is_wanted())
-            if order.leave and is_safe and (order.force or not self._hold()):
+            self._flush_files()
+            saver.save()
+            may_leave = order.leave and not (saver.is_saving or self._hold(afresh=True))
+            if may_leave and not inbox.has_message:
                 self._leave(GIVEN_BACK)
 
-    def _leave(self, farewell: str) -> None:
+    def _restart(self, *, force: bool) -> None:
+        self._saver.save_all()
+        losses = [*self._saver.unsavable(), *[_UNSENT] * (self._extras is not None)]
+        losses += [f"the process `{each}`" for each in self._children.at_work(afresh=True)]
+        if force or not losses:
+            self._leave("was restarted")
+        self._output.send(Staying(losses))
+
+    def _leave(self, farewell: str) -> NoReturn:
         self._output.flush()
         self._inbox.leave(farewell)
 
-    def _save(self) -> None:
+    def _flush_files(self) -> None:
+        """A file that is still open may go with the job."""
         held = self._far.held
         if self._flushed != self._saver.last_cell and (held.own or held.stand_ins):
-            self._flushed = self._saver.last_cell  # a file that is still open may go with the job
+            self._flushed = self._saver.last_cell
             flush_files()
-        if self._extras is None:
-            self._saver.save()
 
-    def _note_saved(self, stamp: str | None) -> None:
-        if stamp:
-            self._output.send(Saved(stamp), wait=False)
-        self._inbox.wake()
+    def _work_left(self, *, afresh: bool) -> str | None:
+        commands = [f"`{each}`" for each in self._children.at_work(afresh=afresh)]
+        return f"a cell has left {names_in_words(commands)} running" if commands else None
 
-    def _hold(self) -> str | None:
-        return self._saver.hold() if self._extras is None else _ON_THEIR_WAY
+    def _hold(self, *, afresh: bool = False) -> str | None:
+        """Why this process keeps its job, in words for the card."""
+        if self._extras is not None:
+            return f"{_UNSENT} are still to be sent to its notebook. Run any cell there"
+        return self._saver.hold() or self._work_left(afresh=afresh)
 
     def _report(self, **known: Any) -> None:
         self._imported.look()
         state = {"sources": dict(self._imported.sources), **known}
         if not known:
             state["variables"], state["hold"] = len(self._far.held.own), self._hold()
-            state["is_saving"] = self._extras is None and self._saver.is_saving
-            state["unsavable"] = self._saver.unsavable()
+            state["is_saving"] = self._saver.is_saving
+            state["unsavable"] = self._saver.unsavable() + [_UNSENT] * (self._extras is not None)
+            state["processes"] = self._children.at_work()
             state["gpu_memory"] = devices.memory_in_use()
         self._inbox.tell_worker(**state)
 
-    @functools.cache  # noqa: B019 (there is one kernel a process)
-    def _client(self) -> Any:
-        self._inbox.tell_worker(uses_dask=True)
-        _compat().leave_random_alone()
-        security = mutual_tls(self._start.certificate, self._start.key)
-        return importlib.import_module("distributed").Client(
-            self._start.scheduler, security=security
-        )
 
-    def _future(self, key: Any) -> Any:
-        return _compat().future_of(self._client(), key)
-
-
-def _compat() -> Any:
-    """Imported late, since distributed takes a second and most cells do without it."""
-    importlib.import_module("distributed")  # first, as that calls this function too
-    return importlib.import_module("....compat.cells", __name__)
+def _is_requeue(error: object) -> bool:
+    return error is not None and repr(error).startswith(REQUEUE_MARK)
 
 
 def _text_of(error: BaseException) -> str:

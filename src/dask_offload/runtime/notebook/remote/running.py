@@ -11,6 +11,7 @@ import inspect
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from ..dialogue import Code, CommMessage, Heard, Prompt, Started
@@ -38,7 +39,7 @@ class Runner:
 
     def __init__(self, shell: Any, inbox: Inbox, output: Output) -> None:
         self._shell, self._inbox, self._output = shell, inbox, output
-        self._is_running = False
+        self.is_running = False
         builtins.input = lambda prompt="": self._ask(str(prompt), is_password=False)
         getpass.getpass = lambda prompt="Password: ", stream=None: self._ask(
             prompt, is_password=True
@@ -46,7 +47,7 @@ class Runner:
         signal.signal(signal.SIGURG, lambda *_: output.send(Heard(), wait=False))
 
     def _ask(self, prompt: str, *, is_password: bool) -> str:
-        if not self._is_running or self._output.is_forked:
+        if not self.is_running or self._output.is_forked:
             raise EOFError("Only a running cell can ask for input.")
         while not self._inbox.typed.empty():  # the answer to a prompt that was interrupted
             self._inbox.typed.get()
@@ -58,9 +59,12 @@ class Runner:
         return typed.line
 
     async def run(
-        self, code: Code | None, event: CommMessage | None
+        self, code: Code | None, event: CommMessage | None, after: Callable[[object], object]
     ) -> tuple[object, BaseException | None, list[str]]:
-        """The value, the error, and the names of the threads that it has left running."""
+        """The value, the error, and the names of the threads that it has left running.
+
+        `after` gets the cell's error, and may be interrupted as the cell may.
+        """
         outcome: tuple[object, BaseException | None] = None, None
         before, task = set(threading.enumerate()), asyncio.current_task()
         assert task is not None
@@ -74,25 +78,28 @@ class Runner:
             self._forget_error()
         try:
             try:
-                self._is_running = True
                 awaits = code is not None and _awaits(code)
                 signal.signal(
                     signal.SIGINT, interrupt_or_cancel if awaits else signal.default_int_handler
                 )
                 self._output.send(Started(), wait=False)
+                if code:
+                    self._inbox.go.get()
+                    self.is_running = True
                 if code and self._inbox.is_stopped:
                     raise KeyboardInterrupt
                 if code and event:
                     self._shell.handle(event, code)
                 elif code:
                     outcome = await self._shell.run(code)
+                    after(outcome[1])
             finally:
                 signal.signal(signal.SIGINT, _ignore)
         except BaseException as error:
             signal.signal(signal.SIGINT, _ignore)  # again: an interrupt may have come just before
             outcome = None, error
         sys.settrace(None)  # or a debugger would step on into our own code
-        self._is_running = False
+        self.is_running = False
         left = [
             each.name
             for each in threading.enumerate()

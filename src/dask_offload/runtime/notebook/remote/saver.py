@@ -3,116 +3,145 @@
 from __future__ import annotations
 
 import functools
+import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Future, wait
 from typing import Any
 
-from ...protocol.store import Place
-from ...store import files
-from ...store.folders import NoRoom, Room, why_unwritable
+from ...store.folders import NoRoom
 from ...wording import names_in_words
 from ..sync.far import Far
 from ..sync.form import reason
+from .inbox import Inbox
+from .keeping import Keeping
+from .save_budget import SaveBudget
 
 #: How long a value that cannot be pickled keeps its job, from the end of the last cell.
 UNSAVABLE_SECONDS = 300
 _RETRY_SECONDS = 10
+_LOOK_SECONDS = 0.05
 
 
 class _Abandoned(Exception):
-    """A cell has come, and a save that went on would mix two states."""
-
-
-def read_saved(places: list[Place], stamp: str) -> Iterator[Any]:
-    """The pieces of a saved group, from whichever of a notebook's folders has it."""
-    paths = [Path(place.folder, stamp) for place in places]
-    return files.read(next((path for path in paths if path.exists()), paths[0]))
+    """A cell has come that does not wait, and a save that went on would mix two states."""
 
 
 class Saver:
-    """`is_wanted` says that the notebook has sent something. `on_saved` is called on a thread."""
+    """What is `in_use` is left alone, so a thread that has `lock` may save beside a cell."""
 
-    def __init__(
-        self,
-        far: Far,
-        places: list[Place],
-        is_wanted: Callable[[], bool],
-        on_saved: Callable[[str | None], object],
-    ) -> None:
-        self._far, self._places, self._is_wanted, self._on_saved = far, places, is_wanted, on_saved
-        self._publisher = ThreadPoolExecutor(1, "offload")  # since nothing may wait for a disk
-        self._publishing: dict[str, tuple[bytes, Future[Path]]] = {}
+    def __init__(self, far: Far, keeping: Keeping, inbox: Inbox) -> None:
+        self._far, self._keeping, self._inbox = far, keeping, inbox
+        self._publishing: dict[str, tuple[bytes, Future[bool]]] = {}
         self._refused: dict[str, tuple[str, float]] = {}  # why, and when, by stamp
         self._unsavable: dict[str, str] = {}
+        self.lock = threading.Lock()
+        self.budget = SaveBudget()
         self.last_cell = time.monotonic()
+        self.in_use: Collection[str] = ()  # by a cell whose results the notebook has yet to take
         self.has_callbacks = False  # of widgets
 
-    def due(self) -> dict[str, list[str]]:
+    def _due(self) -> dict[str, list[str]]:
         """The groups to write now."""
         self._collect()
         recently = time.monotonic() - _RETRY_SECONDS
         waiting = {stamp for stamp, (_, at) in self._refused.items() if at > recently}
         passed = waiting | self._publishing.keys() | self._unsavable.keys()
-        return {stamp: names for stamp, names in self._far.unsaved().items() if stamp not in passed}
+        return {
+            stamp: names
+            for stamp, names in self._far.unsaved().items()
+            if stamp not in passed and names[0] not in self.in_use
+        }
 
     @property
     def is_saving(self) -> bool:
-        return bool(self.due().keys() - self._refused.keys() or self._publishing)
+        return bool(self._due().keys() - self._refused.keys() or self._publishing)
 
-    def save(self, *, to_the_end: bool = False) -> None:
-        """Write what is due, unless a cell comes first."""
-        for stamp, names in self.due().items():
-            try:
-                self._write(stamp, names, to_the_end)
-            except _Abandoned:
-                return
-            except NoRoom as error:
-                self._refused[stamp] = str(error), time.monotonic()
-            except Exception as error:  # such as a GPU whose context is broken
-                self._unsavable[stamp] = reason(error)
-        if to_the_end:
-            self._publisher.submit(int).result()
-            self._collect()
+    def foretell(self) -> None:
+        """As a cell ends: say what of it the store has no room for."""
 
-    def _write(self, stamp: str, names: list[str], to_the_end: bool) -> None:
+        def size_of(names: list[str]) -> int:  # several variables may each count one array
+            first = self._far.held.own[names[0]]
+            return first.remote.size if len(names) == 1 else self._far.picture(names).size
+
+        self._keeping.foretell(self._due(), size_of)
+
+    def save(self) -> None:
+        """Write what is due. Give way to the notebook, unless it has sent a cell that waits."""
+        inbox = self._inbox
+        for stamp, names in self._due().items():
+            is_awaited = functools.cache(functools.partial(self._is_awaited, names))
+            self._write(stamp, names, functools.partial(self._must_give_way, is_awaited))
+            if inbox.cell_came and is_awaited():
+                self._wait_for_disk(lambda: inbox.is_stopped)
+
+    def before_cell(self, came: float) -> None:
+        """Have the cell that came then wait for saves, as far as the budget goes."""
+        self.budget.note_pause(came - self.last_cell)
+        if self.is_saving:
+            self.save()
+            give_up = came + self.budget.left
+            self._wait_for_disk(lambda: self._inbox.is_stopped or time.monotonic() > give_up)
+            self.budget.note_wait(time.monotonic() - came)
+
+    def save_all(self) -> None:
+        """All that can be, whatever comes meanwhile."""
+        self._refused.clear()  # there may be room by now
+        while self.is_saving:
+            for stamp, names in self._due().items():
+                self._write(stamp, names, lambda: False)
+            self._wait_for_disk(lambda: False)
+
+    def _is_awaited(self, names: list[str]) -> bool:
+        return self.budget.allows(names, time.monotonic() - (self._inbox.cell_came or 0))
+
+    def _must_give_way(self, is_awaited: Callable[[], bool]) -> bool:
+        has_message = self._inbox.has_message  # first, since a cell is noted before it is queued
+        return self._inbox.is_stopped or not is_awaited() if self._inbox.cell_came else has_message
+
+    def _wait_for_disk(self, gives_up: Callable[[], bool]) -> None:
+        futures = [kept for _, kept in self._publishing.values()]
+        while not gives_up() and wait(futures, _LOOK_SECONDS).not_done:
+            pass
+        self._collect()
+
+    def _write(self, stamp: str, names: list[str], must_give_way: Callable[[], bool]) -> None:
         def pieces() -> Iterator[Any]:
             for piece in picture.pieces():
-                if self._is_wanted() and not to_the_end:
+                if must_give_way():
                     raise _Abandoned
                 yield piece
 
-        if self._is_wanted() and not to_the_end:
-            raise _Abandoned
-        room, picture = Room(self._places), self._far.picture(names)
-        if picture.broken:
-            raise RuntimeError(picture.broken)
-        room.take(picture.size)
-        try:
-            draft = files.write_draft(room.folder / stamp, pieces(), picture.size)
-        except OSError as error:
-            raise NoRoom(why_unwritable(error, room.folder.parent)) from None
-        published = self._publisher.submit(files.publish, draft)
-        self._publishing[stamp] = picture.digest(), published
-        published.add_done_callback(functools.partial(self._announce, stamp))
+        def note_end(_: object) -> None:
+            self.budget.note_save(names, time.monotonic() - began)
+            self._inbox.wake()
 
-    def _announce(self, stamp: str, published: Future[Path]) -> None:
-        self._on_saved(None if published.exception() else stamp)
+        if must_give_way():
+            return
+        began = time.monotonic()
+        try:
+            picture = self._far.picture(names)
+            if picture.broken:
+                raise RuntimeError(picture.broken)
+            kept = self._keeping.keep(stamp, names, picture.size, pieces)
+            self._publishing[stamp] = picture.digest(), kept
+            kept.add_done_callback(note_end)
+        except _Abandoned:
+            pass
+        except NoRoom as error:
+            self._refused[stamp] = str(error), time.monotonic()
+        except Exception as error:  # such as a GPU whose context is broken
+            self._unsavable[stamp] = reason(error)
 
     def _collect(self) -> None:
+        """The notebook deletes a save that a cell has outdated meanwhile."""
         live = self._far.unsaved()
-        for stamp, (digest, published) in list(self._publishing.items()):
-            if published.done():
+        for stamp, (digest, kept) in list(self._publishing.items()):
+            if kept.done():
                 del self._publishing[stamp]
-                if isinstance(error := published.exception(), OSError):
-                    why = why_unwritable(error, Path(self._places[0].folder).parent)
-                    self._refused[stamp] = why, time.monotonic()
-                elif stamp in live:
+                if kept.result() and stamp in live:
                     self._far.held.saved[stamp] = digest
                     del live[stamp]
-                else:  # a cell has changed the group meanwhile
-                    published.result().unlink(missing_ok=True)
         self._refused = {stamp: why for stamp, why in self._refused.items() if stamp in live}
         self._unsavable = {stamp: why for stamp, why in self._unsavable.items() if stamp in live}
 
@@ -129,11 +158,17 @@ class Saver:
         unsaved = self._far.unsaved()
         return sorted({*self._unpicklable(), *(n for each in self._refused for n in unsaved[each])})
 
-    def hold(self) -> str | None:
-        """Why this process should keep its job, in words for the card."""
+    def lack_of_room(self) -> str | None:
+        """What fits neither in the store nor in the notebook, in words for the card."""
         self._collect()
         for stamp, (why, _) in self._refused.items():
             return f"{names_in_words(self._far.unsaved()[stamp])} cannot be saved: {why}"
+        return None
+
+    def hold(self) -> str | None:
+        """Why a value keeps this process in its job, in words for the card."""
+        if why := self.lack_of_room():
+            return why
         names = self._unpicklable()
         if names and time.monotonic() < self.last_cell + UNSAVABLE_SECONDS:
             return (

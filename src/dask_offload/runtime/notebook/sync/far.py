@@ -105,11 +105,6 @@ class Far:
         """The request will not be begun."""
         self.held.reach = {}
 
-    def abandon(self) -> None:
-        """The cell will be run again elsewhere, so what it has touched here is of no more use."""
-        for name in self._request.remote:
-            self.held.drop(name)
-
     def _hold_loaded(self, loader: Loader) -> None:
         reach = self.held.reach
         for token, value in loader.loaded.items():
