@@ -67,16 +67,19 @@ def test_a_run_that_needs_a_longer_job_does_not_end_a_hold(server, notebook):
     server.create("gpu", "local", walltime="1h")
     notebook.run(NO_MEMORY)
     there(notebook, f"big = {BIG}")
-    # As if the job were in its last minutes, which is too short for the run.
+    # As if the job were old, and the program had last taken longer than it has left.
     notebook.run("""
 def age(dask_scheduler):
     for job in dask_scheduler.jobs.values():
         job.joined -= 10**5
+    sys.modules["dask_offload_runtime.scheduler.run_dispatch"].expected_seconds = lambda *_: 7200
 dask_offload.connect("gpu").run_on_scheduler(age)
 """)
-    body = {"command": ["true"], "resume": True}
-    server.call("POST", "clusters/gpu/runs", body)
-    assert there(notebook, "print(big.sum())") == "524288.0"
+    server.call("POST", "clusters/gpu/runs", {"command": ["true"]})
+    server.until("gpu", lambda c: any(job["held"] for job in c["jobs"]), "the job to be held")
+    for _ in range(2):
+        assert there(notebook, "print(big.sum())") == "524288.0"
+    server.until("gpu", lambda cluster: cluster["runs"]["completed"], "the run, on another job")
 
 
 def test_a_hold_ends_at_stop_after_though_other_work_goes_on(server, notebook):

@@ -10,7 +10,7 @@ from distributed.core import Status
 from distributed.scheduler import TaskState, WorkerState
 
 from ..compat.messaging import ask_worker
-from ..compat.scheduler import run_elsewhere, set_status
+from ..compat.scheduler import is_sending, run_elsewhere, set_status
 from ..compat.stored import fail_result
 from ..protocol.cells import SaveKernels
 from ..protocol.jobs import Pause
@@ -22,6 +22,7 @@ from .leaving import end_kernels
 logger = logging.getLogger("distributed.offload")
 
 _ACTOR = "an actor cannot be saved. Delete its future when you are done"
+_MOVE_SECONDS = 10  # with no result moved or on its way
 _RELEASED = "its job was released"
 _HELD_TOO_LONG = "its job had been kept for as long as stop_after allows"
 
@@ -39,8 +40,9 @@ def _cancel_drain(scheduler: JobScheduler, job: Job) -> None:
     """Put a draining job back to work."""
     if job.drain is not None and not job.left:
         logger.info("Job %s is wanted again", job.id)
-        job.drain.cancel()
-        job.drain = job.held_since = job.hold = None
+        for task in filter(None, (job.drain, job.moving)):
+            task.cancel()
+        job.drain = job.moving = job.held_since = job.hold = None
         job.is_saving = job.is_released = False
         for worker in scheduler.workers_of(job):
             set_status(scheduler, worker, Status.running)
@@ -162,11 +164,23 @@ async def _make_results_safe(
     """Move them to the jobs that stay, or else to the store. Returns why some cannot be."""
     has_actors = any(worker.actors for worker in workers)
     if _unsafe(scheduler, workers) and scheduler.pools.heirs(workers) and not has_actors:
-        addresses = [worker.address for worker in workers]
-        await scheduler.retire_workers(addresses, close_workers=False, remove=False)
+        await _move_results(scheduler, job, workers)
     if not _unsafe(scheduler, workers):
         return None
     was_saving, job.is_saving = job.is_saving, job.is_saving or not job.stuck
     trouble = await scheduler.keeper.save(workers)
     job.is_saving = was_saving
     return _ACTOR if has_actors else trouble
+
+
+async def _move_results(scheduler: JobScheduler, job: Job, workers: list[WorkerState]) -> None:
+    """For as long as that gets on. Dask tries for ever with one that cannot be pickled."""
+    if job.moving is None or job.moving.done():
+        addresses = [worker.address for worker in workers]
+        retiring = scheduler.retire_workers(addresses, close_workers=False, remove=False)
+        job.moving = asyncio.ensure_future(retiring)
+    while not (job.moving.done() or job.stuck):
+        before = len(_unsafe(scheduler, workers))
+        await asyncio.wait([job.moving], timeout=_MOVE_SECONDS)
+        if len(_unsafe(scheduler, workers)) >= before and not any(map(is_sending, workers)):
+            return

@@ -37,6 +37,7 @@ class Job:
     is_released: bool = False  # by the user, so it drains though the server may want it
     why_forced: str | None = None  # it goes with its running tasks and with what cannot be saved
     drain: asyncio.Task[None] | None = None
+    moving: asyncio.Future[object] | None = None  # the drain's results, to the jobs that stay
     heard: float = field(default_factory=time.monotonic)  # when its launcher last spoke
     silent: bool = False  # it has not for a while, as when Slurm has suspended it
     restarts: int = 0  # of workers, in progress. Their results are parked meanwhile
