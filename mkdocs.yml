@@ -50,4 +50,5 @@ nav:
       - Benchmarks: benchmarks.md
   - Developing:
       - Architecture: architecture.md
+      - Endings: endings.md
       - Contributing: contributing.md
