@@ -1,4 +1,4 @@
-# Each target installs or rebuilds what it needs first. docs/contributing.md has the details.
+# Each target installs or rebuilds what it needs first. docs/development/contributing.md has the details.
 
 BIN := .venv/bin
 # The tests start Python hundreds of times, and each would compile the package again.

@@ -47,8 +47,8 @@ nav:
       - Python: python.md
       - Command line: cli.md
       - REST: rest.md
-      - Benchmarks: benchmarks.md
+      - Benchmarks: development/benchmarks.md
   - Developing:
-      - Architecture: architecture.md
-      - Endings: endings.md
-      - Contributing: contributing.md
+      - Architecture: development/architecture.md
+      - Endings: development/endings.md
+      - Contributing: development/contributing.md

@@ -1,4 +1,4 @@
-/** What the panel costs the browser as clusters, jobs and runs grow. See docs/benchmarks.md. */
+/** What the panel costs the browser as clusters, jobs and runs grow. See docs/development/benchmarks.md. */
 
 import { Page } from '@playwright/test';
 

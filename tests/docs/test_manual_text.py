@@ -30,7 +30,7 @@ def named_in(page):
 def test_it_builds_with_no_broken_link_and_loads_nothing_from_other_hosts(tmp_path):
     build = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
     subprocess.run(build, cwd=CHECKOUT, check=True)
-    built = list(tmp_path.glob("*.html"))
+    built = list(tmp_path.rglob("*.html"))
     assert len(built) >= len(PAGES) - 1
     for page in built:
         assert not re.findall(r'<(?:script|link|img)\b[^>]*="(?:https?:)?//', page.read_text())
