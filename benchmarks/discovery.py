@@ -15,9 +15,9 @@ from pathlib import Path
 
 from jupyter_client.kernelspec import KernelSpecManager
 
+from dask_offload.batch.slurm.commands import Slurm
 from dask_offload.catalog import Catalog
 from dask_offload.model.settings import Settings
-from dask_offload.slurm.commands import Slurm
 
 SIZES = (300, 3000)
 ROUNDS = 15

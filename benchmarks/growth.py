@@ -15,6 +15,8 @@ import time
 from common import site, spread
 from pydantic_core import to_json
 
+from dask_offload.batch.slurm.commands import Slurm
+from dask_offload.batch.slurm.queue import Queue
 from dask_offload.manager.backends import SlurmBackend
 from dask_offload.manager.context import ServerContext
 from dask_offload.manager.reconciler import Reconciler
@@ -24,8 +26,6 @@ from dask_offload.manager.views.cluster import Viewer
 from dask_offload.model.runs import RunCounts
 from dask_offload.model.settings import Settings
 from dask_offload.model.spec import Fixed
-from dask_offload.slurm.commands import Slurm
-from dask_offload.slurm.queue import Queue
 from support.records import new_record
 
 JOBS_EACH = 40

@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from dask_offload.batch.slurm.commands import SlurmRefused, SlurmUnreachable
 from dask_offload.manager import transitions
 from dask_offload.manager.places import has_given_up
 from dask_offload.manager.plan import Plan, plan
@@ -14,7 +15,6 @@ from dask_offload.manager.record import Outcome, Record
 from dask_offload.manager.transitions import NewJob, Sighting
 from dask_offload.model.spec import Adaptive, Fixed
 from dask_offload.runtime.protocol.server import JobReport, Report
-from dask_offload.slurm.commands import SlurmRefused, SlurmUnreachable
 from support.records import new_record
 
 WALLTIME = 1800

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dask_offload.slurm.queue import JOB_ID, QueuedJob, parse_queue, parse_submission
+from dask_offload.batch.slurm.queue import JOB_ID, QueuedJob, parse_queue, parse_submission
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import distributed
 import pytest
 
 import dask_offload
+from dask_offload.batch.slurm.queue import parse_queue
 from dask_offload.manager import transitions
 from dask_offload.manager.backends import _sighting
 from dask_offload.manager.messages import headline
@@ -16,7 +17,6 @@ from dask_offload.manager.views.job import job_view
 from dask_offload.model.runs import RunCounts
 from dask_offload.model.spec import Fixed
 from dask_offload.runtime.protocol.server import JobReport, Report
-from dask_offload.slurm.queue import parse_queue
 from support.jupyter import live, states
 from support.records import new_record
 from support.waiting import wait_for

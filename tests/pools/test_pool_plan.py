@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from dask_offload.batch.slurm.commands import SlurmRefused, SlurmUnreachable
 from dask_offload.manager import transitions
 from dask_offload.manager.messages import headline, shortfalls, why_closed
 from dask_offload.manager.plan import plan
@@ -20,7 +21,6 @@ from dask_offload.runtime.pools import PLENTY
 from dask_offload.runtime.protocol.server import JobReport, PoolOrders, PoolReport, Report
 from dask_offload.runtime.scheduler.demand import Demand
 from dask_offload.runtime.scheduler.pools import Pools
-from dask_offload.slurm.commands import SlurmRefused, SlurmUnreachable
 from support.records import new_record
 
 NOW = 10_000.0

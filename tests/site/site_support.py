@@ -2,14 +2,14 @@
 
 from jupyter_client.kernelspec import KernelSpecManager
 
+from dask_offload.batch.slurm.commands import Slurm
+from dask_offload.batch.slurm.discovery import assemble
+from dask_offload.batch.slurm.options import sbatch_options
 from dask_offload.catalog import Catalog
 from dask_offload.catalog.choose_partition import place
 from dask_offload.catalog.layers import Layer, merge
 from dask_offload.model.settings import Settings
 from dask_offload.model.spec import Resolved, Spec
-from dask_offload.slurm.commands import Slurm
-from dask_offload.slurm.discovery import assemble
-from dask_offload.slurm.options import sbatch_options
 
 ENFORCING = "SLURM_VERSION = 22.05.8\nAccountingStorageEnforce = associations,limits,qos\n"
 

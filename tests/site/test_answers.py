@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from dask_offload.batch.slurm.facts import Facts
+from dask_offload.batch.slurm.site_view import site_view
 from dask_offload.cli import doctor
 from dask_offload.manager.messages import split_message
 from dask_offload.manager.record import Outcome
@@ -14,8 +16,6 @@ from dask_offload.model.spec import Spec
 from dask_offload.model.status import Check, Cluster, Job, Log, MessagePart
 from dask_offload.model.validation import Answer, parse
 from dask_offload.server import openapi
-from dask_offload.slurm.facts import Facts
-from dask_offload.slurm.site_view import site_view
 
 NOW = "2030-01-01T00:00:00Z"
 SCALING = {"mode": "adaptive", "maximum": 2}

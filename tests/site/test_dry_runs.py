@@ -1,8 +1,8 @@
 import asyncio
 
+from dask_offload.batch.slurm.commands import Slurm
+from dask_offload.batch.slurm.dry_run import DryRuns, Verdict
 from dask_offload.model.settings import Settings
-from dask_offload.slurm.commands import Slurm
-from dask_offload.slurm.dry_run import DryRuns, Verdict
 
 
 def ask_all(sbatch, questions):

@@ -1,7 +1,7 @@
 import pytest
 from site_support import job
 
-from dask_offload.slurm.explain import (
+from dask_offload.batch.slurm.explain import (
     explain_end,
     explain_pending,
     explain_refusal,

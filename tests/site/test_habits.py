@@ -13,12 +13,12 @@ from site_support import association, job, node
 
 import dask_offload
 from dask_offload import runtime
+from dask_offload.batch.slurm.explain import explain_end
+from dask_offload.batch.slurm.queue import Queue, parse_queue
+from dask_offload.batch.slurm.values import among_hosts
 from dask_offload.manager import transitions
 from dask_offload.manager.views.job import job_view
 from dask_offload.model.spec import Fixed
-from dask_offload.slurm.explain import explain_end
-from dask_offload.slurm.queue import Queue, parse_queue
-from dask_offload.slurm.values import among_hosts
 from support.jupyter import live
 from support.records import new_record
 

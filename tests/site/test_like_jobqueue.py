@@ -14,11 +14,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from site_support import by_field
 
+from dask_offload.batch.slurm.values import memory_limit
 from dask_offload.catalog.interop import labextension
 from dask_offload.catalog.interop.slurmcluster import import_code
 from dask_offload.model.spec import Options
 from dask_offload.model.units import parse_slurm_time
-from dask_offload.slurm.values import memory_limit
 
 STOCK = dask.config.merge(*dask.config.defaults)["jobqueue"]
 OPTIONS = {

@@ -6,13 +6,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from site_support import by_field, job
 
+from dask_offload.batch.slurm.directives import Directive, parse_directives, read_directives
+from dask_offload.batch.slurm.options import sbatch_options
 from dask_offload.catalog.resolve import dask_split
 from dask_offload.model.errors import Invalid
 from dask_offload.model.settings import Settings
 from dask_offload.model.spec import Spec
 from dask_offload.model.units import GIB, MIB
-from dask_offload.slurm.directives import Directive, parse_directives, read_directives
-from dask_offload.slurm.options import sbatch_options
 
 
 def test_cores_are_split_as_dask_splits_them():

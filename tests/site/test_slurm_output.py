@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from site_support import facts_of, node
 
+from dask_offload.batch.slurm import parse, values
+from dask_offload.batch.slurm.discovery import assemble
+from dask_offload.batch.slurm.dry_run import parse_start
+from dask_offload.batch.slurm.site_view import site_view
 from dask_offload.model.units import GIB, MIB, parse_walltime
-from dask_offload.slurm import parse, values
-from dask_offload.slurm.discovery import assemble
-from dask_offload.slurm.dry_run import parse_start
-from dask_offload.slurm.site_view import site_view
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,15 @@ from jupyter_client.kernelspec import KernelSpecManager
 from traitlets.log import get_logger
 
 from .. import dask_config
+from ..batch.slurm.commands import Slurm
+from ..batch.slurm.discovery import discover, end_of_own_job
+from ..batch.slurm.dry_run import DryRuns
+from ..batch.slurm.explain import explain_refusal, is_submit_limit
+from ..batch.slurm.facts import Facts
+from ..batch.slurm.job_limits import Placement
+from ..batch.slurm.options import sbatch_options
+from ..batch.slurm.rules import waits_for_repair
+from ..batch.slurm.site_view import site_view
 from ..model.errors import Conflict, Invalid, Problem, Unavailable
 from ..model.interpreter import Interpreter
 from ..model.settings import Definition, Settings
@@ -21,15 +30,6 @@ from ..model.site import Limits, Profile, Site
 from ..model.spec import LIVE_FIELDS, MAIN, Kind, Options, Pool, Resolved, Spec
 from ..model.status import Check, PoolCheck
 from ..model.validation import parse
-from ..slurm.commands import Slurm
-from ..slurm.discovery import discover, end_of_own_job
-from ..slurm.dry_run import DryRuns
-from ..slurm.explain import explain_refusal, is_submit_limit
-from ..slurm.facts import Facts
-from ..slurm.job_limits import Placement
-from ..slurm.options import sbatch_options
-from ..slurm.rules import waits_for_repair
-from ..slurm.site_view import site_view
 from . import cluster_checks
 from .cache import Cached
 from .interop.slurmcluster import Code, Imported, export_code, import_code

@@ -5,14 +5,14 @@ Runs in the Jupyter server.
 
 from dataclasses import dataclass, field
 
+from ..batch.slurm.facts import Facts, PartitionFacts
+from ..batch.slurm.job_limits import Placement
+from ..batch.slurm.rules import Finding, findings
+from ..batch.slurm.spelling import respell
 from ..model.errors import Problem
 from ..model.settings import Settings
 from ..model.spec import Options, Resolved, Spec
 from ..model.units import listing
-from ..slurm.facts import Facts, PartitionFacts
-from ..slurm.job_limits import Placement
-from ..slurm.rules import Finding, findings
-from ..slurm.spelling import respell
 from .layers import Merged
 from .resolve import resolve_slurm
 

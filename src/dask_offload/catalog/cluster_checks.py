@@ -5,6 +5,7 @@ Runs in the Jupyter server.
 
 from collections.abc import Iterator, Sequence
 
+from ..batch.slurm.job_limits import Placement
 from ..model.errors import Problem
 from ..model.pools import field_of
 from ..model.settings import Settings
@@ -12,7 +13,6 @@ from ..model.site import Machine
 from ..model.spec import SLURM_ONLY, Options, Resolved, ResolvedPool
 from ..model.status import Totals
 from ..model.units import GIB, MIB, count, describe_bytes, describe_duration, listing
-from ..slurm.job_limits import Placement
 
 _ROOMY_WORKER = 2 * GIB
 _AT_FULL_SCALE = "At full scale"

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from ..batch.slurm.directives import MEMORY_OPTIONS, Directive, read_directives
 from ..model.errors import Invalid, Problem
 from ..model.spec import Options
 from ..model.units import parse_memory, parse_walltime
 from ..model.validation import parse
-from ..slurm.directives import MEMORY_OPTIONS, Directive, read_directives
 
 # Options whose value is a share of another field, by the field that they stand for.
 _SHARES = {**dict.fromkeys(MEMORY_OPTIONS, "memory"), "cpus-per-gpu": "cores"}

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import psutil
 
+from ..batch.slurm.values import whole
 from ..model.site import LocalGpu, Machine
 from ..model.units import MIB
 from ..runtime.gpus import readers
 from ..runtime.gpus.devices import Devices
-from ..slurm.values import whole
 
 _ROOT = Path("/")
 _GPU_CACHE_SECONDS = 600

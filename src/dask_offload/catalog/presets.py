@@ -9,13 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from .. import dask_config
+from ..batch.slurm.spelling import spelled
 from ..model.errors import Invalid, Problem
 from ..model.settings import Definition, Settings
 from ..model.site import KeptProfile, Profile
 from ..model.spec import Kind, Options, Spec
 from ..model.units import listing
 from ..model.validation import parse
-from ..slurm.spelling import spelled
 from .interop import jobqueue_config, labextension
 from .layers import Layer, Merged
 from .pool_layers import merge_pools, refuse_unsound

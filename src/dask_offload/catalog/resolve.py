@@ -7,6 +7,8 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from ..batch.slurm.directives import Directive
+from ..batch.slurm.values import memory_limit
 from ..model.errors import Invalid, Problem
 from ..model.fields import parse_idle_limit, parse_release_after
 from ..model.site import Machine
@@ -31,8 +33,6 @@ from ..model.units import (
     parse_walltime,
 )
 from ..model.validation import parse
-from ..slurm.directives import Directive
-from ..slurm.values import memory_limit
 
 DEFAULT_WALLTIME = 30 * MINUTE
 

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from ..batch.slurm.facts import Facts
+from ..batch.slurm.job_limits import Placement
 from ..model.errors import Invalid, Problem
 from ..model.interpreter import Interpreter
 from ..model.pools import in_pool
@@ -15,8 +17,6 @@ from ..model.settings import Settings
 from ..model.site import Machine
 from ..model.spec import MAIN, POOL_FIELDS, Options, Resolved, ResolvedPool, Spec
 from ..model.status import Totals
-from ..slurm.facts import Facts
-from ..slurm.job_limits import Placement
 from . import cluster_checks
 from .choose_partition import Placed, place
 from .layers import Merged

@@ -8,9 +8,9 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from ..batch.slurm.commands import SlurmRefused
+from ..batch.slurm.queue import QueuedJob
 from ..runtime.launch import WALLTIME_EXIT_CODE
-from ..slurm.commands import SlurmRefused
-from ..slurm.queue import QueuedJob
 from . import logs, process, start_folder
 from .context import ServerContext
 from .record import JobRecord, Phase, ProcessId, Record

@@ -8,8 +8,8 @@ from logging import Logger, LoggerAdapter
 from pathlib import Path
 from typing import Any
 
+from ..batch.slurm.queue import Queue
 from ..model.settings import Settings
-from ..slurm.queue import Queue
 from .standbys import Standbys
 from .store import Store
 

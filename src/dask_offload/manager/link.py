@@ -10,12 +10,12 @@ from collections.abc import Callable
 
 from pydantic import TypeAdapter
 
+from ..batch.slurm.explain import explain_end
 from ..model.errors import Conflict, Unavailable
 from ..model.units import format_duration
 from ..runtime.launch import CALL_SOCKET, CONTROL_SOCKET
 from ..runtime.protocol.server import CallError, CallResult, Orders, Report, json_line
 from ..runtime.protocol.wire import Message, decode, encode, why_too_old
-from ..slurm.explain import explain_end
 from . import logs, process, prologue, start_folder
 from .context import ServerContext
 from .record import Outcome, Record

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar, cast
 
+from ..batch.slurm.queue import JOB_ID
 from ..catalog import Catalog
 from ..model.errors import Conflict, Invalid, NotFound, Problem, Unavailable
 from ..model.pools import fixed_part, names_pool_fields, with_whole_pools
@@ -22,7 +23,6 @@ from ..runtime.launch import DASHBOARD_SOCKET
 from ..runtime.locks import Lock
 from ..runtime.protocol.server import SignalKernel
 from ..runtime.protocol.wire import Message
-from ..slurm.queue import JOB_ID
 from . import logs, saved_values, start_folder
 from .context import ServerContext
 from .link import call_scheduler

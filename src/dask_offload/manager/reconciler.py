@@ -6,9 +6,9 @@ Runs in the Jupyter server.
 import math
 from collections.abc import Awaitable, Callable, Collection
 
+from ..batch.slurm.commands import SlurmError, SlurmUnreachable
+from ..batch.slurm.explain import explain_refusal, is_submit_limit
 from ..runtime.protocol.server import Report
-from ..slurm.commands import SlurmError, SlurmUnreachable
-from ..slurm.explain import explain_refusal, is_submit_limit
 from . import transitions
 from .backends import Backend
 from .plan import plan

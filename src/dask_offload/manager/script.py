@@ -8,11 +8,11 @@ from pathlib import Path
 from shlex import join, quote
 
 from .. import runtime
+from ..batch.slurm.options import sbatch_options
 from ..model.interpreter import Interpreter, shell_word
 from ..model.settings import Settings
 from ..model.spec import MAIN, Resolved
 from ..runtime.launch import POOL_VARIABLE
-from ..slurm.options import sbatch_options
 from . import prologue
 
 #: Where the runtime is copied to, in a start folder.

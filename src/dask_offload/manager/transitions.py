@@ -6,9 +6,9 @@ Runs in the Jupyter server.
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from ..batch.slurm.explain import UNLISTED, Explanation, explain_end, is_held
 from ..model.spec import MAIN
 from ..runtime.protocol.server import JobReport, Report
-from ..slurm.explain import UNLISTED, Explanation, explain_end, is_held
 from . import prologue
 from .record import JobRecord, Outcome, Phase, PoolRecord, ProcessId, Record, Retry, Start
 from .release_rule import auto_release_after

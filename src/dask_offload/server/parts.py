@@ -13,14 +13,14 @@ from typing import Any
 
 from jupyter_server.serverapp import ServerApp
 
+from ..batch.slurm.commands import Slurm
+from ..batch.slurm.queue import Queue
 from ..catalog import Catalog
 from ..locations import CURRENT
 from ..manager.context import ServerContext
 from ..manager.manager import ClusterManager
 from ..manager.script import job_script
 from ..manager.store import Store
-from ..slurm.commands import Slurm
-from ..slurm.queue import Queue
 from .config import read_settings
 from .defined import DefinedClusters
 

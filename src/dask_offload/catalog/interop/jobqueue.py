@@ -10,12 +10,12 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from ...batch.slurm.directives import read_directives
+from ...batch.slurm.values import memory_limit
 from ...model.errors import Invalid, Problem
 from ...model.spec import Options
 from ...model.units import GIB, MIB, format_memory
 from ...model.validation import parse
-from ...slurm.directives import read_directives
-from ...slurm.values import memory_limit
 from ..layers import unfold
 from ..resolve import dask_split
 

@@ -9,14 +9,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from ...batch.slurm.directives import quote
+from ...batch.slurm.options import job_directives
 from ...model.errors import Invalid, Problem
 from ...model.interpreter import Interpreter, shell_word
 from ...model.settings import Settings
 from ...model.spec import Options, Resolved, Scaling
 from ...model.units import GIB, format_memory, listing
 from ...model.validation import Request, parse
-from ...slurm.directives import quote
-from ...slurm.options import job_directives
 from ..resolve import dask_split
 from . import jobqueue, jobqueue_config
 from .pasted import Pasted, refusal

@@ -5,9 +5,9 @@ Runs in the Jupyter server.
 
 from datetime import datetime, timezone
 
+from ...batch.slurm.explain import Explanation, explain_pending, explain_running
 from ...model.status import Attention, GpuUse, Held, Job, JobState
 from ...model.units import count, describe_bytes
-from ...slurm.explain import Explanation, explain_pending, explain_running
 from ..prologue import without_failure
 from ..record import JobRecord, Record
 from ..transitions import is_failure, why_ended

@@ -6,7 +6,7 @@ Runs in the Jupyter server.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ..model.units import count, describe_bytes, format_duration, listing
+from ...model.units import count, describe_bytes, format_duration, listing
 from .facts import Nodes, unique
 from .job_limits import TOTALS, Placement
 from .options import job_directives

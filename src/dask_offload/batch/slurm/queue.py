@@ -10,7 +10,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..model.units import parse_slurm_time
+from ...model.units import parse_slurm_time
 from .commands import Slurm, SlurmError, SlurmRefused, SlurmUnreachable
 
 _FIELDS = "JobArrayID:|,Name:|,State:|,TimeLeft:|,StartTime:|,NodeList:|,exit_code:|,Reason:"

@@ -7,8 +7,8 @@ import asyncio
 import dataclasses
 import os
 
-from ..model.settings import SlurmCommand
-from ..model.site import SitePart
+from ...model.settings import SlurmCommand
+from ...model.site import SitePart
 from . import parse
 from .commands import Slurm, SlurmError, SlurmMissing
 from .facts import Association, Facts

@@ -14,8 +14,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..model.environment import slurm_environment
-from ..model.settings import Settings
+from ...model.environment import slurm_environment
+from ...model.settings import Settings
 from .errors import SlurmMissing, SlurmUnreachable
 
 

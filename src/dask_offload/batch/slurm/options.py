@@ -5,9 +5,9 @@ Runs in the Jupyter server.
 
 import math
 
-from ..model.settings import Settings
-from ..model.spec import Resolved
-from ..model.units import MIB
+from ...model.settings import Settings
+from ...model.spec import Resolved
+from ...model.units import MIB
 from .directives import MEMORY_OPTIONS, Directive, long_name, parse_directives
 from .values import format_time
 

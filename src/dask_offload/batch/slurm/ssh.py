@@ -15,9 +15,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..files import socket_folder
-from ..model.environment import slurm_environment
-from ..model.settings import Settings
+from ...files import socket_folder
+from ...model.environment import slurm_environment
+from ...model.settings import Settings
 from . import ssh_script
 from .errors import SlurmError, SlurmMissing, SlurmUnreachable
 from .host import Output, User, local_user, run_program

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection
 from fractions import Fraction
 
-from ..model.units import DAY, HOUR, MIB, MINUTE, parse_slurm_time
+from ...model.units import DAY, HOUR, MIB, MINUTE, parse_slurm_time
 
 #: Amounts by Slurm's name for the resource: `cpu`, `mem` (in bytes), `gres/gpu`, `gres/gpu:a100`.
 Tres = dict[str, int]

@@ -3,7 +3,7 @@
 Runs in the Jupyter server.
 """
 
-from ..model.site import Account, Gpu, NodeSize, Partition, Qos, SlurmSite
+from ...model.site import Account, Gpu, NodeSize, Partition, Qos, SlurmSite
 from .facts import Facts, Limits, Nodes, PartitionFacts, unique
 from .values import is_mig
 

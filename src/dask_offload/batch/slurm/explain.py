@@ -7,10 +7,10 @@ import re
 import signal as signals
 from dataclasses import dataclass
 
-from ..model.errors import Problem
-from ..model.spec import Resolved
-from ..model.status import Attention
-from ..model.units import describe_bytes, format_duration
+from ...model.errors import Problem
+from ...model.spec import Resolved
+from ...model.status import Attention
+from ...model.units import describe_bytes, format_duration
 
 
 @dataclass(frozen=True)

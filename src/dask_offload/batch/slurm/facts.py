@@ -6,7 +6,7 @@ Runs in the Jupyter server.
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ..model.site import SitePart
+from ...model.site import SitePart
 from .values import Gpus, Tres
 
 

@@ -5,7 +5,7 @@ Runs in the Jupyter server.
 
 import re
 
-from ..model.settings import Settings, SlurmCommand
+from ...model.settings import Settings, SlurmCommand
 from .errors import SlurmError, SlurmMissing, SlurmRefused, SlurmUnreachable
 from .host import Output, ThisHost
 from .ssh import SubmitHost

@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from ..model.units import MIB, format_memory
+from ...model.units import MIB, format_memory
 from .values import amount, parse_gpu_entry, whole
 
 _SHORT = {

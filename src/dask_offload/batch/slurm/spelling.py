@@ -6,9 +6,9 @@ Runs in the Jupyter server.
 import re
 from collections.abc import Iterable
 
-from ..model.errors import Invalid, Problem
-from ..model.spec import Options
-from ..model.units import listing
+from ...model.errors import Invalid, Problem
+from ...model.spec import Options
+from ...model.units import listing
 from .facts import Facts, unique
 
 

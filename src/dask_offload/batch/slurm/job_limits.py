@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..model.settings import Settings
-from ..model.spec import Resolved
-from ..model.units import MIB
+from ...model.settings import Settings
+from ...model.spec import Resolved
+from ...model.units import MIB
 from .directives import MEMORY_OPTIONS, WHOLE_NODE
 from .facts import Facts, Limits, PartitionFacts
 from .options import job_directives

@@ -1,0 +1,1 @@
+"""Where jobs run: this machine or a batch system. Runs in the Jupyter server."""
