@@ -87,3 +87,19 @@ print(joblib.Parallel(2)(joblib.delayed(abs)(-n) for n in range(2)))
     assert there(notebook, code) == "1 2 4\n[0, 1]"
     jupyter.call("PATCH", "clusters/gpu", {"release_after": "1s"})
     jupyter.until("gpu", lambda cluster: not live(cluster), "the job to go")
+
+
+def test_a_cell_whose_kernel_has_left_a_held_job_goes_to_the_next(jupyter, notebook):
+    with open_notebook(jupyter) as other:
+        there(other, "lock = threading.Lock()")
+        first = there(notebook, "print(os.environ['DASK_OFFLOAD_JOB'])")
+        notebook.run("%offload restart")
+        notebook.run(f"""
+def once():
+    if os.environ["DASK_OFFLOAD_JOB"] == {first!r}:
+        raise dask_offload.Requeue
+future = dask_offload.connect("gpu").submit(once)
+""")
+        wait_for(lambda: len(live(jupyter.get("gpu"))) == 2, "the first job to be spent")
+        assert there(notebook, "print(os.environ['DASK_OFFLOAD_JOB'])") != first
+        assert there(other, "print(lock.locked())") == "False"

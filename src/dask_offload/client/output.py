@@ -15,6 +15,7 @@ from . import notebook
 
 def say(text: str) -> None:
     """Print a line of our own, marked apart from the user's output."""
+    sys.stdout.flush()  # or it could land inside one of theirs
     print(f"[dask-offload] {text}", file=sys.stderr, flush=True)
 
 

@@ -59,6 +59,13 @@ class Kernels(SchedulerPlugin):
                 task.loose_restrictions = kernel.has_ended
                 hurry_scheduler(scheduler, kernel.worker)
 
+    def transition(self, key: Any, start: str, finish: str, *args: Any, **kwargs: Any) -> None:
+        """Dask never offers a new worker a task that waits and merely prefers another."""
+        if finish == "no-worker" and session_of(key):
+            task = self._scheduler.tasks[key]
+            if task.loose_restrictions:
+                task.worker_restrictions = None
+
     def remove_worker(self, scheduler: Scheduler, worker: str, **_: Any) -> None:
         self._reports.pop(worker, None)
         for session, kernel in list(self._kernels.items()):
