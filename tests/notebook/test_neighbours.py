@@ -85,6 +85,8 @@ print(os.pool.apply(abs, [-1]), os.executor.submit(abs, -2).result(), len(list(o
 print(joblib.Parallel(2)(joblib.delayed(abs)(-n) for n in range(2)))
 """
     assert there(notebook, code) == "1 2 4\n[0, 1]"
+    notebook.run("%offload restart")
+    there(notebook, code)
     jupyter.call("PATCH", "clusters/gpu", {"release_after": "1s"})
     jupyter.until("gpu", lambda cluster: not live(cluster), "the job to go")
 
@@ -103,3 +105,16 @@ future = dask_offload.connect("gpu").submit(once)
         wait_for(lambda: len(live(jupyter.get("gpu"))) == 2, "the first job to be spent")
         assert there(notebook, "print(os.environ['DASK_OFFLOAD_JOB'])") != first
         assert there(other, "print(lock.locked())") == "False"
+
+
+def test_a_cell_does_not_wait_for_a_long_task_on_a_spent_job(jupyter, notebook):
+    first = there(notebook, f"big = {BIG}; print(os.environ['DASK_OFFLOAD_JOB'])")
+    notebook.run(f"""
+def once():
+    if os.environ["DASK_OFFLOAD_JOB"] == {first!r}:
+        raise dask_offload.Requeue
+client = dask_offload.connect("gpu")
+futures = client.submit(time.sleep, 999), client.submit(once)
+""")
+    wait_for(lambda: len(live(jupyter.get("gpu"))) == 2, "the first job to be spent")
+    assert there(notebook, "print(big.sum())") == "524288.0"

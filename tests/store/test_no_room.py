@@ -105,3 +105,29 @@ work = dask_offload.offload("gpu", pool="cpu")(time.sleep).submit(999)
     assert "as long as stop_after allows" in cell.error
     wait_for(lambda: notebook.run("print(held.status)") == "error", "the result to fail")
     assert "was lost, since its job had been kept" in error_of(notebook, "held.result()")
+
+
+def test_a_variable_comes_home_though_its_copy_has_taken_the_memory(server, notebook):
+    server.create("gpu", "local")
+    notebook.run("""
+import dask_offload.client.cells.absent as absent
+sessions = get_ipython().magics_manager.registry["Offload"].offloader.sessions
+copies = lambda: sessions["gpu"].absent.copies
+taken = lambda: sum(sum(map(len, each)) for each in copies().values() if type(each) is list)
+absent.room_in_memory = lambda: 6 * 2**20 - taken()
+""")
+    for ending in ("pass", "dask_offload.Cluster('gpu').stop()"):
+        there(notebook, f"big = {BIG}")
+        wait_for(lambda: notebook.run("print(taken() > 0)") == "True", "the copy")
+        notebook.run(ending)
+        assert notebook.run("print(big.sum()); del big") == "524288.0"
+
+
+def test_a_stop_ends_though_the_notebook_speaks_during_a_slow_save(server, notebook):
+    server.create("gpu", "local")
+    notebook.run(NO_MEMORY)
+    notebook.run("class Slow:\n def __reduce__(self): time.sleep(0.7); return list, ()")
+    there(notebook, f"big, small = [{BIG}, Slow()], {BIG}")
+    server.call("POST", "clusters/gpu/stop")
+    notebook.run("time.sleep(0.5); del small")
+    server.until_state("gpu", "stopped")

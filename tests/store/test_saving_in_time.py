@@ -125,3 +125,13 @@ def test_requeue_does_not_lose_what_its_cell_needs(jupyter, notebook):
     error = error_of(notebook, "%%offload gpu\nfirst = next(items)\nraise dask_offload.Requeue")
     assert "since items, which it uses, would be lost" in error
     assert there(notebook, "print(first, list(items))") == "0 [1, 2]"
+
+
+def test_requeue_waits_for_the_hold_of_what_cannot_be_pickled(jupyter, notebook):
+    jupyter.create("gpu", "local")
+    there(notebook, "lock = threading.Lock()")
+    cell = notebook.start("%%offload gpu\nraise dask_offload.Requeue")
+    wait_for(lambda: "waits to go to another job: lock cannot be" in cell.stderr, "the note")
+    notebook.interrupt()
+    assert "since it was interrupted" in cell.finish().error
+    assert there(notebook, "print(lock.locked())") == "False"

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from ...runtime.store.folders import VARIABLES, OwnFolders, sizes_in
 from ...runtime.wording import describe_bytes
 from ..waiting_line import Line
 from . import interrupts
+from .spool import Spool
 
 _QUIET_SECONDS = 1
 _DRAW_SECONDS = 0.25
@@ -42,7 +43,7 @@ class Absent:
         self._folders: OwnFolders | None = None
         self._stamps: set[str] = set()
         self.places: list[Place] = []
-        self.copies: dict[str, list[bytes]] = {}  # saves that the store had no room for, by stamp
+        self.copies: dict[str, Sequence[bytes]] = {}  # saves that the store had no room for
         self.lost: dict[str, str] = {}  # the sentence for each name
         self.unloadable: dict[str, str] = {}  # why it did not load here when it was last tried
 
@@ -95,6 +96,14 @@ class Absent:
     def can_come(self, name: str) -> bool:
         remote = self._near.away[name].remote
         return not remote.broken and remote.size <= room_in_memory()
+
+    def make_room(self, name: str) -> None:
+        """A variable's own packed copy must not be what keeps it from coming."""
+        remote = self._near.away[name].remote
+        copy = self.copies.get(remote.stamp)
+        if isinstance(copy, list) and not self.can_come(name):
+            with contextlib.suppress(OSError):  # the error then says that it does not fit
+                self.copies[remote.stamp] = Spool(copy)
 
     def read_from_store(self, name: str) -> None:
         remote = self._near.away[name].remote

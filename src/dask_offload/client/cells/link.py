@@ -9,7 +9,7 @@ import socket
 import ssl
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...runtime.notebook import carried
@@ -61,7 +61,7 @@ class Link:
         self,
         ready: KernelReady,
         channel: Channel,
-        copies: dict[str, list[bytes]],
+        copies: dict[str, Sequence[bytes]],
         show: Callable[[Any], object],
     ) -> None:
         self.instance, self.job, self.gpus = ready.instance, ready.job, ready.gpus
@@ -84,7 +84,8 @@ class Link:
             case Saved(stamp):
                 self.saved.add(stamp)
             case Recall(stamp, number):
-                self.channel.send(Piece(next(iter(self._copies[stamp][number:]), None)))
+                pieces = self._copies[stamp]
+                self.channel.send(Piece(pieces[number] if number < len(pieces) else None))
             case _:
                 if isinstance(message, Closed):
                     self._heard_all.set()

@@ -277,6 +277,8 @@ class Session:
     def fetch(self, names: list[str]) -> None:
         """Bring home those of these variables that can come."""
         away = self.near.away
+        for name in names:
+            self.absent.make_room(name)
         names = [name for name in names if self.absent.can_come(name)]
         if loaded := [name for name in names if away[name].is_loaded]:
             wanted = Wanted(Uses(set(loaded)), bring=loaded, is_fetch=True)

@@ -55,7 +55,7 @@ def follow_order(scheduler: JobScheduler, job: Job, *, is_unwanted: bool) -> Non
     has_cell = scheduler.kernels.has_cell(job)
     pool = job.launch.pool
     is_last = not (job.spent or scheduler.pools.running_in(pool))
-    if has_cell and (job.stuck or is_last):
+    if has_cell and (job.hold or is_last):
         _cancel_drain(scheduler, job)
     elif job.is_released:
         if scheduler.demand.by_pool[pool] and is_last:
@@ -115,8 +115,9 @@ async def _try_to_empty(scheduler: JobScheduler, job: Job, workers: list[WorkerS
 
     pauses = (_pause(scheduler, worker) for worker in workers)
     quiet = all(await asyncio.gather(*pauses)) and not scheduler.scatters
-    # Values are saved even while a task still runs, in case the walltime ends first.
-    kernels = await tell_kernels(leave=False)
+    # Values are saved even while a task still runs, in case the walltime ends first. A cell need
+    # not wait for that task: once its kernel has left, it can go to any job.
+    kernels = await tell_kernels(leave=scheduler.kernels.has_cell(job))
     job.is_saving = any(kernel.is_saving and not kernel.busy for kernel in kernels)
     hold = await _make_results_safe(scheduler, job, workers)
     job.hold = hold or next((kernel.hold for kernel in kernels if kernel.hold), None)

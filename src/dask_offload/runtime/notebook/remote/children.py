@@ -22,6 +22,7 @@ import psutil
 from ..modules import is_own_module
 
 _LOOK_SECONDS = 2
+_READING_SECONDS = 0.5
 _BUSY_SHARE = 0.1  # of a core
 _LONGEST_NAME = 60
 # These only pass a start on. A start that has no other caller is that of `%%bash --bg`.
@@ -76,15 +77,22 @@ class Children:
     def at_work(self, *, afresh: bool = False) -> list[str]:
         """The command of each. Without `afresh`, as of a moment ago: a busy node has many."""
         if afresh or time.monotonic() > self._looked + _LOOK_SECONDS:
-            self._found, self._looked = [], time.monotonic()
-            tops = dict(self._tops())
-            self._readings = {each: was for each, was in self._readings.items() if each in tops}
-            for process, is_users in tops.items():
-                with contextlib.suppress(psutil.Error):
-                    is_alive = process.status() != psutil.STATUS_ZOMBIE
-                    if is_alive and (is_users or self._computes(process)):
-                        self._found.append(_describe(process))
+            self._look()
+        if afresh and any(is_busy for _, _, is_busy in self._readings.values()):
+            self._readings.clear()  # it may only have been new, or busy during the cell
+            self._look()
+            time.sleep(_READING_SECONDS)
+            self._look()
         return sorted(set(self._found))
+
+    def _look(self) -> None:
+        self._found, self._looked, tops = [], time.monotonic(), dict(self._tops())
+        self._readings = {each: was for each, was in self._readings.items() if each in tops}
+        for process, is_users in tops.items():
+            with contextlib.suppress(psutil.Error):
+                is_alive = process.status() != psutil.STATUS_ZOMBIE
+                if is_alive and (is_users or self._computes(process)):
+                    self._found.append(_describe(process))
 
     def _tops(self) -> Iterator[tuple[psutil.Process, bool]]:
         """The first of each line of processes, and whether it is the user's."""
@@ -103,7 +111,7 @@ class Children:
         """Until it has been watched for a while, it may."""
         now, used = time.monotonic(), sum(sum(e.cpu_times()[:4]) for e in _family(process))
         then, before, is_busy = self._readings.setdefault(process, (now, used, True))
-        if now - then >= _LOOK_SECONDS / 2:
+        if now - then >= _READING_SECONDS:
             is_busy = used - before > _BUSY_SHARE * (now - then)
             self._readings[process] = now, used, is_busy
         return is_busy

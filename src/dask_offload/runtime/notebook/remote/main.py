@@ -123,7 +123,7 @@ class Kernel:
         while True:
             with contextlib.suppress(asyncio.CancelledError):  # an interrupt that came too late
                 await inbox.wait(_SAVE_AFTER_SECONDS if saver.is_saving else _LOOK_SECONDS)
-            while not inbox.orders.empty():
+            for _ in range(inbox.orders.qsize()):  # and no more, since some are repeated
                 self._obey(inbox.orders.get())
             if inbox.has_message:
                 await self._take(inbox.from_notebook.get())
@@ -170,13 +170,13 @@ class Kernel:
         if run.key and self._is_late() and not self._unsaved_inputs():  # as after a long restore
             self._requeue(run)
         self._inbox.tell_worker(is_saving=False)
-        value, error, threads = await self._runner.run(run.code, run.event, self._wait_out_hold)
+        value, error, threads = await self._runner.run(run.code, run.event)
         with saver.lock:  # for a save beside the cell to end
             saver.budget.note_cell(time.monotonic() - began)
         why = self._ending.interrupted
         failure = why and f"The cell was interrupted, since {why}. What it had done is kept."
-        if _is_requeue(error):
-            if not (why := self._why_not_requeue()):
+        if error is not None and repr(error).startswith(REQUEUE_MARK):
+            if not (why := self._why_not_requeue() or self._wait_out_hold()):
                 self._requeue(run)
             failure = f"The cell cannot go to another job, since {why}. What it had done is kept."
         notes = [
@@ -187,8 +187,6 @@ class Kernel:
         callbacks = comms.callbacks(self._far.side.namespace)
         saver.has_callbacks = callbacks is not None
         raised = None if error is None else (type(error).__name__, _text_of(error))
-        if self._inbox.why_ending:
-            self._inbox.tell_worker(is_saving=True)  # so that its worker waits
         self._output.send(Finished(raised, notes, callbacks, failure))
         self._extras = {n: v for n, v in ((VALUE, value), (ERROR, error)) if v is not None}
         del value, error
@@ -243,20 +241,22 @@ class Kernel:
             return f"{names_in_words(lost)}, which it uses, would be lost"
         return self._saver.lack_of_room() or self._work_left(afresh=True)
 
-    def _wait_out_hold(self, error: object) -> None:
-        """What cannot be pickled has its minutes, also where a cell raises Requeue."""
-        if not _is_requeue(error):
-            return
-        with self._saver.lock:
-            hold = None if self._why_not_requeue() else self._saver.hold()
-        if hold:
-            self._output.send(Note(f"The cell waits to go to another job: {hold}."))
-            while self._saver.hold() and not self._ending.interrupted:
-                time.sleep(_PROGRESS_SECONDS)
+    def _wait_out_hold(self) -> str | None:
+        """What cannot be pickled has its minutes, unless the job ends first. Returns why not."""
+
+        def is_held() -> bool:
+            return bool(self._saver.hold()) and not (self._ending.is_late or self._inbox.why_ending)
+
+        if is_held():
+            self._output.send(Note(f"The cell waits to go to another job: {self._saver.hold()}."))
+            try:
+                self._runner.wait_while(is_held)
+            except KeyboardInterrupt:
+                return "it was interrupted"
+        return None
 
     def _requeue(self, run: Run) -> NoReturn:
         """Leave the cell to the next job. Its task raises Requeue, which gives this one back."""
-        self._inbox.tell_worker(is_saving=True)
         self._saver.save_all()
         self._output.send(Requeued())
         if why := self._inbox.why_ending:
@@ -334,9 +334,9 @@ class Kernel:
             self._imported.reload(order.names)  # the scheduler has reported any failure
             self._far.held.copies.clear()  # so that values arrive again, with their new code
         elif inbox.why_ending:
-            inbox.tell_worker(is_saving=True)
-            saver.save_all()
-            if not inbox.has_message:  # such as a fetch, or `Again`. The order is repeated
+            if not inbox.has_message:  # such as a fetch, which goes first. The order is repeated
+                saver.save_all()
+            if not inbox.has_message:
                 self._leave(ended_since(inbox.why_ending))
         elif isinstance(order, SaveKernels):
             self._flush_files()
@@ -379,15 +379,11 @@ class Kernel:
         state = {"sources": dict(self._imported.sources), **known}
         if not known:
             state["variables"], state["hold"] = len(self._far.held.own), self._hold()
-            state["is_saving"] = self._saver.is_saving
+            state["is_saving"] = bool(self._saver.is_saving or self._inbox.why_ending)
             state["unsavable"] = self._saver.unsavable() + [_UNSENT] * (self._extras is not None)
             state["processes"] = self._children.at_work()
             state["gpu_memory"] = devices.memory_in_use()
         self._inbox.tell_worker(**state)
-
-
-def _is_requeue(error: object) -> bool:
-    return error is not None and repr(error).startswith(REQUEUE_MARK)
 
 
 def _text_of(error: BaseException) -> str:

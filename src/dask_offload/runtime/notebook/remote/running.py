@@ -11,6 +11,7 @@ import inspect
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ from ..dialogue import Code, CommMessage, Heard, Prompt, Started
 from .inbox import Inbox
 from .output import Output
 
+_LOOK_SECONDS = 0.25
 _LAST_ERROR = ("last_exc", "last_type", "last_value", "last_traceback")
 
 
@@ -59,12 +61,9 @@ class Runner:
         return typed.line
 
     async def run(
-        self, code: Code | None, event: CommMessage | None, after: Callable[[object], object]
+        self, code: Code | None, event: CommMessage | None
     ) -> tuple[object, BaseException | None, list[str]]:
-        """The value, the error, and the names of the threads that it has left running.
-
-        `after` gets the cell's error, and may be interrupted as the cell may.
-        """
+        """The value, the error, and the names of the threads that it has left running."""
         outcome: tuple[object, BaseException | None] = None, None
         before, task = set(threading.enumerate()), asyncio.current_task()
         assert task is not None
@@ -92,7 +91,6 @@ class Runner:
                     self._shell.handle(event, code)
                 elif code:
                     outcome = await self._shell.run(code)
-                    after(outcome[1])
             finally:
                 signal.signal(signal.SIGINT, _ignore)
         except BaseException as error:
@@ -106,6 +104,15 @@ class Runner:
             if each not in before and self._is_users(each)
         ]
         return *outcome, left
+
+    def wait_while(self, condition: Callable[[], object]) -> None:
+        """Raises KeyboardInterrupt, as the cell would."""
+        try:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            while condition():
+                time.sleep(_LOOK_SECONDS)
+        finally:
+            signal.signal(signal.SIGINT, _ignore)
 
     def _is_users(self, thread: threading.Thread) -> bool:
         """Libraries keep threads of their own, which touch no variable."""
