@@ -38,8 +38,8 @@ def note(cell, step, seen=None):
     with open({trace!r}, "a") as file:
         file.write(json.dumps([cell, step, time.time(), job, os.getpid(), seen]) + "\\n")
 """
-# `dir` names no variable, so it brings none home.
-STATUS = "%offload status\nprint('here:', *dir())"
+# A bare `dir()` would bring every variable home first.
+STATUS = "%offload status\nprint('here:', *dir(__import__('sys').modules[__name__]))"
 
 
 class Place(NamedTuple):

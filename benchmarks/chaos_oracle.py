@@ -53,7 +53,6 @@ class History:
     def __init__(self, short_of_time):
         self.short_of_time = short_of_time  # the place whose jobs reach their walltime
         self.blows = []
-        self.full = []  # the times at which the store was filled, and emptied
 
     def strike(self, cluster, job=None, *, is_crash, since=None):
         end = time.time() + (CRASH_SECONDS if is_crash else ENDING_SECONDS)
@@ -66,12 +65,6 @@ class History:
             if start < blow.end and blow.start < end and blow.hits(cluster, job)
         ]
 
-    def was_ever_full(self, start, end):
-        return any(filled < end and start < emptied for filled, emptied in self.full)
-
-    def was_always_full(self, start, end):
-        return any(filled < start and end < emptied for filled, emptied in self.full)
-
 
 @dataclass
 class OnlyCopy:
@@ -81,8 +74,7 @@ class OnlyCopy:
     job: str
     pid: int
     changed: float
-    saved: float  # the time by which it must be in the store
-    was_seen_saved: bool = False
+    saved: float  # the time by which it must be in the store, or packed at home
 
 
 class Value(list):
@@ -177,10 +169,6 @@ class Oracle:
             self._runs += self._one_step_further(cell)
             if self._may_have_no_effect(cell):
                 self._runs += before
-        elif cell.place and self._history.was_always_full(cell.began, cell.ended):
-            for value in self._values():
-                if value.remote and value.remote.changed == cell.began and not value.is_locked:
-                    value.remote = None  # with no room in the store, it had to come home
         self._runs = list({run.state(): run for run in self._runs}.values())
         if ending in _CUT_SHORT:
             moment = "in" if self._next_step(cell) else "after" if cell.notes else "before"
@@ -224,7 +212,7 @@ class Oracle:
         if not (value and (remote := value.remote)):
             return False
         span = remote.changed, min(remote.saved, now)
-        if value.is_locked or (self._history.was_ever_full(*span) and not remote.was_seen_saved):
+        if value.is_locked:
             return True
         blows = self._history.between(*span, remote.place.cluster, remote.job)
         return any(blow.is_crash for blow in blows)
@@ -345,6 +333,6 @@ class Oracle:
         for name, row in zip(listed, rows, strict=True):
             if row.endswith(" lost"):
                 self._judge_loss(name, cell)
-            elif row.endswith("in the store"):
+            elif row.endswith(("in the store", "in this notebook's memory")):
                 for remote in filter(None, (run.names[name].remote for run in self._runs)):
-                    remote.saved, remote.was_seen_saved = -math.inf, True
+                    remote.saved = -math.inf

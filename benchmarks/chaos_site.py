@@ -108,12 +108,11 @@ class Site:
             self._filler.mkdir(mode=0o700)
             with (self._filler / "value").open("wb") as file:
                 file.truncate(STORE_BYTES)
-            self.history.full.append([time.time(), math.inf])
         self._empties_at = time.time() + seconds
 
     def _empty_store(self):
         if self._filler.exists():
-            self.history.full[-1][1], self._empties_at = time.time(), math.inf
+            self._empties_at = math.inf
             (self._filler / "value").unlink()
             self._filler.rmdir()
             self.log("the store is empty again")
