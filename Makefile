@@ -62,7 +62,7 @@ lint: $(PYTHON_PACKAGES) $(NODE_PACKAGES) ## Run the linters and the type checke
 	npm run lint
 	npm run typecheck
 
-generate: $(PYTHON_PACKAGES) $(NODE_PACKAGES) ## Rewrite the panel's types and the CLI's flags from the models
+generate: $(PYTHON_PACKAGES) $(NODE_PACKAGES) ## Rewrite the panel's types, the CLI's flags and docs/reference/ from the source
 	$(BIN)/python scripts/generate.py
 
 format: $(PYTHON_PACKAGES) $(NODE_PACKAGES) ## Format the code and sort its imports

@@ -26,29 +26,40 @@ validation:
 
 nav:
   - First steps: index.md
-  - Using it:
-      - The panel: panel.md
-      - Dashboards: dashboards.md
-      - Choosing resources: spec.md
-      - Scaling: scaling.md
-      - CPUs and GPUs together: pools.md
-      - Offloading cells: cells.md
-      - Giving jobs back: store.md
-      - Notebooks: notebooks.md
-      - Runs: runs.md
-      - Experiments: experiments.md
-      - Troubleshooting: troubleshooting.md
-      - Moving here: moving.md
+  - Guide:
+      - cells.md
+      - notebooks.md
+      - panel.md
+      - dashboards.md
+      - resources.md
+      - scaling.md
+      - store.md
+      - pools.md
+      - runs.md
+      - experiments.md
+      - troubleshooting.md
+      - moving.md
   - For admins:
-      - Setting up a site: sites.md
-      - Hubs and portals: portals.md
-      - Security: security.md
+      - sites.md
+      - portals.md
   - Reference:
-      - Python: python.md
-      - Command line: cli.md
-      - REST: rest.md
-      - Benchmarks: development/benchmarks.md
-  - Developing:
-      - Architecture: development/architecture.md
-      - Endings: development/endings.md
-      - Contributing: development/contributing.md
+      - Contents: reference/index.md
+      - reference/spec.md
+      - reference/cells.md
+      - reference/runs.md
+      - reference/python.md
+      - reference/cli.md
+      - reference/rest.md
+      - reference/panel.md
+      - reference/messages.md
+      - reference/faults.md
+      - reference/settings.md
+      - reference/sites.md
+      - reference/security.md
+      - reference/moving.md
+      - reference/alternatives.md
+  - Development:
+      - development/architecture.md
+      - development/endings.md
+      - development/benchmarks.md
+      - development/contributing.md

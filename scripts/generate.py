@@ -1,4 +1,4 @@
-"""Write the files that derive from the OpenAPI document, or with `--check` find stale ones.
+"""Write the files that derive from the source, or with `--check` find stale ones.
 
 `make generate` and `make lint` run this. It needs the packages in `node_modules`.
 """
@@ -10,12 +10,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import reference
+
 from dask_offload.server.openapi import document
 
 ROOT = Path(__file__).resolve().parent.parent
 PANEL_TYPES = ROOT / "labextension/src/api/generated/schema.ts"
 PANEL_FIELDS = ROOT / "labextension/src/api/generated/fields.ts"
 CLI_FIELDS = ROOT / "src/dask_offload/cli/spec_fields.json"
+REFERENCE = ROOT / "docs/reference"
 
 HEADER = "/** Written by `make generate` from the models in src/dask_offload/. Do not edit. */\n\n"
 SHAPES = {
@@ -76,6 +79,7 @@ def generated_files() -> dict[Path, str]:
     typescript = {PANEL_TYPES: panel_types(api), PANEL_FIELDS: panel_fields(fields)}
     return {
         CLI_FIELDS: cli_fields(fields),
+        **reference.pages(REFERENCE),
         **{
             path: node_tool("prettier", HEADER + text, "--stdin-filepath", str(path))
             for path, text in typescript.items()

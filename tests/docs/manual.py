@@ -22,6 +22,11 @@ class Block:
         return f"{self.page}:{self.line}"
 
 
+def name_of(page):
+    """Its path within docs/, since a page of the guide may share its name with a reference."""
+    return page.relative_to(DOCS).as_posix() if DOCS in page.parents else page.name
+
+
 def _blocks(page):
     text = page.read_text()
     for match in _FENCE.finditer(text):
@@ -29,7 +34,7 @@ def _blocks(page):
         if kind == "python" and re.search(r"(?m)^c\.[A-Z]", code):
             kind = "config"
         line = text.count("\n", 0, match.start()) + 1
-        yield Block(page.name, line, "not run" if excuse else kind, code)
+        yield Block(name_of(page), line, "not run" if excuse else kind, code)
 
 
 def blocks(*kinds):

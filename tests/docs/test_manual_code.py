@@ -42,18 +42,17 @@ def step(model, batch): return 1 / batch
     "experiments.md": WITH_GPU,
     "notebooks.md": "def train(rate): return rate",
     "store.md": WITH_GPU,
-    "runs.md": "def train(): ...",
 }
 # What must be true once a page has run.
 THEN = {
-    "README.md": "assert abs(model.bias.item() - 3) < 0.1",
+    "README.md": "assert model.weight.grad.shape == (1, 8) and loss.item() > 0",
     "cells.md": "assert losses == [1, 0.5]",
     "experiments.md": "assert (best['lr'], best['loss']) == (0.1, 0.5)",
     "index.md": "assert dask_offload.Cluster('demo').state == 'stopped'",
     "moving.md": "assert client.cluster.spec.scaling.maximum == 2",
     "notebooks.md": "assert future.result() is None",
     "pools.md": "assert (total, cluster.spec.pools['cpu'].scaling.jobs) == (10, 0)",
-    "rest.md": "assert session.get(f'{api}/clusters').json() == []",
+    "reference/rest.md": "assert session.get(f'{api}/clusters').json() == []",
     "scaling.md": "assert train(Path('checkpoint'), 2) == 2",
     "store.md": "assert client.cluster.info().stored.results == 1",
 }

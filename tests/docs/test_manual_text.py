@@ -4,12 +4,14 @@ import ast
 import inspect
 import json
 import re
+import runpy
+import shutil
 import subprocess
 import sys
 
 import pytest
 import yaml
-from manual import CHECKOUT, DOCS, PAGES, blocks
+from manual import CHECKOUT, DOCS, PAGES, blocks, name_of
 from traitlets.config import Config
 
 import dask_offload
@@ -36,15 +38,33 @@ def test_it_builds_with_no_broken_link_and_loads_nothing_from_other_hosts(tmp_pa
         assert not re.findall(r'<(?:script|link|img)\b[^>]*="(?:https?:)?//', page.read_text())
 
 
-def test_the_readme_links_to_every_page_and_to_nothing_missing():
+def test_the_readme_links_to_every_page_of_the_guide_and_to_nothing_missing():
     links = re.findall(r"\]\((?!http)([^)#]+)", (CHECKOUT / "README.md").read_text())
     assert {CHECKOUT / link for link in links} >= set(DOCS.glob("*.md"))
     assert all((CHECKOUT / link).exists() for link in links)
 
 
+def test_the_changelog_links_to_no_missing_page():
+    links = re.findall(r"\]\((?!http)([^)#]+)", (CHECKOUT / "CHANGELOG.md").read_text())
+    assert [link for link in links if not (CHECKOUT / link).exists()] == []
+
+
+def test_generating_mends_a_stale_part_and_refuses_a_lost_mark(tmp_path):
+    pages = runpy.run_path(str(CHECKOUT / "scripts/reference.py"))["pages"]
+    shutil.copytree(DOCS / "reference", tmp_path, dirs_exist_ok=True)
+    page = tmp_path / "settings.md"
+    fresh = pages(tmp_path)[page]
+    assert "| `tls` |" in fresh
+    page.write_text(fresh.replace("| `tls` |", "| `ssl` |"))
+    assert pages(tmp_path)[page] == fresh
+    page.write_text(fresh.replace("<!-- end -->", ""))
+    with pytest.raises(ValueError, match="must mark each"):
+        pages(tmp_path)
+
+
 def test_examples_and_pages_create_only_clusters_with_names_of_their_own():
     """`create` replaces the spec of a stopped cluster, and some examples end by deleting theirs."""
-    texts = {page.name: page.read_text() for page in PAGES}
+    texts = {name_of(page): page.read_text() for page in PAGES}
     for example in (CHECKOUT / "examples").glob("*.ipynb"):
         cells = json.loads(example.read_text())["cells"]
         texts[example.name] = "\n".join("".join(cell["source"]) for cell in cells)
@@ -97,7 +117,7 @@ def test_json_is_a_spec_or_a_shortcut_for_a_command(block):
         parse(Spec, data)
 
 
-def test_every_message_under_troubleshooting_is_in_the_source():
+def test_every_message_that_the_reference_quotes_is_in_the_source():
     texts = {
         node.value
         for module in (CHECKOUT / "src").rglob("*.py")
@@ -105,7 +125,7 @@ def test_every_message_under_troubleshooting_is_in_the_source():
         if isinstance(node, ast.Constant) and isinstance(node.value, str)
     }
     source = "\n".join(texts)
-    messages = re.findall(r"(?m)^\| `([^`]+)` \|", (DOCS / "troubleshooting.md").read_text())
+    messages = re.findall(r"(?m)^\| `([^`]+)` \|", (DOCS / "reference/messages.md").read_text())
     assert len(messages) > 30
     parts = [part.strip() for message in messages for part in message.split("…")]
     assert [part for part in parts if part not in source] == []
@@ -114,12 +134,12 @@ def test_every_message_under_troubleshooting_is_in_the_source():
 @pytest.mark.parametrize(
     ("page", "names"),
     [
-        ("spec.md", Spec.model_fields),
-        ("sites.md", Settings.model_fields),
-        ("rest.md", {*Cluster.model_fields, *Job.model_fields} - {"name"}),
-        ("python.md", dask_offload.__all__),
-        ("python.md", {name for name in dir(dask_offload.Cluster) if name[0] != "_"}),
-        ("moving.md", jobqueue.KEYS),
+        ("reference/spec.md", Spec.model_fields),
+        ("reference/settings.md", Settings.model_fields),
+        ("reference/rest.md", {*Cluster.model_fields, *Job.model_fields} - {"name"}),
+        ("reference/python.md", dask_offload.__all__),
+        ("reference/python.md", {name for name in dir(dask_offload.Cluster) if name[0] != "_"}),
+        ("reference/moving.md", jobqueue.KEYS),
     ],
 )
 def test_the_reference_leaves_nothing_out(page, names):
@@ -136,4 +156,6 @@ def test_each_argument_of_slurmcluster_has_its_row():
         for name, parameter in inspect.signature(kind).parameters.items()
         if parameter.kind is not parameter.VAR_KEYWORD
     }
-    assert arguments - named_in("moving.md") == {"scheduler"}  # which the cluster fills in
+    assert arguments - named_in("reference/moving.md") == {
+        "scheduler"
+    }  # which the cluster fills in

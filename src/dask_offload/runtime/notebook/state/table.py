@@ -1,6 +1,6 @@
 """Each setting that goes with a cell and comes back: how to read it and write it. For both sides.
 
-`docs/notebooks.md` lists them for users.
+`docs/reference/cells.md` lists them for users.
 """
 
 from __future__ import annotations
