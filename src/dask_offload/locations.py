@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 SOCKET_VARIABLE = "DASK_OFFLOAD_SOCKET"
 STATE_VARIABLE = "DASK_OFFLOAD_STATE"
 
-#: In this header of each request, a client says which version of the protocol it knows.
+#: In this header of each answer, the server says which version of the protocol it has.
 VERSION_HEADER = "Dask-Offload-Version"
 
 #: A link to the folder of the running start: the stable path to its address and keys.

@@ -111,14 +111,10 @@ def test_a_bad_sweep_is_refused_by_its_field(bench, fields, words):
         bench.book.sweep(bench.record, {"file": "train.py", **fields})
 
 
-def test_a_cluster_of_the_release_refuses_what_it_would_ignore(bench):
-    bench.record.start.report = Report.__new__(Report)
-    assert bench.record.start.report.version == 0
-    notebook(bench, "lr = 1")
-    for fields in ({"resume": True}, {"snapshot": True}, {"params": {"lr": 2}}):
-        with pytest.raises(Invalid, match="started by an older dask-offload"):
-            bench.stage(file="fit.ipynb", **fields)
-    assert bench.stage("train", params={"lr": 2}).params == {"lr": 2}
+def test_a_cluster_of_another_version_takes_no_runs(bench):
+    bench.record.start.report = Report("", version=1)
+    with pytest.raises(OffloadError, match="The cluster runs an older dask-offload"):
+        bench.stage("train")
 
 
 def test_runs_are_ranked_with_nan_and_missing_values_last_either_way(bench):

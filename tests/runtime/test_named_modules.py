@@ -12,46 +12,33 @@ import pytest
 import dask_offload
 from dask_offload.client import remote, tracebacks
 from dask_offload.manager import script, start_folder
-from dask_offload.runtime import entry, interrupting, standby
+from dask_offload.runtime import entry, standby
 from dask_offload.runtime.notebook import interrupt, modules
-from dask_offload.runtime.protocol.wire import VERSION
 from dask_offload.runtime.worker import nanny
 
 SOURCE = Path(dask_offload.__file__).parent
 
 WORKER = """
-import importlib, pickle, sys
+import pickle, sys
 from dask_offload_runtime.worker import nanny
 
 nanny.warm_up()
 loaded = set(sys.modules)
-names = pickle.load(sys.stdin.buffer)
-answers = [getattr(sys.modules[module], name)("token", abs, -1) for module, name in names]
-try:
-    importlib.import_module("dask_offload_runtime.cell").run(b"")
-except RuntimeError as error:
-    answers.append(str(error))
-pickle.dump((loaded, answers), sys.stdout.buffer)
+pickle.dump((loaded, sys.modules[sys.argv[1]].call("token", abs, -1)), sys.stdout.buffer)
 """
 
 
 @pytest.fixture(scope="module")
 def worker(tmp_path_factory):
-    """What a worker imports from a start's copy, and its answers to kernels of each version."""
+    """What a worker imports from a start's copy, and its answer to a kernel's call."""
     copy = tmp_path_factory.mktemp("start") / script.RUNTIME
     start_folder._copy_runtime(copy)
-    names = [remote.entry_point("call", version) for version in (0, VERSION)]
-    output = subprocess.check_output(
-        [sys.executable, "-c", WORKER], cwd=copy.parent, input=pickle.dumps(names)
-    )
+    output = subprocess.check_output([sys.executable, "-c", WORKER, remote.ENTRY], cwd=copy.parent)
     return pickle.loads(output)
 
 
-def test_kernels_of_each_version_find_what_they_call(worker):
-    assert remote.entry_point("call", 0) == ("dask_offload_runtime.interrupting", "call")
-    *called, refusal = worker[1]
-    assert called == [1, 1]
-    assert "too old for %%offload" in refusal
+def test_a_kernel_finds_what_it_calls(worker):
+    assert worker[1] == 1
 
 
 def test_a_worker_imports_nothing_of_the_scheduler(worker):
@@ -73,13 +60,12 @@ def test_tracebacks_know_the_frames_of_a_clusters_copy():
     assert f"/{script.RUNTIME}/" in tracebacks._OURS
 
 
-@pytest.mark.parametrize("call", [entry.call, interrupting.call])
-def test_an_offloaded_call_can_be_interrupted_and_shows_no_frame_of_ours(call):
+def test_an_offloaded_call_can_be_interrupted_and_shows_no_frame_of_ours():
     def work():
         raise ValueError(list(interrupt._threads))
 
     with pytest.raises(ValueError, match="token") as caught:
-        call("token", work)
+        entry.call("token", work)
     frames = traceback.extract_tb(tracebacks.restore(caught.value).__traceback__)
     assert {frame.filename for frame in frames} == {__file__}
     assert not interrupt._threads

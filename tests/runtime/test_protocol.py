@@ -1,75 +1,51 @@
-"""Messages between releases: what is left out, what is ignored, and what the user is told."""
+"""Messages between releases: what is ignored, and what the user is told."""
 
 import asyncio
 import dataclasses
 import io
 import json
-from dataclasses import dataclass, field
 from types import SimpleNamespace
 
+import cloudpickle
 import pytest
 from pydantic import TypeAdapter
 
 from dask_offload import OffloadError
 from dask_offload.client import rest
-from dask_offload.client.dask_client import Client
 from dask_offload.manager import link
 from dask_offload.runtime.compat import messaging
 from dask_offload.runtime.launch import LAUNCH_FILE, Launch
+from dask_offload.runtime.notebook import carried
 from dask_offload.runtime.protocol import jobs, kernel, server
-from dask_offload.runtime.protocol.wire import VERSION, Message, added_in, decode, encode, with_op
-
-FOLDERS = {"working": "/w", "before": ["/b"], "after": []}
-ORIGIN = (1, True, "/w", ())
-ORDERS = {"stop_after": None, "release_after": 5, "drain": ["1"], "gone": [], "deadlines": {}}
-
-# Just what commit 9039fce sends and takes. Never edit these.
-RELEASED = [
-    (kernel.Hello, {"op": "offload_hello"}),
-    (kernel.ShareFolders, {"op": "offload_folders", **FOLDERS}),
-    (kernel.GraphNote, {"folders": FOLDERS, "origin": ORIGIN}),
-    (kernel.CellBegan, {"op": "offload-cell", "cell": 1}),
-    (kernel.WaitForWorkers, {"op": "offload_wait_for_workers", "n": 1, "patience": 2.0}),
-    (kernel.Interrupt, {"op": "offload_interrupt", "token": "t"}),
-    (kernel.Output, {"op": "offload-output", "cell": 1, "task": "t", "pieces": [("log", "", {})]}),
-    (server.Orders, ORDERS),
-    (server.Reload, {"op": "reload"}),
-]
+from dask_offload.runtime.protocol.wire import VERSION, decode, encode, mismatch
+from support.records import new_record
 
 
-@dataclass(frozen=True)
-class Future(Message):
-    op = "future"
-    since = VERSION + 1
-    purpose = "travel in time"
-
-    year: int = field(default=0, metadata=added_in(VERSION + 2))
-
-
-TOO_OLD = (
-    "gpu was started by an older dask-offload, which cannot travel in time: "
-    "stop it, and start it again from a Jupyter server that has been upgraded and restarted."
+@pytest.mark.parametrize(
+    ("versions", "older", "way_out"),
+    [
+        ({"kernel": 1, "cluster": 2}, "This kernel", "restart the kernel."),
+        ({"kernel": 2, "cluster": 1}, "The cluster", "stop it, and start it again"),
+        ({"server": 2, "cluster": 3}, "The Jupyter server", "restart the server."),
+    ],
 )
+def test_the_older_side_is_named_with_its_way_out(versions, older, way_out):
+    assert mismatch(**versions).startswith(f"{older} runs an older dask-offload than ")
+    assert way_out in mismatch(**versions)
+    assert mismatch(**dict.fromkeys(versions, 2)) is None
 
 
-@pytest.mark.parametrize(("kind", "fields"), RELEASED)
-def test_the_first_release_is_understood_and_gets_only_what_it_knows(kind, fields):
-    message = decode(kind, fields)
-    assert message.version == 0
-    assert (with_op if "op" in fields else encode)(message, 0) == fields
+def test_a_kernel_that_names_no_version_is_older():
+    assert decode(kernel.Hello, {}).version < VERSION
 
 
-@pytest.mark.parametrize(("kind", "fields"), RELEASED)
-def test_a_later_release_is_understood(kind, fields):
-    message = decode(kind, fields)
-    assert encode(message)["version"] == VERSION
-    later = {**fields, "version": VERSION + 1, "novelty": 1}
-    assert decode(kind, later) == dataclasses.replace(message, version=VERSION + 1)
+def test_a_call_that_fetches_our_code_does_not_carry_it():
+    def fetch(package):
+        return carried.package_and_code()[1]
 
-
-def test_a_field_goes_only_to_peers_that_know_it():
-    assert "year" not in encode(Future(1985), VERSION + 1)
-    assert encode(Future(1985), VERSION + 2)["year"] == 1985
+    small = cloudpickle.dumps(carried.entry("wording", "describe_bytes", fetch))
+    assert len(small) < 10_000
+    assert cloudpickle.loads(small)(2**20) == "1 MiB"
 
 
 def test_a_report_arrives_whole_without_unknown_fields():
@@ -79,14 +55,13 @@ def test_a_report_arrives_whole_without_unknown_fields():
     expected = server.Report("tls://a", **parts, version=VERSION)
     assert decode(server.Report, sent) == expected
     assert TypeAdapter(server.Report).validate_json(json.dumps(sent)) == expected
-    assert TypeAdapter(server.Report).validate_json('{"address": ""}').version == 0
 
 
 def test_the_launch_file_is_a_message_too(tmp_path):
     fields = dict.fromkeys(each.name for each in dataclasses.fields(Launch))
     del fields["version"]
     (tmp_path / LAUNCH_FILE).write_text(json.dumps({**fields, "cores": 2, "novelty": 1}))
-    assert (Launch.read(tmp_path).cores, Launch.read(tmp_path).version) == (2, 0)
+    assert Launch.read(tmp_path).cores == 2
 
 
 @pytest.mark.parametrize("answer", [None, jobs.Claim("{}", [0], version=VERSION)])
@@ -98,40 +73,35 @@ def test_a_request_gets_an_answer_of_its_own_type(answer):
     assert asyncio.run(messaging.ask(remote, jobs.ClaimRun("key"))) == answer
 
 
-def test_a_kernel_says_what_to_restart_for_an_older_cluster():
-    client = SimpleNamespace(_handle=SimpleNamespace(name="gpu"), cluster_version=VERSION)
-    Client.require(client, kernel.CellBegan)
-    with pytest.raises(OffloadError) as caught:
-        Client.require(client, Future)
-    assert str(caught.value) == TOO_OLD
+def test_a_server_asks_a_cluster_of_another_version_only_to_save(monkeypatch):
+    def no_socket(*_):
+        raise OSError
 
-
-def test_a_server_says_what_to_restart_for_an_older_cluster():
-    start = SimpleNamespace(report=server.Report("", version=VERSION))
-    record = SimpleNamespace(spec=SimpleNamespace(name="gpu"), start=start)
-    with pytest.raises(OffloadError) as caught:
-        asyncio.run(link.call_scheduler(None, record, Future()))
-    assert (str(caught.value), caught.value.status) == (TOO_OLD, 409)
+    monkeypatch.setattr(link.start_folder, "socket_path", no_socket)
+    record = new_record({"mode": "fixed", "jobs": 1})
+    record.start.report = server.Report("", version=VERSION - 1)
+    with pytest.raises(OffloadError, match="stop it, and start it again") as caught:
+        asyncio.run(link.call_scheduler(None, record, server.Reload()))
+    assert caught.value.status == 409
+    with pytest.raises(OffloadError, match="does not answer"):
+        asyncio.run(link.call_scheduler(None, record, server.SaveVariables(1)))
 
 
 @pytest.mark.parametrize(
-    ("status", "message", "is_old"),
+    ("header", "advice"),
     [
-        (404, "There is no route /dask-offload/api/clusters/gpu/novelty.", True),
-        (405, "Method Not Allowed.", True),
-        (404, "There is no cluster named gpu.", False),
+        ("", "restart the server."),
+        (f"Dask-Offload-Version: {VERSION + 1}\r\n", "restart the kernel."),
+        (f"Dask-Offload-Version: {VERSION}\r\n", "There is no route."),
     ],
 )
-def test_a_route_that_the_server_lacks_says_what_to_upgrade(monkeypatch, status, message, is_old):
-    answer = f"HTTP/1.1 {status} No\r\n\r\n{json.dumps({'message': message, 'problems': []})}"
+def test_a_refusal_by_a_server_of_another_version_says_what_to_upgrade(monkeypatch, header, advice):
+    body = json.dumps({"message": "There is no route.", "problems": []})
+    answer = f"HTTP/1.1 404 No\r\n{header}\r\n{body}"
     connection = SimpleNamespace(
         sendall=len, close=lambda: None, makefile=lambda _: io.BytesIO(answer.encode())
     )
     monkeypatch.setattr(rest, "_open", lambda: connection)
-    with pytest.raises(OffloadError) as caught:
+    with pytest.raises(OffloadError, match=r"^There is no route") as caught:
         rest.request("POST", "clusters", "gpu", "novelty")
-    upgrade = (
-        "The Jupyter server runs an older dask-offload, which lacks POST clusters/gpu/novelty: "
-        "upgrade dask-offload in the server's environment, and restart the server."
-    )
-    assert (str(caught.value), caught.value.status) == (upgrade if is_old else message, status)
+    assert (str(caught.value).endswith(advice), caught.value.status) == (True, 404)

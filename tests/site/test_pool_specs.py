@@ -15,7 +15,6 @@ from dask_offload.model.pools import with_whole_pools
 from dask_offload.model.settings import Settings
 from dask_offload.model.spec import Adaptive, Fixed, Options, Spec
 from dask_offload.model.validation import parse
-from dask_offload.server.released import as_released
 
 GPU_SITE = {
     "gpu_type": "a100",
@@ -56,7 +55,6 @@ def test_pools_share_the_account_and_each_has_its_script_and_totals(without_slur
     assert (check.totals.jobs, check.totals.gpus, check.totals.memory_bytes) == (11, 1, 648 * 2**30)
     again = without_slurm().check(**check.resolved.model_dump(mode="json"))
     assert again.resolved == check.resolved
-    assert "pools" not in as_released(check)["resolved"]
     assert without_slurm().check().pools == {}
 
 

@@ -27,7 +27,7 @@ export function Details(props: { cluster: Cluster; said: Said; views: CardViews 
   const { cluster, said, views } = props;
   const { name, stops_in_seconds: stopsIn } = cluster;
   const { trans } = useServices();
-  const quotesJob = cluster.message_parts?.some(part => part.code === 'job_explanation');
+  const quotesJob = cluster.message_parts.some(part => part.code === 'job_explanation');
   const sentence = sentenceOf(cluster);
   const isNews = !said.sentence && !quotesJob && sentence !== STOPPED;
   return (

@@ -14,12 +14,6 @@ const SLOW_INTERVAL_MS = 15_000;
 const LONGEST_BACKOFF_MS = 60_000;
 const BY_NAME = new Intl.Collator([], { numeric: true });
 
-/** What a server does not send if it has not been restarted since an upgrade. */
-const FROM_OLDER_SERVER: Partial<Cluster> = {
-  kernels: [],
-  stored: { results: 0, variables: 0, bytes: 0 },
-};
-
 /** How fresh a view needs the clusters to be. */
 export type Pace = 'fast' | 'slow';
 
@@ -214,8 +208,7 @@ export class ClusterModel extends PolledModel {
     return cluster;
   }
 
-  private replace(answers: Cluster[]): void {
-    const clusters = answers.map(answer => ({ ...FROM_OLDER_SERVER, ...answer }));
+  private replace(clusters: Cluster[]): void {
     const news = clusters.flatMap(cluster => {
       const before = this.find(cluster.name);
       return (before && findNews(before, cluster, Date.now())) ?? [];

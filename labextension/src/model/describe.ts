@@ -178,7 +178,7 @@ export function describeCheck(check: Check, now: number, trans: TranslationBundl
   const lines = [];
   if (totals && resolved?.workers_per_job) {
     const each = totals.memory_per_worker_bytes;
-    const pools = Object.keys(check.pools ?? {}).length;
+    const pools = Object.keys(check.pools).length;
     lines.push(
       pools
         ? trans._n('%1 pool', '%1 pools', pools)

@@ -72,9 +72,8 @@ export function glance(cluster: Cluster, now: number, trans: TranslationBundle):
 
 /** The cluster's message, less the line that it quotes from the log's end, which is shown whole. */
 export function sentenceOf({ message, message_parts: parts }: Cluster): string {
-  // A server that has not been restarted since an upgrade may send no parts.
-  const kept = parts?.filter(part => part.code !== 'log_line').map(part => part.text);
-  const text = kept?.length ? kept.join(' ') : message;
+  const kept = parts.filter(part => part.code !== 'log_line').map(part => part.text);
+  const text = kept.length ? kept.join(' ') : message;
   // The card has counted the jobs already.
   return text.replace(/^\d+ \w+(, \d+ \w+)*\. (?=.)/, '');
 }

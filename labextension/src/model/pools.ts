@@ -1,4 +1,4 @@
-/** A cluster's pools. A server that has not been restarted since an upgrade sends none. */
+/** A cluster's pools. */
 
 import { Cluster, Job, Resolved, ResolvedPool } from '../api/types';
 
@@ -10,7 +10,7 @@ export function poolsOf(resolved: Resolved): [string, ResolvedPool][] {
   return [[MAIN, resolved], ...Object.entries(resolved.pools ?? {})];
 }
 
-export const hasPools = (cluster: Cluster): boolean => Boolean(cluster.pools?.length);
+export const hasPools = (cluster: Cluster): boolean => cluster.pools.length > 0;
 
 /** What was asked for that job. A stopped cluster may have lost its pool since. */
 export function shapeOf(resolved: Resolved, job: Job): ResolvedPool {

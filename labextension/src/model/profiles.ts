@@ -15,8 +15,7 @@ export function findProfile(site: Site | null, name = ''): Profile | undefined {
 
 /** The deleted profile of that name whose values the server keeps for that cluster. */
 export function keptFor(site: Site | null, cluster: string, name = ''): KeptProfile | undefined {
-  // A server that has not been restarted since an upgrade sends none.
-  return site?.kept_profiles?.find(
+  return site?.kept_profiles.find(
     kept => kept.clusters.includes(cluster) && sameName(kept.name, name),
   );
 }

@@ -28,7 +28,7 @@ from ..model.units import count, describe_duration
 from . import clusters, site, views
 from .findings import Failed, Finding, secret_values, set_in, without_secrets
 from .group import FAILED, explain
-from .job_checks import JobChecks, Skipped
+from .job_checks import JobChecks
 from .terminal import Progress, hanging, say, show, show_json, ticks
 
 _SPARE_SECONDS = 300
@@ -247,8 +247,6 @@ def _attempt(step: Callable[[], Finding]) -> Finding:
         return step()
     except Failed as failure:
         return failure.finding
-    except Skipped:
-        return Finding("skipped", "The server runs an older dask-offload, which cannot try this.")
     except OffloadError as error:
         return Finding("failed", explain(error), "Mend that, and run doctor again.")
 

@@ -35,12 +35,8 @@ _DIAL_SECONDS = 10
 _LOG_SECONDS = 70  # NFS shows another host's writes up to a minute late
 
 
-class Skipped(Exception):
-    """The cluster is of a release that has no probes."""
-
-
 class JobChecks:
-    """Tries things on the worker of a running cluster. Each step may raise Failed or Skipped."""
+    """Tries things on the worker of a running cluster. Each step may raise Failed."""
 
     def __init__(self, name: str, timeout: int) -> None:
         self._name, self._timeout = name, timeout
@@ -67,8 +63,6 @@ class JobChecks:
             self._client = self._client or dask_offload.connect(self._name)
             return act(self._client)
         except Exception as error:  # Dask passes on whatever went wrong on the way
-            if getattr(error, "name", None) == "dask_offload_runtime.probes":
-                raise Skipped from None
             raise Failed(
                 str(error) or type(error).__name__,
                 "This shell and the cluster need the same versions of Python and distributed. "

@@ -23,7 +23,7 @@ from ..runtime.compat import layers, messaging
 from ..runtime.compat.cells import leave_random_alone
 from ..runtime.compat.client import HookedClient, ask_identity
 from ..runtime.launch import mutual_tls
-from ..runtime.notebook import pickling
+from ..runtime.notebook import carried, pickling
 from ..runtime.protocol.kernel import (
     CellBegan,
     GraphNote,
@@ -31,10 +31,11 @@ from ..runtime.protocol.kernel import (
     Hello,
     ModulesReloaded,
     Output,
+    ShareCode,
     WaitForWorkers,
     WorkerSpared,
 )
-from ..runtime.protocol.wire import Message, Request, decode, why_too_old
+from ..runtime.protocol.wire import VERSION, Request, decode, mismatch
 from . import notebook, tracebacks
 from .futures import Repeats, explain_cancelled, refuse_foreign
 from .handle import Handle, has_settled, wait_until
@@ -54,7 +55,7 @@ def _run_apart(asking: Coroutine[Any, Any, T]) -> T:
 def _greet(address: str, security: distributed.Security) -> Greeting:
     """Ask for the cluster's versions before Dask's Client connects, which needs them to match."""
     arguments = security.get_connection_args("client")
-    return _run_apart(messaging.ask_once(address, arguments, Hello(), peer=0))
+    return _run_apart(messaging.ask_once(address, arguments, Hello(version=VERSION)))
 
 
 def identity(connection: Connection) -> dict[str, Any]:
@@ -75,6 +76,7 @@ class Client(HookedClient):
     cluster: Any
     _is_watched = False  # from when it has connected until the user closes it
     _is_lost = False
+    _has_shared_code = False
     _has_restarted_in: int | None = None  # which cell
 
     def __init__(
@@ -85,13 +87,14 @@ class Client(HookedClient):
         security = mutual_tls(connection.certificate, connection.key)
         theirs = _greet(connection.address, security)
         who = "this kernel" if notebook.shell() else "this script"
-        if problem := versions.mismatch(vars(theirs), versions.this_side(), who):
+        problem = mismatch(kernel=VERSION, cluster=theirs.version)
+        if problem := problem or versions.mismatch(vars(theirs), versions.this_side(), who):
             raise OffloadError(f"Cannot use {cluster.name}. {problem}")
         pickling.keep_file_names()
         pickling.use_each_workers_generators()
         self._cells = notebook.cells()
         self._handle, self.dialled, self.wants_output = cluster, connection.address, output
-        self.cluster_version, self._code_changed = theirs.version, theirs.reloaded
+        self._code_changed = theirs.reloaded
         self.has_gpus, self.pools = theirs.has_gpus, theirs.pools
         self._cell_told_of_annotations: int | None = None
         if self.pools:  # some graphs are optimized here
@@ -123,19 +126,15 @@ class Client(HookedClient):
         self._has_restarted_in = self._cells.current
         return super().restart_workers(*args, **kwargs)
 
-    def require(self, kind: type[Message]) -> None:
-        """Raise, with what to restart, where the cluster is too old for such a message."""
-        if problem := why_too_old(kind, self._handle.name, self.cluster_version):
-            raise OffloadError(problem)
-
     async def ask(self, request: Request[T]) -> T:
         """Send a request to the scheduler, and wait for its answer."""
-        self.require(type(request))
-        return await messaging.ask(self.scheduler, request, self.cluster_version)
+        return await messaging.ask(self.scheduler, request)
 
-    def tell_scheduler(self, message: Message) -> None:
-        self.require(type(message))
-        super().tell_scheduler(message)
+    def share_code(self) -> None:
+        """Leave our copy of the runtime with the scheduler, where each worker fetches it once."""
+        if not self._has_shared_code:
+            self.sync(self.ask, ShareCode(*carried.package_and_code()))
+            self._has_shared_code = True
 
     def on_connected(self) -> None:
         self.cluster = self._handle  # any sooner, and Dask would take it for one of its own

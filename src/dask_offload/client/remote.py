@@ -7,11 +7,11 @@ import functools
 import operator
 import uuid
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast
 
 from ..model.errors import OffloadError
 from ..runtime.protocol.kernel import Interrupt
-from ..runtime.protocol.wire import VERSION, with_op
+from ..runtime.protocol.wire import with_op
 from . import tracebacks
 from .api import client_for
 from .output import say
@@ -19,25 +19,15 @@ from .output import say
 if TYPE_CHECKING:
     import distributed
 
+    from .dask_client import Client
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
 #: The name under which the runtime is importable on a worker, with or without this package.
 RUNTIME = "dask_offload_runtime"
-
-# Where a cluster of protocol version 0 has the functions of `runtime/entry.py`.
-_FIRST_ENTRIES = {"call": ("interrupting", "call")}
-
-
-def cluster_version(client: distributed.Client) -> int:
-    """The version of the protocol that this client's cluster speaks."""
-    return getattr(client, "cluster_version", VERSION)
-
-
-def entry_point(name: str, version: int) -> tuple[str, str]:
-    """The module and the name under which such a cluster's workers have a function of `entry`."""
-    module, function = _FIRST_ENTRIES[name] if version == 0 else ("entry", name)
-    return f"{RUNTIME}.{module}", function
+#: The module there that has all that a kernel calls by name.
+ENTRY = f"{RUNTIME}.entry"
 
 
 def _submit(
@@ -49,7 +39,6 @@ def _submit(
     options: dict[str, Any],
 ) -> distributed.Future[Any]:
     key, names = f"{label}-{uuid.uuid4().hex}", tuple(kwargs)
-    module, name = entry_point("call", cluster_version(client))
 
     # Defined here so that it travels by value. Keywords go by position, or a function's own
     # `workers` or `key` would be taken for Dask's.
@@ -59,8 +48,8 @@ def _submit(
         split = len(values) - len(names)
         call = functools.partial(function, *values[:split])
         keywords = dict(zip(names, values[split:], strict=True))
-        if entry := sys.modules.get(module):  # with debug=True there is none
-            return getattr(entry, name)(key, call, **keywords)
+        if entry := sys.modules.get(ENTRY):  # with debug=True there is none
+            return entry.call(key, call, **keywords)
         return call(**keywords)
 
     future: distributed.Future[Any]
@@ -76,7 +65,7 @@ def _wait(client: distributed.Client, future: distributed.Future[R]) -> R:
     except KeyboardInterrupt:
         with contextlib.suppress(Exception):  # the cluster may be gone
             future.cancel()
-            order = with_op(Interrupt(str(future.key)), cluster_version(client))
+            order = with_op(Interrupt(str(future.key)))
             assert client.scheduler is not None
             client.sync(client.scheduler.broadcast, msg=order, on_error="ignore")
         raise
@@ -85,7 +74,7 @@ def _wait(client: distributed.Client, future: distributed.Future[R]) -> R:
 
 
 def _call_in_place(
-    client: distributed.Client,
+    client: Client,
     label: str,
     function: Callable[..., Any],
     args: tuple[Any, ...],
@@ -103,7 +92,14 @@ def _call_in_place(
         raise OffloadError(f"These cannot travel with the call of {label}: {error}.") from None
     futures = [each for each in call.futures if hasattr(each, "key")]
     keys, request, shape = [each.key for each in futures], call.request, call.shape
-    carry_out = carried.entry("notebook.sync.call", "carry_out")
+
+    def fetch(package: str) -> Any:  # defined here so that it travels by value
+        import sys
+
+        return sys.modules[ENTRY].fetch_code(package)
+
+    client.share_code()
+    carry_out = carried.entry("notebook.sync.call", "carry_out", fetch)
 
     def in_place(*values: Any) -> Any:  # defined here so that it travels by value
         from distributed import get_client
@@ -157,12 +153,12 @@ class Offloaded(Generic[P, R]):
         if _is_in_task():
             return self._function(*args, **kwargs)
         client = client_for(self._cluster)
-        call = (client, self._label, self._function, args, kwargs, self._options_for(client))
+        call = (self._label, self._function, args, kwargs, self._options_for(client))
         if not hasattr(client, "dialled"):  # with debug=True
             return self._function(
                 *map(_resolved, args), **{k: _resolved(v) for k, v in kwargs.items()}
             )
-        result: R = _call_in_place(*call)
+        result: R = _call_in_place(cast("Client", client), *call)
         return result
 
     def _options_for(self, client: distributed.Client) -> dict[str, Any]:

@@ -21,9 +21,9 @@ from ..locations import (
 )
 from ..model.errors import OffloadError, Problem, refuse_large_body
 from ..runtime.launch import is_private
-from ..runtime.protocol.wire import VERSION
+from ..runtime.protocol.wire import VERSION, mismatch
 
-_HEADERS = {VERSION_HEADER: str(VERSION)}
+_HEADERS = {"User-Agent": "dask-offload"}
 _TIMEOUT = 300  # a change waits for Slurm, which may be slow
 
 
@@ -94,11 +94,6 @@ def as_json(body: object) -> str:
     return json.dumps(body, default=_plain)
 
 
-def _lacks_route(status: int, answer: Any) -> bool:
-    """Released servers tell an unknown route from an unknown cluster only by these words."""
-    return status == 405 or (status == 404 and answer["message"].startswith("There is no route "))
-
-
 def try_request(
     method: str, *path: str, body: object = None, query: Mapping[str, object] | None = None
 ) -> Any:
@@ -121,15 +116,12 @@ def try_request(
         raise OffloadError(f"The Jupyter server did not answer: {error!r}.", status=503) from None
     finally:
         connection.close()
-    if _lacks_route(response.status, answer):
-        raise OffloadError(
-            f"The Jupyter server runs an older dask-offload, which lacks {method} {route}: "
-            "upgrade dask-offload in the server's environment, and restart the server.",
-            status=response.status,
-        )
     if response.status >= 400:
         problems = [Problem(p["field"], p["message"]) for p in answer["problems"]]
-        raise OffloadError(answer["message"], problems, response.status)
+        # The routes are public and stay, so another version matters only once something fails.
+        advice = mismatch(kernel=VERSION, server=int(response.getheader(VERSION_HEADER, "0")))
+        message = f"{answer['message']} {advice}" if advice else answer["message"]
+        raise OffloadError(message, problems, response.status)
     return answer
 
 

@@ -6,12 +6,9 @@ import html
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..model.errors import OffloadError
 from ..model.runs import Comparison
-from ..model.trials import is_notebook
 from . import rest
 
-_NEWER_FIELDS = {"params", "snapshot", "resume"}
 _MOST_ROWS_SHOWN = 100
 
 Request = Mapping[str, Any]
@@ -19,25 +16,7 @@ Request = Mapping[str, Any]
 
 def stage(name: str, body: Request | Sequence[Request]) -> Any:
     """Stage one request or a list of them, and return the server's answer."""
-    try:
-        return rest.request("POST", "clusters", name, "runs", body=body)
-    except OffloadError as error:
-        unknown = {
-            str(problem.field).rpartition(".")[2]
-            for problem in error.problems
-            if problem.message.startswith("There is no such field.")
-        }
-        if not (unknown and unknown <= _NEWER_FIELDS):
-            raise
-    # A server of commit 9039fce still takes a sweep, whose values stand in its commands anyway.
-    if unknown == {"params"} and isinstance(body, list) and not is_notebook(body[0]["command"]):
-        plain = [{key: value for key, value in each.items() if key != "params"} for each in body]
-        return rest.request("POST", "clusters", name, "runs", body=plain)
-    raise OffloadError(
-        f"The Jupyter server runs an older dask-offload, which lacks {min(unknown)} for runs: "
-        "upgrade dask-offload in the server's environment, and restart the server.",
-        status=422,
-    )
+    return rest.request("POST", "clusters", name, "runs", body=body)
 
 
 def comparison(name: str, sort: str | None, reverse: bool) -> Comparison:

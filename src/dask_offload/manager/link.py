@@ -14,8 +14,15 @@ from ..batch.slurm.explain import explain_end
 from ..model.errors import Conflict, Unavailable
 from ..model.units import format_duration
 from ..runtime.launch import CALL_SOCKET, CONTROL_SOCKET
-from ..runtime.protocol.server import CallError, CallResult, Orders, Report, json_line
-from ..runtime.protocol.wire import Message, decode, encode, why_too_old
+from ..runtime.protocol.server import (
+    CallError,
+    CallResult,
+    Orders,
+    Report,
+    SaveVariables,
+    json_line,
+)
+from ..runtime.protocol.wire import Message, decode, encode
 from . import logs, process, prologue, start_folder
 from .context import ServerContext
 from .record import Outcome, Record
@@ -27,20 +34,15 @@ _START_SECONDS = 300  # importing from a cold network file system can take minut
 _REPORT = TypeAdapter(Report)
 
 
-def _cluster_version(record: Record) -> int:
-    return record.start.report.version if record.start.report else 0
-
-
 async def call_scheduler(context: ServerContext, record: Record, call: Message) -> object:
     """One request and its answer, on a connection of its own. Raises OffloadError."""
-    version = _cluster_version(record)
-    if problem := why_too_old(type(call), record.spec.name, version):
-        raise Conflict(problem)
+    if record.version_mismatch and not isinstance(call, SaveVariables):
+        raise Conflict(record.version_mismatch)
     try:
         path = await asyncio.to_thread(start_folder.socket_path, context, record, CALL_SOCKET)
         reader, writer = await asyncio.open_unix_connection(path, limit=_REPORT_BYTES)
         with contextlib.closing(writer):
-            writer.write(json_line([call.op, encode(call, version)]))
+            writer.write(json_line([call.op, encode(call)]))
             answer = json.loads(await asyncio.wait_for(reader.readline(), _CALL_SECONDS))
     except (OSError, ValueError, asyncio.TimeoutError):
         raise Unavailable(f"The scheduler of {record.spec.name} does not answer.") from None
@@ -61,7 +63,7 @@ class SchedulerLink:
 
     def send(self, orders: Orders) -> None:
         if self._writer and orders != self._sent:
-            self._writer.write(json_line(encode(orders, _cluster_version(self._record))))
+            self._writer.write(json_line(encode(orders)))
             self._sent = orders
 
     async def follow(self) -> Outcome:

@@ -184,6 +184,7 @@ def warnings(record: Record, now: float) -> list[str]:
         return list(map(as_sentence, record.warnings)) if record.active else []
     report = record.start.report
     return [
+        *([record.version_mismatch] if record.version_mismatch else []),
         *([report.run_trouble] if report and report.run_trouble else []),
         *_stop_notice(record, now),
         *(text for pool in record.start.all_pools for text in _losses_ahead(record, pool, now)),
@@ -235,7 +236,7 @@ def _losses_ahead(record: Record, pool: str, now: float) -> Iterator[str]:
         return
     for job in running:
         seen = start.seen(job)
-        is_unsaved = bool(seen.hold) or not (start.report and start.report.version)
+        is_unsaved = bool(seen.hold)
         costs = {
             f"{count(seen.results - seen.scattered, 'result')} will be computed again": (
                 is_unsaved and seen.results > seen.scattered

@@ -14,6 +14,7 @@ from ..model.interpreter import Interpreter
 from ..model.spec import MAIN, Resolved, Spec
 from ..model.status import Attention, ClusterState
 from ..runtime.protocol.server import JobReport, PoolReport, Report
+from ..runtime.protocol.wire import VERSION, mismatch
 from . import prologue
 
 FORMAT = 1
@@ -169,6 +170,12 @@ class Record(BaseModel):
     resolved: Resolved
     warnings: list[Problem] = []
     start: Start  # the latest, also once it is over
+
+    @property
+    def version_mismatch(self) -> str | None:
+        """What to restart, while it runs with another version of the protocol than ours."""
+        report = self.start.report if self.active else None
+        return mismatch(server=VERSION, cluster=report.version) if report else None
 
     @property
     def active(self) -> bool:

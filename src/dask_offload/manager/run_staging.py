@@ -6,10 +6,9 @@ Runs in the Jupyter server.
 import functools
 import os
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
 
-from ..model.errors import Invalid, OffloadError, Problem
+from ..model.errors import Conflict, Invalid, OffloadError, Problem
 from ..model.pools import known_pool
 from ..model.runs import MAX_RUNS_AT_ONCE, RunRequest
 from ..model.trials import is_notebook
@@ -46,6 +45,8 @@ class Staging:
     """Checks the runs of one request, and looks at each file and folder once for them all."""
 
     def __init__(self, record: Record, root: Path, snapshots: Snapshots, pattern: str | None):
+        if record.version_mismatch:
+            raise Conflict(record.version_mismatch)
         self._record, self._root = record, root
         self._shared = {"logs": str(Path(record.start.logs, "runs"))}
         self._shared |= {"pattern": pattern} if pattern else {}
@@ -98,9 +99,6 @@ class Staging:
                 raise Invalid.of(Problem("command", "A notebook takes params, and no arguments."))
             path = self.existing(request.command[0], Path(cwd))
         gets_params = bool(request.params and path and path.endswith(".ipynb"))
-        self._refuse_old_cluster(
-            {"snapshot": request.snapshot, "resume": request.resume, "params": gets_params}
-        )
         fields = request.model_dump(exclude_none=True, exclude={"snapshot", "pool"}) | self._shared
         fields |= {"pool": pool} if pool != MAIN else {}
         fields |= {"name": request.name or default_name(request), "cwd": cwd}
@@ -120,16 +118,6 @@ class Staging:
         if not self._is_file(path := _absolute(file, folder)):
             raise Invalid.of(Problem("file", f"There is no file {path}."))
         return path
-
-    def _refuse_old_cluster(self, wishes: Mapping[str, object]) -> None:
-        """A scheduler of commit 9039fce would run them as if these fields were not there."""
-        record, report = self._record, self._record.start.report
-        if record.active and report and report.version == 0:
-            for field in filter(wishes.get, wishes):
-                cause = (
-                    f"{record.spec.name} was started by an older dask-offload, which ignores this"
-                )
-                raise Invalid.of(Problem(field, f"{cause}: stop it, and start it again."))
 
     def _snapshot(self, request: RunRequest, cwd: str, path: str | None) -> tuple[Snapshot, Script]:
         earlier = self._find(request.snapshot) if isinstance(request.snapshot, str) else None

@@ -1,7 +1,6 @@
 """All that a kernel calls by name on a worker. Runs on a worker.
 
-A kernel sends a small function that finds this module as `dask_offload_runtime.entry`, so kernels
-of other releases depend on these names. Those of protocol version 0 use `cell` and `interrupting`.
+A kernel sends a small function that finds this module as `dask_offload_runtime.entry`.
 """
 
 from __future__ import annotations
@@ -11,8 +10,11 @@ from typing import Any
 
 from distributed import get_worker
 
+from .compat.helpers import sync
+from .compat.messaging import ask_scheduler
 from .notebook import gpu_results, interrupt
 from .protocol.cells import OpenCell
+from .protocol.kernel import FetchCode
 from .protocol.wire import decode
 
 
@@ -20,6 +22,12 @@ def stand_for_cell(key: str, opened: dict[str, Any]) -> None:
     """Give a cell its turn in its notebook's remote kernel, and return when it has ended."""
     worker: Any = get_worker()
     worker.kernels.stand_for_cell(key, decode(OpenCell, opened))
+
+
+def fetch_code(package: str) -> bytes:
+    """A kernel's own copy of this package, which it has left with the scheduler."""
+    worker = get_worker()
+    return sync(worker.loop, ask_scheduler, worker, FetchCode(package))
 
 
 def call(token: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

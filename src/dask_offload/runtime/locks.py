@@ -1,6 +1,6 @@
 """One lock for any shared file system. Used by servers, the scheduler and Local jobs.
 
-It takes `flock` where that works, which is all that commit 9039fce knows. But `flock` fails on NFS
+It takes `flock` where that works. But `flock` fails on NFS
 without its lock daemon and on some Lustre, and covers one host only on GPFS. So a holder also makes
 a claim: an empty file, named after its process, alone in the folder `<path>.claim`.
 

@@ -16,6 +16,7 @@ from tornado import web
 
 from ..locations import VERSION_HEADER
 from ..model.errors import ErrorCode, OffloadError, Problem, refuse_large_body
+from ..runtime.protocol.wire import VERSION
 from .loader import Loader
 
 if TYPE_CHECKING:
@@ -72,6 +73,10 @@ class Handler(APIHandler):
     """The base of every API route. It loads the catalog and the manager, and answers in JSON."""
 
     auth_resource = AUTH_RESOURCE
+
+    def set_default_headers(self) -> None:
+        super().set_default_headers()
+        self.set_header(VERSION_HEADER, str(VERSION))
 
     async def prepare(self) -> None:  # type: ignore[override]
         self._body = bytearray()
@@ -130,17 +135,8 @@ class Handler(APIHandler):
         """Send a model, or plain data, as JSON."""
         from pydantic_core import to_json
 
-        from .released import as_released
-
-        if self._is_from_released_client():
-            content = as_released(content)
         self.set_status(status)
         self.finish(None if status == HTTPStatus.NO_CONTENT else to_json(content))
-
-    def _is_from_released_client(self) -> bool:
-        """Those of commit 9039fce name no version, and unlike browsers and curl no program."""
-        headers = self.request.headers
-        return headers.get(VERSION_HEADER, "" if "User-Agent" in headers else "0") == "0"
 
     def log_exception(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         if not isinstance(error, OffloadError):  # ours are answers, not faults of the server

@@ -34,17 +34,16 @@ class Turn(contextlib.AbstractContextManager["Turn"]):
     """Leaving it withdraws the task, or lets go of it."""
 
     def __init__(self, client: Client, key: str, pool: str) -> None:
-        client.require(OpenCell)
         self.client, self.key = client, key
         self._resources = resources_for(client, pool, {}) or None
         self._news: asyncio.Queue[KernelReady | None] = asyncio.Queue()
-        module, name = remote.entry_point("stand_for_cell", client.cluster_version)
-        opened = encode(_about_this_notebook(), client.cluster_version)
+        module = remote.ENTRY
+        opened = encode(_about_this_notebook())
 
         def cell() -> None:  # defined here so that it travels by value
             import sys
 
-            getattr(sys.modules[module], name)(key, opened)
+            sys.modules[module].stand_for_cell(key, opened)
 
         self._task = cell
         self._future: Any = None

@@ -14,7 +14,7 @@ from distributed.core import rpc
 from distributed.objects import SchedulerInfo
 
 from ..protocol.kernel import GraphNote
-from ..protocol.wire import VERSION, Message, decode, encode, with_op
+from ..protocol.wire import Message, decode, encode, with_op
 
 M = TypeVar("M", bound=Message)
 
@@ -36,8 +36,6 @@ async def ask_identity(address: str, arguments: dict[str, Any]) -> dict[str, Any
 
 class HookedClient(distributed.Client):
     """Dask's client, with hooks to override in place of its private methods."""
-
-    cluster_version = VERSION  # of the protocol. Newer fields are left out of what is sent
 
     def on_connected(self) -> None:
         """Hook: the client has reached its scheduler."""
@@ -64,7 +62,7 @@ class HookedClient(distributed.Client):
 
     def _send_to_scheduler(self, msg: dict[str, Any]) -> None:
         if msg["op"] == "update-graph" and (note := self.graph_note()):
-            msg[GRAPH_NOTE] = encode(note, self.cluster_version)
+            msg[GRAPH_NOTE] = encode(note)
         super()._send_to_scheduler(msg)
 
     async def _close(self, fast: bool = False) -> None:
@@ -84,7 +82,7 @@ class HookedClient(distributed.Client):
 
     def tell_scheduler(self, message: Message) -> None:
         """In order with the graphs that are submitted. No answer comes."""
-        self._send_to_scheduler(with_op(message, self.cluster_version))
+        self._send_to_scheduler(with_op(message))
 
     def abandon(self) -> None:
         """Close soon, without waiting for the scheduler. Safe to call from any thread."""

@@ -10,7 +10,7 @@ from distributed import Nanny, Scheduler, Worker
 from distributed.comm.core import Comm
 from distributed.core import Server, Status, rpc
 
-from ..protocol.wire import VERSION, Message, Request, decode, encode, to_plain
+from ..protocol.wire import Message, Request, decode, encode, to_plain
 
 M = TypeVar("M", bound=Message)
 T = TypeVar("T")
@@ -47,9 +47,9 @@ def on_stream(scheduler: Scheduler, kind: type[M], handler: Callable[[str, M], A
     scheduler.stream_handlers[kind.op] = handle_and_wait if waits else handle
 
 
-async def ask(remote: Any, request: Request[T], peer: int = VERSION) -> T:
+async def ask(remote: Any, request: Request[T]) -> T:
     """Send a request through one of Dask's `rpc` objects, and wait for the answer."""
-    return request.read_answer(await getattr(remote, request.op)(**encode(request, peer)))
+    return request.read_answer(await getattr(remote, request.op)(**encode(request)))
 
 
 async def ask_worker(scheduler: Scheduler, address: str, request: Request[T]) -> T:
@@ -62,7 +62,7 @@ async def ask_scheduler(node: Worker | Nanny, request: Request[T]) -> T:
     return await ask(node.scheduler, request)
 
 
-async def ask_once(address: str, arguments: dict[str, Any], request: Request[T], peer: int) -> T:
+async def ask_once(address: str, arguments: dict[str, Any], request: Request[T]) -> T:
     """Ask on a connection of its own. `arguments` come from `Security.get_connection_args`."""
     async with rpc(address, connection_args=arguments) as remote:
-        return await ask(remote, request, peer)
+        return await ask(remote, request)

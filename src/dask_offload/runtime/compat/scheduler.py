@@ -264,8 +264,8 @@ def add_worker_plugin(scheduler: Scheduler, name: str, plugin: WorkerPlugin) -> 
     return scheduler.broadcast(msg=order, on_error="ignore")
 
 
-def tell_client(scheduler: Scheduler, client: str, message: Message, peer: int) -> None:
-    scheduler.client_send(client, with_op(message, peer))
+def tell_client(scheduler: Scheduler, client: str, message: Message) -> None:
+    scheduler.client_send(client, with_op(message))
 
 
 def print_on_client(scheduler: Scheduler, client: str, text: str, *, stderr: bool) -> None:

@@ -1,5 +1,6 @@
-"""Carry the notebook's own copy of this package to the cluster, so both ends are of one release.
+"""Carry the notebook's own copy of this package to the cluster, so both ends run the same code.
 
+They share pickles and tokens, which one protocol number does not vouch for.
 `entry` runs in the notebook. The rest travels by value, so it imports only the standard library.
 """
 
@@ -23,7 +24,7 @@ _STAYING = ("scheduler", "worker", "runs", "gpus", "probes")
 
 
 @functools.cache
-def _package() -> tuple[str, bytes]:
+def package_and_code() -> tuple[str, bytes]:
     """Its name on the cluster, and its compiled modules. Both sides have one version of Python."""
     modules = {}
     for file in sorted(_RUNTIME.rglob("*.py")):
@@ -36,9 +37,15 @@ def _package() -> tuple[str, bytes]:
     return f"dask_offload_{hashlib.sha256(packed).hexdigest()[:12]}", packed
 
 
-def entry(module: str, function: str) -> Callable[..., Any]:
-    """A function of ours, such as `entry("notebook.remote.main", "serve")`, fit to be pickled."""
-    package, packed = _package()
+def entry(
+    module: str, function: str, fetch: Callable[[str], bytes] | None = None
+) -> Callable[..., Any]:
+    """A function of ours, such as `entry("notebook.remote.main", "serve")`, fit to be pickled.
+
+    Given `fetch`, the code stays out of the pickle. A process that lacks it calls that instead.
+    """
+    package, packed = package_and_code()
+    packed = b"" if fetch else packed
 
     def carried(*arguments: Any) -> Any:  # defined here so that it travels by value
         class Importer:
@@ -55,7 +62,7 @@ def entry(module: str, function: str) -> Callable[..., Any]:
                 exec(marshal.loads(modules[loading.__name__[len(package) :]][1]), vars(loading))
 
         if package not in sys.modules:
-            modules = marshal.loads(zlib.decompress(packed))
+            modules = marshal.loads(zlib.decompress(fetch(package) if fetch else packed))
             sys.meta_path.insert(0, Importer())
         return getattr(importlib.import_module(f"{package}.{module}"), function)(*arguments)
 

@@ -1,7 +1,6 @@
 """Messages about remote kernels, between a notebook, the scheduler, a worker and such a kernel.
 
-A remote kernel runs its notebook's copy of this package, so its link to the worker is one more
-place where releases meet. That link carries a line of JSON for each message.
+A remote kernel's link to its worker carries a line of JSON for each message.
 
 A session is one notebook's use of one cluster. An instance is one process that serves it.
 """
@@ -41,9 +40,6 @@ def session_of(key: Any) -> str | None:
 class OpenCell(Message):
     """The argument of a cell's task, which starts the session's kernel if there is none."""
 
-    since = 1
-    purpose = "keep a notebook's variables between cells"
-
     notebook: str | None
     kernel_id: str | None  # Jupyter's
 
@@ -53,7 +49,6 @@ class KernelReady(Message):
     """To the notebook: its cell has its turn, and this is where to send it."""
 
     op = "offload-kernel-ready"
-    since = 1
 
     key: str
     instance: str
@@ -73,7 +68,6 @@ class KernelEnded(Message):
     """To the notebook. `cause` follows the words "The remote kernel"."""
 
     op = "offload-kernel-ended"
-    since = 1
 
     session: str
     instance: str
@@ -87,7 +81,6 @@ class KernelsChanged(Message):
     """From a worker: all of its remote kernels."""
 
     op = "offload-kernels"
-    since = 1
 
     kernels: list[KernelReport]
 
@@ -97,7 +90,6 @@ class SaveKernels(Request[list[KernelReport]]):
     """To a worker, and from it to each kernel: save now. The answer has those that are left."""
 
     op = "offload_save_kernels"
-    since = 1
 
     leave: bool = False  # then end, if nothing would be lost
     why: str | None = None  # interrupt its cell, save and end in any case. It follows "since"
@@ -108,14 +100,11 @@ class Interrupted(Message):
     """From a worker to a kernel: a signal has been sent, which any thread may have taken."""
 
     op = "offload_interrupted"
-    since = 1
 
 
 @dataclass(frozen=True)
 class KernelStart(Message):
     """From a worker, the first line to a kernel. The numbers are descriptors that it inherits."""
-
-    since = 1
 
     secret: str
     listener: int
@@ -131,8 +120,6 @@ class KernelStart(Message):
 @dataclass(frozen=True)
 class KernelState(Message):
     """From a kernel to its worker, whenever it changes."""
-
-    since = 1
 
     cell: str | None = None  # the key of the one that it is running
     requeued: str | None = None  # the key of the one that it has left to the next job

@@ -1,13 +1,12 @@
 """Messages between a notebook's kernel and a cluster, on Dask's connections.
 
-The answer to `Hello` tells the kernel the cluster's version. The cluster learns the kernel's from
-each message.
+Each side checks the other's version at `Hello`, so all later messages are between equals.
 """
 
 from dataclasses import dataclass, field
 from typing import Any
 
-from .wire import Message, Request, added_in
+from .wire import Message, Request
 
 #: Some of a task's output: `(kind, text, details)`.
 Piece = tuple[str, str, Any]
@@ -22,16 +21,18 @@ class Greeting(Message):
     distributed: str
     installer: str
     reloaded: bool  # some module has been reloaded since the cluster started
-    has_gpus: bool = field(default=False, metadata=added_in(1))  # as a resource of its workers
+    has_gpus: bool = False  # as a resource of its workers
     #: The resources of each pool's workers, in a cluster that has pools.
-    pools: dict[str, dict[str, float]] = field(default_factory=dict, metadata=added_in(1))
+    pools: dict[str, dict[str, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Hello(Request[Greeting]):
-    """A kernel's first message. It is sent as to version 0, so it can never have a field."""
+    """A kernel's first message. Its name and its `version` are the same in every release."""
 
     op = "offload_hello"
+
+    version: int = field(default=0, kw_only=True)  # for a kernel that names none
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,30 @@ class ShareFolders(Request[None]):
 
 
 @dataclass(frozen=True)
+class ShareCode(Request[None]):
+    """The kernel's own copy of this package, for the scheduler to keep for its workers."""
+
+    op = "offload_share_code"
+
+    package: str
+    packed: bytes
+
+
+@dataclass(frozen=True)
+class FetchCode(Request[bytes]):
+    """From a worker: what a kernel has shared under that name."""
+
+    op = "offload_fetch_code"
+
+    package: str
+
+
+@dataclass(frozen=True)
 class GraphNote(Message):
     """Where a graph comes from. It travels inside Dask's own message that submits the graph."""
 
     folders: ShareFolders
-    # The fields of `Origin` after `client`. Older clusters take no more than these four.
+    # The fields of `Origin` after `client`.
     origin: tuple[int, bool, str, tuple[tuple[str, int], ...]]
 
 
@@ -71,7 +91,7 @@ class WaitForWorkers(Request[bool]):
 
     n: int
     patience: float
-    plain: bool = field(default=False, metadata=added_in(1))  # only those that take plain tasks
+    plain: bool = False  # only those that take plain tasks
 
 
 @dataclass(frozen=True)
@@ -108,7 +128,6 @@ class WorkerSpared(Message):
     """An event: a client's `restart` leaves this worker as it is. `why` follows "since"."""
 
     op = "offload-worker-spared"
-    since = 1
 
     name: str
     why: str

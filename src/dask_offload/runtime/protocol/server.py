@@ -1,6 +1,8 @@
 """Messages between a Jupyter server and a scheduler: a line of JSON each, on Unix sockets.
 
-Times are seconds since the epoch. A report tells the server the cluster's version.
+Times are seconds since the epoch. A report tells the server the cluster's version. So that a
+cluster of another version can be listed and stopped, `Report`, `Orders` and `SaveVariables` only
+ever gain fields, each with a default.
 """
 
 import json
@@ -8,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..pools import MAIN
-from .wire import Message, Request, added_in
+from .wire import Message, Request
 
 
 def json_line(value: object) -> bytes:
@@ -104,11 +106,11 @@ class Report(Message):
     jobs: dict[str, JobReport] = field(default_factory=dict)
     gpus: dict[str, list[GpuReport]] = field(default_factory=dict)  # by job
     run_trouble: str | None = None  # why the runs' journal cannot be used
-    stalls: list[Stall] = field(default_factory=list, metadata=added_in(1))
-    kernels: list[KernelReport] = field(default_factory=list, metadata=added_in(1))
-    stored_results: int = field(default=0, metadata=added_in(1))
-    stored_bytes: int = field(default=0, metadata=added_in(1))
-    pools: dict[str, PoolReport] = field(default_factory=dict, metadata=added_in(1))
+    stalls: list[Stall] = field(default_factory=list)
+    kernels: list[KernelReport] = field(default_factory=list)
+    stored_results: int = 0
+    stored_bytes: int = 0
+    pools: dict[str, PoolReport] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -129,9 +131,9 @@ class Orders(Message):
     drain: list[str]  # any other job goes back to work
     gone: list[str]  # ended or given up, though their connections may still look alive
     deadlines: dict[str, float | None]  # Slurm's, which a launcher can only estimate
-    suspended: list[str] = field(default_factory=list, metadata=added_in(1))
-    more_jobs: bool = field(default=True, metadata=added_in(1))  # are queued, or about to be
-    pools: dict[str, PoolOrders] = field(default_factory=dict, metadata=added_in(1))
+    suspended: list[str] = field(default_factory=list)
+    more_jobs: bool = True  # are queued, or about to be
+    pools: dict[str, PoolOrders] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,6 @@ class Reload(Message):
     """A call: import again the user's modules that were edited."""
 
     op = "reload"
-    purpose = "reload modules"
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,6 @@ class SignalKernel(Request[None]):
     """A call, which notebooks make too: interrupt a remote kernel or, given a cause, end it."""
 
     op = "offload_signal_kernel"
-    since = 1
 
     session: str
     cause: str | None = None
@@ -160,8 +160,6 @@ class Release(Message):
     """A call: save what that job holds and give it back, or else every idle job."""
 
     op = "release"
-    since = 1
-    purpose = "save what its jobs hold"
 
     job: str | None = None
 
@@ -174,7 +172,6 @@ class SaveVariables(Message):
     """
 
     op = "save_variables"
-    since = 1
 
     patience: float
 

@@ -38,7 +38,6 @@ class SaveResults(Request[ResultsSaved]):
     """To a worker: write these results to the first of these folders that you see."""
 
     op = "offload_save_results"
-    since = 1
 
     keys: list[Any]
     places: list[Place]
@@ -49,7 +48,6 @@ class FindResults(Request[list[StoredResult]]):
     """From a worker: where are these results' files?"""
 
     op = "offload_find_results"
-    since = 1
 
     keys: list[Any]
 
@@ -59,6 +57,5 @@ class ResultsUnreadable(Request[None]):
     """From a worker: these files are of no use, each for its `failure`."""
 
     op = "offload_results_unreadable"
-    since = 1
 
     results: list[StoredResult]

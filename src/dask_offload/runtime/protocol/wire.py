@@ -1,7 +1,7 @@
-"""How a message becomes a dict and back, between processes that may be of different releases.
+"""How a message becomes a dict and back, and the one check where releases meet.
 
-A receiver ignores the fields that it does not know. Version 0, which is commit 9039fce and names
-no version, raises on them instead, so a sender leaves out whatever is newer than its peer.
+A receiver ignores the fields that it does not know. Two sides whose numbers differ do not work
+together, and `mismatch` says which of them to upgrade or restart.
 """
 
 from __future__ import annotations
@@ -14,15 +14,32 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
-#: Raise it in a release that adds a message or a field, and mark those with the new number.
-VERSION = 1
+#: Raise it in a release that adds or changes a message or a field.
+VERSION = 2
 
 T = TypeVar("T")
 
+#: Each side's name, and what mends it where it is the older one.
+_SIDES = {
+    "kernel": ("this kernel", "upgrade it in the kernel's environment, and restart the kernel"),
+    "server": (
+        "the Jupyter server",
+        "upgrade it in the server's environment, and restart the server",
+    ),
+    "cluster": (
+        "the cluster",
+        "stop it, and start it again from a Jupyter server that has been upgraded and restarted",
+    ),
+}
 
-def added_in(version: int) -> dict[str, int]:
-    """The `metadata` of a field that is not sent to older peers. Give that field a default."""
-    return {"since": version}
+
+def mismatch(**versions: int) -> str | None:
+    """What to tell the user, given two sides as in `mismatch(kernel=2, cluster=1)`, or None."""
+    older, newer = sorted(versions, key=versions.__getitem__)
+    if versions[older] == versions[newer]:
+        return None
+    (who, way_out), (other, _) = _SIDES[older], _SIDES[newer]
+    return f"{who[0].upper()}{who[1:]} runs an older dask-offload than {other}: {way_out}."
 
 
 @dataclass(frozen=True)
@@ -30,11 +47,8 @@ class Message:
     """The base of all messages. A part of one, such as a list's item, is a plain dataclass."""
 
     op: ClassVar[str]  # its name, where a connection carries more than one kind
-    since: ClassVar[int] = 0  # the first version that takes it
-    purpose: ClassVar[str] = "do this"  # to follow "which cannot"
 
-    # The sender's, which `encode` fills in.
-    version: int = field(default=0, kw_only=True, metadata=added_in(1))
+    version: int = field(default=VERSION, kw_only=True)  # the sender's
 
 
 class Request(Message, Generic[T]):
@@ -46,37 +60,23 @@ class Request(Message, Generic[T]):
         return decode(kind, answer)  # type: ignore[no-any-return]
 
 
-def why_too_old(kind: type[Message], cluster: str, version: int) -> str | None:
-    """What to tell the user where a cluster of that version cannot take such a message."""
-    if version >= kind.since:
-        return None
-    return (
-        f"{cluster} was started by an older dask-offload, which cannot {kind.purpose}: "
-        "stop it, and start it again from a Jupyter server that has been upgraded and restarted."
-    )
+def encode(message: Any) -> dict[str, Any]:
+    """The fields of a message, as plain data."""
+    return {name: to_plain(getattr(message, name)) for name in _names(message.__class__)}
 
 
-def encode(message: Any, peer: int = VERSION) -> dict[str, Any]:
-    """The fields of a message that a peer of that version knows."""
-    known = (name for name, since in _first_versions(message.__class__) if since <= peer)
-    fields = {name: to_plain(getattr(message, name), peer) for name in known}
-    if isinstance(message, Message) and "version" in fields:
-        fields["version"] = VERSION
-    return fields
-
-
-def with_op(message: Message, peer: int = VERSION) -> dict[str, Any]:
+def with_op(message: Message) -> dict[str, Any]:
     """`encode`, with the name by which Dask finds the handler."""
-    return {"op": message.op, **encode(message, peer)}
+    return {"op": message.op, **encode(message)}
 
 
-def to_plain(value: object, peer: int = VERSION) -> Any:
+def to_plain(value: object) -> Any:
     """`encode` for any value, such as an answer: dataclasses in lists and dicts become dicts."""
     if isinstance(value, list):
-        return [to_plain(item, peer) for item in value]
+        return [to_plain(item) for item in value]
     if isinstance(value, dict):
-        return {key: to_plain(item, peer) for key, item in value.items()}
-    return encode(value, peer) if dataclasses.is_dataclass(value) else value
+        return {key: to_plain(item) for key, item in value.items()}
+    return encode(value) if dataclasses.is_dataclass(value) else value
 
 
 def decode(kind: type[T], value: Any) -> T:
@@ -97,8 +97,8 @@ def decode(kind: type[T], value: Any) -> T:
 
 
 @functools.cache
-def _first_versions(kind: Any) -> list[tuple[str, int]]:
-    return [(each.name, each.metadata.get("since", 0)) for each in dataclasses.fields(kind)]
+def _names(kind: Any) -> list[str]:
+    return [each.name for each in dataclasses.fields(kind)]
 
 
 @functools.cache

@@ -70,7 +70,7 @@ class StoredRun:
     reached: list[float] = field(default_factory=list)  # see `resuming.progress`
     stalls: int = 0
     gave_up: str | None = None  # why it was not resumed
-    is_read: bool = False  # its worker reads its metrics, which one of commit 9039fce does not
+    is_read: bool = False  # its worker reads its metrics
     state: str = "staged"
     attempts: int = 0
     start: str | None = None  # the start folder of the scheduler that last started it

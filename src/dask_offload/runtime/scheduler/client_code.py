@@ -18,9 +18,18 @@ from ..notebook import modules, pickling
 from ..notebook.folders import Folders
 from ..notebook.origin import ANNOTATION, Origin, origin_of
 from ..protocol.jobs import FolderUnseen, ModulesImported, Reloaded, ReloadModules, Source
-from ..protocol.kernel import CellBegan, GraphNote, Greeting, Hello, ModulesReloaded, ShareFolders
+from ..protocol.kernel import (
+    CellBegan,
+    FetchCode,
+    GraphNote,
+    Greeting,
+    Hello,
+    ModulesReloaded,
+    ShareCode,
+    ShareFolders,
+)
 from ..protocol.server import Reload
-from ..protocol.wire import decode, encode, with_op
+from ..protocol.wire import VERSION, decode, encode, mismatch, with_op
 from .base import JobScheduler
 from .jobs import job_id
 
@@ -45,6 +54,7 @@ class ClientCode(SchedulerPlugin):
         self.stale: list[str] = []
         self._told: dict[str, object] = {}  # the last warning of stale code that each client got
         self._reloaded = False
+        self._code: dict[str, bytes] = {}  # kernels' copies of this package, by name
         self.notes: dict[str, str] = {}  # for the card, by the worker or client that they are about
         watch_graphs(scheduler, self._take_graph, self._imported.look)
         on_stream(scheduler, CellBegan, self._take_cell)
@@ -52,6 +62,8 @@ class ClientCode(SchedulerPlugin):
         on_stream(scheduler, FolderUnseen, self._note_unseen)
         on_request(scheduler, ShareFolders, self._share)
         on_request(scheduler, Hello, self._greet)
+        on_request(scheduler, ShareCode, self._keep_code)
+        on_request(scheduler, FetchCode, lambda wanted: self._code[wanted.package])
         scheduler.calls[Reload] = self.reload
         scheduler.add_plugin(self)
 
@@ -78,7 +90,12 @@ class ClientCode(SchedulerPlugin):
         if other and (text := versions.mismatch(self._side, other, who)):
             self.notes[key] = text
 
-    def _greet(self, _: Hello) -> Greeting:
+    def _keep_code(self, shared: ShareCode) -> None:
+        self._code[shared.package] = shared.packed
+
+    def _greet(self, hello: Hello) -> Greeting:
+        if problem := mismatch(kernel=hello.version, cluster=VERSION):
+            raise ConnectionRefusedError(problem)  # any kernel shows an OSError's text
         launch = self._scheduler.launch
         pools = {name: pool.resources for name, pool in launch.all_pools.items() if launch.pools}
         own = {"reloaded": self._reloaded, "has_gpus": launch.resources.get("GPU", 0) >= 1}
@@ -90,7 +107,6 @@ class ClientCode(SchedulerPlugin):
         """The annotation that marks each task with its origin. Only our own Client sends a note."""
         origin = origin_of(parent.annotations) if parent else None
         if note:
-            self._scheduler.relay.versions[client] = note.version
             await self._share(note.folders)
             origin = Origin(client, *note.origin)
             with contextlib.suppress(OSError):
@@ -100,7 +116,6 @@ class ClientCode(SchedulerPlugin):
         return {ANNOTATION: tuple(origin)}
 
     async def _take_cell(self, client: str, began: CellBegan) -> None:
-        self._scheduler.relay.versions[client] = began.version
         await self._flag_stale_code(Origin(client, began.cell))
 
     async def _share(self, folders: ShareFolders) -> None:

@@ -104,7 +104,7 @@ class Kernels(SchedulerPlugin):
             hurry_scheduler(scheduler, client.client_key)
 
     def _tell(self, client: str, message: KernelReady | KernelEnded) -> None:
-        tell_client(self._scheduler, client, message, self._scheduler.relay.versions.get(client, 1))
+        tell_client(self._scheduler, client, message)
 
     def _end(self, ended: KernelEnded) -> None:
         kernel = self._kernels.get(ended.session)

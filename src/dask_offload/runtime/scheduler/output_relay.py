@@ -67,13 +67,11 @@ class OutputRelay(SchedulerPlugin):
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self._allowances: dict[str, dict[int | None, Allowance]] = {}
-        self.versions: dict[str, int] = {}  # of the protocol, by client
         on_stream(scheduler, TaskWrote, self._pass_on)
         scheduler.add_plugin(self)
 
     def remove_client(self, scheduler: Scheduler, client: str) -> None:
         self._allowances.pop(client, None)
-        self.versions.pop(client, None)
 
     def _pass_on(self, worker: str, wrote: TaskWrote) -> None:
         client, cell = wrote.client, wrote.cell
@@ -89,8 +87,7 @@ class OutputRelay(SchedulerPlugin):
 
     def _send(self, client: str, cell: int | None, task: str, pieces: list[Piece]) -> None:
         if cell is not None and pieces:
-            output = Output(cell, task, pieces)
-            tell_client(self._scheduler, client, output, self.versions.get(client, 0))
+            tell_client(self._scheduler, client, Output(cell, task, pieces))
         elif cell is None:
             for kind, text, _ in pieces:
                 shown = f"{text}\n" if kind == "note" else text

@@ -13,7 +13,7 @@ from typing import Any
 
 from distributed.core import Status
 
-from .. import entry, interrupting, network  # noqa: F401 (kernels find the first two by name)
+from .. import entry, network  # noqa: F401 (kernels find the first by name)
 from ..compat.helpers import dumps
 from ..compat.messaging import on_request
 from ..compat.worker import HookedWorker

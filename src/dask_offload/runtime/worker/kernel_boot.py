@@ -1,7 +1,7 @@
 """The first code of a remote kernel. A worker runs it by path, so it imports nothing of ours.
 
 It waits for the notebook's two connections, and runs the code that comes on the first of them.
-Notebooks of other releases depend on this greeting and on the arguments that their code is given.
+This greeting, and the arguments that the code is given, are part of the protocol.
 """
 
 from __future__ import annotations
