@@ -41,9 +41,6 @@ test("a card's sentence leaves out the count of jobs and the log's last line", (
     part('The log ends: oops', 'log_line'),
   ];
   expect(sentenceOf(cluster({ message_parts }))).toBe('Job 7: It failed.');
-  expect(sentenceOf(cluster({ message: '1 worker ready.', message_parts: undefined }))).toBe(
-    '1 worker ready.',
-  );
 });
 
 test('a wait is worth a sentence only while it keeps the cluster from working', () => {

@@ -33,11 +33,14 @@ from distributed.worker_memory import NannyMemoryManager, WorkerMemoryManager
 from distributed.worker_state_machine import TaskState, TaskStateState
 from distributed.worker_state_machine import WorkerState as StateMachine
 
+from dask_offload.runtime import versions
 from dask_offload.runtime.compat import (
     cells,
     client,
     dashboard,
     helpers,
+    insides,
+    layers,
     messaging,
     scheduler,
     worker,
@@ -385,3 +388,27 @@ def test_a_parked_result_survives_a_fetch_of_it_that_comes_back_empty(tmp_path):
 
     asyncio.run(meet())
     assert machine.data == {"x": 7}
+
+
+def test_a_start_refuses_only_a_distributed_whose_insides_have_moved(monkeypatch):
+    assert insides.first_missing() is None
+    monkeypatch.delattr(Scheduler, "worker_send")
+    refusal = versions.why_too_new()
+    assert "lacks distributed.scheduler.Scheduler.worker_send" in refusal
+    assert refusal.endswith(f"'distributed<{distributed.__version__}'")
+
+
+def test_dask_is_as_it_was_once_the_last_client_with_pools_has_closed():
+    def now():
+        config = repr(dask.config.get("optimization"))
+        return config, dask.blockwise.fuse_roots, vars(HighLevelGraph)["from_collections"]
+
+    for user in list(layers._users):  # clients that earlier tests have left open
+        layers.release(user)
+    before = now()
+    for user in "ab":
+        layers.keep_annotations(user, watch=True)
+    layers.release("a")
+    assert all(old != new for old, new in zip(before, now(), strict=True))
+    layers.release("b")
+    assert now() == before

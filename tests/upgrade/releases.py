@@ -11,7 +11,7 @@ from pathlib import Path
 from support.jupyter import Jupyter
 from support.kernel import Kernel
 
-RELEASE = "9039fce"
+RELEASE = "89a31c5"
 CHECKOUT = Path(__file__).parents[2]
 
 

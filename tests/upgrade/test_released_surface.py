@@ -18,8 +18,6 @@ SAMPLES = {
     "panel": "dask-offload:insert-code",
     "python": "Cluster.scale takes jobs by keyword",
 }
-# No program depends on where the plots open, and a layout that a user saved is kept.
-MAY_CHANGE = ("settings.layout has the default",)
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +40,7 @@ def test_each_surface_is_read_from_its_own_release(surfaces, trees):
 def test_all_that_was_released_is_still_offered(surfaces, part):
     released, today = (set(surfaces[each]["offers"][part]) for each in ("released", "today"))
     assert SAMPLES[part] in released
-    assert sorted(fact for fact in released - today if not fact.startswith(MAY_CHANGE)) == []
+    assert sorted(released - today) == []
 
 
 @pytest.mark.parametrize("part", SAMPLES)

@@ -97,13 +97,12 @@ class Client(HookedClient):
         self._code_changed = theirs.reloaded
         self.has_gpus, self.pools = theirs.has_gpus, theirs.pools
         self._cell_told_of_annotations: int | None = None
-        if self.pools:  # some graphs are optimized here
-            layers.keep_annotations()
-            layers.watch_conversions()
         self.cluster_name, self._repeats = cluster.name, Repeats()
         self._shared_folders: object = None
         self._cell_announced: int | None = None
         super().__init__(connection.address, security=security, **options)
+        if self.pools:  # some graphs are optimized here
+            layers.keep_annotations(self.id, watch=True)
         self.listen_for(Output, Printer().receive)
         self.subscribe_topic(ModulesReloaded.op, lambda _: setattr(self, "_code_changed", True))
         self.subscribe_topic(WorkerSpared.op, self._say_spared)
@@ -158,6 +157,7 @@ class Client(HookedClient):
 
     def on_closing(self) -> None:
         self._is_lost = self._is_watched
+        layers.release(self.id)
 
     def close(self, *args: Any, **kwargs: Any) -> Any:
         self._is_watched = self._is_lost = False

@@ -21,9 +21,10 @@ if __name__ == "__main__":
     sys.path[:] = [entry for entry in sys.path if Path(entry) != package] + [str(package.parent)]
     if role == "job":
         importlib.import_module(package.name + ".worker.forking").restart_with_early_variables()
-    problem = importlib.import_module(package.name + ".versions").why_unusable()
+    gc.disable()  # imports make little garbage, and looking for it takes a tenth of their time
+    versions = importlib.import_module(package.name + ".versions")
+    problem = versions.why_unusable() or (role == "scheduler" and versions.why_too_new())
     if problem:
         sys.exit(problem)
     module = {"scheduler": ".scheduler.main", "job": ".worker.launcher"}[role]
-    gc.disable()  # imports make little garbage, and looking for it takes a tenth of their time
     sys.exit(importlib.import_module(package.name + module).main(Path(folder)))

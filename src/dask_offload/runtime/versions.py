@@ -44,6 +44,19 @@ def why_unusable() -> str | None:
     return None
 
 
+def why_too_new() -> str | None:
+    """Where distributed has moved what we rely on, the way out. This imports it."""
+    from .compat.insides import first_missing
+
+    if (name := first_missing()) is None:
+        return None
+    side = this_side()
+    return (
+        f"Dask {side['distributed']} lacks {name}, which this dask-offload needs: upgrade "
+        f"dask-offload, or run: {side['installer']} 'distributed<{side['distributed']}'"
+    )
+
+
 def _python() -> str:
     return f"{sys.version_info[0]}.{sys.version_info[1]}"
 

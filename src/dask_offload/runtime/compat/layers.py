@@ -5,9 +5,10 @@ Runs in the scheduler and in the kernels of a cluster that has pools.
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import inspect
 import sys
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,6 +25,9 @@ _SENDS_EXPRESSIONS = "expr_ser" in inspect.signature(Scheduler.update_graph).par
 _FRAMES = ("dask.dataframe.dask_expr._collection", "dask_expr._collection")
 _fuse_roots = dask.blockwise.fuse_roots
 _droppers: set[str] = set()  # noted since the last graph was submitted
+_users: set[object] = set()
+_undo = contextlib.ExitStack()
+_lock = threading.Lock()  # a client closes on its own thread
 
 
 def _is_annotated(graph: Any) -> bool:
@@ -36,17 +40,40 @@ def _fuse_plain_roots(graph: Any, keys: Any) -> Any:
     return graph if _is_annotated(graph) else _fuse_roots(graph, keys)
 
 
-def keep_annotations() -> None:
-    """In this process, stop the optimizations that drop them or spread them to neighbours."""
-    dask.config.set({"optimization.fuse.active": False, "optimization.annotations.fuse": False})
+def keep_annotations(user: object, *, watch: bool = False) -> None:
+    """In this process, stop the optimizations that drop them or spread them to neighbours.
+
+    That lasts until each `user` has called `release`. `watch` is for `who_drops_annotations`.
+    """
+    with _lock:
+        if not _users:
+            unfused = {"optimization.fuse.active": False, "optimization.annotations.fuse": False}
+            _undo.enter_context(dask.config.set(unfused))
+            _fuse_roots_with(_fuse_plain_roots)
+            _undo.callback(_fuse_roots_with, _fuse_roots)
+            if watch:
+                _undo.enter_context(_watching_conversions())
+        _users.add(user)
+
+
+def release(user: object) -> None:
+    """With the last user, Dask is as it was."""
+    with _lock:
+        _users.discard(user)
+        if not _users:
+            _undo.close()
+
+
+def _fuse_roots_with(function: object) -> None:
     for name in ("dask.blockwise", "dask.array.optimization"):
         if name in sys.modules:
-            vars(sys.modules[name])["fuse_roots"] = _fuse_plain_roots
+            vars(sys.modules[name])["fuse_roots"] = function
 
 
-@functools.cache
-def watch_conversions() -> None:
+@contextlib.contextmanager
+def _watching_conversions() -> Iterator[None]:
     """Note the annotations that are dropped as one kind of collection is made of another."""
+    dasks = vars(HighLevelGraph)["from_collections"]
     from_collections = HighLevelGraph.from_collections
 
     def noting(name: str, layer: Any, dependencies: Any = ()) -> Any:
@@ -60,6 +87,9 @@ def watch_conversions() -> None:
         return graph
 
     HighLevelGraph.from_collections = staticmethod(noting)  # type: ignore[method-assign]
+    yield
+    HighLevelGraph.from_collections = dasks  # type: ignore[method-assign]
+    _droppers.clear()
 
 
 def _is_of_bags(code: object) -> bool:

@@ -18,7 +18,7 @@ class PoolKeeping(SchedulerPlugin):
 
     def __init__(self, scheduler: JobScheduler) -> None:
         self._scheduler, self._pools = scheduler, scheduler.pools
-        keep_annotations()
+        keep_annotations(self)
         placing.enforce(scheduler, scheduler.pools)
         scheduler.add_plugin(self)
 
