@@ -95,7 +95,9 @@ def test_the_walltime_cuts_off_a_run_and_the_next_waits_for_a_job_with_time(jupy
     (run,) = runs.until("failed", first)
     assert run["message"] == f"It was cut off: job {run['job']} reached its walltime."
     assert (run["cut_off"], runs.starts(), runs.get(second)["state"]) == (True, [first], "staged")
-    assert f"Draining job {run['job']}" in jupyter.call("GET", "clusters/a/logs/scheduler")["text"]
+    assert (
+        f"Job {run['job']} is retiring" in jupyter.call("GET", "clusters/a/logs/scheduler")["text"]
+    )
 
 
 def test_what_a_run_wrote_beside_its_script_outlives_a_job_that_slurm_kills(

@@ -21,6 +21,7 @@ from .demand import Demand
 from .jobs import Job
 from .output_relay import OutputRelay
 from .pools import Pools
+from .state import Event
 
 
 class KernelTable(Protocol):
@@ -43,9 +44,18 @@ class ResultKeeper(Protocol):
     async def save(self, workers: list[WorkerState]) -> str | None: ...
 
 
+class JobChanger(Protocol):
+    """What the other parts need of `drain.Drains`."""
+
+    def look(self, job: Job, *, is_unwanted: bool) -> None: ...
+
+    def change(self, job: Job, event: Event) -> None: ...
+
+
 class JobScheduler(HookedScheduler):
     """A scheduler that knows its jobs, its demand, and how to reach the server and the clients."""
 
+    drains: JobChanger
     kernels: KernelTable
     keeper: ResultKeeper
 

@@ -25,8 +25,8 @@ from ..protocol.server import (
 )
 from ..protocol.wire import Message, decode, encode
 from .base import JobScheduler
-from .drain import follow_order
 from .jobs import Job
+from .state import DRAINS, RETIRED, Event, State
 
 logger = logging.getLogger("distributed.offload")
 
@@ -88,9 +88,9 @@ class Control:
         for job in self._scheduler.jobs.values():
             job.deadline = orders.deadlines.get(job.id, job.deadline)
             if job.id in orders.gone:
-                job.dismiss()
+                job.take(Event.LEFT)
             else:
-                follow_order(self._scheduler, job, is_unwanted=job.id in orders.drain)
+                self._scheduler.drains.look(job, is_unwanted=job.id in orders.drain)
 
     async def report_until_idle(self) -> None:
         """Send reports. Returns when the cluster has had no task for `stop_after`."""
@@ -137,9 +137,9 @@ class Control:
             if job.left and now > job.left + _REMEMBER_JOBS:
                 del scheduler.jobs[job.id]
             if scheduler.orders:  # again, since cells come and go
-                follow_order(scheduler, job, is_unwanted=job.id in scheduler.orders.drain)
-            elif job.stuck or job.spent:  # nobody else would put it back to work
-                follow_order(scheduler, job, is_unwanted=False)
+                scheduler.drains.look(job, is_unwanted=job.id in scheduler.orders.drain)
+            elif job.is_held or job.state in RETIRED:  # nobody else would put it back to work
+                scheduler.drains.look(job, is_unwanted=False)
         return kernels_work
 
     def _send(self, stops_at: float | None) -> None:
@@ -187,11 +187,11 @@ class Control:
             results=len(results),
             scattered=sum(task.run_spec is None for task in results),
             bytes=sum(task.get_nbytes() for task in results),
-            spent=job.spent,
-            draining=job.drain is not None,
-            stuck=job.stuck,
-            hold=job.hold,
+            spent=job.state in RETIRED,
+            draining=job.state in DRAINS,
+            stuck=job.is_held,
+            hold=job.hold.why if job.hold else None,
             saving=job.is_saving,
-            drained=job.drained,
+            drained=job.state is State.GIVEN_BACK,
             silent=job.silent and not job.left,
         )

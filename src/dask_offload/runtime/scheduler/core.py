@@ -24,12 +24,13 @@ from . import dashboard
 from .base import JobScheduler
 from .client_code import ClientCode
 from .connectivity import Connectivity
-from .drain import release, start_drain
+from .drain import Drains
 from .jobs import Job, job_id
 from .kernels import Kernels
 from .leaving import before_stop, is_ready_to_stop, send_idle_kernels_away
 from .pool_keeping import PoolKeeping
 from .retry_limits import RetryLimits
+from .state import Event
 from .worker_deaths import WorkerDeaths
 
 _NEWS_SECONDS = 5
@@ -50,10 +51,14 @@ class OffloadScheduler(JobScheduler):
         self._deaths, self._client_code = WorkerDeaths(self), ClientCode(self)
         self.reporters.append(self._add_warnings)
         self.kernels = Kernels(self)
-        self.calls[Release] = lambda call: release(self, call.job)
+        self.drains = self._drains = Drains(self)
+        self.calls[Release] = self._release
         self.calls[SaveVariables] = lambda call: is_ready_to_stop(self, call.patience)
         if launch.pools:
             PoolKeeping(self)
+
+    async def _release(self, call: Release) -> list[str]:
+        return self._drains.release(call.job)
 
     def _add_warnings(self, report: Report) -> Report:
         notes = [*self._connectivity.notes, *self._deaths.notes]
@@ -68,7 +73,7 @@ class OffloadScheduler(JobScheduler):
         await before_stop(self)
         self.on_close()
         for job in self.jobs.values():
-            job.dismiss()
+            job.take(Event.LEFT)
         await super().close(*args, **kwargs)
 
     async def _admit(self, comm: Comm, join: Join) -> object:
@@ -82,7 +87,7 @@ class OffloadScheduler(JobScheduler):
             while True:
                 entry.log_trouble = decode(Alive, await comm.read()).log_trouble
                 entry.heard = time.monotonic()
-        entry.dismiss()
+        entry.take(Event.LEFT)
         self.news.set()
         for worker in self.workers_of(entry):
             await self.remove_worker(worker.address, stimulus_id=f"job-ended-{time.time()}")
@@ -129,8 +134,7 @@ class OffloadScheduler(JobScheduler):
             if why := self._retry_limits[job.launch.pool].requeued(task, seconds):
                 task.retries = 0
                 return killed(task, worker, why)
-            job.spent = True
-            start_drain(self, job)
+            self.drains.change(job, Event.RETIRE)
             task.retries += 1
         return None
 

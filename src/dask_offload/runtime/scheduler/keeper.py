@@ -27,6 +27,7 @@ from ..store import files, results
 from ..store.folders import RESULTS, OwnFolders, sizes_in
 from .base import JobScheduler
 from .jobs import Job
+from .state import DRAINS, Hold
 
 _BATCH = 200
 _RETRY_SECONDS = 5
@@ -195,8 +196,8 @@ class Keeper(SchedulerPlugin):
 
     async def _save_ahead(self, job: Job, workers: list[WorkerState]) -> None:
         trouble = await self.save(workers, all_of_them=True)
-        if job.drain is None:
-            job.hold = trouble
+        if job.state not in DRAINS:
+            job.hold = Hold(trouble) if trouble else None
 
     async def _tidy(self) -> None:
         def listed() -> list[Path]:

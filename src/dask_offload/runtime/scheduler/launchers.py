@@ -17,6 +17,7 @@ from ..protocol.server import Report
 from ..protocol.wire import encode
 from .base import JobScheduler
 from .jobs import Job
+from .state import Event
 
 _SILENT_SECONDS = 10
 _LATE_SECONDS = 3
@@ -77,5 +78,4 @@ class Launchers:
             each.processing or each.has_what for each in workers
         )
         if orders and job.id in orders.drain and is_empty:  # it cannot answer a drain
-            job.drained = True
-            job.dismiss()
+            job.take(Event.EMPTIED)

@@ -30,6 +30,7 @@ from ..wording import describe_bytes
 from .base import JobScheduler
 from .jobs import Job, job_id
 from .leaving import send_idle_kernels_away
+from .state import DRAINS
 
 logger = logging.getLogger("distributed.offload")
 
@@ -116,7 +117,7 @@ class PausedWorkers:
             logger.exception("Worker %s could not be restarted", worker.name)
             pause.failure = f"it does not answer ({error})"
         await asyncio.sleep(_ECHO_SECONDS)
-        if scheduler.workers.get(worker.address) is worker and not job.drain:
+        if scheduler.workers.get(worker.address) is worker and job.state not in DRAINS:
             set_status(scheduler, worker, Status.paused)
         pause.restart, pause.tried = None, time.monotonic()
         job.restarts -= 1

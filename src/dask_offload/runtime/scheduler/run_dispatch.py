@@ -35,8 +35,8 @@ from ..runs.supervisor import GRACE_SECONDS
 from ..runs.task import execute
 from ..worker import shares
 from .base import JobScheduler
-from .drain import start_drain
 from .jobs import Job, job_id
+from .state import RETIRED, Event, State
 
 logger = logging.getLogger("distributed.offload")
 
@@ -187,9 +187,8 @@ class Dispatcher:
 
     def _give_up(self, job: Job) -> None:
         """Once: one that a variable holds goes back to work for each of that notebook's cells."""
-        if not job.spent:
-            job.spent = True
-            start_drain(self._scheduler, job)
+        if job.state not in RETIRED:
+            self._scheduler.drains.change(job, Event.RETIRE)
 
     def _load_of(self, runs: list[StoredRun]) -> dict[str, float]:
         load: defaultdict[str, float] = defaultdict(float)
@@ -223,7 +222,7 @@ class Dispatcher:
         for job in (job for job in scheduler.jobs.values() if job.launch is launch):
             load: Counter[int] = Counter()  # shared, since a run may name another worker's device
             for worker in scheduler.workers_of(job):
-                if worker.status != Status.running or job.left or job.drain or job.spent:
+                if worker.status != Status.running or job.state is not State.SERVING:
                     continue
                 index = int(str(worker.name).rpartition("-")[2])
                 rooms[worker.address] = room = Room(
