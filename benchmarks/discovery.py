@@ -15,7 +15,7 @@ from pathlib import Path
 
 from jupyter_client.kernelspec import KernelSpecManager
 
-from dask_offload.batch.slurm.commands import Slurm
+from dask_offload.batch.kinds import Connections
 from dask_offload.catalog import Catalog
 from dask_offload.model.settings import Settings
 
@@ -59,7 +59,8 @@ def generate_site(folder, nodes):
 
 async def discover_once(settings, folder, nodes):
     """Seconds from an empty cache to the JSON, and the longest that another task had to wait."""
-    catalog = Catalog(settings, [], Slurm(settings), KernelSpecManager(), folder, lambda *_: "")
+    connections = Connections(settings, "here")
+    catalog = Catalog(settings, [], connections, KernelSpecManager(), folder, lambda *_: "")
 
     async def answer():
         site = await catalog.site()

@@ -15,9 +15,8 @@ import time
 from common import site, spread
 from pydantic_core import to_json
 
-from dask_offload.batch.slurm.commands import Slurm
-from dask_offload.batch.slurm.queue import Queue
-from dask_offload.manager.backends import SlurmBackend
+from dask_offload.batch.kinds import Connections
+from dask_offload.manager.backend import Backend
 from dask_offload.manager.context import ServerContext
 from dask_offload.manager.reconciler import Reconciler
 from dask_offload.manager.record_writer import RecordWriter
@@ -35,8 +34,8 @@ MOST_GROWTH = 12
 
 async def measure(clusters, slurm, folder):
     settings, store = Settings(), Store(folder / str(clusters))
-    queue = Queue(Slurm(settings))
-    context = ServerContext("here", "", folder, settings, store, queue, logging.getLogger())
+    connections = Connections(settings, "here")
+    context = ServerContext("here", "", folder, settings, store, connections, logging.getLogger())
     records = []
     for number in range(clusters):
         tag = f"dask-c{number}-0"
@@ -52,7 +51,7 @@ async def measure(clusters, slurm, folder):
         # Each is made now and then sees its first look as due, so they share one new squeue.
         now = time.time()
         steps = [
-            Reconciler(record, SlurmBackend(context, record), writer.save, time.time)
+            Reconciler(record, Backend(context, record), writer.save, time.time)
             for record, writer in zip(records, writers, strict=True)
         ]
         await asyncio.sleep(now + 0.6 - time.time())

@@ -19,6 +19,7 @@ import time
 from common import Jupyter, live, site, spread
 from timed_kernel import TimedKernel
 
+from dask_offload.batch.jobs import NewJob
 from dask_offload.manager import transitions
 from dask_offload.manager.plan import plan
 from dask_offload.manager.record import Record
@@ -73,7 +74,7 @@ class Replay:
     def cell(self, work, pause):
         asked = self.now
         if self.wants(1).submit:
-            transitions.note_submission(self.record.start, transitions.NewJob("1"), self.now)
+            transitions.note_submission(self.record.start, NewJob("1"), self.now)
             self.now += self.queue + self.costs.worker
             self.wants(1)
             self.now += self.costs.kernel

@@ -6,13 +6,13 @@ import random
 
 import pytest
 
-from dask_offload.batch.slurm.commands import SlurmRefused, SlurmUnreachable
+from dask_offload.batch.errors import BatchRefused, BatchUnreachable
+from dask_offload.batch.jobs import NewJob, Sighting
 from dask_offload.manager import transitions
 from dask_offload.manager.places import has_given_up
 from dask_offload.manager.plan import Plan, plan
 from dask_offload.manager.reconciler import Reconciler
 from dask_offload.manager.record import Outcome, Record
-from dask_offload.manager.transitions import NewJob, Sighting
 from dask_offload.model.spec import Adaptive, Fixed
 from dask_offload.runtime.protocol.server import JobReport, Report
 from support.records import new_record
@@ -64,10 +64,10 @@ class World:
         self.actions += 1
         assert self.record.state == "running"
         if self.fault("refusal"):
-            raise SlurmRefused(self.chance.choice(["QOSMaxSubmitJobPerUserLimit", "Invalid qos"]))
+            raise BatchRefused(self.chance.choice(["QOSMaxSubmitJobPerUserLimit", "Invalid qos"]))
         if self.fault("late submission"):
             self.late = self.now + 2
-            raise SlurmUnreachable("timed out")
+            raise BatchUnreachable("timed out")
         new = self.add_jobs(self.chance.choice([1, count]))
         expiring = {job.id for job in self.record.start.jobs if job.expiring}
         for job in expiring & self.live().keys():
@@ -77,7 +77,7 @@ class World:
         counted = self.live().keys() - expiring - self.hidden
         assert len(counted) <= self.record.resolved.scaling.maximum
         if self.fault("lost reply"):
-            raise SlurmUnreachable("timed out")
+            raise BatchUnreachable("timed out")
         if self.fault("crash in sbatch"):
             raise Crash
         return new
@@ -93,17 +93,17 @@ class World:
     async def cancel(self, jobs):
         self.actions += 1
         if self.fault("scancel unheard"):
-            raise SlurmUnreachable("timed out")
+            raise BatchUnreachable("timed out")
         for job in (self.jobs[record.id] for record in jobs):
             assert job["ours"]
             assert not job.get("cancelled")
             job.update(cancelled=True, ends=min(job["ends"], self.now), why="CANCELLED")
         if self.fault("scancel reply lost"):
-            raise SlurmUnreachable("timed out")
+            raise BatchUnreachable("timed out")
 
     async def look(self, asked_since):
         if self.fault("squeue fails"):
-            raise SlurmUnreachable("timed out")
+            raise BatchUnreachable("timed out")
         listed = {i: j for i, j in self.jobs.items() if j["ours"] and self.now < j["ends"] + 300}
         self.hidden = set()
         if self.record.state == "running" and listed and self.fault("job left out"):

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dask_offload.batch.slurm.queue import JOB_ID, QueuedJob, parse_queue, parse_submission
+from dask_offload.batch.jobs import JOB_ID
+from dask_offload.batch.slurm.queue import QueuedJob, parse_queue, parse_submission
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,12 @@ import distributed
 import pytest
 
 import dask_offload
+from dask_offload.batch.jobs import NewJob
+from dask_offload.batch.slurm.connection import _sighting
 from dask_offload.batch.slurm.queue import parse_queue
 from dask_offload.manager import transitions
-from dask_offload.manager.backends import _sighting
 from dask_offload.manager.messages import headline
 from dask_offload.manager.plan import Plan, plan
-from dask_offload.manager.transitions import NewJob
 from dask_offload.manager.views.job import job_view
 from dask_offload.model.runs import RunCounts
 from dask_offload.model.spec import Fixed

@@ -10,7 +10,8 @@ import pytest
 from distributed import get_worker
 
 import dask_offload
-from dask_offload.manager import process, standbys
+from dask_offload.batch import process
+from dask_offload.manager import standbys
 from dask_offload.manager.script import standby_script
 from dask_offload.model.interpreter import Interpreter
 from dask_offload.model.spec import Fixed

@@ -1,9 +1,9 @@
 """Faults of Slurm that take too long, or are too rare, to be staged on the real one."""
 
+from dask_offload.batch.jobs import NewJob, Sighting
 from dask_offload.manager import transitions
 from dask_offload.manager.places import has_given_up
 from dask_offload.manager.plan import Plan, plan
-from dask_offload.manager.transitions import NewJob, Sighting
 from dask_offload.model.spec import Fixed
 from dask_offload.runtime.protocol.server import JobReport, Report
 from support.records import new_record
@@ -26,7 +26,7 @@ def test_a_slow_epilog_does_not_turn_the_walltime_into_a_failure():
     record, job = with_a_working_job()
     assert look(record, 1810, Sighting("closing")) == []
     assert look(record, 1850, Sighting("closing")) == [job]
-    assert (job.reason, transitions.is_failure(job)) == ("TIMEOUT", False)
+    assert (job.reason, transitions.is_failure(record, job)) == ("TIMEOUT", False)
 
 
 def test_a_verdict_that_comes_late_is_still_shown():

@@ -7,13 +7,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from dask_offload.batch.slurm.commands import SlurmRefused, SlurmUnreachable
+from dask_offload.batch.errors import BatchRefused, BatchUnreachable
+from dask_offload.batch.jobs import NewJob, Sighting
 from dask_offload.manager import transitions
 from dask_offload.manager.messages import headline, shortfalls, why_closed
 from dask_offload.manager.plan import plan
 from dask_offload.manager.reconciler import Reconciler
 from dask_offload.manager.record import JobRecord, PoolRecord, Record
-from dask_offload.manager.transitions import NewJob, Sighting
 from dask_offload.manager.views.job import job_view
 from dask_offload.model.runs import RunCounts
 from dask_offload.model.spec import Adaptive, Fixed, ResolvedPool
@@ -58,7 +58,7 @@ class Slurm:
 
     async def submit(self, count, pool):
         if pool == self.barred or not self.room:
-            raise SlurmRefused("Invalid qos" if self.room else "QOSMaxSubmitJobPerUserLimit")
+            raise BatchRefused("Invalid qos" if self.room else "QOSMaxSubmitJobPerUserLimit")
         self.room -= 1
         self.queue.add(name := next(self.ids))
         return [NewJob(name)]
@@ -146,7 +146,7 @@ def test_a_job_whose_submission_was_not_answered_is_found_in_its_pool():
     class Deaf(Slurm):
         async def submit(self, count, pool):
             await super().submit(count, pool)
-            raise SlurmUnreachable("timed out")
+            raise BatchUnreachable("timed out")
 
     slurm = Deaf(mixed((0, 1)))
     slurm.run(1)

@@ -2,12 +2,14 @@
 
 from jupyter_client.kernelspec import KernelSpecManager
 
+from dask_offload.batch.kinds import Connections
+from dask_offload.batch.slurm.choose_partition import place
 from dask_offload.batch.slurm.commands import Slurm
 from dask_offload.batch.slurm.discovery import assemble
 from dask_offload.batch.slurm.options import sbatch_options
 from dask_offload.catalog import Catalog
-from dask_offload.catalog.choose_partition import place
 from dask_offload.catalog.layers import Layer, merge
+from dask_offload.catalog.review import _request
 from dask_offload.model.settings import Settings
 from dask_offload.model.spec import Resolved, Spec
 
@@ -21,7 +23,10 @@ class Asker:
         self.state = folder / "state"
         kernels = KernelSpecManager(kernel_dirs=[str(folder / "kernels")])
         self.slurm = Slurm(self.settings)
-        self.catalog = Catalog(self.settings, [], self.slurm, kernels, self.state, self._script)
+        self.connections = Connections(self.settings, "here")
+        self.catalog = Catalog(
+            self.settings, [], self.connections, kernels, self.state, self._script
+        )
 
     def _script(self, resolved, interpreter, pool):
         options = sbatch_options(resolved.of_pool(pool), self.settings)
@@ -77,4 +82,4 @@ def facts_of(main="", others=(), nodes=None, qos_rows=None, associations=None, c
 
 def placed(facts, **fields):
     spec = Spec(name="test", kind="slurm", **fields)
-    return place(spec, merge([Layer(spec)]), facts, Settings())
+    return place(_request(spec, "slurm", merge([Layer(spec)]), Settings()), facts)

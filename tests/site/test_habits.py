@@ -13,6 +13,7 @@ from site_support import association, job, node
 
 import dask_offload
 from dask_offload import runtime
+from dask_offload.batch.jobs import NewJob
 from dask_offload.batch.slurm.explain import explain_end
 from dask_offload.batch.slurm.queue import Queue, parse_queue
 from dask_offload.batch.slurm.values import among_hosts
@@ -114,7 +115,7 @@ def test_under_srun_the_workers_have_all_cores_for_one_task_at_a_time(start_jupy
 @pytest.mark.parametrize(("job_id", "words"), [("7_3", "probably cancelled"), ("7", "unknown")])
 def test_a_waiting_array_element_that_vanishes_was_probably_cancelled(job_id, words):
     record = new_record(Fixed(jobs=1))
-    transitions.note_submission(record.start, transitions.NewJob(job_id), 0)
+    transitions.note_submission(record.start, NewJob(job_id), 0)
     (ended,) = transitions.note_listing(record, {}, 10, 10)
     transitions.note_end(record, ended, 10)
     assert words in job_view(record, ended, 10).explanation

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from site_support import ENFORCING, association, by_field, facts_of, node, qos
 
+from dask_offload.batch.slurm.connection import SlurmFacts
 from dask_offload.catalog.layers import Layer
 from dask_offload.catalog.machine import read_machine
 from dask_offload.catalog.pool_layers import merge_pools
@@ -28,7 +29,8 @@ GPU_SITE = {
 
 def reviewed(facts, **fields):
     spec = parse(Spec, {"name": "mix", "kind": "slurm", **fields})
-    return judge(spec, merge_pools([Layer(spec)], []), facts, Settings(), read_machine())
+    site = facts and SlurmFacts(None, None, facts)
+    return judge(spec, spec.kind, merge_pools([Layer(spec)], []), site, Settings(), read_machine())
 
 
 def test_a_pool_takes_the_sites_defaults_but_for_their_gpu_and_scaling(without_slurm):

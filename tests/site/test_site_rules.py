@@ -157,4 +157,4 @@ def test_the_partitions_own_defaults_and_time_limit_shape_the_job():
     facts = facts_of("MaxTime=15 JobDefaults=DefCpuPerGPU=8,DefMemPerGPU=16384", nodes=T4)
     result = placed(facts, gpus=2)
     assert (result.resolved.cores, result.resolved.walltime) == (16, 900)
-    assert (result.resolved.memory, result.placement.default_memory) == (None, 32 * GIB)
+    assert (result.resolved.memory, result.allowance.default_memory) == (None, 32 * GIB)

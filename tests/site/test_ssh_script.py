@@ -11,8 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dask_offload.batch.errors import BatchUnreachable
 from dask_offload.batch.slurm import ssh_script
-from dask_offload.batch.slurm.commands import Slurm, SlurmUnreachable
+from dask_offload.batch.slurm.commands import Slurm
 from dask_offload.batch.slurm.discovery import discover
 from dask_offload.batch.slurm.host import Output
 from dask_offload.batch.slurm.queue import Queue
@@ -143,7 +144,7 @@ def test_commands_share_one_attempt_to_reach_the_host(command, tmp_path, monkeyp
         return errors
 
     for error in asyncio.run(ask()):
-        assert isinstance(error, SlurmUnreachable)
+        assert isinstance(error, BatchUnreachable)
         assert str(error) == "ssh cannot run commands on login: No route."
     assert (tmp_path / "calls").read_text() == "\n"
 

@@ -1,28 +1,23 @@
 """The catalog's entry point: describe the site, check specs and keep profiles.
 
-Runs in the Jupyter server. It waits for Slurm and the disk, and leaves the decisions to pure
-functions.
+Runs in the Jupyter server. It waits for batch systems and the disk, and leaves the decisions to
+pure functions.
 """
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from jupyter_client.kernelspec import KernelSpecManager
 from traitlets.log import get_logger
 
 from .. import dask_config
-from ..batch.slurm.commands import Slurm
-from ..batch.slurm.discovery import discover, end_of_own_job
-from ..batch.slurm.dry_run import DryRuns
-from ..batch.slurm.explain import explain_refusal, is_submit_limit
-from ..batch.slurm.facts import Facts
-from ..batch.slurm.job_limits import Placement
-from ..batch.slurm.options import sbatch_options
-from ..batch.slurm.rules import waits_for_repair
-from ..batch.slurm.site_view import site_view
+from ..batch.kinds import BATCH_KINDS, Connections
+from ..batch.site import SiteFacts
 from ..model.errors import Conflict, Invalid, Problem, Unavailable
 from ..model.interpreter import Interpreter
 from ..model.settings import Definition, Settings
@@ -43,7 +38,7 @@ from .resolve import live_fields
 from .review import Approved, PoolReview, Review, judge
 
 _FRESH_SECONDS = 120
-_RETRY_SECONDS = 5  # for an answer that says no: Slurm may be back, or the site changed
+_RETRY_SECONDS = 5  # for an answer that says no: the system may be back, or the site changed
 _PATIENCE_SECONDS = 3
 
 
@@ -61,7 +56,7 @@ class Catalog:
         self,
         settings: Settings,
         setting_problems: list[Problem],
-        slurm: Slurm,
+        connections: Connections,
         kernel_specs: KernelSpecManager,
         state_directory: Path,
         render_script: Callable[[Resolved, Interpreter, str], str],
@@ -72,17 +67,13 @@ class Catalog:
         self._kernel_specs = kernel_specs
         self._render_script = render_script
         self._profiles = UserProfiles(state_directory / "profiles.json")
-        self._discovery = Cached(lambda: discover(slurm))
-        self._dry_runs = DryRuns(slurm)
-
-        async def own_end() -> float:
-            return await end_of_own_job(slurm) or float("inf")
-
-        self._own_end = Cached(own_end)
+        self._connections = connections
+        self._discovery = {kind: Cached(partial(self._discover, kind)) for kind in BATCH_KINDS}
+        self._own_end = {kind: Cached(partial(self._end_of_own_job, kind)) for kind in BATCH_KINDS}
 
     async def site(self, refresh: bool = False) -> Site:
         """The answer to `GET site`. `refresh` asks Slurm again instead of using the cache."""
-        facts = await (self._discovery.get(0) if refresh else self._facts())
+        facts = await (self._discovery["slurm"].get(0) if refresh else self._facts("slurm"))
         return await asyncio.to_thread(self._describe, facts)
 
     async def check(self, data: object, *, ask_slurm: bool) -> Check:
@@ -121,7 +112,7 @@ class Catalog:
         return review.approved()
 
     async def approve_live(self, spec: Spec, running: Resolved) -> Approved:
-        """Check a change to a running cluster's LIVE_FIELDS, without waiting for Slurm.
+        """Check a change to a running cluster's LIVE_FIELDS, without waiting for its system.
 
         Raises Invalid.
         """
@@ -186,19 +177,20 @@ class Catalog:
         await asyncio.to_thread(self._profiles.let_go, cluster)
 
     async def revision(self) -> object:
-        """Something that differs once the user's profiles, or what is known of Slurm, do."""
-        return await asyncio.to_thread(self._profiles.revision), self._discovery.last
+        """Something that differs once the user's profiles, or what is known of a site, do."""
+        known = [discovery.last for discovery in self._discovery.values()]
+        return await asyncio.to_thread(self._profiles.revision), known
 
     async def resolve(self, spec: Spec, *, ask_slurm: bool) -> Resolved | None:
         """What a start would ask for, even one that would be refused. None where it is unknown."""
         try:
             kind, merged = await asyncio.to_thread(self._merge, spec)
             facts = None
-            if kind == "slurm":
-                facts = await self._facts() if ask_slurm else self._discovery.last
+            if kind != "local":
+                facts = await self._facts(kind) if ask_slurm else self._discovery[kind].last
                 if facts is None:
                     return None
-            return (await asyncio.to_thread(self._judge, spec, merged, facts)).resolved
+            return (await asyncio.to_thread(self._judge, spec, kind, merged, facts)).resolved
         except Invalid:
             return None
 
@@ -216,11 +208,17 @@ class Catalog:
         get_logger().warning("dask-offload cannot honour a setting. %s", problem)
         self._setting_problems.append(problem)
 
-    async def _facts(self) -> Facts:
-        last = self._discovery.last
-        if last and last.out_of_reach:
-            return await self._discovery.get(_RETRY_SECONDS, _PATIENCE_SECONDS)
-        return await self._discovery.get(_FRESH_SECONDS, _PATIENCE_SECONDS)
+    async def _discover(self, kind: Kind) -> SiteFacts:
+        return await self._connections.to_batch(kind).discover()
+
+    async def _end_of_own_job(self, kind: Kind) -> float:
+        return await self._connections.to_batch(kind).end_of_own_job() or math.inf
+
+    async def _facts(self, kind: Kind) -> SiteFacts:
+        discovery = self._discovery[kind]
+        is_silent = discovery.last and discovery.last.out_of_reach
+        max_age = _RETRY_SECONDS if is_silent else _FRESH_SECONDS
+        return await discovery.get(max_age, _PATIENCE_SECONDS)
 
     def _presets(self) -> Presets:
         presets = read_presets(self._settings, self._profiles)
@@ -229,10 +227,10 @@ class Catalog:
         self._logged = set(presets.problems)
         return presets
 
-    def _describe(self, facts: Facts) -> Site:
+    def _describe(self, facts: SiteFacts) -> Site:
         presets, settings = self._presets(), self._settings
         return Site(
-            slurm=site_view(facts),
+            slurm=facts.view(),
             local=read_machine(),
             kernels=list_kernels(self._kernel_specs),
             profiles=presets.profiles,
@@ -251,28 +249,30 @@ class Catalog:
         """
         began = time.monotonic()
         kind, merged = await asyncio.to_thread(self._merge, spec)
-        facts = await self._facts() if kind == "slurm" else None
-        review = await asyncio.to_thread(self._judge, spec, merged, facts)
+        facts = await self._facts(kind) if kind != "local" else None
+        review = await asyncio.to_thread(self._judge, spec, kind, merged, facts)
         if facts and ask_slurm and (review.problems or facts.out_of_reach):
             # Say no to a user's action only on what is true now.
             if facts.out_of_reach:
-                facts = await self._discovery.get(time.monotonic() - began)
+                facts = await self._discovery[kind].get(time.monotonic() - began)
             else:
-                facts = await self._discovery.get(_RETRY_SECONDS, _PATIENCE_SECONDS)
-            review = await asyncio.to_thread(self._judge, spec, merged, facts)
+                facts = await self._discovery[kind].get(_RETRY_SECONDS, _PATIENCE_SECONDS)
+            review = await asyncio.to_thread(self._judge, spec, kind, merged, facts)
         if facts and ask_slurm and not review.problems and not review.out_of_reach:
             for name in review.pools:
                 await self._dry_run(review, name)
         left = None
         if facts and not review.out_of_reach:
-            left = await self._own_end.get(_FRESH_SECONDS, _PATIENCE_SECONDS) - time.time()
+            left = await self._own_end[kind].get(_FRESH_SECONDS, _PATIENCE_SECONDS) - time.time()
         inside = await asyncio.to_thread(enclosure)
         for name, pool in review.pools.items():
             review.warn(name, *cluster_checks.outlives_jupyter(pool.resolved, inside, left))
         return review
 
-    def _judge(self, spec: Spec, pools: dict[str, Merged], facts: Facts | None) -> Review:
-        review = judge(spec, pools, facts, self._settings, read_machine())
+    def _judge(
+        self, spec: Spec, kind: Kind, pools: dict[str, Merged], facts: SiteFacts | None
+    ) -> Review:
+        review = judge(spec, kind, pools, facts, self._settings, read_machine())
         resolved = review.resolved
         try:
             review.interpreter = find_interpreter(
@@ -290,32 +290,22 @@ class Catalog:
         if review.out_of_reach:
             return
         pool = review.pools[name]
-        verdict = await self._dry_runs.ask(sbatch_options(pool.resolved, self._settings))
-        pool.start, review.out_of_reach = verdict.start, verdict.out_of_reach
-        if verdict.awaits_reservation:
-            message = "The reservation has not begun, so jobs wait until it does."
-            review.warn(name, Problem("reservation", message))
-        if not verdict.refusal:
-            return
-        if is_submit_limit(verdict.refusal):
-            message = "You have as many jobs queued as Slurm allows. New ones wait until some end."
-            review.warn(name, Problem("scaling", message))
-        # --test-only says no while the nodes are down, though a real job would wait for them.
-        elif not (pool.placement and waits_for_repair(pool.placement)):
-            review.refuse(name, explain_refusal(verdict.refusal))
+        connection = self._connections.to_batch(pool.resolved.kind)
+        result = await connection.dry_run(pool.resolved, pool.allowance)
+        pool.start, review.out_of_reach = result.start, result.out_of_reach
+        review.warn(name, *result.warnings)
+        review.refuse(name, *result.problems)
 
     def _approve_live(self, spec: Spec, running: Resolved) -> Approved:
         review, merged = Review(), self._live_options(spec, running)
-        facts = self._discovery.last or Facts()
+        facts = None if running.kind == "local" else self._discovery[running.kind].last
         for name, options in merged.items():
             job = running.of_pool(name)
             job = job.model_copy(update=live_fields(options.options, job.kind, job.gpus))
-            named = job.partition
-            partition = facts.partitions.get(named) if named else facts.default_partition
-            pool = review.pools[name] = PoolReview(job, options, None)
-            if partition and job.kind == "slurm":
-                pool.placement = Placement(job, partition, facts, self._settings)
-                review.warn(name, *cluster_checks.beyond_limits(job, pool.placement))
+            allowance = facts.allowance(job, self._settings) if facts else None
+            review.pools[name] = PoolReview(job, options, allowance)
+            if allowance:
+                review.warn(name, *cluster_checks.beyond_limits(job, allowance))
         if problems := list(cluster_checks.over_cap(review.resolved, self._settings)):
             raise Invalid.of(*problems)
         review.warn(MAIN, *cluster_checks.outlives_jupyter(review.resolved, enclosure(), None))

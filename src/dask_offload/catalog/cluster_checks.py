@@ -1,16 +1,17 @@
-"""Checks on a whole cluster, beyond whether Slurm accepts one job. Pure.
+"""Checks on a whole cluster, beyond whether the site accepts one job. Pure.
 
 Runs in the Jupyter server.
 """
 
 from collections.abc import Iterator, Sequence
 
-from ..batch.slurm.job_limits import Placement
+from ..batch.kinds import batch_system_of
+from ..batch.site import Allowance
 from ..model.errors import Problem
 from ..model.pools import field_of
 from ..model.settings import Settings
 from ..model.site import Machine
-from ..model.spec import SLURM_ONLY, Options, Resolved, ResolvedPool
+from ..model.spec import BATCH_ONLY, Options, Resolved, ResolvedPool
 from ..model.status import Totals
 from ..model.units import GIB, MIB, count, describe_bytes, describe_duration, listing
 
@@ -96,8 +97,8 @@ def cramped_workers(resolved: Resolved, options: Options, whole: Totals) -> Iter
 
 
 def ignored_on_local(options: Options) -> Iterator[Problem]:
-    """A warning for each field that is set but applies only to Slurm."""
-    for field in SLURM_ONLY:
+    """A warning for each field that is set but applies only to a batch system."""
+    for field in BATCH_ONLY:
         if getattr(options, field):
             yield Problem(field, "It is for Slurm, and has no effect on this machine.")
 
@@ -116,12 +117,12 @@ def beyond_machine(resolved: Resolved, machine: Machine) -> Iterator[Problem]:
             yield Problem(field, f"{cause} Ask for less, or for fewer jobs.")
 
 
-def beyond_limits(resolved: Resolved, placement: Placement) -> Iterator[Problem]:
-    """A warning where Slurm's limits allow fewer jobs than the scaling asks for."""
+def beyond_limits(resolved: Resolved, allowance: Allowance) -> Iterator[Problem]:
+    """A warning where the site's limits allow fewer jobs than the scaling asks for."""
     wanted, running, queued = (
         resolved.scaling.maximum,
-        placement.concurrent_limit,
-        placement.submit_limit,
+        allowance.concurrent_limit,
+        allowance.submit_limit,
     )
     told = []
     if running and 0 < running.value < wanted and running != queued:
@@ -140,14 +141,6 @@ def follows_scaling(warning: Problem) -> bool:
     return is_of_scaling or warning.message.startswith(_AT_FULL_SCALE)
 
 
-def shares_slot_with_jupyter(placement: Placement, jupyter_qos: str | None) -> Iterator[Problem]:
-    """Say so where the QoS allows one job at a time, and Jupyter itself is that job."""
-    limit = placement.limit(lambda limits: limits.jobs)
-    if limit and limit.value == 1 and limit.owner == f"QoS {jupyter_qos}":
-        cause = f"{limit.owner} lets you run one job at a time, and Jupyter itself is that job."
-        yield Problem("qos", f"{cause} Choose another QoS, or no worker will start.")
-
-
 def outlives_jupyter(
     resolved: Resolved, enclosure: str | None, seconds_left: float | None
 ) -> Iterator[Problem]:
@@ -156,7 +149,8 @@ def outlives_jupyter(
         cause = f"Jupyter runs inside {enclosure}, and the scheduler ends when that does."
         yield Problem("keep_running", f"{cause} Use a batch job for work that must go on.")
     if seconds_left is not None and resolved.walltime and resolved.walltime > seconds_left:
-        cause = f"Jupyter's own Slurm job ends in {describe_duration(seconds_left)}"
+        system = batch_system_of(resolved.kind).name
+        cause = f"Jupyter's own {system} job ends in {describe_duration(seconds_left)}"
         yield Problem(
             "walltime",
             f"{cause}, and the cluster with it, before the workers' time is up. "

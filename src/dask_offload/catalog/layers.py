@@ -7,14 +7,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ..batch.slurm.directives import MEMORY_OPTIONS, Directive, read_directives
+from ..batch.kinds import batch_system_of
+from ..batch.site import Share
 from ..model.errors import Invalid, Problem
-from ..model.spec import Options
+from ..model.spec import Kind, Options
 from ..model.units import parse_memory, parse_walltime
 from ..model.validation import parse
 
-# Options whose value is a share of another field, by the field that they stand for.
-_SHARES = {**dict.fromkeys(MEMORY_OPTIONS, "memory"), "cpus-per-gpu": "cores"}
 _MEANING = {"memory": parse_memory, "walltime": parse_walltime}
 
 
@@ -35,7 +34,7 @@ class Merged:
     """The options after merging, and the layer that each field came from."""
 
     options: Options
-    shares: dict[str, Directive]  # by field: --mem-per-cpu and the like
+    shares: dict[str, Share]  # by field
     origins: dict[str, Layer]  # by field
     unused: list[Problem]  # of its layers, where no higher one has settled the field
 
@@ -58,14 +57,14 @@ def _same(field: str, one: Any, other: Any) -> bool:
     return bool(meaning(one) == meaning(other))
 
 
-def unfold(options: Options) -> tuple[dict[str, Any], dict[str, Directive]]:
-    """Turn directives such as `--time` into the fields that they stand for.
+def unfold(options: Options, kind: Kind | None = None) -> tuple[dict[str, Any], dict[str, Share]]:
+    """Turn directives into the fields that they stand for.
 
     Returns all fields that are set, and the directives that give memory or cores per core or GPU.
     Raises Invalid.
     """
     given = {f: value for f in Options.model_fields if (value := getattr(options, f)) is not None}
-    reading = read_directives(options.directives or [])
+    reading = batch_system_of(kind).read_directives(options.directives or [])
     refusals = list(reading.refusals)
     try:
         implied = parse(Options, reading.fields)
@@ -75,16 +74,14 @@ def unfold(options: Options) -> tuple[dict[str, Any], dict[str, Directive]]:
     for field, value in implied.model_dump().items():
         if not _same(field, given.setdefault(field, value), value):
             refusals.append(f"They set {field} to {value}, but it is {given[field]}. Keep one.")
-    shares: dict[str, Directive] = {}
-    for directive in reading.rest:
-        if (field := _SHARES.get(directive.name, "")) and (
-            shares.setdefault(field, directive) != directive or field in reading.fields
-        ):
-            refusals.append(f"They set {field} twice. Keep one.")
+    shares: dict[str, Share] = {}
+    for share in reading.shares:
+        if shares.setdefault(share.field, share) != share or share.field in reading.fields:
+            refusals.append(f"They set {share.field} twice. Keep one.")
     if refusals:
         raise Invalid.of(*(Problem("directives", refusal) for refusal in refusals[:20]))
     if options.directives is not None:
-        given["directives"] = [str(each) for each in reading.rest if each.name not in _SHARES]
+        given["directives"] = reading.rest
     if "kernel" in given and "python" in given:
         raise Invalid.of(
             Problem("python", "Both kernel and python name the environment. Keep one.")
@@ -94,15 +91,15 @@ def unfold(options: Options) -> tuple[dict[str, Any], dict[str, Directive]]:
     return given, shares
 
 
-def merge(layers: Iterable[Layer]) -> Merged:
+def merge(layers: Iterable[Layer], kind: Kind | None = None) -> Merged:
     """Combine layers. The first layer that gives a field wins. Raises Invalid."""
     values: dict[str, Any] = {}
-    shares: dict[str, Directive] = {}
+    shares: dict[str, Share] = {}
     origins: dict[str, Layer] = {}
     unused: list[Problem] = []
     for layer in layers:
         try:
-            given, own_shares = unfold(layer.options)
+            given, own_shares = unfold(layer.options, kind)
         except Invalid as error:
             raise Invalid.of(*(_traced(problem, layer) for problem in error.problems)) from None
         settled = set(origins)

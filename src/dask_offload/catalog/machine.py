@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from ..batch.slurm.values import whole
+from ..batch.kinds import batch_systems
 from ..model.site import LocalGpu, Machine
 from ..model.units import MIB
 from ..runtime.gpus import readers
@@ -38,25 +38,20 @@ def _own_cgroups(root: Path) -> Iterator[tuple[str, Path]]:
 
 
 def _cgroup_folders(root: Path) -> Iterator[Path]:
-    """This process's cgroups and their parents, v1 and v2. Slurm and systemd set limits on a
-    parent.
-    """
+    """This process's cgroups and their parents, v1 and v2. Limits are often set on a parent."""
     for controllers, path in _own_cgroups(root):
         for each in (path, *path.parents):
             yield root / "sys/fs/cgroup" / controllers / each
 
 
 def _numbers(*paths: Path) -> list[int]:
-    return [number for path in paths for word in _words(path) if (number := whole(word))]
-
-
-def _variable(name: str) -> int:
-    return whole(os.environ.get(name, "")) or 0
+    words = (word for path in paths for word in _words(path))
+    return [int(word) for word in words if word.isdecimal() and int(word)]
 
 
 def _cores(root: Path) -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    bounds = [usable, _variable("SLURM_CPUS_ON_NODE")]
+    bounds = [usable, *(system.own_job(os.environ).cores for system in batch_systems())]
     for folder in _cgroup_folders(root):
         share = _numbers(*(folder / f"cpu.{n}" for n in ("max", "cfs_quota_us", "cfs_period_us")))
         if len(share) == 2:
@@ -67,9 +62,7 @@ def _cores(root: Path) -> int:
 def _memory(root: Path) -> int:
     bounds = [
         psutil.virtual_memory().total,
-        _variable("SLURM_MEM_PER_NODE") * MIB,
-        _variable("SLURM_MEM_PER_CPU") * _variable("SLURM_CPUS_ON_NODE") * MIB,
-        _variable("SLURM_MEM_PER_GPU") * _variable("SLURM_GPUS_ON_NODE") * MIB,
+        *(system.own_job(os.environ).memory for system in batch_systems()),
     ]
     for folder in _cgroup_folders(root):
         bounds += _numbers(folder / "memory.max", folder / "memory.limit_in_bytes")
@@ -111,9 +104,10 @@ def read_machine(root: Path = _ROOT) -> Machine:
 
 
 def enclosure(root: Path = _ROOT) -> str | None:
-    """What Jupyter runs inside, such as a Slurm job, if its end kills all that Jupyter started."""
-    if job := os.environ.get("SLURM_JOB_ID"):
-        return f"Slurm job {job}"
+    """What Jupyter runs inside, such as a batch job, if its end kills all that Jupyter started."""
+    for system in batch_systems():
+        if job := system.own_job(os.environ).id:
+            return f"{system.name} job {job}"
     if any((root / name).exists() for name in _CONTAINER_FILES):
         return "a container"
     if "KUBERNETES_SERVICE_HOST" in os.environ:

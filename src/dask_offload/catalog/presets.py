@@ -9,11 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from .. import dask_config
-from ..batch.slurm.spelling import spelled
+from ..batch.kinds import batch_system_of
 from ..model.errors import Invalid, Problem
 from ..model.settings import Definition, Settings
 from ..model.site import KeptProfile, Profile
 from ..model.spec import Kind, Options, Spec
+from ..model.spelling import spelled
 from ..model.units import listing
 from ..model.validation import parse
 from .interop import jobqueue_config, labextension
@@ -72,20 +73,15 @@ class Presets:
         if kind is None:
             raise Invalid.of(Problem("kind", 'It is required: "local" or "slurm".'))
         defaults = [layer for layer in self.defaults[kind] if layer is not replaced]
-        return kind, merge_pools(chosen, defaults)
+        return kind, merge_pools(chosen, defaults, kind)
 
 
-def _inherited() -> Options:
-    """Read `SBATCH_ACCOUNT` and its like as defaults.
-
-    Sites tell users to export these. They are kept from sbatch, where they would override the
-    script.
-    """
-    given = {f: os.environ.get(f"SBATCH_{f.upper()}") for f in ("account", "partition", "qos")}
-    try:
-        return parse(Options, {field: value for field, value in given.items() if value})
-    except Invalid:
-        return Options()
+def _inherited(kind: Kind) -> Layer:
+    """The defaults that a batch system would take from Jupyter's environment."""
+    system, options = batch_system_of(kind), Options()
+    with suppress(Invalid):
+        options = parse(Options, system.inherited_fields(os.environ))
+    return Layer(options, system.inherited_from, chosen=False)
 
 
 def read_presets(settings: Settings, own: UserProfiles) -> Presets:
@@ -121,7 +117,7 @@ def read_presets(settings: Settings, own: UserProfiles) -> Presets:
     slurm = [
         *setting("slurm_defaults"),
         from_dask.defaults,
-        Layer(_inherited(), "an SBATCH_ variable in Jupyter's environment", chosen=False),
+        _inherited("slurm"),
         Layer(Options(), unused=tuple(Problem(None, each.message) for each in unreadable)),
     ]
     defaults: dict[Kind, list[Layer]] = {"slurm": slurm, "local": setting("local_defaults")}

@@ -7,15 +7,14 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from ..batch.slurm.directives import Directive
-from ..batch.slurm.values import memory_limit
+from ..batch.site import Share
 from ..model.errors import Invalid, Problem
 from ..model.fields import parse_idle_limit, parse_release_after
 from ..model.site import Machine
 from ..model.spec import (
+    BATCH_ONLY,
     LIVE_FIELDS,
     SHORTEST_AUTO_RELEASE,
-    SLURM_ONLY,
     Adaptive,
     Fixed,
     Kind,
@@ -49,14 +48,14 @@ def _as_given(options: Options, fields: Iterable[str]) -> dict[str, Any]:
 
 
 def fixed_release_after(options: Options, kind: Kind, gpus: int) -> int | None:
-    """None where it is automatic, which is the default for GPUs on Slurm."""
-    usual = "auto" if kind == "slurm" and gpus else "5m"
+    """None where it is automatic, which is the default for GPUs of a batch system."""
+    usual = "auto" if kind != "local" and gpus else "5m"
     return parse_release_after(options.release_after or usual)
 
 
 def live_fields(options: Options, kind: Kind, gpus: int) -> dict[str, Any]:
     """The resolved values of the fields that may change while a cluster runs."""
-    usual = Adaptive(maximum=1) if kind == "slurm" else Fixed(jobs=1)
+    usual = Adaptive(maximum=1) if kind != "local" else Fixed(jobs=1)
     release_after = fixed_release_after(options, kind, gpus)
     return {
         **{field: Resolved.model_fields[field].default for field in LIVE_FIELDS},
@@ -72,7 +71,7 @@ def _resolved(spec: Spec, options: Options, kind: Kind, **fields: Any) -> Resolv
     cores, threads = fields["cores"], options.threads_per_worker
     split = max(1, cores // threads) if threads else dask_split(cores)
     usual_workers = 1 if options.resources else fields["gpus"] or split
-    applicable = [f for f in Options.model_fields if kind == "slurm" or f not in SLURM_ONLY]
+    applicable = [f for f in Options.model_fields if kind != "local" or f not in BATCH_ONLY]
     computed: dict[str, Any] = {
         "name": spec.name,
         "kind": kind,
@@ -108,27 +107,29 @@ def resolve_local(spec: Spec, options: Options, machine: Machine) -> Resolved:
     )
 
 
-def _conflict(share: Directive, field: str, makes: object, given: object) -> Invalid:
-    message = f"{share} makes {makes}, but {field} is {given}. Keep one."
+def _conflict(share: Share, field: str, makes: object, given: object) -> Invalid:
+    message = f"{share.text} makes {makes}, but {field} is {given}. Keep one."
     return Invalid.of(Problem("directives", message))
 
 
-def _within_bounds(share: Directive, **total: object) -> None:
+def _within_bounds(share: Share, **total: object) -> None:
     try:
         parse(Options, total)
     except Invalid as error:
-        raise Invalid.of(Problem("directives", f"{share} makes too much. {error}")) from None
+        raise Invalid.of(Problem("directives", f"{share.text} makes too much. {error}")) from None
 
 
-def _per_gpu(share: Directive, gpus: int) -> int:
+def _per_gpu(share: Share, gpus: int) -> int:
     if not gpus:
-        raise Invalid.of(Problem("directives", f"{share} needs a GPU. Ask for one, or drop it."))
+        raise Invalid.of(
+            Problem("directives", f"{share.text} needs a GPU. Ask for one, or drop it.")
+        )
     return gpus
 
 
-def _cores(options: Options, share: Directive | None, gpus: int, per_gpu: int | None) -> int:
+def _cores(options: Options, share: Share | None, gpus: int, per_gpu: int | None) -> int:
     if share:
-        cores = int(share.value or 0) * _per_gpu(share, gpus)
+        cores = share.amount * _per_gpu(share, gpus)
         _within_bounds(share, cores=cores)
         if options.cores not in (None, cores):
             raise _conflict(share, "cores", cores, options.cores)
@@ -140,27 +141,27 @@ def _cores(options: Options, share: Directive | None, gpus: int, per_gpu: int | 
     return (options.workers_per_job or gpus or 1) * (options.threads_per_worker or 1)
 
 
-def _memory(options: Options, share: Directive | None, cores: int, gpus: int) -> int | None:
+def _memory(options: Options, share: Share | None, cores: int, gpus: int) -> int | None:
     given = parse_memory(options.memory) if options.memory else None
-    each = share and memory_limit(share.value or "")
-    if not share or not each:  # --mem=0 takes the whole node, and `memory` is only Dask's limit
+    if not share or not share.amount:  # on a whole node, `memory` is only Dask's limit
         return given
-    total = math.ceil(each / MIB) * MIB * (cores if "cpu" in share.name else _per_gpu(share, gpus))
+    units = cores if share.per == "core" else _per_gpu(share, gpus)
+    total = math.ceil(share.amount / MIB) * MIB * units
     _within_bounds(share, memory=format_memory(total))
     if given not in (None, total):
         raise _conflict(share, "memory", describe_bytes(total), options.memory)
     return total
 
 
-def resolve_slurm(
+def resolve_batch(
     spec: Spec,
+    kind: Kind,
+    shares: dict[str, Share],
     options: Options,
-    shares: dict[str, Directive],
-    *,
-    cores_per_gpu: int | None = None,
-    longest: int | None = None,
+    cores_per_gpu: int | None,
+    longest: int | None,
 ) -> Resolved:
-    """Resolve a Slurm cluster.
+    """Resolve a batch system's cluster.
 
     `cores_per_gpu` is the partition's default, and `longest` its time limit. Raises Invalid.
     """
@@ -170,11 +171,11 @@ def resolve_slurm(
     if options.walltime:
         walltime = parse_walltime(options.walltime)
     # A memory option that the user picked is sent as it is: the site may insist on that one.
-    own_memory = [str(shares["memory"])] if "memory" in shares else []
+    own_memory = [shares["memory"].text] if "memory" in shares else []
     return _resolved(
         spec,
         options,
-        "slurm",
+        kind,
         cores=cores,
         memory=_memory(options, shares.get("memory"), cores, gpus),
         gpus=gpus,

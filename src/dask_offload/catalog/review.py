@@ -1,26 +1,24 @@
 """Check a spec by our own rules: each pool against the site, and then all of them together.
 
-Runs in the Jupyter server. Slurm is not asked here.
+Runs in the Jupyter server. No batch system is asked here.
 """
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 
-from ..batch.slurm.facts import Facts
-from ..batch.slurm.job_limits import Placement
+from ..batch.site import Allowance, Placed, Request, SiteFacts
 from ..model.errors import Invalid, Problem
 from ..model.interpreter import Interpreter
 from ..model.pools import in_pool
 from ..model.settings import Settings
 from ..model.site import Machine
-from ..model.spec import MAIN, POOL_FIELDS, Options, Resolved, ResolvedPool, Spec
+from ..model.spec import MAIN, POOL_FIELDS, Kind, Options, Resolved, ResolvedPool, Spec
 from ..model.status import Totals
 from . import cluster_checks
-from .choose_partition import Placed, place
 from .layers import Merged
-from .resolve import fixed_release_after, resolve_local
+from .resolve import fixed_release_after, resolve_batch, resolve_local
 
 
 @dataclass(frozen=True)
@@ -49,12 +47,12 @@ class PoolReview:
 
     resolved: Resolved
     merged: Merged
-    placement: Placement | None
+    allowance: Allowance | None
     start: datetime | None = None
 
     @property
     def totals(self) -> Totals:
-        usual_memory = self.placement.default_memory if self.placement else None
+        usual_memory = self.allowance.default_memory if self.allowance else None
         return cluster_checks.totals(self.resolved, usual_memory)
 
 
@@ -95,8 +93,8 @@ class Review:
 
     def _terms(self, name: str) -> Terms:
         pool = self.pools[name]
-        job, placement = pool.resolved, pool.placement
-        limits = (placement.submit_limit, placement.concurrent_limit) if placement else (None, None)
+        job, allowance = pool.resolved, pool.allowance
+        limits = (allowance.submit_limit, allowance.concurrent_limit) if allowance else (None, None)
         submit_limit, concurrent_limit = (each.value if each else None for each in limits)
         return Terms(
             fixed_release_after(pool.merged.options, job.kind, job.gpus) is None,
@@ -105,7 +103,7 @@ class Review:
             [
                 other
                 for other, theirs in self.pools.items()
-                if other != name and _is_counted(theirs.placement, by=placement)
+                if other != name and _is_counted(theirs.allowance, by=allowance)
             ],
         )
 
@@ -115,19 +113,22 @@ def _add_new(known: list[Problem], pool: str, found: list[Problem]) -> None:
     known += [each for each in (in_pool(pool, problem) for problem in found) if each not in known]
 
 
-def _is_counted(job: Placement | None, by: Placement | None) -> bool:
-    """Whether a job counts against another's submit limit. That of a QoS is only for its own."""
-    if not (job and by):
-        return True
-    if by.submit_limit is None:
-        return job.qos == by.qos
-    return by.submit_limit.field != "qos" or job.is_under(by.submit_limit)
+def _is_counted(job: Allowance | None, by: Allowance | None) -> bool:
+    """Whether a job counts against another's submit limit."""
+    return not (job and by and by.submit_tally) or by.submit_tally in job.tallies
+
+
+def _request(spec: Spec, kind: Kind, merged: Merged, settings: Settings) -> Request:
+    origin = merged.origins.get("partition")
+    resolve = partial(resolve_batch, spec, kind, merged.shares)
+    return Request(merged.options, bool(origin and origin.chosen), resolve, settings)
 
 
 def judge(
     spec: Spec,
+    kind: Kind,
     pools: Mapping[str, Merged],
-    facts: Facts | None,
+    facts: SiteFacts | None,
     settings: Settings,
     machine: Machine,
 ) -> Review:
@@ -136,12 +137,12 @@ def judge(
     for name, merged in pools.items():
         try:
             if facts:
-                placed = place(spec, merged, facts, settings)
+                placed = facts.place(_request(spec, kind, merged, settings))
             else:
                 placed = Placed(resolve_local(spec, merged.options, machine))
         except Invalid as error:
             raise Invalid.of(*(in_pool(name, problem) for problem in error.problems)) from None
-        pool = review.pools[name] = PoolReview(placed.resolved, merged, placed.placement)
+        pool = review.pools[name] = PoolReview(placed.resolved, merged, placed.allowance)
         review.refuse(name, *placed.problems)
         review.warn(name, *placed.warnings, *merged.unused)
         review.warn(name, *_on_one_pool(pool, merged.options))
@@ -162,8 +163,7 @@ def _on_one_pool(pool: PoolReview, options: Options) -> list[Problem]:
     warnings = list(cluster_checks.cramped_workers(pool.resolved, options, pool.totals))
     if pool.resolved.kind == "local":
         warnings += cluster_checks.ignored_on_local(options)
-    if pool.placement:
-        warnings += cluster_checks.beyond_limits(pool.resolved, pool.placement)
-        own_qos = os.environ.get("SLURM_JOB_QOS")
-        warnings += cluster_checks.shares_slot_with_jupyter(pool.placement, own_qos)
+    if pool.allowance:
+        warnings += cluster_checks.beyond_limits(pool.resolved, pool.allowance)
+        warnings += pool.allowance.warnings
     return warnings

@@ -19,10 +19,11 @@ import click
 
 import dask_offload
 
+from ..batch.kinds import batch_system_of
 from ..client import rest
 from ..model.errors import Invalid, OffloadError
 from ..model.site import SlurmSite
-from ..model.spec import SLURM_ONLY
+from ..model.spec import BATCH_ONLY
 from ..model.status import Check, Cluster, Job
 from ..model.units import count, describe_duration
 from . import clusters, site, views
@@ -103,18 +104,13 @@ class _Examination:
         if slurm.available:
             through = f" through ssh to {slurm.submit_host}" if slurm.submit_host else ""
             return Finding("ok", f"Slurm answers{through}.")
-        reason = slurm.reason or ""
+        reason, system = slurm.reason or "", batch_system_of("slurm")
         if not _is_not_installed(slurm):
-            raise Failed(reason, "Try `sinfo`. If that fails too, tell the site's staff.")
-        mend = (
-            "If there is Slurm here, start the server where sbatch is on PATH (`module load "
-            "slurm`), or set c.DaskOffload.commands. If it is on another host, set "
-            "c.DaskOffload.submit_host."
-        )
-        if kind or fields.keys() & SLURM_ONLY:
-            raise Failed(reason, mend)
+            raise Failed(reason, system.mend_silence)
+        if kind or fields.keys() & BATCH_ONLY:
+            raise Failed(reason, system.mend_absence)
         self._on_slurm = False
-        return Finding("warning", f"{reason} Trying Local instead.", mend)
+        return Finding("warning", f"{reason} Trying Local instead.", system.mend_absence)
 
     def _partitions(self) -> Finding:
         slurm = self._site.slurm

@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from ..batch.kinds import batch_systems
+
 MEND_FOLDER = (
     "Set c.DaskOffload.state_directory to a folder that jobs can write to, such as "
     '"$SCRATCH/dask-offload", and restart the server. Move log_directory too, if it is set.'
@@ -22,15 +24,7 @@ _MENDS = {
         "Name a network that nodes share with this host in scheduler_interface (a flag here, or "
         "in c.DaskOffload.slurm_defaults). Behind a firewall, set c.DaskOffload.scheduler_ports."
     ),
-    r"slurm (does not answer|is not answering).*(\bssh\b|the connection to)|submit_host": (
-        "Slurm's commands run on c.DaskOffload.submit_host. `ssh -o BatchMode=yes HOST sinfo` must "
-        "work from here. With a second factor, share one login by ControlMaster in ~/.ssh/config."
-    ),
-    r"refused the job.*(permission denied|(this|that) (host|node)|login node)": (
-        "If this host may not submit jobs, set c.DaskOffload.submit_host to one that may."
-    ),
-    r"refused the job.*--mem\b": "Set c.DaskOffload.memory_option to what the site wants.",
-    r"refused the job.*--(gres|gpus)\b": "Set c.DaskOffload.gpu_option to what the site wants.",
+    **{sign: mend for system in batch_systems() for sign, mend in system.mends.items()},
     r"module: (command )?not found": 'Set c.DaskOffload.shell = "/bin/bash -l".',
 }
 

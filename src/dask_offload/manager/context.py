@@ -8,7 +8,7 @@ from logging import Logger, LoggerAdapter
 from pathlib import Path
 from typing import Any
 
-from ..batch.slurm.queue import Queue
+from ..batch.kinds import Connections
 from ..model.settings import Settings
 from .standbys import Standbys
 from .store import Store
@@ -23,6 +23,6 @@ class ServerContext:
     working_directory: Path
     settings: Settings
     store: Store
-    queue: Queue
+    connections: Connections
     log: "Logger | LoggerAdapter[Any]"
     standbys: Standbys = field(default_factory=Standbys)

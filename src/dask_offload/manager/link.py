@@ -10,7 +10,8 @@ from collections.abc import Callable
 
 from pydantic import TypeAdapter
 
-from ..batch.slurm.explain import explain_end
+from ..batch import process
+from ..batch.explanations import explain_exit
 from ..model.errors import Conflict, Unavailable
 from ..model.units import format_duration
 from ..runtime.launch import CALL_SOCKET, CONTROL_SOCKET
@@ -23,7 +24,7 @@ from ..runtime.protocol.server import (
     json_line,
 )
 from ..runtime.protocol.wire import Message, decode, encode
-from . import logs, process, prologue, start_folder
+from . import logs, prologue, start_folder
 from .context import ServerContext
 from .record import Outcome, Record
 
@@ -118,7 +119,7 @@ class SchedulerLink:
             code = await asyncio.to_thread(process.reap, start.scheduler)
         if code is None:
             return await self._failure(f"Its process on {start.host} is gone.")
-        cause = explain_end("FAILED", max(code, 0), max(-code, 0), resolved)
+        cause = explain_exit(max(code, 0), max(-code, 0))
         return await self._failure(cause.text)
 
     async def _failure(self, cause: str) -> Outcome:

@@ -10,7 +10,7 @@ import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from ..batch.slurm.queue import JOB_ID
+from ..batch.jobs import JOB_ID
 from ..files import write_atomically
 from ..model.status import Log
 from ..runtime.worker.log import read_cut, shorten

@@ -9,14 +9,15 @@ import time
 from itertools import filterfalse
 from typing import cast
 
+from ..batch import process
 from ..catalog import Approved
 from ..catalog.cluster_checks import follows_scaling
 from ..model.errors import OffloadError, Problem
 from ..model.spec import Spec
 from ..runtime.protocol.server import Orders, PoolOrders, Release, Report, SaveVariables
 from ..runtime.runs import workspace
-from . import process, start_folder, transitions
-from .backends import backend_for
+from . import start_folder, transitions
+from .backend import Backend
 from .context import ServerContext
 from .link import SchedulerLink, call_scheduler
 from .messages import why_closed
@@ -40,7 +41,7 @@ class ClusterLoop:
         self.record = record
         self.writer = RecordWriter(context, record)
         self._context = context
-        self._jobs = Reconciler(record, backend_for(context, record), self.writer.save, time.time)
+        self._jobs = Reconciler(record, Backend(context, record), self.writer.save, time.time)
         self._link = SchedulerLink(context, record, self._on_report)
         self._wake = asyncio.Event()
 
@@ -107,7 +108,7 @@ class ClusterLoop:
                 await self._rest()
             await self.writer.save()
             await self._save_variables()
-            # Side by side, since Slurm may take long to answer. The link stays open meanwhile,
+            # Side by side, since a queue may be slow to answer. The link stays open meanwhile,
             # which tells the scheduler that it need not cancel the jobs itself.
             await asyncio.gather(self._end_scheduler(), self._end_jobs())
         finally:
@@ -189,7 +190,7 @@ class ClusterLoop:
                 drain=actions.drain,
                 gone=[job.id for job in start.jobs if job.dismissed or job.ended],
                 deadlines={job.id: job.deadline for job in jobs if job.deadline or job.unlimited},
-                suspended=[job.id for job in jobs if job.suspended],
+                suspended=[job.id for job in jobs if self.record.is_suspended(job)],
                 more_jobs=bool(coming or wanted),
                 pools={
                     name: PoolOrders(p.release_after, p.scaling.maximum, why_closed(start, name))

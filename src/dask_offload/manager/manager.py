@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar, cast
 
-from ..batch.slurm.queue import JOB_ID
+from ..batch.jobs import JOB_ID
 from ..catalog import Catalog
 from ..model.errors import Conflict, Invalid, NotFound, Problem, Unavailable
 from ..model.pools import fixed_part, names_pool_fields, with_whole_pools

@@ -32,7 +32,7 @@ def headline(
         doing = "its jobs are cancelled as soon as it does"
         if record.state != "stopping":
             doing = "the jobs shown may be out of date"
-        return f"Slurm is not answering, so {doing}. ({start.stale})", "site"
+        return f"{record.system.name} is not answering, so {doing}. ({start.stale})", "site"
     if record.state == "stopping":
         if start.report and any(k.is_saving and not k.busy for k in start.report.kernels):
             return "Stopping: the variables of its remote kernels are being saved.", "wait"

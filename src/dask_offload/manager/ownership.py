@@ -182,7 +182,7 @@ class Ownership:
         )
 
     async def until_stopped(self, name: str) -> None:
-        """Wait for the cluster's loop to end. Raises Unavailable where Slurm fails to answer.
+        """Wait for the cluster's loop to end. Raises Unavailable where no answer comes.
 
         The loop keeps trying regardless.
         """
@@ -190,8 +190,9 @@ class Ownership:
         while owned := self._owned.get(name):
             await asyncio.wait([owned.task], timeout=0.2)
             if (stale := owned.loop.record.start.stale) and time.monotonic() > grace:
+                system = owned.loop.record.system.name
                 raise Unavailable(
-                    f"Slurm is out of reach, so {name} may still have jobs. They are cancelled "
+                    f"{system} is out of reach, so {name} may still have jobs. They are cancelled "
                     f"as soon as it answers; try again then. ({stale})"
                 )
 

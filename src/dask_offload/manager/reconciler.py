@@ -6,11 +6,10 @@ Runs in the Jupyter server.
 import math
 from collections.abc import Awaitable, Callable, Collection
 
-from ..batch.slurm.commands import SlurmError, SlurmUnreachable
-from ..batch.slurm.explain import explain_refusal, is_submit_limit
+from ..batch.errors import BatchError, BatchUnreachable
 from ..runtime.protocol.server import Report
 from . import transitions
-from .backends import Backend
+from .backend import Backend
 from .plan import plan
 from .record import Record
 
@@ -83,12 +82,12 @@ class Reconciler:
         since = max(self._last_news, min(self._now() - _FIRST_LOOK, self._last_look + _FIRST_LOOK))
         try:
             self._last_look, sightings = await self._backend.look(since)
-        except SlurmError as error:
+        except BatchError as error:
             start.stale, self._last_news = str(error), self._now()
             self._last_look = self._last_news
             return
         for job in transitions.note_listing(record, sightings, self._last_look, self._now()):
-            if transitions.is_failure(job):
+            if transitions.is_failure(record, job):
                 job.log_tail = await self._backend.log_tail(job)
             transitions.note_end(record, job, self._now())
         transitions.forget_old_jobs(start, self._now())
@@ -101,9 +100,9 @@ class Reconciler:
         await self._save()
         try:
             await self._backend.cancel(jobs)
-        except SlurmError as error:
+        except BatchError as error:
             self._start.stale = str(error)
-            # A pause of its own, since squeue may work all the same.
+            # A pause of its own, since listings may work all the same.
             self._cancel_pause = min(2 * self._cancel_pause, _LONGEST_CANCEL_PAUSE)
             self._cancel_not_before = self._now() + self._cancel_pause
         else:
@@ -117,7 +116,7 @@ class Reconciler:
     async def _submit(self, name: str) -> None:
         start, pool = self._start, self._start.pool(name)
         start.submitting = name
-        start.retry.unsure_since = self._now()  # on disk first, in case we die during sbatch
+        start.retry.unsure_since = self._now()  # on disk first, in case we die meanwhile
         await self._save()
         start.retry.unsure_since = None
         try:
@@ -125,13 +124,15 @@ class Reconciler:
             while (actions := plan(self._record, self._now())).submit and actions.pool == name:
                 for job in await self._backend.submit(actions.submit, name):
                     transitions.note_submission(start, job, self._now(), name)
-        except SlurmUnreachable as error:
-            transitions.note_no_answer(start, str(error), self._now())
-        except SlurmError as error:
-            if is_submit_limit(str(error)):
+        except BatchUnreachable as error:
+            transitions.note_no_answer(self._record, str(error), self._now())
+        except BatchError as error:
+            system = self._record.system
+            if system.is_submit_limit(str(error)):
                 transitions.note_submit_limit(pool, self._now())
             else:
-                transitions.note_refusal(pool, explain_refusal(str(error)).message, self._now())
+                cause = system.explain_refusal(str(error)).message
+                transitions.note_refusal(pool, cause, self._now())
         except OSError as error:
             transitions.note_refusal(pool, f"A job could not be started: {error}.", self._now())
         self._last_news = self._now()

@@ -5,10 +5,12 @@ Released versions must stay readable: add fields with defaults, or raise FORMAT 
 Runs in the Jupyter server.
 """
 
-from typing import Literal
-
 from pydantic import BaseModel
 
+from ..batch.jobs import Phase
+from ..batch.kinds import system_of
+from ..batch.process import ProcessId
+from ..batch.system import System
 from ..model.errors import Problem
 from ..model.interpreter import Interpreter
 from ..model.spec import MAIN, Resolved, Spec
@@ -19,16 +21,6 @@ from . import prologue
 
 FORMAT = 1
 
-#: What the backend says. A closing job has stopped working, but its end state is not known yet.
-Phase = Literal["pending", "running", "closing", "ended"]
-
-
-class ProcessId(BaseModel):
-    """Pids are reused, so one names a process only together with its start, on its own host."""
-
-    pid: int
-    seconds_after_boot: float
-
 
 class JobRecord(BaseModel):
     """One job: what the backend last said of it, and what the server has done about it."""
@@ -37,9 +29,9 @@ class JobRecord(BaseModel):
     pool: str = MAIN
     submitted: float
     phase: Phase = "pending"
-    reason: str | None = None  # Slurm's word for why it waits, how it is held up, or how it ended
+    reason: str | None = None  # its system's word for why it waits, is held up, or ended
     node: str | None = None
-    site: str | None = None  # the Slurm cluster, where sbatch named one
+    site: str | None = None  # where its system has several, the one that took it
     process: ProcessId | None = None  # on Local
     estimated_start: float | None = None
     started: float | None = None
@@ -54,12 +46,8 @@ class JobRecord(BaseModel):
     expiring: bool = False  # near its walltime or spent, so it may have a successor beside it
     dismissed: bool = False  # we chose to end it, so its end is no failure
     cancelled: bool = False  # the backend has accepted the cancellation
-    unlimited: bool = False  # Slurm has lifted its time limit
+    unlimited: bool = False  # its time limit has been lifted
     requeued: float | None = None  # when it was seen back in the queue, having run
-
-    @property
-    def suspended(self) -> bool:
-        return self.phase == "running" and self.reason in ("SUSPENDED", "STOPPED")
 
     @property
     def live(self) -> bool:
@@ -129,7 +117,7 @@ class Start(PoolRecord):
     jobs: list[JobRecord] = []  # the live ones, and the last few that ended
     pools: dict[str, PoolRecord] = {}  # the others
     submitting: str = MAIN  # the pool of the latest submission, and so of a job that turns up
-    stale: str | None = None  # why Slurm cannot be asked
+    stale: str | None = None  # why the batch system cannot be asked
     out_of_touch: bool = False  # the scheduler cannot be heard, so `report` may be out of date
     outcome: Outcome | None = None
 
@@ -180,6 +168,13 @@ class Record(BaseModel):
     @property
     def active(self) -> bool:
         return self.state not in ("stopped", "failed")
+
+    @property
+    def system(self) -> System:
+        return system_of(self.resolved.kind)
+
+    def is_suspended(self, job: JobRecord) -> bool:
+        return job.phase == "running" and self.system.is_suspended(job.reason)
 
     def asked_of(self, job: JobRecord) -> Resolved:
         """The spec as it is for that job's pool, which a stopped cluster may have lost."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from shlex import join, quote
 
 from .. import runtime
-from ..batch.slurm.options import sbatch_options
+from ..batch.kinds import system_of
 from ..model.interpreter import Interpreter, shell_word
 from ..model.settings import Settings
 from ..model.spec import MAIN, Resolved
@@ -17,9 +17,6 @@ from . import prologue
 
 #: Where the runtime is copied to, in a start folder.
 RUNTIME = Path("lib", "dask_offload_runtime")
-
-# srun of Slurm 22.05 and 23.02 gives its task one core, unless it is told again.
-_CORES_FOR_SRUN = 'export SRUN_CPUS_PER_TASK="${SLURM_CPUS_PER_TASK:-$SLURM_CPUS_ON_NODE}"'
 
 
 def _exports(variables: dict[str, str]) -> list[str]:
@@ -91,21 +88,20 @@ def job_script(
     log_level: str | None = None,
     pool: str = MAIN,
 ) -> str:
-    on_slurm = resolved.kind == "slurm"
-    options = sbatch_options(resolved.of_pool(pool), settings) if on_slurm else []
+    system = system_of(resolved.kind)
+    prefix = [] if resolved.kind == "local" else settings.launch_prefix
     scratch = {"DASK_OFFLOAD_SCRATCH": resolved.local_directory} if resolved.local_directory else {}
     gone = f"The cluster has stopped, or this node cannot see {folder}."
     lines = [
         f"#!{settings.shell}",
-        *(f"#SBATCH {option}" for option in options),
+        *system.header(resolved.of_pool(pool), settings),
         "",
         f"test -d {quote(str(folder))} || {{ echo {quote(gone)}; exit 0; }}",
         'export DASK_OFFLOAD_STARTED="$(date +%s)"',
-        *([] if on_slurm else ["export DASK_OFFLOAD_JOB=$$"]),
-        *([_CORES_FOR_SRUN] if on_slurm and settings.launch_prefix else []),
+        *system.setup(settings),
         *_exports(_pool_variables(resolved, pool)),
         *_environment(resolved, interpreter, folder, log_level),
         *_exports(scratch),
-        _run("job", [*(settings.launch_prefix if on_slurm else []), *interpreter.command], folder),
+        _run("job", [*prefix, *interpreter.command], folder),
     ]
     return "\n".join([*lines, ""])

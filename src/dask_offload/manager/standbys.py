@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TypedDict
 
-from . import process
-from .record import ProcessId
+from ..batch import process
+from ..batch.process import ProcessId
 
 #: How long after the last `prepare` a standby is kept.
 _KEEP_SECONDS = 120

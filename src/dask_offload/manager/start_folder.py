@@ -16,17 +16,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import runtime
+from ..batch import process
+from ..batch.environment import kept_from_cells
+from ..batch.kinds import batch_system_of, system_of
+from ..batch.process import ProcessId
 from ..catalog import Approved
 from ..files import make_private_folder, remove_private_folder, socket_folder
 from ..locations import CURRENT
-from ..model.environment import kept_from_cells, local_environment, slurm_environment
 from ..model.interpreter import Interpreter
 from ..model.spec import MAIN, Resolved, Spec
 from ..runtime import launch as files
 from ..runtime.protocol.wire import encode
-from . import logs, process, saved_values, script
+from . import logs, saved_values, script
 from .context import ServerContext
-from .record import PoolRecord, ProcessId, Record, Start
+from .record import PoolRecord, Record, Start
 from .standbys import Order, Recipe
 
 _SCHEDULER_SCRIPT = "scheduler.sh"
@@ -89,15 +92,14 @@ def _launch(context: ServerContext, record: Record) -> files.Launch:
 
 def _pool_launch(context: ServerContext, record: Record, pool: str) -> files.Launch:
     resolved, settings = record.resolved.of_pool(pool), context.settings
-    local = resolved.kind == "local"
-    cancel = (None, "") if local else context.queue.cancel_all_command(record.start.tag)
+    cancel = context.connections.to(resolved.kind).cancel_command(record.start.tag)
     withheld, kept = kept_from_cells(settings)
     return files.Launch(
         pool=pool,
         withheld=withheld,
         kept=kept,
         places=saved_values.places(settings, context.store.state_directory),
-        local=local,
+        local=resolved.kind == "local",
         cores=resolved.cores,
         memory=resolved.memory,
         workers=resolved.workers_per_job,
@@ -114,6 +116,10 @@ def _pool_launch(context: ServerContext, record: Record, pool: str) -> files.Lau
         stop_after=resolved.stop_after,
         cancel_command=cancel[0],
         cancel_input=cancel[1],
+        id_forms=list(record.system.id_forms),
+        node_variable=batch_system_of(resolved.kind).node_variable,
+        end_variable=record.system.end_variable,
+        memory_variables=dict(record.system.memory_variables),
     )
 
 
@@ -158,8 +164,7 @@ def start_scheduler(context: ServerContext, record: Record) -> ProcessId:
 
 
 def _environment(context: ServerContext, resolved: Resolved) -> dict[str, str]:
-    clean = local_environment if resolved.kind == "local" else slurm_environment
-    return clean(os.environ, context.settings)
+    return system_of(resolved.kind).environment(os.environ, context.settings)
 
 
 def _recipe(

@@ -4,19 +4,20 @@ Runs in the Jupyter server.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from ..batch.slurm.explain import UNLISTED, Explanation, explain_end, is_held
+from ..batch.explanations import Explanation
+from ..batch.jobs import NewJob, Sighting
 from ..model.spec import MAIN
 from ..runtime.protocol.server import JobReport, Report
 from . import prologue
-from .record import JobRecord, Outcome, Phase, PoolRecord, ProcessId, Record, Retry, Start
+from .record import JobRecord, Outcome, PoolRecord, Record, Retry, Start
 from .release_rule import auto_release_after
 
 _ENDED_JOBS_KEPT = 5
-_CLOSING_SECONDS = 30  # a node can stay stuck in COMPLETING for hours
+_CLOSING_SECONDS = 30  # a node can take hours to finish closing
 _CLOCK_SLACK = 5
-_LIMIT_SLACK = 50  # Slurm's time limits are whole minutes
+_LIMIT_SLACK = 50  # time limits are whole minutes
 _HEALTHY_SECONDS = 60
 _LONGEST_BACK_OFF = 120
 _SUBMIT_LIMIT_PAUSE = 60
@@ -24,30 +25,6 @@ _RENEWAL_MARGIN = 300
 
 #: A controller that has just woken needs a moment to work off a submission that timed out.
 SETTLE_SECONDS = 3
-
-
-@dataclass(frozen=True)
-class Sighting:
-    """One job as a backend's listing shows it."""
-
-    phase: Phase
-    reason: str | None = None
-    node: str | None = None
-    site: str | None = None
-    start: float | None = None
-    deadline: float | None = None
-    exit_code: int | None = None
-    signal: int | None = None
-    unlimited: bool = False
-
-
-@dataclass(frozen=True)
-class NewJob:
-    """A job that a backend has just submitted."""
-
-    id: str
-    site: str | None = None
-    process: ProcessId | None = None
 
 
 def note_submission(start: Start, new: NewJob, now: float, pool: str = MAIN) -> None:
@@ -61,7 +38,7 @@ def note_submission(start: Start, new: NewJob, now: float, pool: str = MAIN) -> 
 
 
 def note_submit_limit(pool: PoolRecord, now: float) -> None:
-    """Pause submissions, since the user has as many jobs queued as Slurm allows."""
+    """Pause submissions, since the user has as many jobs queued as the site allows."""
     pool.retry.at_submit_limit = True
     pool.retry.not_before = now + _SUBMIT_LIMIT_PAUSE
 
@@ -78,12 +55,13 @@ def note_refusal(pool: PoolRecord, cause: str, now: float) -> None:
     _back_off(pool.retry, cause, None, now)
 
 
-def note_no_answer(start: Start, error: str, now: float) -> None:
-    """Record that sbatch gave no answer. It may have made a job all the same."""
+def note_no_answer(record: Record, error: str, now: float) -> None:
+    """Record that a submission got no answer. It may have made a job all the same."""
+    start = record.start
     start.stale, start.retry.unsure_since = error, now
     retry = start.pool(start.submitting).retry
     retry.setbacks += 1
-    _back_off(retry, f"Slurm did not take the job. ({error})", None, now)
+    _back_off(retry, f"{record.system.name} did not take the job. ({error})", None, now)
 
 
 def note_adoption(start: Start, now: float) -> None:
@@ -127,18 +105,18 @@ def note_listing(
     for job_id, sighting in sightings.items():
         job = known.get(job_id)
         if job and sighting.phase == "pending" and _has_run(job, before=asked_at):
-            _note_requeue(start, job, sighting, now)
+            _note_requeue(record, job, sighting, now)
         elif sighting.phase in ("pending", "running") and (job is None or _vanished(job)):
             pool = job.pool if job else start.submitting  # until the job itself says
             note_submission(start, NewJob(job_id, sighting.site), asked_at, pool)
         elif job and not job.live and sighting.phase == "ended" and sighting.reason:
-            _update(job, sighting, now)  # the verdict on one that was slow to close
+            _update(record, job, sighting, now)  # the verdict on one that was slow to close
     listed = [job for job in start.live_jobs if job.submitted <= asked_at]
     for job in listed:
         seen = start.seen(job)
         at_work = seen.workers and not (seen.left or job.dismissed or start.out_of_touch)
         if job.id in sightings or not at_work:
-            _update(job, sightings.get(job.id, Sighting("ended")), now)
+            _update(record, job, sightings.get(job.id, Sighting("ended")), now)
             job.expiring |= seen.spent
     ended = [job for job in listed if not job.live]
     if any(job.id not in sightings and not job.cancelled for job in ended):
@@ -151,14 +129,16 @@ def _has_run(job: JobRecord, before: float) -> bool:
     return began is not None and began < before and not job.cancelled
 
 
-def _note_requeue(start: Start, job: JobRecord, sighting: Sighting, now: float) -> None:
-    """A held job is left to whoever holds it. Any other is replaced: Slurm delays it by minutes."""
+def _note_requeue(record: Record, job: JobRecord, sighting: Sighting, now: float) -> None:
+    """A held job is left to whoever holds it. Any other is replaced: it would wait minutes."""
+    start = record.start
     seen = start.seen(job)
     is_gone = bool(seen.left) or not (start.report and job.id in start.report.jobs)
     _keep_hours(start, job, now)
     fresh = JobRecord(id=job.id, site=job.site, submitted=job.submitted, attempt=job.attempt)
     fresh.pool, fresh.requeued = job.pool, now
-    fresh.dismissed = job.dismissed or not (is_held(sighting.reason or "") and is_gone)
+    is_held = record.system.is_held(sighting.reason or "")
+    fresh.dismissed = job.dismissed or not (is_held and is_gone)
     start.jobs = [fresh if each is job else each for each in start.jobs]
     if start.report:
         start.report = _without_earlier_lives(start, start.report)
@@ -177,7 +157,7 @@ def _without_earlier_lives(start: Start, report: Report) -> Report:
     return replace(report, jobs={i: seen for i, seen in report.jobs.items() if i not in stale})
 
 
-def _update(job: JobRecord, sighting: Sighting, now: float) -> None:
+def _update(record: Record, job: JobRecord, sighting: Sighting, now: float) -> None:
     if sighting.phase == "pending":
         if job.phase == "pending":  # else the scheduler has seen it since
             job.reason, job.estimated_start = sighting.reason, sighting.start
@@ -193,7 +173,7 @@ def _update(job: JobRecord, sighting: Sighting, now: float) -> None:
     if now > job.ended + _CLOSING_SECONDS:
         job.phase = "ended"
         if job.reason is None and job.deadline and job.ended >= job.deadline - _CLOCK_SLACK:
-            job.reason = "TIMEOUT"
+            job.reason = record.system.out_of_time
 
 
 def _move_deadline(job: JobRecord, sighting: Sighting) -> None:
@@ -208,24 +188,20 @@ def _move_deadline(job: JobRecord, sighting: Sighting) -> None:
 
 def why_ended(record: Record, job: JobRecord) -> Explanation:
     """Say how a job ended that was not given back."""
-    if job.reason in ("FAILED", "COMPLETED") and (blame := prologue.failure_in(job.log_tail)):
+    system = record.system
+    if system.cause_of_end(job) == "exit" and (blame := prologue.failure_in(job.log_tail)):
         return Explanation(blame, "user")
     resolved, allowed = record.asked_of(job), (job.deadline or 0) - (job.started or 0)
     if job.deadline and job.started and abs(allowed - (resolved.walltime or 0)) > _LIMIT_SLACK:
-        resolved = resolved.model_copy(update={"walltime": None})  # Slurm gave it another
-    return explain_end(end_state(job), job.exit_code, job.signal, resolved)
+        resolved = resolved.model_copy(update={"walltime": None})  # it was given another
+    return system.explain_end(job, resolved)
 
 
-def is_failure(job: JobRecord) -> bool:
+def is_failure(record: Record, job: JobRecord) -> bool:
     """Whether an ended job failed: it was not given back, nor worked until its time was up."""
     if job.dismissed:
         return False
-    return not (job.had_workers and job.reason == "TIMEOUT")
-
-
-def end_state(job: JobRecord) -> str:
-    """Slurm's word for how a job ended, or "". It forgets a cancelled element that waited."""
-    return job.reason or (UNLISTED if "_" in job.id and job.started is None else "")
+    return not (job.had_workers and record.system.cause_of_end(job) == "walltime")
 
 
 def note_end(record: Record, job: JobRecord, now: float) -> None:
@@ -234,9 +210,8 @@ def note_end(record: Record, job: JobRecord, now: float) -> None:
         if pool.retry.at_submit_limit:
             pool.retry.not_before = 0  # there is room again
     retry = record.start.pool(job.pool).retry
-    if is_failure(job) and job.attempt == retry.attempt:
-        outside = end_state(job) in (UNLISTED, "CANCELLED", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL")
-        if job.had_workers or outside:
+    if is_failure(record, job) and job.attempt == retry.attempt:
+        if job.had_workers or record.system.cause_of_end(job) == "outside":
             retry.losses += 1
         else:
             retry.false_starts += 1
@@ -312,7 +287,7 @@ def note_time(record: Record, now: float) -> None:
     """Mark jobs that near their time limit, and forget losses once a job has run well."""
     start = record.start
     for job in start.live_jobs:
-        if job.phase != "running" or job.started is None or job.suspended:
+        if job.phase != "running" or job.started is None or record.is_suspended(job):
             continue
         pool = start.pool(job.pool)
         if job.deadline and job.had_workers:

@@ -223,7 +223,7 @@ def _fields_marked(mark: str) -> tuple[str, ...]:
 #: The fields that may change while a cluster runs.
 LIVE_FIELDS = frozenset(_fields_marked("x-live"))
 #: The fields that a Local cluster ignores.
-SLURM_ONLY = _fields_marked("x-slurm-only")
+BATCH_ONLY = _fields_marked("x-slurm-only")
 
 
 class Spec(Options):

@@ -94,6 +94,11 @@ class Launch(Message):
     withheld: list[str] = field(default_factory=list)  # patterns of variables that jobs do not get
     kept: list[str] = field(default_factory=list)  # and the exceptions to those
     places: list[Place] = field(default_factory=list)  # of the store
+    # How a job's environment describes it:
+    id_forms: list[str] = field(default_factory=list)  # its id is the first whose $names are set
+    node_variable: str | None = None  # has the name of its node
+    end_variable: str | None = None  # has its end, in seconds since the epoch
+    memory_variables: dict[str, str] = field(default_factory=dict)  # MiB a "job", "core" or "gpu"
     pool: str = MAIN
     pools: dict[str, Launch] = field(default_factory=dict)
 

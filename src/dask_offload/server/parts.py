@@ -13,8 +13,7 @@ from typing import Any
 
 from jupyter_server.serverapp import ServerApp
 
-from ..batch.slurm.commands import Slurm
-from ..batch.slurm.queue import Queue
+from ..batch.kinds import Connections
 from ..catalog import Catalog
 from ..locations import CURRENT
 from ..manager.context import ServerContext
@@ -38,13 +37,13 @@ class Parts:
         settings, problems = read_settings(given)
         for problem in problems:
             log.warning("Ignoring a broken setting. %s", problem)
-        slurm, store, hostname = Slurm(settings), Store(state), socket.gethostname()
-        self._slurm = slurm
+        store, hostname = Store(state), socket.gethostname()
+        self._connections = Connections(settings, hostname)
         assert server.kernel_spec_manager is not None
         self.catalog = Catalog(
             settings,
             problems,
-            slurm,
+            self._connections,
             server.kernel_spec_manager,
             state,
             lambda resolved, interpreter, pool: job_script(
@@ -53,7 +52,7 @@ class Parts:
         )
         holder = f"the Jupyter server on {hostname} (pid {os.getpid()})"
         context = ServerContext(
-            hostname, holder, Path(server.root_dir), settings, store, Queue(slurm), log
+            hostname, holder, Path(server.root_dir), settings, store, self._connections, log
         )
         self.manager = ClusterManager(context, self.catalog, server.base_url)
         self.manager.open()
@@ -64,4 +63,4 @@ class Parts:
     async def close(self) -> None:
         self._defining.cancel()
         await self.manager.close()
-        await self._slurm.host.close()
+        await self._connections.close()

@@ -6,11 +6,9 @@ Runs in the Jupyter server.
 import re
 
 from ...model.settings import Settings, SlurmCommand
-from .errors import SlurmError, SlurmMissing, SlurmRefused, SlurmUnreachable
+from ..errors import BatchRefused, BatchUnreachable
 from .host import Output, ThisHost
 from .ssh import SubmitHost
-
-__all__ = ["Output", "Slurm", "SlurmError", "SlurmMissing", "SlurmRefused", "SlurmUnreachable"]
 
 _OUT_OF_REACH = re.compile(
     r"unable to contact slurm|socket timed out|zero bytes were transmitted|connection refused"
@@ -35,11 +33,11 @@ class Slurm:
         return self._settings.commands.get(command, command)
 
     async def run(self, command: SlurmCommand, *arguments: str, stdin: str = "") -> Output:
-        """Run a command to its end. Raises SlurmError if it fails."""
+        """Run a command to its end. Raises BatchError if it fails."""
         raw = await self.host.run([self.path(command), *arguments], stdin, command == "sbatch")
         output = Output(_TERMINAL_CODE.sub("", raw.stdout), _TERMINAL_CODE.sub("", raw.stderr))
         if raw.code == 0:
             return output
         said = output.stderr.strip() or output.stdout.strip()
-        failure = SlurmUnreachable if _OUT_OF_REACH.search(said) else SlurmRefused
+        failure = BatchUnreachable if _OUT_OF_REACH.search(said) else BatchRefused
         raise failure(said or f"{command} ended with exit code {raw.code}.")

@@ -5,11 +5,12 @@ Runs in the Jupyter server.
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ...model.units import MIB, format_memory
-from .values import amount, parse_gpu_entry, whole
+from ..site import Directives, Share
+from .values import amount, memory_limit, parse_gpu_entry, whole
 
 _SHORT = {
     "a": "array",
@@ -234,3 +235,25 @@ def read_directives(lines: Iterable[str], last_wins: bool = False) -> Reading:
         except ValueError as error:
             reading.refusals.append(str(error))
     return reading
+
+
+def _share(directive: Directive) -> Share | None:
+    text, value = str(directive), directive.value or ""
+    match directive.name:
+        case "cpus-per-gpu":
+            return Share(text, "cores", "gpu", int(value))
+        case "mem":
+            return Share(text, "memory", "job", 0)  # any other size has become the field
+        case "mem-per-cpu":
+            return Share(text, "memory", "core", memory_limit(value) or 0)
+        case "mem-per-gpu":
+            return Share(text, "memory", "gpu", memory_limit(value) or 0)
+    return None
+
+
+def sort_directives(lines: Sequence[str]) -> Directives:
+    """`read_directives`, in the terms of any batch system."""
+    reading = read_directives(lines)
+    shares = [share for each in reading.rest if (share := _share(each))]
+    rest = [str(each) for each in reading.rest if not _share(each)]
+    return Directives(reading.fields, shares, rest, reading.refusals)

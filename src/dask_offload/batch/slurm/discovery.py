@@ -9,17 +9,18 @@ import os
 
 from ...model.settings import SlurmCommand
 from ...model.site import SitePart
+from ..errors import BatchError, BatchMissing
 from . import parse
-from .commands import Slurm, SlurmError, SlurmMissing
+from .commands import Slurm
 from .facts import Association, Facts
 from .values import whole
 
-Answers = dict[str, str | SlurmError]
+Answers = dict[str, str | BatchError]
 
 _PARTS: tuple[SitePart, ...] = ("config", "partitions", "nodes", "accounts", "qos")
 
 
-def _why(error: SlurmError) -> str:
+def _why(error: BatchError) -> str:
     said = " ".join(str(error).split())[:500]
     if "permission denied" in said.lower():
         return "The site keeps this private."
@@ -30,12 +31,12 @@ def _why(error: SlurmError) -> str:
 
 def _out_of_reach(answers: Answers) -> str | None:
     asked = [answers[part] for part in ("config", "partitions", "nodes")]
-    errors = [error for error in asked if isinstance(error, SlurmError)]
+    errors = [error for error in asked if isinstance(error, BatchError)]
     if len(errors) < len(asked):
         return None
     # A site may install sbatch without the other commands, or bar users from them.
     for error in errors:
-        if not isinstance(error, SlurmMissing) and "permission denied" not in str(error).lower():
+        if not isinstance(error, BatchMissing) and "permission denied" not in str(error).lower():
             return f"Slurm does not answer: {_why(error)}"
     return None
 
@@ -76,18 +77,18 @@ def assemble(answers: Answers, is_root: bool = False) -> Facts:
         default_account=_default_account(text("default account"), associations),
         qos=parse.parse_qos(text("qos")),
         is_root=is_root,
-        unknown={p: _why(error) for p, error in failed.items() if isinstance(error, SlurmError)},
+        unknown={p: _why(error) for p, error in failed.items() if isinstance(error, BatchError)},
     )
 
 
-async def _ask(slurm: Slurm, command: SlurmCommand, *arguments: str) -> str | SlurmError:
+async def _ask(slurm: Slurm, command: SlurmCommand, *arguments: str) -> str | BatchError:
     try:
         return (await slurm.run(command, *arguments)).stdout
-    except SlurmError as error:
+    except BatchError as error:
         return error
 
 
-async def _show(slurm: Slurm, *arguments: str) -> str | SlurmError:
+async def _show(slurm: Slurm, *arguments: str) -> str | BatchError:
     return await _ask(slurm, "sacctmgr", "-nP", "show", *arguments)
 
 
@@ -98,7 +99,7 @@ async def _with_parents(facts: Facts, slurm: Slurm) -> Facts:
         return facts
     where = ("where", "user=", f"cluster={facts.config.cluster}", f"format={parse.PARENT_FORMAT}")
     answer = await _show(slurm, "assoc", *where)
-    if isinstance(answer, SlurmError):
+    if isinstance(answer, BatchError):
         return facts
     return dataclasses.replace(facts, parents=await asyncio.to_thread(parse.parse_parents, answer))
 
@@ -109,7 +110,7 @@ async def discover(slurm: Slurm) -> Facts:
         if absent := await slurm.host.why_absent(slurm.path("sbatch")):
             return Facts(absent=absent)
         user = await slurm.host.user()
-    except SlurmError as error:
+    except BatchError as error:
         return Facts(out_of_reach=f"Slurm does not answer: {error}")
     own = ("where", f"user={user.name}", f"format={parse.ASSOCIATION_FORMAT}")
     calls = {

@@ -10,7 +10,8 @@ import time
 from dataclasses import dataclass
 from datetime import datetime, timezone
 
-from .commands import Slurm, SlurmError, SlurmRefused, SlurmUnreachable
+from ..errors import BatchError, BatchRefused, BatchUnreachable
+from .commands import Slurm
 
 _KEEP_SECONDS = 10.0
 _PAUSE_SECONDS = 0.2
@@ -91,13 +92,13 @@ class DryRuns:
         arguments = ("--test-only", "--job-name=dask-offload-check", "--output=/dev/null")
         try:
             output = await self._slurm.run("sbatch", *arguments, stdin=script)
-        except SlurmUnreachable as error:
+        except BatchUnreachable as error:
             return Verdict(out_of_reach=f"Slurm does not answer: {error}")
-        except SlurmRefused as error:
+        except BatchRefused as error:
             if "invalid time specified" in str(error).lower() and "--reservation=" in script:
                 return Verdict(awaits_reservation=True)
             unsupported = "test-only" in str(error)  # by a site's wrapper
             return Verdict(refusal=None if unsupported else str(error))
-        except SlurmError as error:
+        except BatchError as error:
             return Verdict(refusal=str(error))
         return Verdict(start=parse_start(output.stderr))

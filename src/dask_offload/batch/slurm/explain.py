@@ -4,22 +4,13 @@ Runs in the Jupyter server.
 """
 
 import re
-import signal as signals
-from dataclasses import dataclass
 
 from ...model.errors import Problem
 from ...model.spec import Resolved
 from ...model.status import Attention
 from ...model.units import describe_bytes, format_duration
-
-
-@dataclass(frozen=True)
-class Explanation:
-    """A sentence for the user, and who has to act on it."""
-
-    text: str
-    attention: Attention
-
+from ..explanations import FINISHED, UNKNOWN_END, Cause, Explanation, explain_exit, explain_walltime
+from ..jobs import KnownJob
 
 # The first pattern that matches the whole reason, in any case, explains it.
 _PENDING: list[tuple[str, Attention, str]] = [
@@ -172,9 +163,13 @@ def is_held(reason: str) -> bool:
     return bool(re.search(r"held|hold|special", _spelled_alike(reason)))
 
 
-def explain_running(state: str | None) -> Explanation | None:
+def is_suspended(reason: str | None) -> bool:
+    return reason in ("SUSPENDED", "STOPPED")
+
+
+def explain_running(reason: str | None) -> Explanation | None:
     """For a job that holds a node, where Slurm's state says that it is not at work."""
-    match state:
+    match reason:
         case "SUSPENDED":
             text = "Slurm has suspended it. Its work goes on when it is resumed."
             return Explanation(text, "site")
@@ -186,57 +181,36 @@ def explain_running(state: str | None) -> Explanation | None:
     return None
 
 
-def explain_pending(reason: str, resolved: Resolved) -> Explanation:
+def explain_pending(reason: str, job: Resolved) -> Explanation:
     word = _spelled_alike(reason)
     for pattern, attention, template in _PENDING:
         if re.fullmatch(pattern, word):
-            text = template.format(**_words(word, resolved))
+            text = template.format(**_words(word, job))
             return Explanation(text[0].upper() + text[1:], attention)
     return Explanation(f"It waits, and Slurm's reason is: {reason.strip()}.", "wait")
 
 
-#: Stands for Slurm's word where a waiting element of an array has left no trace.
-UNLISTED = "UNLISTED"
+CAUSES: dict[str, Cause] = {
+    **dict.fromkeys(("FAILED", "COMPLETED"), "exit"),
+    "TIMEOUT": "walltime",
+    **dict.fromkeys(("UNLISTED", "CANCELLED", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL"), "outside"),
+}
 _NO_OUTPUT_FILE = 53  # the signal that Slurm reports for a job that it could not launch
 
 
-def _signal_name(number: int) -> str:
-    try:
-        return signals.Signals(number).name
-    except ValueError:
-        return f"signal {number}"
-
-
-def _explain_exit(exit_code: int | None, signal: int | None) -> Explanation:
-    if signal == _NO_OUTPUT_FILE:
-        return Explanation(
-            "It could not open its log: on its node that folder is read-only, missing or full. Set "
-            "c.DaskOffload.state_directory, and any log_directory, to a folder on scratch.",
-            "user",
-        )
-    if signal:
-        hint = " That often means that memory ran out." if signal == signals.SIGKILL else ""
-        return Explanation(f"It was killed by {_signal_name(signal)}.{hint}", "user")
-    hint = {
-        126: "A command could not be run: check python and prologue.",
-        127: "A command was not found: check python and prologue.",
-    }.get(exit_code or 0, "Its log may say why.")
-    code = f" with exit code {exit_code}" if exit_code else ""
-    return Explanation(f"It failed{code}. {hint}", "user")
+def end_state(job: KnownJob) -> str:
+    """Slurm's word for how a job ended, or "". It forgets a cancelled element that waited."""
+    return job.reason or ("UNLISTED" if "_" in job.id and job.started is None else "")
 
 
 def explain_end(
     state: str, exit_code: int | None, signal: int | None, resolved: Resolved
 ) -> Explanation:
-    """Say why a Slurm or Local job ended.
-
-    `state` is Slurm's word, or "" where the cause is not known.
-    """
+    """`state` is Slurm's word, or "" where the cause is not known."""
     word = state.strip().upper().partition(" ")[0].rstrip("+")
     match word:
         case "TIMEOUT":
-            length = f" of {format_duration(resolved.walltime)}" if resolved.walltime else ""
-            return Explanation(f"It reached its walltime{length}.", "none")
+            return explain_walltime(resolved)
         case "OUT_OF_MEMORY":
             size = f" of {describe_bytes(resolved.memory)}" if resolved.memory else ""
             return Explanation(f"It went over its memory limit{size}. Ask for more.", "user")
@@ -254,11 +228,17 @@ def explain_end(
             return Explanation("Another cluster of the federation has started it.", "none")
         case "DEADLINE":
             return Explanation("It could not finish before the --deadline it was given.", "user")
+    if signal == _NO_OUTPUT_FILE:
+        return Explanation(
+            "It could not open its log: on its node that folder is read-only, missing or full. Set "
+            "c.DaskOffload.state_directory, and any log_directory, to a folder on scratch.",
+            "user",
+        )
     if exit_code or signal or word == "FAILED":
-        return _explain_exit(exit_code, signal)
+        return explain_exit(exit_code, signal)
     if word == "COMPLETED":
-        return Explanation("It finished.", "none")
-    return Explanation(f"It ended as {word}." if word else "It ended, cause unknown.", "none")
+        return FINISHED
+    return Explanation(f"It ended as {word}.", "none") if word else UNKNOWN_END
 
 
 _SUBMIT_LIMIT = re.compile(r"(max|grp)submit", re.IGNORECASE)
@@ -281,19 +261,21 @@ _REFUSED_FIELD = {
 }
 
 
-def is_submit_limit(stderr: str) -> bool:
+def is_submit_limit(refusal: str) -> bool:
     """Whether the refusal is a cap on submitted jobs, which clears as jobs end."""
-    if _SUBMIT_LIMIT.search(stderr):
+    if _SUBMIT_LIMIT.search(refusal):
         return True
     # The policy sentence covers sizes and times too. A line before it normally names the limit.
     return (
-        _POLICY in stderr.lower() and not _LIMIT_NAME.search(stderr) and "\n" not in stderr.strip()
+        _POLICY in refusal.lower()
+        and not _LIMIT_NAME.search(refusal)
+        and "\n" not in refusal.strip()
     )
 
 
-def explain_refusal(stderr: str) -> Problem:
+def explain_refusal(refusal: str) -> Problem:
     """Turn what sbatch printed as it refused a job into a problem for the user."""
-    lines = [_NOISE.sub("", line.strip()).strip() for line in stderr.splitlines()]
+    lines = [_NOISE.sub("", line.strip()).strip() for line in refusal.splitlines()]
     told = [line for line in lines if line and not line.startswith('Try "sbatch --help"')]
     # "Unspecified error" only follows a site plugin's own message.
     told = [line for line in told if line != "Unspecified error"] or told

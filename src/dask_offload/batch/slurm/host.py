@@ -14,9 +14,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...model.environment import slurm_environment
 from ...model.settings import Settings
-from .errors import SlurmMissing, SlurmUnreachable
+from ..errors import BatchMissing, BatchUnreachable
+from .environment import slurm_environment
 
 
 @dataclass(frozen=True)
@@ -47,23 +47,23 @@ def local_user() -> User:
 async def run_program(
     words: Sequence[str], stdin: str, variables: Mapping[str, str], seconds: float
 ) -> Output:
-    """Run it to its end. Raises SlurmError if it cannot start, and kills it after `seconds`."""
+    """Run it to its end. Raises BatchError if it cannot start, and kills it after `seconds`."""
     name = Path(words[0]).name
     try:
         process = await asyncio.create_subprocess_exec(
             *words, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=variables, start_new_session=True
         )
     except FileNotFoundError:
-        raise SlurmMissing(f"{words[0]} was not found on this machine.") from None
+        raise BatchMissing(f"{words[0]} was not found on this machine.") from None
     except BlockingIOError:
-        raise SlurmUnreachable(f"{name} could not start: too many processes.") from None
+        raise BatchUnreachable(f"{name} could not start: too many processes.") from None
     except OSError as error:
-        raise SlurmMissing(f"{words[0]} cannot be run: {error.strerror}.") from None
+        raise BatchMissing(f"{words[0]} cannot be run: {error.strerror}.") from None
     try:
         data = stdin.encode(errors="surrogateescape")
         out, err = await asyncio.wait_for(process.communicate(data), seconds)
     except asyncio.TimeoutError:
-        raise SlurmUnreachable(f"{name} gave no answer in {seconds:g} s.") from None
+        raise BatchUnreachable(f"{name} gave no answer in {seconds:g} s.") from None
     finally:
         if process.returncode is None:
             # The whole group, because a site's sbatch is often a wrapper script.

@@ -10,6 +10,7 @@ from functools import cached_property
 from ...model.settings import Settings
 from ...model.spec import Resolved
 from ...model.units import MIB
+from ..site import Limit
 from .directives import MEMORY_OPTIONS, WHOLE_NODE
 from .facts import Facts, Limits, PartitionFacts
 from .options import job_directives
@@ -17,19 +18,6 @@ from .values import Tres
 
 #: The tables that bound what one user holds over all jobs, and so bound one job too.
 TOTALS = ("per_user", "per_account", "shared")
-
-
-@dataclass(frozen=True)
-class Limit:
-    """One limit, and the QoS, account or partition that sets it."""
-
-    value: int
-    owner: str  # "QoS lion", "account lab" or "partition cpu"
-
-    @property
-    def field(self) -> str:
-        """The spec field to change to get out of this limit: qos, account or partition."""
-        return self.owner.split()[0].lower()
 
 
 @dataclass(frozen=True)
@@ -97,9 +85,10 @@ class Placement:
         found = ((read(limits), limits.owner) for limits in self._limits)
         return next((Limit(value, owner) for value, owner in found if value is not None), None)
 
-    def is_under(self, limit: Limit) -> bool:
-        """Whether the owner of that limit counts this job."""
-        return any(limits.owner == limit.owner for limits in self._limits)
+    @property
+    def owners(self) -> list[str]:
+        """Whose limits count this job."""
+        return [limits.owner for limits in self._limits]
 
     def amount_limit(self, table: str, resource: str) -> Limit | None:
         """The limit on one resource in one table of `Limits`, such as `per_user`."""

@@ -11,10 +11,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...model.units import parse_slurm_time
-from .commands import Slurm, SlurmError, SlurmRefused, SlurmUnreachable
+from ..errors import BatchError, BatchRefused, BatchUnreachable
+from ..jobs import JOB_ID
+from .commands import Slurm
 
 _FIELDS = "JobArrayID:|,Name:|,State:|,TimeLeft:|,StartTime:|,NodeList:|,exit_code:|,Reason:"
-JOB_ID = re.compile(r"[0-9]{1,12}(?:_[0-9]{1,8})?")  # an array's element is `123_4`
 
 _SUBMITTED = re.compile(
     r"(?:Submitted batch job )?([0-9]+)(?:(?:;| on cluster )([\w.-]+))?", re.ASCII
@@ -112,12 +113,12 @@ class Queue:
         """Run sbatch. Returns the job's id and its `site`."""
         try:
             output = await self._slurm.run("sbatch", "--parsable", *options, stdin=script)
-        except SlurmUnreachable as error:
+        except BatchUnreachable as error:
             self._sbatch_runs_until = max(self._sbatch_runs_until, error.runs_until)
             raise
         submitted = parse_submission(output.stdout)
         if submitted is None:
-            raise SlurmUnreachable(f"sbatch named no job. It said: {output.stdout.strip()[-300:]}")
+            raise BatchUnreachable(f"sbatch named no job. It said: {output.stdout.strip()[-300:]}")
         return submitted
 
     def cancel_all_command(self, name: str) -> tuple[list[str], str]:
@@ -142,7 +143,7 @@ class Queue:
     async def _scancel(self, *arguments: str) -> None:
         try:
             await self._slurm.run("scancel", *arguments)
-        except SlurmRefused as error:
+        except BatchRefused as error:
             lines = str(error).splitlines()
             errors = [line for line in lines if "error" in line.lower()]  # the rest is a banner
             if not all(map(_ALREADY_GONE.search, errors or lines)):
@@ -151,7 +152,7 @@ class Queue:
     async def listing(self, site: str | None, asked_since: float) -> Listing:
         """This user's jobs, from a call of squeue made no earlier than `asked_since`.
 
-        Raises SlurmError. After a failure, the same error is raised until a pause has passed.
+        Raises BatchError. After a failure, the same error is raised until a pause has passed.
         """
         # An sbatch behind a dropped connection may yet make a job, which a listing now would lack.
         if (pause := self._sbatch_runs_until - time.monotonic()) > 0:
@@ -184,7 +185,7 @@ class Queue:
     async def history(self, ids: Collection[str], site: str | None) -> list[QueuedJob]:
         """How jobs ended that squeue has forgotten. Empty at a site without accounting."""
         jobs = []
-        with contextlib.suppress(SlurmError):
+        with contextlib.suppress(BatchError):
             options = ("-nPX", f"--jobs={','.join(ids)}", "--format=JobID,State,ExitCode")
             output = await self._slurm.run("sacct", *options, *_on(site))
             for line in output.stdout.splitlines():

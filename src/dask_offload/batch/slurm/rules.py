@@ -3,10 +3,13 @@
 Runs in the Jupyter server.
 """
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ...model.errors import Problem
 from ...model.units import count, describe_bytes, format_duration, listing
+from ..site import Allowance
 from .facts import Nodes, unique
 from .job_limits import TOTALS, Placement
 from .options import job_directives
@@ -197,3 +200,25 @@ def findings(place: Placement) -> list[Finding]:
     for finding in sorted(found, key=lambda finding: not finding.certain):
         by_field.setdefault(finding.field, finding)
     return list(by_field.values())
+
+
+def _shares_slot_with_jupyter(place: Placement) -> Iterator[Problem]:
+    """Say so where the QoS allows one job at a time, and Jupyter itself is that job."""
+    limit = place.limit(lambda limits: limits.jobs)
+    if limit and limit.value == 1 and limit.owner == f"QoS {os.environ.get('SLURM_JOB_QOS')}":
+        cause = f"{limit.owner} lets you run one job at a time, and Jupyter itself is that job."
+        yield Problem("qos", f"{cause} Choose another QoS, or no worker will start.")
+
+
+def allowance(place: Placement) -> Allowance:
+    """A QoS limits only its own jobs. A limit that is not known is taken to be of the QoS."""
+    limit, alike = place.submit_limit, f"jobs in QoS {place.qos}"
+    return Allowance(
+        default_memory=place.default_memory,
+        submit_limit=limit,
+        concurrent_limit=place.concurrent_limit,
+        tallies=frozenset([alike, *place.owners]),
+        submit_tally=(limit.owner if limit.field == "qos" else None) if limit else alike,
+        waits_for_repair=waits_for_repair(place),
+        warnings=list(_shares_slot_with_jupyter(place)),
+    )

@@ -8,20 +8,9 @@ from collections.abc import Iterable
 
 from ...model.errors import Invalid, Problem
 from ...model.spec import Options
+from ...model.spelling import spelled
 from ...model.units import listing
 from .facts import Facts, unique
-
-
-def spelled(typed: str, names: Iterable[str], field: str) -> str | None:
-    """The one name that differs from `typed` at most in case. Raises Invalid if several do."""
-    alike = unique(name for name in names if name.casefold() == typed.casefold())
-    if typed in alike:
-        return typed
-    if len(alike) > 1:
-        raise Invalid.of(
-            Problem(field, f"{typed!r} could mean {listing(alike)}. Write it exactly.")
-        )
-    return alike[0] if alike else None
 
 
 def features_in(constraint: str) -> tuple[list[str], bool] | None:

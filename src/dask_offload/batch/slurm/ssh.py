@@ -16,10 +16,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...files import socket_folder
-from ...model.environment import slurm_environment
 from ...model.settings import Settings
+from ..errors import BatchError, BatchMissing, BatchUnreachable
 from . import ssh_script
-from .errors import SlurmError, SlurmMissing, SlurmUnreachable
+from .environment import slurm_environment
 from .host import Output, User, local_user, run_program
 
 _IDLE_SECONDS = 300  # for which the connection outlives its last use
@@ -74,10 +74,10 @@ class SubmitHost:
         return (await self._logged_in()).user
 
     async def why_absent(self, sbatch: str) -> str | None:
-        """Raises SlurmUnreachable where the host cannot be asked."""
+        """Raises BatchUnreachable where the host cannot be asked."""
         try:
             found = await self.run(["sh", "-c", 'command -v "$0"', sbatch], "", submits=False)
-        except SlurmMissing as error:
+        except BatchMissing as error:
             return f"submit_host cannot be used: {error}"
         return f"{self._host} has no Slurm: {sbatch} was not found." if found.code else None
 
@@ -90,9 +90,9 @@ class SubmitHost:
             ends = time.monotonic() + seconds + _GRACE_SECONDS
             try:
                 output = await self._send(text, words[0])
-            except SlurmUnreachable as error:
+            except BatchUnreachable as error:
                 self._good_until = 0
-                raise SlurmUnreachable(str(error), runs_until=ends) from None
+                raise BatchUnreachable(str(error), runs_until=ends) from None
         self._good_until = time.monotonic() + _IDLE_SECONDS / 2
         return output
 
@@ -107,7 +107,7 @@ class SubmitHost:
     async def close(self) -> None:
         """End the connection if it is ours. One that the user's config shares is left alone."""
         if folder := await asyncio.to_thread(self._own_folder):
-            with contextlib.suppress(SlurmError):
+            with contextlib.suppress(BatchError):
                 await self._call(self._ssh("-Oexit", f"-S{folder}/ssh"))
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -127,15 +127,15 @@ class SubmitHost:
         silence = f"{Path(program).name} on {self._host} gave no answer"
         try:
             raw = await self._call(words, text)
-        except SlurmUnreachable:
-            raise SlurmUnreachable(f"{silence} in {self._settings.slurm_timeout:g} s.") from None
+        except BatchUnreachable:
+            raise BatchUnreachable(f"{silence} in {self._settings.slurm_timeout:g} s.") from None
         output = ssh_script.read(raw)
         if output is None:
-            raise SlurmUnreachable(_why_cut_off(self._host, raw))
+            raise BatchUnreachable(_why_cut_off(self._host, raw))
         if output.code == _KILLED:
-            raise SlurmUnreachable(f"{silence}, and was killed.")
+            raise BatchUnreachable(f"{silence}, and was killed.")
         if output == Output("", "", _NOT_FOUND):
-            raise SlurmMissing(f"{program} was not found on {self._host}.")
+            raise BatchMissing(f"{program} was not found on {self._host}.")
         return output
 
     def _own_folder(self) -> Path | None:
@@ -163,7 +163,7 @@ class SubmitHost:
             self._good_until = time.monotonic() + _RETRY_SECONDS
         who = re.fullmatch(r"([0-9]+)\n(.+)\n(.*)\n", answer.stdout)
         if not who:
-            raise SlurmUnreachable(f"{self._host} does not say who you are: {answer.stderr[-200:]}")
+            raise BatchUnreachable(f"{self._host} does not say who you are: {answer.stderr[-200:]}")
         user = User(who[2], int(who[1]))
         same = user == await asyncio.to_thread(local_user)
         return _Login(user, {} if same else {"USER": who[2], "LOGNAME": who[2], "HOME": who[3]})
@@ -179,4 +179,4 @@ class SubmitHost:
             try:
                 self._folder = self._folder or await asyncio.to_thread(socket_folder)
             except OSError as error:
-                raise SlurmUnreachable(f"ssh has no folder for its socket: {error}.") from None
+                raise BatchUnreachable(f"ssh has no folder for its socket: {error}.") from None

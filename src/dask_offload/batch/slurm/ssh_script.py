@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping, Sequence
 from shlex import join, quote
 
-from ...model.environment import FINDS_SLURM, STEERS_SLURM, TIME_FORMAT
+from .environment import FINDS_SLURM, STEERS_SLURM, TIME_FORMAT
 from .host import Output
 
 #: What ssh runs.

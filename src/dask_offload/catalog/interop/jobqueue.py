@@ -135,7 +135,7 @@ def _with_directives(fields: dict[str, Any], lines: list[str], notes: list[str])
     except Invalid as error:
         notes.append(f"They are not used. {error.message}")
         return {field: value for field, value in fields.items() if field != "directives"}
-    replaced = {field for field, share in shares.items() if share.name != "mem"}
+    replaced = {field for field, share in shares.items() if share.per != "job"}
     kept = {field: value for field, value in fields.items() if field not in replaced}
     return {**kept, **implied, "directives": rest or None}
 

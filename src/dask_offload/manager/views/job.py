@@ -5,7 +5,7 @@ Runs in the Jupyter server.
 
 from datetime import datetime, timezone
 
-from ...batch.slurm.explain import Explanation, explain_pending, explain_running
+from ...batch.explanations import Explanation
 from ...model.status import Attention, GpuUse, Held, Job, JobState
 from ...model.units import count, describe_bytes
 from ..prologue import without_failure
@@ -24,8 +24,9 @@ def _is_held(record: Record, job: JobRecord) -> bool:
 def _hindrance(record: Record, job: JobRecord) -> Explanation | None:
     """What keeps a job that runs from working."""
     report, seen = record.start.report, record.start.seen(job)
-    # Slurm's listing is the older news: a job that has joined is past its node's preparation.
-    if (job.suspended or not seen.node) and (state := explain_running(job.reason)):
+    # The listing is the older news: a job that has joined is past its node's preparation.
+    state = record.system.explain_running(job.reason)
+    if state and (record.is_suspended(job) or not seen.node):
         return state
     if seen.silent:
         text = "It has stopped answering. If that lasts, release it, and its tasks start over."
@@ -36,20 +37,21 @@ def _hindrance(record: Record, job: JobRecord) -> Explanation | None:
 
 
 def _condition(record: Record, job: JobRecord) -> tuple[JobState, str, Attention]:
-    seen = record.start.seen(job)
+    seen, system = record.start.seen(job), record.system
     if not job.live:
         if job.dismissed and job.requeued and not job.started:
-            return "ended", "Slurm put it back in the queue, so it was given back.", "none"
+            return "ended", f"{system.name} put it back in the queue, so it was given back.", "none"
         if job.dismissed:
             return "ended", "It was given back.", "none"
         end = why_ended(record, job)
-        return "failed" if is_failure(job) else "ended", end.text, end.attention
+        return "failed" if is_failure(record, job) else "ended", end.text, end.attention
     if job.dismissed:
         return "draining", "It is being given back.", "none"
     if job.phase == "closing" or seen.left:
         return "draining", "It is ending.", "none"
-    if job.phase == "pending" and record.resolved.kind == "slurm":
-        why = explain_pending(job.reason or "", record.asked_of(job))
+    if job.phase == "pending" and (
+        why := system.explain_pending(job.reason or "", record.asked_of(job))
+    ):
         return "pending", why.text, why.attention
     if hindrance := _hindrance(record, job):
         return "running" if job.had_workers else "starting", hindrance.text, hindrance.attention

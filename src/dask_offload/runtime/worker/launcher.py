@@ -21,6 +21,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from string import Template
 from typing import Any
 
 import psutil
@@ -103,16 +104,16 @@ def main(folder: Path) -> int:
 
 
 def _job_id(launch: Launch) -> str:
-    if launch.local:
-        return os.environ["DASK_OFFLOAD_JOB"]
-    if "SLURM_ARRAY_TASK_ID" in os.environ:
-        return f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
-    return os.environ["SLURM_JOB_ID"]
+    *special, usual = map(Template, launch.id_forms)
+    for form in special:
+        with contextlib.suppress(KeyError):
+            return form.substitute(os.environ)
+    return usual.substitute(os.environ)
 
 
 def _deadline(launch: Launch) -> float | None:
-    if not launch.local and os.environ.get("SLURM_JOB_END_TIME", "").isdigit():  # since 23.02
-        return float(os.environ["SLURM_JOB_END_TIME"])
+    if launch.end_variable and (end := os.environ.get(launch.end_variable, "")).isdigit():
+        return float(end)
     if launch.walltime is None:
         return None
     return float(os.environ.get("DASK_OFFLOAD_STARTED") or time.time()) + launch.walltime
@@ -203,7 +204,7 @@ class _Watch:
         except OSError as error:
             self._end(1, f"Cannot connect to the scheduler at {address}: {error}")
             return
-        node = os.environ.get("SLURMD_NODENAME") or socket.gethostname()
+        node = os.environ.get(self._launch.node_variable or "") or socket.gethostname()
         left = deadline and deadline - time.time()
         join = Join(job, node, left, os.getenv(PROLOGUE_VARIABLE), self._launch.pool)
         speaker = asyncio.create_task(self._speak(comm, join))

@@ -23,8 +23,8 @@ class Share:
 def _job_memory(launch: Launch, variables: Mapping[str, str], fallback: int) -> int:
     if launch.memory:
         return launch.memory
-    for name, units in (("NODE", 1), ("CPU", launch.cores), ("GPU", launch.gpus)):
-        mebibytes = variables.get(f"SLURM_MEM_PER_{name}", "")
+    for per, units in (("job", 1), ("core", launch.cores), ("gpu", launch.gpus)):
+        mebibytes = variables.get(launch.memory_variables.get(per, ""), "")
         if mebibytes.isdigit() and int(mebibytes) * units:
             return int(mebibytes) * units * 2**20
     return fallback
@@ -43,7 +43,7 @@ def device_ids(launch: Launch, worker: int) -> list[int]:
 
 
 def deal(launch: Launch, variables: Mapping[str, str], fallback_memory: int) -> list[Share]:
-    """A share for each worker. `fallback_memory` is for where neither spec nor Slurm gives any."""
+    """A share for each worker. `fallback_memory` is for where neither spec nor job gives any."""
     workers, devices = launch.workers, Devices.of_job(launch, variables) if launch.gpus else None
     return [
         Share(

@@ -3,28 +3,16 @@
 Runs in the Jupyter server.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from ..batch.slurm.facts import Facts, PartitionFacts
-from ..batch.slurm.job_limits import Placement
-from ..batch.slurm.rules import Finding, findings
-from ..batch.slurm.spelling import respell
-from ..model.errors import Problem
-from ..model.settings import Settings
-from ..model.spec import Options, Resolved, Spec
-from ..model.units import listing
-from .layers import Merged
-from .resolve import resolve_slurm
-
-
-@dataclass(frozen=True)
-class Placed:
-    """A spec resolved for the chosen partition, with its problems and warnings there."""
-
-    resolved: Resolved
-    placement: Placement | None = None  # None where the partition is not known
-    problems: list[Problem] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
+from ...model.errors import Problem
+from ...model.spec import Options
+from ...model.units import listing
+from ..site import Placed, Request
+from .facts import Facts, PartitionFacts
+from .job_limits import Placement
+from .rules import Finding, allowance, findings
+from .spelling import respell
 
 
 @dataclass(frozen=True)
@@ -38,31 +26,22 @@ class _Trial:
 
 
 @dataclass(frozen=True)
-class _Request:
-    spec: Spec
-    options: Options
-    merged: Merged
+class _Search:
+    request: Request
+    options: Options  # in the site's spelling
     facts: Facts
-    settings: Settings
 
     def unplaced(self, *problems: Problem) -> Placed:
-        return Placed(resolve_slurm(self.spec, self.options, self.merged.shares), None, [*problems])
+        return Placed(self.request.resolve(self.options, None, None), None, [*problems])
 
     def trial(self, partition: PartitionFacts, named: str | None) -> _Trial:
         """Resolve and check the job in one partition. `named` is what --partition would say."""
-        options, shares = self.options.model_copy(update={"partition": named}), self.merged.shares
-        draft = Placement(
-            resolve_slurm(self.spec, options, shares), partition, self.facts, self.settings
-        )
-        longest = draft.walltime_limit
-        job = resolve_slurm(
-            self.spec,
-            options,
-            shares,
-            cores_per_gpu=draft.job_default("DefCpuPerGPU"),
-            longest=longest.value if longest else None,
-        )
-        placement = Placement(job, partition, self.facts, self.settings)
+        resolve, settings = self.request.resolve, self.request.settings
+        options = self.options.model_copy(update={"partition": named})
+        draft = Placement(resolve(options, None, None), partition, self.facts, settings)
+        limit = draft.walltime_limit
+        job = resolve(options, draft.job_default("DefCpuPerGPU"), limit.value if limit else None)
+        placement = Placement(job, partition, self.facts, settings)
         return _Trial(placement, findings(placement))
 
     def gpus_in(self, partition: PartitionFacts) -> int | None:
@@ -78,12 +57,9 @@ class _Request:
         """A trial of each partition that the job may go to, in order of preference."""
         facts, named = self.facts, self.options.partition
         given = [facts.partitions[name] for name in named.split(",")] if named else []
-        origin = self.merged.origins.get("partition")
         # A site's default partition gives way to a GPU that it does not have.
-        free_to_pick = not origin or not (
-            origin.chosen or any(self.gpus_in(partition) is not None for partition in given)
-        )
-        if self.options.gpus and free_to_pick:
+        has_gpus = any(self.gpus_in(partition) is not None for partition in given)
+        if self.options.gpus and not (self.request.partition_is_chosen or has_gpus):
             holders = [p for p in facts.open_partitions if self.gpus_in(p) is not None]
             holders.sort(key=lambda p: (not p.default, not self.gpus_in(p)))
             if holders:
@@ -106,29 +82,29 @@ def _worded(finding: Finding, alternatives: list[str], usable: list[str]) -> Pro
     return Problem(finding.field, f"{finding.cause} {', or '.join(ways) or 'Leave it out'}.")
 
 
-def place(spec: Spec, merged: Merged, facts: Facts, settings: Settings) -> Placed:
+def place(request: Request, facts: Facts) -> Placed:
     """Resolve the spec for the partition with the fewest objections. Raises Invalid."""
-    options = merged.options
+    options = request.options
     if options.gpu_type and not options.gpus:
         options = options.model_copy(update={"gpus": 1})
     options, problems = respell(options, facts)
-    request = _Request(spec, options, merged, facts, settings)
+    search = _Search(request, options, facts)
     if problems or not facts.partitions:
-        return request.unplaced(*problems)
+        return search.unplaced(*problems)
     usable = [partition.name for partition in facts.open_partitions]
-    trials = request.trials()
+    trials = search.trials()
     if not trials:
         if facts.config.rewrites_jobs or "config" in facts.unknown or not usable:
-            return request.unplaced()
+            return search.unplaced()
         message = f"This site has no default partition. Choose {listing(usable)}."
-        return request.unplaced(Problem("partition", message))
+        return search.unplaced(Problem("partition", message))
     best = min(trials, key=lambda trial: trial.objections)
     placement = best.placement
-    alternatives = request.alternatives(placement.partition) if best.objections[0] else []
+    alternatives = search.alternatives(placement.partition) if best.objections[0] else []
     worded = [(each.certain, _worded(each, alternatives, usable)) for each in best.findings]
     return Placed(
         placement.job,
-        placement,
+        allowance(placement),
         [problem for certain, problem in worded if certain],
         [problem for certain, problem in worded if not certain],
     )

@@ -1,18 +1,18 @@
-"""The ways in which one of Slurm's commands can fail.
+"""The ways in which a batch system's command can fail.
 
 Runs in the Jupyter server.
 """
 
 
-class SlurmError(Exception):
+class BatchError(Exception):
     """A command failed. The text is a sentence for the user."""
 
 
-class SlurmMissing(SlurmError):
+class BatchMissing(BatchError):
     """The command is not installed, or cannot be run."""
 
 
-class SlurmUnreachable(SlurmError):
+class BatchUnreachable(BatchError):
     """No answer came. What was asked may still happen."""
 
     def __init__(self, text: str, runs_until: float = 0) -> None:
@@ -21,5 +21,5 @@ class SlurmUnreachable(SlurmError):
         self.runs_until = runs_until
 
 
-class SlurmRefused(SlurmError):
-    """Slurm said no. The text is all that it printed, since a site's plugin speaks first."""
+class BatchRefused(BatchError):
+    """It said no. The text is all that it printed, since a site's plugin speaks first."""

@@ -13,11 +13,17 @@ from pathlib import Path
 from typing import IO
 
 import psutil
-
-from .record import ProcessId
+from pydantic import BaseModel
 
 # A process that an earlier server started is not our child, so its exit code is lost.
 _children: dict[int, subprocess.Popen[bytes]] = {}
+
+
+class ProcessId(BaseModel):
+    """Pids are reused, so one names a process only together with its start, on its own host."""
+
+    pid: int
+    seconds_after_boot: float
 
 
 def _seconds_after_boot(process: psutil.Process) -> float:

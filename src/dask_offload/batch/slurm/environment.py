@@ -1,0 +1,50 @@
+"""Slurm's environment variables: those that its commands must not get, and those of a job.
+
+Runs in the Jupyter server.
+"""
+
+from collections.abc import Mapping
+
+from ...model.settings import Settings
+from ...model.units import MIB
+from ..environment import PRIVATE, THIS_HOST, without
+from ..site import OwnJob
+from .values import whole
+
+#: These override a job script, filter a query's output, or describe the job Jupyter runs in.
+STEERS_SLURM = (
+    *("SLURM_*", "SLURMD_*", "SRUN_*", "SALLOC_*", "SBATCH_*"),
+    *("SQUEUE_*", "SINFO_*", "SACCT_*", "SCONTROL_*", "SCANCEL_*", "PMI*"),
+)
+FINDS_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUSTERS")
+TIME_FORMAT = {"SLURM_TIME_FORMAT": "%s"}  # seconds since the epoch: no time zone to guess
+
+
+def slurm_environment(variables: Mapping[str, str], settings: Settings) -> dict[str, str]:
+    """The variables for Slurm's commands, and so for the jobs that sbatch makes."""
+    job_scratch = ("TMPDIR",) if "SLURM_JOB_ID" in variables else ()
+    dropped = (*PRIVATE, *STEERS_SLURM, *THIS_HOST, *job_scratch)
+    return without(variables, dropped, FINDS_SLURM, settings) | TIME_FORMAT
+
+
+def inherited_fields(variables: Mapping[str, str]) -> dict[str, str]:
+    """`SBATCH_ACCOUNT` and its like, which sites tell users to export.
+
+    They are kept from sbatch, where they would override the script.
+    """
+    given = {f: variables.get(f"SBATCH_{f.upper()}") for f in ("account", "partition", "qos")}
+    return {field: value for field, value in given.items() if value}
+
+
+def own_job(variables: Mapping[str, str]) -> OwnJob:
+    def number(name: str) -> int:
+        return whole(variables.get(name, "")) or 0
+
+    cores = number("SLURM_CPUS_ON_NODE")
+    memories = (
+        number("SLURM_MEM_PER_NODE") * MIB,
+        number("SLURM_MEM_PER_CPU") * cores * MIB,
+        number("SLURM_MEM_PER_GPU") * number("SLURM_GPUS_ON_NODE") * MIB,
+    )
+    memory = min(filter(None, memories), default=None)
+    return OwnJob(variables.get("SLURM_JOB_ID"), cores or None, memory)
