@@ -27,7 +27,8 @@ def stand_for_cell(key: str, opened: dict[str, Any]) -> None:
 def fetch_code(package: str) -> bytes:
     """A kernel's own copy of this package, which it has left with the scheduler."""
     worker = get_worker()
-    return sync(worker.loop, ask_scheduler, worker, FetchCode(package))
+    packed: bytes = sync(worker.loop, ask_scheduler, worker, FetchCode(package))
+    return packed
 
 
 def call(token: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
