@@ -16,6 +16,7 @@ const kernel = (changes: Partial<RemoteKernel> = {}): RemoteKernel => ({
   gpu_memory_bytes: null,
   variables: 0,
   unsavable: [],
+  processes: [],
   ...changes,
 });
 

@@ -14,6 +14,7 @@ export function calmStates(real: Cluster, tick = 0): Cluster[] {
       notebook,
       kernel_id: null,
       unsavable: [],
+      processes: [],
       job: runs.id,
       busy: (at + tick) % 3 === 0,
       memory_bytes: (300 + 999 * tick) * 2 ** 20,
