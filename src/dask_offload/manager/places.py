@@ -1,4 +1,4 @@
-"""Which pool may submit now, and how pools share the places in Slurm's queue. Pure.
+"""Which pool may submit now, and how pools share the places in the queue. Pure.
 
 Runs in the Jupyter server. `missing` counts the jobs that each pool wants and does not have.
 """

@@ -10,7 +10,7 @@ from ..model.spec import MAIN
 from . import places
 from .record import JobRecord, Record, Start
 
-#: How long a job may linger in Slurm after its launcher has gone.
+#: How long a job may linger in the queue after its launcher has gone.
 _LINGER_SECONDS = 30
 
 
@@ -37,7 +37,7 @@ def plan(record: Record, now: float) -> Plan:
         return Plan()  # a job that looks idle may be working, or holding results
 
     targets = {pool: _targets(record, pool, now) for pool in start.all_pools}
-    # A lost job holds its place until Slurm says how it ended, since that decides the back-off.
+    # A lost job holds its place until a listing says how it ended, which decides the back-off.
     present = Counter(job.pool for job in jobs if not job.expiring)
     missing = {p: needed - present[p] for p, (needed, _) in targets.items() if needed > present[p]}
     most = places.given_up(start, missing, now)

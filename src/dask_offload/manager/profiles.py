@@ -42,7 +42,7 @@ class ProfileKeeper:
             await self._catalog.let_go_of_profile(cluster)
 
     async def up_to_date(self, record: Record) -> Record:
-        """The record, with what its next start would use if it is stopped. Slurm is not asked.
+        """The record, with what its next start would use if it is stopped. No site is asked.
 
         Its profile may have changed while it ran, or through another server.
         """
@@ -61,7 +61,7 @@ class ProfileKeeper:
     async def _rewrite(self, name: str) -> None:
         async with self._ownership.turn(name):
             record = await self._ownership.readable(name)
-            # Also for one that runs, so that Slurm is known by the time that it stops.
+            # Also for one that runs, so that the site is known by the time that it stops.
             resolved = await self._catalog.resolve(record.spec, ask_slurm=True)
             if record.active or not resolved or self._ownership.loop(name):
                 return
