@@ -9,9 +9,9 @@ import pytest
 import torch
 from two_sides import Notebook
 
-from dask_offload.runtime.notebook.sync.kinds import devices
-from dask_offload.runtime.notebook.sync.memory import CHUNK
-from dask_offload.runtime.notebook.sync.near import CannotTravel
+from dask_offload.runtime.cells.sync.kinds import devices
+from dask_offload.runtime.cells.sync.local_end import CannotTravel
+from dask_offload.runtime.cells.sync.memory import CHUNK
 
 NOTEBOOKS = {
     "a model and its optimizer": [
@@ -236,7 +236,7 @@ def test_the_largest_variables_stay_each_with_all_that_is_tied_to_it():
     notebook.offload(
         "import numpy as np; a, b, c = (np.ones(n) for n in (1000, 2000, 3000)); d = [c]"
     )
-    assert set(notebook.near.away) == {"c", "d"}
+    assert set(notebook.local_end.away) == {"c", "d"}
 
 
 def test_a_variable_that_the_notebook_has_wins_over_one_that_is_left_out():

@@ -6,8 +6,8 @@ import pytest
 from test_kinds import NOTEBOOKS
 from two_sides import Notebook
 
-from dask_offload.runtime.notebook.sync.memory import CHUNK
-from dask_offload.runtime.notebook.sync.near import CannotTravel
+from dask_offload.runtime.cells.sync.local_end import CannotTravel
+from dask_offload.runtime.cells.sync.memory import CHUNK
 
 PICKY = """
 def check(state):
@@ -183,7 +183,7 @@ def test_a_chain_of_circles_never_comes_home_around_a_part_that_did_not_load():
         " first.append(Picky()); first[1].state = 'home'\n return first, last\n"
         "a, z = chain()"
     )
-    assert set(notebook.near.away) == {"a", "z"}
+    assert set(notebook.local_end.away) == {"a", "z"}
 
 
 def test_a_request_that_cannot_be_loaded_leaves_the_remote_kernels_objects_whole():
@@ -193,7 +193,7 @@ def test_a_request_that_cannot_be_loaded_leaves_the_remote_kernels_objects_whole
     notebook.here("it.state = 'there'; it.rows[0] = 1")
     with pytest.raises(CannotTravel, match=r"only \(ValueError: not here"):
         notebook.offload("only")
-    assert vars(notebook.far.held.own["only"].value[0]) == {"state": "fine", "rows": b"\0"}
+    assert vars(notebook.remote_end.held.own["only"].value[0]) == {"state": "fine", "rows": b"\0"}
     notebook.here("it.state = 'mended'")
     assert notebook.offload("print(only[0].state, only[0].rows[0])") == "mended 1"
 

@@ -11,14 +11,14 @@ import pytest
 
 import dask_offload
 from dask_offload.manager import logs
-from dask_offload.runtime.worker import log
+from dask_offload.runtime.jobs import log
 from support.jupyter import live
 from support.waiting import wait_for
 
 PRINTING = """
 import subprocess, sys
 from pathlib import Path
-from dask_offload.runtime.worker.log import JobLog
+from dask_offload.runtime.jobs.log import JobLog
 
 log = JobLog(Path("job.log"))
 log.start()

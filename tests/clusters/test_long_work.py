@@ -11,9 +11,9 @@ import distributed
 import pytest
 
 import dask_offload
-from dask_offload.runtime.scheduler.demand import Demand
-from dask_offload.runtime.scheduler.pools import Pools
-from dask_offload.runtime.scheduler.retry_limits import RetryLimits
+from dask_offload.runtime.jobs.demand import Demand
+from dask_offload.runtime.jobs.pools import Pools
+from dask_offload.runtime.tasks.retry_limits import RetryLimits
 from support.jupyter import live, states
 from support.kernel import run_example
 

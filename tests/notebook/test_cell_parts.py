@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dask_offload.client.cells.reads import names_read
-from dask_offload.runtime.notebook.origin import Origin
-from dask_offload.runtime.notebook.task_output import TaskOutput
-from dask_offload.runtime.scheduler.output_relay import Allowance
+from dask_offload.runtime.tasks.origin import Origin
+from dask_offload.runtime.tasks.output_relay import Allowance
+from dask_offload.runtime.tasks.task_output import TaskOutput
 
 
 @pytest.mark.parametrize(

@@ -17,10 +17,10 @@ from dask_offload.manager.record import JobRecord, PoolRecord, Record
 from dask_offload.manager.views.job import job_view
 from dask_offload.model.runs import RunCounts
 from dask_offload.model.spec import Adaptive, Fixed, ResolvedPool
+from dask_offload.runtime.jobs.demand import Demand
+from dask_offload.runtime.jobs.pools import Pools
 from dask_offload.runtime.pools import PLENTY
 from dask_offload.runtime.protocol.server import JobReport, PoolOrders, PoolReport, Report
-from dask_offload.runtime.scheduler.demand import Demand
-from dask_offload.runtime.scheduler.pools import Pools
 from support.records import new_record
 
 NOW = 10_000.0

@@ -7,7 +7,7 @@ import pytest
 from dask_offload.manager import run_warnings
 from dask_offload.model.spec import Fixed
 from dask_offload.runtime.runs import task
-from dask_offload.runtime.runs.assignment import Room, place
+from dask_offload.runtime.runs.assignment import Capacity, place
 from dask_offload.runtime.runs.resuming import notice_seconds
 from dask_offload.runtime.task import DEADLINE_VARIABLE
 
@@ -96,8 +96,8 @@ def test_the_notice_is_two_minutes_or_a_quarter_of_the_walltime():
 def test_a_job_that_is_ending_takes_only_runs_that_do_not_resume(bench):
     bench.stage("long", resume=True), bench.stage("short")
     with bench.journal.reading() as runs:
-        room = Room("w", 4, {}, [], 0, is_ending=True)
-        assert [run.name for run, *_ in place(runs.values(), [room])] == ["short"]
+        capacity = Capacity("w", 4, {}, [], 0, is_ending=True)
+        assert [run.name for run, *_ in place(runs.values(), [capacity])] == ["short"]
 
 
 def test_staging_says_what_would_stop_a_nights_work(bench, monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dask_offload.runtime.runs.assignment import Room, expected_seconds, place
+from dask_offload.runtime.runs.assignment import Capacity, expected_seconds, place
 from dask_offload.runtime.runs.journal import Journal, StoredRun
 
 REQUEST = {"name": "a", "cwd": "/", "logs": "/", "command": ["true"]}
@@ -22,29 +22,35 @@ def needs(*amounts):
     return queue(*({"resources": each} for each in amounts))
 
 
-def room(address="w", threads=8, devices=(), deadline=3600, holding=(), **supply):
-    made = Room(address, threads, supply, devices, deadline)
+def capacity(address="w", threads=8, devices=(), deadline=3600, holding=(), **supply):
+    made = Capacity(address, threads, supply, devices, deadline)
     for resources in holding:
         made.take(resources)
     return made
 
 
-def placed(runs, *rooms):
-    return {run.id: (room.address, devices) for run, room, devices in place(runs, rooms)}
+def placed(runs, *capacities):
+    return {
+        run.id: (capacity.address, devices) for run, capacity, devices in place(runs, capacities)
+    }
 
 
 def test_small_runs_do_not_starve_an_older_large_one():
     runs = needs({"MEM": 100}, {"MEM": 10}, {"CPU": 1})
-    assert list(placed(runs, room(MEM=100, CPU=1, holding=[{"MEM": 10}]))) == [3]
+    assert list(placed(runs, capacity(MEM=100, CPU=1, holding=[{"MEM": 10}]))) == [3]
 
 
 def test_fractions_fill_a_resource_exactly():
-    assert len(placed(needs(*[{"X": 0.1}] * 4), room(X=0.3))) == 3
+    assert len(placed(needs(*[{"X": 0.1}] * 4), capacity(X=0.3))) == 3
 
 
 def test_runs_spread_over_workers_and_avoid_a_job_that_ends_soon():
-    rooms = [room("ending", deadline=60), room("a", threads=1), room("b", threads=1)]
-    assert [where for where, _ in placed(needs({}, {}, {}), *rooms).values()] == [
+    capacities = [
+        capacity("ending", deadline=60),
+        capacity("a", threads=1),
+        capacity("b", threads=1),
+    ]
+    assert [where for where, _ in placed(needs({}, {}, {}), *capacities).values()] == [
         "a",
         "b",
         "ending",
@@ -53,21 +59,23 @@ def test_runs_spread_over_workers_and_avoid_a_job_that_ends_soon():
 
 def test_runs_that_share_a_worker_get_devices_of_their_own():
     runs = needs({"GPU": 1}, {"GPU": 2}, {"GPU": 0.5}, {"GPU": 0.5}, {"GPU": 1})
-    devices = [each for _, each in placed(runs, room(GPU=4, devices=range(4))).values()]
+    devices = [each for _, each in placed(runs, capacity(GPU=4, devices=range(4))).values()]
     assert devices == [[0], [1, 2], [3], [3]]
 
 
 def test_a_whole_gpu_is_never_one_that_is_half_taken():
     runs = needs({"GPU": 0.5}, {"GPU": 0.5}, {"GPU": 1})
-    devices = {run: each for run, (_, each) in placed(runs, room(GPU=2, devices=range(2))).items()}
+    devices = {
+        run: each for run, (_, each) in placed(runs, capacity(GPU=2, devices=range(2))).items()
+    }
     assert not set(devices.get(3, [])) & {*devices[1], *devices[2]}
 
 
 def test_a_run_that_takes_a_named_gpu_waits_for_that_one():
     runs = queue(*[{"resources": {"GPU": 1}, "gpus": [1]}] * 2)
-    assert placed(runs, room("a", GPU=2, devices=[0, 2]), room("b", GPU=2, devices=[1, 3])) == {
-        1: ("b", [1])
-    }
+    assert placed(
+        runs, capacity("a", GPU=2, devices=[0, 2]), capacity("b", GPU=2, devices=[1, 3])
+    ) == {1: ("b", [1])}
 
 
 def test_a_run_is_expected_to_take_as_long_as_its_program_has():

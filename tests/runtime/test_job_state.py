@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from dask_offload.runtime.scheduler.state import (
+from dask_offload.runtime.jobs.state import (
     GONE,
     RETIRED,
     Event,

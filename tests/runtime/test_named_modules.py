@@ -12,8 +12,8 @@ import pytest
 import dask_offload
 from dask_offload.client import remote, tracebacks
 from dask_offload.manager import script, start_folder
-from dask_offload.runtime import entry, standby
-from dask_offload.runtime.notebook import interrupt, modules
+from dask_offload.runtime import entry, modules, standby
+from dask_offload.runtime.tasks import interrupt
 from dask_offload.runtime.worker import nanny
 
 SOURCE = Path(dask_offload.__file__).parent

@@ -13,9 +13,9 @@ from pydantic import TypeAdapter
 from dask_offload import OffloadError
 from dask_offload.client import rest
 from dask_offload.manager import link
+from dask_offload.runtime.cells import carried
 from dask_offload.runtime.compat import messaging
 from dask_offload.runtime.launch import LAUNCH_FILE, Launch
-from dask_offload.runtime.notebook import carried
 from dask_offload.runtime.protocol import jobs, kernel, server
 from dask_offload.runtime.protocol.wire import VERSION, decode, encode, mismatch
 from support.records import new_record

@@ -72,7 +72,7 @@ def test_a_run_that_needs_a_longer_job_does_not_end_a_hold(server, notebook):
 def age(dask_scheduler):
     for job in dask_scheduler.jobs.values():
         job.joined -= 10**5
-    sys.modules["dask_offload_runtime.scheduler.run_dispatch"].expected_seconds = lambda *_: 7200
+    sys.modules["dask_offload_runtime.runs.dispatch"].expected_seconds = lambda *_: 7200
 dask_offload.connect("gpu").run_on_scheduler(age)
 """)
     server.call("POST", "clusters/gpu/runs", {"command": ["true"]})

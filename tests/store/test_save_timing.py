@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dask_offload.runtime.notebook.remote.ending import margin
-from dask_offload.runtime.notebook.remote.save_budget import SaveBudget
+from dask_offload.runtime.cells.remote.ending import margin
+from dask_offload.runtime.cells.remote.save_budget import SaveBudget
 
 
 def run_all(cells, save):

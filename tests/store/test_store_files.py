@@ -72,14 +72,14 @@ def test_only_a_private_store_is_written_or_read(tmp_path):
     with pytest.raises(PermissionError, match=f"chmod 700 {store}"):
         list(files.read(path))
     with pytest.raises(folders.NoRoom, match="others can use"):
-        folders.Room(own(store))
+        folders.FreeSpace(own(store))
 
 
 def test_the_limit_is_for_all_owners_together(tmp_path):
     (first,), second = own(tmp_path, 3000), own(tmp_path, 3000)
     saved(first.folder, [bytes(2000)])
     (tmp_path / "notes.txt").write_bytes(bytes(5000))
-    room = folders.Room(second)
+    room = folders.FreeSpace(second)
     room.take(500)
     with pytest.raises(folders.NoRoom, match=r"left of 2.9 KiB.*raise store_limit"):
         room.take(500)
@@ -89,9 +89,9 @@ def test_a_job_uses_the_first_folder_in_which_it_sees_the_owners_file(tmp_path):
     (shared,) = own(tmp_path / "home")
     (tmp_path / "on-each-node" / "results").mkdir(parents=True)
     unseen = Place(str(tmp_path / "on-each-node" / "results"), GIB)
-    assert folders.Room([unseen, shared]).folder == Path(shared.folder)
+    assert folders.FreeSpace([unseen, shared]).folder == Path(shared.folder)
     with pytest.raises(folders.NoRoom, match=r"cannot see .*on-each-node. Set store_directory"):
-        folders.Room([unseen])
+        folders.FreeSpace([unseen])
 
 
 def test_a_write_that_fails_leaves_nothing_and_names_the_cause(tmp_path):

@@ -96,6 +96,7 @@ def new_main():
 def write_all(folder):
     """As commit 89a31c5 does in a remote kernel, which runs the package under another name."""
     from dask_offload.runtime.notebook import carried
+
     from dask_offload.runtime.store import files, results
 
     def write(name, pieces):

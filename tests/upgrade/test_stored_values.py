@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from stored_values import RESULT, VARIABLES, new_main
 
-from dask_offload.runtime.notebook.sync import saving
-from dask_offload.runtime.notebook.sync.form import Side
+from dask_offload.runtime.cells.sync import saving
+from dask_offload.runtime.cells.sync.form import Side
 from dask_offload.runtime.store import files, results
 
 FORMATS = sorted((Path(__file__).parent / "stored").iterdir())

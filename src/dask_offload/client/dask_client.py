@@ -7,6 +7,7 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures
 import contextlib
+import logging
 import sys
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
@@ -19,11 +20,12 @@ from distributed.comm.core import CommClosedError
 from ..model.errors import OffloadError
 from ..model.status import Connection
 from ..runtime import versions
+from ..runtime.cells import carried
 from ..runtime.compat import layers, messaging
 from ..runtime.compat.cells import leave_random_alone
 from ..runtime.compat.client import HookedClient, ask_identity
 from ..runtime.launch import mutual_tls
-from ..runtime.notebook import carried, pickling
+from ..runtime.log_levels import log_levels
 from ..runtime.protocol.kernel import (
     CellBegan,
     GraphNote,
@@ -36,6 +38,7 @@ from ..runtime.protocol.kernel import (
     WorkerSpared,
 )
 from ..runtime.protocol.wire import VERSION, Request, decode, mismatch
+from ..runtime.tasks import pickling
 from . import notebook, tracebacks
 from .futures import Repeats, explain_cancelled, refuse_foreign
 from .handle import Handle, has_settled, wait_until
@@ -142,7 +145,7 @@ class Client(HookedClient):
         if self._is_lost and not self.asynchronous:
             raise why_ended(self.cluster, self.dialled)
         folders = notebook.folders()
-        origin = (self._cells.current, self.wants_output, folders.working, notebook.log_levels())
+        origin = (self._cells.current, self.wants_output, folders.working, log_levels(logging))
         return GraphNote(folders, origin)
 
     def on_graph(self, graph: Any, resources: object) -> None:

@@ -21,7 +21,7 @@ from ..runtime.compat.helpers import LoopRunner, ThreadPoolExecutor
 from ..runtime.compat.scheduler import HookedScheduler
 from ..runtime.compat.worker import HookedWorker, errors_in
 from ..runtime.network import LOOPBACK
-from ..runtime.notebook import pickling
+from ..runtime.tasks import pickling
 from . import notebook
 
 _ERRORS_KEPT = 20

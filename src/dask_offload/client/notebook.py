@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextvars
 import functools
-import logging
 import os
 import sys
 from pathlib import Path
 from typing import Any
 
-from ..runtime.notebook import modules, origin
+from ..runtime import modules
 from ..runtime.protocol.kernel import ShareFolders
 
 _CELLS_REMEMBERED = 1000
@@ -64,8 +63,3 @@ def folders() -> ShareFolders:
     except OSError:  # it was deleted
         working = str(Path.home())
     return _folders(working, tuple(sys.path))
-
-
-def log_levels() -> tuple[tuple[str, int], ...]:
-    """The loggers whose level the user has set, by name, for tasks to log alike."""
-    return origin.log_levels(logging)

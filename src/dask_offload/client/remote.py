@@ -82,9 +82,9 @@ def _call_in_place(
     options: dict[str, Any],
 ) -> Any:
     """Call it there, and change the arguments here as it has changed them."""
-    from ..runtime.notebook import carried
-    from ..runtime.notebook.sync.call import REPLY, Call, CallFailed
-    from ..runtime.notebook.sync.near import CannotTravel
+    from ..runtime.cells import carried
+    from ..runtime.cells.sync.call import REPLY, Call, CallFailed
+    from ..runtime.cells.sync.local_end import CannotTravel
 
     try:
         call = Call(function, args, kwargs)
@@ -99,7 +99,7 @@ def _call_in_place(
         return sys.modules[ENTRY].fetch_code(package)
 
     client.share_code()
-    carry_out = carried.entry("notebook.sync.call", "carry_out", fetch)
+    carry_out = carried.entry("cells.sync.call", "carry_out", fetch)
 
     def in_place(*values: Any) -> Any:  # defined here so that it travels by value
         from distributed import get_client

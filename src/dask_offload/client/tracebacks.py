@@ -76,7 +76,7 @@ def _restored(entry: TracebackType | None) -> TracebackType | None:
 
 def restore(error: E) -> E:
     """Mend the tracebacks of an error and its causes in place, and drop our own frames."""
-    from ..runtime.notebook.sync.errors import chain
+    from ..runtime.cells.sync.errors import chain
 
     for link in chain(error):
         link.with_traceback(_restored(link.__traceback__))

@@ -13,7 +13,7 @@ from pathlib import Path
 from ..batch.jobs import JOB_ID
 from ..files import write_atomically
 from ..model.status import Log
-from ..runtime.worker.log import read_cut, shorten
+from ..runtime.jobs.log import read_cut, shorten
 
 SCHEDULER = "scheduler"
 

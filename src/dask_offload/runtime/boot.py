@@ -20,7 +20,7 @@ if __name__ == "__main__":
     # Last on the path, so that an installed dask_offload wins over the stand-in beside us.
     sys.path[:] = [entry for entry in sys.path if Path(entry) != package] + [str(package.parent)]
     if role == "job":
-        importlib.import_module(package.name + ".worker.forking").restart_with_early_variables()
+        importlib.import_module(package.name + ".jobs.forking").restart_with_early_variables()
     gc.disable()  # imports make little garbage, and looking for it takes a tenth of their time
     versions = importlib.import_module(package.name + ".versions")
     problem = versions.why_unusable() or (role == "scheduler" and versions.why_too_new())

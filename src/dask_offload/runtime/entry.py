@@ -12,10 +12,10 @@ from distributed import get_worker
 
 from .compat.helpers import sync
 from .compat.messaging import ask_scheduler
-from .notebook import gpu_results, interrupt
 from .protocol.cells import OpenCell
 from .protocol.kernel import FetchCode
 from .protocol.wire import decode
+from .tasks import gpu_results, interrupt
 
 
 def stand_for_cell(key: str, opened: dict[str, Any]) -> None:

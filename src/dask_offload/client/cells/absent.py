@@ -13,10 +13,10 @@ from typing import Any
 
 import psutil
 
+from ...runtime.cells.remote.keeping import read_saved
+from ...runtime.cells.sync.local_end import LocalEnd
+from ...runtime.cells.sync.saving import CannotLoad
 from ...runtime.compat.helpers import MEMORY_LIMIT
-from ...runtime.notebook.remote.keeping import read_saved
-from ...runtime.notebook.sync.near import Near
-from ...runtime.notebook.sync.saving import CannotLoad
 from ...runtime.protocol.store import Place
 from ...runtime.store import files
 from ...runtime.store.folders import VARIABLES, OwnFolders, sizes_in
@@ -38,8 +38,8 @@ def room_in_memory() -> int:
 class Absent:
     """For one cluster."""
 
-    def __init__(self, near: Near, cluster: str, session: str) -> None:
-        self._near, self._cluster, self._session = near, cluster, session
+    def __init__(self, local_end: LocalEnd, cluster: str, session: str) -> None:
+        self._local_end, self._cluster, self._session = local_end, cluster, session
         self._folders: OwnFolders | None = None
         self._stamps: set[str] = set()
         self.places: list[Place] = []
@@ -62,14 +62,14 @@ class Absent:
         saved = announced | self.stored() | {*self.copies}
         return [
             name
-            for name, away in self._near.away.items()
+            for name, away in self._local_end.away.items()
             if away.is_loaded and (away.remote.broken or away.remote.stamp not in saved)
         ]
 
     def lose(self, names: Iterable[str], how: str) -> None:
         """`how` follows the words "was lost"."""
         for name in list(names):
-            self.note_lost(name, self._near.away.pop(name).cell, how)
+            self.note_lost(name, self._local_end.away.pop(name).cell, how)
 
     def note_lost(self, name: str, cell: int | None, how: str) -> None:
         source = f", from cell [{cell}]," if cell else ""
@@ -78,10 +78,12 @@ class Absent:
     def tidy(self, announced: set[str], *, drafts_too: bool = False) -> None:
         """Delete the saves that no variable refers to any more, also those that came late."""
         for name in (
-            self.lost.keys() & {*self._near.away, *self._near.namespace} if self.lost else ()
+            self.lost.keys() & {*self._local_end.away, *self._local_end.namespace}
+            if self.lost
+            else ()
         ):
             del self.lost[name]
-        stamps = {away.remote.stamp for away in self._near.away.values()}
+        stamps = {away.remote.stamp for away in self._local_end.away.values()}
         for stamp in self.copies.keys() - stamps:
             del self.copies[stamp]
         if drafts_too or self._stamps - stamps or announced - stamps:
@@ -94,24 +96,24 @@ class Absent:
         self._stamps = stamps
 
     def can_come(self, name: str) -> bool:
-        remote = self._near.away[name].remote
+        remote = self._local_end.away[name].remote
         return not remote.broken and remote.size <= room_in_memory()
 
     def make_room(self, name: str) -> None:
         """A variable's own packed copy must not be what keeps it from coming."""
-        remote = self._near.away[name].remote
+        remote = self._local_end.away[name].remote
         copy = self.copies.get(remote.stamp)
         if isinstance(copy, list) and not self.can_come(name):
             with contextlib.suppress(OSError):  # the error then says that it does not fit
                 self.copies[remote.stamp] = Spool(copy)
 
     def read_from_store(self, name: str) -> None:
-        remote = self._near.away[name].remote
+        remote = self._local_end.away[name].remote
         try:
             copy = self.copies.get(remote.stamp)
             pieces = iter(copy) if copy else read_saved(self.places, remote.stamp)
             with contextlib.closing(_with_progress(pieces, name, remote.size)) as shown:
-                self._near.restore(name, shown)
+                self._local_end.restore(name, shown)
         except OSError as error:
             self.unloadable[name] = files.why_unreadable(error)
         except CannotLoad as error:
@@ -119,14 +121,14 @@ class Absent:
 
     def reasons(self) -> dict[str, str]:
         """For each name, why the notebook cannot use it."""
-        return {**self.lost, **{name: self._reason(name) for name in self._near.away}}
+        return {**self.lost, **{name: self._reason(name) for name in self._local_end.away}}
 
     def where_saved(self, name: str) -> str:
-        is_copy = self._near.away[name].remote.stamp in self.copies
+        is_copy = self._local_end.away[name].remote.stamp in self.copies
         return "packed in this notebook's memory" if is_copy else "in the store"
 
     def _reason(self, name: str) -> str:
-        away = self._near.away[name]
+        away = self._local_end.away[name]
         remote = f"in the remote kernel on {self._cluster}"
         where = remote if away.is_loaded else self.where_saved(name)
         advice = "Use it in an offloaded cell."

@@ -65,11 +65,14 @@ class Advice:
         for name in (*names, *rebound):
             self._chosen_here.pop(name, None)
 
-    def on_size(self, dragged: Counter[str], limit: int) -> None:
-        if dragged.total() > limit and (name := dragged.most_common(1)[0][0]) not in self._large:
+    def on_size(self, pulled_home: Counter[str], limit: int) -> None:
+        if (
+            pulled_home.total() > limit
+            and (name := pulled_home.most_common(1)[0][0]) not in self._large
+        ):
             self._large.add(name)
             say(
-                f"{describe_bytes(dragged.total())} came home, since the notebook has {name} too. "
-                "To have it stay in the remote kernel, make it in an offloaded cell. If it is "
+                f"{describe_bytes(pulled_home.total())} came home, since the notebook has {name} "
+                "too. To have it stay in the remote kernel, make it in an offloaded cell. If it is "
                 "small at first, run this before that cell: %config Offload.home_limit = 0"
             )

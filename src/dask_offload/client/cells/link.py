@@ -12,9 +12,9 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...runtime.notebook import carried
-from ...runtime.notebook.channel import Channel, Chunk, Closed
-from ...runtime.notebook.dialogue import Piece, Recall, Saved
+from ...runtime.cells import carried
+from ...runtime.cells.channel import Channel, Chunk, Closed
+from ...runtime.cells.dialogue import Piece, Recall, Saved
 from ...runtime.protocol.cells import KernelEnded, KernelReady
 
 _DIAL_SECONDS = 10
@@ -46,13 +46,13 @@ def dial(ready: KernelReady, context: ssl.SSLContext | None) -> Channel:
             _sockets.add(connection)
             found.append(connection)
         channel = Channel(*reversed(found))
-        channel.send_bytes(carried.pickled_entry("notebook.remote.main", "serve"))
+        channel.send_bytes(carried.pickled_entry("cells.remote.main", "serve"))
         on_failure.pop_all()
     return channel
 
 
 class Link:
-    """While a cell attends, messages wait in `events`. At other times `show` gets them at once.
+    """While a cell watches it, messages wait in `events`. At other times `show` gets them at once.
 
     `copies` has the pieces of each save that the store had no room for, by its stamp.
     """
@@ -69,7 +69,7 @@ class Link:
         self.saved: set[str] = set()  # stamps. This host may see their files only later
         self.ended: KernelEnded | None = None
         self.channel, self._copies, self._pieces = channel, copies, list[bytes]()
-        self._show, self._is_attended, self._lock = show, False, threading.Lock()
+        self._show, self._is_watched, self._lock = show, False, threading.Lock()
         self._heard_why, self._heard_all = threading.Event(), threading.Event()
         channel.listen(self._deliver)
 
@@ -90,7 +90,7 @@ class Link:
                 if isinstance(message, Closed):
                     self._heard_all.set()
                 with self._lock:
-                    (self.events.put if self._is_attended else self._dispose)(message)
+                    (self.events.put if self._is_watched else self._dispose)(message)
 
     def _dispose(self, message: object) -> None:
         if isinstance(message, Chunk):
@@ -98,9 +98,9 @@ class Link:
         else:
             self._show(message)
 
-    def attend(self, is_attended: bool) -> None:
+    def watch(self, is_watched: bool) -> None:
         with self._lock:
-            self._is_attended = is_attended
+            self._is_watched = is_watched
             while not self.events.empty():
                 self._dispose(self.events.get())
 

@@ -17,7 +17,7 @@ from traitlets import Int, TraitError, Unicode, Union, validate
 from ...model.errors import OffloadError
 from ...model.fields import NAME_PATTERN
 from ...model.pools import known_pool
-from ...runtime.notebook.state import own_modules
+from ...runtime.cells.state import own_modules
 from ...runtime.wording import names_in_words
 from .. import notebook
 from ..connecting import latest_clients

@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.error import UsageError
 
 from ...model.errors import OffloadError
-from ...runtime.notebook.dialogue import Code
-from ...runtime.notebook.sync.exchange import ERROR, VALUE
-from ...runtime.notebook.sync.form import StandIn
-from ...runtime.notebook.sync.names import Wanted, explain_absence
-from ...runtime.notebook.sync.whereabouts import Whereabouts
+from ...runtime.cells.dialogue import Code
+from ...runtime.cells.sync.form import StandIn
+from ...runtime.cells.sync.messages import ERROR, VALUE
+from ...runtime.cells.sync.names import Wanted, explain_absence
+from ...runtime.cells.sync.whereabouts import Whereabouts
 from ..output import say
 from ..tracebacks import without_our_frames
 from . import interrupts, reads, routing
@@ -29,8 +29,8 @@ from .advice import Advice
 from .screen import named_error
 
 if TYPE_CHECKING:
+    from .exchange import Exchange
     from .session import Session
-    from .trip import Trip
 
 _CARRY_ON = "get_ipython().magics_manager.registry['Offload'].offloader.carry_on()"
 _RESETS = {"reset", "reset_selective", "xdel"}
@@ -113,7 +113,7 @@ class Offloader:
         if shown and magics & _LOOKS_AT_THE_ERROR and shown[0] is getattr(sys, "last_value", None):
             return functools.partial(self.offload, shown[1], cell)
         may_go = self.always and len(self._running) == 1 and not {"here", "offload"} & {*first}
-        if not (may_go or any(s.near.away or s.absent.lost for s in self.sessions.values())):
+        if not (may_go or any(s.local_end.away or s.absent.lost for s in self.sessions.values())):
             return None
         wanted = reads.wanted_by(ast.unparse(tree), self._shell.transform_cell)
         if may_go and self.always and not routing.runs_here(self.always):
@@ -129,8 +129,8 @@ class Offloader:
         """Fetch what it may read. For what it may delete or bind anew, a placeholder will do."""
         needed = set() if resets else self._fetch(wanted, self.sessions.values())
         for session in self.sessions.values():
-            absent = {*session.near.away, *session.absent.lost}
-            named = (wanted.assigned | wanted.doomed) & absent - needed
+            absent = {*session.local_end.away, *session.absent.lost}
+            named = (wanted.assigned | wanted.only_deleted) & absent - needed
             self._place(absent if resets else named, session)
 
     def _fetch(self, wanted: Wanted, sessions: Iterable[Session]) -> set[str]:
@@ -138,8 +138,10 @@ class Offloader:
         sessions, asked = list(sessions), set[str]()
         while True:
             before = len(asked)
-            for session in (each for each in sessions if each.near.away):
-                if needed := [n for n in session.near.away_among(wanted.uses) if n not in asked]:
+            for session in (each for each in sessions if each.local_end.away):
+                if needed := [
+                    n for n in session.local_end.away_among(wanted.uses) if n not in asked
+                ]:
                     asked.update(needed)
                     session.fetch(needed)
             if len(asked) == before or len(sessions) == 1:
@@ -159,14 +161,14 @@ class Offloader:
             else:
                 session.forget([name])
 
-    def _forget_elsewhere(self, session: Session, trip: Trip) -> None:
+    def _forget_elsewhere(self, session: Session, exchange: Exchange) -> None:
         """A name that a cell has bound or deleted on one cluster is outdated on the others."""
-        for name in trip.replaced:
+        for name in exchange.replaced:
             if self._shell.user_ns.get(name) is not _PLACEHOLDER:
                 self._placed.pop(name, None)
         for other in self.sessions.values():
             if other is not session:
-                other.forget(trip.replaced)
+                other.forget(exchange.replaced)
 
     def _show_error(self, show: Callable[..., None], *args: Any, **kwargs: Any) -> None:
         kind, error, frames = sys.exc_info()
@@ -210,30 +212,32 @@ class Offloader:
         for each in self.sessions.values():
             each.catch_up()
         code.absent = self._bring_from_others(wanted, session)
-        known = {*shell.user_ns, *session.near.away, *code.absent}
+        known = {*shell.user_ns, *session.local_end.away, *code.absent}
         if missing := [name for name in only or () if name not in known]:
             raise UsageError(f"-i names {', '.join(missing)}, which this notebook has not defined.")
         session.limit = self._limit()
         self._advice.note_offloaded(code.count)
         try:
-            trip = session.run(wanted, code, again=again)
+            exchange = session.run(wanted, code, again=again)
         finally:
             self._take_placeholders()
-        self.last_used, outcome = cluster, trip.outcome
+        self.last_used, outcome = cluster, exchange.outcome
         assert outcome is not None
         has_gpus = bool(session.link and session.link.gpus)
         self._advice.on_device_choice(
-            trip.outgoing.roots.keys() - outcome.bound, outcome.bound, has_gpus
+            exchange.outgoing.roots.keys() - outcome.bound, outcome.bound, has_gpus
         )
-        self._advice.on_size(outcome.dragged, max(session.limit, _LARGE))
-        if trip.finished.failure:
-            raise OffloadError(trip.finished.failure)
-        if trip.finished.error:
-            error = _as_raised(outcome.extras.get(ERROR), *trip.finished.error)
+        self._advice.on_size(outcome.pulled_home, max(session.limit, _LARGE))
+        if exchange.finished.failure:
+            raise OffloadError(exchange.finished.failure)
+        if exchange.finished.error:
+            error = _as_raised(outcome.extras.get(ERROR), *exchange.finished.error)
             if session.screen.has_shown_error or not isinstance(error, KeyboardInterrupt):
                 self._shown = error, cluster
             raise error
-        if unassigned := [n for n in bring or () if n not in {*shell.user_ns, *session.near.away}]:
+        if unassigned := [
+            n for n in bring or () if n not in {*shell.user_ns, *session.local_end.away}
+        ]:
             say(f"-o names {', '.join(unassigned)}, which the cell did not assign.")
         if (value := outcome.extras.get(VALUE)) is not None:
             shell.displayhook.update_user_ns(value)
@@ -245,16 +249,16 @@ class Offloader:
         __tracebackhide__ = True
         others = [each for each in self.sessions.values() if each is not session]
         reasons: dict[str, str] = {}
-        if any(each.near.away or each.absent.lost for each in others):
-            uses = session.near.all_uses(wanted.uses)  # also through the code that only it has
+        if any(each.local_end.away or each.absent.lost for each in others):
+            uses = session.local_end.all_uses(wanted.uses)  # also through the code that only it has
             self._fetch(Wanted(uses), others)
             reasons = {name: why for each in others for name, why in each.absent.reasons().items()}
         if lacking := sorted(wanted.uses.sure & reasons.keys()):
             raise OffloadError(" ".join(reasons[name] for name in lacking))
         for each in others:
-            self._place(wanted.doomed & each.near.away.keys(), each)
+            self._place(wanted.only_deleted & each.local_end.away.keys(), each)
         for each in self.sessions.values():
-            self._place(wanted.doomed & each.absent.lost.keys(), each)
+            self._place(wanted.only_deleted & each.absent.lost.keys(), each)
         return reasons | session.absent.lost
 
     def _code(self, cell: str, first_line: str, session: Session) -> Code:

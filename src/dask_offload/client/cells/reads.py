@@ -8,8 +8,8 @@ import re
 import symtable
 from collections.abc import Callable, Iterable, Iterator
 
-from ...runtime.notebook.sync import names
-from ...runtime.notebook.sync.names import Wanted
+from ...runtime.cells.sync import names
+from ...runtime.cells.sync.names import Wanted
 
 _SHELL_CALLS = ("system", "getoutput")
 _LISTING_MAGICS = {"who", "whos", "who_ls", "run", "debug", "pdb", "psearch", "macro", "rerun"}
@@ -176,10 +176,12 @@ def wanted_by(source: str, transform: Callable[[str], str] | None = None) -> Wan
             with contextlib.suppress(SyntaxError):  # the magic's own options, or its error
                 uses.add(wanted_by(transform(texts[-1]), transform).uses)
     at_top = (each for node in tree.body if isinstance(node, ast.Delete) for each in node.targets)
-    doomed = {getattr(each, "id", "") for each in at_top} & deleted - mentioned - uses.maybe
-    uses.sure -= doomed
-    doomed |= deleted - uses.sure - uses.maybe  # it binds these first, and the old value goes too
-    return Wanted(uses, mentioned - uses.sure, doomed)
+    only_deleted = {getattr(each, "id", "") for each in at_top} & deleted - mentioned - uses.maybe
+    uses.sure -= only_deleted
+    only_deleted |= (
+        deleted - uses.sure - uses.maybe
+    )  # it binds these first, and the old value goes too
+    return Wanted(uses, mentioned - uses.sure, only_deleted)
 
 
 def modules_imported(tree: ast.AST) -> list[str]:

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from ...model.errors import OffloadError
+from ...runtime.cells.sync.names import Uses
 from ...runtime.launch import POOL_VARIABLE
-from ...runtime.notebook.sync.names import Uses
 from ...runtime.pools import MAIN
 from ...runtime.wording import names_in_words
 from ..api import clusters

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ...runtime.notebook.dialogue import Clear, CommMessage, Display, Logged, Note, Text, Traceback
-from ...runtime.notebook.remote.comms import ADOPTED
+from ...runtime.cells.dialogue import Clear, CommMessage, Display, Logged, Note, Text, Traceback
+from ...runtime.cells.remote.comms import ADOPTED
 from .. import notebook
 from ..output import say
 

@@ -17,8 +17,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from ...model.errors import OffloadError
-from ...runtime.compat.cells import future_of
-from ...runtime.notebook.dialogue import (
+from ...runtime.cells.dialogue import (
     Code,
     CommMessage,
     Finished,
@@ -28,12 +27,13 @@ from ...runtime.notebook.dialogue import (
     Welcome,
     Withdrawn,
 )
-from ...runtime.notebook.state import own_modules
-from ...runtime.notebook.state.settings import Settings
-from ...runtime.notebook.state.table import Environment, table
-from ...runtime.notebook.sync.form import Side
-from ...runtime.notebook.sync.names import Uses, Wanted
-from ...runtime.notebook.sync.near import CannotTravel, Near, Outgoing
+from ...runtime.cells.state import own_modules
+from ...runtime.cells.state.settings import Settings
+from ...runtime.cells.state.table import Environment, table
+from ...runtime.cells.sync.form import Side
+from ...runtime.cells.sync.local_end import CannotTravel, LocalEnd, Outgoing
+from ...runtime.cells.sync.names import Uses, Wanted
+from ...runtime.compat.cells import future_of
 from ...runtime.protocol.cells import GIVEN_BACK, KernelEnded, KernelReady, cell_key
 from ...runtime.protocol.server import SignalKernel
 from ...runtime.wording import names_in_words
@@ -42,12 +42,12 @@ from ..dask_client import Client
 from ..output import say
 from . import interrupts
 from .absent import Absent, room_in_memory
-from .attending import Attendant, KernelGone
+from .cell_task import CellTask
+from .exchange import Exchange
 from .link import Link, dial
+from .monitor import KernelGone, Monitor
 from .routing import cluster_and_pool
 from .screen import Screen
-from .trip import Trip
-from .turn import Turn
 from .widgets import Callbacks
 
 _CAUSE_SECONDS = 10  # for the scheduler to learn why a kernel has gone
@@ -73,7 +73,7 @@ class Session:
     """
 
     def __init__(
-        self, place: str, shell: Any, on_outcome: Callable[[Session, Trip], object]
+        self, place: str, shell: Any, on_outcome: Callable[[Session, Exchange], object]
     ) -> None:
         self._on_outcome = on_outcome
         self.cluster, self._pool = cluster_and_pool(place)
@@ -81,14 +81,14 @@ class Session:
         self.screen = Screen(shell, self._pass_event)
         side = Side(shell.user_ns, self._future, self._client, self._check_dask, self.screen.adopt)
         side.module_containers = own_modules.containers
-        self.near = Near(side, self._is_hidden)
-        self.absent = Absent(self.near, self.cluster, self.id)
+        self.local_end = LocalEnd(side, self._is_hidden)
+        self.absent = Absent(self.local_end, self.cluster, self.id)
         self.callbacks = Callbacks()
         self.limit = 0
         self.link: Link | None = None
-        self.unfinished: Trip | None = None  # its results have yet to come home
+        self.unfinished: Exchange | None = None  # its results have yet to come home
         self._numbers = itertools.count(1)
-        self._turn: Turn | None = None
+        self._task: CellTask | None = None
         self._heard: Client | None = None
 
     def _is_hidden(self, name: str, is_read: bool) -> bool:
@@ -113,27 +113,27 @@ class Session:
             raise pickle.PicklingError(f"it does not belong to {self.cluster} as that runs now")
 
     def _hear_ready(self, ready: KernelReady) -> None:
-        if self._turn:
-            self._turn.hear(ready)
+        if self._task:
+            self._task.hear(ready)
 
     def _hear_end(self, ended: KernelEnded) -> None:
         if (link := self.link) and link.instance == ended.instance:
             link.note_end(ended)
 
-    def run(self, wanted: Wanted, code: Code, *, again: bool) -> Trip:
+    def run(self, wanted: Wanted, code: Code, *, again: bool) -> Exchange:
         """Run a cell there. Once it has begun, it runs anew only with `again`, or if it asks to."""
         __tracebackhide__ = True
         outgoing: Outgoing | None = self._prepare(wanted)  # what is refused should not queue first
         client = self._client()  # once, or a cell that a Stop has met would start its cluster again
         with contextlib.ExitStack() as stack:
-            turn, tries = None, itertools.count(1)
+            task, tries = None, itertools.count(1)
             while True:
-                if turn is None:
+                if task is None:
                     stack.close()
                     key = cell_key(self.id, next(self._numbers))
-                    turn = self._turn = stack.enter_context(Turn(client, key, self._pool))
-                if (ready := turn.wait()) is None:
-                    turn = None
+                    task = self._task = stack.enter_context(CellTask(client, key, self._pool))
+                if (ready := task.wait()) is None:
+                    task = None
                     continue
                 if self.link and self.link.instance != ready.instance:
                     self._note_loss()
@@ -143,11 +143,11 @@ class Session:
                 except OSError as error:
                     if isinstance(error, TimeoutError) or next(tries) == _MOST_DIALS:
                         raise OffloadError(self._why_unreachable(ready, error)) from None
-                    turn = None  # its job may have ended just now
+                    task = None  # its job may have ended just now
                     continue
                 self.screen.wants_text = client.wants_output
                 try:
-                    return self._travel(wanted, code, key=turn.key, outgoing=outgoing, again=again)
+                    return self._travel(wanted, code, key=task.key, outgoing=outgoing, again=again)
                 except KernelGone as gone:
                     self._start_over_or_raise(has_begun=gone.has_begun, again=again)
                     outgoing = self._prepare(wanted)
@@ -178,7 +178,7 @@ class Session:
         if lost := sorted(wanted.uses.sure & self.absent.lost.keys()):
             raise OffloadError(" ".join(self.absent.lost[name] for name in lost))
         try:
-            outgoing = interrupts.allowed_in(self.near.prepare, wanted)
+            outgoing = interrupts.allowed_in(self.local_end.prepare, wanted)
         except CannotTravel as error:
             raise OffloadError(
                 f"These cannot travel to {self.cluster}: {error}. "
@@ -188,12 +188,12 @@ class Session:
         return outgoing
 
     @contextlib.contextmanager
-    def _attending(self) -> Iterator[Attendant]:
+    def _monitoring(self) -> Iterator[Monitor]:
         link = self.link
         assert link is not None
-        with Attendant(link, self.screen, self._signal, self.at_risk) as attendant:
+        with Monitor(link, self.screen, self._signal, self.at_risk) as monitor:
             try:
-                yield attendant
+                yield monitor
             except (KernelGone, OffloadError, KeyboardInterrupt):
                 raise
             except BaseException:  # the two sides are out of step, and must not go on
@@ -209,7 +209,7 @@ class Session:
         event: CommMessage | None = None,
         outgoing: Outgoing | None = None,
         again: bool = False,
-    ) -> Trip:
+    ) -> Exchange:
         __tracebackhide__ = True
         link, cell = self.link, (code and code.count) or None
         assert link is not None
@@ -222,45 +222,47 @@ class Session:
                 uses = outgoing.walk.uses
                 save_first = again or "Requeue" in uses.attributes | uses.sure
                 run = Run(outgoing.request, self._settings.changes(), key, code, event, save_first)
-                trip = Trip(self.near, self.absent, self._settings, link, outgoing, cell)
+                exchange = Exchange(
+                    self.local_end, self.absent, self._settings, link, outgoing, cell
+                )
                 after_trouble.pop_all()
                 try:
-                    with self._attending() as attendant:
-                        answer = trip.go(attendant, run, wanted)
+                    with self._monitoring() as monitor:
+                        answer = exchange.go(monitor, run, wanted)
                         if isinstance(answer, Finished):
                             has_widgets = self.screen.has_new_widgets
                             self.callbacks.note(answer.callbacks, wanted, has_widgets)
-                            return self._come_back(trip, attendant)
+                            return self._come_back(exchange, monitor)
                 except KernelGone as gone:
-                    gone.has_begun = trip.has_begun
+                    gone.has_begun = exchange.has_begun
                     raise
                 after_trouble.callback(link.channel.send, GiveUp())
-                if isinstance(answer, Withdrawn) or attendant.is_stopped:
+                if isinstance(answer, Withdrawn) or monitor.is_stopped:
                     raise KeyboardInterrupt
                 if answer.unreadable:
                     causes = "; ".join(f"{n} ({why})" for n, why in answer.unreadable.items())
                     raise OffloadError(f"These cannot be restored from the store: {causes}.")
                 outgoing = None
 
-    def _come_back(self, trip: Trip, attendant: Attendant) -> Trip:
-        self.unfinished = trip
-        trip.come_back(attendant)
-        if trip.outcome is None:
+    def _come_back(self, exchange: Exchange, monitor: Monitor) -> Exchange:
+        self.unfinished = exchange
+        exchange.come_back(monitor)
+        if exchange.outcome is None:
             say(
                 "Nothing of the cell has come home. The transfer goes on before the next cell, "
                 "unless that is %offload restart --force."
             )
             raise KeyboardInterrupt
         self.unfinished = None
-        self._on_outcome(self, trip)
-        self.absent.unloadable.update(trip.outcome.unloadable)
-        for note in dict.fromkeys(trip.outcome.notes):
+        self._on_outcome(self, exchange)
+        self.absent.unloadable.update(exchange.outcome.unloadable)
+        for note in dict.fromkeys(exchange.outcome.notes):
             say(note)
-        if trip.outcome.failure:
-            raise OffloadError(trip.outcome.failure)
-        if attendant.is_stopped:
+        if exchange.outcome.failure:
+            raise OffloadError(exchange.outcome.failure)
+        if monitor.is_stopped:
             raise KeyboardInterrupt
-        return trip
+        return exchange
 
     def catch_up(self) -> None:
         """Before any cell: notice a kernel that has gone, and finish an interrupted transfer."""
@@ -269,14 +271,14 @@ class Session:
             if self.link and self.link.channel.is_closed:
                 raise KernelGone
             if self.unfinished:
-                with self._attending() as attendant:
-                    self._come_back(self.unfinished, attendant)
+                with self._monitoring() as monitor:
+                    self._come_back(self.unfinished, monitor)
         except KernelGone:
             self._note_loss()
 
     def fetch(self, names: list[str]) -> None:
         """Bring home those of these variables that can come."""
-        away = self.near.away
+        away = self.local_end.away
         for name in names:
             self.absent.make_room(name)
         names = [name for name in names if self.absent.can_come(name)]
@@ -310,14 +312,14 @@ class Session:
 
     def forget(self, names: Collection[str]) -> None:
         """They have been deleted or bound anew, here or on another cluster."""
-        self.near.drop(name for name in names if name in self.near.away)
+        self.local_end.drop(name for name in names if name in self.local_end.away)
         for name in names:
             self.absent.lost.pop(name, None)
 
     def tidy(self) -> None:
         """After any cell: let go of what the notebook no longer has."""
         if not self.unfinished:
-            if (tidy := self.near.tidy()) and self.link:
+            if (tidy := self.local_end.tidy()) and self.link:
                 self.link.channel.send(tidy)
             self.absent.tidy(self.link.saved if self.link else set())
 
@@ -327,15 +329,15 @@ class Session:
     def restart(self, *, force: bool) -> list[str]:
         """End the kernel once it has saved. Returns the names that `force` has lost."""
         assert self.link is not None
-        with contextlib.suppress(KernelGone), self._attending() as attendant:
-            attendant.measure("Saving variables", 0)
+        with contextlib.suppress(KernelGone), self._monitoring() as monitor:
+            monitor.measure("Saving variables", 0)
             self.link.channel.send(Leave(force))
-            losses = names_in_words(attendant.next().losses)
+            losses = names_in_words(monitor.next().losses)
             raise OffloadError(
                 f"The remote kernel is not restarted, since {losses} would be lost. "
                 "To restart it even so, add --force."
             )
-        return self._bury()[1]
+        return self._take_kernel_end()[1]
 
     def _signal(self, cause: str | None) -> None:
         assert self.link is not None
@@ -351,7 +353,7 @@ class Session:
             assert client is not None
             client.sync(client.ask, order, callback_timeout=_SIGNAL_SECONDS)
 
-    def _bury(self) -> tuple[KernelEnded, list[str]]:
+    def _take_kernel_end(self) -> tuple[KernelEnded, list[str]]:
         """The kernel has gone. Returns why, and the names that went with it."""
         link = self.link
         assert link is not None
@@ -364,7 +366,7 @@ class Session:
             lost := self.at_risk(), f"when the remote kernel {ended.cause.split('. ')[0]}"
         )
         self.link = self.unfinished = None
-        self.near.start_over()
+        self.local_end.start_over()
         self.absent.tidy(link.saved, drafts_too=True)
         self.callbacks.lose()
         return ended, lost
@@ -372,7 +374,7 @@ class Session:
     def _note_loss(self) -> None:
         """The kernel has gone between cells. That is news only if it has cost something."""
         was_unfinished = self.unfinished is not None
-        ended, lost = self._bury()
+        ended, lost = self._take_kernel_end()
         lost += ["all that the interrupted cell had done"] * was_unfinished
         if lost:
             say(self._describe_end(ended, lost))
@@ -383,7 +385,7 @@ class Session:
 
     def _start_over_or_raise(self, *, has_begun: bool, again: bool) -> None:
         __tracebackhide__ = True
-        ended, lost = self._bury()
+        ended, lost = self._take_kernel_end()
         what = self._describe_end(ended, lost)
         if ended.last_words:
             say(f"Its last output was:\n{ended.last_words.rstrip()}")

@@ -15,7 +15,7 @@ def _rows(session: Session) -> Iterator[tuple[str, ...]]:
     if not session.unfinished:
         session.catch_up()
     at_risk = session.at_risk()
-    for name, away in sorted(session.near.away.items()):
+    for name, away in sorted(session.local_end.away.items()):
         where = saved = session.absent.where_saved(name)
         if session.link and away.is_loaded:
             where = f"on {session.cluster}, job {session.link.job}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...runtime.notebook.sync.names import Uses, Wanted
+from ...runtime.cells.sync.names import Uses, Wanted
 from ..output import say
 
 

@@ -24,7 +24,7 @@ class Rules(Protocol):
 
     def may_run(self, task: TaskState, worker: WorkerState) -> bool: ...
 
-    def heirs(self, holders: Iterable[WorkerState]) -> set[WorkerState]: ...
+    def successors(self, holders: Iterable[WorkerState]) -> set[WorkerState]: ...
 
 
 def _around(owner: object, name: str) -> Callable[[Callable[..., Any]], None]:
@@ -124,5 +124,5 @@ def _on_data(scheduler: Scheduler, rules: Rules) -> None:
 
     @_around(scheduler.extensions["amm"], "_find_recipient")
     def find_heir(dasks: Any, task: TaskState, candidates: Any, pending: Any) -> Any:
-        heirs = rules.heirs(task.who_has or ()) if candidates is None else candidates
-        return dasks(task, heirs, pending)
+        successors = rules.successors(task.who_has or ()) if candidates is None else candidates
+        return dasks(task, successors, pending)

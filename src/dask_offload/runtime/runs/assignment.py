@@ -76,7 +76,7 @@ def expected_seconds(run: StoredRun, others: Iterable[StoredRun]) -> float:
 
 
 @dataclass
-class Room:
+class Capacity:
     """The threads, resources and GPUs that one worker has left."""
 
     address: str
@@ -133,32 +133,34 @@ class Room:
 
 
 def place(
-    staged: Iterable[StoredRun], rooms: Sequence[Room]
-) -> Iterator[tuple[StoredRun, Room, list[int]]]:
+    staged: Iterable[StoredRun], capacities: Sequence[Capacity]
+) -> Iterator[tuple[StoredRun, Capacity, list[int]]]:
     """Give runs a worker and devices, oldest first.
 
     A run that must wait is overtaken only by those that do not delay it.
     """
     blocked = set()
-    open_rooms = [room for room in rooms if room.threads > 0]
+    open_rooms = [capacity for capacity in capacities if capacity.threads > 0]
     for run in staged:
         if not open_rooms:
             return
         needs = (*run.resources.items(), *run.gpus, ("resume", run.resume))
         if needs in blocked:
             continue
-        suitable = [room for room in open_rooms if room.suits(run)]
+        suitable = [capacity for capacity in open_rooms if capacity.suits(run)]
         if fitting := [r for r in suitable if not r.lacks(run) and r.has_devices(run)]:
             # A job that is about to end would cut it off. Among the rest, spread the load.
-            room = max(fitting, key=lambda room: (room.deadline // 60, room.threads))
-            devices = room.devices_for(run)
-            room.take(run.resources, devices)
-            open_rooms = [room for room in open_rooms if room.threads > 0]
-            yield run, room, devices
+            capacity = max(
+                fitting, key=lambda capacity: (capacity.deadline // 60, capacity.threads)
+            )
+            devices = capacity.devices_for(run)
+            capacity.take(run.resources, devices)
+            open_rooms = [capacity for capacity in open_rooms if capacity.threads > 0]
+            yield run, capacity, devices
         else:
             blocked.add(needs)
             if suitable:  # it keeps one worker's share of what it lacks from younger runs
-                room = suitable[0]
-                if not room.has_devices(run):
-                    room.load(run.resources, room.devices_for(run))
-                room.used.update(room.lacks(run))
+                capacity = suitable[0]
+                if not capacity.has_devices(run):
+                    capacity.load(run.resources, capacity.devices_for(run))
+                capacity.used.update(capacity.lacks(run))

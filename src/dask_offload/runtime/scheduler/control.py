@@ -13,6 +13,9 @@ import logging
 import time
 
 from ..compat.scheduler import longest_task
+from ..jobs.base import JobScheduler
+from ..jobs.job import Job
+from ..jobs.state import DRAINS, RETIRED, Event, State
 from ..protocol.server import (
     CALLS,
     CallError,
@@ -24,9 +27,6 @@ from ..protocol.server import (
     json_line,
 )
 from ..protocol.wire import Message, decode, encode
-from .base import JobScheduler
-from .jobs import Job
-from .state import DRAINS, RETIRED, Event, State
 
 logger = logging.getLogger("distributed.offload")
 

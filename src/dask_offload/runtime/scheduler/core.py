@@ -12,26 +12,27 @@ from typing import Any
 from distributed.comm.core import Comm
 from distributed.scheduler import TaskState, WorkerState
 
+from ..cells.kernel_table import Kernels
 from ..compat.messaging import NO_ANSWER, on_connection
 from ..compat.scheduler import EXPECTED, fail_task, killed, mark_closing
+from ..jobs.base import JobScheduler
+from ..jobs.drain import Drains
+from ..jobs.job import Job, job_id
+from ..jobs.leaving import before_stop, is_ready_to_stop, send_idle_kernels_away
+from ..jobs.state import Event
 from ..launch import Launch
 from ..protocol.jobs import Alive, Join
 from ..protocol.kernel import WaitForWorkers, WorkerSpared
 from ..protocol.server import Release, Report, SaveVariables
 from ..protocol.wire import decode, encode
 from ..task import REQUEUE_MARK
+from ..tasks.client_code import ClientCode
+from ..tasks.connectivity import Connectivity
+from ..tasks.output_relay import OutputRelay
+from ..tasks.pool_keeping import PoolKeeping
+from ..tasks.retry_limits import RetryLimits
+from ..tasks.worker_deaths import WorkerDeaths
 from . import dashboard
-from .base import JobScheduler
-from .client_code import ClientCode
-from .connectivity import Connectivity
-from .drain import Drains
-from .jobs import Job, job_id
-from .kernels import Kernels
-from .leaving import before_stop, is_ready_to_stop, send_idle_kernels_away
-from .pool_keeping import PoolKeeping
-from .retry_limits import RetryLimits
-from .state import Event
-from .worker_deaths import WorkerDeaths
 
 _NEWS_SECONDS = 5
 
@@ -48,7 +49,8 @@ class OffloadScheduler(JobScheduler):
         super().__init__(launch, [self._connectivity], **options)
         on_connection(self, Join, self._admit)
         on_connection(self, WaitForWorkers, self._await_workers)
-        self._deaths, self._client_code = WorkerDeaths(self), ClientCode(self)
+        relay = OutputRelay(self)
+        self._deaths, self._client_code = WorkerDeaths(self, relay), ClientCode(self, relay)
         self.reporters.append(self._add_warnings)
         self.kernels = Kernels(self)
         self.drains = self._drains = Drains(self)

@@ -22,6 +22,9 @@ from .. import network
 from ..compat.dashboard import routes_deferred
 from ..compat.scheduler import add_worker_plugin
 from ..gpus.plugin import GpuReader
+from ..jobs import forking, log
+from ..jobs.gpu_watch import GpuWatch
+from ..jobs.leaving import before_stop
 from ..launch import (
     CALL_SOCKET,
     CONTROL_SOCKET,
@@ -31,17 +34,14 @@ from ..launch import (
     SCHEDULER_FILE,
     Launch,
 )
+from ..runs.dispatch import Dispatcher
 from ..runs.task import RunStopper
-from ..worker import forking, log
-from ..worker.stored_results import StoredResults
+from ..tasks.keeper import Keeper
+from ..tasks.stalls import StallWatch
+from ..tasks.stored_results import StoredResults
 from .control import Control
 from .core import OffloadScheduler
-from .gpu_watch import GpuWatch
-from .keeper import Keeper
-from .leaving import before_stop
-from .run_dispatch import Dispatcher
 from .sockets import Sockets
-from .stalls import StallWatch
 
 _REASONS = ("idle", "shutdown", "signal")
 

@@ -138,7 +138,7 @@ def sizes_in(folder: Path | str) -> Iterator[tuple[str, int]]:
                 yield entry.name, entry.stat().st_size
 
 
-class Room:
+class FreeSpace:
     """The first of an owner's folders that this host sees, and what is left of its limit."""
 
     def __init__(self, places: list[Place]) -> None:

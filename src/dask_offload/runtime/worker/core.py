@@ -13,13 +13,13 @@ from typing import Any
 
 from distributed.core import Status
 
-from .. import entry, network  # noqa: F401 (kernels find the first by name)
+from .. import entry, modules, network  # noqa: F401 (kernels find the first by name)
+from ..cells.kernel_host import Kernels
 from ..compat.helpers import dumps
 from ..compat.messaging import on_request
 from ..compat.worker import HookedWorker
+from ..jobs.log import LOG_VARIABLE
 from ..launch import is_private
-from ..notebook import gpu_results, interrupt, modules, pickling, task_output
-from ..notebook.origin import Origin, origin_of
 from ..protocol.jobs import (
     FetchFailed,
     FolderUnseen,
@@ -36,10 +36,9 @@ from ..protocol.jobs import (
 )
 from ..protocol.kernel import Interrupt
 from ..task import DEADLINE_FILE_VARIABLE, REQUEUE_MARK
-from . import parking
-from .kernels import Kernels
-from .log import LOG_VARIABLE
-from .threads import TaskThreadPoolExecutor
+from ..tasks import gpu_results, interrupt, parking, pickling, task_output
+from ..tasks.origin import Origin, origin_of
+from ..tasks.threads import TaskThreadPoolExecutor
 
 _SEND_MILLISECONDS = 100
 _LOOK_MILLISECONDS = 1000

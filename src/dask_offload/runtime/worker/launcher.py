@@ -27,6 +27,9 @@ from typing import Any
 import psutil
 
 from .. import network
+from ..jobs import forking, shares
+from ..jobs.log import LOG_VARIABLE, JobLog
+from ..jobs.scratch import Scratch, remove
 from ..launch import (
     EXIT_FILE,
     PROLOGUE_VARIABLE,
@@ -39,9 +42,6 @@ from ..launch import (
 from ..protocol.jobs import Alive, Join, TimeLeft
 from ..protocol.wire import decode, encode, with_op
 from ..task import DEADLINE_VARIABLE
-from . import forking, shares
-from .log import LOG_VARIABLE, JobLog
-from .scratch import Scratch, remove
 
 _SCHEDULER_PATIENCE = 180
 _DIAL_SECONDS = 10

@@ -17,21 +17,21 @@ from distributed.core import Status
 from ..compat.helpers import get_versions
 from ..compat.messaging import ask_scheduler
 from ..compat.worker import HookedNanny
+from ..jobs import forking
+from ..jobs.scratch import remove
+from ..jobs.shares import CORES_VARIABLE, Share, cores_of
 from ..launch import Launch
 from ..protocol.jobs import WorkerDied
-from . import forking
 from .core import JobWorker
-from .scratch import remove
-from .shares import CORES_VARIABLE, Share, cores_of
 
 _REPORT_SECONDS = 5
 _NEEDED_BY_WORKERS = (
     "numpy.random",
     "distributed.protocol.numpy",
     "..gpus.plugin",
-    "..notebook.folders",
+    "..tasks.folders",
     "..runs.task",
-    ".stored_results",
+    "..tasks.stored_results",
 )
 
 

@@ -1,0 +1,408 @@
+"""Instances of classes with no rule of their own. For both sides.
+
+An ordinary Python object is its attributes and items. A class that says how it is pickled is taken
+at its word, but its copy is still updated in place.
+"""
+
+from __future__ import annotations
+
+import builtins
+import copyreg
+import itertools
+import pickle
+import struct
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+from ....modules import is_own_module
+from ..form import Form, Role, Side, Step, call
+from . import containers
+from .code import module_attribute
+
+_POINTER = struct.calcsize("P")
+_HEAP_TYPE = 1 << 9
+_GROUP = getattr(builtins, "BaseExceptionGroup", ())  # since Python 3.11
+_HOOKS = (
+    *("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__"),
+    *("__getnewargs__", "__getnewargs_ex__"),
+)
+# Their pickles leave out nothing, or only what we keep better: hooks, and the identity of modules.
+_NEEDLESS_HOOKS = ("collections.Counter", "skorch.net.NeuralNet")
+
+
+def _slots(cls: type) -> list[Any]:
+    return [each for each in vars(cls).values() if isinstance(each, types.MemberDescriptorType)]
+
+
+def _adds_hidden_state(cls: type) -> bool:
+    """Whether its instances hold more than attributes, as those of an extension's class do."""
+    base = cls.__base__
+    if base is None or not cls.__flags__ & _HEAP_TYPE or "__module__" not in vars(cls):
+        return True
+    added = len(_slots(cls)) if "__slots__" in vars(cls) else 0
+    added += cls.__dictoffset__ > 0 and not base.__dictoffset__
+    added += cls.__weakrefoffset__ > 0 and not base.__weakrefoffset__
+    return cls.__basicsize__ > base.__basicsize__ + added * _POINTER
+
+
+class Layout:
+    """What the instances of a class consist of."""
+
+    def __init__(self, cls: type) -> None:
+        known = (object, types.SimpleNamespace, *containers.BASES)
+        own = [each for each in cls.__mro__ if each not in known]
+        self.is_exception = issubclass(cls, BaseException)
+        if self.is_exception:
+            own = [each for each in own if each.__module__ != "builtins"]
+        self.is_python = not any(map(_adds_hidden_state, own))
+        self.base = next((each for each in containers.BASES if issubclass(cls, each)), None)
+        self.slots = [slot for each in own if "__slots__" in vars(each) for slot in _slots(each)]
+        heeded = itertools.takewhile(
+            lambda each: f"{each.__module__}.{each.__name__}" not in _NEEDLESS_HOOKS, own
+        )
+        self.has_hooks = cls in copyreg.dispatch_table or any(
+            hook in vars(each) for each in heeded for hook in _HOOKS
+        )
+
+
+def attributes_of(value: object) -> dict[str, Any] | None:
+    try:
+        found: dict[str, Any] = object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return None
+    return found
+
+
+def _holders(attributes: object) -> int:
+    return sys.getrefcount(attributes)
+
+
+def _holders_of_a_private_dict() -> int:
+    owner = Layout(object)
+    attributes = attributes_of(owner)
+    return _holders(attributes)
+
+
+_PRIVATE = _holders_of_a_private_dict()
+
+
+def _state(value: Any, layout: Layout, side: Side) -> tuple[Any, ...]:
+    attributes = attributes_of(value)
+    own: Any = attributes
+    # After `d = vars(args)` the dict is an object in its own right.
+    if attributes is not None and _holders(attributes) <= _PRIVATE + 1 and not side.knows(own):
+        own = tuple(attributes), tuple(attributes.values())
+    elif attributes is not None:
+        _note_if_its_class_has(attributes, type(value), side)
+    items = layout.base and containers.content(value, layout.base)
+    return type(value), own, _filled_slots(value, layout), items
+
+
+def _filled_slots(value: Any, layout: Layout) -> tuple[tuple[int, Any], ...]:
+    if not layout.slots:
+        return ()
+    return tuple((i, s.__get__(value)) for i, s in enumerate(layout.slots) if _is_set(s, value))
+
+
+def snapshot(value: Any, layout: Layout) -> Step:
+    """A fill that gives an object the class and the attributes that it has now."""
+    own = attributes_of(value)
+    names = ("args", "__cause__", "__suppress_context__") if layout.is_exception else ()
+    fields = [(name, getattr(value, name)) for name in names]
+    return _put_back, type(value), own, dict(own or {}), _filled_slots(value, layout), fields
+
+
+def _put_back(value: Any, cls: type, own: Any, content: Any, slots: Any, fields: Any) -> None:
+    fill_plain(value, cls, own, slots, None)
+    if own is not None:
+        containers.fill_mapping(own, tuple(content), tuple(content.values()))
+    _fill_exception(value, fields)
+
+
+def _note_if_its_class_has(attributes: object, cls: type, side: Side) -> None:
+    """All instances of some libraries' classes share one dict, as accelerate's state does."""
+    for each in (each for each in cls.__mro__ if each.__module__ != "__main__"):
+        for name in (name for name, held in vars(each).items() if held is attributes):
+            side.residents[id(attributes)] = each, name
+
+
+def fill_plain(value: Any, cls: type, own: Any, slots: Any, items: Any) -> None:
+    """Give an ordinary object its class, attributes and items, past any hook of its class."""
+    if type(value) is not cls:
+        object.__setattr__(value, "__class__", cls)
+    if isinstance(own, tuple):
+        containers.fill_mapping(attributes_of(value), tuple(map(_interned, own[0])), own[1])
+    elif own is not None and own is not attributes_of(value):
+        if isinstance(value, types.SimpleNamespace):
+            containers.fill_mapping(vars(value), tuple(own), tuple(own.values()))
+        else:
+            object.__setattr__(value, "__dict__", own)
+    if slots or items or hasattr(cls, "__slots__"):
+        layout, given = Layout(cls), dict(slots)
+        for index, slot in enumerate(layout.slots):
+            if index in given:
+                slot.__set__(value, given[index])
+            elif _is_set(slot, value):
+                slot.__delete__(value)
+        if items:
+            containers.refill(value, layout.base, *items)
+
+
+def _interned(name: Any) -> Any:
+    return sys.intern(name) if type(name) is str else name
+
+
+def _is_set(slot: Any, value: object) -> bool:
+    try:
+        slot.__get__(value)
+    except AttributeError:
+        return False
+    return True
+
+
+def _blank(cls: Any) -> Any:
+    base = cls
+    while not _adds_hidden_state(base):
+        base = base.__base__
+    return base.__new__(cls)
+
+
+def _identity(value: object, layout: Layout) -> Any:
+    """With no weak reference to tell, an object at the same address may be another one."""
+    cls = type(value)
+    return ("plain", layout.base) if cls.__weakrefoffset__ else id(cls)
+
+
+def _plain(value: Any, side: Side, layout: Layout) -> Form:
+    fill = (fill_plain, *_state(value, layout, side))
+    return Form((_blank, type(value)), fill, _identity(value, layout))
+
+
+def _new_frozen(base: Any, cls: type, items: tuple[Any, ...]) -> Any:
+    return base.__new__(cls, items)
+
+
+def frozen_with_attributes(value: Any, _: Side) -> Form:
+    """A tuple or frozenset of a class that has attributes too, as SciPy's results do."""
+    base: Any = tuple if isinstance(value, tuple) else frozenset
+    build = (_new_frozen, base, type(value), tuple(base.__iter__(value)))
+    return Form(build, (_fill_attributes, tuple(vars(value)), tuple(vars(value).values())))
+
+
+def _fill_attributes(value: Any, names: tuple[str, ...], items: tuple[Any, ...]) -> None:
+    containers.fill_mapping(vars(value), tuple(map(_interned, names)), items)
+
+
+def transplant(value: Any, fresh: Any) -> None:
+    """Make an ordinary object the same as one that its constructor has just made."""
+    if fresh is not value:
+        cls, _, slots, items = _state(fresh, Layout(type(fresh)), Side({}))
+        own = attributes_of(fresh)
+        fill_plain(value, cls, own and (tuple(own), tuple(own.values())), slots, items)
+        if own == {}:
+            vars(value).clear()
+        if isinstance(value, BaseException):
+            value.args = fresh.args
+
+
+def _left_out(value: Any) -> dict[str, Any]:
+    """The attributes that an object keeps from its pickle, such as a connection."""
+    try:
+        state = value.__getstate__() if vars(value) else None
+    except Exception:
+        return {}
+    if not isinstance(state, dict):
+        return {}
+    return {key: item for key, item in vars(value).items() if state.get(key) is None is not item}
+
+
+def _set_state(value: Any, state: Any) -> None:
+    if hasattr(type(value), "__setstate__"):
+        value.__setstate__(state)
+        return
+    own, slots = state if isinstance(state, tuple) and len(state) == 2 else (state, None)
+    if own:
+        vars(value).update((_interned(key), item) for key, item in own.items())
+    for name, item in (slots or {}).items():
+        setattr(value, name, item)
+
+
+def fill_reduced(value: Any, wipe: bool, state: Any, items: Any, pairs: Any, setter: Any) -> None:
+    """What pickle does to an object after its constructor, but fit to be done again."""
+    kept = {}
+    if wipe and attributes_of(value):
+        kept = _left_out(value)
+        vars(value).clear()
+    if items is not None or pairs is not None:
+        base = next((each for each in containers.BASES if isinstance(value, each)), None)
+        (base or type(value)).clear(value)
+    for item in items or ():
+        value.append(item)
+    for key, item in pairs or ():
+        value[key] = item
+    if state is not None:
+        (setter or _set_state)(value, state)
+    if kept:
+        vars(value).update({k: item for k, item in kept.items() if vars(value).get(k) is None})
+
+
+def reduced(value: Any) -> tuple[Any, ...] | Step:
+    """Pickle's six parts, or the two of an object that it knows by name."""
+    reducer = copyreg.dispatch_table.get(type(value))
+    parts = reducer(value) if reducer else value.__reduce_ex__(5)
+    if isinstance(parts, str):
+        module = pickle.whichmodule(value, parts)  # type: ignore[attr-defined]
+        if module == "__main__" or module_attribute(module, parts) is not value:
+            raise pickle.PicklingError(f"it cannot be imported as {module}.{parts}")
+        parts = module_attribute, (module, parts)
+    build, arguments, state, items, pairs, setter = (*parts, None, None, None, None)[:6]
+    if state is not None and state is attributes_of(value):
+        state = dict(vars(value))
+    items, pairs = (each if each is None else tuple(each) for each in (items, pairs))
+    return build, arguments, state, items, pairs, setter
+
+
+def _by_protocol(value: Any, side: Side, layout: Layout) -> Form:
+    build, arguments, *rest = reduced(value)
+    if not layout.is_python or build is module_attribute:
+        # One that equals only itself may change though all of it is in its arguments, as `count()`.
+        cls: Any = type(value)
+        is_unique = cls.__hash__ is object.__hash__ and build is not module_attribute
+        can_change = is_unique or any(part is not None for part in rest)
+        fill = (fill_reduced, False, *rest) if can_change else None
+        return Form((call, build, *arguments), fill, role=Role.OWN_PICKLING)
+    is_bare = build is copyreg.__newobj__ and len(arguments) == 1  # type: ignore[attr-defined]
+    return Form(
+        (call, build, *arguments),
+        (fill_reduced, is_bare, *rest),
+        id(type(value)),
+        role=Role.OWN_PICKLING if is_bare else Role.REMADE,
+    )
+
+
+def new_exception(cls: Any, builtin: Any, *arguments: Any) -> BaseException:
+    """Not through its own constructor, which often wants other arguments than `args`."""
+    error: BaseException = builtin.__new__(cls, *arguments)
+    builtin.__init__(error, *arguments)
+    return error
+
+
+_new_exception = new_exception  # the name that files in the store have for it
+
+
+def members_of(error: Any) -> tuple[BaseException, ...]:
+    """Those of an exception group. Any other error has none."""
+    return error.exceptions if isinstance(error, _GROUP) else ()
+
+
+def exception_arguments(error: Any) -> tuple[type, Any, tuple[Any, ...]]:
+    """For `new_exception`."""
+    cls = type(error)
+    builtin: Any = next(each for each in cls.__mro__ if _is_builtin_error(each))
+    if members := members_of(error):  # a subclass may have other `args`
+        return cls, builtin, (error.message, members)
+    return cls, builtin, builtin.__reduce__(error)[1]
+
+
+def _is_builtin_error(cls: type) -> bool:
+    return cls.__module__ == "builtins" and issubclass(cls, BaseException)
+
+
+def exception_attributes(error: Any) -> tuple[tuple[str, Any], ...]:
+    cls, builtin, _ = exception_arguments(error)
+    state = builtin.__reduce__(error)[2:]
+    own = dict(state[0]) if state and state[0] else {}
+    slots = Layout(cls).slots
+    own |= {slot.__name__: slot.__get__(error) for slot in slots if _is_set(slot, error)}
+    own |= {"__cause__": error.__cause__, "__suppress_context__": error.__suppress_context__}
+    return tuple(own.items())
+
+
+def _exception(value: BaseException, side: Side, layout: Layout) -> Form:
+    cls, builtin, arguments = exception_arguments(value)
+    pairs = (*exception_attributes(value), *([("args", value.args)] if members_of(value) else ()))
+    build = (new_exception, cls, builtin, *arguments)
+    return Form(build, (_fill_exception, pairs), id(cls), role=Role.REMADE)
+
+
+def _fill_exception(error: BaseException, pairs: tuple[tuple[str, Any], ...]) -> None:
+    for name, item in pairs:
+        object.__setattr__(error, name, item)
+
+
+def _optimizer(value: Any, side: Side) -> Form:
+    """PyTorch's pickle drops an optimizer's hooks, and what a scheduler has added to it."""
+    layout = Layout(type(value))
+    if type(value).__getstate__.__module__ != "torch.optim.optimizer":
+        return _by_protocol(value, side, layout)
+    fill = (_fill_optimizer, *_state(value, layout, side))
+    return Form((_blank, type(value)), fill, "optimizer", role=Role.OWN_PICKLING)
+
+
+def _fill_optimizer(optimizer: Any, *state: Any) -> None:
+    fill_plain(optimizer, *state)
+    optimizer.__setstate__({})  # this is what makes its class call the hooks
+    # State that was made in a notebook with no GPU belongs beside its parameter.
+    for parameter, kept in optimizer.state.items():
+        for name, item in kept.items() if isinstance(kept, dict) else ():
+            elsewhere = hasattr(item, "device") and item.device != parameter.device
+            if elsewhere and name != "step" and item.shape == parameter.shape:
+                item.data = item.data.to(parameter.device)
+
+
+def _module(value: Any, side: Side) -> Form:
+    """A parametrized one, as after `weight_norm`, refuses to be pickled."""
+    is_parametrized = "parametrizations" in vars(value).get("_modules", ())
+    return (_plain if is_parametrized else _by_protocol)(value, side, Layout(type(value)))
+
+
+def _callbacks(registry: Any, side: Side) -> Form:
+    """Matplotlib's pickle drops most of them, such as the one by which a colour bar follows."""
+    for table in registry.callbacks.values():
+        for number, proxy in table.items():
+            owner = getattr(proxy(), "__self__", proxy())
+            if not any(word in str(owner.__module__) for word in ("backend", "pylab", "widgets")):
+                registry._pickled_cids.add(number)
+    return _by_protocol(registry, side, Layout(type(registry)))
+
+
+def rule_for(cls: type) -> Callable[[Any, Side], Form]:
+    """How to describe the instances of a class. Make it anew for each walk: classes change."""
+    layout = Layout(cls)
+    describe: Callable[[Any, Side, Layout], Form] = _by_protocol
+    if layout.is_exception:
+        describe = _by_protocol if layout.has_hooks and not _by_tblib(cls) else _exception
+    elif layout.is_python and not layout.has_hooks:
+        describe = _plain
+    module = sys.modules.get(cls.__module__) if cls.__module__ != "__main__" else None
+    # Such as `os.environ`, or the generator behind `random.randint`. Each side has its own.
+    residents = {
+        id(each): name
+        for name, each in list(getattr(module, "__dict__", {}).items())
+        if type(each) is cls and cls.__module__ != "builtins"
+    }
+
+    def rule(value: Any, side: Side) -> Form:
+        if id(value) not in residents:
+            return describe(value, side, layout)
+        build = (module_attribute, cls.__module__, residents[id(value)])
+        if is_own_module(cls.__module__):
+            return describe(value, side, layout)._replace(build=build, identity=None)
+        return Form(build)
+
+    return rule
+
+
+def _by_tblib(cls: type) -> bool:
+    """Dask has tblib pickle exceptions with their tracebacks, which we show as text."""
+    return getattr(copyreg.dispatch_table.get(cls), "__module__", "").startswith("tblib")
+
+
+FORMS: dict[str, Callable[[Any, Side], Form]] = {
+    "torch.Optimizer": _optimizer,
+    "torch.Module": _module,
+    "matplotlib.CallbackRegistry": _callbacks,
+}
+INLINE: dict[str, Callable[[Any, Side], Step] | None] = {}

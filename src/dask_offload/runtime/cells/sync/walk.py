@@ -1,0 +1,331 @@
+"""A picture of all that some variables reach: a node for each object that has an identity.
+
+Runs on both sides. A node's pickles name other nodes by their place in its own lists, so they do
+not depend on tokens, and one node can change or fail without the others.
+"""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import gc
+import io
+import pickle
+import sys
+import types
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any
+
+import cloudpickle  # type: ignore[import-untyped]
+
+from . import kinds, names
+from .form import SIDE, Form, Role, Side, StandIn, Step, reason
+from .kinds import arrays, code, containers, instances, tensors
+from .memory import Memory, digest
+
+NAMESPACE, THIS_SIDE = "namespace", "side"
+
+_NUMBERS = frozenset({int, float, bool, type(None)})
+_ATOMS = _NUMBERS | {str, bytes}
+_CODE = (type, types.FunctionType, types.ModuleType)
+# Code tells these from equal values with `is`, and so does `in` for a NaN.
+_SINGLETONS = (("numpy", "nan"), ("math", "nan"), ("argparse", "SUPPRESS"))
+_NODE_BYTES = 64
+
+
+class Node:
+    """One object: how to build it from its `parts`, and how to fill it with its `children`."""
+
+    __slots__ = (
+        *("broken", "build", "builder", "children", "fill", "filler", "identity", "key", "links"),
+        *("memory", "obj", "origin", "parts", "prints", "role", "size", "token", "entry"),
+    )
+
+    def __init__(self, obj: Any, key: Hashable, origin: str) -> None:
+        self.obj, self.key = obj, key
+        self.origin = origin  # the variable through which it was found
+        self.builder: Callable[..., Any] | None = None
+        self.filler: Callable[..., Any] | None = None
+        self.build = self.fill = b""
+        self.parts: list[Node] = []
+        self.children: list[Node] = []
+        self.identity: Hashable | None = None
+        self.memory: Callable[[Any], Memory] | None = None
+        self.links: Callable[[Any], Iterable[Any]] | None = None
+        self.role, self.size = Role.DATA, _NODE_BYTES
+        self.broken: str | None = None  # why it cannot travel
+        self.prints: list[Any] | None = None
+        self.entry: Any = None
+        self.token = 0
+
+    def below(self) -> list[Node]:
+        return self.parts + self.children if self.parts else self.children
+
+    def fingerprints(self) -> list[Any]:
+        """Of its memory. They are taken at first need, so what stays is never read."""
+        if self.prints is None:
+            self.prints = self.memory(self.obj).fingerprints() if self.memory else []
+        return self.prints
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Or it goes over the nodes again and again, and the cost grows faster than their number."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def is_code(value: object) -> bool:
+    return issubclass(type(value), _CODE)
+
+
+def reach(roots: Iterable[Node], enter: Callable[[Node], object] = lambda _: True) -> list[Node]:
+    """The nodes that these lead to, each after those that it needs. `enter` may rule nodes out."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(roots))]
+    while stack:
+        holder, rest = stack[-1]
+        for node in rest:
+            if node not in seen and enter(node):
+                seen.add(node)
+                if below := node.below():
+                    stack.append((node, iter(below)))
+                    break
+                order.append(node)
+        else:
+            stack.pop()
+            if holder is not None:
+                order.append(holder)
+    return order
+
+
+def _only_ours(holder: object, most: int) -> list[Any]:
+    parts = gc.get_referents(holder)
+    return [each for each in parts if type(each) not in _ATOMS and sys.getrefcount(each) <= most]
+
+
+_SOLE = next(most for most in range(1, 10) if _only_ours([[]], most))
+
+
+class _Pickler(pickle.Pickler):
+    dispatch_table = cloudpickle.Pickler.dispatch_table
+
+    def __init__(self, file: io.BytesIO, walk: Walk, origin: str) -> None:
+        super().__init__(file, 5)
+        self._walk, self._origin = walk, origin
+        self.found: dict[Node, int] = {}
+        self.temporaries: dict[int, Any] = {}
+
+    def note_temporaries(self, holder: object) -> None:
+        """What a `__getstate__` has just made has no identity worth keeping."""
+        holders = [holder]
+        while holders:
+            for each in _only_ours(holders.pop(), _SOLE):
+                if not issubclass(type(each), (*_CODE, StandIn)):
+                    self.temporaries[id(each)] = each
+                    holders.append(each)
+
+    def persistent_id(self, value: Any) -> Any:
+        cls = type(value)
+        if (cls is float or cls is str) and id(value) in self._walk.singletons:
+            return self._walk.singletons[id(value)]
+        if cls in _NUMBERS or cls is tuple:
+            return None
+        if cls is str or cls is bytes:
+            return self._blob(value) if len(value) >= containers.BLOB_BYTES else None
+        if cls is pickle.PickleBuffer:
+            raw = value.raw()
+            if raw.nbytes < containers.BLOB_BYTES:
+                return None
+            return self._blob(raw) if raw.readonly else (self._blob(raw),)  # copied on loading
+        if value is SIDE or value is self._walk.side.namespace:
+            return THIS_SIDE if value is SIDE else NAMESPACE
+        if id(value) in self.temporaries or not self._walk.has_identity(value):
+            return None
+        return self.found.setdefault(self._walk.node(value, self._origin), len(self.found))
+
+    def _blob(self, value: Any) -> int:
+        return self.found.setdefault(self._walk.blob(value, self._origin), len(self.found))
+
+    def reducer_override(self, value: Any) -> Any:
+        cls = type(value)
+        if issubclass(cls, _CODE):
+            return self._walk.by_name(value)
+        describe, reduce = self._walk.rule(cls)
+        step = reduce(value, self._walk.side) if reduce else None
+        step = step or (describe and kinds.describe_temporary(value))
+        if step:
+            return step[0], step[1:]
+        if cls in self.dispatch_table and cls.__module__ != "numpy":
+            parts = self.dispatch_table[cls](value)
+        elif cls is types.BuiltinFunctionType:
+            return NotImplemented
+        else:
+            parts = instances.reduced(value)
+            parts = (*parts[:3], *(p if p is None else iter(p) for p in parts[3:5]), parts[5])
+        self.note_temporaries(parts)
+        return parts
+
+
+class Walk:
+    """Add variables, then `close` it. Its nodes are good for as long as it lives."""
+
+    def __init__(self, side: Side, stop_at: Callable[[Any], bool] | None = None) -> None:
+        self.side, self._stop_at = side, stop_at
+        side.residents.update(side.module_containers())
+        found = ((getattr(sys.modules.get(n[0]), n[1], None), n) for n in _SINGLETONS)
+        self.singletons = {id(value): ".".join(name) for value, name in found if value is not None}
+        self.nodes: dict[Hashable, Node] = {}
+        self.uses = names.Uses()  # of the notebook's code that was met
+        self.overlapping: list[Node] = []  # they share memory in a way that cannot be kept
+        self._rules: dict[type, Any] = {}
+        self._importable: dict[int, tuple[Any, bool]] = {}
+        self._constants: dict[tuple[int, ...], tuple[bytes, list[Node]]] = {}
+        self._pending: list[Node] = []
+
+    def __del__(self) -> None:
+        """Nodes in a circle would keep their objects alive until the next garbage collection."""
+        for node in self.nodes.values():
+            node.obj = None
+
+    def add(self, value: Any, origin: str, *, even_if_known: bool = False) -> Node:
+        """The node of a variable's value. Here even a number gets one."""
+        is_blob = type(value) in (str, bytes) and len(value) >= containers.BLOB_BYTES
+        root = self.blob(value, origin) if is_blob else self.node(value, origin)
+        if even_if_known and root.builder is None and root not in self._pending:
+            self._pending.append(root)
+        while self._pending:
+            self._describe(self._pending.pop())
+        return root
+
+    def close(self) -> None:
+        """Find the storages that lie in the memory of an array, or of another storage."""
+        owners = [node for node in self.nodes.values() if node.memory]
+        borrowed = {
+            n for n in owners if n.memory is tensors.memory_of and tensors.is_borrowed(n.obj)
+        }
+        if not borrowed:
+            return
+        buffers = (
+            n for n in self.nodes.values() if type(n.obj) in (bytearray, array.array) and n.obj
+        )
+        blocks = [(tensors.address_of(n.obj), -memoryview(n.obj).nbytes, 0, n) for n in buffers]
+        for node in owners:
+            if node.memory is arrays.memory_of:
+                blocks.append((arrays.address(node.obj), -node.obj.nbytes, 0, node))
+            elif node.memory is tensors.memory_of and node.obj.device.type == "cpu":
+                blocks.append(
+                    (node.obj.data_ptr(), -node.obj.nbytes(), self._rank(node, borrowed), node)
+                )
+        outer, outer_start, outer_end = None, 0, 0
+        for start, size, _, node in sorted(blocks, key=lambda block: block[:3]):
+            if start - size > outer_end:
+                if start < outer_end and (node in borrowed or outer in borrowed):
+                    self.overlapping.append(node)
+                outer, outer_start, outer_end = node, start, start - size
+            elif outer and node in borrowed:
+                tensors.lend(node.obj, outer.obj, start - outer_start)
+                self._describe(node)
+
+    def _rank(self, node: Node, borrowed: set[Node]) -> int:
+        """Of two that cover the same memory, the lower counts as its owner."""
+        return 1 + (node in borrowed) + (not self.side.knows(node.obj))
+
+    def rule(self, cls: type) -> Any:
+        if cls not in self._rules:
+            self._rules[cls] = kinds.rule_for(cls)
+        return self._rules[cls]
+
+    def has_identity(self, value: Any) -> bool:
+        cls = type(value)
+        if issubclass(cls, _CODE):
+            if id(value) not in self._importable:
+                self._importable[id(value)] = value, code.is_importable(value)
+            return not self._importable[id(value)][1]
+        return cls not in _ATOMS and self.rule(cls)[0] is not None
+
+    def by_name(self, value: Any) -> Any:
+        return code.by_name(value) if not isinstance(value, types.FunctionType) else NotImplemented
+
+    def node(self, value: Any, origin: str) -> Node:
+        node = self.nodes.get(id(value))
+        if node is None:
+            node = self.nodes[id(value)] = Node(value, id(value), origin)
+            if not (self._stop_at and self._stop_at(value)):
+                self._pending.append(node)
+        return node
+
+    def blob(self, value: Any, origin: str) -> Node:
+        form = containers.blob(value)
+        assert form.memory is not None
+        prints = form.memory(value).fingerprints()
+        key: Any = type(value), digest(b"".join(prints))
+        if key not in self.nodes:
+            self.nodes[key] = node = Node(value, key, origin)
+            self._encode(node, form)
+            node.prints = prints
+        return self.nodes[key]
+
+    def _describe(self, node: Node) -> None:
+        value = node.obj
+        try:
+            if type(value) is StandIn:
+                form = Form((StandIn, value._why), identity="stand-in")
+            elif value is self.side.namespace or not self.has_identity(value):
+                form = Form((_itself, value))
+            else:
+                form = self.rule(type(value))[0](value, self.side)
+            self._encode(node, form)
+        except Exception as error:
+            node.broken, node.identity = reason(error), "stand-in"
+            node.parts, node.children, node.memory, node.filler = [], [], None, None
+            node.build = node.fill = b""
+        if type(value) is types.FunctionType and value.__globals__ is self.side.namespace:
+            self.uses.add(names.of_code(value.__code__))
+        if node.role is Role.CODE and getattr(value, "__module__", None) == "__main__":
+            # For `torch.save` and pickle, which look for it there by name.
+            self.uses.maybe.add(str(getattr(value, "__qualname__", "")).partition(".")[0])
+
+    def _encode(self, node: Node, form: Form) -> None:
+        node.identity, node.role, node.links = form.identity, form.role, form.links
+        node.memory, node.builder = form.memory, form.build[0]
+        if len(form.build) == 2 and isinstance(form.build[1], type):  # all instances of a class
+            key = id(form.build[0]), id(form.build[1])
+            if key not in self._constants:
+                self._constants[key] = self._dump(form.build, node)
+            node.build, node.parts = self._constants[key]
+        elif len(form.build) > 1:
+            node.build, node.parts = self._dump(form.build, node)
+        if form.fill:
+            node.filler = form.fill[0]
+            node.fill, node.children = self._dump(form.fill, node)
+        node.size = _NODE_BYTES + len(node.build) + len(node.fill)
+        if form.memory:
+            node.size += form.memory(node.obj).size
+
+    def _is_flat(self, items: tuple[Any, ...]) -> bool:
+        return _ATOMS.issuperset(map(type, items)) and self.singletons.keys().isdisjoint(
+            map(id, items)
+        )
+
+    def _dump(self, step: Step, node: Node) -> tuple[bytes, list[Node]]:
+        if step[0] in _FLAT and all(map(self._is_flat, step[1:])):
+            return pickle.dumps(step[1:], 5), []  # many times faster, for numbers and words
+        pickler = _Pickler(file := io.BytesIO(), self, node.origin)
+        if node.role in (Role.OWN_PICKLING, Role.REMADE):
+            pickler.note_temporaries(step)
+        pickler.dump(step[1:])
+        return file.getvalue(), list(pickler.found)
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+_FLAT = (containers.fill_list, containers.fill_set, containers.fill_mapping)

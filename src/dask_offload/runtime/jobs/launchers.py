@@ -1,0 +1,81 @@
+"""Stay in touch with each job's launcher. Runs in the scheduler.
+
+A launcher runs no task, so it is silent only when its whole job is stopped, as by a suspension.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from dataclasses import replace
+
+from ..compat.scheduler import mark_frozen
+from ..launch import PROLOGUE_VARIABLE
+from ..protocol.jobs import TimeLeft
+from ..protocol.server import Report
+from ..protocol.wire import encode
+from .base import JobScheduler
+from .job import Job
+from .state import Event
+
+_SILENT_SECONDS = 10
+_LATE_SECONDS = 3
+
+
+class Launchers:
+    """Passes on deadlines and warnings, and keeps a suspended job's workers for its return."""
+
+    def __init__(self, scheduler: JobScheduler) -> None:
+        self._scheduler = scheduler
+        self._told: dict[tuple[str, float], float | None] = {}  # deadlines, by job and joining
+        self._last_look = time.monotonic()
+        scheduler.reporters.append(self._add_warnings)
+
+    def _live(self) -> list[Job]:
+        return [job for job in self._scheduler.jobs.values() if not job.left]
+
+    def _add_warnings(self, report: Report) -> Report:
+        jobs = self._live()
+        unwritten = [
+            f"The log of job {job.id} cannot be written ({job.log_trouble}). Its tasks go on, "
+            "but what they print is not kept there. Free some space."
+            for job in jobs
+            if job.log_trouble
+        ]
+        prologues = [
+            os.environ.get(PROLOGUE_VARIABLE),
+            next((job.prologue_warning for job in jobs if job.prologue_warning), None),
+        ]
+        notes = [*report.notes, *unwritten[:1], *dict.fromkeys(filter(None, prologues))]
+        return replace(report, notes=notes)
+
+    async def look(self) -> None:
+        now, jobs = time.monotonic(), self._live()
+        was_busy, self._last_look = now > self._last_look + _LATE_SECONDS, now
+        for job in jobs:
+            if not was_busy:  # or what it said may be still unread
+                job.silent = now > job.heard + _SILENT_SECONDS
+            self._keep_workers(job)
+        told, self._told = self._told, {(job.id, job.joined): job.deadline for job in jobs}
+        for job in jobs:
+            if told.get((job.id, job.joined), 0) != job.deadline:
+                left = None if job.deadline is None else job.deadline - time.time()
+                with contextlib.suppress(OSError):
+                    await job.link.write(encode(TimeLeft(left)))
+
+    def _keep_workers(self, job: Job) -> None:
+        scheduler, orders = self._scheduler, self._scheduler.orders
+        workers = scheduler.workers_of(job)
+        for worker in workers:
+            mark_frozen(scheduler, worker, frozen=job.silent)
+        if not job.silent:
+            return
+        if orders is None or job.id in orders.suspended:
+            for worker in workers:
+                worker.last_seen = time.time()  # or Dask drops it after some minutes
+        is_empty = not job.restarts and not any(
+            each.processing or each.has_what for each in workers
+        )
+        if orders and job.id in orders.drain and is_empty:  # it cannot answer a drain
+            job.take(Event.EMPTIED)

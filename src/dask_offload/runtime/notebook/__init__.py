@@ -1,1 +1,0 @@
-"""What lets a notebook's code run on a cluster as it would locally: cells, output and modules."""

@@ -1,0 +1,1 @@
+"""What Dask's tasks need beyond Dask: output, the user's modules, stored results, and stalls."""
