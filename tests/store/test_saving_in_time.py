@@ -135,3 +135,16 @@ def test_requeue_waits_for_the_hold_of_what_cannot_be_pickled(jupyter, notebook)
     notebook.interrupt()
     assert "since it was interrupted" in cell.finish().error
     assert there(notebook, "print(lock.locked())") == "False"
+
+
+def test_a_late_cell_ends_no_hold_and_is_not_begun_in_vain(jupyter, notebook):
+    jupyter.create("gpu", "local", walltime="40s")
+    job = "print(os.environ['DASK_OFFLOAD_JOB'])"
+    first = there(notebook, f"items = (n for n in range(3)); {job}")
+    cells = ["time.sleep(999)", f"{job}; rescued = next(items); time.sleep(999)", job]
+    long, rescue, other = [notebook.start(f"%%offload gpu\n{code}") for code in cells]
+    assert "about to reach its walltime" in long.finish().error
+    assert "about to reach its walltime" in rescue.finish().error
+    assert rescue.stdout.strip() == first != other.finish().stdout.strip()
+    assert (other.error, "Lost with it: items" in other.stderr) == (None, True)
+    assert notebook.run("print(rescued)") == "0"

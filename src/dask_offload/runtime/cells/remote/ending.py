@@ -18,6 +18,8 @@ from ..sync.kinds import devices
 from .inbox import Inbox
 
 WALLTIME = "its job is about to reach its walltime"
+#: A cell that uses what the job's end will take may still run, until this share of the margin.
+LAST_CHANCE = 0.5
 
 _LOOK_SECONDS = 0.2
 _BYTES_A_SECOND = 100e6  # what a busy shared file system, or the way home, can be trusted with
@@ -46,20 +48,19 @@ class Ending:
         self._deadline, self._margin = float(os.environ.get(DEADLINE_VARIABLE, math.inf)), 0.0
         self._job_began = float(os.environ.get("DASK_OFFLOAD_STARTED") or time.time())
         self._second_at = math.inf
-        self._minds_walltime = False
+        self._share = 1.0  # of the margin that is left when the latest cell is interrupted
         self.interrupted: str | None = None  # why it has interrupted the latest cell
         self._follow_deadline()
         os.environ[DEADLINE_FILE_VARIABLE] = str(self._file)
         threading.Thread(target=self._watch, daemon=True, name="offload").start()
 
-    @property
-    def is_late(self) -> bool:
-        """Whether the time for cells is up."""
-        return -self._margin <= time.time() - self._deadline < _OVERDUE_SECONDS
+    def is_late(self, share: float = 1) -> bool:
+        """Whether no more than that share of the margin is left."""
+        return -share * self._margin <= time.time() - self._deadline < _OVERDUE_SECONDS
 
     def begin_cell(self) -> None:
-        """One that begins late is the last chance to rescue a value, so it may use all the time."""
-        self.interrupted, self._second_at, self._minds_walltime = None, math.inf, not self.is_late
+        self.interrupted, self._second_at = None, math.inf
+        self._share = LAST_CHANCE if self.is_late() else 1
 
     def _follow_deadline(self) -> None:
         with contextlib.suppress(OSError, ValueError):
@@ -68,7 +69,7 @@ class Ending:
             size = psutil.Process().memory_info().rss + (devices.memory_in_use() or 0)
             # It never shrinks, or a cell could begin after the last was interrupted.
             self._margin = max(self._margin, margin(self._deadline - self._job_began, size))
-        write_deadline(self._file, self._deadline - self._margin)
+        write_deadline(self._file, self._deadline - self._share * self._margin)
 
     def _watch(self) -> None:
         while True:
@@ -78,11 +79,15 @@ class Ending:
             ordered = self._inbox.why_ending
             if ordered:  # its worker waits for all but the cell's own code
                 self._inbox.tell_worker(is_saving=not self._is_running())
-            why = ordered or (WALLTIME if self._minds_walltime and self.is_late else None)
+            why = ordered or (WALLTIME if self.is_late(self._share) else None)
             if not (why and self._is_running()):
                 continue
             if not self.interrupted:
-                patience = _MOST_PATIENCE if ordered else min(self._margin / 2, _MOST_PATIENCE)
+                patience = (
+                    _MOST_PATIENCE
+                    if ordered
+                    else min(self._share * self._margin / 2, _MOST_PATIENCE)
+                )
                 self.interrupted, self._second_at = why, time.monotonic() + patience
                 _interrupt()
             elif time.monotonic() > self._second_at:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import faulthandler
+import functools
 import importlib
 import importlib.util
 import os
@@ -56,7 +57,7 @@ from ..sync.survey import Survey
 from . import comms
 from .children import Children
 from .dask_client import DaskClient
-from .ending import Ending
+from .ending import LAST_CHANCE, Ending
 from .inbox import Inbox, flush_files
 from .keeping import Keeping
 from .output import Output
@@ -154,7 +155,6 @@ class Kernel:
     async def _run(self, run: Run) -> bool:
         """Returns whether the cell's turn is over."""
         saver = self._saver
-        self._ending.begin_cell()
         if run.key:
             self._before_cell(run)
         try:
@@ -166,9 +166,11 @@ class Kernel:
             self._remote_end.withdraw()
             self._output.send(Withdrawn())
             return True
-        saver.in_use, began = run.request.remote, time.monotonic()
-        if run.key and self._is_late() and not self._unsaved_inputs():  # as after a long restore
+        saver.in_use = run.request.remote
+        if run.key and self._waits_for_next_job():
             self._requeue(run)
+        began = time.monotonic()
+        self._ending.begin_cell()
         self._inbox.tell_worker(is_saving=False)
         value, error, threads = await self._runner.run(run.code, run.event)
         with saver.lock:  # for a save beside the cell to end
@@ -202,19 +204,22 @@ class Kernel:
         inbox, saver = self._inbox, self._saver
         if saver.is_saving:
             self._output.send(Progress("Saving variables"), wait=False)
-        if run.save_first or self._ending.is_late:
+        if run.save_first or self._ending.is_late():
             saver.save_all()
         elif inbox.cell_came:
             saver.before_cell(inbox.cell_came)
         inbox.cell_came = None
-        if self._is_late():
+        if inbox.why_ending or (self._ending.is_late() and not self._hold()):
             self._requeue(run)
 
-    def _is_late(self) -> bool:
-        """Whether a cell is better left to the next job."""
-        if self._inbox.why_ending:
-            return True
-        return self._ending.is_late and not self._hold()
+    def _waits_for_next_job(self) -> bool:
+        """For a cell that is loaded. It neither ends a hold, nor begins on a job with no time."""
+        inbox, is_last_chance = self._inbox, bool(self._unsaved_inputs())
+        is_late = functools.partial(self._ending.is_late, LAST_CHANCE if is_last_chance else 1)
+        while is_late() and self._hold() and not (inbox.is_stopped or inbox.why_ending):
+            self._output.send(Progress("Waiting for the next job, as this one is about to end"))
+            time.sleep(_PROGRESS_SECONDS)
+        return bool(inbox.why_ending or is_late()) and not (is_last_chance or inbox.is_stopped)
 
     def _show(self, message: object) -> None:
         """An interrupt that is ours has an error of its own."""
@@ -245,7 +250,9 @@ class Kernel:
         """What cannot be pickled has its minutes, unless the job ends first. Returns why not."""
 
         def is_held() -> bool:
-            return bool(self._saver.hold()) and not (self._ending.is_late or self._inbox.why_ending)
+            return bool(self._saver.hold()) and not (
+                self._ending.is_late() or self._inbox.why_ending
+            )
 
         if is_held():
             self._output.send(Note(f"The cell waits to go to another job: {self._saver.hold()}."))
