@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import faulthandler
-import functools
 import importlib
 import importlib.util
 import os
@@ -14,16 +13,15 @@ import sys
 import time
 import types
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import psutil
 
 from ... import modules
-from ...protocol.cells import GIVEN_BACK, KernelStart, SaveKernels, ended_since
+from ...protocol.cells import KernelStart, SaveKernels
 from ...protocol.jobs import ReloadModules
 from ...protocol.wire import decode
 from ...task import REQUEUE_MARK
-from ...wording import names_in_words
 from ..channel import Channel, Chunk
 from ..dialogue import (
     Again,
@@ -35,11 +33,8 @@ from ..dialogue import (
     Keep,
     Kept,
     Leave,
-    Note,
-    NotRestarted,
     Progress,
     Reply,
-    Requeued,
     Run,
     Traceback,
     Welcome,
@@ -55,11 +50,10 @@ from ..sync.object_table import each_chunk
 from ..sync.remote_end import RemoteEnd
 from ..sync.survey import Survey
 from . import comms
-from .children import Children
 from .dask_client import DaskClient
-from .ending import LAST_CHANCE, Ending
-from .inbox import Inbox, flush_files
+from .inbox import Inbox
 from .keeping import Keeping
+from .leaving import Leaving
 from .output import Output
 from .running import Runner
 from .saver import Saver
@@ -69,7 +63,6 @@ _FLUSH_AFTER_SECONDS = 3
 _LOOK_SECONDS = 1
 _PROGRESS_SECONDS = 0.25
 _INTERRUPTS = ("KeyboardInterrupt", "CancelledError")
-_UNSENT = "the results of an interrupted cell"
 
 
 class _Stopped(Exception):
@@ -102,22 +95,21 @@ class Kernel:
         main = types.ModuleType("__main__")
         self._shell = importlib.import_module(f"..{kind}", __name__).Shell(main, self._show)
         self._runner = Runner(self._shell, inbox, self._output)
-        self._ending = Ending(inbox, lambda: self._runner.is_running, self._save_beside_cell)
-        self._children = Children()
         dask = DaskClient(start, lambda: inbox.tell_worker(uses_dask=True))
         side = Side(vars(main), dask.future, dask.get, adopt_comm=self._shell.adopt_comm)
         side.module_containers = own_modules.containers
         own_modules.watch()
         self._remote_end = RemoteEnd(side, self._read_saved)
         welcome: Welcome = inbox.from_notebook.get()
-        self._settings = Settings(
-            table(Environment(os.environ, welcome.withheld, welcome.kept), sys.path)
-        )
         self._keeping = Keeping(welcome, inbox, channel)
         self._saver = Saver(self._remote_end, self._keeping, inbox)
-        self._start_seconds = self._flushed = 0.0
+        self._leaving = Leaving(inbox, self._output, self._runner, self._saver)
+        self._settings = Settings(  # last, since it takes the environment as it is now
+            table(Environment(os.environ, welcome.withheld, welcome.kept), sys.path)
+        )
+        self._start_seconds = 0.0
         self._imported = modules.Imported()
-        self._extras: dict[str, Any] | None = None  # set until the notebook has a cell's results
+        self._extras: dict[str, Any] = {}  # the latest cell's value and error, until they are home
 
     async def live(self) -> None:
         inbox, saver = self._inbox, self._saver
@@ -131,14 +123,14 @@ class Kernel:
             elif (idle := time.monotonic() - saver.last_cell) > _SAVE_AFTER_SECONDS:
                 saver.save()
                 if idle > _FLUSH_AFTER_SECONDS:
-                    self._flush_files()
+                    saver.flush_files()
             self._report()
 
     async def _take(self, message: object) -> None:
         if isinstance(message, Tidy):
             self._remote_end.tidy(message)
         elif isinstance(message, Leave):
-            self._restart(force=message.force)
+            self._leaving.restart(force=message.force)
         elif isinstance(message, Run):
             self._inbox.tell_worker(cell=message.key or "")
             if not await self._run(message):
@@ -154,9 +146,9 @@ class Kernel:
 
     async def _run(self, run: Run) -> bool:
         """Returns whether the cell's turn is over."""
-        saver = self._saver
+        saver, leaving = self._saver, self._leaving
         if run.key:
-            self._before_cell(run)
+            leaving.before_loading(run)
         try:
             if trouble := self._load(run):
                 self._settings.forget()
@@ -167,19 +159,18 @@ class Kernel:
             self._output.send(Withdrawn())
             return True
         saver.in_use = run.request.remote
-        if run.key and self._waits_for_next_job():
-            self._requeue(run)
+        if run.key:
+            leaving.before_running(run)
         began = time.monotonic()
-        self._ending.begin_cell()
+        leaving.ending.begin_cell()
         self._inbox.tell_worker(is_saving=False)
         value, error, threads = await self._runner.run(run.code, run.event)
         with saver.lock:  # for a save beside the cell to end
             saver.budget.note_cell(time.monotonic() - began)
-        why = self._ending.interrupted
+        why = leaving.ending.interrupted
         failure = why and f"The cell was interrupted, since {why}. What it had done is kept."
         if error is not None and repr(error).startswith(REQUEUE_MARK):
-            if not (why := self._why_not_requeue() or self._wait_out_hold()):
-                self._requeue(run)
+            why = leaving.try_requeue(run)
             failure = f"The cell cannot go to another job, since {why}. What it had done is kept."
         notes = [
             f"The thread {name} goes on in the remote kernel. The notebook does not see what it "
@@ -191,85 +182,21 @@ class Kernel:
         raised = None if error is None else (type(error).__name__, _text_of(error))
         self._output.send(Finished(raised, notes, callbacks, failure))
         self._extras = {n: v for n, v in ((VALUE, value), (ERROR, error)) if v is not None}
+        leaving.has_unsent = True
         del value, error
         try:
             devices.finish_work()
         except RuntimeError as broken:
             print(broken, file=sys.stderr)
-            self._leave("ended, since an error broke its CUDA context")
+            leaving.leave("ended, since an error broke its CUDA context")
         self._reply(self._remote_end.survey(self._extras))
         return True
-
-    def _before_cell(self, run: Run) -> None:
-        inbox, saver = self._inbox, self._saver
-        if saver.is_saving:
-            self._output.send(Progress("Saving variables"), wait=False)
-        if run.save_first or self._ending.is_late():
-            saver.save_all()
-        elif inbox.cell_came:
-            saver.before_cell(inbox.cell_came)
-        inbox.cell_came = None
-        if inbox.why_ending or (self._ending.is_late() and not self._hold()):
-            self._requeue(run)
-
-    def _waits_for_next_job(self) -> bool:
-        """For a cell that is loaded. It neither ends a hold, nor begins on a job with no time."""
-        inbox, is_last_chance = self._inbox, bool(self._unsaved_inputs())
-        is_late = functools.partial(self._ending.is_late, LAST_CHANCE if is_last_chance else 1)
-        while is_late() and self._hold() and not (inbox.is_stopped or inbox.why_ending):
-            self._output.send(Progress("Waiting for the next job, as this one is about to end"))
-            time.sleep(_PROGRESS_SECONDS)
-        return bool(inbox.why_ending or is_late()) and not (is_last_chance or inbox.is_stopped)
 
     def _show(self, message: object) -> None:
         """An interrupt that is ours has an error of its own."""
         is_interrupt = isinstance(message, Traceback) and message.name in _INTERRUPTS
-        if not (is_interrupt and self._ending.interrupted):
+        if not (is_interrupt and self._leaving.ending.interrupted):
             self._output.send(message)
-
-    def _save_beside_cell(self) -> None:
-        with self._saver.lock:
-            if self._runner.is_running:
-                self._inbox.tell_worker(is_saving=True)
-                self._saver.save_all()
-                self._inbox.tell_worker(is_saving=False)
-
-    def _unsaved_inputs(self) -> list[str]:
-        own, saved = self._remote_end.held.own, self._remote_end.held.saved
-        inputs = {name: own[name].remote for name in self._saver.in_use if name in own}
-        return [name for name, each in inputs.items() if each.broken or each.stamp not in saved]
-
-    def _why_not_requeue(self) -> str | None:
-        """A cell starts over from its inputs as they were saved, and ends this process."""
-        self._saver.save_all()
-        if lost := self._unsaved_inputs():
-            return f"{names_in_words(lost)}, which it uses, would be lost"
-        return self._saver.lack_of_room() or self._work_left(afresh=True)
-
-    def _wait_out_hold(self) -> str | None:
-        """What cannot be pickled has its minutes, unless the job ends first. Returns why not."""
-
-        def is_held() -> bool:
-            return bool(self._saver.hold()) and not (
-                self._ending.is_late() or self._inbox.why_ending
-            )
-
-        if is_held():
-            self._output.send(Note(f"The cell waits to go to another job: {self._saver.hold()}."))
-            try:
-                self._runner.wait_while(is_held)
-            except KeyboardInterrupt:
-                return "it was interrupted"
-        return None
-
-    def _requeue(self, run: Run) -> NoReturn:
-        """Leave the cell to the next job. Its task raises Requeue, which gives this one back."""
-        self._saver.save_all()
-        self._output.send(Requeued())
-        if why := self._inbox.why_ending:
-            self._leave(ended_since(why))
-        self._inbox.tell_worker(cell=None, requeued=run.key)
-        self._leave(GIVEN_BACK)
 
     def _load(self, run: Run) -> Trouble | None:
         began = time.time() if self._start_seconds else psutil.Process().create_time()
@@ -329,66 +256,27 @@ class Kernel:
         self._report(cell=None, is_saving=bool(survey.answer.remote or self._inbox.why_ending))
         self._remote_end.commit(survey)
         settings.agree(changes)
-        self._extras, self._saver.in_use = None, ()
+        self._extras, self._saver.in_use, self._leaving.has_unsent = {}, (), False
         if message.room is not None:
             self._keeping.room_at_home = message.room
             self._saver.foretell()
             channel.send(Committed())
 
     def _obey(self, order: object) -> None:
-        inbox, saver = self._inbox, self._saver
         if isinstance(order, ReloadModules):
             self._imported.reload(order.names)  # the scheduler has reported any failure
             self._remote_end.held.copies.clear()  # so that values arrive again, with their new code
-        elif inbox.why_ending:
-            if not inbox.has_message:  # such as a fetch, which goes first. The order is repeated
-                saver.save_all()
-            if not inbox.has_message:
-                self._leave(ended_since(inbox.why_ending))
         elif isinstance(order, SaveKernels):
-            self._flush_files()
-            saver.save()
-            may_leave = order.leave and not (saver.is_saving or self._hold(afresh=True))
-            if may_leave and not inbox.has_message:
-                self._leave(GIVEN_BACK)
-
-    def _restart(self, *, force: bool) -> None:
-        self._saver.save_all()
-        losses = [*self._saver.unsavable(), *[_UNSENT] * (self._extras is not None)]
-        losses += [f"the process `{each}`" for each in self._children.at_work(afresh=True)]
-        if force or not losses:
-            self._leave("was restarted")
-        self._output.send(NotRestarted(losses))
-
-    def _leave(self, farewell: str) -> NoReturn:
-        self._output.flush()
-        self._inbox.leave(farewell)
-
-    def _flush_files(self) -> None:
-        """A file that is still open may go with the job."""
-        held = self._remote_end.held
-        if self._flushed != self._saver.last_cell and (held.own or held.stand_ins):
-            self._flushed = self._saver.last_cell
-            flush_files()
-
-    def _work_left(self, *, afresh: bool) -> str | None:
-        commands = [f"`{each}`" for each in self._children.at_work(afresh=afresh)]
-        return f"a cell has left {names_in_words(commands)} running" if commands else None
-
-    def _hold(self, *, afresh: bool = False) -> str | None:
-        """Why this process keeps its job, in words for the card."""
-        if self._extras is not None:
-            return f"{_UNSENT} are still to be sent to its notebook. Run any cell there"
-        return self._saver.hold() or self._work_left(afresh=afresh)
+            self._leaving.obey(order)
 
     def _report(self, **known: Any) -> None:
         self._imported.look()
-        state = {"sources": dict(self._imported.sources), **known}
+        state, leaving = {"sources": dict(self._imported.sources), **known}, self._leaving
         if not known:
-            state["variables"], state["hold"] = len(self._remote_end.held.own), self._hold()
+            state["variables"] = len(self._remote_end.held.own)
             state["is_saving"] = bool(self._saver.is_saving or self._inbox.why_ending)
-            state["unsavable"] = self._saver.unsavable() + [_UNSENT] * (self._extras is not None)
-            state["processes"] = self._children.at_work()
+            state["hold"], state["unsavable"] = leaving.hold(), leaving.unsavable()
+            state["processes"] = leaving.children.at_work()
             state["gpu_memory"] = devices.memory_in_use()
         self._inbox.tell_worker(**state)
 

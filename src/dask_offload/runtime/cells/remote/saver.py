@@ -13,7 +13,7 @@ from ...store.folders import NoRoom
 from ...wording import names_in_words
 from ..sync.form import reason
 from ..sync.remote_end import RemoteEnd
-from .inbox import Inbox
+from .inbox import Inbox, flush_files
 from .keeping import Keeping
 from .save_budget import SaveBudget
 
@@ -35,6 +35,7 @@ class Saver:
         self._publishing: dict[str, tuple[bytes, Future[bool]]] = {}
         self._refused: dict[str, tuple[str, float]] = {}  # why, and when, by stamp
         self._unsavable: dict[str, str] = {}
+        self._flushed = 0.0
         self.lock = threading.Lock()
         self.budget = SaveBudget()
         self.last_cell = time.monotonic()
@@ -144,6 +145,19 @@ class Saver:
                     del live[stamp]
         self._refused = {stamp: why for stamp, why in self._refused.items() if stamp in live}
         self._unsavable = {stamp: why for stamp, why in self._unsavable.items() if stamp in live}
+
+    def flush_files(self) -> None:
+        """Once after each cell, since a file that is still open may go with the job."""
+        held = self._remote_end.held
+        if self._flushed != self.last_cell and (held.own or held.stand_ins):
+            self._flushed = self.last_cell
+            flush_files()
+
+    def unsaved_inputs(self) -> list[str]:
+        """Those of the running cell's variables that it could not start over from."""
+        held = self._remote_end.held
+        inputs = {name: held.own[name].remote for name in self.in_use if name in held.own}
+        return [n for n, each in inputs.items() if each.broken or each.stamp not in held.saved]
 
     def _unpicklable(self) -> list[str]:
         unsaved, held = self._remote_end.unsaved(), self._remote_end.held
