@@ -28,8 +28,6 @@ EXCEPTIONS = {
     "cli/options.py": r'"directives": ',
     # Its own word for a step that has failed.
     "cli/doctor.py": r'result = "FAILED"',
-    # It spares the processes of a job that a run has submitted.
-    "runs/supervisor.py": r"MARK_VARIABLE, \"SLURM_JOB_ID\"",
 }
 
 

@@ -56,7 +56,7 @@ def paused_worker(jupyter, folder):
         before = client.submit(leak()).result()
         card = jupyter.until("paused", lambda c: "paused" in c["message"], "the pause")
         cell = kernel.start("import os; print(client.submit(os.getpid).result())")
-        summed = client.submit(sum, computed)  # it asks for its input while that is parked
+        summed = client.submit(sum, computed)  # it asks for its input while that is stored
         jupyter.until("paused", lambda c: c["tasks"] == 2, "both tasks to wait")
         after = int(cell.finish().stdout)
         return {
@@ -181,7 +181,7 @@ def test_a_paused_worker_is_said_and_restarted_with_its_results_safe(outcome):
 
 def test_a_worker_is_not_restarted_where_that_would_lose_a_result(outcome):
     seen = outcome(paused_with_what_cannot_be_saved)
-    assert "results cannot be saved (one cannot be pickled)" in str(seen["error"])
+    assert "cannot be pickled" in str(seen["error"])
     assert (seen["lock"], "is not restarted" in seen["card"]["message"]) == ("finished", True)
 
 

@@ -39,28 +39,28 @@ def is_idle(cluster):
         ("class Odd:\n def __reduce__(self): return int, ('x',)\nodd = Odd()", "odd (ValueError"),
         (
             "open('typo.py', 'w').write('class Odd: ...'); import typo; odd = typo.Odd()\n"
-            "open('typo.py', 'w').write('class Odd ...:')",
+            "open('typo.py', 'w').write('class Odd has a typo')",
             "SyntaxError",
         ),
         ("odd = threading.Lock()", "odd (TypeError"),
     ],
     ids=["cannot-be-loaded", "typo-in-module", "cannot-be-pickled"],
 )
-def test_a_refused_cell_ends_its_turn_and_costs_no_variable(server, notebook, setup, said):
+def test_a_refused_cell_ends_its_lease_and_costs_no_variable(server, notebook, setup, said):
     pid = there(notebook, "lock = threading.Lock(); print(os.getpid())")
     notebook.run(setup)
     assert said in error_of(notebook, "%%offload gpu\nodd")
-    server.until("gpu", is_idle, "the turn to end")
+    server.until("gpu", is_idle, "the lease to end")
     assert there(notebook, "print(os.getpid(), lock.locked())") == f"{pid} False"
 
 
-def test_a_torn_save_ends_the_turn_of_the_cell_that_needs_it(server, notebook):
+def test_a_torn_save_ends_the_lease_of_the_cell_that_needs_it(server, notebook):
     there(notebook, f"big = {BIG}")
     notebook.run("%offload restart gpu")
     (save,) = (server.folder("gpu").parents[1] / "store").glob("*/*-1")
     os.truncate(save, 100)
     assert "big (" in error_of(notebook, "%%offload gpu\nbig.sum()")
-    server.until("gpu", is_idle, "the turn to end")
+    server.until("gpu", is_idle, "the lease to end")
     assert there(notebook, "print('next')") == "next"
 
 
@@ -80,7 +80,7 @@ def test_an_interrupt_at_any_moment_leaves_the_variables_true(server, notebook, 
         # An interrupt between the two statements leaves `big` ahead.
         check = "print(int(big[0]) - 1 - len(log) in (0, 1), big.std()); big[:] = 1 + len(log)"
         assert there(notebook, check) == "True 0.0"
-    server.until("gpu", is_idle, "the turns to end")
+    server.until("gpu", is_idle, "the leases to end")
 
 
 def test_a_job_does_not_outlive_a_notebook_whose_cell_is_stuck_in_c(server):
@@ -122,17 +122,17 @@ def test_a_variable_that_cannot_leave_another_cluster_is_named(notebook):
     assert "lock is in the remote kernel on gpu, and cannot be pickled" in error
 
 
-@pytest.mark.parametrize("loss", ["job", "worker", "job after the code"])
+@pytest.mark.parametrize("loss", ["job", "launcher", "job after the code"])
 def test_a_cell_that_has_begun_is_not_run_again(server, slurm, notebook, tmp_path, loss):
     marks = tmp_path / "marks"
-    worker = int(there(notebook, "print(os.getppid())"))
+    launcher = int(there(notebook, "print(os.getppid())"))
     wait = "time.sleep(999)"
     if loss == "job after the code":
         wait = "class Slow:\n def __reduce__(self): print('begun'); time.sleep(999)\nslow = Slow()"
     code = f"open({str(marks)!r}, 'a').write('x')\n{wait}"
     cell = begin(notebook, code.replace("\ntime.sleep", "\nprint('begun'); time.sleep"))
-    if loss == "worker":
-        os.kill(worker, signal.SIGKILL)
+    if loss == "launcher":
+        os.kill(launcher, signal.SIGKILL)
     else:
         slurm.run("scancel", next(j["id"] for j in live(server.get("gpu")) if j["pool"] == "main"))
     assert "so it is not run again" in cell.finish().error
@@ -144,7 +144,7 @@ def test_a_cell_that_had_not_begun_waits_for_the_next_job(server, notebook):
     remote = psutil.Process(int(there(notebook, "print(os.getpid())", "other")))
     remote.suspend()
     cell = notebook.start("%%offload other\nprint('ran')")
-    server.until("other", lambda cluster: cluster["tasks"], "the cell's turn")
+    server.until("other", lambda cluster: cluster["tasks"], "the cell's lease")
     remote.parent().kill()
     assert (cell.finish().stdout, cell.error) == ("ran\n", None)
 

@@ -15,23 +15,16 @@ def notebook(jupyter):
 
 
 def test_another_notebooks_restart_costs_this_one_nothing(jupyter, notebook, tmp_path):
-    restart = "dask_offload.connect('gpu').restart()"
+    worker = "print(*dask_offload.connect('gpu').run(os.getpid).values())"
+    wait = f"print('begun')\nwhile not os.path.exists('{tmp_path}/gate'): time.sleep(0.01)"
+    there(notebook, f"big, lock = {BIG}, threading.Lock()")
     with open_notebook(jupyter) as other:
-        worker = there(notebook, "print(os.getppid())")
-        notebook.run(f"get_ipython().run_cell_magic('offload', 'gpu', 'big = {BIG}'); {restart}")
-        assert there(notebook, f"print(big.sum(), os.getppid() == {worker})") == "524288.0 False"
-
-        gate = tmp_path / "gate"
-        wait = f"print('begun')\nwhile not os.path.exists({str(gate)!r}): time.sleep(0.01)"
-        cell = begin(notebook, f"{wait}\nlock = threading.Lock()")
-        said = other.cell(restart)
-        wait_for(lambda: "is not restarted, since a notebook's cell" in said.stderr, "the note")
-        gate.touch()
-        assert cell.finish().error is None
-
-        said = other.cell(restart)
-        wait_for(lambda: "since lock cannot be pickled" in said.stderr, "the note")
-        assert there(notebook, "print(lock.locked())") == "False"
+        before, cell = other.run(worker), begin(notebook, wait)
+        other.run("dask_offload.connect('gpu').restart()")
+        assert other.run(worker) != before
+    (tmp_path / "gate").touch()
+    assert cell.finish().error is None
+    assert there(notebook, "print(big.sum(), lock.locked())") == "524288.0 False"
 
 
 def test_the_notebook_that_grew_pays_for_the_memory(jupyter, notebook):

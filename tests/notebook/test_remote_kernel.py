@@ -295,23 +295,23 @@ def test_a_crash_leaves_the_notebook_as_it_was_and_names_what_is_lost(notebook):
         assert re.search(r"lock, from cell \[\d+\], was lost when the remote kernel crashed", error)
 
 
-def test_a_kernel_over_the_memory_limit_is_ended_and_its_worker_lives(server, notebook):
-    worker = remote_process(notebook).parent()
+def test_a_kernel_over_the_memory_limit_is_ended_and_its_job_lives(server, notebook):
+    launcher = remote_process(notebook).parent()
     cell = notebook.start("%%offload gpu\nhog = np.ones(200 * 2**20); time.sleep(1000)")
     assert "ran out of memory (the limit is 1.5 GiB per worker)" in cell.finish().error
-    assert remote_process(notebook).parent() == worker
+    assert remote_process(notebook).parent() == launcher
 
 
 def test_a_restart_frees_the_process_and_keeps_what_can_be_saved(notebook):
     old = remote_process(notebook)
-    worker = old.parent()
+    launcher = old.parent()
     there(notebook, "kept, log = [1], open('open.log', 'w'); log.write('0.5');", "-o ''")
     assert "since log would be lost" in notebook.start("%offload restart").finish().error
     assert "old remote kernel: log." in notebook.cell("%offload restart --force").stderr
     assert notebook.run("print(open('open.log').read())") == "0.5"
     wait_for(lambda: is_gone(old), "the old kernel to end")
     assert there(notebook, "print(kept)") == "[1]"
-    assert remote_process(notebook).parent() == worker
+    assert remote_process(notebook).parent() == launcher
 
 
 def test_the_card_interrupts_and_restarts_a_kernel(server, notebook):

@@ -1,5 +1,6 @@
 """Runs outlast Jupyter and their scheduler, bring their own jobs, and are never run twice."""
 
+import psutil
 from run_support import GATED, Runs, most_at_once
 
 from dask_offload.runtime.runs.journal import Journal
@@ -112,3 +113,20 @@ def test_what_a_run_wrote_beside_its_script_outlives_a_job_that_slurm_kills(
     slurm.run("scancel", "--signal=KILL", runs.get(run_id)["job"])
     runs.until("failed", run_id)
     assert (tmp_path / "results.json").read_text() == "new\n"
+
+
+def test_a_run_whose_launcher_dies_is_cut_off_with_its_tree_and_not_repeated(jupyter, tmp_path):
+    jupyter.create("a", "local", cores=2, scaling=ON_DEMAND | {"maximum": 1})
+    runs = Runs(jupyter, "a", tmp_path)
+    script = "echo $$ > pid; echo $RUN_ID >> starts; exec sleep 600"
+    once, repeated = runs.stage("sh", "-c", script), runs.stage(retries=1)
+    runs.until_started(once, repeated)
+    command = psutil.Process(int((tmp_path / "pid").read_text()))
+    command.parent().parent().kill()
+    (run,) = runs.until("failed", once)
+    assert (run["cut_off"], run["message"]) == (True, f"It was cut off: job {run['job']} ended.")
+    wait_for(lambda: runs.starts().count(repeated) == 2, "the second attempt")
+    assert not command.is_running()
+    runs.let_go()
+    runs.until("completed", repeated)
+    assert runs.starts().count(once) == 1

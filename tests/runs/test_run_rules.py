@@ -22,17 +22,15 @@ def needs(*amounts):
     return queue(*({"resources": each} for each in amounts))
 
 
-def capacity(address="w", threads=8, devices=(), deadline=3600, holding=(), **supply):
-    made = Capacity(address, threads, supply, devices, deadline)
+def capacity(job="w", threads=8, devices=(), deadline=3600, holding=(), **supply):
+    made = Capacity(job, 0, threads, supply, devices, deadline)
     for resources in holding:
         made.take(resources)
     return made
 
 
 def placed(runs, *capacities):
-    return {
-        run.id: (capacity.address, devices) for run, capacity, devices in place(runs, capacities)
-    }
+    return {run.id: (capacity.job, devices) for run, capacity, devices in place(runs, capacities)}
 
 
 def test_small_runs_do_not_starve_an_older_large_one():

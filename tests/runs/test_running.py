@@ -1,12 +1,14 @@
 """Runs on one Local cluster, which all of these tests share."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
 import nbformat
 import psutil
 import pytest
+from dask.utils import key_split
 from run_support import Runs, most_at_once
 
 import dask_offload
@@ -170,13 +172,14 @@ def test_a_script_and_a_notebook_run_in_their_own_folder(runs, server):
     assert (folder / "a.ipynb").read_bytes() == original
 
 
-def test_a_run_is_a_task_under_its_name_and_shares_resources_with_other_tasks(runs, client):
-    def names(dask_scheduler):
-        return [task.prefix.name for task in dask_scheduler.tasks.values()]
+def test_a_run_shows_on_the_dashboard_and_shares_resources_with_tasks(runs, client):
+    def names():
+        return {key_split(bar["key"]) for bar in client.get_task_stream()}
 
+    names()
     run_id = runs.stage(name="train lr=0.1", resources={"GPU0": 1})
     runs.until_started(run_id, runs.stage(name="trial-3"))
-    assert {"train lr=0.1", "trial\N{NON-BREAKING HYPHEN}3"} <= set(client.run_on_scheduler(names))
+    wait_for(lambda: {"train lr=0.1", "trial\N{NON-BREAKING HYPHEN}3"} <= names(), "their bars")
     task = client.submit(Path.exists, runs.folder / "go", resources={"GPU0": 1})
     runs.jupyter.until("a", lambda c: "2 runs and 1 task" in c["message"], "the task to wait")
     runs.let_go()
@@ -207,18 +210,17 @@ def test_a_run_whose_supervisor_is_killed_ends_before_its_retry_begins(runs, tmp
 SAVES_AS_IT_ENDS = """
 cd "$(dirname "$0")"; ls > "$OLDPWD/found-$RUN_ATTEMPT"
 trap 'sleep 1; echo $RUN_ATTEMPT > new; mv new last.pt; exit 1' TERM
-echo $RUN_ID >> "$OLDPWD/starts"; sleep 600 & wait
+echo $PPID > "$OLDPWD/supervisor"; echo $RUN_ID >> "$OLDPWD/starts"; sleep 600 & wait
 """
 
 
 def test_what_a_run_saves_as_it_is_cut_off_or_stopped_is_home_before_it_counts_as_ended(
-    runs, client, tmp_path
+    runs, tmp_path
 ):
     (tmp_path / "go.sh").write_text(SAVES_AS_IT_ENDS)
     run_id = runs.stage("bash", "go.sh", snapshot=True, retries=1)
     runs.until_started(run_id)
-    (worker,) = client.run(lambda: __import__("os").getpid()).values()
-    psutil.Process(worker).kill()
+    psutil.Process(int((tmp_path / "supervisor").read_text())).terminate()
     wait_for(lambda: len(runs.starts()) == 2, "the second attempt")
     assert "last.pt" in (tmp_path / "found-2").read_text()
     runs.stop(run_id)
@@ -226,18 +228,11 @@ def test_what_a_run_saves_as_it_is_cut_off_or_stopped_is_home_before_it_counts_a
     assert (tmp_path / "last.pt").read_text() == "2\n"
 
 
-def test_a_run_whose_worker_dies_is_cut_off_with_its_tree_and_not_repeated(runs, client):
-    script = "echo $$ > pid; echo $RUN_ID >> starts; exec sleep 600"
-    once, repeated = runs.stage("sh", "-c", script), runs.stage(retries=1)
-    runs.until_started(once, repeated)
-    (worker,) = client.run(lambda: __import__("os").getpid()).values()
+def test_a_run_outlives_its_worker_and_the_next_worker_leaves_it_its_share(runs, client):
+    runs.until_started(run_id := runs.stage(resources={"GPU0": 1}))
+    (worker,) = client.run(os.getpid).values()
     psutil.Process(worker).kill()
-    (run,) = runs.until("failed", once)
-    assert run["message"] == "It was cut off: its worker died or was restarted."
-    assert run["cut_off"]
-    pid = int((runs.folder / "pid").read_text())
-    wait_for(lambda: not psutil.pid_exists(pid), "its process to end")
-    wait_for(lambda: runs.starts().count(repeated) == 2, "the second attempt")
+    task = client.submit(Path.exists, runs.folder / "go", resources={"GPU0": 1})
+    assert client.submit(os.getpid, pure=False).result() != worker
     runs.let_go()
-    runs.until("completed", repeated)
-    assert runs.starts().count(once) == 1
+    assert (runs.until("completed", run_id)[0]["attempts"], task.result()) == (1, True)

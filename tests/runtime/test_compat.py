@@ -27,7 +27,6 @@ from distributed.batched import BatchedSend
 from distributed.core import Server, Status
 from distributed.scheduler import SchedulerState, TaskPrefix, WorkerState
 from distributed.shuffle import ShuffleSchedulerPlugin
-from distributed.spill import SpillBuffer
 from distributed.stealing import WorkStealing
 from distributed.worker_memory import NannyMemoryManager, WorkerMemoryManager
 from distributed.worker_state_machine import TaskState, TaskStateState
@@ -53,7 +52,6 @@ OVERRIDDEN = {
     (Scheduler, "start_http_server"): ("routes", "__init__"),
     (Scheduler, "stimulus_retry"): ("keys", "__init__"),
     (Scheduler, "handle_task_erred"): ("key stimulus_id", "__init__"),
-    (Scheduler, "restart_workers"): ("workers", "restart"),
     (Worker, "start_http_server"): ("", "start_unsafe"),
     (Worker, "execute"): ("key stimulus_id", "handle_stimulus"),
     (Worker, "gather_dep"): ("worker to_gather total_nbytes stimulus_id", "handle_stimulus"),
@@ -81,7 +79,9 @@ CALLED = [
     (Scheduler.remove_replica, "ts ws"),
     (distributed.core.ConnectionPool.remove, "addr"),
     (Nanny.kill, "reason"),
-    (Worker.update_data, "data"),
+    (Scheduler.bulk_schedule_unrunnable_after_adding_worker, "ws"),
+    (Scheduler.stimulus_queue_slots_maybe_opened, "stimulus_id"),
+    (Client._send_to_scheduler_safe, "msg"),
     (SchedulerState._transition, "key finish stimulus_id"),
     (Scheduler.send_all, "client_msgs worker_msgs"),
     (Scheduler.client_desires_keys, "keys client"),
@@ -109,11 +109,12 @@ CALLED = [
 # Attributes that we read or change, by the class that sets them.
 ATTRIBUTES = [
     (Server, "handlers stream_handlers periodic_callbacks rpc"),
-    (SchedulerState, "aliases task_prefixes idle idle_task_count"),
+    (SchedulerState, "aliases task_prefixes idle idle_task_count transition_counter"),
     (Scheduler, "worker_plugins http_application http_server stream_comms _TRANSITIONS_TABLE"),
     (TaskPrefix, "duration_average"),
     (Worker, "executors scheduler state active_threads"),
     (StateMachine, "tasks nthreads all_running_tasks executing long_running executed_count"),
+    (StateMachine, "total_resources available_resources ready constrained waiting running"),
     (TaskState, "annotations state"),
     (Nanny, "process plugins preloads memory_manager scheduler"),
     (NannyMemoryManager, "_last_terminated_pid"),
@@ -126,8 +127,6 @@ WORDS = [
     (distributed.worker.get_data_from_worker, 'op="get_data"'),
     (distributed.worker.get_data_from_worker, 'await comm.write("OK")'),
     (distributed.client.default_client, "_get_global_client()"),
-    (distributed.client._wait, "._state.wait()"),
-    (Worker.plugin_add, "self.plugins[name]"),
     (Scheduler.__init__, '"scatter": self.scatter'),
     (Scheduler.__init__, '"update-graph": self.update_graph'),
     (Scheduler.__init__, '"ncores": '),
@@ -268,22 +267,6 @@ def test_our_own_failure_of_a_task_has_the_shape_of_dasks():
     assert theirs.keys() <= worker.as_failure(ValueError(), 0).keys()
 
 
-def test_a_result_is_saved_and_loaded_whether_or_not_it_was_spilled(tmp_path):
-    values, loaded = {("spilled", 0): [1], "in memory": [2]}, {}
-    node = SimpleNamespace(
-        data=SpillBuffer(str(tmp_path / "spill"), 10**9),
-        update_data=loaded.update,
-        state=StateMachine(),
-    )
-    node.data.update(values)
-    node.data.evict()
-    assert list(node.data.slow) == [("spilled", 0)]
-    for index, key in enumerate(values):
-        worker.HookedWorker.save_result(node, key, tmp_path / str(index))
-        asyncio.run(worker.HookedWorker.load_result(node, key, tmp_path / str(index)))
-    assert loaded == values
-
-
 def test_the_events_that_we_make_take_our_fields():
     worker.SecedeEvent(key="k", compute_duration=1, stimulus_id="s")
     worker.GatherDepSuccessEvent(worker="w", total_nbytes=0, data={}, stimulus_id="s")
@@ -291,8 +274,7 @@ def test_the_events_that_we_make_take_our_fields():
         ValueError("why"), worker="w", total_nbytes=0, stimulus_id="s"
     )
     assert "why" in failed.exception_text
-    gone = SimpleNamespace(nanny="tls://127.0.0.1:1", name="1-0", server_id="id")
-    assert not scheduler.Parking(None, gone, [])._stand_in.has_what
+    worker.UnpauseEvent(stimulus_id="s")
 
 
 def test_dask_tells_a_pool_of_threads_by_its_name():
@@ -353,7 +335,7 @@ def test_a_hurried_stream_does_not_wait_for_its_interval():
         stream.send("first")
         await written.get()
         stream.send("second")
-        cells.hurry_worker(SimpleNamespace(batched_stream=stream))
+        messaging.hurry(stream)
         return await asyncio.wait_for(written.get(), 60)
 
     assert asyncio.run(send_two()) == ["second"]
@@ -361,33 +343,6 @@ def test_a_hurried_stream_does_not_wait_for_its_interval():
     assert "self.batched_stream = BatchedSend(" in inspect.getsource(Worker)
     assert "self.client_comms[client] = bcomm" in inspect.getsource(Scheduler)
     assert "self.stream_comms[address] = BatchedSend(" in inspect.getsource(Scheduler)
-
-
-def test_a_parked_result_survives_a_fetch_of_it_that_comes_back_empty(tmp_path):
-    events, machine = distributed.worker_state_machine, StateMachine(address="tcp://127.0.0.1:1")
-    machine.handle_stimulus(
-        events.ComputeTaskEvent.dummy("y", who_has={"x": ["tcp://127.0.0.1:2"]}, stimulus_id="ask")
-    )
-    (path := tmp_path / "x").write_bytes(b"".join(helpers.serialize_bytelist(7)))
-
-    def update_data(data):
-        machine.handle_stimulus(events.UpdateDataEvent(data=data, stimulus_id="load"))
-
-    async def meet():
-        successor = SimpleNamespace(state=machine, update_data=update_data)
-        loading = asyncio.create_task(worker.HookedWorker.load_result(successor, "x", path))
-        await asyncio.wait([loading], timeout=0.2)  # it must not finish first
-        empty = {
-            "worker": "tcp://127.0.0.1:2",
-            "data": {},
-            "total_nbytes": 1,
-            "stimulus_id": "none",
-        }
-        machine.handle_stimulus(events.GatherDepSuccessEvent(**empty))
-        await loading
-
-    asyncio.run(meet())
-    assert machine.data == {"x": 7}
 
 
 def test_a_start_refuses_only_a_distributed_whose_insides_have_moved(monkeypatch):

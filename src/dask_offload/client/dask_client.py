@@ -35,9 +35,8 @@ from ..runtime.protocol.kernel import (
     Output,
     ShareCode,
     WaitForWorkers,
-    WorkerSpared,
 )
-from ..runtime.protocol.wire import VERSION, Request, decode, mismatch
+from ..runtime.protocol.wire import VERSION, Request, mismatch
 from ..runtime.tasks import pickling
 from . import notebook, tracebacks
 from .futures import Repeats, explain_cancelled, refuse_foreign
@@ -80,7 +79,6 @@ class Client(HookedClient):
     _is_watched = False  # from when it has connected until the user closes it
     _is_lost = False
     _has_shared_code = False
-    _has_restarted_in: int | None = None  # which cell
 
     def __init__(
         self, cluster: Handle, connection: Connection, *, output: bool = True, **options: Any
@@ -108,25 +106,7 @@ class Client(HookedClient):
             layers.keep_annotations(self.id, watch=True)
         self.listen_for(Output, Printer().receive)
         self.subscribe_topic(ModulesReloaded.op, lambda _: setattr(self, "_code_changed", True))
-        self.subscribe_topic(WorkerSpared.op, self._say_spared)
         self._is_watched = True
-
-    def _say_spared(self, event: tuple[float, Any]) -> None:
-        """The scheduler does not know which client has asked for a restart, so it tells all."""
-        if self._has_restarted_in == self._cells.current:
-            spared = decode(WorkerSpared, event[1])
-            text = f"Worker {spared.name} is not restarted, since {spared.why}."
-            self._cells.context(self._cells.current).run(say, text)
-
-    def restart(self, *args: Any, **kwargs: Any) -> Any:
-        """As Dask's. Remote kernels save first, and a worker is spared where one cannot."""
-        self._has_restarted_in = self._cells.current
-        return super().restart(*args, **kwargs)
-
-    def restart_workers(self, *args: Any, **kwargs: Any) -> Any:
-        """As Dask's. Remote kernels save first, and a worker is spared where one cannot."""
-        self._has_restarted_in = self._cells.current
-        return super().restart_workers(*args, **kwargs)
 
     async def ask(self, request: Request[T]) -> T:
         """Send a request to the scheduler, and wait for its answer."""
@@ -176,7 +156,7 @@ class Client(HookedClient):
         if not self._is_watched or (self.asynchronous if asynchronous is None else asynchronous):
             return super().sync(func, *args, asynchronous=asynchronous, **kwargs)
         timeout = kwargs.pop("callback_timeout", None)
-        watch = Watch(self.cluster, self._has_workers)
+        watch = Watch(self.cluster, self._has_workers, is_queued=kwargs.pop("is_queued", False))
 
         async def watched() -> Any:
             loop = asyncio.get_running_loop()
@@ -214,6 +194,15 @@ class Client(HookedClient):
             await self.ask(folders)
             self._shared_folders = folders
 
+    def share_folders(self) -> None:
+        if notebook.folders() != self._shared_folders:
+            self.sync(self._share_folders)
+
+    def announce_cell(self) -> list[CellBegan]:
+        """What to tell the scheduler at a cell's first call, and at no other."""
+        was, self._cell_announced = self._cell_announced, self._cells.current
+        return [CellBegan(self._cell_announced)] if was != self._cell_announced else []
+
     def _is_cut_off(self) -> bool:
         """A call's own connection may break a moment before the client notices."""
         try:
@@ -231,10 +220,8 @@ class Client(HookedClient):
         if getattr(func, "__name__", None) == "_joblib_probe_task" and not self.asynchronous:
             # joblib gives a queue ten seconds, and then raises
             self.sync(self.ask, WaitForWorkers(1, float("inf"), plain=True))
-        if self._cell_announced != self._cells.current and self.status == "running":
-            # A call whose future is still held sends no graph, but its code may be stale too.
-            self._cell_announced = self._cells.current
-            self.tell_scheduler(CellBegan(self._cell_announced))
+        # A call whose future is still held sends no graph, but its code may be stale too.
+        self.tell_scheduler(*self.announce_cell())
         refuse_foreign([*args, *kwargs.values()], self)
         future = super().submit(func, *args, **(options := self._afresh(kwargs)))
         self._check_repeats(func, [future], options)

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..model.pools import known_pool
 from ..runtime.pools import named_pools, pool_resource, usual_pool
 
 if TYPE_CHECKING:
     import distributed
+
+
+def pool_of(client: Any, pool: str | None, needs: Mapping[str, float] | None) -> str:
+    """The pool of that name, or else the usual one for those needs. Raises Invalid."""
+    if pool is None:
+        return usual_pool(client.pools, needs or {})
+    return known_pool(pool, client.pools, getattr(client, "cluster_name", ""))
 
 
 def resources_for(
@@ -21,12 +28,7 @@ def resources_for(
     supplies: dict[str, dict[str, float]] = client.pools
     if pool is None and supplies and named_pools(needs or ()):
         return dict(needs or {})
-    cluster: str = getattr(client, "cluster_name", "")
-    pool = (
-        known_pool(pool, supplies, cluster)
-        if pool is not None
-        else usual_pool(supplies, needs or {})
-    )
+    pool = pool_of(client, pool, needs)
     if needs is None:
         has_gpus = (
             supplies[pool].get("GPU", 0) >= 1 if supplies else getattr(client, "has_gpus", False)

@@ -61,10 +61,15 @@ def why_ended(cluster: Handle, address: str) -> OffloadError:
 
 
 class Watch:
-    """Follows the cluster while one call waits, on a thread, so that it never delays a result."""
+    """Follows the cluster while one call waits, on a thread, so that it never delays a result.
 
-    def __init__(self, cluster: Handle, has_workers: Callable[[], bool]) -> None:
-        self._cluster, self._has_workers = cluster, has_workers
+    A call that `is_queued` is known not to have begun, even where all is well with the cluster.
+    """
+
+    def __init__(
+        self, cluster: Handle, has_workers: Callable[[], bool], *, is_queued: bool
+    ) -> None:
+        self._cluster, self._has_workers, self._is_queued = cluster, has_workers, is_queued
         self._context = contextvars.copy_context()
         self._visible = threading.current_thread() is threading.main_thread()
         self._line = Line()
@@ -97,7 +102,7 @@ class Watch:
                     on_end()
                     return
                 text = describe(info, time.monotonic() - self._began, datetime.now(timezone.utc))
-                held_up = _is_held_up(info)
+                held_up = self._is_queued or _is_held_up(info)
                 self._show(text, info.message if held_up else "", held_up=held_up)
             self._over.wait(_POLL_SECONDS)
 

@@ -145,7 +145,7 @@ def _shortfall(record: Record, name: str, missing: int, now: float) -> tuple[str
 
 
 def _doing(tasks: int, runs: RunCounts) -> str:
-    work = {"run": runs.running, "task": tasks - runs.running}  # each run is a task as well
+    work = {"run": runs.running, "task": tasks - runs.running}  # `tasks` counts runs too
     busy = " and ".join(count(number, noun) for noun, number in work.items() if number > 0)
     if runs.staged and not runs.running:
         return f"{f'busy with {busy}' if busy else 'ready'}; {count(runs.staged, 'run')} staged"

@@ -12,16 +12,8 @@ from distributed import get_worker
 
 from .compat.helpers import sync
 from .compat.messaging import ask_scheduler
-from .protocol.cells import OpenCell
 from .protocol.kernel import FetchCode
-from .protocol.wire import decode
 from .tasks import gpu_results, interrupt
-
-
-def stand_for_cell(key: str, opened: dict[str, Any]) -> None:
-    """Give a cell its turn in its notebook's remote kernel, and return when it has ended."""
-    worker: Any = get_worker()
-    worker.kernels.stand_for_cell(key, decode(OpenCell, opened))
 
 
 def fetch_code(package: str) -> bytes:

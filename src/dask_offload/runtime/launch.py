@@ -130,9 +130,13 @@ class Launch(Message):
 
     def security(self, folder: Path) -> Security:
         """The TLS settings for this start's connections, from the key in its folder."""
-        if self.tls:
-            return mutual_tls(str(folder / CERTIFICATE_FILE), str(folder / KEY_FILE))
-        return mutual_tls(None, None)
+        return mutual_tls(*self.tls_files(folder))
+
+    def tls_files(self, folder: Path) -> tuple[str | None, str | None]:
+        """The certificate and its key."""
+        return (
+            (str(folder / CERTIFICATE_FILE), str(folder / KEY_FILE)) if self.tls else (None, None)
+        )
 
 
 def mutual_tls(certificate: str | None, key: str | None) -> Security:

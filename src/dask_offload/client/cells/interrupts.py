@@ -1,17 +1,18 @@
 """Keep an interrupt from cutting our own steps in two. Runs in the user's kernel.
 
-One may come at any moment: between submitting a task and keeping its future, say. So it waits,
+One may come at any moment: between asking for a lease and noting that, say. So it waits,
 except in the few calls that take long and can be dropped at any point.
 """
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 _is_pending = _is_allowed = False
@@ -27,28 +28,43 @@ def _take(*_: object) -> None:
     put_off()
 
 
-@contextlib.contextmanager
-def handled_by(handler: Any) -> Iterator[None]:
-    if not _in_main_thread():
-        yield
-        return
-    earlier = signal.signal(signal.SIGINT, handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, earlier)
+class handled_by:
+    """No generator, whose context sets an error's traceback, which a frozen error refuses."""
+
+    def __init__(self, handler: Any) -> None:
+        self._handler = handler
+
+    def __enter__(self) -> None:
+        if _in_main_thread():
+            self._earlier = signal.signal(signal.SIGINT, self._handler)
+
+    def __exit__(self, error: object, *_: object) -> None:
+        if _in_main_thread():
+            signal.signal(signal.SIGINT, self._earlier)
 
 
-@contextlib.contextmanager
-def held() -> Iterator[None]:
+class held(handled_by):
     """An interrupt is raised as the block ends, unless something in it has taken it."""
-    try:
-        with handled_by(_take):
-            yield
-    finally:
-        came = take_pending()
-    if came:
-        raise KeyboardInterrupt
+
+    def __init__(self) -> None:
+        super().__init__(_take)
+
+    def __exit__(self, error: object, *_: object) -> None:
+        super().__exit__(error)
+        if take_pending() and error is None:
+            raise KeyboardInterrupt
+
+
+def held_in(function: Callable[P, T]) -> Callable[P, T]:
+    """`held`, as a decorator."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        __tracebackhide__ = True
+        with held():
+            return function(*args, **kwargs)
+
+    return call
 
 
 def put_off() -> None:

@@ -162,7 +162,7 @@ class Offload(Magics):
         else:
             self._restart(self._place(names[0] if names else None, pool), force=force)
 
-    @interrupts.held()
+    @interrupts.held_in
     def _restart(self, cluster: str, *, force: bool) -> None:
         session = self.offloader.sessions.get(cluster)
         if not (session and session.link):

@@ -190,7 +190,7 @@ class Offloader:
         return self.sessions[cluster]
 
     @without_our_frames
-    @interrupts.held()
+    @interrupts.held_in
     def offload(
         self,
         cluster: str,

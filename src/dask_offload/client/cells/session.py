@@ -11,6 +11,7 @@ import itertools
 import os
 import pickle
 import re
+import time
 import uuid
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -34,18 +35,19 @@ from ...runtime.cells.sync.form import Side
 from ...runtime.cells.sync.local_end import CannotTravel, LocalEnd, Outgoing
 from ...runtime.cells.sync.names import Uses, Wanted
 from ...runtime.compat.cells import future_of
-from ...runtime.protocol.cells import GIVEN_BACK, KernelEnded, KernelReady, cell_key
+from ...runtime.protocol.cells import GIVEN_BACK, CellRefused, KernelEnded, KernelReady
 from ...runtime.protocol.server import SignalKernel
 from ...runtime.wording import names_in_words
 from ..api import client_for
 from ..dask_client import Client
 from ..output import say
+from ..pools import pool_of
 from . import interrupts
 from .absent import Absent, room_in_memory
-from .cell_task import CellTask
 from .exchange import Exchange
 from .link import Link, dial
 from .monitor import KernelGone, Monitor
+from .queueing import Queueing
 from .routing import cluster_and_pool
 from .screen import Screen
 from .widgets import Callbacks
@@ -53,6 +55,7 @@ from .widgets import Callbacks
 _CAUSE_SECONDS = 10  # for the scheduler to learn why a kernel has gone
 _SIGNAL_SECONDS = 5
 _MOST_DIALS = 3
+_REDIAL_SECONDS = 1
 _THE_SHELLS = ("get_ipython", "exit", "quit", "open")
 _HISTORY = re.compile(r"_+|_i+|_i?\d+|In|Out|_[dio]h")
 
@@ -88,7 +91,7 @@ class Session:
         self.link: Link | None = None
         self.unfinished: Exchange | None = None  # its results have yet to come home
         self._numbers = itertools.count(1)
-        self._task: CellTask | None = None
+        self._queueing = Queueing(self.id)
         self._heard: Client | None = None
 
     def _is_hidden(self, name: str, is_read: bool) -> bool:
@@ -99,7 +102,8 @@ class Session:
     def _client(self) -> Client:
         client = cast(Client, interrupts.allowed_in(client_for, self.cluster))
         if client is not self._heard:
-            client.listen_for(KernelReady, self._hear_ready)
+            client.listen_for(KernelReady, self._queueing.hear)
+            client.listen_for(CellRefused, self._queueing.hear)
             client.listen_for(KernelEnded, self._hear_end)
             self._heard = client
         return client
@@ -112,10 +116,6 @@ class Session:
         if getattr(client, "dialled", None) != self._client().dialled:
             raise pickle.PicklingError(f"it does not belong to {self.cluster} as that runs now")
 
-    def _hear_ready(self, ready: KernelReady) -> None:
-        if self._task:
-            self._task.hear(ready)
-
     def _hear_end(self, ended: KernelEnded) -> None:
         if (link := self.link) and link.instance == ended.instance:
             link.note_end(ended)
@@ -125,16 +125,10 @@ class Session:
         __tracebackhide__ = True
         outgoing: Outgoing | None = self._prepare(wanted)  # what is refused should not queue first
         client = self._client()  # once, or a cell that a Stop has met would start its cluster again
-        with contextlib.ExitStack() as stack:
-            task, tries = None, itertools.count(1)
-            while True:
-                if task is None:
-                    stack.close()
-                    key = cell_key(self.id, next(self._numbers))
-                    task = self._task = stack.enter_context(CellTask(client, key, self._pool))
-                if (ready := task.wait()) is None:
-                    task = None
-                    continue
+        key, pool = f"{self.id}-{next(self._numbers)}", pool_of(client, self._pool, {})
+        tries = itertools.count(1)
+        while True:
+            with self._queueing.lease(client, pool, key) as ready:
                 if self.link and self.link.instance != ready.instance:
                     self._note_loss()
                     outgoing = None
@@ -143,11 +137,11 @@ class Session:
                 except OSError as error:
                     if isinstance(error, TimeoutError) or next(tries) == _MOST_DIALS:
                         raise OffloadError(self._why_unreachable(ready, error)) from None
-                    task = None  # its job may have ended just now
+                    time.sleep(_REDIAL_SECONDS)  # its job may have ended just now
                     continue
                 self.screen.wants_text = client.wants_output
                 try:
-                    return self._travel(wanted, code, key=task.key, outgoing=outgoing, again=again)
+                    return self._travel(wanted, code, key=key, outgoing=outgoing, again=again)
                 except KernelGone as gone:
                     self._start_over_or_raise(has_begun=gone.has_begun, again=again)
                     outgoing = self._prepare(wanted)
@@ -397,4 +391,6 @@ class Session:
                 f"{failed} It had begun, and may have written files, so it is not run again. To "
                 "have a cell start over by itself, begin it with %%offload --again."
             )
+        if ended.give_up:
+            raise OffloadError(f"{failed} {ended.give_up}")
         say(f"{what} The cell {'starts over' if has_begun else 'waits for the next job'}.")

@@ -1,4 +1,4 @@
-"""The first code of a remote kernel. A worker runs it by path, so it imports nothing of ours.
+"""The first code of a remote kernel. A launcher runs it by path, so it imports nothing of ours.
 
 It waits for the notebook's two connections, and runs the code that comes on the first of them.
 This greeting, and the arguments that the code is given, are part of the protocol.

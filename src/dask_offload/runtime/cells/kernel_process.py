@@ -1,4 +1,4 @@
-"""One remote kernel's process: start it, follow it, signal it and end it. Runs on a worker."""
+"""One remote kernel's process: start it, follow it, signal it and end it. Runs in the launcher."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import psutil
 
 from ..jobs import forking
+from ..jobs.shares import Share
 from ..protocol.cells import Interrupted, KernelStart, KernelState
 from ..protocol.server import json_line
 from ..protocol.wire import Message, decode, encode, with_op
@@ -32,7 +32,7 @@ class KernelProcess:
     """It leads a session of its own, so a signal reaches its children as it does in Jupyter."""
 
     def __init__(
-        self, host: str, threads: int, scheduler: str, certificate: str | None, key: str | None
+        self, share: Share, host: str, scheduler: str, certificate: str | None, key: str | None
     ) -> None:
         self.instance, self.secret = secrets.token_hex(8), secrets.token_hex(16)
         self.state = KernelState()
@@ -46,7 +46,7 @@ class KernelProcess:
                 ours_no_longer.callback(os.close, descriptor)
             ours_no_longer.enter_context(theirs)
             listener = ours_no_longer.enter_context(socket.create_server((host, 0)))
-            self.port: int = listener.getsockname()[1]
+            self.address: tuple[str, int] = host, listener.getsockname()[1]
             lib = str(Path(__file__).parents[2])
             descriptors = listener.fileno(), out, err, log
             start = KernelStart(self.secret, *descriptors, certificate, key, scheduler, lib)
@@ -57,16 +57,16 @@ class KernelProcess:
                 stdout=out_end,
                 stderr=err_end,
                 pass_fds=(theirs.fileno(), *descriptors),
-                env=forking.variables_for_a_kernel(threads),
+                env=forking.variables_for_a_kernel(share.cores) | share.variables,
                 start_new_session=True,
             )
         self._measured = psutil.Process(self._process.pid)
         self._writer: asyncio.StreamWriter | None = None
 
-    async def follow(self, on_state: Callable[[], object]) -> tuple[str, str]:
+    async def follow(self) -> tuple[str, str]:
         """Until it has ended. Returns the cause, and its last output."""
         reader, self._writer = await asyncio.open_connection(sock=self._link, limit=_LINE_BYTES)
-        listening = asyncio.create_task(self._listen(reader, on_state))
+        listening = asyncio.create_task(self._listen(reader))
         try:
             # Not the end of the link alone, which a child that it forked would hold open.
             while (code := self._process.poll()) is None:
@@ -82,11 +82,10 @@ class KernelProcess:
             await asyncio.sleep(_JOB_END_SECONDS)
         return self._cause or self.state.farewell or _cause_of(code), words
 
-    async def _listen(self, reader: asyncio.StreamReader, on_state: Callable[[], object]) -> None:
+    async def _listen(self, reader: asyncio.StreamReader) -> None:
         with contextlib.suppress(OSError, ValueError):
             async for line in reader:
                 self.state, self.is_connected = decode(KernelState, json.loads(line)), True
-                on_state()
 
     def tell(self, message: Message) -> None:
         if self._writer and not self._writer.is_closing():

@@ -1,166 +1,220 @@
-"""Know where each notebook's remote kernel is, and send its cells there. Runs in the scheduler."""
+"""Know where each notebook's remote kernel is, and lease it to its cells. Runs in the scheduler."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import Iterable
+import functools
+import time
+from collections.abc import Collection, Coroutine
 from dataclasses import dataclass, replace
 from typing import Any
 
 from distributed import Scheduler, SchedulerPlugin
 
-from ..compat.cells import hurry_scheduler, place_again
-from ..compat.messaging import ask_worker, on_request, on_stream
-from ..compat.scheduler import tell_client
+from ..compat.messaging import hurry_scheduler, on_request, on_stream, tell_client
 from ..jobs.base import JobScheduler
 from ..jobs.job import Job
-from ..protocol.cells import KernelEnded, KernelReady, KernelsChanged, SaveKernels, session_of
+from ..jobs.lease import Lease
+from ..jobs.shares import device_ids, needs_of_a_cell
+from ..jobs.state import Event
+from ..protocol.cells import (
+    GIVEN_BACK,
+    CellRefused,
+    EndCell,
+    KernelEnded,
+    KernelReady,
+    KernelsChanged,
+    OpenKernel,
+    QueueCell,
+    SaveKernels,
+)
 from ..protocol.server import KernelReport, Report, SignalKernel
 
 _ANSWER_SECONDS = 10
 _ORPHAN_SECONDS = 5
-_UNREACHED = "its worker does not answer, so it is not known what a remote kernel there has saved"
+_UNREACHED = "its job does not answer, so it is not known what a remote kernel there has saved"
 
 
 @dataclass
 class _Kernel:
-    worker: str
-    job: str
-    instance: str
+    job: Job
+    share: int
     client: str
-    key: Any  # of its latest cell
-    has_ended: bool = False  # the next one is best started on the same worker
+    ready: KernelReady | None = None  # once it listens
+
+
+@dataclass
+class _Cell:
+    asked: QueueCell
+    client: str
+    lease: Lease
+    is_first: bool = False  # on its kernel
 
 
 class Kernels(SchedulerPlugin):
-    """By session."""
+    """By session. A session has one kernel at most, and one cell."""
 
     name = "offload-kernels"
 
     def __init__(self, scheduler: JobScheduler) -> None:
         self._scheduler = scheduler
         self._kernels: dict[str, _Kernel] = {}
-        self._reports: dict[str, list[KernelReport]] = {}  # by worker
-        self._signals: set[asyncio.Task[None]] = set()
-        on_stream(scheduler, KernelReady, self._pass_on_ready)
-        on_stream(scheduler, KernelEnded, lambda _, ended: self._end(ended))
-        on_stream(scheduler, KernelsChanged, self._note_reports)
+        self._cells: dict[str, _Cell] = {}
+        self._reports: dict[Job, list[KernelReport]] = {}
+        self._chores: set[asyncio.Task[None]] = set()
+        on_stream(scheduler, QueueCell, self._queue)
+        on_stream(scheduler, EndCell, lambda _, end: self._end_cell(end.session))
         on_request(scheduler, SignalKernel, self._signal)
         scheduler.calls[SignalKernel] = self._signal
+        scheduler.from_launchers[KernelEnded] = lambda _, ended: self._end_kernel(ended)
+        scheduler.from_launchers[KernelsChanged] = self._note_reports
+        scheduler.after_job.append(self._lose_kernels)
         scheduler.reporters.append(self._add_kernels)
         scheduler.add_plugin(self)
 
-    def update_graph(self, scheduler: Scheduler, *, keys: set[Any], **_: Any) -> None:
-        for key in keys if len(keys) == 1 else ():
-            if (kernel := self._kernels.get(session_of(key) or "")) and key in scheduler.tasks:
-                task, kernel.key = scheduler.tasks[key], key
-                task.worker_restrictions = {kernel.worker}
-                task.loose_restrictions = kernel.has_ended
-                hurry_scheduler(scheduler, kernel.worker)
+    def _queue(self, client: str, asked: QueueCell) -> None:
+        self._end_cell(asked.session)
+        needs = needs_of_a_cell(self._scheduler.pools.shapes[asked.pool])
+        lease = Lease("cell", asked.pool, needs)
+        if kernel := self._kernels.get(asked.session):
+            lease.job, lease.shares, lease.is_pinned = kernel.job.id, [kernel.share], True
+            lease.devices = device_ids(kernel.job.launch, kernel.share)
+        cell = self._cells[asked.session] = _Cell(asked, client, lease)
+        self._scheduler.leases.ask(lease, functools.partial(self._answer, cell))
 
-    def transition(self, key: Any, start: str, finish: str, *args: Any, **kwargs: Any) -> None:
-        """Dask never offers a new worker a task that waits and merely prefers another."""
-        if finish == "no-worker" and session_of(key):
-            task = self._scheduler.tasks[key]
-            if task.loose_restrictions:
-                task.worker_restrictions = None
+    def _answer(self, cell: _Cell, refusal: str | None) -> None:
+        session, lease = cell.asked.session, cell.lease
+        if refusal:
+            self._tell(cell.client, CellRefused(cell.asked.key, refusal))
+        elif kernel := self._kernels.get(session):
+            self._send_ready(cell, kernel)
+        else:
+            job, cell.is_first = self._scheduler.jobs[str(lease.job)], True
+            kernel = self._kernels[session] = _Kernel(job, lease.shares[0], cell.client)
+            self._start(self._open(cell.asked, kernel))
 
-    def remove_worker(self, scheduler: Scheduler, worker: str, **_: Any) -> None:
-        self._reports.pop(worker, None)
-        for session, kernel in list(self._kernels.items()):
-            if kernel.worker == worker:
-                job = self._scheduler.jobs.get(kernel.job)
-                cause = (
-                    f"ended with job {kernel.job}" if job and job.left else "ended with its worker"
-                )
-                self._end(KernelEnded(session, kernel.instance, cause, went_with_job=True))
-                del self._kernels[session]
+    async def _open(self, asked: QueueCell, kernel: _Kernel) -> None:
+        job, launch = kernel.job, kernel.job.launch
+        order = OpenKernel(asked.session, kernel.share, asked.notebook, asked.kernel_id)
+        try:
+            ready = await job.link.ask(order)
+        except OSError as error:
+            if not job.left and self._kernels.get(asked.session) is kernel:
+                del self._kernels[asked.session]
+                why = f"Job {job.id} cannot start a remote kernel: {error}."
+                self._tell(kernel.client, CellRefused(asked.key, why))
+            return
+        kernel.ready = replace(
+            ready,
+            gpus=launch.gpus,
+            withheld=launch.withheld,
+            kept=launch.kept,
+            places=launch.places,
+        )
+        if (cell := self._cells.get(asked.session)) and cell.lease.granted:
+            self._send_ready(cell, kernel)
+
+    def _send_ready(self, cell: _Cell, kernel: _Kernel) -> None:
+        if kernel.ready:
+            self._lend_cores(kernel.job)
+            self._tell(cell.client, replace(kernel.ready, key=cell.asked.key))
+
+    def _tell(self, client: str, message: KernelReady | KernelEnded | CellRefused) -> None:
+        tell_client(self._scheduler, client, message)
+        hurry_scheduler(self._scheduler, client)
+
+    def _start(self, chore: Coroutine[Any, Any, None]) -> None:
+        self._chores.add(task := asyncio.create_task(chore))
+        task.add_done_callback(self._chores.discard)
+
+    def _end_cell(self, session: str) -> None:
+        if cell := self._cells.pop(session, None):
+            self._scheduler.leases.end(cell.lease)
+            if cell.is_first and (kernel := self._kernels.get(session)):
+                kernel.job.link.tell(SignalKernel(session, GIVEN_BACK, if_unused=True))
 
     def remove_client(self, scheduler: Scheduler, client: str) -> None:
         """A kernel ends with its notebook by itself, unless its cell is stuck in C code."""
 
-        async def end_if_running(session: str, key: Any) -> None:
-            await asyncio.sleep(_ORPHAN_SECONDS)
-            await self._signal(SignalKernel(session, "lost its notebook", cell=key))
+        async def end_cell(cell: _Cell) -> None:
+            session = cell.asked.session
+            await asyncio.sleep(_ORPHAN_SECONDS if cell.lease.granted else 0)
+            if self._cells.get(session) is cell:
+                await self._signal(SignalKernel(session, "lost its notebook", cell=cell.asked.key))
+                self._end_cell(session)
 
-        for session, kernel in self._kernels.items():
-            if kernel.client == client and not kernel.has_ended:
-                self._signals.add(task := asyncio.create_task(end_if_running(session, kernel.key)))
-                task.add_done_callback(self._signals.discard)
+        for cell in self._cells.values():
+            if cell.client == client:
+                self._start(end_cell(cell))
 
-    def _pass_on_ready(self, worker: str, ready: KernelReady) -> None:
-        scheduler = self._scheduler
-        if scheduler.stopping:
+    def _lose_kernels(self, job: Job) -> None:
+        self._reports.pop(job, None)
+        for session, kernel in list(self._kernels.items()):
+            if kernel.job is job:
+                instance = kernel.ready.instance if kernel.ready else ""
+                self._end_kernel(KernelEnded(session, instance, f"ended with job {job.id}", True))
+
+    def _end_kernel(self, ended: KernelEnded) -> None:
+        if (kernel := self._kernels.pop(ended.session, None)) is None:
             return
-        launch = job.launch if (job := scheduler.jobs.get(ready.job)) else scheduler.launch
-        task, session = scheduler.tasks.get(ready.key), str(session_of(ready.key))
-        for client in (task and task.who_wants) or ():
-            self._kernels[session] = _Kernel(
-                worker, ready.job, ready.instance, client.client_key, ready.key
-            )
-            ready = replace(ready, gpus=launch.gpus, withheld=launch.withheld, kept=launch.kept)
-            self._tell(client.client_key, replace(ready, places=launch.places))
-            hurry_scheduler(scheduler, client.client_key)
+        job, cell = kernel.job, self._cells.get(ended.session)
+        if cell and cell.lease.granted and kernel.ready:
+            ended = replace(ended, give_up=self._count_try(cell, job, ended))
+        elif cell:  # its notebook has been told nothing, so it may go anywhere
+            self._queue(cell.client, cell.asked)
+        self._tell(kernel.client, ended)
 
-    def _tell(self, client: str, message: KernelReady | KernelEnded) -> None:
-        tell_client(self._scheduler, client, message)
+    def _count_try(self, cell: _Cell, job: Job, ended: KernelEnded) -> str | None:
+        """Why that cell must not go on to yet another job."""
+        limits, key = self._scheduler.retry_limits[job.launch.pool], cell.asked.key
+        seconds = time.time() - (cell.lease.granted or 0)
+        if ended.is_requeued:
+            if why := limits.requeued(key, "The cell", seconds):
+                return why
+            self._scheduler.drains.change(job, Event.RETIRE)
+        return limits.job_ended(key, "The cell", job, seconds) if job.left else None
 
-    def _end(self, ended: KernelEnded) -> None:
-        kernel = self._kernels.get(ended.session)
-        if kernel and kernel.instance == ended.instance and not kernel.has_ended:
-            kernel.has_ended = True
-            self._tell(kernel.client, ended)
-            if task := self._scheduler.tasks.get(kernel.key):
-                task.worker_restrictions = None
-                place_again(self._scheduler, task)
+    def _note_reports(self, job: Job, news: KernelsChanged) -> None:
+        if not job.left:
+            self._reports[job], job.sources = news.kernels, news.sources
+            self._lend_cores(job)
 
-    def _note_reports(self, worker: str, news: KernelsChanged) -> None:
-        if worker in self._scheduler.workers:
-            self._reports[worker] = news.kernels
+    def _lend_cores(self, job: Job) -> None:
+        for report in self._reports.get(job, ()):
+            if report.uses_dask and (cell := self._cells.get(report.id)) and cell.lease.granted:
+                self._scheduler.leases.lend_core(cell.lease)
 
     async def _signal(self, order: SignalKernel) -> None:
         if kernel := self._kernels.get(order.session):
-            with contextlib.suppress(OSError):
-                await ask_worker(self._scheduler, kernel.worker, order)
+            kernel.job.link.tell(order)
 
     def _add_kernels(self, report: Report) -> Report:
         return replace(report, kernels=[k for each in self._reports.values() for k in each])
 
-    def _living(self, job: Job | None) -> list[_Kernel]:
-        living = (kernel for kernel in self._kernels.values() if not kernel.has_ended)
-        return [kernel for kernel in living if job is None or kernel.job == job.id]
+    def count_on(self, job: Job, share: int) -> int:
+        return sum(each.job is job and each.share == share for each in self._kernels.values())
 
     def has_cell(self, job: Job) -> bool:
-        """Whether a cell that can only run on this job waits for it, or is about to begin."""
-        tasks = (self._scheduler.tasks.get(kernel.key) for kernel in self._living(job))
-        return any(
-            task.state == "no-worker"
-            or (task.processing_on and task not in task.processing_on.executing)
-            for task in tasks
-            if task
-        )
+        """Whether a cell that can only run on this job waits for it."""
+        leases = (cell.lease for cell in self._cells.values())
+        return any(each.job == job.id and each.is_pinned and not each.granted for each in leases)
 
     def works_in(self, job: Job) -> bool:
-        """Whether a cell is at work there, with a task or not, or a process that one started."""
-        reports = (each for reports in self._reports.values() for each in reports)
-        return any(each.job == job.id and (each.busy or each.processes) for each in reports)
+        """Whether a kernel is at work there, with a lease or not, or a process that one started."""
+        return any(each.busy or each.processes for each in self._reports.get(job, ()))
 
-    async def save(
-        self, workers: Iterable[str], order: SaveKernels
-    ) -> dict[str, list[KernelReport]]:
-        """Tell the kernels of those workers. Returns those that are left, by worker."""
-        asked = list({kernel.worker for kernel in self._living(None)}.intersection(workers))
-        answers = await asyncio.gather(*(self._save(worker, order) for worker in asked))
-        return {worker: left for worker, left in zip(asked, answers, strict=True) if left}
+    async def save(self, jobs: Collection[Job], order: SaveKernels) -> list[KernelReport]:
+        """Tell the kernels of those jobs. Returns those that are left."""
+        asked = {kernel.job for kernel in self._kernels.values()}.intersection(jobs)
+        answers = await asyncio.gather(*(self._save(job, order) for job in asked))
+        return [kernel for left in answers for kernel in left]
 
-    async def _save(self, worker: str, order: SaveKernels) -> list[KernelReport]:
-        try:
-            asking = ask_worker(self._scheduler, worker, order)
-            return await asyncio.wait_for(asking, _ANSWER_SECONDS)
-        except Exception:
-            return [
-                KernelReport(session, kernel.job, hold=_UNREACHED)
-                for session, kernel in self._kernels.items()
-                if kernel.worker == worker and not kernel.has_ended
-            ]
+    async def _save(self, job: Job, order: SaveKernels) -> list[KernelReport]:
+        with contextlib.suppress(OSError, asyncio.TimeoutError):
+            return await asyncio.wait_for(job.link.ask(order), _ANSWER_SECONDS)
+        return [
+            KernelReport(session, job.id, hold=_UNREACHED)
+            for session, kernel in self._kernels.items()
+            if kernel.job is job
+        ]

@@ -6,13 +6,11 @@ from __future__ import annotations
 
 import importlib
 import random
-import time
 from collections.abc import Callable
 from typing import Any
 
 import distributed
 import distributed.client
-from distributed.scheduler import TaskState
 
 _DRAWING = (
     *("dask.sizeof", "distributed.comm.core"),
@@ -25,34 +23,6 @@ def future_of(client: distributed.Client, key: Any) -> distributed.Future[Any]:
     future: distributed.Future[Any] = distributed.Future(key, client)
     client._send_to_scheduler({"op": "client-desires-keys", "keys": [key], "client": client.id})
     return future
-
-
-async def until_done(future: distributed.Future[Any]) -> None:
-    """On its client's event loop. It raises nothing, however the future ends."""
-    while future.status in ("pending", "lost"):
-        await future._state.wait()  # type: ignore[union-attr]
-
-
-def hurry_client(client: distributed.Client) -> None:
-    """On its event loop: send now what it has for the scheduler."""
-    _hurry(client.scheduler_comm)
-
-
-def hurry_scheduler(scheduler: distributed.Scheduler, peer: str) -> None:
-    """Send at the loop's next turn what it has by then for a worker or a client."""
-    _hurry(scheduler.stream_comms.get(peer) or scheduler.client_comms.get(peer))
-
-
-def hurry_worker(worker: distributed.Worker) -> None:
-    """On its event loop: send now what it has for the scheduler."""
-    _hurry(worker.batched_stream)
-
-
-def _hurry(stream: Any) -> None:
-    """Dask gathers messages for up to 10 ms on each hop, and a cell waits for four hops."""
-    if stream is not None:
-        stream.next_deadline = None
-        stream.waker.set()
 
 
 def provide_client(connect: Callable[[], distributed.Client], on_start: Callable[[], Any]) -> None:
@@ -81,9 +51,3 @@ def leave_random_alone() -> None:
                 module[each] = own
             elif getattr(value, "__self__", None) is random.random.__self__:  # type: ignore[attr-defined]
                 module[each] = getattr(own, value.__name__)
-
-
-def place_again(scheduler: distributed.Scheduler, task: TaskState) -> None:
-    """Look for a worker anew, for a task whose restrictions have been lifted."""
-    if task.state == "no-worker":
-        scheduler.transitions({task.key: "processing"}, f"offload-unpinned-{time.time()}")

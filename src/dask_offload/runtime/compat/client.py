@@ -15,6 +15,7 @@ from distributed.objects import SchedulerInfo
 
 from ..protocol.kernel import GraphNote
 from ..protocol.wire import Message, decode, encode, with_op
+from .messaging import hurry
 
 M = TypeVar("M", bound=Message)
 
@@ -80,9 +81,17 @@ class HookedClient(distributed.Client):
 
         self._stream_handlers[kind.op] = hear
 
-    def tell_scheduler(self, message: Message) -> None:
-        """In order with the graphs that are submitted. No answer comes."""
-        self._send_to_scheduler(with_op(message))
+    def tell_scheduler(self, *messages: Message, at_once: bool = False) -> None:
+        """In order with the graphs that are submitted. No answer comes, nor any error."""
+
+        def send() -> None:
+            for message in messages:
+                self._send_to_scheduler_safe(with_op(message))
+            if at_once:
+                hurry(self.scheduler_comm)
+
+        if messages and self.loop and self.status == "running":
+            self.loop.add_callback(send)
 
     def abandon(self) -> None:
         """Close soon, without waiting for the scheduler. Safe to call from any thread."""

@@ -11,19 +11,24 @@ import inspect
 #: By module and class, within distributed.
 _NEEDED = {
     ("scheduler", "Scheduler"): (
-        "_TRANSITIONS_TABLE _reschedule _transition add_replica aliases check_idle_saturated "
-        "client_comms client_send decide_worker_non_rootish decide_worker_rootish_queuing_disabled "
+        "_TRANSITIONS_TABLE _reschedule _transition add_replica aliases "
+        "bulk_schedule_unrunnable_after_adding_worker check_idle_saturated client_comms "
+        "client_send decide_worker_non_rootish decide_worker_rootish_queuing_disabled "
         "get_ncores_running handle_task_erred handle_worker_status_change handlers idle "
-        "idle_task_count remove_replica restart_workers send_all start_http_server stimulus_retry "
-        "stream_comms stream_handlers task_prefixes transition transitions valid_workers "
-        "worker_plugins worker_send"
+        "idle_task_count remove_replica send_all start_http_server "
+        "stimulus_queue_slots_maybe_opened stimulus_retry stream_comms stream_handlers "
+        "task_prefixes transition transition_counter transitions valid_workers worker_plugins "
+        "worker_send"
     ),
     ("worker", "Worker"): (
         "active_threads batched_send batched_stream execute executors gather_dep handle_stimulus "
-        "periodic_callbacks start_http_server update_data"
+        "periodic_callbacks start_http_server"
     ),
     ("nanny", "Nanny"): "_on_worker_exit instantiate memory_manager",
-    ("client", "Client"): "_close _graph_to_futures _send_to_scheduler _start _stream_handlers",
+    ("client", "Client"): (
+        "_close _graph_to_futures _send_to_scheduler _send_to_scheduler_safe _start "
+        "_stream_handlers"
+    ),
     ("client", None): "_get_global_client",
     ("active_memory_manager", "ActiveMemoryManagerExtension"): "_find_dropper _find_recipient",
     ("batched", "BatchedSend"): "next_deadline waker",
@@ -31,9 +36,13 @@ _NEEDED = {
     ("stealing", "WorkStealing"): "move_task_request",
     ("worker", None): "WORKER_ANY_RUNNING",
     ("worker_memory", "NannyMemoryManager"): "_last_terminated_pid",
-    ("worker_state_machine", "WorkerState"): "all_running_tasks executed_count long_running",
+    ("worker_state_machine", "WorkerState"): (
+        "all_running_tasks available_resources constrained executed_count long_running ready "
+        "total_resources waiting"
+    ),
     ("worker_state_machine", None): (
-        "GatherDepFailureEvent GatherDepNetworkFailureEvent GatherDepSuccessEvent SecedeEvent"
+        "GatherDepFailureEvent GatherDepNetworkFailureEvent GatherDepSuccessEvent SecedeEvent "
+        "UnpauseEvent"
     ),
     ("core", None): "error_message rpc",
     ("protocol.serialize", None): "dask_serialize deserialize_bytes serialize_bytelist",

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 from distributed import Nanny, Scheduler, Worker
 from distributed.comm.core import Comm
 from distributed.core import Server, Status, rpc
+from distributed.scheduler import WorkerState
 
-from ..protocol.wire import Message, Request, decode, encode, to_plain
+from ..protocol.wire import Message, Request, decode, encode, to_plain, with_op
 
 M = TypeVar("M", bound=Message)
 T = TypeVar("T")
@@ -45,6 +46,32 @@ def on_stream(scheduler: Scheduler, kind: type[M], handler: Callable[[str, M], A
 
     waits = inspect.iscoroutinefunction(handler)
     scheduler.stream_handlers[kind.op] = handle_and_wait if waits else handle
+
+
+def on_order(worker: Worker, kind: type[M], handler: Callable[[M], object]) -> None:
+    """On a worker: take what `tell_worker` sends."""
+    worker.stream_handlers[kind.op] = lambda **fields: handler(decode(kind, fields))
+
+
+def tell_worker(scheduler: Scheduler, worker: WorkerState, message: Message) -> None:
+    """In order with the tasks that it is given."""
+    scheduler.worker_send(worker.address, with_op(message))
+
+
+def tell_client(scheduler: Scheduler, client: str, message: Message) -> None:
+    scheduler.client_send(client, with_op(message))
+
+
+def hurry_scheduler(scheduler: Scheduler, peer: str) -> None:
+    """Send at the loop's next turn what it has by then for a worker or a client."""
+    hurry(scheduler.stream_comms.get(peer) or scheduler.client_comms.get(peer))
+
+
+def hurry(stream: Any) -> None:
+    """Dask gathers messages for up to 10 ms on each hop, which a cell would wait for."""
+    if stream is not None:
+        stream.next_deadline = None
+        stream.waker.set()
 
 
 async def ask(remote: Any, request: Request[T]) -> T:

@@ -27,7 +27,7 @@ class Rules(Protocol):
     def successors(self, holders: Iterable[WorkerState]) -> set[WorkerState]: ...
 
 
-def _around(owner: object, name: str) -> Callable[[Callable[..., Any]], None]:
+def around(owner: object, name: str) -> Callable[[Callable[..., Any]], None]:
     """Put a function in the place of that method. It gets the method as its first argument."""
     return lambda function: setattr(owner, name, functools.partial(function, getattr(owner, name)))
 
@@ -41,7 +41,7 @@ def enforce(scheduler: Scheduler, rules: Rules) -> None:
 
 
 def _on_tasks(scheduler: Scheduler, rules: Rules) -> None:
-    @_around(scheduler, "valid_workers")
+    @around(scheduler, "valid_workers")
     def valid_workers(dasks: Any, task: TaskState) -> Any:
         valid = dasks(task)
         if valid is None:
@@ -51,14 +51,14 @@ def _on_tasks(scheduler: Scheduler, rules: Rules) -> None:
         return valid
 
     # With `allow_other_workers`, these two fall back on any worker at all.
-    @_around(scheduler, "decide_worker_non_rootish")
+    @around(scheduler, "decide_worker_non_rootish")
     def decide(dasks: Any, task: TaskState) -> Any:
         worker = dasks(task)
         return worker if worker and rules.may_run(task, worker) else None
 
     if stealing := scheduler.extensions.get("stealing"):
 
-        @_around(stealing, "move_task_request")
+        @around(stealing, "move_task_request")
         def steal(dasks: Any, task: TaskState, victim: WorkerState, thief: WorkerState) -> Any:
             return dasks(task, victim, thief) if rules.may_run(task, thief) else "refused"
 
@@ -66,13 +66,13 @@ def _on_tasks(scheduler: Scheduler, rules: Rules) -> None:
 def _on_root_tasks(scheduler: Scheduler, rules: Rules) -> None:
     """These have no restrictions, so Dask never asks which workers are valid."""
 
-    @_around(scheduler, "check_idle_saturated")
+    @around(scheduler, "check_idle_saturated")
     def check_idle(dasks: Any, worker: WorkerState, *args: Any, **kwargs: Any) -> None:
         dasks(worker, *args, **kwargs)
         if worker in rules.reserved:
             scheduler.idle_task_count.discard(worker)  # those that the queue feeds
 
-    @_around(scheduler, "decide_worker_rootish_queuing_disabled")
+    @around(scheduler, "decide_worker_rootish_queuing_disabled")
     def decide(dasks: Any, task: TaskState) -> Any:
         idle, running = scheduler.idle, scheduler.running
         scheduler.idle = {key: each for key, each in idle.items() if each not in rules.reserved}
@@ -86,7 +86,7 @@ def _on_root_tasks(scheduler: Scheduler, rules: Rules) -> None:
 def _on_shuffles(scheduler: Scheduler, rules: Rules) -> None:
     """A shuffle pins its output to those workers that its barrier names, or else to any."""
 
-    @_around(scheduler.plugins["shuffle"], "_calculate_worker_for")
+    @around(scheduler.plugins["shuffle"], "_calculate_worker_for")
     def pin(dasks: Any, spec: Any) -> Any:
         from distributed.shuffle._core import barrier_key
 
@@ -122,7 +122,7 @@ def _on_data(scheduler: Scheduler, rules: Rules) -> None:
 
     scheduler.handlers["ncores_running"] = for_direct_scatter
 
-    @_around(scheduler.extensions["amm"], "_find_recipient")
+    @around(scheduler.extensions["amm"], "_find_recipient")
     def find_heir(dasks: Any, task: TaskState, candidates: Any, pending: Any) -> Any:
         successors = rules.successors(task.who_has or ()) if candidates is None else candidates
         return dasks(task, successors, pending)

@@ -6,7 +6,7 @@ import contextlib
 import inspect
 import socket
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 import dask
@@ -17,7 +17,7 @@ from distributed.core import Status
 from distributed.scheduler import TaskState, WorkerState
 
 from ..protocol.kernel import GraphNote
-from ..protocol.wire import Message, decode, with_op
+from ..protocol.wire import decode
 from .client import GRAPH_NOTE
 from .helpers import dumps
 from .messaging import NO_ANSWER
@@ -43,10 +43,6 @@ class HookedScheduler(Scheduler):
         """Hook: returns whether to go on, and to which workers. None is any."""
         return True, workers
 
-    async def before_restart(self, workers: list[str]) -> Collection[str]:
-        """Hook: a client restarts these workers. Returns those to spare."""
-        return ()
-
     def on_retry(self, keys: Any) -> None:
         """Hook: a client asks for failed tasks to run again."""
 
@@ -66,13 +62,6 @@ class HookedScheduler(Scheduler):
             return await self.scatter(**arguments) if goes_on else NO_ANSWER
         finally:
             self.scatters -= 1
-
-    async def restart_workers(self, workers: list[str] | None = None, **options: Any) -> Any:
-        """A client fails on any other answer than OK."""
-        named = list(self.workers) if workers is None else workers
-        spared = await self.before_restart(named)
-        others = [address for address in named if address not in spared]
-        return {**await super().restart_workers(others, **options), **dict.fromkeys(spared, "OK")}
 
     def stimulus_retry(self, keys: Any, *args: Any, **kwargs: Any) -> Any:
         self.on_retry(keys)
@@ -213,45 +202,6 @@ def is_sending(worker: WorkerState) -> bool:
     return bool(worker.metrics.get("transfer", {}).get("outgoing_count"))
 
 
-class Parking:
-    """Stands for a worker's results from its end until its successor has them.
-
-    Dask then does not take them for lost. Whoever asks for one is sent to the nanny, which answers
-    that it has none, until the real holder is known.
-    """
-
-    def __init__(self, scheduler: Scheduler, worker: WorkerState, keys: Iterable[Any]) -> None:
-        self._scheduler, self._keys = scheduler, set(keys)
-        self._stand_in = WorkerState(
-            address=worker.nanny or worker.address,
-            status=Status.stopped,
-            pid=0,
-            name=f"{worker.name} (restarting)",
-            memory_limit=0,
-            local_directory="",
-            nanny=None,
-            server_id=f"{worker.server_id}-parked",
-            scheduler=scheduler,
-        )
-
-    def take_over(self, worker: WorkerState) -> None:
-        """Call it just before the worker is removed."""
-        for task in [task for task in worker.has_what if task.key in self._keys]:
-            if task.who_has == {worker}:
-                self._scheduler.add_replica(task, self._stand_in)
-
-    def hand_on(self, successor: WorkerState | None, keys: Iterable[Any]) -> None:
-        """The successor has these keys. The others are lost, as with any worker."""
-        scheduler, loaded, lost = self._scheduler, set(keys), {}
-        for task in list(self._stand_in.has_what):
-            if successor and task.key in loaded and task not in successor.has_what:
-                scheduler.add_replica(task, successor)
-            scheduler.remove_replica(task, self._stand_in)
-            if not task.who_has:
-                lost[task.key] = "released" if task.run_spec else "forgotten"
-        scheduler.transitions(lost, f"offload-parked-{time.time()}")  # type: ignore[arg-type]
-
-
 async def end_worker(scheduler: Scheduler, worker: WorkerState) -> None:
     """Have its nanny end it, and so start another under the same name."""
     await scheduler.rpc(worker.nanny).kill(reason="offload-restart")
@@ -262,10 +212,6 @@ def add_worker_plugin(scheduler: Scheduler, name: str, plugin: WorkerPlugin) -> 
     pickled = scheduler.worker_plugins[name] = dumps(plugin)
     order = {"op": "plugin-add", "plugin": pickled, "name": name}
     return scheduler.broadcast(msg=order, on_error="ignore")
-
-
-def tell_client(scheduler: Scheduler, client: str, message: Message) -> None:
-    scheduler.client_send(client, with_op(message))
 
 
 def print_on_client(scheduler: Scheduler, client: str, text: str, *, stderr: bool) -> None:

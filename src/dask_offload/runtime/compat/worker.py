@@ -2,36 +2,39 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
+import itertools
 import logging
-import os
 import sys
 import threading
 import time
 import traceback
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Executor
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, Nanny, Worker, WorkerPlugin
-from distributed.comm.core import Comm
+from distributed import Client, Nanny, Worker
 from distributed.core import Status, error_message
 from distributed.diagnostics import nvml
-from distributed.protocol.serialize import deserialize_bytes, serialize_bytelist
 from distributed.worker import WORKER_ANY_RUNNING
 from distributed.worker_state_machine import (
     GatherDepFailureEvent,
     GatherDepNetworkFailureEvent,
     GatherDepSuccessEvent,
     SecedeEvent,
+    UnpauseEvent,
 )
 from tornado.ioloop import PeriodicCallback
 
-from ..protocol.jobs import Paused
+from ..protocol.jobs import Paused, Withheld, Withhold
 from ..protocol.wire import Message, with_op
+from .messaging import hurry
+
+_ROOM_SECONDS = 0.02
+_SHORT_QUEUE = 256
 
 _last_logged: ContextVar[BaseException | None] = ContextVar("offload_logged", default=None)
 
@@ -47,6 +50,8 @@ class HookedWorker(Worker):
     """Dask's worker with no HTTP port, and with a hook around each task."""
 
     _reader: tuple[str, Callable[[Any], Awaitable[dict[Any, object]]]] | None = None
+    _threads = 0  # with those that leases have
+    _withheld: Withhold | None = None
 
     def around_task(
         self, key: Any, annotations: Mapping[str, Any] | None
@@ -100,18 +105,43 @@ class HookedWorker(Worker):
         """Have `read` get the results that the scheduler says are at that address."""
         self._reader = address, read
 
-    @property
-    def memory_limit_bytes(self) -> int | None:
-        return self.memory_manager.memory_limit
+    def withhold(self, order: Withhold) -> None:
+        """Start no task on what leases have, and answer once none runs on it."""
+        state = self.state
+        state.nthreads = (self._threads or state.nthreads) - order.cores
+        self._threads = state.nthreads + order.cores
+        left = Counter(state.total_resources)
+        for needs in (order.resources, *(t.resource_restrictions for t in state.all_running_tasks)):
+            left.subtract(needs)
+        state.available_resources = {name: round(amount, 9) for name, amount in left.items()}
+        if state.running and (state.ready or state.constrained):
+            self.handle_stimulus(UnpauseEvent(stimulus_id=f"offload-lease-{time.time()}"))
+        self._withheld = order
+        self._answer_withhold(order)
 
-    def is_task_wanted(self, key: Any) -> bool:
-        """Whether a task that has started is still running, and has not been cancelled."""
-        task = self.state.tasks.get(key)
-        return task is not None and task.state in ("executing", "long-running")
-
-    def watch_tasks(self, plugin: WorkerPlugin) -> None:
-        """Add a plugin that has nothing to set up, before the worker starts."""
-        self.plugins[type(plugin).__name__] = plugin
+    def _answer_withhold(self, order: Withhold) -> None:
+        state, total = self.state, self.state.total_resources
+        if order.number is None or order is not self._withheld:
+            return
+        if len(state.executing) > state.nthreads or any(
+            state.available_resources[name] < 0 for name in order.resources
+        ):
+            self.loop.call_later(_ROOM_SECONDS, self._answer_withhold, order)
+            return
+        # Dask lets other workers steal from a long queue, but not from a short one.
+        waiting = [*itertools.islice(itertools.chain(state.ready, state.constrained), _SHORT_QUEUE)]
+        shut_out = [
+            task.key
+            for task in (waiting if len(waiting) < _SHORT_QUEUE else ())
+            if not state.nthreads
+            or any(
+                need > total.get(name, 0) - order.resources.get(name, 0) + 1e-9
+                for name, need in task.resource_restrictions.items()
+            )
+        ]
+        is_idle = not (state.all_running_tasks or waiting or state.waiting)
+        self.tell_scheduler(Withheld(order.number, is_idle, shut_out))
+        hurry(self.batched_stream)
 
     def run_tasks_in(self, make_executor: Callable[[int], Executor]) -> None:
         """`make_executor` gets the number of threads."""
@@ -130,11 +160,7 @@ class HookedWorker(Worker):
         self.status = Status.closing_gracefully
         waiting = ("waiting", "ready", "constrained")
         unstarted = [key for key, task in self.state.tasks.items() if task.state in waiting]
-        return Paused(len(self.state.all_running_tasks), unstarted)
-
-    @property
-    def has_run_a_task(self) -> bool:
-        return self.state.executed_count > 0
+        return Paused(len(self.state.all_running_tasks), unstarted, self.state.executed_count > 0)
 
     @property
     def has_spilled(self) -> bool:
@@ -143,31 +169,6 @@ class HookedWorker(Worker):
     def make_folders(self) -> None:
         """Make the worker's own folder anew, with the one that it spills to."""
         Path(self.local_directory, "storage").mkdir(parents=True, exist_ok=True)
-
-    def save_result(self, key: Any, path: Path) -> None:
-        """Write a result to a file. One that was spilled is linked, which takes no memory."""
-        buffer: Any = self.data
-        if key in getattr(buffer, "slow", ()):
-            files = buffer.slow.data.d
-            os.link(Path(files.directory, files.filenames[key]), path)
-        else:
-            with path.open("wb") as file:
-                file.writelines(serialize_bytelist(buffer[key], on_error="raise"))
-
-    async def load_result(self, key: Any, path: Path) -> None:
-        """Take what `save_result` wrote as that key's result."""
-
-        def load() -> object:
-            with path.open("rb") as file:
-                content = bytearray(path.stat().st_size)  # so that an array can be written to
-                file.readinto(content)
-            return deserialize_bytes(content)
-
-        value = await asyncio.to_thread(load)
-        # A fetch of it that came back empty afterwards would make Dask drop the value again.
-        while key in self.state.tasks and self.state.tasks[key].state == "flight":  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
-        self.update_data({key: value})
 
     def blocked_tasks(self) -> set[Any]:
         """The keys of the running tasks that are waiting for a future."""
@@ -189,7 +190,7 @@ class HookedWorker(Worker):
         """Do for each blocked task what `secede` would. Returns for how many that was needed."""
         keys = {task.key for task in self.state.executing} & self.blocked_tasks()
         pool: Any = self.executors["default"]
-        needed = self.state.nthreads + len(self.state.long_running) + len(keys)
+        needed = max(self._threads, self.state.nthreads) + len(self.state.long_running) + len(keys)
         pool._max_workers = max(pool._max_workers, needed)
         for key in keys:
             stimulus = f"offload-secede-{time.time()}"
@@ -216,17 +217,6 @@ def errors_in(outcome: object) -> list[BaseException]:
 
 class HookedNanny(Nanny):
     """Dask's nanny, with hooks at the start and the end of its worker's process."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.handlers["get_data"] = self._have_no_data
-
-    async def _have_no_data(self, comm: Comm, **_: Any) -> Status:
-        """Parked results go by our address. This answer makes Dask ask anew where they are."""
-        await asyncio.sleep(0.25)
-        await comm.write({"status": "OK", "data": {}})
-        await comm.read()
-        return Status.dont_reply
 
     def around_start(self) -> contextlib.AbstractContextManager[object]:
         """Hook: entered for each start of the worker."""

@@ -15,7 +15,7 @@ from distributed import Scheduler, SchedulerPlugin
 from distributed.scheduler import TaskState, WorkerState
 
 from ..pools import MAIN
-from ..protocol.cells import session_of
+from .lease import Lease
 from .pools import Pools
 
 _UNFINISHED = ("waiting", "queued", "no-worker", "processing")
@@ -26,7 +26,7 @@ _Kind = tuple[tuple[str, ...], tuple[tuple[str, float], ...]]
 
 
 class Demand(SchedulerPlugin):
-    """Measures the tasks, runs and waiting calls in jobs of each pool, to scale by."""
+    """Measures the tasks, leases, runs and waiting calls in jobs of each pool, to scale by."""
 
     name = "offload-demand"
 
@@ -38,7 +38,9 @@ class Demand(SchedulerPlugin):
         self._last_needed: dict[str, dict[int, float]] = {name: {} for name in pools.shapes}
         self.by_pool = dict.fromkeys(pools.shapes, 0)
         self.tasks = 0
-        self.staged: dict[str, float] = {}  # the jobs that runs would fill which are not tasks yet
+        self.staged: dict[str, float] = {}  # the jobs that runs would fill which have no lease yet
+        self.leases: set[Lease] = set()  # granted or not
+        self.lease_seconds = 0.0  # how long one has lately lasted
         self.unmet: set[str] = set()  # needs that no worker of this cluster can meet
         self.last_work = time.time()
 
@@ -59,6 +61,15 @@ class Demand(SchedulerPlugin):
     def note_use(self, pool: str) -> None:
         """Count work for that pool which may be done before the next measure."""
         self._last_needed[pool][1] = time.time()
+
+    def note_end(self, lease: Lease) -> None:
+        """It may have come and gone between two measures."""
+        if lease in self.leases:
+            self.leases.remove(lease)
+            self.note_use(lease.pool)
+            self.last_work = now = time.time()
+            if lease.granted:
+                self.lease_seconds = (self.lease_seconds + now - lease.granted) / 2
 
     def note_losing(self, worker: WorkerState) -> None:
         """Count a leaving worker's results as delivered: computing them again is not work."""
@@ -90,7 +101,7 @@ class Demand(SchedulerPlugin):
         """Update the counts. Returns whether there is work, apart from computing lost results."""
         running = [worker.processing for worker in scheduler.workers.values()]
         groups: list[Any] = [*running, *self._pools.waiting(scheduler)]
-        self.tasks, self.unmet = sum(map(len, groups)), set()
+        self.tasks, self.unmet = sum(map(len, groups)) + len(self.leases), set()
         load = self._load(self._sample(groups))
         for workers, pools in self._waits:
             for pool, jobs in self._jobs_for_workers(workers, pools).items():
@@ -100,9 +111,12 @@ class Demand(SchedulerPlugin):
         for pool, past in self._last_needed.items():
             self.by_pool[pool] = math.ceil(round(load[pool], 6))
             past[min(self.by_pool[pool], 1024)] = now  # capped, so that the table stays small
-        wanted = self._client_waits(scheduler) or bool(self._waits) or any(self.staged.values())
+        wanted = self._client_waits(scheduler) or any(
+            [self._waits, self.leases, *self.staged.values()]
+        )
+        is_running = any(running) or any(lease.granted for lease in self.leases)
         can_get_jobs &= any(self._pools.is_open(pool) for pool, n in self.by_pool.items() if n)
-        working = wanted and self.jobs > 0 and (can_get_jobs or any(running))
+        working = wanted and self.jobs > 0 and (can_get_jobs or is_running)
         if working:
             self.last_work = now
         return working
@@ -129,7 +143,6 @@ class Demand(SchedulerPlugin):
     def _kind_of(self, task: TaskState) -> _Kind | None:
         """None for a task that no job would help."""
         strict = task.state == "no-worker" and not task.loose_restrictions
-        strict = strict and not session_of(task.key)  # a cell follows its kernel to any job
         if strict and (named := task.worker_restrictions or task.host_restrictions):
             # A new job would bring other names, and most likely another host.
             self.unmet.add(f"the name or host {min(named)}")
@@ -158,6 +171,8 @@ class Demand(SchedulerPlugin):
     def _load(self, kinds: Mapping[_Kind, float]) -> defaultdict[str, float]:
         """Tasks that have a choice fill the jobs that run, and then ask the first open pool."""
         load = defaultdict(float, self.staged)
+        for lease in self.leases:
+            load[lease.pool] += self.share_of(lease.needs, lease.pool)
         for (pools, needs), tasks in sorted(kinds.items(), key=lambda kind: len(kind[0][0])):
             shares = {pool: self.share_of(dict(needs), pool) for pool in pools}
             for pool in pools if len(pools) > 1 else ():

@@ -45,7 +45,6 @@ class Drains:
             has_cell=scheduler.kernels.has_cell(job),
             has_demand=scheduler.demand.by_pool[pool] > 0,
             has_peer=bool(scheduler.pools.running_in(pool)),
-            is_restarting=job.restarts > 0,
             kernels_work=scheduler.kernels.works_in(job),
             hold=job.hold,
             longest_hold=scheduler.stop_after,
@@ -81,7 +80,7 @@ class Drains:
         scheduler, jobs = self._scheduler, self._scheduler.jobs.values()
         if job_id is None:
             scheduler.demand.forget_past()
-            going = [j for j in jobs if not any(w.processing for w in scheduler.workers_of(j))]
+            going = [j for j in jobs if not scheduler.work_on(j)]
         else:
             going = [
                 j for j in jobs if j.id == job_id and not (j.silent or j.state is State.ENDING)
@@ -126,12 +125,12 @@ class _Drain:
             workers = scheduler.workers_of(job)
             if self.why_ending:
                 job.is_saving, job.hold = True, None
-                await end_kernels(scheduler, [each.address for each in workers], self.why_ending)
+                await end_kernels(scheduler, [job], self.why_ending)
                 await self._make_results_safe(workers)
                 is_empty = True
             else:
                 is_empty = await self._try_to_empty(workers)
-            if is_empty and not job.restarts and workers == scheduler.workers_of(job):
+            if is_empty and workers == scheduler.workers_of(job):
                 job.take(Event.EMPTIED)
                 scheduler.news.set()  # before a listing shows an end that nobody asked for
             else:
@@ -141,11 +140,10 @@ class _Drain:
         scheduler, job = self._scheduler, self._job
 
         async def tell_kernels(*, leave: bool) -> list[KernelReport]:
-            left = await scheduler.kernels.save([w.address for w in workers], SaveKernels(leave))
-            return [kernel for kernels in left.values() for kernel in kernels]
+            return await scheduler.kernels.save([job], SaveKernels(leave))
 
         pauses = (_pause(scheduler, worker) for worker in workers)
-        quiet = all(await asyncio.gather(*pauses)) and not scheduler.scatters
+        quiet = all(await asyncio.gather(*pauses)) and not (scheduler.scatters or job.is_leased)
         # Values are saved even while a task still runs, in case the walltime ends first. A cell
         # need not wait for that task: once its kernel has left, it can go to any job.
         kernels = await tell_kernels(leave=scheduler.kernels.has_cell(job))

@@ -45,7 +45,7 @@ def yield_to(configured: Mapping[str, object]) -> None:
 
 
 def variables_for_a_kernel(cores: int) -> dict[str, str]:
-    """This worker's, but a cell has all its cores, and frees memory as a notebook does."""
+    """The job's, but a cell has all its cores, and frees memory as a notebook does."""
     ours = set(os.environ.get(_SET_BY_US, "").split()) - {"PYTHONHASHSEED"}
     variables = {name: value for name, value in os.environ.items() if name not in ours}
     return {**{name: str(cores) for name in _EARLY if name.endswith("_THREADS")}, **variables}

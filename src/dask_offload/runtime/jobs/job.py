@@ -5,16 +5,23 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass, field
 
-from distributed.comm.core import Comm
 from distributed.scheduler import WorkerState
 
 from ..launch import Launch
+from ..protocol.jobs import Source
+from ..protocol.server import GpuReport
+from .lease import Lease
+from .link import Link
 from .state import GONE, Event, Hold, State, after
 
 
 def job_id(worker: WorkerState) -> str:
-    """The id of a worker's job. Workers are named `<job id>-<index>`."""
+    """The id of a worker's job. Workers are named `<job id>-<share>`."""
     return str(worker.name).rpartition("-")[0]
+
+
+def share_of(worker: WorkerState) -> int:
+    return int(str(worker.name).rpartition("-")[2])
 
 
 @dataclass(eq=False)
@@ -25,16 +32,18 @@ class Job:
     launch: Launch  # of its pool
     node: str
     deadline: float | None
-    link: Comm  # to the launcher, which ends the job when it closes
+    link: Link  # to the launcher, which ends the job when it closes
     joined: float = field(default_factory=time.time)
     state: State = State.SERVING  # which only `take` changes
     left: float | None = None  # when it went
+    leases: list[Lease] = field(default_factory=list)  # also those that wait for it
     hold: Hold | None = None
     busy_seconds: float = 0
     is_saving: bool = False
     heard: float = field(default_factory=time.monotonic)  # when its launcher last spoke
     silent: bool = False  # it has not for a while, as when it is suspended
-    restarts: int = 0  # of workers, in progress. Their results are parked meanwhile
+    gpus: list[GpuReport] = field(default_factory=list)
+    sources: dict[str, Source] = field(default_factory=dict)  # what its remote kernels imported
     prologue_warning: str | None = None
     log_trouble: str | None = None
 
@@ -43,9 +52,16 @@ class Job:
         """Whether it would go, but for its hold."""
         return self.hold is not None and self.hold.since is not None
 
+    @property
+    def is_leased(self) -> bool:
+        return any(lease.granted for lease in self.leases)
+
+    def leases_on(self, share: int) -> list[Lease]:
+        return [lease for lease in self.leases if share in lease.shares]
+
     def take(self, event: Event) -> None:
         """Closing its launcher's connection ends the job. `Drains.change` sees to its workers."""
         self.state = after(self.state, event)
         if self.state in GONE:
             self.left = self.left or time.time()
-            self.link.abort()
+            self.link.close()

@@ -5,22 +5,25 @@ A launcher runs no task, so it is silent only when its whole job is stopped, as 
 
 from __future__ import annotations
 
-import contextlib
 import os
 import time
 from dataclasses import replace
 
 from ..compat.scheduler import mark_frozen
 from ..launch import PROLOGUE_VARIABLE
-from ..protocol.jobs import TimeLeft
+from ..protocol.jobs import Alive, GpusRead, TimeLeft
 from ..protocol.server import Report
-from ..protocol.wire import encode
 from .base import JobScheduler
+from .gpu_watch import note_readings
 from .job import Job
 from .state import Event
 
 _SILENT_SECONDS = 10
 _LATE_SECONDS = 3
+
+
+def _note_life(job: Job, alive: Alive) -> None:
+    job.log_trouble, job.heard = alive.log_trouble, time.monotonic()
 
 
 class Launchers:
@@ -30,12 +33,13 @@ class Launchers:
         self._scheduler = scheduler
         self._told: dict[tuple[str, float], float | None] = {}  # deadlines, by job and joining
         self._last_look = time.monotonic()
-        scheduler.reporters.append(self._add_warnings)
+        scheduler.from_launchers |= {Alive: _note_life, GpusRead: note_readings}
+        scheduler.reporters.append(self._add_news)
 
     def _live(self) -> list[Job]:
         return [job for job in self._scheduler.jobs.values() if not job.left]
 
-    def _add_warnings(self, report: Report) -> Report:
+    def _add_news(self, report: Report) -> Report:
         jobs = self._live()
         unwritten = [
             f"The log of job {job.id} cannot be written ({job.log_trouble}). Its tasks go on, "
@@ -48,9 +52,9 @@ class Launchers:
             next((job.prologue_warning for job in jobs if job.prologue_warning), None),
         ]
         notes = [*report.notes, *unwritten[:1], *dict.fromkeys(filter(None, prologues))]
-        return replace(report, notes=notes)
+        return replace(report, notes=notes, gpus={job.id: job.gpus for job in jobs if job.gpus})
 
-    async def look(self) -> None:
+    def look(self) -> None:
         now, jobs = time.monotonic(), self._live()
         was_busy, self._last_look = now > self._last_look + _LATE_SECONDS, now
         for job in jobs:
@@ -61,8 +65,7 @@ class Launchers:
         for job in jobs:
             if told.get((job.id, job.joined), 0) != job.deadline:
                 left = None if job.deadline is None else job.deadline - time.time()
-                with contextlib.suppress(OSError):
-                    await job.link.write(encode(TimeLeft(left)))
+                job.link.tell(TimeLeft(left))
 
     def _keep_workers(self, job: Job) -> None:
         scheduler, orders = self._scheduler, self._scheduler.orders
@@ -74,8 +77,7 @@ class Launchers:
         if orders is None or job.id in orders.suspended:
             for worker in workers:
                 worker.last_seen = time.time()  # or Dask drops it after some minutes
-        is_empty = not job.restarts and not any(
-            each.processing or each.has_what for each in workers
-        )
+        is_empty = not (scheduler.work_on(job) or any(each.has_what for each in workers))
+        is_empty &= not any(scheduler.kernels.count_on(job, n) for n in range(job.launch.workers))
         if orders and job.id in orders.drain and is_empty:  # it cannot answer a drain
             job.take(Event.EMPTIED)

@@ -1,27 +1,28 @@
-"""Have remote kernels save and leave before their workers are ended. Runs in the scheduler."""
+"""Have remote kernels save and leave, before their job or its GPU goes. Runs in the scheduler."""
 
 from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from ..protocol.cells import SaveKernels
 from .base import JobScheduler
+from .job import Job
 
 STOPPED = "its cluster was stopped"
 
 _SAVE_SECONDS = 1800
-_UNREACHED_SECONDS = 90  # longer than a worker waits for a cell to stop
+_UNREACHED_SECONDS = 90  # longer than a launcher waits for a cell to stop
 _PAUSE_SECONDS = 0.05
 
 
-async def end_kernels(scheduler: JobScheduler, workers: Collection[str], why: str) -> None:
+async def end_kernels(scheduler: JobScheduler, jobs: Collection[Job], why: str) -> None:
     """Whatever holds them. A running cell is interrupted, and what can be saved is."""
     began = active = time.monotonic()
-    while left := await scheduler.kernels.save(workers, SaveKernels(leave=True, why=why)):
+    while left := await scheduler.kernels.save(jobs, SaveKernels(leave=True, why=why)):
         now = time.monotonic()
-        if any(kernel.is_saving for kernels in left.values() for kernel in kernels):
+        if any(kernel.is_saving for kernel in left):
             active = now
         if now > min(began + _SAVE_SECONDS, active + _UNREACHED_SECONDS):
             return
@@ -31,7 +32,8 @@ async def end_kernels(scheduler: JobScheduler, workers: Collection[str], why: st
 def before_stop(scheduler: JobScheduler, why: str = STOPPED) -> asyncio.Future[None]:
     """End all of them, once, and let no more cells begin."""
     if scheduler.stopping is None:
-        scheduler.stopping = asyncio.create_task(end_kernels(scheduler, [*scheduler.workers], why))
+        jobs = list(scheduler.jobs.values())
+        scheduler.stopping = asyncio.create_task(end_kernels(scheduler, jobs, why))
     return asyncio.shield(scheduler.stopping)
 
 
@@ -41,18 +43,8 @@ async def is_ready_to_stop(scheduler: JobScheduler, patience: float) -> bool:
     return bool(done)
 
 
-async def send_idle_kernels_away(
-    scheduler: JobScheduler, workers: Collection[str]
-) -> dict[str, str]:
-    """Those whose end loses nothing. Returns why, for each worker that still has one."""
-    while True:
-        left = await scheduler.kernels.save(workers, SaveKernels(leave=True))
-        causes = {
-            worker: why
-            for worker, kernels in left.items()
-            for kernel in kernels
-            if (why := "a notebook's cell is running there" if kernel.busy else kernel.hold)
-        }
-        if causes.keys() == left.keys():
-            return causes
+async def send_idle_kernels_away(scheduler: JobScheduler, job: Job, shares: Sequence[int]) -> None:
+    """Those whose end loses nothing. It returns once they have gone."""
+    order = SaveKernels(leave=True, shares=list(shares))
+    while not all(each.busy or each.hold for each in await scheduler.kernels.save([job], order)):  # noqa: ASYNC110
         await asyncio.sleep(_PAUSE_SECONDS)

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from ..gpus.devices import Devices
 from ..launch import Launch
-
-CORES_VARIABLE = "DASK_OFFLOAD_CORES"  # of a worker
+from .lease import Amount
 
 
 @dataclass(frozen=True)
 class Share:
     """One worker's part of a job. `variables` show it only its own GPUs."""
 
+    cores: int
     threads: int
     memory: int
     variables: dict[str, str]
@@ -35,6 +35,17 @@ def cores_of(launch: Launch, worker: int) -> int:
     return max(1, len(range(worker, launch.cores, launch.workers)))
 
 
+def supply_of(launch: Launch, worker: int) -> Amount:
+    """What that worker's share has for tasks and leases."""
+    return Amount(launch.threads or cores_of(launch, worker), launch.resources)
+
+
+def needs_of_a_cell(launch: Launch) -> dict[str, float]:
+    """It sees all of its share's GPUs, so it takes them all."""
+    supply = launch.resources.get("GPU")
+    return {"GPU": min(supply, max(1, len(device_ids(launch, 0))))} if supply else {}
+
+
 def device_ids(launch: Launch, worker: int) -> list[int]:
     """The job's GPUs that this worker gets. Workers share one only where there are too few."""
     if not launch.gpus:
@@ -47,7 +58,8 @@ def deal(launch: Launch, variables: Mapping[str, str], fallback_memory: int) -> 
     workers, devices = launch.workers, Devices.of_job(launch, variables) if launch.gpus else None
     return [
         Share(
-            threads=launch.threads or cores_of(launch, index),
+            cores=cores_of(launch, index),
+            threads=supply_of(launch, index).cores,
             memory=_job_memory(launch, variables, fallback_memory) // workers,
             variables=(
                 devices.showing(device_ids(launch, index)) | devices.bequest() if devices else {}

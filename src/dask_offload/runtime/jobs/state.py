@@ -73,7 +73,6 @@ class Situation:
     has_cell: bool = False  # one waits that can run nowhere else
     has_demand: bool = False  # in its pool
     has_peer: bool = False  # some worker of its pool takes work
-    is_restarting: bool = False  # one of its workers, whose results are parked
     kernels_work: bool = False  # a cell, or a process that one has started
     hold: Hold | None = None
     longest_hold: float | None = None  # in seconds
@@ -91,7 +90,7 @@ def decide(state: State, seen: Situation, now: float) -> Event | None:
         event = Event.RESUME
     elif _has_expired(seen, now):
         event = Event.EXPIRE
-    elif seen.has_cell or seen.is_restarting:
+    elif seen.has_cell:
         return None
     else:
         event = Event.DRAIN

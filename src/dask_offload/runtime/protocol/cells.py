@@ -1,13 +1,11 @@
-"""Messages about remote kernels, between a notebook, the scheduler, a worker and such a kernel.
+"""Messages about remote kernels, between a notebook, the scheduler, a launcher and such a kernel.
 
-A remote kernel's link to its worker carries a line of JSON for each message.
+A remote kernel's link to its launcher carries a line of JSON for each message.
 
-A session is one notebook's use of one cluster. An instance is one process that serves it.
+A session is one notebook's use of one pool. An instance is one process that serves it.
 """
 
-import re
 from dataclasses import dataclass, field
-from typing import Any
 
 from .jobs import Source
 from .server import KernelReport
@@ -17,50 +15,72 @@ from .wire import Message, Request
 #: The `farewell` of a kernel that `SaveKernels` has told to leave.
 GIVEN_BACK = "ended when its job was given back"
 
-_CELL_KEY = re.compile(r"cell-([0-9a-f]{32})-\d+")
-
 
 def ended_since(why: str) -> str:
     """The `farewell` of a kernel that `SaveKernels` has given that reason to end."""
     return f"ended, since {why}"
 
 
-def cell_key(session: str, number: int) -> str:
-    """The key of the task that stands for a running cell."""
-    return f"cell-{session}-{number}"
-
-
-def session_of(key: Any) -> str | None:
-    """The reverse of `cell_key`. None for any other task."""
-    found = _CELL_KEY.fullmatch(key) if isinstance(key, str) else None
-    return found[1] if found else None
-
-
 @dataclass(frozen=True)
-class OpenCell(Message):
-    """The argument of a cell's task, which starts the session's kernel if there is none."""
+class QueueCell(Message):
+    """From a notebook: ask for a lease, which lasts until `EndCell` or the connection's end."""
 
+    op = "offload-queue-cell"
+
+    session: str
+    key: str  # the same for each try of one cell
+    pool: str
     notebook: str | None
     kernel_id: str | None  # Jupyter's
 
 
 @dataclass(frozen=True)
+class EndCell(Message):
+    """From a notebook: its cell is over, or waits no longer."""
+
+    op = "offload-end-cell"
+
+    session: str
+
+
+@dataclass(frozen=True)
+class CellRefused(Message):
+    """To the notebook: that cell will get no lease."""
+
+    op = "offload-cell-refused"
+
+    key: str
+    why: str
+
+
+@dataclass(frozen=True)
 class KernelReady(Message):
-    """To the notebook: its cell has its turn, and this is where to send it."""
+    """To the notebook: its cell has its lease, and this is where to send it."""
 
     op = "offload-kernel-ready"
 
-    key: str
+    key: str  # the scheduler fills in this, and the fields that have defaults
     instance: str
     host: str
     port: int
     secret: str
     job: str
-    # The scheduler adds the rest.
     gpus: int = 0
     withheld: list[str] = field(default_factory=list)  # patterns of environment variables
     kept: list[str] = field(default_factory=list)  # and the exceptions to those
     places: list[Place] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class OpenKernel(Request[KernelReady]):
+    """To a launcher: start that session's kernel, on this share of the job."""
+
+    op = "offload_open_kernel"
+
+    session: str
+    share: int
+    notebook: str | None
+    kernel_id: str | None
 
 
 @dataclass(frozen=True)
@@ -74,37 +94,41 @@ class KernelEnded(Message):
     cause: str
     went_with_job: bool = False  # so a cell that was running is not to blame
     last_words: str = ""  # what it had printed but not yet sent
+    is_requeued: bool = False  # it has left its cell to the next job
+    give_up: str | None = None  # why that cell must not be tried again
 
 
 @dataclass(frozen=True)
 class KernelsChanged(Message):
-    """From a worker: all of its remote kernels."""
+    """From a launcher: all of its remote kernels, and the user's modules that they have."""
 
     op = "offload-kernels"
 
     kernels: list[KernelReport]
+    sources: dict[str, Source]
 
 
 @dataclass(frozen=True)
 class SaveKernels(Request[list[KernelReport]]):
-    """To a worker, and from it to each kernel: save now. The answer has those that are left."""
+    """To a launcher, and from it to each kernel: save now. The answer has those that are left."""
 
     op = "offload_save_kernels"
 
     leave: bool = False  # then end, if nothing would be lost
     why: str | None = None  # interrupt its cell, save and end in any case. It follows "since"
+    shares: list[int] | None = None  # only the kernels of these
 
 
 @dataclass(frozen=True)
 class Interrupted(Message):
-    """From a worker to a kernel: a signal has been sent, which any thread may have taken."""
+    """From a launcher to a kernel: a signal has been sent, which any thread may have taken."""
 
     op = "offload_interrupted"
 
 
 @dataclass(frozen=True)
 class KernelStart(Message):
-    """From a worker, the first line to a kernel. The numbers are descriptors that it inherits."""
+    """From a launcher, the first line to a kernel. The numbers are descriptors that it inherits."""
 
     secret: str
     listener: int
@@ -119,10 +143,10 @@ class KernelStart(Message):
 
 @dataclass(frozen=True)
 class KernelState(Message):
-    """From a kernel to its worker, whenever it changes."""
+    """From a kernel to its launcher, whenever it changes."""
 
     cell: str | None = None  # the key of the one that it is running
-    requeued: str | None = None  # the key of the one that it has left to the next job
+    is_requeued: bool = False  # it has left that one to the next job
     uses_dask: bool = False
     variables: int = 0  # that the notebook does not have
     is_saving: bool = False  # some are yet to be written

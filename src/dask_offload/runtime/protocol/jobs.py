@@ -32,12 +32,16 @@ class Join(Message):
 class Alive(Message):
     """From a launcher, every few seconds, on the connection that it joined by."""
 
+    op = "offload_alive"
+
     log_trouble: str | None  # why its log cannot be written
 
 
 @dataclass(frozen=True)
 class TimeLeft(Message):
-    """To a launcher, on that connection, whenever Slurm gives its job another end."""
+    """To a launcher, on that connection, whenever its job gets another end."""
+
+    op = "offload_time_left"
 
     seconds: float | None  # None for no limit
 
@@ -59,6 +63,7 @@ class Paused(Message):
 
     running: int
     unstarted: list[Any]
+    has_run_a_task: bool
 
 
 @dataclass(frozen=True)
@@ -69,31 +74,25 @@ class Pause(Request[Paused]):
 
 
 @dataclass(frozen=True)
-class Parked(Message):
-    """Where a worker has saved its results, or why it has not."""
+class Withhold(Message):
+    """To a worker: leases have this much of its share, so its tasks get only the rest."""
 
-    folder: str = ""
-    failure: str | None = None  # to follow "because"
+    op = "offload-withhold"
 
-
-@dataclass(frozen=True)
-class Park(Request[Parked]):
-    """To a worker that is to be restarted: save these results for your successor."""
-
-    op = "offload_park"
-
-    keys: list[Any]
-    was_restarted: bool
+    cores: int
+    resources: dict[str, float]
+    number: int | None  # for an answer
 
 
 @dataclass(frozen=True)
-class Unpark(Request[list[Any]]):
-    """To that successor: load them. The answer is the keys of those that it could."""
+class Withheld(Message):
+    """That answer, once the running tasks fit into the rest."""
 
-    op = "offload_unpark"
+    op = "offload-withheld"
 
-    folder: str
-    keys: list[Any]  # as in `Park`
+    number: int
+    is_idle: bool
+    shut_out: list[Any]  # the keys of waiting tasks that do not
 
 
 @dataclass(frozen=True)
@@ -124,10 +123,12 @@ class FetchFailed(Message):
 
 
 @dataclass(frozen=True)
-class ReadGpus(Request[list[GpuReport]]):
-    """To a worker: how busy are all the GPUs of its job?"""
+class GpusRead(Message):
+    """From a launcher, every few seconds: how busy its job's GPUs are."""
 
-    op = "offload_read_gpus"
+    op = "offload_gpus_read"
+
+    gpus: list[GpuReport]
 
 
 @dataclass(frozen=True)
@@ -172,7 +173,7 @@ class Reloaded(Message):
 
 @dataclass(frozen=True)
 class ReloadModules(Request[Reloaded]):
-    """To every worker: import these modules again."""
+    """To every worker and launcher: import these modules again."""
 
     op = "offload_reload"
 
@@ -180,30 +181,9 @@ class ReloadModules(Request[Reloaded]):
 
 
 @dataclass(frozen=True)
-class Claim(Message):
-    """A run that a task may carry out, and the job's GPUs that it gets."""
+class RunEnded(Message):
+    """How an attempt of a run ended."""
 
-    run: str  # a `StoredRun`'s fields as JSON, since Dask's own format has no integer over 64 bits
-    devices: list[int]
-    notice: float | None = None  # seconds before the job's end at which to signal the run
-
-
-@dataclass(frozen=True)
-class ClaimRun(Request[Claim | None]):
-    """From a run's task: what to run. The answer is None where it is not to run anything."""
-
-    op = "offload_claim_run"
-
-    key: str
-
-
-@dataclass(frozen=True)
-class EndRun(Request[None]):
-    """From a run's task: how the run ended."""
-
-    op = "offload_end_run"
-
-    key: str
     exit_code: int | None
     interrupted: bool = False
     fault: str | None = None  # what kept it from starting, or interrupted it
@@ -211,9 +191,21 @@ class EndRun(Request[None]):
 
 
 @dataclass(frozen=True)
-class StopRun(Request[None]):
-    """To a worker: end the run that this task carries out."""
+class StartRun(Request[RunEnded]):
+    """To a launcher: carry out a run on that share, with those of the job's GPUs."""
+
+    op = "offload_start_run"
+
+    run: str  # a `StoredRun`'s fields as JSON, since Dask's own format has no integer over 64 bits
+    share: int
+    devices: list[int]
+    notice: float | None  # seconds before the job's end at which to signal the run
+
+
+@dataclass(frozen=True)
+class StopRun(Message):
+    """To a launcher: end that run."""
 
     op = "offload_stop_run"
 
-    key: str
+    run: int

@@ -121,13 +121,3 @@ class ModulesReloaded(Message):
     op = "offload-reloaded"
 
     modules: list[str]
-
-
-@dataclass(frozen=True)
-class WorkerSpared(Message):
-    """An event: a client's `restart` leaves this worker as it is. `why` follows "since"."""
-
-    op = "offload-worker-spared"
-
-    name: str
-    why: str

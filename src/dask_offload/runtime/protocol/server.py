@@ -74,6 +74,7 @@ class KernelReport:
     unsavable: list[str] = field(default_factory=list)  # what would be lost with it, even so
     processes: list[str] = field(default_factory=list)  # the commands that cells have left at work
     start_seconds: float = 0  # to start, import and restore
+    uses_dask: bool = False
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,7 @@ class SignalKernel(Request[None]):
     cause: str | None = None
     why: str | None = None  # as in `SaveKernels`, to try that first. A second time, `cause` counts
     cell: str | None = None  # only if it is still running the cell of this key
+    if_unused: bool = False  # only if its notebook has never reached it
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Which staged run goes to which worker. Pure, and used by the scheduler and the server."""
+"""Which staged run goes to which share of a job. Pure, and used by the scheduler and the server."""
 
 from __future__ import annotations
 
@@ -77,9 +77,10 @@ def expected_seconds(run: StoredRun, others: Iterable[StoredRun]) -> float:
 
 @dataclass
 class Capacity:
-    """The threads, resources and GPUs that one worker has left."""
+    """The threads, resources and GPUs that one share of a job has left."""
 
-    address: str
+    job: str
+    share: int
     threads: int
     supply: Mapping[str, float]
     devices: Sequence[int]  # its share of the job's
@@ -88,9 +89,11 @@ class Capacity:
     device_load: Counter[int] = field(default_factory=Counter)
     is_ending: bool = False  # a run that resumes would be told to save before it had done much
 
-    def take(self, resources: Mapping[str, float], devices: Sequence[int] = ()) -> None:
-        """Count one more task or run on this worker."""
-        self.threads -= 1
+    def take(
+        self, resources: Mapping[str, float], devices: Sequence[int] = (), cores: int = 1
+    ) -> None:
+        """Count one more task or lease here."""
+        self.threads -= cores
         self.used.update(resources)
         self.load(resources, devices)
 

@@ -1,10 +1,11 @@
-"""The words and variables with which a run's process starts. Runs on a worker."""
+"""The words and variables with which a run's process starts. Runs in the launcher."""
 
 from __future__ import annotations
 
 import json
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from ..gpus.devices import Devices
@@ -31,12 +32,14 @@ def words(run: StoredRun, workspace: Workspace | None) -> list[str]:
     return [sys.executable if command[0] == "python" else command[0], *command[1:]]
 
 
-def variables(run: StoredRun, devices: list[int], workspace: Workspace | None) -> dict[str, str]:
+def variables(
+    run: StoredRun, inherited: Mapping[str, str], devices: list[int], workspace: Workspace | None
+) -> dict[str, str]:
     """Raises LookupError for a device that the job lacks."""
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
-    visible = Devices.inherited(os.environ).showing(devices) if devices else {}
+    path = os.pathsep.join([str(Path(sys.executable).parent), inherited.get("PATH", os.defpath)])
+    visible = Devices.inherited(inherited).showing(devices) if devices else {}
     own = {"RUN_ID": str(run.id), "RUN_ATTEMPT": str(run.attempts)}
-    env = {**os.environ, "PATH": path, "PWD": run.cwd, **run.env, **visible, **own}
+    env = {**inherited, "PATH": path, "PWD": run.cwd, **run.env, **visible, **own}
     if workspace and env.get("PYTHONPATH"):
         given = (os.path.normpath(Path(run.cwd, p)) for p in env["PYTHONPATH"].split(os.pathsep))
         env["PYTHONPATH"] = os.pathsep.join(map(workspace.counterpart, given))

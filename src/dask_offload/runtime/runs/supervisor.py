@@ -1,9 +1,9 @@
-"""The parent of one run's processes. A worker runs it by path, so it imports nothing of ours.
+"""The parent of one run's processes. A launcher runs it by path, so it imports nothing of ours.
 
 It reads its order from stdin, and ends the whole tree when the command exits or stdin closes,
-which is how a Stop and the death of the worker both arrive. Any further line on stdin says that
+which is how a Stop and the death of the launcher both arrive. Any further line on stdin says that
 the job's end is near. Its stderr is the run's log. On stdout it names the command's process, and
-at last the outcome. Should it be killed, its worker ends the tree with `end_orphans`.
+at last the outcome. Should it be killed, its launcher ends the tree with `end_orphans`.
 """
 
 from __future__ import annotations
@@ -55,20 +55,17 @@ def _end_all(find: Callable[[], list[psutil.Process]], leader: int | None) -> No
 def end_orphans(env: Mapping[str, str], leader: int | None) -> None:
     """End the processes of a command that was started with `env`, and has lost its supervisor.
 
-    They are those in its session or with its mark, and their descendants. A job that it submitted
-    has the mark too, and is spared.
+    They have become ours. They are those in its session or with its mark, and their descendants.
     """
     known: set[psutil.Process] = set()
 
     def has_mark(process: psutil.Process) -> bool:
-        theirs = process.environ()
-        return all(theirs.get(name) == env.get(name) for name in (MARK_VARIABLE, "SLURM_JOB_ID"))
+        return bool(process.environ().get(MARK_VARIABLE) == env[MARK_VARIABLE])
 
     def find() -> list[psutil.Process]:
-        for pid in psutil.pids():
+        for process in psutil.Process().children(recursive=True):
             with contextlib.suppress(psutil.Error, OSError):
-                process = psutil.Process(pid)
-                if process not in known and (os.getsid(pid) == leader or has_mark(process)):
+                if process not in known and (os.getsid(process.pid) == leader or has_mark(process)):
                     known.update([process, *process.children(recursive=True)])
         return list(known)
 
@@ -126,7 +123,7 @@ def _exit_code_once_over(leader: int) -> int | None:
 
 
 def _tell(news: object) -> None:
-    with contextlib.suppress(BrokenPipeError):  # the worker has died
+    with contextlib.suppress(BrokenPipeError):  # the launcher has died
         os.write(sys.stdout.fileno(), b"\n" + json.dumps(news).encode())
 
 

@@ -132,7 +132,7 @@ class Control:
         scheduler, kernels_work = self._scheduler, False
         for job in list(scheduler.jobs.values()):
             kernels_work |= (works := scheduler.kernels.works_in(job))
-            if works or any(worker.processing for worker in scheduler.workers_of(job)):
+            if works or scheduler.work_on(job):
                 job.busy_seconds += elapsed
             if job.left and now > job.left + _REMEMBER_JOBS:
                 del scheduler.jobs[job.id]
@@ -140,6 +140,7 @@ class Control:
                 scheduler.drains.look(job, is_unwanted=job.id in scheduler.orders.drain)
             elif job.is_held or job.state in RETIRED:  # nobody else would put it back to work
                 scheduler.drains.look(job, is_unwanted=False)
+        scheduler.leases.look()
         return kernels_work
 
     def _send(self, stops_at: float | None) -> None:
@@ -156,7 +157,7 @@ class Control:
             recent_demand=sum(pool.recent_demand for pool in pools.values()),
             pools=pools if scheduler.pools.are_several else {},
             unmet=sorted(demand.unmet)[:5],
-            longest_task=round(longest_task(scheduler)),
+            longest_task=round(max(longest_task(scheduler), demand.lease_seconds)),
             stops_at=stops_at,
             jobs={job.id: self._describe(job) for job in scheduler.jobs.values()},
         )
@@ -182,7 +183,7 @@ class Control:
             deadline=job.deadline,
             left=job.left,
             workers=len(workers),
-            tasks=sum(len(worker.processing) for worker in workers),
+            tasks=self._scheduler.work_on(job),
             busy_seconds=round(job.busy_seconds, 1),
             results=len(results),
             scattered=sum(task.run_spec is None for task in results),

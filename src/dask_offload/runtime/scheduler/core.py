@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -18,19 +17,19 @@ from ..compat.scheduler import EXPECTED, fail_task, killed, mark_closing
 from ..jobs.base import JobScheduler
 from ..jobs.drain import Drains
 from ..jobs.job import Job, job_id
-from ..jobs.leaving import before_stop, is_ready_to_stop, send_idle_kernels_away
+from ..jobs.leases import Leases
+from ..jobs.leaving import before_stop, is_ready_to_stop
+from ..jobs.link import Link
 from ..jobs.state import Event
 from ..launch import Launch
-from ..protocol.jobs import Alive, Join
-from ..protocol.kernel import WaitForWorkers, WorkerSpared
+from ..protocol.jobs import Join
+from ..protocol.kernel import WaitForWorkers
 from ..protocol.server import Release, Report, SaveVariables
-from ..protocol.wire import decode, encode
 from ..task import REQUEUE_MARK
 from ..tasks.client_code import ClientCode
 from ..tasks.connectivity import Connectivity
 from ..tasks.output_relay import OutputRelay
 from ..tasks.pool_keeping import PoolKeeping
-from ..tasks.retry_limits import RetryLimits
 from ..tasks.worker_deaths import WorkerDeaths
 from . import dashboard
 
@@ -42,9 +41,6 @@ class OffloadScheduler(JobScheduler):
 
     def __init__(self, launch: Launch, **options: Any) -> None:
         self.on_close: Callable[[], None] = lambda: None
-        self._retry_limits = {
-            name: RetryLimits(each.walltime) for name, each in launch.all_pools.items()
-        }
         self._connectivity = Connectivity()
         super().__init__(launch, [self._connectivity], **options)
         on_connection(self, Join, self._admit)
@@ -58,6 +54,7 @@ class OffloadScheduler(JobScheduler):
         self.calls[SaveVariables] = lambda call: is_ready_to_stop(self, call.patience)
         if launch.pools:
             PoolKeeping(self)
+        self.leases = Leases(self)  # last, since it narrows what the pools allow
 
     async def _release(self, call: Release) -> list[str]:
         return self._drains.release(call.job)
@@ -82,14 +79,13 @@ class OffloadScheduler(JobScheduler):
         """Hold a launcher's connection for as long as its job lives."""
         deadline = None if join.left is None else time.time() + join.left
         launch = self.pools.shapes[join.pool]
-        entry = self.jobs[join.job] = Job(join.job, launch, join.node, deadline, comm)
+        entry = self.jobs[join.job] = Job(join.job, launch, join.node, deadline, Link(comm))
         entry.prologue_warning = join.warning
         self.news.set()
-        with contextlib.suppress(OSError):
-            while True:
-                entry.log_trouble = decode(Alive, await comm.read()).log_trouble
-                entry.heard = time.monotonic()
+        await entry.link.serve(self.from_launchers, entry)
         entry.take(Event.LEFT)
+        for hook in self.after_job:
+            hook(entry)
         self.news.set()
         for worker in self.workers_of(entry):
             await self.remove_worker(worker.address, stimulus_id=f"job-ended-{time.time()}")
@@ -116,14 +112,6 @@ class OffloadScheduler(JobScheduler):
             workers = [worker.address for worker in self.running - self.pools.reserved]
         return goes_on, workers
 
-    async def before_restart(self, workers: list[str]) -> Collection[str]:
-        """One notebook's `restart` must not cost another its cell or its variables."""
-        spared = await send_idle_kernels_away(self, workers)
-        for address, why in spared.items():
-            if worker := self.workers.get(address):
-                self.log_event(WorkerSpared.op, encode(WorkerSpared(str(worker.name), why)))
-        return spared
-
     def on_retry(self, keys: Any) -> None:
         self.demand.note_request(keys)
 
@@ -133,7 +121,8 @@ class OffloadScheduler(JobScheduler):
         """A task that raised Requeue runs again on another job, unless it does so in vain."""
         job = self.jobs.get(job_id(worker))
         if job and text.startswith(REQUEUE_MARK):
-            if why := self._retry_limits[job.launch.pool].requeued(task, seconds):
+            limits = self.retry_limits[job.launch.pool]
+            if why := limits.requeued(task.key, f"Task {task.key!r}", seconds):
                 task.retries = 0
                 return killed(task, worker, why)
             self.drains.change(job, Event.RETIRE)
@@ -170,8 +159,9 @@ class OffloadScheduler(JobScheduler):
             await asyncio.sleep(0.05)
 
     def _fail_hopeless_tasks(self, job: Job, worker: WorkerState, stimulus_id: str) -> None:
+        limits = self.retry_limits[job.launch.pool]
         for task, seconds in list(worker.executing.items()):
             if task.processing_on is worker and (
-                why := self._retry_limits[job.launch.pool].job_ended(task, job, seconds)
+                why := limits.job_ended(task.key, f"Task {task.key!r}", job, seconds)
             ):
                 fail_task(self, task, worker, why, stimulus_id)

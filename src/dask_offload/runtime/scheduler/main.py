@@ -21,9 +21,7 @@ import dask
 from .. import network
 from ..compat.dashboard import routes_deferred
 from ..compat.scheduler import add_worker_plugin
-from ..gpus.plugin import GpuReader
 from ..jobs import forking, log
-from ..jobs.gpu_watch import GpuWatch
 from ..jobs.leaving import before_stop
 from ..launch import (
     CALL_SOCKET,
@@ -35,7 +33,6 @@ from ..launch import (
     Launch,
 )
 from ..runs.dispatch import Dispatcher
-from ..runs.task import RunStopper
 from ..tasks.keeper import Keeper
 from ..tasks.stalls import StallWatch
 from ..tasks.stored_results import StoredResults
@@ -79,10 +76,9 @@ async def _serve(launch: Launch, folder: Path) -> bool:
         (folder / f".{reason}").write_text(reason)
     scheduler, addresses = await _listen(launch, folder)
     control = Control(scheduler, addresses[0])
-    runs = Dispatcher(scheduler, folder, addresses[0])
+    runs = Dispatcher(scheduler, folder)
     keeper = scheduler.keeper = Keeper(scheduler, addresses[0], folder.parent.name)
-    for plugin in (RunStopper(), GpuReader(), StoredResults(addresses[0])):
-        await add_worker_plugin(scheduler, plugin.name, plugin)
+    await add_worker_plugin(scheduler, StoredResults.name, StoredResults(addresses[0]))
     loop = asyncio.get_running_loop()
     ended: asyncio.Future[bool] = loop.create_future()
 
@@ -108,7 +104,6 @@ async def _serve(launch: Launch, folder: Path) -> bool:
     sockets = Sockets(folder, Path(launch.sockets), handlers, scheduler.dashboard_server)
     chores = [sockets.keep(), runs.run(), end_when_idle(), StallWatch(scheduler).run()]
     chores += [keeper.run()]
-    chores += [GpuWatch(scheduler).run()] if any(p.gpus for p in launch.all_pools.values()) else []
     _publish(folder, addresses)
     tasks = [asyncio.create_task(chore) for chore in chores]
     endings: list[asyncio.Future[Any]] = [*tasks, ended]

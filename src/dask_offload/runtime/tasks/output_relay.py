@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from distributed import Scheduler, SchedulerPlugin
 
-from ..compat.messaging import on_stream
-from ..compat.scheduler import print_on_client, tell_client
+from ..compat.messaging import on_stream, tell_client
+from ..compat.scheduler import print_on_client
 from ..protocol.jobs import TaskWrote
 from ..protocol.kernel import Output, Piece
 from .origin import Origin

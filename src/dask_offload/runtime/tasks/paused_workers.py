@@ -10,25 +10,21 @@ import logging
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from distributed.core import Status
 from distributed.scheduler import WorkerState
 
 from ..compat.messaging import ask_worker
 from ..compat.scheduler import (
-    Parking,
     end_worker,
     is_sending,
     run_elsewhere,
     set_status,
-    worker_named,
 )
 from ..jobs.base import JobScheduler
 from ..jobs.job import Job, job_id
-from ..jobs.leaving import send_idle_kernels_away
 from ..jobs.state import DRAINS
-from ..protocol.jobs import Park, Pause, Unpark
+from ..protocol.jobs import Pause
 from ..protocol.server import Stall
 from ..wording import describe_bytes
 
@@ -37,7 +33,6 @@ logger = logging.getLogger("distributed.offload")
 PATIENCE = 30
 _SAID_AFTER = 2
 _ECHO_SECONDS = 0.5  # a worker reports each status that it is given, and that may cross the next
-_RETURN_SECONDS = 300
 _NOTE_SECONDS = 900
 
 
@@ -55,15 +50,13 @@ def _fullness(worker: WorkerState) -> str:
 
 
 class PausedWorkers:
-    """Times each such pause, and carries the worker's results over its restart."""
+    """Times each such pause, and has the worker's results stored before its restart."""
 
     def __init__(self, scheduler: JobScheduler) -> None:
         self._scheduler = scheduler
         self._pauses: dict[WorkerState, _Pause] = {}
-        self._parkings: dict[WorkerState, Parking] = {}
         self._restarted: set[object] = set()  # by name
         self._note, self._note_until = "", 0.0
-        scheduler.before_removal.append(self._take_over)
 
     @property
     def notes(self) -> list[str]:
@@ -102,12 +95,7 @@ class PausedWorkers:
                 pause = _Pause(worker.memory.spilled)
             self._pauses[worker] = pause
             if now > pause.tried + PATIENCE and not is_sending(worker):
-                job.restarts += 1
                 pause.restart = asyncio.create_task(self._try_restart(job, worker, pause))
-
-    def _take_over(self, worker: WorkerState) -> None:
-        if parking := self._parkings.pop(worker, None):
-            parking.take_over(worker)
 
     async def _try_restart(self, job: Job, worker: WorkerState, pause: _Pause) -> None:
         scheduler = self._scheduler
@@ -120,7 +108,6 @@ class PausedWorkers:
         if scheduler.workers.get(worker.address) is worker and job.state not in DRAINS:
             set_status(scheduler, worker, Status.paused)
         pause.restart, pause.tried = None, time.monotonic()
-        job.restarts -= 1
 
     async def _restart(self, job: Job, worker: WorkerState) -> str | None:
         """Returns why it cannot be done without a loss."""
@@ -133,37 +120,17 @@ class PausedWorkers:
             run_elsewhere(scheduler, task.key, worker)
         if worker.actors:
             return "it holds an actor"
-        if holds := await send_idle_kernels_away(scheduler, [worker.address]):
-            return holds[worker.address]
-        keys = [task.key for task in worker.has_what]
-        order = Park(keys, was_restarted=worker.name in self._restarted)
-        parked = await ask_worker(scheduler, worker.address, order)
-        if parked.failure:
-            return parked.failure
+        if worker.name in self._restarted and not paused.has_run_a_task:
+            return "it is as full right after a restart"
+        trouble = await scheduler.keeper.save([worker], all_of_them=True)
+        if not all(map(scheduler.keeper.is_safe, worker.has_what)):
+            return trouble or "its results are still being saved"
         logger.warning("Restarting worker %s, because %s", worker.name, _fullness(worker))
-        parking = self._parkings[worker] = Parking(scheduler, worker, keys)
-        successor, loaded = None, list[Any]()
-        try:
-            await end_worker(scheduler, worker)
-            if successor := await self._successor(job, worker):
-                loaded = await ask_worker(scheduler, successor.address, Unpark(parked.folder, keys))
-        finally:
-            self._parkings.pop(worker, None)
-            is_there = successor and scheduler.workers.get(successor.address) is successor
-            parking.hand_on(successor if is_there else None, loaded)
+        await end_worker(scheduler, worker)
         self._restarted.add(worker.name)
         self._note_until = time.monotonic() + _NOTE_SECONDS
         self._note = (
             f"A worker of job {job.id} was restarted, because {_fullness(worker)}. Some task "
             "keeps memory after its end, as in a global variable or a cache."
         )
-        return None
-
-    async def _successor(self, job: Job, worker: WorkerState) -> WorkerState | None:
-        give_up = time.monotonic() + _RETURN_SECONDS
-        while not job.left and (job.silent or time.monotonic() < give_up):
-            named = worker_named(self._scheduler, str(worker.name))
-            if named and named is not worker and named.status != Status.init:
-                return named
-            await asyncio.sleep(0.05)
         return None

@@ -76,7 +76,7 @@ class StallWatch:
                 logger.exception("The watch for stalls failed")  # which is no reason to lose work
 
     async def _look(self) -> None:
-        await self._launchers.look()
+        self._launchers.look()
         self._paused.look()
         self._fetches.look()
         found = itertools.chain(self._paused.stalls, self._fetches.stalls, self._deadlock)

@@ -14,9 +14,8 @@ from typing import Any
 from distributed.core import Status
 
 from .. import entry, modules, network  # noqa: F401 (kernels find the first by name)
-from ..cells.kernel_host import Kernels
 from ..compat.helpers import dumps
-from ..compat.messaging import on_request
+from ..compat.messaging import on_order, on_request
 from ..compat.worker import HookedWorker
 from ..jobs.log import LOG_VARIABLE
 from ..launch import is_private
@@ -26,17 +25,16 @@ from ..protocol.jobs import (
     FreeThreads,
     IsBlocked,
     ModulesImported,
-    Park,
     Pause,
     Reloaded,
     ReloadModules,
     Source,
     TaskWrote,
-    Unpark,
+    Withhold,
 )
 from ..protocol.kernel import Interrupt
 from ..task import DEADLINE_FILE_VARIABLE, REQUEUE_MARK
-from ..tasks import gpu_results, interrupt, parking, pickling, task_output
+from ..tasks import gpu_results, interrupt, pickling, task_output
 from ..tasks.origin import Origin, origin_of
 from ..tasks.threads import TaskThreadPoolExecutor
 
@@ -50,8 +48,7 @@ class JobWorker(HookedWorker):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         on_request(self, Pause, lambda _: self.stop_starting_tasks())
-        on_request(self, Park, lambda order: parking.park(self, order))
-        on_request(self, Unpark, lambda order: parking.unpark(self, order))
+        on_order(self, Withhold, self.withhold)
         on_request(self, IsBlocked, lambda _: self.is_blocked())
         on_request(self, FreeThreads, lambda _: self.free_threads())
         on_request(self, ReloadModules, self._reload)
@@ -64,7 +61,6 @@ class JobWorker(HookedWorker):
         pickling.keep_file_names()
         pickling.prepare_multiprocessing()
         gpu_results.prepare()
-        self.kernels = Kernels(self)
         self._told_sources: dict[str, Source] = {}
         self._capture = task_output.Capture()
         self._imported = modules.Imported()
@@ -97,12 +93,8 @@ class JobWorker(HookedWorker):
 
     async def _reload(self, order: ReloadModules) -> Reloaded:
         failure = await asyncio.to_thread(self._imported.reload, order.names)
-        self.kernels.reload(order)
-        self._told_sources = self._sources()
+        self._told_sources = dict(self._imported.sources)
         return Reloaded(failure, self._told_sources)
-
-    def _sources(self) -> dict[str, Source]:
-        return {**self._imported.sources, **self.kernels.sources()}
 
     @contextlib.contextmanager
     def around_task(self, key: Any, annotations: Mapping[str, Any] | None) -> Iterator[None]:
@@ -141,7 +133,7 @@ class JobWorker(HookedWorker):
 
     def _send_imports(self) -> None:
         self._imported.look()
-        if (sources := self._sources()) != self._told_sources:
+        if (sources := dict(self._imported.sources)) != self._told_sources:
             self.tell_scheduler(ModulesImported(sources))
             self._told_sources = sources
 

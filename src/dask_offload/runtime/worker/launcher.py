@@ -1,6 +1,6 @@
-"""A job's first process. It starts the workers, runs no task, and ends them all at the end.
+"""A job's first process. It starts all the others, runs no user's code, and ends them all.
 
-The job ends when the scheduler dismisses it or goes away, when Slurm signals, when no worker is
+The job ends when the scheduler dismisses it or goes away, at a signal, when no worker is
 left, and on Local at the walltime. None of these waits for a write, or fails with one.
 """
 
@@ -17,12 +17,10 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Sequence
 from dataclasses import replace
-from multiprocessing.process import BaseProcess
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import TYPE_CHECKING
 
 import psutil
 
@@ -32,20 +30,19 @@ from ..jobs.log import LOG_VARIABLE, JobLog
 from ..jobs.scratch import Scratch, remove
 from ..launch import (
     EXIT_FILE,
-    PROLOGUE_VARIABLE,
     SCHEDULER_FILE,
     WALLTIME_EXIT_CODE,
     Launch,
     current_sockets,
     make_again,
 )
-from ..protocol.jobs import Alive, Join, TimeLeft
-from ..protocol.wire import decode, encode, with_op
 from ..task import DEADLINE_VARIABLE
+
+if TYPE_CHECKING:
+    from .this_job import ThisJob
 
 _SCHEDULER_PATIENCE = 180
 _DIAL_SECONDS = 10
-_ALIVE_SECONDS = 2
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -66,6 +63,7 @@ def main(folder: Path) -> int:
 
     from ..compat.helpers import MEMORY_LIMIT
     from .nanny import run_nanny, warm_up
+    from .this_job import ThisJob
 
     warm_up()
     forking.imports_done()
@@ -94,8 +92,8 @@ def main(folder: Path) -> int:
         for nanny in nannies:
             nanny.start()
         log.start()
-        watch = _Watch(launch, folder, log, scratch)
-        code, why = asyncio.run(watch.until_end(address, job, deadline, nannies))
+        this_job = ThisJob(job, launch, folder, address, host, deadline, dealt, nannies)
+        code, why = asyncio.run(_Watch(this_job, log, scratch).until_end())
         return code
     finally:
         _kill_descendants()
@@ -164,27 +162,24 @@ def _find_scheduler(folder: Path) -> str | None:
 
 
 class _Watch:
-    """Stays in touch with the scheduler, and waits for the first reason to end the job."""
+    """Serves the scheduler, and waits for the first reason to end the job."""
 
-    def __init__(self, launch: Launch, folder: Path, log: JobLog, scratch: Scratch) -> None:
-        self._launch, self._folder, self._log, self._scratch = launch, folder, log, scratch
+    def __init__(self, job: ThisJob, log: JobLog, scratch: Scratch) -> None:
+        self._job, self._log, self._scratch = job, log, scratch
 
-    async def until_end(
-        self, address: str, job: str, deadline: float | None, nannies: Sequence[BaseProcess]
-    ) -> tuple[int, str]:
+    async def until_end(self) -> tuple[int, str]:
         """Returns the job's exit code, and a sentence for its log."""
-        loop = asyncio.get_running_loop()
+        loop, job = asyncio.get_running_loop(), self._job
         self._outcome: asyncio.Future[tuple[int, str]] = loop.create_future()
         told = (128 + signal.SIGTERM, "The job was told to end.")
         loop.add_signal_handler(signal.SIGTERM, self._end, *told)
-        if self._launch.local and deadline:
+        if job.launch.local and job.deadline:
             over = (WALLTIME_EXIT_CODE, "The walltime is over.")
-            loop.call_later(deadline - time.time(), self._end, *over)
+            loop.call_later(job.deadline - time.time(), self._end, *over)
         taken = (1, f"Another user has taken the place of {self._scratch.folder}.")
         keeping = (self._outcome.done, lambda: loop.call_soon_threadsafe(self._end, *taken))
         threading.Thread(target=self._scratch.keep, args=keeping, daemon=True).start()
-        chores = (self._stay_with_scheduler(address, job, deadline), self._mind(nannies))
-        watchers = [asyncio.create_task(chore) for chore in chores]
+        watchers = [asyncio.create_task(chore) for chore in (self._serve(), self._mind_nannies())]
         try:
             return await self._outcome
         finally:
@@ -195,37 +190,16 @@ class _Watch:
         if not self._outcome.done():
             self._outcome.set_result((code, why))
 
-    async def _stay_with_scheduler(self, address: str, job: str, deadline: float | None) -> None:
-        from distributed.comm.core import connect
-
-        arguments = self._launch.security(self._folder).get_connection_args("worker")
+    async def _serve(self) -> None:
         try:
-            comm = await connect(address, timeout=_SCHEDULER_PATIENCE, **arguments)
+            await self._job.serve(self._log, self._scratch)
         except OSError as error:
-            self._end(1, f"Cannot connect to the scheduler at {address}: {error}")
-            return
-        node = os.environ.get(self._launch.node_variable or "") or socket.gethostname()
-        left = deadline and deadline - time.time()
-        join = Join(job, node, left, os.getenv(PROLOGUE_VARIABLE), self._launch.pool)
-        speaker = asyncio.create_task(self._speak(comm, join))
-        try:
-            with contextlib.suppress(OSError):
-                while True:
-                    left = decode(TimeLeft, await comm.read()).seconds
-                    self._scratch.set_deadline(None if left is None else time.time() + left)
+            self._end(1, f"Cannot connect to the scheduler at {self._job.scheduler}: {error}")
         finally:
             self._end(0, "The scheduler no longer needs this job.")
-            speaker.cancel()
-            comm.abort()
 
-    async def _speak(self, comm: Any, join: Join) -> None:
-        with contextlib.suppress(OSError):  # the reader notices too
-            await comm.write(with_op(join))
-            while True:
-                await asyncio.sleep(_ALIVE_SECONDS)
-                await comm.write(encode(Alive(self._log.trouble)))
-
-    async def _mind(self, nannies: Sequence[BaseProcess]) -> None:
+    async def _mind_nannies(self) -> None:
+        nannies = self._job.nannies
         while any(nanny.is_alive() for nanny in nannies):  # noqa: ASYNC110
             await asyncio.sleep(0.2)
         await asyncio.sleep(0.5)  # a closing scheduler sends its workers away first

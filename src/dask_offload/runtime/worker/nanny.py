@@ -19,7 +19,7 @@ from ..compat.messaging import ask_scheduler
 from ..compat.worker import HookedNanny
 from ..jobs import forking
 from ..jobs.scratch import remove
-from ..jobs.shares import CORES_VARIABLE, Share, cores_of
+from ..jobs.shares import Share
 from ..launch import Launch
 from ..protocol.jobs import WorkerDied
 from .core import JobWorker
@@ -28,9 +28,7 @@ _REPORT_SECONDS = 5
 _NEEDED_BY_WORKERS = (
     "numpy.random",
     "distributed.protocol.numpy",
-    "..gpus.plugin",
     "..tasks.folders",
-    "..runs.task",
     "..tasks.stored_results",
 )
 
@@ -92,7 +90,6 @@ def run_nanny(
     forking.yield_to(dask.config.get("distributed.nanny.pre-spawn-environ"))
     forking.reseed()
     launch = Launch.of_this_job(folder)
-    os.environ[CORES_VARIABLE] = str(cores_of(launch, int(name.rpartition("-")[2])))
     # A daemon may have no children, which would bar multiprocessing and DataLoader in tasks.
     dask.config.set({"distributed.worker.daemon": False, "distributed.worker.http.routes": []})
 

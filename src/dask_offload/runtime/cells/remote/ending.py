@@ -77,8 +77,8 @@ class Ending:
             with contextlib.suppress(Exception):  # such as a PyTorch that is half imported
                 self._follow_deadline()
             ordered = self._inbox.why_ending
-            if ordered:  # its worker waits for all but the cell's own code
-                self._inbox.tell_worker(is_saving=not self._is_running())
+            if ordered:  # its launcher waits for all but the cell's own code
+                self._inbox.tell_launcher(is_saving=not self._is_running())
             why = ordered or (WALLTIME if self.is_late(self._share) else None)
             if not (why and self._is_running()):
                 continue

@@ -1,4 +1,4 @@
-"""All that reaches the remote kernel, from its notebook and from its worker. Runs there."""
+"""All that reaches the remote kernel, from its notebook and from its launcher. Runs there."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ class Inbox:
         self.go: queue.SimpleQueue[Go] = queue.SimpleQueue()
         self.is_stopped = False  # the user has interrupted the transfer that is under way
         self.cell_came: float | None = None  # when, until it has had its wait for saves
-        self.why_ending: str | None = None  # once the worker has said that it must
+        self.why_ending: str | None = None  # once the launcher has said that it must
         link.set_inheritable(False)
         link.sendall(json_line(encode(self._state)))
         channel.listen(self._take)
@@ -105,7 +105,7 @@ class Inbox:
                         self.why_ending = self.why_ending or order.why
                     self.orders.put(order)
                     self.wake()
-        self.leave("lost its worker")
+        self.leave("lost its launcher")
 
     @property
     def has_message(self) -> bool:
@@ -123,7 +123,7 @@ class Inbox:
             await self._arrival.wait()
             timer.cancel()
 
-    def tell_worker(self, **changes: Any) -> None:
+    def tell_launcher(self, **changes: Any) -> None:
         """`changes` are fields of `KernelState`."""
         with self._telling, contextlib.suppress(OSError):
             if (state := replace(self._state, **changes)) != self._state:
@@ -132,7 +132,7 @@ class Inbox:
 
     def leave(self, farewell: str) -> NoReturn:
         """End this process and its children, whatever a cell is doing."""
-        self.tell_worker(farewell=farewell)
+        self.tell_launcher(farewell=farewell)
         closing = threading.Thread(target=_close_files, daemon=True)
         closing.start()
         closing.join(_CLOSING_SECONDS)

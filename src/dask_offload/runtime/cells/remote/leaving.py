@@ -76,9 +76,9 @@ class Leaving:
             saver.before_cell(inbox.cell_came)
         inbox.cell_came = None
         if inbox.why_ending or (self.ending.is_late() and not self.hold()):
-            self._requeue(run)
+            self._requeue()
 
-    def before_running(self, run: Run) -> None:
+    def before_running(self) -> None:
         """A cell neither ends a hold, nor begins on a job that has no time for it."""
         inbox, is_last_chance = self._inbox, bool(self._saver.unsaved_inputs())
         is_late = functools.partial(self.ending.is_late, LAST_CHANCE if is_last_chance else 1)
@@ -86,9 +86,9 @@ class Leaving:
             self._output.send(Progress("Waiting for the next job, as this one is about to end"))
             time.sleep(_LOOK_SECONDS)
         if (inbox.why_ending or is_late()) and not (is_last_chance or inbox.is_stopped):
-            self._requeue(run)
+            self._requeue()
 
-    def try_requeue(self, run: Run) -> str:
+    def try_requeue(self) -> str:
         """For a cell that has raised Requeue, and starts over from its saved inputs.
 
         It returns only where that would lose something, and says what.
@@ -105,27 +105,27 @@ class Leaving:
                 self._runner.wait_while(self._has_minutes_left)
             except KeyboardInterrupt:
                 return "it was interrupted"
-        return self._requeue(run)
+        return self._requeue()
 
     def _has_minutes_left(self) -> bool:
         """What cannot be pickled has those, unless the job ends first."""
         return bool(self._saver.hold()) and not (self.ending.is_late() or self._inbox.why_ending)
 
-    def _requeue(self, run: Run) -> NoReturn:
-        """Leave the cell to the next job. Its task raises Requeue, which gives this one back."""
+    def _requeue(self) -> NoReturn:
+        """Leave the cell to the next job. The scheduler then gives this one back."""
         self._saver.save_all()
         self._output.send(Requeued())
         if why := self._inbox.why_ending:
             self.leave(ended_since(why))
-        self._inbox.tell_worker(cell=None, requeued=run.key)
+        self._inbox.tell_launcher(is_requeued=True)
         self.leave(GIVEN_BACK)
 
     def _save_beside_cell(self) -> None:
         with self._saver.lock:
             if self._runner.is_running:
-                self._inbox.tell_worker(is_saving=True)
+                self._inbox.tell_launcher(is_saving=True)
                 self._saver.save_all()
-                self._inbox.tell_worker(is_saving=False)
+                self._inbox.tell_launcher(is_saving=False)
 
     def leave(self, farewell: str) -> NoReturn:
         self._output.flush()

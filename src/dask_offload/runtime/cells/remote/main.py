@@ -95,7 +95,7 @@ class Kernel:
         main = types.ModuleType("__main__")
         self._shell = importlib.import_module(f"..{kind}", __name__).Shell(main, self._show)
         self._runner = Runner(self._shell, inbox, self._output)
-        dask = DaskClient(start, lambda: inbox.tell_worker(uses_dask=True))
+        dask = DaskClient(start, lambda: inbox.tell_launcher(uses_dask=True))
         side = Side(vars(main), dask.future, dask.get, adopt_comm=self._shell.adopt_comm)
         side.module_containers = own_modules.containers
         own_modules.watch()
@@ -132,20 +132,20 @@ class Kernel:
         elif isinstance(message, Leave):
             self._leaving.restart(force=message.force)
         elif isinstance(message, Run):
-            self._inbox.tell_worker(cell=message.key or "")
+            self._inbox.tell_launcher(cell=message.key or "")
             if not await self._run(message):
-                return  # it comes again in the same turn, or is given up
+                return  # it comes again under the same lease, or is given up
         elif isinstance(message, Again):
-            self._inbox.tell_worker(cell="")
+            self._inbox.tell_launcher(cell="")
             self._reply(self._remote_end.survey(self._extras, most=0), message.most)
-        self._inbox.tell_worker(cell=None)
+        self._inbox.tell_launcher(cell=None)
         if not isinstance(message, Tidy):
             self._saver.last_cell = time.monotonic()
         with contextlib.suppress(RuntimeError):  # the cell that broke it has said so
             devices.empty_cache()
 
     async def _run(self, run: Run) -> bool:
-        """Returns whether the cell's turn is over."""
+        """Returns whether the cell is over."""
         saver, leaving = self._saver, self._leaving
         if run.key:
             leaving.before_loading(run)
@@ -160,17 +160,17 @@ class Kernel:
             return True
         saver.in_use = run.request.remote
         if run.key:
-            leaving.before_running(run)
+            leaving.before_running()
         began = time.monotonic()
         leaving.ending.begin_cell()
-        self._inbox.tell_worker(is_saving=False)
+        self._inbox.tell_launcher(is_saving=False)
         value, error, threads = await self._runner.run(run.code, run.event)
         with saver.lock:  # for a save beside the cell to end
             saver.budget.note_cell(time.monotonic() - began)
         why = leaving.ending.interrupted
         failure = why and f"The cell was interrupted, since {why}. What it had done is kept."
         if error is not None and repr(error).startswith(REQUEUE_MARK):
-            why = leaving.try_requeue(run)
+            why = leaving.try_requeue()
             failure = f"The cell cannot go to another job, since {why}. What it had done is kept."
         notes = [
             f"The thread {name} goes on in the remote kernel. The notebook does not see what it "
@@ -220,7 +220,7 @@ class Kernel:
         self._settings.after_loading(run.settings)
         if run.request.saved or not self._start_seconds:
             self._start_seconds += time.time() - began
-            self._inbox.tell_worker(start_seconds=round(self._start_seconds, 1))
+            self._inbox.tell_launcher(start_seconds=round(self._start_seconds, 1))
         return trouble
 
     def _read_saved(self, stamp: str) -> Iterator[Any]:
@@ -278,7 +278,7 @@ class Kernel:
             state["hold"], state["unsavable"] = leaving.hold(), leaving.unsavable()
             state["processes"] = leaving.children.at_work()
             state["gpu_memory"] = devices.memory_in_use()
-        self._inbox.tell_worker(**state)
+        self._inbox.tell_launcher(**state)
 
 
 def _text_of(error: BaseException) -> str:

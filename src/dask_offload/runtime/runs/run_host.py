@@ -1,22 +1,22 @@
-"""The Dask task that claims a run, has it carried out, and reports its end. Runs on a worker."""
+"""Carry out a job's runs, each on a thread that watches its supervisor. Runs in the launcher."""
 
 from __future__ import annotations
 
 import contextlib
 import json
+import os
 import secrets
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from distributed import Worker, WorkerPlugin, get_worker
-
-from ..compat.helpers import sync
-from ..compat.messaging import ask_scheduler, on_request
-from ..protocol.jobs import Claim, ClaimRun, EndRun, StopRun
+from ..jobs.link import Handlers
+from ..jobs.shares import Share
+from ..jobs.threads import on_a_thread
+from ..protocol.jobs import RunEnded, StartRun, StopRun
 from ..task import time_left
 from . import command, workspace
 from .journal import StoredRun
@@ -29,42 +29,32 @@ _READ_EVERY = 1
 _CLOCK_EVERY = 0.5
 _LOST_SUPERVISOR = "the process that watched over it was killed"
 
-_stops: dict[str, threading.Event] = {}  # by task key
+
+class RunHost:
+    """A run starts with the variables of its share."""
+
+    def __init__(self, shares: Sequence[Share]) -> None:
+        self._shares = shares
+        self._stops: dict[int, threading.Event] = {}  # by run
+        self.handlers: Handlers = {StartRun: self._run, StopRun: self._stop}
+
+    async def _run(self, order: StartRun) -> RunEnded:
+        run = StoredRun(**json.loads(order.run))
+        inherited = {**os.environ, **self._shares[order.share].variables}
+        stop = self._stops[run.id] = threading.Event()
+        try:
+            return await on_a_thread(lambda: _carry_out(run, order, inherited, stop))
+        finally:
+            del self._stops[run.id]
+
+    def _stop(self, order: StopRun) -> None:
+        if stop := self._stops.get(order.run):
+            stop.set()
 
 
-class RunStopper(WorkerPlugin):
-    """Ends a run on this worker when the scheduler says so, or when its task is cancelled."""
-
-    name = "offload-runs"
-
-    def setup(self, worker: Worker) -> None:
-        on_request(worker, StopRun, lambda order: self.stop(order.key))
-
-    def stop(self, key: str) -> None:
-        if key in _stops:
-            _stops[key].set()
-
-    def transition(self, key: Any, start: str, finish: str, **kwargs: Any) -> None:
-        """The scheduler counts a cancelled task's run as cut off, so it must not go on."""
-        if finish == "cancelled":
-            self.stop(key)
-
-
-def execute() -> None:
-    """The task itself. It learns which run is its own from the scheduler, by its key."""
-    worker = get_worker()
-    key = str(worker.get_current_task())
-    stop = _stops[key] = threading.Event()
-    try:
-        claim = sync(worker.loop, ask_scheduler, worker, ClaimRun(key))
-        if claim:
-            outcome = _carry_out(StoredRun(**json.loads(claim.run)), claim, stop)
-            sync(worker.loop, ask_scheduler, worker, EndRun(key, **outcome))
-    finally:
-        del _stops[key]
-
-
-def _carry_out(run: StoredRun, claim: Claim, stop: threading.Event) -> dict[str, Any]:
+def _carry_out(
+    run: StoredRun, start: StartRun, inherited: Mapping[str, str], stop: threading.Event
+) -> RunEnded:
     try:
         run.log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with run.log.open("a" if run.attempts > 1 else "w", buffering=1) as log:
@@ -73,14 +63,14 @@ def _carry_out(run: StoredRun, claim: Claim, stop: threading.Event) -> dict[str,
             place = workspace.Workspace.make(run)
             with _reading_metrics(run), _closing_workspace(run):
                 try:
-                    env = command.variables(run, claim.devices, place)
+                    env = command.variables(run, inherited, start.devices, place)
                 except LookupError as error:
                     print(error, file=log)
-                    return {"exit_code": _CANNOT_START, "fault": str(error)}
+                    return RunEnded(_CANNOT_START, fault=str(error))
                 order = {"words": command.words(run, place), "cwd": run.cwd, "env": env}
-                return _supervise(order, log.fileno(), stop, claim.notice)
+                return _supervise(order, log.fileno(), stop, start.notice)
     except OSError as error:
-        return {"exit_code": _CANNOT_START, "fault": f"It could not start: {error}."}
+        return RunEnded(_CANNOT_START, fault=f"It could not start: {error}.")
 
 
 @contextlib.contextmanager
@@ -113,14 +103,14 @@ def _closing_workspace(run: StoredRun) -> Iterator[None]:
 
 def _supervise(
     order: dict[str, Any], log: int, stop: threading.Event, notice: float | None
-) -> dict[str, Any]:
+) -> RunEnded:
     order["env"][MARK_VARIABLE] = secrets.token_hex(16)
     with subprocess.Popen(
         [sys.executable, str(_HERE / "supervisor.py")],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=log,
-        start_new_session=True,  # it must outlive a worker that is killed, to clean up after it
+        start_new_session=True,  # it must outlive a launcher that is killed, to clean up after it
     ) as supervisor:
         assert supervisor.stdin and supervisor.stdout
         orders = supervisor.stdin
@@ -142,8 +132,7 @@ def _supervise(
         messenger.join()
     leader = next((int(line) for line in answer if line.isdigit()), None)
     try:
-        outcome: dict[str, Any] = {**json.loads(answer[-1])}
+        return RunEnded(**json.loads(answer[-1]))
     except (IndexError, ValueError, TypeError):
         end_orphans(order["env"], leader)
-        return {"exit_code": None, "interrupted": True, "fault": _LOST_SUPERVISOR}
-    return outcome
+        return RunEnded(None, interrupted=True, fault=_LOST_SUPERVISOR)

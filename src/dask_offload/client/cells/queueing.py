@@ -1,0 +1,71 @@
+"""Ask the scheduler for a cell's lease, and wait for it. Runs in the user's kernel."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import contextlib
+import functools
+import os
+import re
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ...model.errors import OffloadError
+from ...runtime.protocol.cells import CellRefused, EndCell, KernelReady, QueueCell
+from .. import notebook
+from . import interrupts
+
+if TYPE_CHECKING:
+    from ..dask_client import Client
+
+_AT_ONCE_SECONDS = 0.02
+_LOOK_SECONDS = 0.1
+
+
+@functools.cache
+def _this_notebook() -> tuple[str | None, str | None]:
+    """Its path, and Jupyter's id of its kernel."""
+    app = getattr(sys.modules.get("ipykernel.kernelapp"), "IPKernelApp", None)
+    file = app.instance().connection_file if app and notebook.in_kernel() else ""
+    found = re.search(r"kernel-([^/]+)\.json$", file)
+    return os.environ.get("JPY_SESSION_NAME") or None, found[1] if found else None
+
+
+class Queueing:
+    """For one session. `hear` must be given the scheduler's answers."""
+
+    def __init__(self, session: str) -> None:
+        self._session, self._key = session, ""
+        self._answer = concurrent.futures.Future[KernelReady | CellRefused]()
+
+    def hear(self, answer: KernelReady | CellRefused) -> None:
+        if answer.key == self._key and not self._answer.done():
+            self._answer.set_result(answer)
+
+    @contextlib.contextmanager
+    def lease(self, client: Client, pool: str, key: str) -> Iterator[KernelReady]:
+        """Within this context, the cell with that key may run in the kernel that it gives."""
+        __tracebackhide__ = True
+        self._key, self._answer = key, concurrent.futures.Future()
+        try:
+            interrupts.allowed_in(client.share_folders)
+            asked = QueueCell(self._session, key, pool, *_this_notebook())
+            client.tell_scheduler(*client.announce_cell(), asked, at_once=True)
+            if not concurrent.futures.wait([self._answer], _AT_ONCE_SECONDS).done:
+                interrupts.allowed_in(lambda: client.sync(self._wait, client, is_queued=True))
+            if isinstance(answer := self._answer.result(), CellRefused):
+                raise OffloadError(answer.why)
+            yield answer
+        finally:
+            self._key = ""
+            client.tell_scheduler(EndCell(self._session))
+
+    async def _wait(self, client: Client) -> None:
+        """On the client's event loop, which shows why it waits."""
+        key, answer = self._key, asyncio.wrap_future(self._answer)
+        while self._key == key and not answer.done():
+            if client.status != "running":
+                raise OffloadError(f"The connection to {client.cluster_name} was closed.")
+            await asyncio.wait([answer], timeout=_LOOK_SECONDS)

@@ -1,0 +1,138 @@
+"""Find each lease its place, and grant it once that is free. Runs in the scheduler."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Callable, Iterator
+
+from distributed.scheduler import WorkerState
+
+from ..compat.leases import draw_on_task_stream
+from .base import JobScheduler
+from .job import Job
+from .lease import Amount, Lease
+from .shares import device_ids, supply_of
+from .state import State
+from .withholding import Withholding
+
+#: Called once: with None as the lease is granted, or with why it never will be.
+OnAnswer = Callable[[str | None], object]
+
+
+class Leases:
+    """The oldest comes first. One that waits has a place too, which keeps younger runs from it."""
+
+    def __init__(self, scheduler: JobScheduler) -> None:
+        self._scheduler = scheduler
+        self._waiting: dict[Lease, OnAnswer] = {}
+        self._drawn: dict[Lease, float] = {}  # each granted one, and until when it is on the plot
+        self._withholding = Withholding(scheduler, self.grant)
+
+    def ask(self, lease: Lease, on_answer: OnAnswer) -> None:
+        """Its owner must `end` it, whatever the answer."""
+        self._waiting[lease] = on_answer
+        self._scheduler.demand.leases.add(lease)
+        if job := self._job_of(lease):
+            job.leases.append(lease)
+        self.grant()
+
+    def end(self, lease: Lease) -> None:
+        self._waiting.pop(lease, None)
+        if since := self._drawn.pop(lease, None):
+            self._draw(lease, since)
+        self._scheduler.demand.note_end(lease)
+        self._take_off_job(lease)
+        self.grant()
+
+    def lend_core(self, lease: Lease) -> None:
+        """For an owner that submits tasks, which could otherwise wait for its core for ever."""
+        if lease.cores and (job := self._job_of(lease)):
+            lease.cores = 0
+            self._withholding.update(job, lease.shares)
+
+    def look(self) -> None:
+        """Call it often, since jobs and tasks come and go."""
+        self.grant()
+        for lease, since in self._drawn.items():
+            # In ever longer pieces, so that a night's run takes about a hundred.
+            if time.time() - since > max(1, (since - (lease.granted or 0)) / 10):
+                self._drawn[lease] = self._draw(lease, since)
+
+    def grant(self) -> None:
+        for lease in list(self._waiting):
+            if lease in self._waiting and not self._scheduler.stopping:
+                self._try(lease)
+
+    def _try(self, lease: Lease) -> None:
+        if not lease.is_pinned:
+            self._place(lease)
+        if (job := self._job_of(lease)) is None:
+            if why := self._why_in_vain(lease.pool):
+                self._waiting.pop(lease)(why)
+            return
+        if job.silent or job.state not in (State.SERVING, State.LAST_CELLS):
+            return
+        if not lease.is_taken and all(self._fits(lease, job, each) for each in lease.shares):
+            lease.is_taken = True
+            self._withholding.update(job, lease.shares)
+        if lease.is_taken and self._withholding.is_done(job, lease.shares):
+            lease.granted = self._drawn[lease] = time.time()
+            self._waiting.pop(lease)(None)
+
+    def _job_of(self, lease: Lease) -> Job | None:
+        return self._scheduler.jobs.get(lease.job or "")
+
+    def _why_in_vain(self, pool: str) -> str | None:
+        jobs = self._scheduler.jobs.values()
+        has_job = any(job.launch.pool == pool and not job.left for job in jobs)
+        return None if has_job else self._scheduler.pools.why_closed([pool])
+
+    def _fits(self, lease: Lease, job: Job, share: int, worker: WorkerState | None = None) -> bool:
+        """Beside the other leases there. Given the share's worker, also beside its tasks."""
+        supply = supply_of(job.launch, share)
+        others = (each for each in job.leases_on(share) if each.is_taken and each is not lease)
+        tasks = itertools.islice(worker.processing if worker else (), supply.cores)
+        taken = Amount.of(others, (task.resource_restrictions or {} for task in tasks))
+        return supply.has_room(taken, lease.needs)
+
+    def _open_shares(self, pool: str) -> Iterator[tuple[Job, int, WorkerState]]:
+        for job in self._scheduler.jobs.values():
+            if job.launch.pool == pool and job.state is State.SERVING and not job.silent:
+                for share in range(job.launch.workers):
+                    if worker := self._scheduler.worker_of(job, share):
+                        yield job, share, worker
+
+    def _place(self, lease: Lease) -> None:
+        """Where it can begin soonest. Among equals it stays, or else avoids others."""
+
+        def cost(place: tuple[Job, int, WorkerState]) -> tuple[float, ...]:
+            job, share, worker = place
+            return (
+                not self._fits(lease, job, share),
+                not self._fits(lease, job, share, worker),
+                (job.id, [share]) != (lease.job, lease.shares),
+                len(job.leases_on(share)) + self._scheduler.kernels.count_on(job, share),
+                -(job.deadline or 0),
+            )
+
+        best = min(self._open_shares(lease.pool), key=cost, default=None)
+        if best is None or (best[0].id, [best[1]]) != (lease.job, lease.shares):
+            self._take_off_job(lease)
+            if best:
+                job, share, _ = best
+                lease.job, lease.shares = job.id, [share]
+                lease.devices = device_ids(job.launch, share)
+                job.leases.append(lease)
+
+    def _take_off_job(self, lease: Lease) -> None:
+        if (job := self._job_of(lease)) and lease in job.leases:
+            job.leases.remove(lease)
+            if lease.is_taken:
+                self._withholding.update(job, lease.shares)
+        lease.job, lease.is_taken = None, False
+
+    def _draw(self, lease: Lease, since: float) -> float:
+        now, row = time.time(), f"{lease.job}-{lease.shares[0]}"
+        draw_on_task_stream(self._scheduler, lease.name, row, since, now)
+        return now

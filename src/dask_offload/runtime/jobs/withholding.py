@@ -1,0 +1,86 @@
+"""Leave Dask only what no lease has taken. Runs in the scheduler.
+
+The scheduler gives a worker no task that it has no room for, and the worker starts none.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable
+
+from distributed import Scheduler, SchedulerPlugin
+from distributed.scheduler import TaskState, WorkerState
+
+from ..compat import leases as compat
+from ..compat.messaging import hurry_scheduler, on_stream, tell_worker
+from ..compat.scheduler import run_elsewhere
+from ..protocol.jobs import Withheld, Withhold
+from .base import JobScheduler
+from .job import Job, job_id, share_of
+from .lease import Amount
+
+
+class Withholding(SchedulerPlugin):
+    """`on_done` is called whenever a worker's tasks have made room."""
+
+    name = "offload-leases"
+
+    def __init__(self, scheduler: JobScheduler, on_done: Callable[[], object]) -> None:
+        self._scheduler, self._on_done = scheduler, on_done
+        self._numbers = itertools.count(1)
+        self._taken: dict[WorkerState, Amount] = {}
+        self._asked: dict[WorkerState, tuple[int, int]] = {}  # the order's number, and the moment
+        self._idle_at: dict[WorkerState, int] = {}  # a moment at which it ran no task
+        compat.keep_tasks_off(scheduler, self._taken, self._has_room)
+        on_stream(scheduler, Withheld, self._take_answer)
+        scheduler.before_removal.append(self._forget)
+        scheduler.add_plugin(self)
+
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        """One that was restarted. Dask calls this before it gives the worker anything."""
+        state = scheduler.workers[worker]
+        if (job := self._scheduler.jobs.get(job_id(state))) and job.leases:
+            self.update(job, [share_of(state)])
+
+    def _forget(self, worker: WorkerState) -> None:
+        for table in (self._taken, self._asked, self._idle_at):
+            table.pop(worker, None)
+
+    def update(self, job: Job, shares: Iterable[int]) -> None:
+        """The leases on those shares have changed."""
+        scheduler, moment = self._scheduler, compat.moment(self._scheduler)
+        for share in shares:
+            if (worker := scheduler.worker_of(job, share)) is None:
+                continue
+            leases = [each for each in job.leases_on(share) if each.is_taken]
+            taken = self._taken[worker] = Amount.of(leases)
+            if not leases:
+                del self._taken[worker]
+            # Where no task has moved since it was idle, a cell need not wait for its answer.
+            must_ask = self._idle_at.get(worker) != moment and not all(e.granted for e in leases)
+            number = next(self._numbers) if must_ask else None
+            tell_worker(scheduler, worker, Withhold(taken.cores, dict(taken.resources), number))
+            self._asked.pop(worker, None)
+            if number:
+                self._asked[worker] = number, moment
+                hurry_scheduler(scheduler, worker.address)
+            compat.offer_tasks(scheduler, worker)
+
+    def is_done(self, job: Job, shares: Iterable[int]) -> bool:
+        """Whether no task runs on what the leases have taken."""
+        return all(self._scheduler.worker_of(job, share) not in self._asked for share in shares)
+
+    def _take_answer(self, address: str, answer: Withheld) -> None:
+        worker = self._scheduler.workers.get(address)
+        if worker is None or self._asked.get(worker, (None,))[0] != answer.number:
+            return
+        _, moment = self._asked.pop(worker)
+        if answer.is_idle:
+            self._idle_at[worker] = moment
+        for key in answer.shut_out:
+            run_elsewhere(self._scheduler, key, worker)
+        self._on_done()
+
+    def _has_room(self, worker: WorkerState, task: TaskState | None) -> bool:
+        needs = (task and task.resource_restrictions) or {}
+        return Amount(worker.nthreads, worker.resources).has_room(self._taken[worker], needs)
