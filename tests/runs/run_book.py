@@ -1,6 +1,7 @@
-"""A cluster's runs with no server and no cluster: the book, and a worker's part played here."""
+"""A cluster's runs with no server and no cluster: the book, and a launcher's part played here."""
 
 import logging
+import os
 import threading
 
 from dask_offload.manager.context import ServerContext
@@ -8,8 +9,8 @@ from dask_offload.manager.runs import RunBook
 from dask_offload.manager.store import Store
 from dask_offload.model.settings import Settings
 from dask_offload.model.spec import Fixed
-from dask_offload.runtime.protocol.jobs import Claim
-from dask_offload.runtime.runs import task
+from dask_offload.runtime.protocol.jobs import StartRun
+from dask_offload.runtime.runs import run_host
 from dask_offload.runtime.runs.journal import Journal
 from support.records import new_record
 
@@ -56,7 +57,7 @@ class Bench:
         return self.get(run)
 
     def attempt(self, run, text, *outcome):
-        """An attempt that only printed that, and of which no worker has read anything."""
+        """An attempt that only printed that, and of which no launcher has read anything."""
         stored = self.begin(run)
         stored.log.parent.mkdir(parents=True, exist_ok=True)
         with stored.log.open("a") as log:
@@ -66,6 +67,8 @@ class Bench:
     def carry_out(self, run, notice=None):
         """Really run it. Returns the run as it then is, and its log."""
         stored = self.begin(run)
-        end = task._carry_out(stored, Claim("", [], notice), threading.Event())
-        outcome = (end["exit_code"], None, end.get("fault"), end.get("signalled", False))
+        end = run_host._carry_out(
+            stored, StartRun("", 0, [], notice), os.environ, threading.Event()
+        )
+        outcome = (end.exit_code, None, end.fault, end.signalled)
         return self.end(run, *outcome), stored.log.read_text()

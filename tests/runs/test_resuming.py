@@ -6,7 +6,7 @@ import pytest
 
 from dask_offload.manager import run_warnings
 from dask_offload.model.spec import Fixed
-from dask_offload.runtime.runs import task
+from dask_offload.runtime.runs import run_host
 from dask_offload.runtime.runs.assignment import Capacity, place
 from dask_offload.runtime.runs.resuming import notice_seconds
 from dask_offload.runtime.task import DEADLINE_VARIABLE
@@ -76,7 +76,7 @@ def test_a_run_that_prints_no_progress_gets_a_hundred_attempts(bench):
 
 @pytest.mark.parametrize("trap", ["", "trap true EXIT;"])
 def test_only_the_topmost_process_with_a_handler_is_signalled(bench, monkeypatch, trap):
-    monkeypatch.setattr(task, "time_left", lambda: 0 if (bench.root / "ready").exists() else 99)
+    monkeypatch.setattr(run_host, "time_left", lambda: 0 if (bench.root / "ready").exists() else 99)
     wrapper = trap + 'python -c "$0"; code=$?; echo "attempt $RUN_ATTEMPT lives"; exit $code'
     run, log = bench.carry_out(bench.stage("bash", "-c", wrapper, CATCHES, resume=True), notice=9)
     assert log == "saved by the parent\nattempt 1 lives\n"

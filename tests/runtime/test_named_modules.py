@@ -43,7 +43,7 @@ def test_a_kernel_finds_what_it_calls(worker):
 
 def test_a_worker_imports_nothing_of_the_scheduler(worker):
     assert not [name for name in worker[0] if name.startswith(f"{remote.RUNTIME}.scheduler")]
-    assert f"{remote.RUNTIME}.gpus.plugin" in worker[0]
+    assert f"{remote.RUNTIME}.tasks.stored_results" in worker[0]
 
 
 def test_all_agree_on_the_name_of_the_copy():

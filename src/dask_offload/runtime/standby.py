@@ -44,7 +44,7 @@ def main(role: str, descriptor: str) -> None:
     package = Path(__file__).parent
     sys.path[:] = [entry for entry in sys.path if Path(entry) != package]
     if role == "job":
-        runpy.run_path(str(package / "worker" / "forking.py"))["restart_with_early_variables"]()
+        runpy.run_path(str(package / "jobs" / "forking.py"))["restart_with_early_variables"]()
     with socket.socket(fileno=int(descriptor)) as server:
         installs = _last_installs()
         server.sendall(b"+")
