@@ -13,7 +13,7 @@ import pytest
 import dask_offload
 from dask_offload.runtime.jobs.demand import Demand
 from dask_offload.runtime.jobs.pools import Pools
-from dask_offload.runtime.tasks.retry_limits import RetryLimits
+from dask_offload.runtime.jobs.retry_limits import RetryLimits
 from support.jupyter import live, states
 from support.kernel import run_example
 
@@ -55,9 +55,9 @@ def test_a_task_that_only_ever_requeues_fails_in_the_end(jupyter):
 
 
 def test_a_task_that_keeps_losing_its_job_fails_in_the_end():
-    limits, task = RetryLimits(1800), SimpleNamespace(key="train")
+    limits = RetryLimits(1800)
     job = SimpleNamespace(deadline=time.time() + 1000, joined=time.time() - 100)
-    *earlier, last = (limits.job_ended(task, job, 90) for _ in range(5))
+    *earlier, last = (limits.job_ended("train", "Task 'train'", job, 90) for _ in range(5))
     assert earlier == [None] * 4
     assert "5 jobs that ended early" in last
 

@@ -28,7 +28,7 @@ class _Watcher:
             )
         finally:
             self._asking.discard(name)
-        if spec and spec.loader and (name in self.actions or is_own_file(spec.origin)):
+        if spec and spec.loader and (name in self.actions or is_own_file(spec.origin or "")):
             spec.loader = _Loader(spec.loader, lambda: self._act(name))  # type: ignore[assignment]
         return spec
 

@@ -84,15 +84,28 @@ def edited(sources: Iterable[tuple[str, Source]]) -> list[str]:
     return sorted({name for name, then in sources if read(then[0]) not in (None, tuple(then))})
 
 
-def is_own_file(file: object) -> bool:
-    return isinstance(file, str) and file.endswith(".py") and not _is_installed(file)
+@functools.cache
+def _installed_in(folder: str) -> frozenset[str]:
+    """The files that pip has put into a folder, as for a site's modules or with `--target`."""
+    lines: list[str] = []
+    for record in Path(folder).glob("*.dist-info/RECORD"):
+        with contextlib.suppress(OSError):
+            lines += record.read_text(errors="replace").splitlines()
+    return frozenset(f"{folder}/{line.partition(',')[0]}" for line in lines)
+
+
+@functools.lru_cache(maxsize=2**14)
+def is_own_file(file: str) -> bool:
+    folders = (each for each in sys.path if isinstance(each, str) and file.startswith(f"{each}/"))
+    is_installed = _is_installed(file) or any(file in _installed_in(e) for e in folders if e)
+    return file.endswith(".py") and not is_installed
 
 
 def _own_file(name: str) -> str | None:
     with contextlib.suppress(AttributeError, KeyError):
         # Not getattr, which would set off a lazy module's import.
         file = object.__getattribute__(sys.modules[name], "__dict__")["__file__"]
-        if is_own_file(file):
+        if isinstance(file, str) and is_own_file(file):
             return None if name.partition(".")[0] in _OURS else str(file)
     return None
 

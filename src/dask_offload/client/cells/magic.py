@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from typing import Any
 
@@ -81,13 +82,18 @@ class Offload(Magics):
         is_home = magic == "%%here" and not rest
         if magic == "%%offload":
             with contextlib.suppress(UsageError, OffloadError):  # the magic says so
-                options = parse_argstring(self.run_cell, rest)
+                options = self._options(rest)
                 is_home = routing.runs_here(self._place(options.cluster, options.pool))
         if not is_home:
             return lines
         return (
             lines[1:] if routing.cell_magics("".join(lines[1:])) else [f"# {lines[0]}", *lines[1:]]
         )
+
+    @functools.lru_cache(maxsize=1)  # noqa: B019 (there is one of these a kernel)
+    def _options(self, line: str) -> Any:
+        """IPython has a cell's first line read three times."""
+        return parse_argstring(self.run_cell, line)
 
     def _place(self, given: str | None, pool: str | None) -> str:
         cluster, pool = _unquoted(given, "cluster"), _unquoted(pool, "pool")
@@ -107,7 +113,7 @@ class Offload(Magics):
     def run_cell(self, line: str, cell: str) -> object:
         """Run this cell on a cluster. It gives what it would give in the notebook."""
         __tracebackhide__ = True
-        options = parse_argstring(self.run_cell, line)
+        options = self._options(line)
         cluster = self._place(options.cluster, options.pool)
         only, bring = _names(options.i), _names(options.o)
         if routing.runs_here(cluster):

@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -72,6 +72,8 @@ def with_op(message: Message) -> dict[str, Any]:
 
 def to_plain(value: object) -> Any:
     """`encode` for any value, such as an answer: dataclasses in lists and dicts become dicts."""
+    if value is None or isinstance(value, str | int | float):
+        return value
     if isinstance(value, list):
         return [to_plain(item) for item in value]
     if isinstance(value, dict):
@@ -81,27 +83,25 @@ def to_plain(value: object) -> Any:
 
 def decode(kind: type[T], value: Any) -> T:
     """Build a message, and the dataclasses inside it, from the fields that this release knows."""
+    return typing.cast(T, _reader(kind)(value))  # type: ignore[arg-type]
+
+
+@functools.cache
+def _reader(kind: Any) -> Callable[[Any], Any]:
+    """Made once for each type, since a cell waits for several messages."""
     origin, parts = typing.get_origin(kind), typing.get_args(kind)
-    if value is None:
-        pass
-    elif origin is list:
-        value = [decode(parts[0], item) for item in value]
-    elif origin is dict:
-        value = {key: decode(parts[1], item) for key, item in value.items()}
-    elif origin in (types.UnionType, typing.Union):
-        value = decode(parts[0], value)  # `X | None` is the only union that messages have
-    elif dataclasses.is_dataclass(kind):
-        hints = _hints(kind)
-        value = kind(**{name: decode(hints[name], value[name]) for name in hints if name in value})
-    return typing.cast(T, value)
+    if origin is list:
+        return lambda value: [*map(_reader(parts[0]), value)]
+    if origin is dict:
+        return lambda value: {key: _reader(parts[1])(item) for key, item in value.items()}
+    if origin in (types.UnionType, typing.Union):  # `X | None` is the only one that messages have
+        return lambda value: None if value is None else _reader(parts[0])(value)
+    if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
+        return lambda value: value
+    hints, names = typing.get_type_hints(kind), _names(kind)
+    return lambda value: kind(**{n: _reader(hints[n])(value[n]) for n in names if n in value})
 
 
 @functools.cache
 def _names(kind: Any) -> list[str]:
     return [each.name for each in dataclasses.fields(kind)]
-
-
-@functools.cache
-def _hints(kind: Any) -> Mapping[str, Any]:
-    hints = typing.get_type_hints(kind)
-    return {each.name: hints[each.name] for each in dataclasses.fields(kind)}

@@ -14,7 +14,6 @@ import socket
 import threading
 import time
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any, NoReturn
 
 from ...protocol.cells import Interrupted, KernelState, SaveKernels
@@ -58,7 +57,7 @@ class Inbox:
         self._link, self._loop = link, asyncio.get_running_loop()
         self._arrival = asyncio.Event()
         self._telling = threading.Lock()
-        self._state = KernelState()
+        self._state = encode(KernelState())
         self.from_notebook: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.orders: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self.typed: queue.SimpleQueue[Typed] = queue.SimpleQueue()
@@ -68,7 +67,7 @@ class Inbox:
         self.cell_came: float | None = None  # when, until it has had its wait for saves
         self.why_ending: str | None = None  # once the launcher has said that it must
         link.set_inheritable(False)
-        link.sendall(json_line(encode(self._state)))
+        link.sendall(json_line(self._state))
         channel.listen(self._take)
         lines = link.makefile("rb")
         threading.Thread(
@@ -126,9 +125,9 @@ class Inbox:
     def tell_launcher(self, **changes: Any) -> None:
         """`changes` are fields of `KernelState`."""
         with self._telling, contextlib.suppress(OSError):
-            if (state := replace(self._state, **changes)) != self._state:
-                self._state = state
-                self._link.sendall(json_line(encode(state)))
+            if any(self._state[name] != value for name, value in changes.items()):
+                self._state.update(changes)
+                self._link.sendall(json_line(self._state))
 
     def leave(self, farewell: str) -> NoReturn:
         """End this process and its children, whatever a cell is doing."""

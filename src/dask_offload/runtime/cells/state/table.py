@@ -45,6 +45,7 @@ class Environment:
         """The last two are patterns: of those that do not travel, and of the exceptions."""
         self._first, self._touched = dict(first), set[str]()
         self._withheld, self._kept = [*withheld, *_EACH_SIDES_OWN], kept
+        self._seen: dict[bytes, bytes] = {}
 
     def _is_withheld(self, name: str) -> bool:
         def matches(patterns: Sequence[str]) -> bool:
@@ -53,9 +54,10 @@ class Environment:
         return matches(self._withheld) and not matches(self._kept)
 
     def read(self, _: object) -> dict[str, str | None]:
-        now = dict(os.environ)
-        self._touched.update(name for name, _ in now.items() ^ self._first.items())
-        return {n: now.get(n) for n in sorted(self._touched) if not self._is_withheld(n)}
+        if (raw := vars(os.environ)["_data"]) != self._seen:  # decoding all takes much longer
+            self._seen, changed = dict(raw), dict(os.environ).items() ^ self._first.items()
+            self._touched.update(name for name, _ in changed if not self._is_withheld(name))
+        return {name: os.environ.get(name) for name in sorted(self._touched)}
 
     def write(self, _: object, changed: Mapping[str, str | None]) -> None:
         for name, value in changed.items():
