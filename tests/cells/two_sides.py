@@ -1,19 +1,38 @@
-"""A notebook and its remote kernel in one process, with only pickles between them."""
+"""A notebook and its remote kernel in one process, with only bytes between them.
+
+Both ends of the exchange are the real ones. What belongs to a process is left out: the shell,
+signals, output, the launcher and the libraries' settings. There is no store, so saves come home.
+"""
 
 import builtins
 import contextlib
 import io
-import pickle
+import queue
 import sys
+import threading
 import types
+from concurrent.futures import ThreadPoolExecutor
 
+from dask_offload.client.cells.absent import Absent
+from dask_offload.client.cells.exchange import Exchange
+from dask_offload.client.cells.link import Link
+from dask_offload.client.cells.monitor import Monitor
 from dask_offload.client.cells.reads import wanted_by
+from dask_offload.runtime.cells.channel import Channel, Chunk, Closed
+from dask_offload.runtime.cells.dialogue import Code, Finished, Note, Run, Started, Text, Welcome
+from dask_offload.runtime.cells.remote.inbox import Inbox
+from dask_offload.runtime.cells.remote.keeping import Keeping
+from dask_offload.runtime.cells.remote.main import Kernel
+from dask_offload.runtime.cells.remote.saver import Saver
+from dask_offload.runtime.cells.state.settings import Settings
 from dask_offload.runtime.cells.sync.form import Side
+from dask_offload.runtime.cells.sync.loading import loads
 from dask_offload.runtime.cells.sync.local_end import LocalEnd
-from dask_offload.runtime.cells.sync.messages import Trouble
 from dask_offload.runtime.cells.sync.names import Uses, Wanted
-from dask_offload.runtime.cells.sync.object_table import each_chunk
 from dask_offload.runtime.cells.sync.remote_end import RemoteEnd
+from dask_offload.runtime.protocol.cells import KernelReady
+
+_ROOM = 2**40
 
 
 @contextlib.contextmanager
@@ -31,92 +50,193 @@ def new_main(side="home"):
     return module
 
 
+def _nothing(*_, **__):
+    pass
+
+
+class _Wire(Channel):
+    """One end of a channel. `carried` counts the bytes that it has sent."""
+
+    def __init__(self):
+        self.is_closed, self.carried = False, 0
+        self.other = self.deliver = None
+
+    def send_bytes(self, data, token=0, number=0):
+        data = bytearray(data)
+        self.carried += len(data)
+        self.other.deliver(Chunk(token, number, data) if token else loads(data))
+
+    def listen(self, deliver):
+        self.deliver = deliver
+
+    took_chunk = _nothing
+
+
+class _Messages(queue.SimpleQueue):
+    """Only the side that has the `turn` runs, since they share `__main__`. Waiting gives it up."""
+
+    def __new__(cls, turn):
+        messages = super().__new__(cls)
+        messages.turn = turn
+        return messages
+
+    def get(self, timeout=None):
+        if self.empty():
+            main = sys.modules["__main__"]
+            self.turn.release()
+            try:
+                message = super().get(timeout=timeout)
+            finally:
+                self.turn.acquire()
+                sys.modules["__main__"] = main
+        else:
+            message = super().get()
+        if isinstance(message, Exception):
+            raise message
+        return message
+
+
+class _Inbox(Inbox):
+    """With no launcher."""
+
+    def __init__(self, channel, turn):
+        self.from_notebook, self.pieces = _Messages(turn), _Messages(turn)
+        self.is_stopped, self.cell_came, self.why_ending = False, None, None
+        channel.listen(self._take)
+
+    wake = tell_launcher = _nothing
+
+
+class _Kernel(Kernel):
+    """It takes a message when it is told to, and runs cells with `exec`."""
+
+    def __init__(self, channel, turn, at_home):
+        self.main, self._channel, self._turn = new_main("there"), channel, turn
+        self._inbox = inbox = _Inbox(channel, turn)
+        self._output = types.SimpleNamespace(send=lambda message, **_: channel.send(message))
+        self._shell = types.SimpleNamespace(refresh_modules=_nothing)
+        self._runner = types.SimpleNamespace(run=self._run_code)
+        ending = types.SimpleNamespace(begin_cell=_nothing, interrupted=None)
+        self._leaving = types.SimpleNamespace(ending=ending)
+        side = Side(vars(self.main), private_classes=True)
+        self.remote_end = self._remote_end = RemoteEnd(side, self._read_saved)
+        self._keeping = Keeping(Welcome([], [], [], at_home), inbox, channel)
+        self._saver = Saver(self._remote_end, self._keeping, inbox)
+        self._saver.foretell = _nothing  # it would only say, each time, that there is no store
+        self._settings, self._start_seconds, self._extras = Settings({}), 1.0, {}
+
+    _report = _nothing
+
+    async def _run_code(self, code, _):
+        self._channel.send(Started())
+        if code:
+            self._channel.send(Text("stdout", _run(code.source, vars(self.main))))
+        return None, None, []
+
+    def take_message(self):
+        with self._turn:
+            sys.modules["__main__"] = self.main
+            try:
+                self._take(self._inbox.from_notebook.get()).send(None)
+            except StopIteration:
+                return
+            except BaseException:
+                self._channel.other.deliver(Closed())
+                raise
+
+    def give_up(self, taking):
+        """The notebook has raised. Stop waiting for it, and raise what has gone wrong here."""
+        self._inbox.from_notebook.put(EOFError())
+        with contextlib.suppress(EOFError):
+            taking.result()
+        self._inbox.from_notebook = _Messages(self._turn)
+
+    def save(self):
+        with as_main(self.main):
+            self._saver.save_all()
+
+
 class Notebook:
+    """`sent` and `received` are the bytes of the latest exchange."""
+
     def __init__(self, limit=256 * 2**20):
-        self._home, self._limit = new_main(), limit
+        self._home, self._limit, self._turn = new_main(), limit, threading.Lock()
         self.namespace = vars(self._home)
         # In one process, cloudpickle would hand back the very class that it was given.
         self.local_end = LocalEnd(Side(self.namespace, private_classes=True))
-        self.store = {}
+        self._absent = Absent(self.local_end, "cluster", "session")
         self.notes = []
         self.sent = self.received = 0
         self._start_kernel()
 
     def _start_kernel(self):
-        self._there = new_main("there")
-        self.remote = vars(self._there)
-        self.remote_end = RemoteEnd(
-            Side(self.remote, private_classes=True), lambda s: iter(self.store[s])
-        )
+        ours, theirs, copies = _Wire(), _Wire(), self._absent.copies
+        ours.other, theirs.other = theirs, ours
+        self._link = Link(KernelReady("", "", "", 0, "", ""), ours, copies, _nothing)
+        self._link.events = _Messages(self._turn)
+        self._link.watch(True)
+        self._kernel = _Kernel(theirs, self._turn, {*copies})
+        self.remote, self.remote_end = vars(self._kernel.main), self._kernel.remote_end
 
     def save(self):
-        with as_main(self._there):
-            for stamp, names in self.remote_end.unsaved().items():
-                picture = self.remote_end.picture(names)
-                self.store[stamp] = list(map(bytes, picture.pieces()))
-                self.remote_end.held.saved[stamp] = picture.digest()
+        self._kernel.save()
 
     def change_jobs(self):
         self.save()
+        assert self._absent.unsaved(self._link.saved) == []
         self.local_end.start_over()
         self._start_kernel()
 
-    def _carry(self, message):
-        data = pickle.dumps(message)
-        return pickle.loads(data), len(data) + message.shipment.size
+    @contextlib.contextmanager
+    def _beside_kernel(self):
+        """It takes one message meanwhile, on a thread."""
+        with as_main(self._home), ThreadPoolExecutor(1) as thread:
+            try:
+                with self._turn:
+                    taking = thread.submit(self._kernel.take_message)
+                    yield
+            except BaseException:
+                self._kernel.give_up(taking)
+                raise
+            taking.result()
 
-    def _exchange(self, wanted, source):
-        while True:
+    def _exchange(self, wanted, code):
+        link, texts, answer = self._link, [], None
+
+        def show(message):
+            texts.extend([message.text] if isinstance(message, Text) else [])
+            return isinstance(message, Text | Note)
+
+        while not isinstance(answer, Finished):
             with as_main(self._home):
                 outgoing = self.local_end.prepare(wanted)
-            outgoing.request.limit = self._limit
-            request, self.sent = self._carry(outgoing.request)
-            with as_main(self._there):
-                trouble = self._load_request(request, outgoing.chunks)
-            if trouble is None:
-                break
-            self.local_end.withdraw(outgoing, trouble, wanted)
-        self.local_end.started(outgoing)
-        with as_main(self._there):
-            printed = _run(source, self.remote)
-            survey = self.remote_end.survey()
-        if (outcome := self._take_answer(outgoing, survey)) is None:
-            with as_main(self._there):
-                survey = self.remote_end.survey_declined()
-            outcome = self._take_answer(outgoing, survey)
-        self.notes += outgoing.notes + outcome.notes
-        self.remote_end.commit(survey)
-        return f"OffloadError: {outcome.failure}" if outcome.failure else printed
-
-    def _take_answer(self, outgoing, survey):
-        answer, self.received = self._carry(survey.answer)
-        with as_main(self._home):
-            loader = self.local_end.receive(outgoing, answer)
-            for token, chunk, data in each_chunk(survey.chunks):
-                loader.take(token, chunk, bytes(data))
-            outcome = self.local_end.apply(outgoing, answer, loader)
-            if outcome and outcome.unloadable:
-                kept = survey.keep(list(outcome.unloadable), outcome.unloaded)
-                self.local_end.note_away(kept, loader, None)
-        return outcome
-
-    def _load_request(self, request, chunks):
-        loader = self.remote_end.receive(request)
-        if isinstance(loader, Trouble):
-            return loader
-        for token, chunk, data in each_chunk(chunks):
-            loader.take(token, chunk, bytes(data))
-        return self.remote_end.begin(loader)
+            outgoing.request.limit, outgoing.request.room = self._limit, _ROOM
+            exchange = Exchange(self.local_end, self._absent, Settings({}), link, outgoing, None)
+            link.channel.carried = link.channel.other.carried = 0
+            monitor = Monitor(link, types.SimpleNamespace(show=show), _nothing, list)
+            run = Run(outgoing.request, {}, None, code, None, False)
+            with self._beside_kernel():
+                if isinstance(answer := exchange.go(monitor, run, wanted), Finished):
+                    exchange.come_back(monitor)
+                else:
+                    assert not answer.unreadable
+        self.sent, self.received = link.channel.carried, link.channel.other.carried
+        self.notes += exchange.outcome.notes
+        failure = exchange.outcome.failure
+        return f"OffloadError: {failure}" if failure else "".join(texts)
 
     def _tidy(self):
         if tidy := self.local_end.tidy():
-            self.remote_end.tidy(tidy)
+            self._link.channel.send(tidy)
+            with as_main(self._home):
+                self._kernel.take_message()
+        self._absent.tidy(self._link.saved)
 
     def offload(self, source, **options):
         """What the cell prints, and the name of its error if it raises."""
         wanted = wanted_by(source)
         vars(wanted).update(options)
-        printed = self._exchange(wanted, source)
+        printed = self._exchange(wanted, Code(source, "", 0, False, {}, {}, {}))
         self._tidy()
         return printed
 
@@ -124,11 +244,12 @@ class Notebook:
         wanted = wanted_by(source)
         away, needed = self.local_end.away, self.local_end.away_among(wanted.uses)
         if loaded := [name for name in needed if away[name].is_loaded]:
-            self._exchange(Wanted(Uses(set(loaded)), bring=loaded, is_fetch=True), "")
+            self._exchange(Wanted(Uses(set(loaded)), bring=loaded, is_fetch=True), None)
         with as_main(self._home):
             for name in needed:
                 if name in away and not away[name].is_loaded:
-                    self.local_end.restore(name, iter(self.store[away[name].remote.stamp]))
+                    self._absent.read_from_store(name)
+        assert self._absent.unloadable == {}
         only_deleted = wanted.only_deleted & self.local_end.away.keys()
         self.namespace.update(dict.fromkeys(only_deleted))
         self.local_end.drop(only_deleted)
