@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import importlib
 import pkgutil
 
@@ -28,6 +29,17 @@ for package in ("catalog", "cli", "client", "manager", "server"):
         importlib.import_module(module.name)
 
 Jupyter.launch = QUICK_LAUNCH
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep Python's collector from walking, again and again, all that the test files import."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session")

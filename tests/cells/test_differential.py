@@ -10,12 +10,14 @@ from notebooks import notebook
 from two_sides import Notebook
 
 COUNT = int(os.environ.get("NOTEBOOKS", "60"))
+QUICK = 18
+SEEDS = [pytest.param(n, marks=() if n < QUICK else pytest.mark.slow) for n in range(COUNT)]
 # With the last two, most new variables stay in the remote kernel until they are used.
 LIMITS = (256 * 2**20, 2000, 0)
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", range(COUNT))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_offloading_changes_nothing(seed):
     cells, offloaded, between = notebook(seed)
     mixed = Notebook(LIMITS[seed % len(LIMITS)])

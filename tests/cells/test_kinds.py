@@ -175,9 +175,16 @@ NOTEBOOKS = {
         "print(len(lists), pd.DataFrame._metadata)",
     ],
 }
+# They take seconds, mostly to import a library.
+SLOW = {
+    *("a colour bar", "a model and its optimizer", "a skorch net around a module"),
+    *("a test's result", "an estimator", "parametrized and sparse weights"),
+    "text and bytes of many chunks",
+}
+NAMES = [pytest.param(name, marks=pytest.mark.slow if name in SLOW else ()) for name in NOTEBOOKS]
 
 
-@pytest.mark.parametrize("name", NOTEBOOKS)
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("limit", [2**28, 0])
 def test_every_choice_gives_the_plain_result(name, limit):
     cells = NOTEBOOKS[name]

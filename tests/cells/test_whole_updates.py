@@ -3,7 +3,7 @@
 import tracemalloc
 
 import pytest
-from test_kinds import NOTEBOOKS
+from test_kinds import NAMES, NOTEBOOKS
 from two_sides import Notebook
 
 from dask_offload.runtime.cells.sync.local_end import CannotTravel
@@ -111,7 +111,7 @@ def test_a_reply_that_cannot_be_applied_changes_nothing_and_names_the_variable(n
     assert (notebook.here(show), notebook.offload(show), notebook.notes) == (before, before, [])
 
 
-@pytest.mark.parametrize("name", NOTEBOOKS)
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("making_offloaded", [False, True])
 def test_every_kind_of_object_is_put_back(name, making_offloaded):
     cells = NOTEBOOKS[name]

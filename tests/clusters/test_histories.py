@@ -192,11 +192,13 @@ async def history(seed):
     return world.seen
 
 
-@pytest.mark.parametrize("first_seed", [0, 1000])
-def test_no_history_leaks_doubles_or_overshoots(first_seed):
+@pytest.mark.parametrize(
+    "seeds", [range(150), pytest.param(range(150, 2000), marks=pytest.mark.slow)], ids=str
+)
+def test_no_history_leaks_doubles_or_overshoots(seeds):
     async def histories():
         seen = collections.Counter()
-        for seed in range(first_seed, first_seed + 1000):
+        for seed in seeds:
             try:
                 seen += await history(seed)
             except AssertionError as error:
@@ -205,4 +207,4 @@ def test_no_history_leaks_doubles_or_overshoots(first_seed):
 
     seen = asyncio.run(histories())
     assert len(seen) == 9  # each kind of trouble did come up
-    assert min(seen.values()) > 20
+    assert min(seen.values()) > len(seeds) // 50

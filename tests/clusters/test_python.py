@@ -208,7 +208,9 @@ def test_without_a_server_connect_still_reaches_a_running_cluster(start_jupyter)
     assert "shutdown()" in jupyter.start().until_state("kept", "stopped")["message"]
 
 
-@pytest.mark.parametrize("module", ["dask_offload", "dask_offload.server.app"])
+@pytest.mark.parametrize(
+    "module", ["dask_offload", pytest.param("dask_offload.server.app", marks=pytest.mark.slow)]
+)
 def test_importing_does_not_load_distributed(module):
     code = f"import sys, {module}; print('distributed' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -70,6 +70,7 @@ def test_the_document_has_each_route_and_no_other():
     assert {(verb, re.sub(r"\{\w+\}", "*", path)) for verb, path in DOCUMENTED} == registered
 
 
+@pytest.mark.slow
 def test_the_document_is_valid_and_names_the_servers_prefix():
     prefixed = document("/user/ada/")
     schemathesis.openapi.from_dict(prefixed).validate()

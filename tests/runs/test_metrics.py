@@ -124,6 +124,7 @@ def test_any_text_gives_only_values_that_json_can_carry(text):
     assert {value for value in values if isinstance(value, str)} <= {"nan", "inf", "-inf"}
 
 
+@pytest.mark.slow
 @given(st.lists(LINES, max_size=8), st.lists(st.integers(0, 400), max_size=5))
 def test_where_reading_pauses_changes_nothing(tmp_path_factory, lines, cuts):
     data = "\n".join(f"step {n} é {text}" for n, (_, text) in enumerate(lines)).encode()

@@ -87,6 +87,7 @@ def disks(request, bench, monkeypatch):
         monkeypatch.setattr(os, name, on_one_disk(getattr(os, name)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", WRITES.values(), ids=WRITES)
 def test_the_folder_ends_up_as_without_a_snapshot(bench, disks, code):
     plain = subprocess.run([sys.executable, project(bench, code, "plain") / "go.py"])

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from releases import Environment, digest
 
-pytestmark = pytest.mark.xdist_group("released-surface")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("released-surface")]
 
 # One fact of each part, which shows that the part was really read.
 SAMPLES = {
