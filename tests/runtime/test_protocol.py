@@ -64,13 +64,15 @@ def test_the_launch_file_is_a_message_too(tmp_path):
     assert Launch.read(tmp_path).cores == 2
 
 
-@pytest.mark.parametrize("answer", [None, jobs.Claim("{}", [0], version=VERSION)])
+@pytest.mark.parametrize(
+    "answer", [jobs.RunEnded(None), jobs.RunEnded(3, fault="why", version=VERSION)]
+)
 def test_a_request_gets_an_answer_of_its_own_type(answer):
     node = SimpleNamespace(handlers={})
-    messaging.on_request(node, jobs.ClaimRun, lambda request: answer)
-    handle = node.handlers[jobs.ClaimRun.op]
-    remote = SimpleNamespace(offload_claim_run=lambda **fields: handle(None, novelty=1, **fields))
-    assert asyncio.run(messaging.ask(remote, jobs.ClaimRun("key"))) == answer
+    messaging.on_request(node, jobs.StartRun, lambda request: answer)
+    handle = node.handlers[jobs.StartRun.op]
+    remote = SimpleNamespace(offload_start_run=lambda **fields: handle(None, novelty=1, **fields))
+    assert asyncio.run(messaging.ask(remote, jobs.StartRun("{}", 0, [0], None))) == answer
 
 
 def test_a_server_asks_a_cluster_of_another_version_only_to_save(monkeypatch):

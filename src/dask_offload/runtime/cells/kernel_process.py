@@ -85,7 +85,9 @@ class KernelProcess:
     async def _listen(self, reader: asyncio.StreamReader) -> None:
         with contextlib.suppress(OSError, ValueError):
             async for line in reader:
-                self.state, self.is_connected = decode(KernelState, json.loads(line)), True
+                # A command or a path may not be UTF-8, and the scheduler's link takes nothing else.
+                text = json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace")
+                self.state, self.is_connected = decode(KernelState, json.loads(text)), True
 
     def tell(self, message: Message) -> None:
         if self._writer and not self._writer.is_closing():

@@ -67,7 +67,7 @@ class Kernels(SchedulerPlugin):
         on_stream(scheduler, EndCell, lambda _, end: self._end_cell(end.session))
         on_request(scheduler, SignalKernel, self._signal)
         scheduler.calls[SignalKernel] = self._signal
-        scheduler.from_launchers[KernelEnded] = lambda _, ended: self._end_kernel(ended)
+        scheduler.from_launchers[KernelEnded] = self._end_kernel
         scheduler.from_launchers[KernelsChanged] = self._note_reports
         scheduler.after_job.append(self._lose_kernels)
         scheduler.reporters.append(self._add_kernels)
@@ -80,6 +80,7 @@ class Kernels(SchedulerPlugin):
         if kernel := self._kernels.get(asked.session):
             lease.job, lease.shares, lease.is_pinned = kernel.job.id, [kernel.share], True
             lease.devices = device_ids(kernel.job.launch, kernel.share)
+            kernel.client = client  # the notebook may have connected anew
         cell = self._cells[asked.session] = _Cell(asked, client, lease)
         self._scheduler.leases.ask(lease, functools.partial(self._answer, cell))
 
@@ -88,6 +89,7 @@ class Kernels(SchedulerPlugin):
         if refusal:
             self._tell(cell.client, CellRefused(cell.asked.key, refusal))
         elif kernel := self._kernels.get(session):
+            cell.is_first = kernel.ready is None
             self._send_ready(cell, kernel)
         else:
             job, cell.is_first = self._scheduler.jobs[str(lease.job)], True
@@ -102,8 +104,11 @@ class Kernels(SchedulerPlugin):
         except OSError as error:
             if not job.left and self._kernels.get(asked.session) is kernel:
                 del self._kernels[asked.session]
-                why = f"Job {job.id} cannot start a remote kernel: {error}."
-                self._tell(kernel.client, CellRefused(asked.key, why))
+                if cell := self._cells.get(asked.session):  # which may be a later one by now
+                    why = f"Job {job.id} cannot start a remote kernel: {error}."
+                    self._tell(cell.client, CellRefused(cell.asked.key, why))
+            return
+        if self._kernels.get(asked.session) is not kernel:
             return
         kernel.ready = replace(
             ready,
@@ -114,6 +119,8 @@ class Kernels(SchedulerPlugin):
         )
         if (cell := self._cells.get(asked.session)) and cell.lease.granted:
             self._send_ready(cell, kernel)
+        else:  # its cell has given up meanwhile, and a kernel that is never dialled keeps its job
+            job.link.tell(SignalKernel(asked.session, GIVEN_BACK, if_unused=True))
 
     def _send_ready(self, cell: _Cell, kernel: _Kernel) -> None:
         if kernel.ready:
@@ -153,12 +160,14 @@ class Kernels(SchedulerPlugin):
         for session, kernel in list(self._kernels.items()):
             if kernel.job is job:
                 instance = kernel.ready.instance if kernel.ready else ""
-                self._end_kernel(KernelEnded(session, instance, f"ended with job {job.id}", True))
+                ended = KernelEnded(session, instance, f"ended with job {job.id}", True)
+                self._end_kernel(job, ended)
 
-    def _end_kernel(self, ended: KernelEnded) -> None:
-        if (kernel := self._kernels.pop(ended.session, None)) is None:
+    def _end_kernel(self, job: Job, ended: KernelEnded) -> None:
+        kernel, cell = self._kernels.get(ended.session), self._cells.get(ended.session)
+        if kernel is None or kernel.job is not job:  # a job's last words can follow its end
             return
-        job, cell = kernel.job, self._cells.get(ended.session)
+        del self._kernels[ended.session]
         if cell and cell.lease.granted and kernel.ready:
             ended = replace(ended, give_up=self._count_try(cell, job, ended))
         elif cell:  # its notebook has been told nothing, so it may go anywhere

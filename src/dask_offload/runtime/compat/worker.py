@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import logging
 import sys
 import threading
@@ -34,7 +33,6 @@ from ..protocol.wire import Message, with_op
 from .messaging import hurry
 
 _ROOM_SECONDS = 0.02
-_SHORT_QUEUE = 256
 
 _last_logged: ContextVar[BaseException | None] = ContextVar("offload_logged", default=None)
 
@@ -120,7 +118,7 @@ class HookedWorker(Worker):
         self._answer_withhold(order)
 
     def _answer_withhold(self, order: Withhold) -> None:
-        state, total = self.state, self.state.total_resources
+        state = self.state
         if order.number is None or order is not self._withheld:
             return
         if len(state.executing) > state.nthreads or any(
@@ -128,19 +126,7 @@ class HookedWorker(Worker):
         ):
             self.loop.call_later(_ROOM_SECONDS, self._answer_withhold, order)
             return
-        # Dask lets other workers steal from a long queue, but not from a short one.
-        waiting = [*itertools.islice(itertools.chain(state.ready, state.constrained), _SHORT_QUEUE)]
-        shut_out = [
-            task.key
-            for task in (waiting if len(waiting) < _SHORT_QUEUE else ())
-            if not state.nthreads
-            or any(
-                need > total.get(name, 0) - order.resources.get(name, 0) + 1e-9
-                for name, need in task.resource_restrictions.items()
-            )
-        ]
-        is_idle = not (state.all_running_tasks or waiting or state.waiting)
-        self.tell_scheduler(Withheld(order.number, is_idle, shut_out))
+        self.tell_scheduler(Withheld(order.number, is_idle=not state.all_running_tasks))
         hurry(self.batched_stream)
 
     def run_tasks_in(self, make_executor: Callable[[int], Executor]) -> None:

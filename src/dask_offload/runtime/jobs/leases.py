@@ -54,6 +54,7 @@ class Leases:
     def look(self) -> None:
         """Call it often, since jobs and tasks come and go."""
         self.grant()
+        self._withholding.look()
         for lease, since in self._drawn.items():
             # In ever longer pieces, so that a night's run takes about a hundred.
             if time.time() - since > max(1, (since - (lease.granted or 0)) / 10):

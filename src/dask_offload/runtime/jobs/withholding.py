@@ -6,6 +6,7 @@ The scheduler gives a worker no task that it has no room for, and the worker sta
 from __future__ import annotations
 
 import itertools
+import time
 from collections.abc import Callable, Iterable
 
 from distributed import Scheduler, SchedulerPlugin
@@ -19,6 +20,9 @@ from .base import JobScheduler
 from .job import Job, job_id, share_of
 from .lease import Amount
 
+_LOOK_SECONDS = 1
+_TASKS_A_LOOK = 1000  # of each worker
+
 
 class Withholding(SchedulerPlugin):
     """`on_done` is called whenever a worker's tasks have made room."""
@@ -31,6 +35,7 @@ class Withholding(SchedulerPlugin):
         self._taken: dict[WorkerState, Amount] = {}
         self._asked: dict[WorkerState, tuple[int, int]] = {}  # the order's number, and the moment
         self._idle_at: dict[WorkerState, int] = {}  # a moment at which it ran no task
+        self._last_look = time.monotonic()
         compat.keep_tasks_off(scheduler, self._taken, self._has_room)
         on_stream(scheduler, Withheld, self._take_answer)
         scheduler.before_removal.append(self._forget)
@@ -57,7 +62,9 @@ class Withholding(SchedulerPlugin):
             if not leases:
                 del self._taken[worker]
             # Where no task has moved since it was idle, a cell need not wait for its answer.
-            must_ask = self._idle_at.get(worker) != moment and not all(e.granted for e in leases)
+            # A stolen task arrives with no change of its state.
+            is_idle = self._idle_at.get(worker) == moment and not worker.processing
+            must_ask = not (is_idle or all(each.granted for each in leases))
             number = next(self._numbers) if must_ask else None
             tell_worker(scheduler, worker, Withhold(taken.cores, dict(taken.resources), number))
             self._asked.pop(worker, None)
@@ -70,6 +77,17 @@ class Withholding(SchedulerPlugin):
         """Whether no task runs on what the leases have taken."""
         return all(self._scheduler.worker_of(job, share) not in self._asked for share in shares)
 
+    def look(self) -> None:
+        """Take back the tasks that wait for what a lease has. Dask steals only some of them."""
+        if time.monotonic() < self._last_look + _LOOK_SECONDS:
+            return
+        self._last_look = time.monotonic()
+        for worker in self._taken.keys() - self._asked.keys():  # so none of those tasks runs
+            for task in list(itertools.islice(worker.processing, _TASKS_A_LOOK)):
+                is_tied = task.worker_restrictions or task.host_restrictions
+                if not (is_tied or task in worker.long_running or self._has_room(worker, task)):
+                    run_elsewhere(self._scheduler, task.key, worker)
+
     def _take_answer(self, address: str, answer: Withheld) -> None:
         worker = self._scheduler.workers.get(address)
         if worker is None or self._asked.get(worker, (None,))[0] != answer.number:
@@ -77,8 +95,6 @@ class Withholding(SchedulerPlugin):
         _, moment = self._asked.pop(worker)
         if answer.is_idle:
             self._idle_at[worker] = moment
-        for key in answer.shut_out:
-            run_elsewhere(self._scheduler, key, worker)
         self._on_done()
 
     def _has_room(self, worker: WorkerState, task: TaskState | None) -> bool:

@@ -92,7 +92,6 @@ class Withheld(Message):
 
     number: int
     is_idle: bool
-    shut_out: list[Any]  # the keys of waiting tasks that do not
 
 
 @dataclass(frozen=True)
