@@ -5,7 +5,7 @@ from distributed import Reschedule
 
 from dask_offload import Requeue
 from dask_offload.runtime.cells.sync.call import REPLY, Call, carry_out
-from dask_offload.runtime.tasks.interrupt import Interrupted
+from dask_offload.runtime.entry import Interrupted
 
 
 def call_that_raises(kind):

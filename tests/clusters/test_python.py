@@ -68,10 +68,10 @@ def test_a_killed_scheduler_fails_the_cluster_and_frees_its_jobs(jupyter, slurm)
 
 def test_connect_and_shutdown_see_past_an_answer_that_is_out_of_date(jupyter, monkeypatch):
     def next_answer_is(cluster):
-        ask, answers = rest.try_request, [cluster]
+        ask, answers = rest.request, [cluster]
         monkeypatch.setattr(
             rest,
-            "try_request",
+            "request",
             lambda *path, **how: answers.pop() if answers else ask(*path, **how),
         )
 

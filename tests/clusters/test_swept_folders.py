@@ -95,8 +95,8 @@ def test_the_sockets_come_back_and_a_strangers_are_never_used(start_jupyter, tak
         page = jupyter.request("GET", "/dask-offload/dashboard/a/json/counts.json")
         assert "stranger" not in page.text
         try:
-            rest.try_request("POST", "clusters", "a", "reload")
-        except (rest.NoServer, dask_offload.OffloadError):
+            rest.request("POST", "clusters", "a", "reload")
+        except dask_offload.OffloadError:
             return False
         return page.ok
 

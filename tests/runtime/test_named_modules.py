@@ -13,7 +13,6 @@ import dask_offload
 from dask_offload.client import remote, tracebacks
 from dask_offload.manager import script, start_folder
 from dask_offload.runtime import entry, modules, standby
-from dask_offload.runtime.tasks import interrupt
 from dask_offload.runtime.worker import nanny
 
 SOURCE = Path(dask_offload.__file__).parent
@@ -62,10 +61,10 @@ def test_tracebacks_know_the_frames_of_a_clusters_copy():
 
 def test_an_offloaded_call_can_be_interrupted_and_shows_no_frame_of_ours():
     def work():
-        raise ValueError(list(interrupt._threads))
+        raise ValueError(list(entry._threads))
 
     with pytest.raises(ValueError, match="token") as caught:
         entry.call("token", work)
     frames = traceback.extract_tb(tracebacks.restore(caught.value).__traceback__)
     assert {frame.filename for frame in frames} == {__file__}
-    assert not interrupt._threads
+    assert not entry._threads

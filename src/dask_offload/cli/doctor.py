@@ -75,7 +75,7 @@ class _Examination:
 
     def _server(self) -> Finding:
         try:
-            rest.try_request("GET", "clusters")
+            rest.request("GET", "clusters")
         except rest.NoServer:
             raise Failed(
                 f"No server with dask-offload runs for you on {socket.gethostname()}.",

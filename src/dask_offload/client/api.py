@@ -20,7 +20,6 @@ from . import rest
 from .cluster import Cluster
 from .connecting import latest_clients, new_client
 from .handle import has_settled, wait_until
-from .replaced import describe_replaced
 from .tracebacks import without_our_frames
 
 if TYPE_CHECKING:
@@ -130,7 +129,7 @@ def _bring_in_line(cluster: Cluster, fields: dict[str, Any]) -> bool:
             )
     if changes:
         answer = rest.request("PATCH", "clusters", cluster.name, body=changes)
-        if replaced := describe_replaced(info.spec, status.Cluster.model_validate(answer).spec):
+        if replaced := _describe_replaced(info.spec, status.Cluster.model_validate(answer).spec):
             print(replaced, file=sys.stderr)
     if was_stopped := info.state not in ("starting", "running"):
         cluster.start()
@@ -175,6 +174,39 @@ def _same_in_effect(wanted: Spec, info: status.Cluster) -> set[str]:
     if fixed_part(resolved.pools) == fixed_part(running.pools):
         same.add("pools")
     return same - LIVE_FIELDS
+
+
+def _values(fields: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """By path, such as `pools.cpu.cores` or `env.SEED`."""
+    values: dict[str, Any] = {}
+    for field, value in fields.items():
+        if field == "pools":
+            for name, pool in value.items():
+                values |= _values(pool, f"pools.{name}.") or {f"pools.{name}": pool}
+        elif field == "env":
+            values |= {f"{prefix}env.{name}": text for name, text in value.items()}
+        else:
+            values[prefix + field] = value
+    return values
+
+
+def _change(path: str, old: object, new: object) -> str:
+    if "env" in path.split(".")[-2:-1]:  # it may be a token, and a notebook keeps what is printed
+        return "added" if old is None else "removed" if new is None else "changed"
+    was, now = ("not set" if value is None else repr(value) for value in (old, new))
+    return f"was {was}, now {now}"
+
+
+def _describe_replaced(before: Spec, after: Spec) -> str:
+    """A line for each value that differs, under a heading. Empty where none does."""
+    old, new = (_values(spec.model_dump(exclude_none=True)) for spec in (before, after))
+    lines = [
+        f"  {path}: {_change(path, old.get(path), new.get(path))}"
+        for path in old | new
+        if old.get(path) != new.get(path)
+    ]
+    heading = f"{before.name} existed already, and create has replaced these of its values:"
+    return "\n".join([heading, *lines]) if lines else ""
 
 
 class ClusterList(list[status.Cluster]):

@@ -36,19 +36,16 @@ def _job(job: status.Job) -> str:
     return f"Job {job.id}, {job.state}{where}{left}. {job.explanation}"
 
 
-def _pools(info: status.Cluster, spec: Resolved) -> Iterator[str]:
-    for pool in info.pools:
-        yield f"Pool {pool.name}: {_shape(spec.of_pool(pool.name))}"
-        yield from (
-            _job(job) for job in info.jobs if job.pool == pool.name and job.state != "ended"
-        )
-
-
-def _details(info: status.Cluster) -> list[str]:
-    if info.resolved and info.pools:
-        return [*_pools(info, info.resolved), *_totals(info)]
-    jobs = [_job(job) for job in info.jobs if job.state != "ended"]
-    return [*([_shape(info.resolved)] if info.resolved else []), *jobs, *_totals(info)]
+def _details(info: status.Cluster) -> Iterator[str]:
+    jobs, spec = [job for job in info.jobs if job.state != "ended"], info.resolved
+    if spec and info.pools:
+        for pool in info.pools:
+            yield f"Pool {pool.name}: {_shape(spec.of_pool(pool.name))}"
+            yield from (_job(job) for job in jobs if job.pool == pool.name)
+    else:
+        yield from [_shape(spec)] if spec else []
+        yield from map(_job, jobs)
+    yield from _totals(info)
 
 
 def _totals(info: status.Cluster) -> Iterator[str]:

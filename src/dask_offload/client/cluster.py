@@ -81,11 +81,12 @@ class Cluster(Handle):
         """What the scheduler says of itself and of each worker."""
         from distributed.core import Status
 
-        from .dask_client import identity
+        from ..runtime.compat.client import identity
 
         if self.status in (Status.closing, Status.closed):
             return {"workers": {}}
-        return identity(running_connection(self))
+        connection = running_connection(self)
+        return identity(connection.address, mutual_tls(connection.certificate, connection.key))
 
     @property
     def observed(self) -> set[str]:

@@ -31,13 +31,12 @@ def new_client(cluster: Handle, **options: Any) -> distributed.Client:
     """A client of that cluster, which is started if it is stopped."""
     name = cluster.name
     try:
-        state = rest.try_request("GET", "clusters", name)["state"]
-        if state not in ("starting", "running"):
+        if (state := cluster.state) not in ("starting", "running"):
             cluster.start()
-    except rest.NoServer as error:
+    except rest.NoServer:
         connection = _from_files(name)
         if connection is None:
-            raise error.explained() from None
+            raise
     else:
         connection = None
 
@@ -53,11 +52,11 @@ def new_client(cluster: Handle, **options: Any) -> distributed.Client:
 def running_connection(cluster: Handle) -> status.Connection:
     """How to reach a cluster that runs, or is about to. It does not start a stopped one."""
     try:
-        rest.try_request("GET", "clusters", cluster.name)
-    except rest.NoServer as error:
+        cluster.info()
+    except rest.NoServer:
         if connection := _from_files(cluster.name):
             return connection
-        raise error.explained() from None
+        raise
     info = wait_until(cluster, lambda info: info.state != "starting")
     if info.connection is None:
         way_out = f"Start it with cluster.start(), or use connect({info.name!r})."

@@ -5,11 +5,10 @@
 from __future__ import annotations
 
 import asyncio
-import concurrent.futures
 import contextlib
 import logging
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import distributed
@@ -23,13 +22,12 @@ from ..runtime import versions
 from ..runtime.cells import carried
 from ..runtime.compat import layers, messaging
 from ..runtime.compat.cells import leave_random_alone
-from ..runtime.compat.client import HookedClient, ask_identity
+from ..runtime.compat.client import HookedClient, ask_once
 from ..runtime.launch import mutual_tls
 from ..runtime.log_levels import log_levels
 from ..runtime.protocol.kernel import (
     CellBegan,
     GraphNote,
-    Greeting,
     Hello,
     ModulesReloaded,
     Output,
@@ -47,23 +45,6 @@ from .waiting import Watch, until_ended, why_ended
 T = TypeVar("T")
 
 _QUIET_SECONDS = 0.5  # a call that is done sooner shows nothing, and asks the server nothing
-
-
-def _run_apart(asking: Coroutine[Any, Any, T]) -> T:
-    with concurrent.futures.ThreadPoolExecutor(1) as pool:  # a kernel's own loop is running
-        return pool.submit(asyncio.run, asking).result()
-
-
-def _greet(address: str, security: distributed.Security) -> Greeting:
-    """Ask for the cluster's versions before Dask's Client connects, which needs them to match."""
-    arguments = security.get_connection_args("client")
-    return _run_apart(messaging.ask_once(address, arguments, Hello(version=VERSION)))
-
-
-def identity(connection: Connection) -> dict[str, Any]:
-    """What a scheduler says of itself and its workers, asked without a client."""
-    arguments = mutual_tls(connection.certificate, connection.key).get_connection_args("client")
-    return _run_apart(ask_identity(connection.address, arguments))
 
 
 def _is_called_by_a_library() -> bool:
@@ -86,7 +67,8 @@ class Client(HookedClient):
         # By address: given the cluster or a scheduler file, closing a client would close it too.
         leave_random_alone()
         security = mutual_tls(connection.certificate, connection.key)
-        theirs = _greet(connection.address, security)
+        hello = Hello(version=VERSION)  # first, since Dask's Client needs the versions to match
+        theirs = ask_once(connection.address, security, lambda remote: messaging.ask(remote, hello))
         who = "this kernel" if notebook.shell() else "this script"
         problem = mismatch(kernel=VERSION, cluster=theirs.version)
         if problem := problem or versions.mismatch(vars(theirs), versions.this_side(), who):

@@ -57,9 +57,7 @@ class Printer:
     def _write(self, kind: str, text: str) -> None:
         stream = getattr(sys, kind)
         stream.write(text)
-        if (
-            not notebook.in_kernel()
-        ):  # there it would be a message a piece, and Jupyter limits those
+        if not notebook.in_kernel():  # there each piece would be a message, which Jupyter limits
             stream.flush()
 
     def _end_open_line(self, writer: tuple[int, str, str], text: str) -> None:

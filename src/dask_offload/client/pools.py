@@ -3,35 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..model.pools import known_pool
 from ..runtime.pools import named_pools, pool_resource, usual_pool
-
-if TYPE_CHECKING:
-    import distributed
 
 
 def pool_of(client: Any, pool: str | None, needs: Mapping[str, float] | None) -> str:
     """The pool of that name, or else the usual one for those needs. Raises Invalid."""
     if pool is None:
         return usual_pool(client.pools, needs or {})
-    return known_pool(pool, client.pools, getattr(client, "cluster_name", ""))
+    return known_pool(pool, client.pools, client.cluster_name)
 
 
 def resources_for(
-    client: distributed.Client, pool: str | None, needs: Mapping[str, float] | None
+    client: Any, pool: str | None, needs: Mapping[str, float] | None
 ) -> dict[str, float]:
     """With `needs` of None, it takes a GPU where that pool's workers have one. Raises Invalid."""
-    if not hasattr(client, "pools"):  # with debug=True, where nothing is known of the cluster
-        return dict(needs or {})
-    supplies: dict[str, dict[str, float]] = client.pools
-    if pool is None and supplies and named_pools(needs or ()):
+    supplies = getattr(client, "pools", None)  # with debug=True, nothing is known of the cluster
+    if supplies is None or (pool is None and supplies and named_pools(needs or ())):
         return dict(needs or {})
     pool = pool_of(client, pool, needs)
     if needs is None:
-        has_gpus = (
-            supplies[pool].get("GPU", 0) >= 1 if supplies else getattr(client, "has_gpus", False)
-        )
+        has_gpus = supplies[pool].get("GPU", 0) >= 1 if supplies else client.has_gpus
         needs = {"GPU": 1} if has_gpus else {}
     return {**needs, pool_resource(pool): 1} if supplies else dict(needs)

@@ -27,16 +27,10 @@ _HEADERS = {"User-Agent": "dask-offload"}
 _TIMEOUT = 300  # a change waits for Slurm, which may be slow
 
 
-class NoServer(Exception):
+class NoServer(OffloadError):
     """Nothing listens on any socket that we know of."""
 
-    def explained(self) -> OffloadError:
-        """The same as an error for the user, which says how to start a server."""
-        return OffloadError(
-            "No Jupyter server with dask-offload is running for you on this host. "
-            "Start one with `jupyter lab`, or without a browser with `dask offload serve`.",
-            status=503,
-        )
+    status = 503
 
 
 def _notes() -> Iterator[dict[str, str]]:
@@ -71,7 +65,10 @@ def _open() -> socket.socket:
                 connection.connect(path)
                 return connection
         connection.close()
-    raise NoServer
+    raise NoServer(
+        "No Jupyter server with dask-offload is running for you on this host. "
+        "Start one with `jupyter lab`, or without a browser with `dask offload serve`."
+    )
 
 
 def server_note() -> dict[str, str] | None:
@@ -94,7 +91,7 @@ def as_json(body: object) -> str:
     return json.dumps(body, default=_plain)
 
 
-def try_request(
+def request(
     method: str, *path: str, body: object = None, query: Mapping[str, object] | None = None
 ) -> Any:
     """Call a route, and return its answer. A None in `query` is left out.
@@ -123,13 +120,3 @@ def try_request(
         message = f"{answer['message']} {advice}" if advice else answer["message"]
         raise OffloadError(message, problems, response.status)
     return answer
-
-
-def request(
-    method: str, *path: str, body: object = None, query: Mapping[str, object] | None = None
-) -> Any:
-    """`try_request`, but a missing server is an OffloadError too."""
-    try:
-        return try_request(method, *path, body=body, query=query)
-    except NoServer as error:
-        raise error.explained() from None

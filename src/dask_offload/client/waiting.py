@@ -90,14 +90,13 @@ class Watch:
     def _follow(self, on_end: Callable[[], object]) -> None:
         while not self._over.is_set():
             try:
-                answer = rest.try_request("GET", "clusters", self._cluster.name)
+                info = self._cluster.info()
             except rest.NoServer:
                 text = f"{self._cluster.name}: No Jupyter server is running to ask for a job."
                 self._show("" if self._has_workers() else text, text, held_up=True)
             except OffloadError:
                 pass  # the scheduler may be well, and the next answer may come
             else:
-                info = status.Cluster.model_validate(answer)
                 if info.state in ("stopped", "failed"):
                     on_end()
                     return

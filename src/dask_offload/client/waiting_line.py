@@ -17,7 +17,7 @@ from ..model.units import HOUR, describe_duration
 from . import notebook
 
 # A kernel can empty an output, but not remove it. The panel removes those with this mark.
-_SPENT = {"dask_offload": {"spent": True}}
+_REMOVABLE = {"dask_offload": {"spent": True}}
 _JOB_COUNTS = re.compile(r"^\d+ \w+(, \d+ \w+)*\. (?=.)")
 _NAMES = ("Slurm", "Jupyter", "Dask", "Python")
 
@@ -79,4 +79,4 @@ class Line:
             self._display = DisplayHandle()  # type: ignore[no-untyped-call]
             self._display.display(forms, raw=True)
         else:
-            self._display.update(forms, raw=True, metadata={} if text else _SPENT)
+            self._display.update(forms, raw=True, metadata={} if text else _REMOVABLE)

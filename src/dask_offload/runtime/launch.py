@@ -141,7 +141,7 @@ class Launch(Message):
 
 def mutual_tls(certificate: str | None, key: str | None) -> Security:
     """Every party shows the same certificate and trusts no other. Without one: plain TCP."""
-    from .compat.security import GuardedSecurity
+    from .compat.messaging import GuardedSecurity
 
     roles = ("scheduler", "worker", "client")
     return GuardedSecurity(  # type: ignore[no-untyped-call]

@@ -50,7 +50,7 @@ class _Holder(NamedTuple):
         pids = 0
         with contextlib.suppress(OSError):
             pids = Path("/proc/self/ns/pid").stat().st_ino
-        host, started = quote(socket.gethostname(), safe=""), _started(psutil.Process())
+        host, started = quote(socket.gethostname(), safe=""), started_at(psutil.Process())
         return cls(_FORMAT, host, str(pids), str(os.getpid()), str(started), secrets.token_hex(8))
 
     @classmethod
@@ -61,14 +61,15 @@ class _Holder(NamedTuple):
     def is_alive(self) -> bool:
         try:
             process = psutil.Process(int(self.pid))
-            same = abs(_started(process) - int(self.started)) <= 2
+            same = abs(started_at(process) - int(self.started)) <= 2
             return same and process.status() != psutil.STATUS_ZOMBIE
         except (psutil.Error, ValueError):
             return False
 
 
-def _started(process: psutil.Process) -> int:
-    boot = psutil.boot_time()
+def started_at(process: psutil.Process) -> int:
+    """In seconds after the host did, which a change of the clock leaves alone."""
+    boot = psutil.boot_time()  # first, or an older psutil adds the one from before such a change
     return round(process.create_time() - boot)
 
 

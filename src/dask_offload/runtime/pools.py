@@ -11,6 +11,7 @@ MAIN = "main"
 PLENTY = 1e9
 
 _PREFIX = "pool-"
+_ROUNDING = 1e-9
 
 Resources = Mapping[str, float]
 
@@ -30,6 +31,15 @@ def can_meet(supply: Resources, needs: Mapping[str, object]) -> bool:
         isinstance(need, numbers.Real) and float(need) <= supply.get(name, -1)
         for name, need in needs.items()
     )
+
+
+def lacking(supply: Resources, taken: Resources, needs: Resources) -> dict[str, float]:
+    """Those of the needs that a supply cannot meet beside what is taken of it."""
+    return {
+        name: need
+        for name, need in needs.items()
+        if taken.get(name, 0) + need > supply.get(name, 0) * (1 + _ROUNDING)
+    }
 
 
 def usual_pool(supplies: Mapping[str, Resources], needs: Resources) -> str:

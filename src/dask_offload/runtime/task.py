@@ -1,4 +1,4 @@
-"""`time_left` and `Requeue`, with which a task goes on in a later job. Runs on a worker."""
+"""`time_left` and `Requeue`, with which a task or a cell goes on in a later job. Runs there."""
 
 from __future__ import annotations
 

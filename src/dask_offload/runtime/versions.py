@@ -57,17 +57,13 @@ def why_too_new() -> str | None:
     )
 
 
-def _python() -> str:
-    return f"{sys.version_info[0]}.{sys.version_info[1]}"
-
-
 def this_side() -> dict[str, str]:
     """This process's Python and distributed, and the command that installs packages for it."""
     import distributed
 
     return {
         "executable": sys.executable,
-        "python": _python(),
+        "python": f"{sys.version_info.major}.{sys.version_info.minor}",
         "distributed": distributed.__version__,  # type: ignore[attr-defined]
         "installer": _installer(),
     }

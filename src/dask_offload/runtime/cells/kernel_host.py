@@ -143,15 +143,15 @@ class KernelHost:
             self._sizes[share] = sizes
             return
         grower = max(sizes, key=lambda session: sizes[session] - earlier.get(session, 0))
-        staying = {}
+        remaining = {}
         for session, kernel in kernels.items():
             if kernel.is_busy or kernel.process.state.hold:
-                staying[session] = kernel.process
+                remaining[session] = kernel.process
             else:
                 kernel.process.tell(SaveKernels(leave=True))
                 excess -= sizes[session]
-        if excess > 0 and grower in staying:
-            staying[grower].kill(
+        if excess > 0 and grower in remaining:
+            remaining[grower].kill(
                 f"ran out of memory (the limit is {describe_bytes(limit)} per worker). "
                 "Ask for more memory, or work on smaller pieces"
             )

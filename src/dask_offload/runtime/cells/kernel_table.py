@@ -6,13 +6,13 @@ import asyncio
 import contextlib
 import functools
 import time
-from collections.abc import Collection, Coroutine
+from collections.abc import Collection, Coroutine, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from distributed import Scheduler, SchedulerPlugin
 
-from ..compat.messaging import hurry_scheduler, on_request, on_stream, tell_client
+from ..compat.messaging import on_request, on_stream, tell_client
 from ..jobs.base import JobScheduler
 from ..jobs.job import Job
 from ..jobs.lease import Lease
@@ -29,10 +29,13 @@ from ..protocol.cells import (
     QueueCell,
     SaveKernels,
 )
-from ..protocol.server import KernelReport, Report, SignalKernel
+from ..protocol.server import KernelReport, SignalKernel
 
 _ANSWER_SECONDS = 10
 _ORPHAN_SECONDS = 5
+_SAVE_SECONDS = 1800
+_UNREACHED_SECONDS = 90  # longer than a launcher waits for a cell to stop
+_PAUSE_SECONDS = 0.05
 _UNREACHED = "its job does not answer, so it is not known what a remote kernel there has saved"
 
 
@@ -61,7 +64,6 @@ class Kernels(SchedulerPlugin):
         self._scheduler = scheduler
         self._kernels: dict[str, _Kernel] = {}
         self._cells: dict[str, _Cell] = {}
-        self._reports: dict[Job, list[KernelReport]] = {}
         self._chores: set[asyncio.Task[None]] = set()
         on_stream(scheduler, QueueCell, self._queue)
         on_stream(scheduler, EndCell, lambda _, end: self._end_cell(end.session))
@@ -69,8 +71,6 @@ class Kernels(SchedulerPlugin):
         scheduler.calls[SignalKernel] = self._signal
         scheduler.from_launchers[KernelEnded] = self._end_kernel
         scheduler.from_launchers[KernelsChanged] = self._note_reports
-        scheduler.after_job.append(self._lose_kernels)
-        scheduler.reporters.append(self._add_kernels)
         scheduler.add_plugin(self)
 
     def _queue(self, client: str, asked: QueueCell) -> None:
@@ -128,8 +128,7 @@ class Kernels(SchedulerPlugin):
             self._tell(cell.client, replace(kernel.ready, key=cell.asked.key))
 
     def _tell(self, client: str, message: KernelReady | KernelEnded | CellRefused) -> None:
-        tell_client(self._scheduler, client, message)
-        hurry_scheduler(self._scheduler, client)
+        tell_client(self._scheduler, client, message, at_once=True)
 
     def _start(self, chore: Coroutine[Any, Any, None]) -> None:
         self._chores.add(task := asyncio.create_task(chore))
@@ -155,8 +154,9 @@ class Kernels(SchedulerPlugin):
             if cell.client == client:
                 self._start(end_cell(cell))
 
-    def _lose_kernels(self, job: Job) -> None:
-        self._reports.pop(job, None)
+    def lose(self, job: Job) -> None:
+        """Its launcher has gone."""
+        job.kernels = []
         for session, kernel in list(self._kernels.items()):
             if kernel.job is job:
                 instance = kernel.ready.instance if kernel.ready else ""
@@ -172,7 +172,7 @@ class Kernels(SchedulerPlugin):
             ended = replace(ended, give_up=self._count_try(cell, job, ended))
         elif cell:  # its notebook has been told nothing, so it may go anywhere
             self._queue(cell.client, cell.asked)
-        self._tell(kernel.client, ended)
+        tell_client(self._scheduler, kernel.client, ended)
 
     def _count_try(self, cell: _Cell, job: Job, ended: KernelEnded) -> str | None:
         """Why that cell must not go on to yet another job."""
@@ -186,20 +186,17 @@ class Kernels(SchedulerPlugin):
 
     def _note_reports(self, job: Job, news: KernelsChanged) -> None:
         if not job.left:
-            self._reports[job], job.sources = news.kernels, news.sources
+            job.kernels, job.sources = news.kernels, news.sources
             self._lend_cores(job)
 
     def _lend_cores(self, job: Job) -> None:
-        for report in self._reports.get(job, ()):
+        for report in job.kernels:
             if report.uses_dask and (cell := self._cells.get(report.id)) and cell.lease.granted:
                 self._scheduler.leases.lend_core(cell.lease)
 
     async def _signal(self, order: SignalKernel) -> None:
         if kernel := self._kernels.get(order.session):
             kernel.job.link.tell(order)
-
-    def _add_kernels(self, report: Report) -> Report:
-        return replace(report, kernels=[k for each in self._reports.values() for k in each])
 
     def count_on(self, job: Job, share: int) -> int:
         return sum(each.job is job and each.share == share for each in self._kernels.values())
@@ -209,9 +206,22 @@ class Kernels(SchedulerPlugin):
         leases = (cell.lease for cell in self._cells.values())
         return any(each.job == job.id and each.is_pinned and not each.granted for each in leases)
 
-    def works_in(self, job: Job) -> bool:
-        """Whether a kernel is at work there, with a lease or not, or a process that one started."""
-        return any(each.busy or each.processes for each in self._reports.get(job, ()))
+    async def end(self, jobs: Collection[Job], why: str) -> None:
+        """Whatever holds them. A running cell is interrupted, and what can be saved is."""
+        began = active = time.monotonic()
+        while left := await self.save(jobs, SaveKernels(leave=True, why=why)):
+            now = time.monotonic()
+            if any(kernel.is_saving for kernel in left):
+                active = now
+            if now > min(began + _SAVE_SECONDS, active + _UNREACHED_SECONDS):
+                return
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def send_idle_away(self, job: Job, shares: Sequence[int]) -> None:
+        """Those whose end loses nothing. It returns once they have gone."""
+        order = SaveKernels(leave=True, shares=list(shares))
+        while not all(each.busy or each.hold for each in await self.save([job], order)):  # noqa: ASYNC110
+            await asyncio.sleep(_PAUSE_SECONDS)
 
     async def save(self, jobs: Collection[Job], order: SaveKernels) -> list[KernelReport]:
         """Tell the kernels of those jobs. Returns those that are left."""

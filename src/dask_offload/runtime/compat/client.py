@@ -4,7 +4,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -18,6 +20,7 @@ from ..protocol.wire import Message, decode, encode, with_op
 from .messaging import hurry
 
 M = TypeVar("M", bound=Message)
+T = TypeVar("T")
 
 #: The key under which a `GraphNote` stands in Dask's message.
 GRAPH_NOTE = "offload"
@@ -29,10 +32,20 @@ def is_clients_upkeep(frame: FrameType) -> bool:
     return ours and frame.f_code.co_name in ("_heartbeat", "_handle_report")
 
 
-async def ask_identity(address: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    """What `Client.scheduler_info` gives. `arguments` come from `Security.get_connection_args`."""
-    async with rpc(address, connection_args=arguments) as scheduler:
-        return SchedulerInfo(await scheduler.identity())
+def ask_once(address: str, security: distributed.Security, ask: Callable[[Any], Awaitable[T]]) -> T:
+    """Ask a scheduler something without a client. `ask` is given Dask's `rpc` object."""
+
+    async def connect_and_ask() -> T:
+        async with rpc(address, connection_args=security.get_connection_args("client")) as remote:
+            return await ask(remote)
+
+    with ThreadPoolExecutor(1) as pool:  # a kernel's own loop is running
+        return pool.submit(asyncio.run, connect_and_ask()).result()
+
+
+def identity(address: str, security: distributed.Security) -> dict[str, Any]:
+    """What `Client.scheduler_info` gives."""
+    return SchedulerInfo(ask_once(address, security, lambda remote: remote.identity()))
 
 
 class HookedClient(distributed.Client):

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import re
 
-#: By module and class, within distributed.
+#: By module and class, within distributed. What this folder imports needs no entry.
 _NEEDED = {
     ("scheduler", "Scheduler"): (
         "_TRANSITIONS_TABLE _reschedule _transition add_replica aliases "
@@ -34,20 +35,11 @@ _NEEDED = {
     ("batched", "BatchedSend"): "next_deadline waker",
     ("shuffle", "ShuffleSchedulerPlugin"): "_calculate_worker_for",
     ("stealing", "WorkStealing"): "move_task_request",
-    ("worker", None): "WORKER_ANY_RUNNING",
     ("worker_memory", "NannyMemoryManager"): "_last_terminated_pid",
     ("worker_state_machine", "WorkerState"): (
         "all_running_tasks available_resources constrained executed_count long_running ready "
         "total_resources waiting"
     ),
-    ("worker_state_machine", None): (
-        "GatherDepFailureEvent GatherDepNetworkFailureEvent GatherDepSuccessEvent SecedeEvent "
-        "UnpauseEvent"
-    ),
-    ("core", None): "error_message rpc",
-    ("protocol.serialize", None): "dask_serialize deserialize_bytes serialize_bytelist",
-    ("threadpoolexecutor", None): "ThreadPoolExecutor",
-    ("utils", None): "Log Logs LoopRunner get_ip sync",
 }
 
 
@@ -61,13 +53,17 @@ def _has(owner: object, name: str) -> bool:
 
 def first_missing() -> str | None:
     """The full name of something that has moved, if anything has."""
+    try:
+        from . import stored, worker  # noqa: F401
+
+        modules = {name: importlib.import_module(f"distributed.{name}") for name, _ in _NEEDED}
+    except ImportError as error:
+        if not (error.name or "").startswith("distributed."):
+            raise  # a broken installation, whose own error says more
+        return ".".join([str(error.name), *re.findall(r"import name '(\w+)'", str(error))])
     for (module, cls), names in _NEEDED.items():
-        try:
-            owner: object = importlib.import_module(path := f"distributed.{module}")
-        except ModuleNotFoundError as error:
-            if error.name != path:
-                raise  # a broken installation, whose own error says more
-            return path
+        owner: object = modules[module]
+        path = f"distributed.{module}"
         if cls:
             owner, path = getattr(owner, cls, None), f"{path}.{cls}"
         for name in names.split():

@@ -1,4 +1,4 @@
-"""Carry our messages on Dask's connections, through its tables of handlers. For any process."""
+"""Dask's connections: their TLS, and our messages in its tables of handlers. For any process."""
 
 from __future__ import annotations
 
@@ -8,16 +8,34 @@ from typing import Any, TypeVar
 
 from distributed import Nanny, Scheduler, Worker
 from distributed.comm.core import Comm
-from distributed.core import Server, Status, rpc
+from distributed.core import Server, Status
 from distributed.scheduler import WorkerState
+from distributed.security import Security
 
 from ..protocol.wire import Message, Request, decode, encode, to_plain, with_op
+from ..tls import guard
 
 M = TypeVar("M", bound=Message)
 T = TypeVar("T")
 
 #: A handler returns this where the other side has gone, or expects no answer.
 NO_ANSWER = Status.dont_reply
+
+
+def _guarded(arguments: dict[str, Any]) -> dict[str, Any]:
+    if arguments["ssl_context"]:
+        guard(arguments["ssl_context"])
+    return arguments
+
+
+class GuardedSecurity(Security):
+    """Gives schedulers, nannies, workers and clients a context with `tls.guard` on it."""
+
+    def get_connection_args(self, role: str) -> dict[str, Any]:
+        return _guarded(Security.get_connection_args(self, role))
+
+    def get_listen_args(self, role: str) -> dict[str, Any]:
+        return _guarded(Security.get_listen_args(self, role))
 
 
 def on_request(server: Server, kind: type[M], handler: Callable[[M], object]) -> None:
@@ -53,18 +71,19 @@ def on_order(worker: Worker, kind: type[M], handler: Callable[[M], object]) -> N
     worker.stream_handlers[kind.op] = lambda **fields: handler(decode(kind, fields))
 
 
-def tell_worker(scheduler: Scheduler, worker: WorkerState, message: Message) -> None:
+def tell_worker(
+    scheduler: Scheduler, worker: WorkerState, message: Message, *, at_once: bool
+) -> None:
     """In order with the tasks that it is given."""
     scheduler.worker_send(worker.address, with_op(message))
+    if at_once:
+        hurry(scheduler.stream_comms.get(worker.address))
 
 
-def tell_client(scheduler: Scheduler, client: str, message: Message) -> None:
+def tell_client(scheduler: Scheduler, client: str, message: Message, at_once: bool = False) -> None:
     scheduler.client_send(client, with_op(message))
-
-
-def hurry_scheduler(scheduler: Scheduler, peer: str) -> None:
-    """Send at the loop's next turn what it has by then for a worker or a client."""
-    hurry(scheduler.stream_comms.get(peer) or scheduler.client_comms.get(peer))
+    if at_once:
+        hurry(scheduler.client_comms.get(client))
 
 
 def hurry(stream: Any) -> None:
@@ -87,9 +106,3 @@ async def ask_worker(scheduler: Scheduler, address: str, request: Request[T]) ->
 async def ask_scheduler(node: Worker | Nanny, request: Request[T]) -> T:
     """From a worker or a nanny, ask its scheduler."""
     return await ask(node.scheduler, request)
-
-
-async def ask_once(address: str, arguments: dict[str, Any], request: Request[T]) -> T:
-    """Ask on a connection of its own. `arguments` come from `Security.get_connection_args`."""
-    async with rpc(address, connection_args=arguments) as remote:
-        return await ask(remote, request)

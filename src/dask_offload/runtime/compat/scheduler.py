@@ -141,28 +141,16 @@ def killed(task: TaskState, worker: WorkerState, message: str) -> Exception:
     return TaskKilled(task.key, worker.clean(), 0)
 
 
-def fail_task(
-    scheduler: Scheduler, task: TaskState, worker: WorkerState, why: str, stimulus_id: str
-) -> None:
-    """End a task that is on this worker, and all that depend on it, with a `killed` error."""
-    consequences = scheduler.transition(
-        task.key,
-        "erred",
-        exception=dumps(killed(task, worker, why)),
-        exception_text=why,
-        cause=task.key,
-        worker=worker.address,
-        stimulus_id=stimulus_id,
-    )
-    scheduler.transitions(consequences, stimulus_id)
+def fail_killed(scheduler: Scheduler, task: TaskState, worker: WorkerState, why: str) -> None:
+    fail_task(scheduler, task, dumps(killed(task, worker, why)), why)
 
 
-def fail_unstarted(scheduler: Scheduler, task: TaskState, error: bytes, text: str) -> None:
-    """End a task that is ready to run, and all that depend on it, with that pickled error.
+def fail_task(scheduler: Scheduler, task: TaskState, error: bytes, text: str) -> None:
+    """End a task that waits for no other, and all that depend on it, with that pickled error.
 
     In distributed 2024.5 this works only for a task that has been given to a worker.
     """
-    stimulus = f"offload-stall-{time.time()}"
+    stimulus = f"offload-fail-{time.time()}"
     if task.state in READY and (task.state, "erred") in scheduler._TRANSITIONS_TABLE:
         where = {"worker": task.processing_on.address} if task.processing_on else {}
         details = {"exception": error, "exception_text": text, "cause": task.key, **where}

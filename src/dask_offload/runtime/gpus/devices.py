@@ -1,6 +1,6 @@
 """A job's GPUs, and the variables that show a process only some of them.
 
-Used by the launcher and the workers, and by the server for its own machine.
+Used by the launcher, and by the server for its own machine.
 """
 
 from __future__ import annotations
@@ -62,12 +62,12 @@ class Devices:
 
     @classmethod
     def inherited(cls, environment: Mapping[str, str]) -> Devices:
-        """On a worker: all of its job's, though the worker itself may see fewer."""
+        """All of a job's, given the variables of one of its shares, which may see fewer."""
         if _JOB_VARIABLE in environment:
             return cls(**json.loads(environment[_JOB_VARIABLE]))
         return cls.visible(environment)
 
-    def bequest(self) -> dict[str, str]:
+    def for_children(self) -> dict[str, str]:
         """The variable from which `inherited` reads these devices in a child process."""
         return {_JOB_VARIABLE: json.dumps(asdict(self))}
 

@@ -1,6 +1,6 @@
 """Ask this host's driver about its GPUs, by whichever means it has. These calls block.
 
-Used by the launcher and the workers, and by the server for its own machine.
+Used by the launcher, and by the server for its own machine.
 """
 
 from __future__ import annotations

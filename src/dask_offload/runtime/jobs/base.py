@@ -1,81 +1,45 @@
 """What the parts of the scheduler share. Runs in the scheduler.
 
-The parts import this, and `core` imports them, so that no import goes in a circle.
+The parts import this, and `core` makes them. They are named here only for their types.
 """
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection
-from typing import Any, Protocol
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
-from distributed import SchedulerPlugin
-from distributed.scheduler import TaskState, WorkerState
+from distributed.scheduler import WorkerState
 
 from ..compat.scheduler import HookedScheduler, worker_named
 from ..launch import Launch
-from ..protocol.cells import SaveKernels
-from ..protocol.server import KernelReport, Orders, Report
+from ..protocol.server import Orders, Report
 from ..protocol.wire import Message
 from .demand import Demand
 from .job import Job
-from .lease import Lease
 from .pools import Pools
 from .retry_limits import RetryLimits
-from .state import Event
+from .state import State
 
+if TYPE_CHECKING:
+    from ..cells.kernel_table import Kernels
+    from ..tasks.keeper import Keeper
+    from .drain import Drains
+    from .leases import Leases
 
-class KernelTable(Protocol):
-    """What the other parts need of `kernel_table.Kernels`."""
-
-    def count_on(self, job: Job, share: int) -> int: ...
-
-    def has_cell(self, job: Job) -> bool: ...
-
-    def works_in(self, job: Job) -> bool: ...
-
-    async def save(self, jobs: Collection[Job], order: SaveKernels) -> list[KernelReport]: ...
-
-
-class LeaseTable(Protocol):
-    """What the other parts need of `leases.Leases`."""
-
-    def ask(self, lease: Lease, on_answer: Callable[[str | None], object]) -> None: ...
-
-    def end(self, lease: Lease) -> None: ...
-
-    def lend_core(self, lease: Lease) -> None: ...
-
-    def look(self) -> None: ...
-
-
-class ResultKeeper(Protocol):
-    """What a drain needs of `keeper.Keeper`."""
-
-    def is_safe(self, task: TaskState) -> bool: ...
-
-    async def save(
-        self, workers: list[WorkerState], *, all_of_them: bool = False
-    ) -> str | None: ...
-
-
-class JobChanger(Protocol):
-    """What the other parts need of `drain.Drains`."""
-
-    def look(self, job: Job, *, is_unwanted: bool) -> None: ...
-
-    def change(self, job: Job, event: Event) -> None: ...
+_NOTICE_SECONDS = 900
 
 
 class JobScheduler(HookedScheduler):
     """A scheduler that knows its jobs, its demand, and how to reach the server and the clients."""
 
-    drains: JobChanger
-    leases: LeaseTable
-    kernels: KernelTable
-    keeper: ResultKeeper
+    drains: Drains
+    leases: Leases
+    kernels: Kernels
+    keeper: Keeper
 
-    def __init__(self, launch: Launch, plugins: list[SchedulerPlugin], **options: Any) -> None:
+    def __init__(self, launch: Launch, **options: Any) -> None:
         self.launch = launch
         self.jobs: dict[str, Job] = {}
         self.pools = Pools(launch)
@@ -88,13 +52,24 @@ class JobScheduler(HookedScheduler):
         self.orders: Orders | None = None  # the server's latest, or None without a server
         self.stop_after: float | None = launch.stop_after  # as the server last gave it
         self.stopping: asyncio.Task[None] | None = None  # ends the remote kernels
-        self.before_removal: list[Callable[[WorkerState], None]] = []  # of any worker
-        self.after_job: list[Callable[[Job], None]] = []  # once its launcher has gone
-        super().__init__(plugins=[self.demand, *plugins], dashboard=False, **options)
+        self.notices: dict[str, tuple[str, float]] = {}  # by kind, each with when it expires
+        super().__init__(plugins=[self.demand], dashboard=False, **options)
         self.pools.running = self.running
 
-    def launch_of(self, worker: WorkerState) -> Launch:
-        return self.pools.shapes[self.pools.of_worker(worker)]
+    def give_notice(self, kind: str, text: str) -> None:
+        """Show a warning on the card for a while, in place of the last one of that kind."""
+        self.notices[kind] = text, time.monotonic() + _NOTICE_SECONDS
+
+    def live_jobs(self) -> list[Job]:
+        return [job for job in self.jobs.values() if not job.left]
+
+    def open_shares(self, pool: str) -> Iterator[tuple[Job, int, WorkerState]]:
+        """Where a new lease of that pool could go."""
+        for job in self.jobs.values():
+            if job.launch.pool == pool and job.state is State.SERVING and not job.silent:
+                for share in range(job.launch.workers):
+                    if worker := self.worker_of(job, share):
+                        yield job, share, worker
 
     def worker_of(self, job: Job, share: int) -> WorkerState | None:
         return worker_named(self, f"{job.id}-{share}")

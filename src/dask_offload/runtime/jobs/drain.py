@@ -18,7 +18,6 @@ from ..protocol.jobs import Pause
 from ..protocol.server import KernelReport
 from .base import JobScheduler
 from .job import Job
-from .leaving import end_kernels
 from .state import DRAINS, GONE, Event, Hold, Situation, State, decide
 
 logger = logging.getLogger("distributed.offload")
@@ -45,7 +44,7 @@ class Drains:
             has_cell=scheduler.kernels.has_cell(job),
             has_demand=scheduler.demand.by_pool[pool] > 0,
             has_peer=bool(scheduler.pools.running_in(pool)),
-            kernels_work=scheduler.kernels.works_in(job),
+            kernels_work=job.kernels_work,
             hold=job.hold,
             longest_hold=scheduler.stop_after,
         )
@@ -125,7 +124,7 @@ class _Drain:
             workers = scheduler.workers_of(job)
             if self.why_ending:
                 job.is_saving, job.hold = True, None
-                await end_kernels(scheduler, [job], self.why_ending)
+                await scheduler.kernels.end([job], self.why_ending)
                 await self._make_results_safe(workers)
                 is_empty = True
             else:

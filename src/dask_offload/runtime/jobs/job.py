@@ -9,7 +9,7 @@ from distributed.scheduler import WorkerState
 
 from ..launch import Launch
 from ..protocol.jobs import Source
-from ..protocol.server import GpuReport
+from ..protocol.server import GpuReport, KernelReport
 from .lease import Lease
 from .link import Link
 from .state import GONE, Event, Hold, State, after
@@ -43,6 +43,7 @@ class Job:
     heard: float = field(default_factory=time.monotonic)  # when its launcher last spoke
     silent: bool = False  # it has not for a while, as when it is suspended
     gpus: list[GpuReport] = field(default_factory=list)
+    kernels: list[KernelReport] = field(default_factory=list)
     sources: dict[str, Source] = field(default_factory=dict)  # what its remote kernels imported
     prologue_warning: str | None = None
     log_trouble: str | None = None
@@ -55,6 +56,11 @@ class Job:
     @property
     def is_leased(self) -> bool:
         return any(lease.granted for lease in self.leases)
+
+    @property
+    def kernels_work(self) -> bool:
+        """Whether a kernel is at work, with a lease or not, or a process that one has started."""
+        return any(each.busy or each.processes for each in self.kernels)
 
     def leases_on(self, share: int) -> list[Lease]:
         return [lease for lease in self.leases if share in lease.shares]

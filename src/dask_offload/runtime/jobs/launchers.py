@@ -11,10 +11,9 @@ from dataclasses import replace
 
 from ..compat.scheduler import mark_frozen
 from ..launch import PROLOGUE_VARIABLE
-from ..protocol.jobs import Alive, GpusRead, TimeLeft
+from ..protocol.jobs import Alive
 from ..protocol.server import Report
 from .base import JobScheduler
-from .gpu_watch import note_readings
 from .job import Job
 from .state import Event
 
@@ -24,23 +23,24 @@ _LATE_SECONDS = 3
 
 def _note_life(job: Job, alive: Alive) -> None:
     job.log_trouble, job.heard = alive.log_trouble, time.monotonic()
+    since = {gpu.id: gpu.idle_since for gpu in job.gpus}
+    job.gpus = [
+        replace(gpu, idle_since=since.get(gpu.id) or time.time()) if gpu.utilization == 0 else gpu
+        for gpu in alive.gpus
+    ]
 
 
 class Launchers:
-    """Passes on deadlines and warnings, and keeps a suspended job's workers for its return."""
+    """Passes on warnings and GPUs' readings, and keeps a suspended job's workers for its return."""
 
     def __init__(self, scheduler: JobScheduler) -> None:
         self._scheduler = scheduler
-        self._told: dict[tuple[str, float], float | None] = {}  # deadlines, by job and joining
         self._last_look = time.monotonic()
-        scheduler.from_launchers |= {Alive: _note_life, GpusRead: note_readings}
+        scheduler.from_launchers[Alive] = _note_life
         scheduler.reporters.append(self._add_news)
 
-    def _live(self) -> list[Job]:
-        return [job for job in self._scheduler.jobs.values() if not job.left]
-
     def _add_news(self, report: Report) -> Report:
-        jobs = self._live()
+        jobs = self._scheduler.live_jobs()
         unwritten = [
             f"The log of job {job.id} cannot be written ({job.log_trouble}). Its tasks go on, "
             "but what they print is not kept there. Free some space."
@@ -55,17 +55,12 @@ class Launchers:
         return replace(report, notes=notes, gpus={job.id: job.gpus for job in jobs if job.gpus})
 
     def look(self) -> None:
-        now, jobs = time.monotonic(), self._live()
+        now, jobs = time.monotonic(), self._scheduler.live_jobs()
         was_busy, self._last_look = now > self._last_look + _LATE_SECONDS, now
         for job in jobs:
             if not was_busy:  # or what it said may be still unread
                 job.silent = now > job.heard + _SILENT_SECONDS
             self._keep_workers(job)
-        told, self._told = self._told, {(job.id, job.joined): job.deadline for job in jobs}
-        for job in jobs:
-            if told.get((job.id, job.joined), 0) != job.deadline:
-                left = None if job.deadline is None else job.deadline - time.time()
-                job.link.tell(TimeLeft(left))
 
     def _keep_workers(self, job: Job) -> None:
         scheduler, orders = self._scheduler, self._scheduler.orders

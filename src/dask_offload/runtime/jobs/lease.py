@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-_ROUNDING = 1e-9
+from ..pools import lacking
 
 
 @dataclass(eq=False)
@@ -47,13 +47,5 @@ class Amount:
 
     def has_room(self, taken: Amount, needs: Mapping[str, float]) -> bool:
         """Whether a core and those resources are left beside what is taken."""
-        return taken.cores < self.cores and not self.lacks(taken, needs)
-
-    def lacks(self, taken: Amount, needs: Mapping[str, float]) -> dict[str, float]:
-        """The needs that are not left, among the resources of which some is taken."""
-        return {
-            name: need
-            for name, need in needs.items()
-            if name in taken.resources
-            and taken.resources[name] + need > self.resources.get(name, 0) * (1 + _ROUNDING)
-        }
+        contested = {name: need for name, need in needs.items() if name in taken.resources}
+        return taken.cores < self.cores and not lacking(self.resources, taken.resources, contested)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from distributed.scheduler import WorkerState
 
-from ..compat.leases import draw_on_task_stream
+from ..compat.dashboard import draw_on_task_stream
 from .base import JobScheduler
 from .job import Job
 from .lease import Amount, Lease
@@ -85,8 +85,7 @@ class Leases:
         return self._scheduler.jobs.get(lease.job or "")
 
     def _why_in_vain(self, pool: str) -> str | None:
-        jobs = self._scheduler.jobs.values()
-        has_job = any(job.launch.pool == pool and not job.left for job in jobs)
+        has_job = any(job.launch.pool == pool for job in self._scheduler.live_jobs())
         return None if has_job else self._scheduler.pools.why_closed([pool])
 
     def _fits(self, lease: Lease, job: Job, share: int, worker: WorkerState | None = None) -> bool:
@@ -96,13 +95,6 @@ class Leases:
         tasks = itertools.islice(worker.processing if worker else (), supply.cores)
         taken = Amount.of(others, (task.resource_restrictions or {} for task in tasks))
         return supply.has_room(taken, lease.needs)
-
-    def _open_shares(self, pool: str) -> Iterator[tuple[Job, int, WorkerState]]:
-        for job in self._scheduler.jobs.values():
-            if job.launch.pool == pool and job.state is State.SERVING and not job.silent:
-                for share in range(job.launch.workers):
-                    if worker := self._scheduler.worker_of(job, share):
-                        yield job, share, worker
 
     def _place(self, lease: Lease) -> None:
         """Where it can begin soonest. Among equals it stays, or else avoids others."""
@@ -117,7 +109,7 @@ class Leases:
                 -(job.deadline or 0),
             )
 
-        best = min(self._open_shares(lease.pool), key=cost, default=None)
+        best = min(self._scheduler.open_shares(lease.pool), key=cost, default=None)
         if best is None or (best[0].id, [best[1]]) != (lease.job, lease.shares):
             self._take_off_job(lease)
             if best:

@@ -57,15 +57,15 @@ class Scratch:
         self._deadline = deadline
         self._news.set()
 
-    def keep(self, is_over: Callable[[], bool], on_taken: Callable[[], object]) -> None:
+    def keep_until_taken(self, is_over: Callable[[], bool]) -> bool:
         """Run it on a thread. Workers import and unpickle from the folder, so it must be ours."""
         while not is_over():
             if not make_again(self.folder) and os.path.lexists(self.folder):
-                on_taken()
-                return
+                return True
             self._write_deadline()  # which also keeps a cleaner from taking the folder for old
             self._news.wait(_LOOK_SECONDS)
             self._news.clear()
+        return False
 
     def _write_deadline(self) -> None:
         write_deadline(self._file, self._deadline or math.inf)

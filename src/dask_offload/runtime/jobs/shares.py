@@ -55,15 +55,11 @@ def device_ids(launch: Launch, worker: int) -> list[int]:
 
 def deal(launch: Launch, variables: Mapping[str, str], fallback_memory: int) -> list[Share]:
     """A share for each worker. `fallback_memory` is for where neither spec nor job gives any."""
-    workers, devices = launch.workers, Devices.of_job(launch, variables) if launch.gpus else None
-    return [
-        Share(
-            cores=cores_of(launch, index),
-            threads=supply_of(launch, index).cores,
-            memory=_job_memory(launch, variables, fallback_memory) // workers,
-            variables=(
-                devices.showing(device_ids(launch, index)) | devices.bequest() if devices else {}
-            ),
-        )
-        for index in range(workers)
-    ]
+    devices = Devices.of_job(launch, variables) if launch.gpus else None
+    memory = _job_memory(launch, variables, fallback_memory) // launch.workers
+
+    def share(index: int) -> Share:
+        own = devices.showing(device_ids(launch, index)) | devices.for_children() if devices else {}
+        return Share(cores_of(launch, index), supply_of(launch, index).cores, memory, own)
+
+    return list(map(share, range(launch.workers)))

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterable
 from distributed import Scheduler, SchedulerPlugin
 from distributed.scheduler import TaskState, WorkerState
 
-from ..compat import leases as compat
-from ..compat.messaging import hurry_scheduler, on_stream, tell_worker
+from ..compat import placing
+from ..compat.messaging import on_stream, tell_worker
 from ..compat.scheduler import run_elsewhere
 from ..protocol.jobs import Withheld, Withhold
 from .base import JobScheduler
@@ -36,9 +36,8 @@ class Withholding(SchedulerPlugin):
         self._asked: dict[WorkerState, tuple[int, int]] = {}  # the order's number, and the moment
         self._idle_at: dict[WorkerState, int] = {}  # a moment at which it ran no task
         self._last_look = time.monotonic()
-        compat.keep_tasks_off(scheduler, self._taken, self._has_room)
+        placing.keep_tasks_off(scheduler, self._taken, self._has_room)
         on_stream(scheduler, Withheld, self._take_answer)
-        scheduler.before_removal.append(self._forget)
         scheduler.add_plugin(self)
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
@@ -47,13 +46,14 @@ class Withholding(SchedulerPlugin):
         if (job := self._scheduler.jobs.get(job_id(state))) and job.leases:
             self.update(job, [share_of(state)])
 
-    def _forget(self, worker: WorkerState) -> None:
+    def remove_worker(self, scheduler: Scheduler, worker: str, **_: object) -> None:
         for table in (self._taken, self._asked, self._idle_at):
-            table.pop(worker, None)
+            for state in [each for each in table if each.address == worker]:
+                del table[state]
 
     def update(self, job: Job, shares: Iterable[int]) -> None:
         """The leases on those shares have changed."""
-        scheduler, moment = self._scheduler, compat.moment(self._scheduler)
+        scheduler, moment = self._scheduler, placing.moment(self._scheduler)
         for share in shares:
             if (worker := scheduler.worker_of(job, share)) is None:
                 continue
@@ -66,12 +66,12 @@ class Withholding(SchedulerPlugin):
             is_idle = self._idle_at.get(worker) == moment and not worker.processing
             must_ask = not (is_idle or all(each.granted for each in leases))
             number = next(self._numbers) if must_ask else None
-            tell_worker(scheduler, worker, Withhold(taken.cores, dict(taken.resources), number))
+            order = Withhold(taken.cores, dict(taken.resources), number)
+            tell_worker(scheduler, worker, order, at_once=must_ask)
             self._asked.pop(worker, None)
             if number:
                 self._asked[worker] = number, moment
-                hurry_scheduler(scheduler, worker.address)
-            compat.offer_tasks(scheduler, worker)
+            placing.offer_tasks(scheduler, worker)
 
     def is_done(self, job: Job, shares: Iterable[int]) -> bool:
         """Whether no task runs on what the leases have taken."""

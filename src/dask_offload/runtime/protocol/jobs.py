@@ -35,6 +35,7 @@ class Alive(Message):
     op = "offload_alive"
 
     log_trouble: str | None  # why its log cannot be written
+    gpus: list[GpuReport]  # how busy they are
 
 
 @dataclass(frozen=True)
@@ -119,15 +120,6 @@ class FetchFailed(Message):
     error: bytes  # pickled
     text: str
     may_pass: bool  # it looks like a fault of the network
-
-
-@dataclass(frozen=True)
-class GpusRead(Message):
-    """From a launcher, every few seconds: how busy its job's GPUs are."""
-
-    op = "offload_gpus_read"
-
-    gpus: list[GpuReport]
 
 
 @dataclass(frozen=True)

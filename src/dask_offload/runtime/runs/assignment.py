@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..pools import named_pools
+from ..pools import lacking, named_pools
 from .journal import StoredRun
 
 _ROUNDING = 1e-9
@@ -24,7 +24,7 @@ def why_impossible(
     job_gpus: int,
     local: bool,
 ) -> tuple[str, str] | None:
-    """Why no worker could ever take a run: the field at fault and the cause. None where one could.
+    """Why no share could ever take a run: the field at fault and the cause. None where one could.
 
     A Local job that asks for no GPU has the machine's.
     """
@@ -103,15 +103,10 @@ class Capacity:
             self.device_load.update({device: resources.get("GPU", 0) / len(devices)})
 
     def lacks(self, run: StoredRun) -> dict[str, float]:
-        """The run's needs that this worker cannot meet now."""
-        return {
-            name: need
-            for name, need in run.resources.items()
-            if self.used[name] + need > self.supply.get(name, 0) * (1 + _ROUNDING)
-        }
+        return lacking(self.supply, self.used, run.resources)
 
     def suits(self, run: StoredRun) -> bool:
-        """False for a run that takes `GPU` and names a device of another worker, or comes late."""
+        """False for a run that takes `GPU` and names a device of another share, or comes late."""
         if run.resume and self.is_ending:
             return False
         named = run.gpus and "GPU" in run.resources and self.devices
@@ -138,31 +133,27 @@ class Capacity:
 def place(
     staged: Iterable[StoredRun], capacities: Sequence[Capacity]
 ) -> Iterator[tuple[StoredRun, Capacity, list[int]]]:
-    """Give runs a worker and devices, oldest first.
+    """Give runs a share and devices, oldest first.
 
     A run that must wait is overtaken only by those that do not delay it.
     """
     blocked = set()
-    open_rooms = [capacity for capacity in capacities if capacity.threads > 0]
     for run in staged:
-        if not open_rooms:
-            return
         needs = (*run.resources.items(), *run.gpus, ("resume", run.resume))
         if needs in blocked:
             continue
-        suitable = [capacity for capacity in open_rooms if capacity.suits(run)]
-        if fitting := [r for r in suitable if not r.lacks(run) and r.has_devices(run)]:
+        if not (free := [each for each in capacities if each.threads > 0]):
+            return
+        suitable = [each for each in free if each.suits(run)]
+        if fitting := [each for each in suitable if not each.lacks(run) and each.has_devices(run)]:
             # A job that is about to end would cut it off. Among the rest, spread the load.
-            capacity = max(
-                fitting, key=lambda capacity: (capacity.deadline // 60, capacity.threads)
-            )
+            capacity = max(fitting, key=lambda each: (each.deadline // 60, each.threads))
             devices = capacity.devices_for(run)
             capacity.take(run.resources, devices)
-            open_rooms = [capacity for capacity in open_rooms if capacity.threads > 0]
             yield run, capacity, devices
         else:
             blocked.add(needs)
-            if suitable:  # it keeps one worker's share of what it lacks from younger runs
+            if suitable:  # it keeps one share's part of what it lacks from younger runs
                 capacity = suitable[0]
                 if not capacity.has_devices(run):
                     capacity.load(run.resources, capacity.devices_for(run))

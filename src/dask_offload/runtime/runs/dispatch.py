@@ -22,7 +22,6 @@ from pathlib import Path
 from ..jobs.base import JobScheduler
 from ..jobs.job import Job
 from ..jobs.lease import Lease
-from ..jobs.leaving import send_idle_kernels_away
 from ..jobs.shares import device_ids, supply_of
 from ..jobs.state import RETIRED, Event, State
 from ..protocol.jobs import RunEnded, StartRun, StopRun
@@ -186,29 +185,25 @@ class Dispatcher:
 
     def _capacities(self, pool: str) -> list[Capacity]:
         scheduler, launch, capacities = self._scheduler, self._scheduler.pools.shapes[pool], []
-        for job in scheduler.jobs.values():
-            if job.launch is not launch or job.state is not State.SERVING or job.silent:
-                continue
-            load: Counter[int] = Counter()  # shared, since a run may name another share's device
-            for share in range(launch.workers):
-                if (worker := scheduler.worker_of(job, share)) is None:
-                    continue
-                capacity = Capacity(
-                    job.id,
-                    share,
-                    threads=supply_of(launch, share).cores + len(worker.long_running),
-                    supply=launch.resources,
-                    devices=device_ids(launch, share),
-                    deadline=job.deadline or 2.0**62,
-                    device_load=load if launch.gpus >= launch.workers else Counter(),
-                    is_ending=_is_too_short(job, 2 * notice_seconds(launch.walltime)),
-                )
-                # As many as it has threads are enough to fill it.
-                for task in itertools.islice(worker.processing, capacity.threads):
-                    capacity.take(task.resource_restrictions or {})
-                for lease in job.leases_on(share):
-                    capacity.take(lease.needs, lease.devices, lease.cores)
-                capacities.append(capacity)
+        loads: defaultdict[Job, Counter[int]] = defaultdict(Counter)
+        for job, share, worker in scheduler.open_shares(pool):
+            capacity = Capacity(
+                job.id,
+                share,
+                threads=supply_of(launch, share).cores + len(worker.long_running),
+                supply=launch.resources,
+                devices=device_ids(launch, share),
+                deadline=job.deadline or 2.0**62,
+                # One for the job, since a run may name another share's device.
+                device_load=loads[job] if launch.gpus >= launch.workers else Counter(),
+                is_ending=_is_too_short(job, 2 * notice_seconds(launch.walltime)),
+            )
+            # As many as it has threads are enough to fill it.
+            for task in itertools.islice(worker.processing, capacity.threads):
+                capacity.take(task.resource_restrictions or {})
+            for lease in job.leases_on(share):
+                capacity.take(lease.needs, lease.devices, lease.cores)
+            capacities.append(capacity)
         return capacities
 
     def _begin(self, attempt: _Attempt, refusal: str | None) -> None:
@@ -219,7 +214,7 @@ class Dispatcher:
     async def _carry_out(self, attempt: _Attempt) -> None:
         job, lease = attempt.job, attempt.lease
         if "GPU" in lease.needs:  # an idle kernel keeps the GPU's memory
-            await send_idle_kernels_away(self._scheduler, job, lease.shares)
+            await self._scheduler.kernels.send_idle_away(job, lease.shares)
         if (run := await self._write_start(attempt)) is None:
             return
         notice = notice_seconds(job.launch.walltime) if run.resume else None

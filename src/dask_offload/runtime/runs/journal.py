@@ -70,7 +70,7 @@ class StoredRun:
     reached: list[float] = field(default_factory=list)  # see `resuming.progress`
     stalls: int = 0
     gave_up: str | None = None  # why it was not resumed
-    is_read: bool = False  # its worker reads its metrics
+    is_read: bool = False  # its launcher reads its metrics
     state: str = "staged"
     attempts: int = 0
     start: str | None = None  # the start folder of the scheduler that last started it
@@ -145,7 +145,7 @@ class StoredRun:
 
     def _resumption(self) -> Fields:
         metrics = self.metrics()
-        metrics.read_on(_READING_SECONDS, to_the_end=False)  # the little that its worker had not
+        metrics.read_on(_READING_SECONDS, to_the_end=False)  # the little that its launcher had not
         at = metrics.summary
         reached, stalls = resuming.progress(self.reached, self.stalls, at.epoch, at.step)
         gave_up = resuming.why_give_up(self.attempts, stalls)

@@ -1,6 +1,6 @@
 """Read a run's log once, and keep its metrics in a file beside it.
 
-A run's worker does so while the log grows. The server, and for a run that resumes the scheduler,
+The launcher does so while the log grows. The server, and for a run that resumes the scheduler,
 read on from wherever that ended. Each writes the whole file anew, and either's is right. It has
 two lines of JSON, so that a list of runs need not load their series. These calls block.
 """

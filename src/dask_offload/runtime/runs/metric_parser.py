@@ -1,4 +1,4 @@
-"""Find metrics in what a run prints. Pure, and used on workers, in the scheduler and the server."""
+"""Find metrics in what a run prints. Pure, and used by the launcher, scheduler and server."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """The values of one metric over a run, thinned to a fixed size.
 
-Pure, and used on workers, in the scheduler and the server.
+Pure, and used by the launcher, the scheduler and the server.
 """
 
 from __future__ import annotations

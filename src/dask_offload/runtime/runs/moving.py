@@ -1,6 +1,6 @@
 """Move a run's files into the user's folders, and never over a file that is there.
 
-Used on workers, in the scheduler and in the server. These calls block.
+Used by the launcher, the scheduler and the server. These calls block.
 """
 
 from __future__ import annotations

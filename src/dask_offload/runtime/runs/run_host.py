@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import concurrent.futures
 import contextlib
 import json
 import os
@@ -13,15 +15,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..gpus.devices import Devices
 from ..jobs.link import Handlers
 from ..jobs.shares import Share
-from ..jobs.threads import on_a_thread
 from ..protocol.jobs import RunEnded, StartRun, StopRun
 from ..task import time_left
-from . import command, workspace
 from .journal import StoredRun
 from .metric_parser import ATTEMPT_LINE
 from .supervisor import MARK_VARIABLE, end_orphans
+from .workspace import Workspace, close, folder_of
 
 _HERE = Path(__file__).parent
 _CANNOT_START = 126  # as a shell has it
@@ -42,8 +44,19 @@ class RunHost:
         run = StoredRun(**json.loads(order.run))
         inherited = {**os.environ, **self._shares[order.share].variables}
         stop = self._stops[run.id] = threading.Event()
+        ended = concurrent.futures.Future[RunEnded]()
+        ended.set_running_or_notify_cancel()
+
+        def carry_out() -> None:
+            try:
+                ended.set_result(_carry_out(run, order, inherited, stop))
+            except Exception as error:
+                ended.set_exception(error)
+
+        # Not `asyncio.to_thread`, which has few threads, and whose work Python's exit waits for.
+        threading.Thread(target=carry_out, daemon=True).start()
         try:
-            return await on_a_thread(lambda: _carry_out(run, order, inherited, stop))
+            return await asyncio.wrap_future(ended)
         finally:
             del self._stops[run.id]
 
@@ -60,17 +73,48 @@ def _carry_out(
         with run.log.open("a" if run.attempts > 1 else "w", buffering=1) as log:
             if run.attempts > 1:
                 print(f"\n{ATTEMPT_LINE.format(run.attempts)}", file=log)
-            place = workspace.Workspace.make(run)
+            workspace = Workspace.make(run)
             with _reading_metrics(run), _closing_workspace(run):
                 try:
-                    env = command.variables(run, inherited, start.devices, place)
+                    env = _variables(run, inherited, start.devices, workspace)
                 except LookupError as error:
                     print(error, file=log)
                     return RunEnded(_CANNOT_START, fault=str(error))
-                order = {"words": command.words(run, place), "cwd": run.cwd, "env": env}
+                order = {"words": _words(run, workspace), "cwd": run.cwd, "env": env}
                 return _supervise(order, log.fileno(), stop, start.notice)
     except OSError as error:
         return RunEnded(_CANNOT_START, fault=f"It could not start: {error}.")
+
+
+def _words(run: StoredRun, workspace: Workspace | None) -> list[str]:
+    script = str(workspace.code / run.script) if workspace and run.script else run.path
+    if copies := list(map(str, run.outputs)):
+        extras = [json.dumps(run.params), str(workspace.code) if workspace else ""]
+        return [sys.executable, str(_HERE / "execute_notebook.py"), str(script), *copies, *extras]
+    if run.path:
+        return ["bash" if run.path.endswith(".sh") else sys.executable, str(script)]
+    command = list(run.command or [""])
+    if workspace and script:
+        command[run.script_at] = script
+    elif workspace:  # the word is `-m`
+        runner = [str(_HERE / "execute_module.py"), str(workspace.code)]
+        command[run.script_at : run.script_at + 1] = runner
+    # A system's own Python may go by python3 alone.
+    return [sys.executable if command[0] == "python" else command[0], *command[1:]]
+
+
+def _variables(
+    run: StoredRun, inherited: Mapping[str, str], devices: list[int], workspace: Workspace | None
+) -> dict[str, str]:
+    """Raises LookupError for a device that the job lacks."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), inherited.get("PATH", os.defpath)])
+    visible = Devices.inherited(inherited).showing(devices) if devices else {}
+    own = {"RUN_ID": str(run.id), "RUN_ATTEMPT": str(run.attempts)}
+    env = {**inherited, "PATH": path, "PWD": run.cwd, **run.env, **visible, **own}
+    if workspace and env.get("PYTHONPATH"):
+        given = (os.path.normpath(Path(run.cwd, p)) for p in env["PYTHONPATH"].split(os.pathsep))
+        env["PYTHONPATH"] = os.pathsep.join(map(workspace.counterpart, given))
+    return env
 
 
 @contextlib.contextmanager
@@ -98,7 +142,7 @@ def _closing_workspace(run: StoredRun) -> Iterator[None]:
         yield
     finally:
         with contextlib.suppress(OSError):  # the scheduler tries too, from its own host
-            workspace.close(workspace.folder_of(run), run.attempts)
+            close(folder_of(run), run.attempts)
 
 
 def _supervise(

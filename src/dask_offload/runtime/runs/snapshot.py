@@ -1,6 +1,6 @@
 """A copy of runs' code, as it was staged. Runs never see it: each gets a `workspace` made from it.
 
-Used by the server, the scheduler and workers. These calls block.
+Used by the server, the scheduler and the launcher. These calls block.
 
     snapshots/<id>.json         the manifest, written after the copies
     snapshots/<id>/<folder>/    the read-only copies of what is under the script's folder
@@ -76,7 +76,7 @@ class Snapshot:
         emptied = []
         for path in list(moving.walk(self.folder)):
             home = self._home_of(path)
-            with contextlib.suppress(FileNotFoundError):  # another worker was quicker
+            with contextlib.suppress(FileNotFoundError):  # another run was quicker
                 found = path.lstat()
                 if stat.S_ISDIR(found.st_mode):
                     if home not in folders:

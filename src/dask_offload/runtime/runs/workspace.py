@@ -1,6 +1,6 @@
 """Where one attempt of a run on a snapshot has its `__file__`, and how what it wrote gets home.
 
-A worker makes it, and closes it when the attempt's processes have ended. Where the worker is lost,
+The launcher makes it, and closes it when the attempt's processes have ended. Where the job is lost,
 the scheduler closes it, or else the server as the cluster stops. These calls block.
 
     workspaces/<run>/made.json    what we put there, by which all else is known to be the run's

@@ -16,6 +16,7 @@ from ..compat.scheduler import longest_task
 from ..jobs.base import JobScheduler
 from ..jobs.job import Job
 from ..jobs.state import DRAINS, RETIRED, Event, State
+from ..protocol.jobs import TimeLeft
 from ..protocol.server import (
     CALLS,
     CallError,
@@ -86,7 +87,9 @@ class Control:
         self._scheduler.stop_after, self._release_after = orders.stop_after, orders.release_after
         self._scheduler.orders, self._scheduler.pools.orders = orders, orders.pools
         for job in self._scheduler.jobs.values():
-            job.deadline = orders.deadlines.get(job.id, job.deadline)
+            if (deadline := orders.deadlines.get(job.id, job.deadline)) != job.deadline:
+                job.deadline = deadline
+                job.link.tell(TimeLeft(None if deadline is None else deadline - time.time()))
             if job.id in orders.gone:
                 job.take(Event.LEFT)
             else:
@@ -119,7 +122,8 @@ class Control:
         """Returns whether to go on."""
         demand = self._scheduler.demand
         working = demand.measure(self._scheduler, can_get_jobs=self.has_server)
-        if self._mind_jobs(now, elapsed):
+        self._mind_jobs(now, elapsed)
+        if any(job.kernels_work for job in self._scheduler.jobs.values()):  # it asks for no job
             working, demand.last_work = True, now
         stops_at, stop_after = None, self._scheduler.stop_after
         if stop_after is not None and not working:
@@ -127,12 +131,10 @@ class Control:
         self._send(stops_at)
         return stops_at is None or now <= stops_at
 
-    def _mind_jobs(self, now: float, elapsed: float) -> bool:
-        """Returns whether a remote kernel is at work, which counts though it asks for no job."""
-        scheduler, kernels_work = self._scheduler, False
+    def _mind_jobs(self, now: float, elapsed: float) -> None:
+        scheduler = self._scheduler
         for job in list(scheduler.jobs.values()):
-            kernels_work |= (works := scheduler.kernels.works_in(job))
-            if works or scheduler.work_on(job):
+            if job.kernels_work or scheduler.work_on(job):
                 job.busy_seconds += elapsed
             if job.left and now > job.left + _REMEMBER_JOBS:
                 del scheduler.jobs[job.id]
@@ -141,7 +143,6 @@ class Control:
             elif job.is_held or job.state in RETIRED:  # nobody else would put it back to work
                 scheduler.drains.look(job, is_unwanted=False)
         scheduler.leases.look()
-        return kernels_work
 
     def _send(self, stops_at: float | None) -> None:
         if self._server is None or self._server.transport.get_write_buffer_size():
@@ -160,6 +161,7 @@ class Control:
             longest_task=round(max(longest_task(scheduler), demand.lease_seconds)),
             stops_at=stops_at,
             jobs={job.id: self._describe(job) for job in scheduler.jobs.values()},
+            kernels=[kernel for job in scheduler.jobs.values() for kernel in job.kernels],
         )
         for reporter in scheduler.reporters:
             report = reporter(report)

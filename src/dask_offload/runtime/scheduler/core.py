@@ -12,13 +12,13 @@ from distributed.comm.core import Comm
 from distributed.scheduler import TaskState, WorkerState
 
 from ..cells.kernel_table import Kernels
+from ..compat.dashboard import LazyApplication
 from ..compat.messaging import NO_ANSWER, on_connection
-from ..compat.scheduler import EXPECTED, fail_task, killed, mark_closing
+from ..compat.scheduler import EXPECTED, fail_killed, killed, mark_closing
 from ..jobs.base import JobScheduler
 from ..jobs.drain import Drains
 from ..jobs.job import Job, job_id
 from ..jobs.leases import Leases
-from ..jobs.leaving import before_stop, is_ready_to_stop
 from ..jobs.link import Link
 from ..jobs.state import Event
 from ..launch import Launch
@@ -31,7 +31,6 @@ from ..tasks.connectivity import Connectivity
 from ..tasks.output_relay import OutputRelay
 from ..tasks.pool_keeping import PoolKeeping
 from ..tasks.worker_deaths import WorkerDeaths
-from . import dashboard
 
 _NEWS_SECONDS = 5
 
@@ -41,35 +40,46 @@ class OffloadScheduler(JobScheduler):
 
     def __init__(self, launch: Launch, **options: Any) -> None:
         self.on_close: Callable[[], None] = lambda: None
-        self._connectivity = Connectivity()
-        super().__init__(launch, [self._connectivity], **options)
+        super().__init__(launch, **options)
+        self._connectivity = Connectivity(self)
         on_connection(self, Join, self._admit)
         on_connection(self, WaitForWorkers, self._await_workers)
         relay = OutputRelay(self)
         self._deaths, self._client_code = WorkerDeaths(self, relay), ClientCode(self, relay)
         self.reporters.append(self._add_warnings)
         self.kernels = Kernels(self)
-        self.drains = self._drains = Drains(self)
+        self.drains = Drains(self)
         self.calls[Release] = self._release
-        self.calls[SaveVariables] = lambda call: is_ready_to_stop(self, call.patience)
+        self.calls[SaveVariables] = self._save_variables
         if launch.pools:
             PoolKeeping(self)
         self.leases = Leases(self)  # last, since it narrows what the pools allow
 
     async def _release(self, call: Release) -> list[str]:
-        return self._drains.release(call.job)
+        return self.drains.release(call.job)
+
+    def before_stop(self, why: str = "its cluster was stopped") -> asyncio.Future[None]:
+        """End all remote kernels, once, and let no more cells begin."""
+        if self.stopping is None:
+            self.stopping = asyncio.create_task(self.kernels.end(list(self.jobs.values()), why))
+        return asyncio.shield(self.stopping)
+
+    async def _save_variables(self, call: SaveVariables) -> bool:
+        done, _ = await asyncio.wait([self.before_stop()], timeout=call.patience)
+        return bool(done)
 
     def _add_warnings(self, report: Report) -> Report:
-        notes = [*self._connectivity.notes, *self._deaths.notes]
+        notes = self._connectivity.notes
+        notes += [text for text, until in self.notices.values() if time.monotonic() < until]
         notes += dict.fromkeys(self._client_code.notes.values())
         stalls = self._connectivity.stalls(self)[:1]
         return replace(report, notes=notes, stalls=stalls, stale_modules=self._client_code.stale)
 
     def serve_http(self, routes: list[Any]) -> None:
-        self.dashboard_server = dashboard.server(self, routes)
+        self.dashboard_server = LazyApplication(routes, self).server
 
     async def close(self, *args: Any, **kwargs: Any) -> None:
-        await before_stop(self)
+        await self.before_stop()
         self.on_close()
         for job in self.jobs.values():
             job.take(Event.LEFT)
@@ -84,8 +94,7 @@ class OffloadScheduler(JobScheduler):
         self.news.set()
         await entry.link.serve(self.from_launchers, entry)
         entry.take(Event.LEFT)
-        for hook in self.after_job:
-            hook(entry)
+        self.kernels.lose(entry)
         self.news.set()
         for worker in self.workers_of(entry):
             await self.remove_worker(worker.address, stimulus_id=f"job-ended-{time.time()}")
@@ -139,14 +148,12 @@ class OffloadScheduler(JobScheduler):
                 await self._await_cause(job, address)
             if job.left and address in self.workers:
                 options[EXPECTED] = True
-                self._fail_hopeless_tasks(job, worker, options["stimulus_id"])
+                self._fail_hopeless_tasks(job, worker)
             elif address in self.workers:
-                self._deaths.account_for(worker, options["stimulus_id"])
+                self._deaths.account_for(job, worker)
         self._deaths.reported.pop(address, None)
         if worker:
             self.demand.note_losing(worker)
-            for hook in self.before_removal:
-                hook(worker)
         return await super().remove_worker(address, **options)
 
     async def _await_cause(self, job: Job, address: str) -> None:
@@ -158,10 +165,10 @@ class OffloadScheduler(JobScheduler):
                 return
             await asyncio.sleep(0.05)
 
-    def _fail_hopeless_tasks(self, job: Job, worker: WorkerState, stimulus_id: str) -> None:
+    def _fail_hopeless_tasks(self, job: Job, worker: WorkerState) -> None:
         limits = self.retry_limits[job.launch.pool]
         for task, seconds in list(worker.executing.items()):
             if task.processing_on is worker and (
                 why := limits.job_ended(task.key, f"Task {task.key!r}", job, seconds)
             ):
-                fail_task(self, task, worker, why, stimulus_id)
+                fail_killed(self, task, worker, why)

@@ -22,7 +22,6 @@ from .. import network
 from ..compat.dashboard import routes_deferred
 from ..compat.scheduler import add_worker_plugin
 from ..jobs import forking, log
-from ..jobs.leaving import before_stop
 from ..launch import (
     CALL_SOCKET,
     CONTROL_SOCKET,
@@ -93,7 +92,7 @@ async def _serve(launch: Launch, folder: Path) -> bool:
 
     async def end_when_idle() -> None:
         await control.report_until_idle()
-        await before_stop(scheduler, "its cluster had been idle for stop_after")
+        await scheduler.before_stop("its cluster had been idle for stop_after")
         end("idle")
 
     scheduler.on_close = lambda: end("shutdown")

@@ -21,6 +21,7 @@ from pathlib import Path
 
 import psutil
 
+from ..locks import started_at
 from ..protocol.store import Place
 from ..wording import describe_bytes
 from . import files
@@ -50,13 +51,6 @@ class Owner:
     format: int = _FORMAT
 
 
-def _started(pid: int) -> float:
-    boot = (
-        psutil.boot_time()
-    )  # first, or an older psutil adds the one from before the clock was set
-    return psutil.Process(pid).create_time() - boot
-
-
 def _this_host() -> str:
     """Containers may share a name, but not their numbers for processes."""
     with contextlib.suppress(OSError):
@@ -69,7 +63,7 @@ class OwnFolders:
 
     def __init__(self, name: str, kind: str, cluster: str) -> None:
         self._name, self._pid = name, os.getpid()
-        self._owner = Owner(kind, cluster, _this_host(), self._pid, _started(self._pid))
+        self._owner = Owner(kind, cluster, _this_host(), self._pid, started_at(psutil.Process()))
         self.folders: list[Path] = []
         atexit.register(self.remove)
         threading.Thread(target=self._beat, daemon=True, name="dask-offload-store").start()
@@ -180,8 +174,8 @@ def _is_abandoned(folder: Path, owner: Owner | None) -> bool:
         return False  # a later release has its own rule
     if owner and owner.host == _this_host():
         try:
-            is_zombie = psutil.Process(owner.pid).status() == psutil.STATUS_ZOMBIE
-            return is_zombie or abs(_started(owner.pid) - owner.started) > 2
+            is_zombie = (process := psutil.Process(owner.pid)).status() == psutil.STATUS_ZOMBIE
+            return is_zombie or abs(started_at(process) - owner.started) > 2
         except psutil.NoSuchProcess:
             return True
         except psutil.Error:

@@ -30,8 +30,7 @@ from ..protocol.kernel import (
 from ..protocol.server import Reload
 from ..protocol.wire import VERSION, decode, encode, mismatch, with_op
 from . import pickling
-from .folders import Folders
-from .origin import ANNOTATION, Origin, origin_of
+from .origin import ANNOTATION, Folders, Origin, origin_of
 from .output_relay import OutputRelay
 
 _LOOK_SECONDS = 1
@@ -148,7 +147,7 @@ class ClientCode(SchedulerPlugin):
     async def _find_stale(self) -> list[str]:
         # Looked at here: this host is the editor's, and NFS shows others an edit late.
         self._imported.look()
-        kernels = (job.sources for job in self._scheduler.jobs.values() if not job.left)
+        kernels = (job.sources for job in self._scheduler.live_jobs())
         everyone = (self._imported.sources, *self._imported_by.values(), *kernels)
         sources = {(name, tuple(source)) for each in everyone for name, source in each.items()}
         self.stale = await asyncio.to_thread(modules.edited, sources) if sources else []  # type: ignore[arg-type]

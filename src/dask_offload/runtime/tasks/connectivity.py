@@ -23,9 +23,10 @@ class Connectivity(SchedulerPlugin):
 
     name = "offload-reach"
 
-    def __init__(self) -> None:
+    def __init__(self, scheduler: Scheduler) -> None:
         self._dials: dict[str, asyncio.Task[None]] = {}  # by the worker's address
         self._failures: dict[str, str] = {}
+        scheduler.add_plugin(self)
 
     @property
     def notes(self) -> list[str]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..compat.messaging import on_stream
-from ..compat.scheduler import fail_unstarted
+from ..compat.scheduler import fail_task
 from ..jobs.base import JobScheduler
 from ..jobs.job import job_id
 from ..protocol.jobs import FetchFailed
@@ -82,4 +82,4 @@ class FailedFetches:
             return
         for task in list(scheduler.tasks[news.key].dependents):
             if task.processing_on is scheduler.workers[address]:
-                fail_unstarted(scheduler, task, news.error, news.text)
+                fail_task(scheduler, task, news.error, news.text)

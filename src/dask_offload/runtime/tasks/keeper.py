@@ -72,7 +72,7 @@ class Keeper(SchedulerPlugin):
         self._has_garbage = False
         for module in (files, results):
             cloudpickle.register_pickle_by_value(module)
-        on_request(scheduler, FindResults, self._find)
+        on_request(scheduler, FindResults, lambda wanted: self._find(wanted.keys))
         on_request(scheduler, ResultsUnreadable, lambda news: self._lose(news.results))
         scheduler.reporters.append(self._add_figures)
         scheduler.add_plugin(self)
@@ -149,8 +149,8 @@ class Keeper(SchedulerPlugin):
     def remove_worker(self, scheduler: Scheduler, worker: str, **_: Any) -> None:
         self._troubles.pop(worker, None)
 
-    def _find(self, wanted: FindResults) -> list[StoredResult]:
-        return [self._stored[key] for key in wanted.keys if key in self._stored]
+    def _find(self, keys: Collection[Any]) -> list[StoredResult]:
+        return [self._stored[key] for key in keys if key in self._stored]
 
     def _lose(self, failed: Iterable[StoredResult]) -> None:
         for each in failed:
@@ -161,15 +161,13 @@ class Keeper(SchedulerPlugin):
 
     async def _references(self, keys: Collection[Any]) -> dict[Any, object]:
         """What a client is sent in place of each value. It reads the file as it unpickles this."""
-        found = self._find(FindResults(list(keys)))
-        self._lose(
-            await asyncio.to_thread(lambda: [replace(s, failure=_why_torn(s)) for s in found])
-        )
+        checking = (replace(each, failure=_why_torn(each)) for each in self._find(keys))
+        self._lose(await asyncio.to_thread(lambda: list(checking)))
         return {
             each.key: _Call(
                 pickle.loads, cloudpickle.dumps(_Call(results.read_on_client, each.key, each.path))
             )
-            for each in self._find(FindResults(list(keys)))
+            for each in self._find(keys)
         }
 
     def _add_figures(self, report: Report) -> Report:

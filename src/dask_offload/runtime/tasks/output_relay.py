@@ -34,9 +34,6 @@ class Allowance:
         self.lines = min(_BURST, self.lines + (now - self.at) * _LINES_A_SECOND)
         self.at, self.cut = now, self.cut and self.lines < _RESUME_AT
         for kind, text, details in pieces:
-            if kind == "display":
-                yield kind, text, details
-                continue
             was_cut, kept = self.cut, self._spend(text)
             if kept:
                 yield kind, kept, details

@@ -15,12 +15,7 @@ from distributed.core import Status
 from distributed.scheduler import WorkerState
 
 from ..compat.messaging import ask_worker
-from ..compat.scheduler import (
-    end_worker,
-    is_sending,
-    run_elsewhere,
-    set_status,
-)
+from ..compat.scheduler import end_worker, is_sending, run_elsewhere, set_status
 from ..jobs.base import JobScheduler
 from ..jobs.job import Job, job_id
 from ..jobs.state import DRAINS
@@ -33,7 +28,6 @@ logger = logging.getLogger("distributed.offload")
 PATIENCE = 30
 _SAID_AFTER = 2
 _ECHO_SECONDS = 0.5  # a worker reports each status that it is given, and that may cross the next
-_NOTE_SECONDS = 900
 
 
 @dataclass
@@ -56,11 +50,6 @@ class PausedWorkers:
         self._scheduler = scheduler
         self._pauses: dict[WorkerState, _Pause] = {}
         self._restarted: set[object] = set()  # by name
-        self._note, self._note_until = "", 0.0
-
-    @property
-    def notes(self) -> list[str]:
-        return [self._note] if time.monotonic() < self._note_until else []
 
     @property
     def stalls(self) -> Iterator[Stall]:
@@ -128,9 +117,9 @@ class PausedWorkers:
         logger.warning("Restarting worker %s, because %s", worker.name, _fullness(worker))
         await end_worker(scheduler, worker)
         self._restarted.add(worker.name)
-        self._note_until = time.monotonic() + _NOTE_SECONDS
-        self._note = (
+        scheduler.give_notice(
+            "restart",
             f"A worker of job {job.id} was restarted, because {_fullness(worker)}. Some task "
-            "keeps memory after its end, as in a global variable or a cache."
+            "keeps memory after its end, as in a global variable or a cache.",
         )
         return None

@@ -19,7 +19,7 @@ class PoolKeeping(SchedulerPlugin):
     def __init__(self, scheduler: JobScheduler) -> None:
         self._scheduler, self._pools = scheduler, scheduler.pools
         keep_annotations(self)
-        placing.enforce(scheduler, scheduler.pools)
+        placing.keep_to_pools(scheduler, scheduler.pools)
         scheduler.add_plugin(self)
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:

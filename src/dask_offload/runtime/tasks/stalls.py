@@ -17,7 +17,7 @@ from distributed.scheduler import TaskState, WorkerState
 
 from ..compat.helpers import dumps
 from ..compat.messaging import ask_worker
-from ..compat.scheduler import awaited_by_tasks, fail_unstarted
+from ..compat.scheduler import awaited_by_tasks, fail_task
 from ..jobs.base import JobScheduler
 from ..jobs.job import job_id
 from ..jobs.launchers import Launchers
@@ -64,8 +64,7 @@ class StallWatch:
         scheduler.reporters.append(self._add_stalls)
 
     def _add_stalls(self, report: Report) -> Report:
-        stalls, notes = [*report.stalls, *self._stalls], [*report.notes, *self._paused.notes]
-        return replace(report, stalls=stalls, notes=notes)
+        return replace(report, stalls=[*report.stalls, *self._stalls])
 
     async def run(self) -> None:
         while True:
@@ -95,15 +94,15 @@ class StallWatch:
     @property
     def _no_job_is_coming(self) -> bool:
         scheduler = self._scheduler
-        jobs = [job for job in scheduler.jobs.values() if not job.left]
         is_whole = all(
-            len(scheduler.workers_of(job)) == job.launch.workers and not job.silent for job in jobs
+            len(scheduler.workers_of(job)) == job.launch.workers and not job.silent
+            for job in scheduler.live_jobs()
         )
         return is_whole and scheduler.orders is not None and not scheduler.orders.more_jobs
 
     def _fail(self, task: TaskState, why: str) -> None:
         text = f"Task {task.key!r} cannot start. {why}"
-        fail_unstarted(self._scheduler, task, dumps(RuntimeError(text)), text)
+        fail_task(self._scheduler, task, dumps(RuntimeError(text)), text)
 
     def _why_in_vain(self, pool: str) -> str | None:
         """Why that pool will run nothing more."""

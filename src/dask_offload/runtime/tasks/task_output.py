@@ -55,17 +55,17 @@ class TaskOutput:
         self._grew = False
 
     def add(self, kind: str, text: str, details: object = None) -> None:
-        if kind != "display" and not self.origin.wants_output:
+        if not self.origin.wants_output:
             return
         with self._lock:
             self._grew = True
             room = _MOST_CHARACTERS - self._size
             self._size += len(text) + _LINE_COST * text.count("\n")
-            if room > 0 or kind == "display":
+            if room > 0:
                 if details is None and self._pieces and self._pieces[-1][0] == kind:
                     self._pieces[-1][1].append(text[:room])
                 else:
-                    self._pieces.append((kind, [text[: max(room, 0)]], details))
+                    self._pieces.append((kind, [text[:room]], details))
 
     def take(self, *, finished: bool) -> tuple[list[Piece], bool]:
         """What has come since the last call, and whether some of it was dropped."""

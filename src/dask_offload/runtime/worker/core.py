@@ -13,7 +13,7 @@ from typing import Any
 
 from distributed.core import Status
 
-from .. import entry, modules, network  # noqa: F401 (kernels find the first by name)
+from .. import entry, modules, network
 from ..compat.helpers import dumps
 from ..compat.messaging import on_order, on_request
 from ..compat.worker import HookedWorker
@@ -34,7 +34,7 @@ from ..protocol.jobs import (
 )
 from ..protocol.kernel import Interrupt
 from ..task import DEADLINE_FILE_VARIABLE, REQUEUE_MARK
-from ..tasks import gpu_results, interrupt, pickling, task_output
+from ..tasks import gpu_results, pickling, task_output
 from ..tasks.origin import Origin, origin_of
 from ..tasks.threads import TaskThreadPoolExecutor
 
@@ -52,7 +52,7 @@ class JobWorker(HookedWorker):
         on_request(self, IsBlocked, lambda _: self.is_blocked())
         on_request(self, FreeThreads, lambda _: self.free_threads())
         on_request(self, ReloadModules, self._reload)
-        on_request(self, Interrupt, lambda order: interrupt.interrupt(order.token))
+        on_request(self, Interrupt, lambda order: entry.interrupt(order.token))
         logging.getLogger("distributed.worker").addFilter(
             lambda record: REQUEUE_MARK not in record.getMessage()  # a Requeue is no failure
         )

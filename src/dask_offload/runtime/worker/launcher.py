@@ -15,12 +15,10 @@ import os
 import signal
 import socket
 import sys
-import threading
 import time
 from dataclasses import replace
 from pathlib import Path
 from string import Template
-from typing import TYPE_CHECKING
 
 import psutil
 
@@ -28,18 +26,8 @@ from .. import network
 from ..jobs import forking, shares
 from ..jobs.log import LOG_VARIABLE, JobLog
 from ..jobs.scratch import Scratch, remove
-from ..launch import (
-    EXIT_FILE,
-    SCHEDULER_FILE,
-    WALLTIME_EXIT_CODE,
-    Launch,
-    current_sockets,
-    make_again,
-)
+from ..launch import EXIT_FILE, SCHEDULER_FILE, Launch, current_sockets, make_again
 from ..task import DEADLINE_VARIABLE
-
-if TYPE_CHECKING:
-    from .this_job import ThisJob
 
 _SCHEDULER_PATIENCE = 180
 _DIAL_SECONDS = 10
@@ -93,7 +81,7 @@ def main(folder: Path) -> int:
             nanny.start()
         log.start()
         this_job = ThisJob(job, launch, folder, address, host, deadline, dealt, nannies)
-        code, why = asyncio.run(_Watch(this_job, log, scratch).until_end())
+        code, why = asyncio.run(this_job.until_end(log, scratch))
         return code
     finally:
         _kill_descendants()
@@ -159,48 +147,3 @@ def _find_scheduler(folder: Path) -> str | None:
         f"{socket.gethostname()} cannot reach the scheduler at {' or '.join(failures)}. "
         "Set scheduler_interface to a network that the compute nodes share."
     )
-
-
-class _Watch:
-    """Serves the scheduler, and waits for the first reason to end the job."""
-
-    def __init__(self, job: ThisJob, log: JobLog, scratch: Scratch) -> None:
-        self._job, self._log, self._scratch = job, log, scratch
-
-    async def until_end(self) -> tuple[int, str]:
-        """Returns the job's exit code, and a sentence for its log."""
-        loop, job = asyncio.get_running_loop(), self._job
-        self._outcome: asyncio.Future[tuple[int, str]] = loop.create_future()
-        told = (128 + signal.SIGTERM, "The job was told to end.")
-        loop.add_signal_handler(signal.SIGTERM, self._end, *told)
-        if job.launch.local and job.deadline:
-            over = (WALLTIME_EXIT_CODE, "The walltime is over.")
-            loop.call_later(job.deadline - time.time(), self._end, *over)
-        taken = (1, f"Another user has taken the place of {self._scratch.folder}.")
-        keeping = (self._outcome.done, lambda: loop.call_soon_threadsafe(self._end, *taken))
-        threading.Thread(target=self._scratch.keep, args=keeping, daemon=True).start()
-        watchers = [asyncio.create_task(chore) for chore in (self._serve(), self._mind_nannies())]
-        try:
-            return await self._outcome
-        finally:
-            for watcher in watchers:
-                watcher.cancel()
-
-    def _end(self, code: int, why: str) -> None:
-        if not self._outcome.done():
-            self._outcome.set_result((code, why))
-
-    async def _serve(self) -> None:
-        try:
-            await self._job.serve(self._log, self._scratch)
-        except OSError as error:
-            self._end(1, f"Cannot connect to the scheduler at {self._job.scheduler}: {error}")
-        finally:
-            self._end(0, "The scheduler no longer needs this job.")
-
-    async def _mind_nannies(self) -> None:
-        nannies = self._job.nannies
-        while any(nanny.is_alive() for nanny in nannies):  # noqa: ASYNC110
-            await asyncio.sleep(0.2)
-        await asyncio.sleep(0.5)  # a closing scheduler sends its workers away first
-        self._end(int(any(nanny.exitcode for nanny in nannies)), "No worker is left.")

@@ -25,12 +25,7 @@ from ..protocol.jobs import WorkerDied
 from .core import JobWorker
 
 _REPORT_SECONDS = 5
-_NEEDED_BY_WORKERS = (
-    "numpy.random",
-    "distributed.protocol.numpy",
-    "..tasks.folders",
-    "..tasks.stored_results",
-)
+_NEEDED_BY_WORKERS = ("numpy.random", "distributed.protocol.numpy", "..tasks.stored_results")
 
 
 def _memory_kills() -> int:

@@ -1,4 +1,4 @@
-"""What a launcher does for the scheduler, for as long as its job lives. Runs there."""
+"""What a launcher does for the scheduler, until the first reason to end its job. Runs there."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import asyncio
 import contextlib
 import functools
 import os
+import signal
 import socket
+import threading
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Coroutine, Iterator, Sequence
+from dataclasses import dataclass, field
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from typing import Any
 
 import psutil
 from distributed.comm.addressing import get_address_host
@@ -19,21 +22,31 @@ from distributed.comm.core import connect
 
 from ..cells.kernel_host import KernelHost
 from ..cells.kernel_process import KernelProcess
+from ..gpus import readers
 from ..gpus.devices import Devices
-from ..jobs.gpu_watch import tell_readings
 from ..jobs.link import Link
 from ..jobs.log import JobLog
 from ..jobs.scratch import Scratch
 from ..jobs.shares import Share
-from ..launch import PROLOGUE_VARIABLE, Launch
+from ..launch import PROLOGUE_VARIABLE, WALLTIME_EXIT_CODE, Launch
 from ..protocol.jobs import Alive, Join, TimeLeft
+from ..protocol.server import GpuReport
 from ..runs.run_host import RunHost
 
 _CONNECT_SECONDS = 180
 _ALIVE_SECONDS = 2
+_GPU_SECONDS = 5
 
 
-@dataclass(frozen=True)
+@contextlib.contextmanager
+def _meanwhile(*chores: Coroutine[Any, Any, None]) -> Iterator[None]:
+    with contextlib.ExitStack() as afterwards:
+        for chore in chores:
+            afterwards.callback(asyncio.create_task(chore).cancel)
+        yield
+
+
+@dataclass
 class ThisJob:
     """A job as its launcher knows it. It has a nanny for each share."""
 
@@ -45,8 +58,48 @@ class ThisJob:
     deadline: float | None
     shares: Sequence[Share]
     nannies: Sequence[BaseProcess]
+    _gpus: list[GpuReport] = field(default_factory=list)
 
-    async def serve(self, log: JobLog, scratch: Scratch) -> None:
+    async def until_end(self, log: JobLog, scratch: Scratch) -> tuple[int, str]:
+        """Returns the job's exit code, and a sentence for its log."""
+        loop = asyncio.get_running_loop()
+        outcome: asyncio.Future[tuple[int, str]] = loop.create_future()
+
+        def end(code: int, why: str) -> None:
+            if not outcome.done():
+                outcome.set_result((code, why))
+
+        async def serve() -> None:
+            try:
+                await self._serve(log, scratch)
+            except OSError as error:
+                end(1, f"Cannot connect to the scheduler at {self.scheduler}: {error}")
+            finally:
+                end(0, "The scheduler no longer needs this job.")
+
+        async def mind_nannies() -> None:
+            while any(nanny.is_alive() for nanny in self.nannies):  # noqa: ASYNC110
+                await asyncio.sleep(0.2)
+            await asyncio.sleep(0.5)  # a closing scheduler sends its workers away first
+            end(int(any(nanny.exitcode for nanny in self.nannies)), "No worker is left.")
+
+        def keep_scratch() -> None:
+            if scratch.keep_until_taken(outcome.done):
+                why = f"Another user has taken the place of {scratch.folder}."
+                loop.call_soon_threadsafe(end, 1, why)
+
+        told = 128 + signal.SIGTERM, "The job was told to end."
+        loop.add_signal_handler(signal.SIGTERM, end, *told)
+        if self.launch.local and self.deadline:
+            over = WALLTIME_EXIT_CODE, "The walltime is over."
+            loop.call_later(self.deadline - time.time(), end, *over)
+        threading.Thread(target=keep_scratch, daemon=True).start()
+        if self.launch.gpus:
+            threading.Thread(target=self._read_gpus, daemon=True).start()
+        with _meanwhile(serve(), mind_nannies()):
+            return await outcome
+
+    async def _serve(self, log: JobLog, scratch: Scratch) -> None:
         """Until the scheduler closes the connection. Raises OSError where there never is one."""
         launch = self.launch
         arguments = launch.security(self.folder).get_connection_args("worker")
@@ -62,7 +115,7 @@ class ThisJob:
         async def speak() -> None:
             while True:
                 await asyncio.sleep(_ALIVE_SECONDS)
-                link.tell(Alive(log.trouble))
+                link.tell(Alive(log.trouble, self._gpus))
 
         host = self.host or get_address_host(comm.local_address)
         certificate, key = launch.tls_files(self.folder)
@@ -70,16 +123,19 @@ class ThisJob:
             KernelProcess, host=host, scheduler=self.scheduler, certificate=certificate, key=key
         )
         kernels = KernelHost(self.id, link, self.shares, start, self._worker_memory)
-        chores = [speak(), kernels.watch()]
-        if launch.gpus:
-            chores += [tell_readings(link, Devices.inherited(self.shares[0].variables).names or [])]
-        tasks = [asyncio.create_task(chore) for chore in chores]
-        try:
-            runs = RunHost(self.shares)
+        runs = RunHost(self.shares)
+        with _meanwhile(speak(), kernels.watch()):
             await link.serve({TimeLeft: move_deadline, **kernels.handlers, **runs.handlers})
-        finally:
-            for task in tasks:
-                task.cancel()
+
+    def _read_gpus(self) -> None:
+        names = Devices.inherited(self.shares[0].variables).names or []
+        while True:
+            self._gpus = [
+                GpuReport(place, g.name, g.utilization, g.memory_used_bytes, g.memory_total_bytes)
+                for place, g in enumerate(readers.pick(readers.read(nvml=True), names))
+                if g
+            ]
+            time.sleep(_GPU_SECONDS)
 
     def _worker_memory(self, share: int) -> int:
         with contextlib.suppress(psutil.Error):
