@@ -96,7 +96,7 @@ def test_the_notice_is_two_minutes_or_a_quarter_of_the_walltime():
 def test_a_job_that_is_ending_takes_only_runs_that_do_not_resume(bench):
     bench.stage("long", resume=True), bench.stage("short")
     with bench.journal.reading() as runs:
-        capacity = Capacity("w", 4, {}, [], 0, is_ending=True)
+        capacity = Capacity("w", 0, 4, {}, [], 0, is_ending=True)
         assert [run.name for run, *_ in place(runs.values(), [capacity])] == ["short"]
 
 

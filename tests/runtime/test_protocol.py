@@ -58,8 +58,8 @@ def test_a_report_arrives_whole_without_unknown_fields():
 
 
 def test_the_launch_file_is_a_message_too(tmp_path):
-    fields = dict.fromkeys(each.name for each in dataclasses.fields(Launch))
-    del fields["version"]
+    needed = (f.name for f in dataclasses.fields(Launch) if f.default is f.default_factory)
+    fields = {**dict.fromkeys(needed), "resources": {}}
     (tmp_path / LAUNCH_FILE).write_text(json.dumps({**fields, "cores": 2, "novelty": 1}))
     assert Launch.read(tmp_path).cores == 2
 
