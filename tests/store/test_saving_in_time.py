@@ -85,18 +85,15 @@ def test_a_stop_between_two_cells_does_not_start_the_cluster_again(jupyter, note
 
 def test_a_kernel_that_cannot_be_reached_does_not_count_as_saved(jupyter, notebook):
     jupyter.create("gpu", "local", scaling=ON_DEMAND)
-    there(notebook, "lock = threading.Lock()")
-    notebook.run("""
-def refuse(dask_worker):
-    def fail(**_):
-        raise OSError("no route")
-    dask_worker.handlers["offload_save_kernels"] = fail
-dask_offload.connect("gpu").run(refuse)
-""")
-    assert (
-        "its worker does not answer"
-        in notebook.cell("dask_offload.Cluster('gpu').release()").stderr
-    )
+    launcher = psutil.Process(int(there(notebook, "lock = threading.Lock(); print(os.getppid())")))
+    launcher.suspend()
+    try:
+        jupyter.call("POST", "clusters/gpu/release")
+        held = jupyter.until("gpu", lambda c: any(job["held"] for job in c["jobs"]), "the hold")
+    finally:
+        launcher.resume()
+    assert "stopped answering" in held["message"] or "does not answer" in held["message"]
+    jupyter.until("gpu", lambda c: "lock cannot be pickled" in c["message"], "the true hold")
     assert there(notebook, "print(lock.locked()); del lock") == "False"
     job = live(jupyter.get("gpu"))[0]["id"]
     for _ in range(2):
