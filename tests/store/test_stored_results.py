@@ -1,5 +1,6 @@
 """Futures, scattered data and persisted collections outlive their jobs."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -10,6 +11,7 @@ import time
 import dask.array
 import distributed
 import numpy
+import psutil
 import pytest
 
 import dask_offload
@@ -226,8 +228,9 @@ def test_a_kill_gives_the_right_value_or_an_error_and_leaves_no_file(
             jupyter.crash()
             jupyter.start()
         for process in jupyter.cluster_processes("a"):
-            if victim in process.cmdline():
-                process.kill()
+            with contextlib.suppress(psutil.NoSuchProcess):  # it has gone with an earlier one
+                if victim in process.cmdline():
+                    process.kill()
         gate.unlink()
         if victim == "scheduler":
             with pytest.raises(dask_offload.OffloadError, match="The scheduler died"):
