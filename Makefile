@@ -39,8 +39,9 @@ test-quick: $(TORCH) $(PYTHON_PACKAGES) test-panel ## Run the tests that start n
 test-python: system install $(TORCH) ## Run pytest
 	$(BIN)/pytest $(PYTEST_ARGS)
 
+# A process for each file would take three times as long.
 test-panel: $(NODE_PACKAGES) ## Run the panel's unit tests
-	npm test
+	npm test -- --no-isolate
 
 test-ui: system install ## Drive the panel in Chromium
 	npm run test:ui

@@ -29,6 +29,7 @@ def named_in(page):
     return set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", prose))))
 
 
+@pytest.mark.slow
 def test_it_builds_with_no_broken_link_and_loads_nothing_from_other_hosts(tmp_path):
     build = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
     subprocess.run(build, cwd=CHECKOUT, check=True)

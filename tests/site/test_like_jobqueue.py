@@ -113,6 +113,7 @@ def test_any_call_gives_dask_jobqueues_job(without_slurm, arguments):
     assert ours(asker, **spec.model_dump()) == theirs({}, **arguments)
 
 
+@pytest.mark.slow
 @WITH_FIXTURES
 @given(WHOLE, WHOLE)
 def test_any_yaml_gives_dask_jobqueues_job(without_slurm, dask_folder, usual, named):
