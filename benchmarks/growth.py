@@ -16,9 +16,8 @@ from common import site, spread
 from pydantic_core import to_json
 
 from dask_offload.batch.kinds import Connections
-from dask_offload.manager.backend import Backend
 from dask_offload.manager.context import ServerContext
-from dask_offload.manager.reconciler import Reconciler
+from dask_offload.manager.reconciler import Backend, Reconciler
 from dask_offload.manager.record_writer import RecordWriter
 from dask_offload.manager.store import Store
 from dask_offload.manager.views.cluster import Viewer

@@ -8,8 +8,8 @@ import pytest
 
 import dask_offload
 from dask_offload.batch.jobs import NewJob
-from dask_offload.batch.slurm.connection import _sighting
 from dask_offload.batch.slurm.queue import parse_queue
+from dask_offload.batch.slurm.system import _sighting
 from dask_offload.manager import transitions
 from dask_offload.manager.messages import headline
 from dask_offload.manager.plan import Plan, plan

@@ -2,8 +2,7 @@
 
 from dask_offload.batch.jobs import NewJob, Sighting
 from dask_offload.manager import transitions
-from dask_offload.manager.places import has_given_up
-from dask_offload.manager.plan import Plan, plan
+from dask_offload.manager.plan import Plan, has_given_up, plan
 from dask_offload.model.spec import Fixed
 from dask_offload.runtime.protocol.server import JobReport, Report
 from support.records import new_record

@@ -16,11 +16,10 @@ from traitlets.config import Config
 
 import dask_offload
 from dask_offload.catalog.interop import jobqueue, labextension
-from dask_offload.model.settings import Settings
+from dask_offload.model.settings import Settings, read_settings
 from dask_offload.model.spec import Options, Spec
 from dask_offload.model.status import Cluster, Job
 from dask_offload.model.validation import parse
-from dask_offload.server.config import read_settings
 
 
 def named_in(page):

@@ -5,8 +5,8 @@ from jupyter_client.kernelspec import KernelSpecManager
 from dask_offload.batch.kinds import Connections
 from dask_offload.batch.slurm.choose_partition import place
 from dask_offload.batch.slurm.commands import Slurm
+from dask_offload.batch.slurm.directives import sbatch_options
 from dask_offload.batch.slurm.discovery import assemble
-from dask_offload.batch.slurm.options import sbatch_options
 from dask_offload.catalog import Catalog
 from dask_offload.catalog.layers import Layer, merge
 from dask_offload.catalog.review import _request

@@ -6,7 +6,6 @@ import pytest
 
 from dask_offload.batch.slurm.facts import Facts
 from dask_offload.batch.slurm.site_view import site_view
-from dask_offload.cli import doctor
 from dask_offload.manager.messages import split_message
 from dask_offload.manager.record import Outcome
 from dask_offload.model.errors import Invalid
@@ -114,12 +113,9 @@ def test_an_unknown_code_is_read_as_none():
         (Facts(out_of_reach="Slurm does not answer: timed out."), "not_answering"),
     ],
 )
-def test_doctor_tells_a_missing_slurm_from_a_silent_one_with_or_without_a_code(facts, code):
+def test_a_code_tells_a_missing_slurm_from_a_silent_one(facts, code):
     answer = json.loads(site_view(facts).model_dump_json())
     assert answer["reason_code"] == code
-    for changes in ({}, {"reason": "Other words."}, {"reason_code": None}):
-        slurm = SlurmSite.model_validate(answer | changes)
-        assert doctor._is_not_installed(slurm) == (code == "not_installed")
 
 
 @pytest.mark.parametrize(

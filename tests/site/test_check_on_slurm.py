@@ -17,6 +17,10 @@ def fixed(jobs):
     return {"mode": "fixed", "jobs": jobs}
 
 
+def limits(approved):
+    return approved.terms["main"].submit_limit, approved.terms["main"].concurrent_limit
+
+
 def test_the_site_lists_partitions_gpus_qos_and_accounts(catalog):
     site = catalog().site().slurm
     assert (site.available, site.unknown) == (True, {})
@@ -138,11 +142,11 @@ def test_totals_are_at_full_scale_and_use_slurms_default_memory(catalog):
 def test_the_users_limits_bound_how_many_jobs_queue_and_run(catalog):
     asker = catalog()
     lion = asker.approve(qos="lion", gpus=1, scaling=fixed(2))
-    assert (lion.submit_limit, lion.concurrent_limit) == (None, 1)
+    assert limits(lion) == (None, 1)
     assert "QoS lion lets you run 1 such job at once" in by_field(lion.warnings)["scaling"]
     cheetah = asker.approve(qos="cheetah", scaling=fixed(12))
-    assert (cheetah.submit_limit, cheetah.concurrent_limit) == (8, 4)
-    assert asker.approve(qos="lion").concurrent_limit is None
+    assert limits(cheetah) == (8, 4)
+    assert asker.approve(qos="lion").terms["main"].concurrent_limit is None
 
 
 def test_every_field_reaches_the_job(catalog, held_job):
@@ -227,7 +231,7 @@ def test_a_frozen_controller_is_out_of_reach_until_it_answers_again(catalog, slu
         assert new.approve(kind="local").resolved.kind == "local"
         spec = Spec(name="test", kind="slurm", qos="cheetah", scaling=fixed(9))
         scaled = known.run(known.catalog.approve_live(spec, running))
-        assert (scaled.resolved.scaling.jobs, scaled.submit_limit) == (9, 8)
+        assert (scaled.resolved.scaling.jobs, scaled.terms["main"].submit_limit) == (9, 8)
     object.__setattr__(new.settings, "slurm_timeout", 30)  # so that a slow machine cannot fail it
     assert new.approve(ask_slurm=True).resolved.cores == 1
 

@@ -1,7 +1,8 @@
 import asyncio
 
+from dask_offload.batch.site import DryRun
 from dask_offload.batch.slurm.commands import Slurm
-from dask_offload.batch.slurm.dry_run import DryRuns, Verdict
+from dask_offload.batch.slurm.dry_run import DryRuns
 from dask_offload.model.settings import Settings
 
 
@@ -22,7 +23,7 @@ def test_different_questions_go_one_at_a_time_and_a_flood_is_not_passed_on(comma
 
 def test_a_wrapper_that_knows_no_test_only_refuses_nothing(command):
     sbatch = command("sbatch", "echo 'unknown option --test-only' >&2; exit 1")
-    assert ask_all(sbatch, [["--mem=1"]]) == [Verdict()]
+    assert ask_all(sbatch, [["--mem=1"]]) == [DryRun()]
 
 
 def test_one_call_that_gets_no_answer_answers_all_who_queued_behind_it(command, tmp_path):

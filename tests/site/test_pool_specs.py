@@ -5,10 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from site_support import ENFORCING, association, by_field, facts_of, node, qos
 
-from dask_offload.batch.slurm.connection import SlurmFacts
-from dask_offload.catalog.layers import Layer
+from dask_offload.batch.slurm.system import SlurmFacts
+from dask_offload.catalog.layers import Layer, merge_pools
 from dask_offload.catalog.machine import read_machine
-from dask_offload.catalog.pool_layers import merge_pools
 from dask_offload.catalog.review import judge
 from dask_offload.cli.values import parse_pools
 from dask_offload.model.errors import Invalid
@@ -122,7 +121,7 @@ def test_a_submit_limit_counts_the_pools_that_slurm_counts(of_qos, of_account, c
         config=ENFORCING,
     )
     pools = {"same": {"qos": "short"}, "other": {"qos": "normal"}}
-    assert reviewed(facts, qos="short", pools=pools).approved().queues_with == counted
+    assert reviewed(facts, qos="short", pools=pools).approved().terms["main"].queues_with == counted
 
 
 def test_a_patch_can_name_one_field_of_a_pool():

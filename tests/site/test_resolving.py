@@ -6,8 +6,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from site_support import by_field, job
 
-from dask_offload.batch.slurm.directives import Directive, parse_directives, read_directives
-from dask_offload.batch.slurm.options import sbatch_options
+from dask_offload.batch.slurm.directives import (
+    Directive,
+    parse_directives,
+    read_directives,
+    sbatch_options,
+)
 from dask_offload.catalog.resolve import dask_split
 from dask_offload.model.errors import Invalid
 from dask_offload.model.settings import Settings

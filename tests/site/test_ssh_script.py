@@ -11,14 +11,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dask_offload.batch.errors import BatchUnreachable
 from dask_offload.batch.slurm import ssh_script
 from dask_offload.batch.slurm.commands import Slurm
 from dask_offload.batch.slurm.discovery import discover
 from dask_offload.batch.slurm.host import Output
 from dask_offload.batch.slurm.queue import Queue
-from dask_offload.model.settings import Settings
-from dask_offload.server.config import read_settings
+from dask_offload.batch.system import BatchUnreachable
+from dask_offload.model.settings import Settings, read_settings
 
 FAR = {"PATH": os.defpath, "FAR": "1", "SQUEUE_USERS": "x", "BASH_FUNC_far%%": "() { :; }"}
 ECHO = """

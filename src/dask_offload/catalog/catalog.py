@@ -29,9 +29,8 @@ from . import cluster_checks
 from .cache import Cached
 from .interop.slurmcluster import Code, Imported, export_code, import_code
 from .interpreters import find_interpreter, is_missing, list_kernels
-from .layers import Layer, Merged, merge
+from .layers import Layer, Merged, merge, refuse_unsound
 from .machine import enclosure, read_machine
-from .pool_layers import refuse_unsound
 from .presets import Presets, read_presets
 from .profiles import UserProfiles, profile_name
 from .resolve import live_fields
@@ -136,11 +135,9 @@ class Catalog:
         review = await self._review(await asyncio.to_thread(_draft, data), ask_slurm=False)
         resolved, each = review.resolved, review.pools[MAIN].totals.memory_per_worker_bytes
         if resolved.kind != "slurm":
-            raise Invalid.of(Problem("kind", "Only a Slurm cluster has SLURMCluster code."))
+            raise Invalid.at("kind", "Only a Slurm cluster has SLURMCluster code.")
         if resolved.pools:
-            raise Invalid.of(
-                Problem("pools", "A SLURMCluster has one kind of job. Leave them out.")
-            )
+            raise Invalid.at("pools", "A SLURMCluster has one kind of job. Leave them out.")
         # Code can be written on a machine without Slurm, for one that has it.
         problems = [problem for problem in review.problems if problem.field != "kind"]
         if problems or not review.interpreter:

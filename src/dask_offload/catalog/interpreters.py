@@ -13,7 +13,7 @@ from pathlib import Path
 
 from jupyter_client.kernelspec import KernelSpecManager
 
-from ..model.errors import Invalid, Problem
+from ..model.errors import Invalid
 from ..model.interpreter import Interpreter
 from ..model.site import Kernel
 from ..model.units import listing
@@ -74,7 +74,7 @@ def _from_python(text: str) -> Interpreter:
     except ValueError:
         words = []
     if not words or not words[0]:
-        raise Invalid.of(Problem("python", "It has an open quote, or names no command."))
+        raise Invalid.at("python", "It has an open quote, or names no command.")
     return _activated(words, {})
 
 
@@ -131,8 +131,8 @@ def find_interpreter(
     if kernel.lower() not in installed:
         usable = listing(each.name for each in list_kernels(kernel_specs) if each.usable)
         way_out = f"Choose {usable}." if usable else "Leave it out."
-        raise Invalid.of(Problem("kernel", f"There is no kernel {kernel!r}. {way_out}"))
+        raise Invalid.at("kernel", f"There is no kernel {kernel!r}. {way_out}")
     try:
         return _from_kernel(installed[kernel.lower()], kernel_specs)[1]
     except ValueError as error:
-        raise Invalid.of(Problem("kernel", f"{error} {_USE_PYTHON}")) from None
+        raise Invalid.at("kernel", f"{error} {_USE_PYTHON}") from None

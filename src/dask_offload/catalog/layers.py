@@ -1,20 +1,22 @@
 """Merge a spec with its profile and the defaults. Each field comes whole from one of them.
 
-Runs in the Jupyter server.
+A pool's options are its own, then those that all pools share, then the defaults.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..batch.kinds import batch_system_of
 from ..batch.site import Share
 from ..model.errors import Invalid, Problem
-from ..model.spec import Kind, Options
+from ..model.pools import in_pool
+from ..model.spec import MAIN, POOL_FIELDS, Adaptive, Kind, Options, Pool
 from ..model.units import parse_memory, parse_walltime
 from ..model.validation import parse
 
 _MEANING = {"memory": parse_memory, "walltime": parse_walltime}
+_SHARED = [field for field in Options.model_fields if field not in (*POOL_FIELDS, "pools")]
 
 
 @dataclass(frozen=True)
@@ -83,11 +85,9 @@ def unfold(options: Options, kind: Kind | None = None) -> tuple[dict[str, Any], 
     if options.directives is not None:
         given["directives"] = reading.rest
     if "kernel" in given and "python" in given:
-        raise Invalid.of(
-            Problem("python", "Both kernel and python name the environment. Keep one.")
-        )
+        raise Invalid.at("python", "Both kernel and python name the environment. Keep one.")
     if given.get("gpus") == 0 and "gpu_type" in given:
-        raise Invalid.of(Problem("gpus", "It is 0, but gpu_type is set. Leave one of them out."))
+        raise Invalid.at("gpus", "It is 0, but gpu_type is set. Leave one of them out.")
     return given, shares
 
 
@@ -116,3 +116,47 @@ def merge(layers: Iterable[Layer], kind: Kind | None = None) -> Merged:
         shares |= {field: share for field, share in own_shares.items() if field not in settled}
         origins |= dict.fromkeys({*given, *own_shares} - settled, layer)
     return Merged(Options.model_construct(**values), shares, origins, unused)
+
+
+def merge_pools(
+    chosen: Sequence[Layer], defaults: Sequence[Layer], kind: Kind | None = None
+) -> dict[str, Merged]:
+    """By pool, the main one first. `chosen` are the spec and its profile. Raises Invalid."""
+    merged = {MAIN: (main := merge([*chosen, *defaults], kind))}
+    for name, pool in (main.options.pools or {}).items():
+        try:
+            merged[name] = _merge_pool(pool, main, defaults, kind)
+        except Invalid as error:
+            raise Invalid.of(*(in_pool(name, problem) for problem in error.problems)) from None
+    return merged
+
+
+def refuse_unsound(options: Options) -> None:
+    """Raise Invalid where a profile contradicts itself, or one of its pools does."""
+    merge_pools([Layer(options)], [], options.kind)
+
+
+def _merge_pool(pool: Pool, main: Merged, defaults: Sequence[Layer], kind: Kind | None) -> Merged:
+    own = Options.model_construct(**{field: getattr(pool, field) for field in POOL_FIELDS})
+    given, _ = unfold(own, kind)
+    if shared := sorted(given.keys() - {*POOL_FIELDS}):
+        message = f"They set {shared[0]}, which is the same for all pools. Give it for the cluster."
+        raise Invalid.at("directives", message)
+    has_gpu = bool(given.get("gpus") or given.get("gpu_type"))
+    usual = Options(scaling=Adaptive(maximum=1), gpus=None if has_gpu else 0)
+    first = Layer(own, main.origins["pools"].source)
+    merged = merge([first, Layer(usual), *(replace(each, unused=()) for each in defaults)], kind)
+
+    values = {field: getattr(main.options, field) for field in _SHARED} | {"pools": None}
+    shares = merged.shares
+    if not has_gpu:  # defaults that were written for GPU jobs
+        if pool.resources is None and merged.options.resources:
+            values["resources"] = {k: v for k, v in merged.options.resources.items() if k != "GPU"}
+        shares = {
+            field: share
+            for field, share in shares.items()
+            if share.per != "gpu" or merged.origins[field] is first
+        }
+    origins = {field: layer for field, layer in merged.origins.items() if field in POOL_FIELDS}
+    origins |= {field: layer for field, layer in main.origins.items() if field in _SHARED}
+    return Merged(merged.options.model_copy(update=values), shares, origins, [])

@@ -108,9 +108,8 @@ def enclosure(root: Path = _ROOT) -> str | None:
     for system in batch_systems():
         if job := system.own_job(os.environ).id:
             return f"{system.name} job {job}"
-    if any((root / name).exists() for name in _CONTAINER_FILES):
-        return "a container"
-    if "KUBERNETES_SERVICE_HOST" in os.environ:
+    is_pod = "KUBERNETES_SERVICE_HOST" in os.environ
+    if is_pod or any((root / name).exists() for name in _CONTAINER_FILES):
         return "a container"
     units = (path.name for _, path in _own_cgroups(root) if path.suffix == ".service")
     return next((f"the systemd unit {unit}" for unit in units if "user@" not in unit), None)

@@ -14,12 +14,10 @@ from ..model.errors import Invalid, Problem
 from ..model.settings import Definition, Settings
 from ..model.site import KeptProfile, Profile
 from ..model.spec import Kind, Options, Spec
-from ..model.spelling import spelled
 from ..model.units import listing
-from ..model.validation import parse
+from ..model.validation import parse, spelled
 from .interop import jobqueue_config, labextension
-from .layers import Layer, Merged
-from .pool_layers import merge_pools, refuse_unsound
+from .layers import Layer, Merged, merge_pools, refuse_unsound
 from .profiles import UserProfiles
 
 
@@ -45,7 +43,7 @@ class Presets:
         if known := spelled(name, by_name, "profile"):
             return by_name[known]
         way_out = f"Choose {listing(map(repr, by_name))}." if by_name else "Leave it out."
-        raise Invalid.of(Problem("profile", f"There is no profile {name!r}. {way_out}"))
+        raise Invalid.at("profile", f"There is no profile {name!r}. {way_out}")
 
     def followers(self, name: str, specs: Iterable[Spec]) -> list[str]:
         """The names of the specs that take their values from that profile."""
@@ -71,7 +69,7 @@ class Presets:
                 chosen.append(Layer(profile.spec, f"profile {profile.name!r}"))
         kind = kind or next((layer.options.kind for layer in chosen if layer.options.kind), None)
         if kind is None:
-            raise Invalid.of(Problem("kind", 'It is required: "local" or "slurm".'))
+            raise Invalid.at("kind", 'It is required: "local" or "slurm".')
         defaults = [layer for layer in self.defaults[kind] if layer is not replaced]
         return kind, merge_pools(chosen, defaults, kind)
 

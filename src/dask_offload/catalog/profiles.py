@@ -34,7 +34,7 @@ def profile_name(text: str) -> str:
     name = parse(_Named, {"name": text}).name
     if len(name) > _LONGEST_NAME:
         message = f"It has {len(name)} characters, and the limit is {_LONGEST_NAME}. Shorten it."
-        raise Invalid.of(Problem("name", message))
+        raise Invalid.at("name", message)
     return name
 
 

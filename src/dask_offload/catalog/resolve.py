@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..batch.site import Share
-from ..model.errors import Invalid, Problem
+from ..model.errors import Invalid
 from ..model.fields import parse_idle_limit, parse_release_after
 from ..model.site import Machine
 from ..model.spec import (
@@ -109,21 +109,19 @@ def resolve_local(spec: Spec, options: Options, machine: Machine) -> Resolved:
 
 def _conflict(share: Share, field: str, makes: object, given: object) -> Invalid:
     message = f"{share.text} makes {makes}, but {field} is {given}. Keep one."
-    return Invalid.of(Problem("directives", message))
+    return Invalid.at("directives", message)
 
 
 def _within_bounds(share: Share, **total: object) -> None:
     try:
         parse(Options, total)
     except Invalid as error:
-        raise Invalid.of(Problem("directives", f"{share.text} makes too much. {error}")) from None
+        raise Invalid.at("directives", f"{share.text} makes too much. {error}") from None
 
 
 def _per_gpu(share: Share, gpus: int) -> int:
     if not gpus:
-        raise Invalid.of(
-            Problem("directives", f"{share.text} needs a GPU. Ask for one, or drop it.")
-        )
+        raise Invalid.at("directives", f"{share.text} needs a GPU. Ask for one, or drop it.")
     return gpus
 
 

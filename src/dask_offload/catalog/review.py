@@ -31,14 +31,14 @@ class Terms:
     queues_with: list[str] = field(default_factory=list)  # the other pools that a limit counts
 
 
-@dataclass(frozen=True, kw_only=True)
-class Approved(Terms):
-    """A spec that passed the check, with what the manager needs. Its terms are the main pool's."""
+@dataclass(frozen=True)
+class Approved:
+    """A spec that passed the check, with what the manager needs."""
 
     resolved: Resolved
     warnings: list[Problem]
     interpreter: Interpreter | None  # None from `approve_live`
-    pools: dict[str, Terms] = field(default_factory=dict)
+    terms: dict[str, Terms]  # by pool
 
 
 @dataclass
@@ -83,13 +83,7 @@ class Review:
 
     def approved(self) -> Approved:
         terms = {name: self._terms(name) for name in self.pools}
-        return Approved(
-            **vars(terms.pop(MAIN)),
-            resolved=self.resolved,
-            warnings=self.warnings,
-            interpreter=self.interpreter,
-            pools=terms,
-        )
+        return Approved(self.resolved, self.warnings, self.interpreter, terms)
 
     def _terms(self, name: str) -> Terms:
         pool = self.pools[name]

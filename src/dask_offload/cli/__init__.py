@@ -5,10 +5,7 @@ modules that declare the commands load only click and the standard library, and 
 what does its work once it runs.
 """
 
-from .commands import COMMANDS
+from . import commands
 from .group import offload
 
-__all__ = ["offload"]
-
-for _command in COMMANDS:
-    offload.add_command(_command)
+__all__ = ["commands", "offload"]

@@ -18,7 +18,7 @@ from ..model.status import Check, Cluster
 from ..model.units import count
 from ..runtime.wording import listing
 from . import views
-from .terminal import Progress, if_interrupted, say, show, show_json, ticks
+from .terminal import Progress, say, show, show_json, ticks
 
 
 def call(method: str, name: str, *path: str, body: object = None) -> Cluster:
@@ -52,12 +52,15 @@ def failure(cluster: Cluster) -> OffloadError:
 
 def wait_until(name: str, condition: Callable[[Cluster], bool]) -> Cluster:
     """Poll a cluster until the condition holds, showing its message meanwhile."""
-    note = f"No longer waiting. `dask offload status {name}` shows how it goes on."
-    with if_interrupted(note), Progress() as progress:
-        for _ in ticks():
-            if condition(cluster := get(name)):
-                break
-            progress.update(f"{name}: {cluster.message}")
+    try:
+        with Progress() as progress:
+            for _ in ticks():
+                if condition(cluster := get(name)):
+                    break
+                progress.update(f"{name}: {cluster.message}")
+    except KeyboardInterrupt:
+        say(f"No longer waiting. `dask offload status {name}` shows how it goes on.")
+        raise
     return cluster
 
 

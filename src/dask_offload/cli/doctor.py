@@ -3,8 +3,6 @@
 Runs in the `dask offload` command.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import secrets
@@ -22,7 +20,6 @@ import dask_offload
 from ..batch.kinds import batch_system_of
 from ..client import rest
 from ..model.errors import Invalid, OffloadError
-from ..model.site import SlurmSite
 from ..model.spec import BATCH_ONLY
 from ..model.status import Check, Cluster, Job
 from ..model.units import count, describe_duration
@@ -105,7 +102,7 @@ class _Examination:
             through = f" through ssh to {slurm.submit_host}" if slurm.submit_host else ""
             return Finding("ok", f"Slurm answers{through}.")
         reason, system = slurm.reason or "", batch_system_of("slurm")
-        if not _is_not_installed(slurm):
+        if slurm.reason_code != "not_installed":
             raise Failed(reason, system.mend_silence)
         if kind or fields.keys() & BATCH_ONLY:
             raise Failed(reason, system.mend_absence)
@@ -207,12 +204,6 @@ class _Examination:
             if error.status != 404:
                 return Finding("failed", error.message, f"Run `dask offload delete {self.name}`.")
         return Finding("ok", "The job and its cluster are gone.")
-
-
-def _is_not_installed(slurm: SlurmSite) -> bool:
-    if slurm.reason_code:
-        return slurm.reason_code == "not_installed"
-    return "not found" in (slurm.reason or "")  # a server of release 0.1.0 sends no code
 
 
 def _started_job(cluster: Cluster) -> Job | None:

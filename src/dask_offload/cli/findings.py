@@ -3,8 +3,6 @@
 Runs in the `dask offload` command.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass

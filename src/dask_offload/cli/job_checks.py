@@ -3,8 +3,6 @@
 Runs in the `dask offload` command. `runtime/probes.py` is the worker's side.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import importlib

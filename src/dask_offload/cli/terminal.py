@@ -62,7 +62,7 @@ def table(rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(hanging("".join(map(str.ljust, row[:-1], widths)), row[-1]) for row in cells)
 
 
-class Progress:
+class Progress(contextlib.AbstractContextManager["Progress"]):
     """Shows progress as one live line on a terminal.
 
     In a file or pipe, it prints a line when the wording changes.
@@ -72,9 +72,6 @@ class Progress:
         self._began = time.monotonic()
         self._live = False
         self._said: dict[str, float] = {}
-
-    def __enter__(self) -> "Progress":
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.clear()
@@ -101,16 +98,6 @@ class Progress:
     def _write(self, line: str) -> None:
         with contextlib.suppress(OSError):
             click.echo(_CLEAR_LINE + line, err=True, nl=False)
-
-
-@contextlib.contextmanager
-def if_interrupted(note: str) -> Iterator[None]:
-    """Say what Ctrl-C leaves behind."""
-    try:
-        yield
-    except KeyboardInterrupt:
-        say(note)
-        raise
 
 
 def ticks() -> Iterator[None]:

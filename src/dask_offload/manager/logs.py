@@ -16,6 +16,7 @@ from ..model.status import Log
 from ..runtime.jobs.log import read_cut, shorten
 
 SCHEDULER = "scheduler"
+EMPTY = Log(text="", start=0, end=0)
 
 _MOST_BYTES = 64 * 1024
 _MOST_PART_BYTES = 2**20
@@ -47,7 +48,7 @@ def read(path: Path, offset: int | None = None, whole: bool = False) -> Log:
             file.seek(start - lost + heading)
             data = file.read(min(size - start, _MOST_PART_BYTES))
     except FileNotFoundError:
-        return Log(text="", start=0, end=0)
+        return EMPTY
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     text = decoder.decode(data)
     half_written = len(decoder.getstate()[0])  # part of a character, left for the next call

@@ -17,13 +17,11 @@ from ..model.spec import Spec
 from ..runtime.protocol.server import Orders, PoolOrders, Release, Report, SaveVariables
 from ..runtime.runs import workspace
 from . import start_folder, transitions
-from .backend import Backend
 from .context import ServerContext
 from .link import SchedulerLink, call_scheduler
 from .messages import why_closed
-from .places import has_given_up
-from .plan import plan
-from .reconciler import Reconciler
+from .plan import has_given_up, plan
+from .reconciler import Backend, Reconciler
 from .record import JobRecord, Outcome, Record
 from .record_writer import RecordWriter
 
@@ -62,7 +60,7 @@ class ClusterLoop:
             # Such a pool does not stop its cluster, so even the same scaling is a way to try again.
             if name in rescaled or (start.pools and has_given_up(pool)):
                 transitions.forgive(pool)
-            pool.is_auto_release = approved.pools.get(name, approved).is_auto_release
+            pool.is_auto_release = approved.terms[name].is_auto_release
         transitions.note_release_after(self.record)
         self._send_orders()
         self._wake.set()

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from ..batch.jobs import JOB_ID
-from ..catalog import Catalog
+from ..catalog import Approved, Catalog
 from ..model.errors import Conflict, Invalid, NotFound, Problem, Unavailable
 from ..model.pools import fixed_part, names_pool_fields, with_whole_pools
 from ..model.runs import StartOptions
 from ..model.spec import LIVE_FIELDS, Resolved, Spec
-from ..model.status import STOPPED, Cluster, Log, Stored
+from ..model.status import STOPPED, Cluster, Log
 from ..model.validation import parse
 from ..runtime.launch import DASHBOARD_SOCKET
 from ..runtime.locks import Lock
@@ -44,7 +44,7 @@ class ClusterManager:
         self._context, self._store, self._catalog = context, context.store, catalog
         self._viewer = Viewer(context, base_url)
         self._ownership = Ownership(context)
-        self.profiles = ProfileKeeper(catalog, self._ownership, context.store)
+        self.profiles = ProfileKeeper(catalog, self._ownership)
         self._listing = asyncio.Lock()
         self._books: dict[str, RunBook] = {}
         places = saved_values.places(context.settings, context.store.state_directory)
@@ -87,10 +87,7 @@ class ClusterManager:
             approved = await self._catalog.approve(spec, ask_slurm=True)
             async with self._ownership.locked(spec.name) as lock:
                 await self._refuse_taken(spec.name)
-                record = await asyncio.to_thread(
-                    start_folder.new_record, self._context, spec, approved
-                )
-                return await self._begin(record, lock)
+                return await self._begin(spec, approved, lock)
 
     async def start(self, name: str, body: object) -> Cluster:
         options = parse(StartOptions, body)
@@ -107,10 +104,7 @@ class ClusterManager:
             approved = await self._catalog.approve(record.spec, ask_slurm=True)
             async with self._ownership.locked(name) as lock:
                 spec = (await self._ownership.readable(name)).spec
-                record = await asyncio.to_thread(
-                    start_folder.new_record, self._context, spec, approved, options.log_level
-                )
-                return await self._begin(record, lock)
+                return await self._begin(spec, approved, lock, options.log_level)
 
     async def update(self, name: str, changes: object) -> Cluster:
         async with self._ownership.turn(name):
@@ -124,19 +118,12 @@ class ClusterManager:
                 await self._update_active(record, spec)
                 return await self._view(record)
             approved = await self._catalog.approve(spec, ask_slurm=True)
-            leaves_profile = (spec.profile or "").casefold() != (
-                record.spec.profile or ""
-            ).casefold()
+            before = record.spec.profile or ""
             async with self._ownership.locked(name):
-                fields = {
-                    "spec": spec,
-                    "resolved": approved.resolved,
-                    "warnings": approved.warnings,
-                }
-                record = (await self._ownership.readable(name)).model_copy(update=fields)
-                await asyncio.to_thread(self._store.save, name, record.model_dump_json(indent=1))
-                self._ownership.note_written(name)
-            if leaves_profile:
+                record = (await self._ownership.readable(name)).model_copy(update={"spec": spec})
+                record.resolved, record.warnings = approved.resolved, approved.warnings
+                await self._ownership.rewrite(record)
+            if (spec.profile or "").casefold() != before.casefold():
                 await self.profiles.forget(name)
             return await self._view(record)
 
@@ -237,7 +224,7 @@ class ClusterManager:
     async def _view(self, record: Record | Unreadable) -> Cluster:
         if isinstance(record, Unreadable):
             return self._viewer.unreadable(record)
-        saved = await self._saved.of(record.spec.name)
+        variables, size = await self._saved.of(record.spec.name)
         summary, was_active = self._book(record.spec.name).summary, record.active
         runs, troubles = await asyncio.to_thread(summary, record)
         if was_active and not record.active:  # its runs have been cut off meanwhile
@@ -249,10 +236,8 @@ class ClusterManager:
         cluster = self._viewer.cluster(
             record, time.time(), runs, owned=bool(loop), troubles=troubles
         )
-        stored = cluster.stored
-        cluster.stored = Stored(
-            results=stored.results, variables=saved[0], bytes=stored.bytes + saved[1]
-        )
+        cluster.stored.variables = variables
+        cluster.stored.bytes += size
         return cluster
 
     async def _refuse_taken(self, name: str) -> None:
@@ -261,14 +246,19 @@ class ClusterManager:
                 message = f"There is a cluster named {other} already. Choose another name."
                 raise Conflict(message, [Problem("name", message)])
 
-    async def _begin(self, record: Record, lock: Lock) -> Cluster:
+    async def _begin(
+        self, spec: Spec, approved: Approved, lock: Lock, log_level: str | None = None
+    ) -> Cluster:
+        record = await asyncio.to_thread(
+            start_folder.new_record, self._context, spec, approved, log_level
+        )
         loop, most = ClusterLoop(self._context, record), self._context.settings.max_clusters
         try:
             async with self._ownership.turn("/count"):
                 states = [r.state for r in await self._ownership.records() if isinstance(r, Record)]
                 if states.count("starting") + states.count("running") >= most:
                     message = f"This site lets you run {most} at once. Stop a cluster first."
-                    raise Invalid.of(Problem(None, message))
+                    raise Invalid.at(None, message)
                 await loop.writer.change()
         except BaseException:
             shutil.rmtree(record.start.sockets, ignore_errors=True)

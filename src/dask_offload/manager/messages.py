@@ -10,8 +10,7 @@ from ..model.pools import as_sentence
 from ..model.runs import RunCounts
 from ..model.status import Attention, Job, MessagePart
 from ..model.units import count, describe_duration
-from .places import free_places, has_given_up
-from .plan import plan
+from .plan import free_places, has_given_up, plan
 from .record import Record, Start
 
 _URGENCY: list[Attention] = ["user", "site", "wait", "none"]

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import time
 import weakref
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 
 from ..model.errors import Conflict, NotFound, Unavailable
@@ -17,7 +17,6 @@ from ..model.validation import suggestion
 from ..runtime.locks import Lock
 from . import start_folder
 from .context import ServerContext
-from .lease import Lease
 from .loop import ClusterLoop
 from .record import Outcome, Record
 from .store import Unreadable
@@ -26,6 +25,41 @@ from .transitions import SETTLE_SECONDS, note_adoption
 _ADOPTION_INTERVAL = 15
 _SHUTDOWN_SECONDS = 20
 _LOCK_PATIENCE = 0.5  # another server takes a lock for a moment, to see whether it is free
+_STALL_SECONDS = 2  # a longer gap between checks means that the server stood still
+_RENEWAL_PATIENCE = 5  # a Stop must work on a hung disk
+
+
+class _Heartbeat:
+    """Renews a lock for other hosts to see. While `keep` runs, it reports a loss to `on_lost`."""
+
+    def __init__(self, lock: Lock, on_lost: Callable[[], None]) -> None:
+        self._lock, self._on_lost = lock, on_lost
+        self._renewal: asyncio.Task[None] | None = None
+        self._is_over = False
+        self._checked = time.time()
+
+    async def keep(self) -> None:
+        """Renew the lock until this is cancelled."""
+        try:
+            while True:
+                await asyncio.sleep(1)
+                await self.confirm()
+        finally:
+            self._is_over = True
+
+    async def confirm(self) -> None:
+        """Await this before acting: the server may have been stopped for minutes just now."""
+        before, self._checked = self._checked, time.time()
+        due = self._lock.is_due or self._lock.is_lost or self._checked - before > _STALL_SECONDS
+        if due and (self._renewal is None or self._renewal.done()):
+            self._renewal = asyncio.create_task(self._renew())
+        if self._renewal and not self._renewal.done():
+            await asyncio.wait([self._renewal], timeout=_RENEWAL_PATIENCE)
+
+    async def _renew(self) -> None:
+        await asyncio.to_thread(self._lock.renew)
+        if self._lock.is_lost and not self._is_over:
+            self._on_lost()
 
 
 @dataclass
@@ -77,6 +111,12 @@ class Ownership:
     def loop(self, name: str) -> ClusterLoop | None:
         """The cluster's loop, or None if this server does not run it."""
         return self._owned[name].loop if name in self._owned else None
+
+    async def rewrite(self, record: Record) -> None:
+        """Save the record of a stopped cluster, whose lock the caller holds."""
+        name = record.spec.name
+        await asyncio.to_thread(self._store.save, name, record.model_dump_json(indent=1))
+        self.note_written(name)
 
     def note_written(self, name: str) -> None:
         """Forget any unsaved copy of the record, since the one on disk is current again."""
@@ -152,19 +192,19 @@ class Ownership:
             task.cancel()
 
         async def run() -> None:
-            heartbeat = asyncio.create_task(lease.keep())
+            beating = asyncio.create_task(heartbeat.keep())
             try:
                 await loop.run()
             finally:
-                heartbeat.cancel()
+                beating.cancel()
                 del self._owned[name]
                 if loop.writer.trouble and not loop.record.active and not lock.is_lost:
                     self._unsaved[name] = loop.record
                 self._letting_go[name] = task
                 await asyncio.to_thread(lock.release)
 
-        lease = Lease(lock, step_down)
-        loop.writer.before_saving = lease.confirm
+        heartbeat = _Heartbeat(lock, step_down)
+        loop.writer.before_saving = heartbeat.confirm
         self.note_written(name)
         task = asyncio.create_task(run())
         self._owned[name] = _Owned(loop, task, lock)

@@ -3,7 +3,6 @@
 Runs in the Jupyter server.
 """
 
-import asyncio
 import contextlib
 
 from ..catalog import Catalog
@@ -12,14 +11,13 @@ from ..model.site import Profile
 from ..model.spec import Resolved
 from .ownership import Ownership
 from .record import Record
-from .store import Store
 
 
 class ProfileKeeper:
     """Saves and deletes the user's profiles. A cluster that runs changes at its next start."""
 
-    def __init__(self, catalog: Catalog, ownership: Ownership, store: Store) -> None:
-        self._catalog, self._ownership, self._store = catalog, ownership, store
+    def __init__(self, catalog: Catalog, ownership: Ownership) -> None:
+        self._catalog, self._ownership = catalog, ownership
         # By cluster: what it was resolved from, and the outcome.
         self._resolved: dict[str, tuple[object, Resolved | None]] = {}
 
@@ -68,8 +66,4 @@ class ProfileKeeper:
             async with self._ownership.locked(name):
                 current = await self._ownership.readable(name)
                 if current.spec == record.spec and not current.active:
-                    text = current.model_copy(update={"resolved": resolved}).model_dump_json(
-                        indent=1
-                    )
-                    await asyncio.to_thread(self._store.save, name, text)
-                    self._ownership.note_written(name)
+                    await self._ownership.rewrite(current.model_copy(update={"resolved": resolved}))

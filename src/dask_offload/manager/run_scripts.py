@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..model.errors import Invalid, Problem
+from ..model.errors import Invalid
 from ..model.validation import suggestion
 
 _PYTHON = re.compile(r"(?:.*/)?python[0-9.]*")
@@ -50,12 +50,10 @@ def find_script(command: Sequence[str], cwd: str, exists: Callable[[Path], bool]
             path := Path(os.path.normpath(Path(cwd, word)))
         ):
             return Script(path.parent, path.name, at)
-    raise Invalid.of(
-        Problem(
-            "snapshot",
-            f"There is no script to copy: the command names no .py or .sh file, and no module "
-            f"after python -m, that is in {cwd}.",
-        )
+    raise Invalid.at(
+        "snapshot",
+        f"There is no script to copy: the command names no .py or .sh file, and no module "
+        f"after python -m, that is in {cwd}.",
     )
 
 
@@ -69,12 +67,10 @@ def notebook_names(path: Path) -> set[str]:
         code = "\n".join("".join(cell["source"]) for cell in own)
     except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not in Jupyter's format"
-        raise Invalid.of(Problem("file", f"{path} cannot be read: {cause}.")) from None
+        raise Invalid.at("file", f"{path} cannot be read: {cause}.") from None
     if not is_tagged:
         cause = f"{path.name} has no code cell that is tagged 'parameters'."
-        raise Invalid.of(
-            Problem("params", f"{cause} Tag the one that sets the defaults, and save.")
-        )
+        raise Invalid.at("params", f"{cause} Tag the one that sets the defaults, and save.")
     return set(re.findall(r"\w+", code))
 
 
@@ -83,7 +79,7 @@ def check_notebook_params(params: Iterable[str], names: set[str]) -> None:
     for name in params:
         if not name.isidentifier() or keyword.iskeyword(name):
             cause = f"{name[:80]!r} is no name in Python, so a notebook cannot get it."
-            raise Invalid.of(Problem("params", cause))
+            raise Invalid.at("params", cause)
         if name not in names:
             cause = f"No cell of the notebook uses {name[:80]}.{suggestion(name, names)}"
-            raise Invalid.of(Problem("params", cause))
+            raise Invalid.at("params", cause)

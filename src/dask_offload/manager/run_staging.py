@@ -86,17 +86,17 @@ class Staging:
         supply = supplies[known_pool(pool, supplies, resolved.name)]
         needs = (request.resources or {}, request.gpus or [])
         if why := why_impossible(*needs, supply, resolved.all_pools[pool].gpus, local):
-            raise Invalid.of(Problem(*why))
+            raise Invalid.at(*why)
         path = self.existing(request.file, self._root) if request.file else None
         cwd = str(Path(path).parent if path else self._root)
         if request.cwd:
             cwd = _absolute(request.cwd, self._root)
             # A folder that is named in full may exist on compute nodes only.
             if (local or not request.cwd.startswith("/")) and not self._is_folder(cwd):
-                raise Invalid.of(Problem("cwd", f"There is no folder {cwd}."))
+                raise Invalid.at("cwd", f"There is no folder {cwd}.")
         if request.command and request.command[0].endswith(".ipynb"):
             if not is_notebook(request.command):
-                raise Invalid.of(Problem("command", "A notebook takes params, and no arguments."))
+                raise Invalid.at("command", "A notebook takes params, and no arguments.")
             path = self.existing(request.command[0], Path(cwd))
         gets_params = bool(request.params and path and path.endswith(".ipynb"))
         fields = request.model_dump(exclude_none=True, exclude={"snapshot", "pool"}) | self._shared
@@ -116,7 +116,7 @@ class Staging:
     def existing(self, file: str, folder: Path) -> str:
         """The whole path of that file. Raises Invalid."""
         if not self._is_file(path := _absolute(file, folder)):
-            raise Invalid.of(Problem("file", f"There is no file {path}."))
+            raise Invalid.at("file", f"There is no file {path}.")
         return path
 
     def _snapshot(self, request: RunRequest, cwd: str, path: str | None) -> tuple[Snapshot, Script]:
@@ -131,7 +131,7 @@ class Staging:
             script = run_scripts.find_script(request.command or (), cwd, exists)
         if earlier and (earlier.source != script.folder or (path and not exists(Path(path)))):
             cause = f"Snapshot {request.snapshot} is not of this script. Give true for a new one."
-            raise Invalid.of(Problem("snapshot", cause))
+            raise Invalid.at("snapshot", cause)
         return earlier or self._take(script.folder, script.name), script
 
 

@@ -11,7 +11,7 @@ from pathlib import PurePath
 from typing import Any
 
 from ..model import trials
-from ..model.errors import Invalid, Problem
+from ..model.errors import Invalid
 from ..model.runs import RunRequest, SweepRequest
 from ..model.validation import parse
 
@@ -24,7 +24,7 @@ def _blaming(field: str) -> Iterator[None]:
         yield
     except ValueError as error:
         cause = str(error).replace("--trials", "a number of trials")
-        raise Invalid.of(Problem(field, cause.rstrip(".") + ".")) from None
+        raise Invalid.at(field, cause.rstrip(".") + ".") from None
 
 
 def requests_for(sweep: SweepRequest) -> list[dict[str, Any]]:

@@ -10,7 +10,6 @@ import re
 import time
 from collections.abc import Collection, Iterator, Mapping
 
-from ..model.comparing import Entry, compare
 from ..model.errors import Conflict, NotFound
 from ..model.runs import (
     Comparison,
@@ -25,13 +24,14 @@ from ..model.status import Log
 from ..model.validation import parse
 from ..runtime.runs import metric_file, moving, workspace
 from ..runtime.runs.journal import JOURNAL_FILE, Fields, Journal, StoredRun
-from . import logs, run_sweeps, run_warnings
+from . import logs, run_sweeps
 from .context import ServerContext
 from .record import Record
 from .run_metrics import MetricReader
 from .run_staging import Staging
 from .snapshots import Snapshots
-from .views.run import run_view
+from .views.comparison import compare
+from .views.run import overnight, run_view
 
 _Runs = Mapping[int, StoredRun]
 
@@ -106,16 +106,12 @@ class RunBook:
         self._refresh(record)
         with self._journal.reading() as stored:
             runs = list(stored.values())
-        paired = zip(runs, self._metrics.last_values(runs), strict=True)
-        entries = [Entry(run.id, run.name, run.state, run.params, last) for run, last in paired]
-        return compare(entries, sort, reverse)
+        return compare(runs, self._metrics.last_values(runs), sort, reverse)
 
     def log(self, run_id: str, offset: int | None) -> Log:
         run = self._stored(run_id)
         # Until it has started, a file of that name is one that a deleted cluster left behind.
-        return (
-            logs.read(run.log, offset, whole=True) if run.attempts else Log(text="", start=0, end=0)
-        )
+        return logs.read(run.log, offset, whole=True) if run.attempts else logs.EMPTY
 
     def stop(self, run_id: str) -> None:
         """Stop a run. A running one is only marked here, and its scheduler ends it."""
@@ -221,7 +217,7 @@ class RunBook:
         with self._journal.reading() as runs:
             held = self._journal.counts["running"] > 0 and any(r.awaited for r in runs.values())
         kinds = {(run.pool, run.resume) for run in chosen}
-        warnings = {kind: list(run_warnings.overnight(record, *kind)) for kind in kinds}
+        warnings = {kind: list(overnight(record, *kind)) for kind in kinds}
         paired = zip(chosen, self._metrics.last_values(chosen), strict=True)
         return [
             run_view(run, record, held, last, warnings[run.pool, run.resume])

@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..files import make_private_folder, write_atomically
-from ..model.errors import Invalid, Problem
+from ..model.errors import Invalid
 from ..model.runs import SNAPSHOT_ID
 from ..runtime import locks
 from ..runtime.runs.moving import BYTECODE
@@ -34,14 +34,11 @@ _LOCK_PATIENCE = 60
 _Contents = dict[str, tuple[bytes, int]]  # each file's bytes and mode
 
 
-def _refusal(cause: str) -> Invalid:
-    return Invalid.of(Problem("snapshot", cause))
-
-
 def _too_much(source: Path, amount: str) -> Invalid:
-    return _refusal(
+    return Invalid.at(
+        "snapshot",
         f"{source} holds more than {amount}, which is the limit for a snapshot. "
-        "Give the script and its modules a folder of their own."
+        "Give the script and its modules a folder of their own.",
     )
 
 
@@ -112,8 +109,8 @@ class Snapshots:
         try:
             return Snapshot.read(self._root / snapshot_id)
         except FileNotFoundError:
-            raise _refusal(
-                f"This cluster has no snapshot {snapshot_id}. Give true for a new one."
+            raise Invalid.at(
+                "snapshot", f"This cluster has no snapshot {snapshot_id}. Give true for a new one."
             ) from None
 
     def take(self, source: Path, script: str | None) -> Snapshot:
@@ -163,7 +160,9 @@ class Snapshots:
                 mode = 0o400 | path.stat().st_mode & stat.S_IXUSR
                 contents[str(path.relative_to(source))] = data, mode
         except OSError as error:
-            raise _refusal(f"{error.filename} cannot be read: {error.strerror}.") from None
+            raise Invalid.at(
+                "snapshot", f"{error.filename} cannot be read: {error.strerror}."
+            ) from None
         return contents
 
     def remove_all_but(self, used: Collection[str | None]) -> dict[Path, OSError]:

@@ -57,6 +57,10 @@ def new_record(
         log_folder = Path(
             os.path.expandvars(context.settings.log_directory), spec.name
         ).expanduser()
+    pools = {
+        name: PoolRecord(cores=pool.cores, gpus=pool.gpus, **vars(approved.terms[name]))
+        for name, pool in approved.resolved.all_pools.items()
+    }
     start = Start(
         tag=f"dask-{spec.name}-{secrets.token_hex(4)}",
         host=context.name,
@@ -64,17 +68,9 @@ def new_record(
         sockets=str(socket_folder()),
         logs=str(log_folder.absolute()),
         interpreter=approved.interpreter,
-        cores=approved.resolved.cores,
-        gpus=approved.resolved.gpus,
         log_level=log_level,
-        is_auto_release=approved.is_auto_release,
-        submit_limit=approved.submit_limit,
-        concurrent_limit=approved.concurrent_limit,
-        queues_with=approved.queues_with,
-        pools={
-            name: PoolRecord(cores=pool.cores, gpus=pool.gpus, **vars(approved.pools[name]))
-            for name, pool in approved.resolved.pools.items()
-        },
+        **vars(pools.pop(MAIN)),
+        pools=pools,
     )
     return Record(
         state="starting",

@@ -8,11 +8,10 @@ from dataclasses import replace
 
 from ..batch.explanations import Explanation
 from ..batch.jobs import NewJob, Sighting
-from ..model.spec import MAIN
+from ..model.spec import MAIN, SHORTEST_AUTO_RELEASE
 from ..runtime.protocol.server import JobReport, Report
 from . import prologue
 from .record import JobRecord, Outcome, PoolRecord, Record, Retry, Start
-from .release_rule import auto_release_after
 
 _ENDED_JOBS_KEPT = 5
 _CLOSING_SECONDS = 30  # a node can take hours to finish closing
@@ -25,6 +24,7 @@ _RENEWAL_MARGIN = 300
 
 #: A controller that has just woken needs a moment to work off a submission that timed out.
 SETTLE_SECONDS = 3
+_LONGEST_AUTO_RELEASE = 15 * 60
 
 
 def note_submission(start: Start, new: NewJob, now: float, pool: str = MAIN) -> None:
@@ -275,10 +275,16 @@ def note_report(record: Record, report: Report, now: float) -> None:
     note_release_after(record)
 
 
+def _auto_release_after(pool: PoolRecord) -> int:
+    """Twice what it last took to get going: from the submission to a worker, and then to a cell."""
+    worth = 2 * (pool.queue_wait + pool.kernel_start)
+    return round(min(max(worth, SHORTEST_AUTO_RELEASE), _LONGEST_AUTO_RELEASE))
+
+
 def note_release_after(record: Record) -> None:
     """Bring the duration that is in force up to date, where it is automatic."""
     for name, pool in record.start.all_pools.items():
-        seconds = auto_release_after(pool.queue_wait, pool.kernel_start)
+        seconds = _auto_release_after(pool)
         if pool.is_auto_release and seconds != record.resolved.all_pools[name].release_after:
             record.resolved = record.resolved.with_pool(name, release_after=seconds)
 

@@ -46,7 +46,7 @@ class OffloadError(Exception):
 
 
 class NotFound(OffloadError):
-    """There is no such cluster, job, run, profile or route."""
+    """There is no such cluster, job, remote kernel, run, profile or route."""
 
     status = 404
 
@@ -65,6 +65,10 @@ class Invalid(OffloadError):
     @classmethod
     def of(cls, *problems: Problem) -> Invalid:
         return cls(" ".join(map(str, problems)), problems)
+
+    @classmethod
+    def at(cls, field: str | None, message: str) -> Invalid:
+        return cls.of(Problem(field, message))
 
 
 class Unavailable(OffloadError):

@@ -43,7 +43,7 @@ def known_pool(name: str | None, pools: Collection[str], cluster: str) -> str:
     if name is None or name in names:
         return name or MAIN
     way_out = f"Choose {listing(names)}." if len(names) > 1 else "Leave it out."
-    raise Invalid.of(Problem("pool", f"{cluster} has no pool {str(name)[:80]!r}. {way_out}"))
+    raise Invalid.at("pool", f"{cluster} has no pool {str(name)[:80]!r}. {way_out}")
 
 
 def fixed_part(pools: Mapping[str, Pool | ResolvedPool] | None) -> dict[str, object]:
@@ -60,7 +60,7 @@ def with_whole_pools(
 ) -> dict[str, Any]:
     """Turn each `pools.NAME.FIELD` of a PATCH into a change of all `pools`. Raises Invalid."""
     if "pools" in changes:
-        raise Invalid.of(Problem("pools", "Give all of them, or single fields, but not both."))
+        raise Invalid.at("pools", "Give all of them, or single fields, but not both.")
     whole = {key: value for key, value in changes.items() if not key.startswith(_PREFIX)}
     changed = {name: pool.model_dump() for name, pool in pools.items()}
     for key in changes.keys() - whole.keys():

@@ -3,14 +3,16 @@
 Runs in the Jupyter server.
 """
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
 from ..runtime.runs.metric_parser import compile_pattern
+from .errors import Invalid, Problem
 from .fields import Bytes, Line, Name, Verbatim, Whole
 from .spec import MAX_JOBS, Options
-from .validation import Request
+from .validation import Request, parse
 
 Port = Annotated[Whole, Field(ge=1, le=65535)]
 SlurmCommand = Literal["sbatch", "squeue", "scancel", "sinfo", "scontrol", "sacct", "sacctmgr"]
@@ -60,3 +62,20 @@ class Settings(Request):
     store_limit: Bytes | None = None
     scheduler_ports: tuple[Port, Port] | None = None
     tls: bool = True
+
+
+def read_settings(given: Mapping[str, Any]) -> tuple[Settings, list[Problem]]:
+    """A broken setting is named in a problem and left out, so that Jupyter still starts."""
+    good: dict[str, Any] = {}
+    problems = []
+    for name, value in given.items():
+        # One bad entry should not take the others with it.
+        several = name in ("profiles", "clusters") and isinstance(value, dict)
+        for part in [{key: entry} for key, entry in value.items()] if several else [value]:
+            try:
+                parse(Settings, {name: part})
+            except Invalid as error:
+                problems += [Problem(f"DaskOffload.{p.field}", p.message) for p in error.problems]
+            else:
+                good[name] = {**good.get(name, {}), **part} if several else part
+    return parse(Settings, good), problems

@@ -20,7 +20,7 @@ from pydantic import (
 
 from ..runtime.pools import MAIN as MAIN
 from ..runtime.pools import PLENTY, pool_resource
-from .errors import Invalid, Problem
+from .errors import Invalid
 from .fields import (
     MAX_ITEMS,
     Bytes,
@@ -80,13 +80,13 @@ class Adaptive(Request):
 Scaling = Annotated[Fixed | Adaptive, Field(discriminator="mode")]
 
 
-def _option(help: str, metavar: str = "", *, slurm_only: bool = False, live: bool = False) -> Any:
+def _option(help: str, metavar: str = "", *, batch_only: bool = False, live: bool = False) -> Any:
     """Declare an optional field of a spec. `make generate` gives it a flag and a form input.
 
-    `metavar` stands for its value in `--help`. Local clusters ignore a `slurm_only` field, and a
+    `metavar` stands for its value in `--help`. Local clusters ignore a `batch_only` field, and a
     `live` one may change while the cluster runs.
     """
-    marks: dict[str, Any] = {"x-metavar": metavar, "x-slurm-only": slurm_only, "x-live": live}
+    marks: dict[str, Any] = {"x-metavar": metavar, "x-slurm-only": batch_only, "x-live": live}
     return Field(None, description=help, json_schema_extra={k: v for k, v in marks.items() if v})
 
 
@@ -121,15 +121,15 @@ class Options(_Partial):
     )
     gpus: Annotated[Whole, Field(ge=0, le=128)] | None = _option("GPUs per job.", "N")
     gpu_type: Line | None = _option(
-        "The GPU model. Alone, it means one GPU.", "TYPE", slurm_only=True
+        "The GPU model. Alone, it means one GPU.", "TYPE", batch_only=True
     )
-    partition: Line | None = _option("Slurm's partition.", "NAME", slurm_only=True)
-    qos: Line | None = _option("Slurm's quality of service.", "NAME", slurm_only=True)
-    account: Line | None = _option("The account to charge.", "NAME", slurm_only=True)
+    partition: Line | None = _option("Slurm's partition.", "NAME", batch_only=True)
+    qos: Line | None = _option("Slurm's quality of service.", "NAME", batch_only=True)
+    account: Line | None = _option("The account to charge.", "NAME", batch_only=True)
     constraint: Line | None = _option(
-        "Features that the node must have.", "FEATURES", slurm_only=True
+        "Features that the node must have.", "FEATURES", batch_only=True
     )
-    reservation: Line | None = _option("The reservation to run in.", "NAME", slurm_only=True)
+    reservation: Line | None = _option("The reservation to run in.", "NAME", batch_only=True)
     walltime: WalltimeText | None = _option("How long a job may run, such as 2h.", "TIME")
     scaling: Scaling | None = _option("A fixed number of jobs, or a range.", "JOBS", live=True)
     release_after: ReleaseText | None = _option(
@@ -151,7 +151,7 @@ class Options(_Partial):
         "A shell line to run first.", "LINE"
     )
     directives: Annotated[list[Line], Field(max_length=MAX_ITEMS)] | None = _option(
-        "More sbatch options.", "OPTION", slurm_only=True
+        "More sbatch options.", "OPTION", batch_only=True
     )
     local_directory: Line | None = _option("Where workers spill to disk.", "PATH")
     interface: Line | None = _option("The workers' network interface, such as ib0.", "NAME")
@@ -235,9 +235,9 @@ class Spec(Options):
     def patched(self, changes: object) -> Spec:
         """A copy with whole fields replaced. None resets a field. Raises Invalid."""
         if not isinstance(changes, dict):
-            raise Invalid.of(Problem(None, "The changes must be a JSON object."))
+            raise Invalid.at(None, "The changes must be a JSON object.")
         if changes.get("name", self.name) != self.name:
-            raise Invalid.of(Problem("name", "A cluster cannot be renamed. Duplicate it instead."))
+            raise Invalid.at("name", "A cluster cannot be renamed. Duplicate it instead.")
         return parse(Spec, {**self.model_dump(), **changes})
 
     def differences(self, other: Spec) -> set[str]:

@@ -19,6 +19,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from .errors import Invalid, Problem
+from .units import listing
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -30,6 +31,16 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     """` Did you mean 'x'?`, or nothing where no choice is near."""
     near = difflib.get_close_matches(word[:80].lower(), list(choices), n=1)
     return f" Did you mean {near[0]!r}?" if near else ""
+
+
+def spelled(typed: str, names: Iterable[str], field: str) -> str | None:
+    """The one name that differs from `typed` at most in case. Raises Invalid if several do."""
+    alike = list(dict.fromkeys(name for name in names if name.casefold() == typed.casefold()))
+    if typed in alike:
+        return typed
+    if len(alike) > 1:
+        raise Invalid.at(field, f"{typed!r} could mean {listing(alike)}. Write it exactly.")
+    return alike[0] if alike else None
 
 
 class Answer(BaseModel):

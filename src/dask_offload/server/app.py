@@ -12,21 +12,13 @@ from tornado.ioloop import IOLoop
 from traitlets import Undefined
 
 from ..locations import default_state_directory
-from . import cluster_handlers, dashboard, run_handlers, site_handlers
+from . import dashboard, routes
 from .api_socket import ApiSocket
 from .base import LOADER_SETTING
 from .loader import Loader
 from .traits import SettingTraits
 
-API_ROUTES: list[tuple[str, type]] = [
-    (f"/dask-offload/api/{pattern}", handler)
-    for pattern, handler in (
-        *site_handlers.ROUTES,
-        *cluster_handlers.ROUTES,
-        *run_handlers.ROUTES,
-        (".*", cluster_handlers.UnknownHandler),
-    )
-]
+API_ROUTES = routes.api.handlers()
 
 
 def _state_directory(setting: object) -> Path:

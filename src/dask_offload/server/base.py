@@ -1,6 +1,6 @@
-"""What every route shares: reading JSON within limits, and the shape of an error.
+"""What every route shares: the login, reading JSON within limits, and the shape of an error.
 
-Runs in the Jupyter server. Jupyter imports the routes as it starts, so their modules leave pydantic
+Runs in the Jupyter server. Jupyter imports the routes as it starts, so they leave pydantic
 and the models to `Loader`.
 """
 
@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Awaitable, Callable
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from jupyter_server.auth.decorator import authorized
 from jupyter_server.base.handlers import APIHandler
 from tornado import web
 
 from ..locations import VERSION_HEADER
-from ..model.errors import ErrorCode, OffloadError, Problem, refuse_large_body
+from ..model.errors import OffloadError, Problem, refuse_large_body
 from ..runtime.protocol.wire import VERSION
 from .loader import Loader
 
@@ -28,6 +30,7 @@ LOADER_SETTING = "dask_offload_loader"
 
 MAX_NESTING = 8
 
+_Route = TypeVar("_Route", bound=Callable[..., Awaitable[object]])
 _TRUTH = {"1": True, "true": True, "0": False, "false": False}
 
 
@@ -61,16 +64,19 @@ def parse_body(body: bytes) -> object:
     return data
 
 
-def _error_code(status: int, message: str) -> ErrorCode | None:
-    # Jupyter raises the same error for an authorizer's refusal as for a bad XSRF token.
-    if status == HTTPStatus.FORBIDDEN and "not authorized to write" in message:
-        return "write_forbidden"
-    return None
+def bad_argument(name: str, message: str) -> OffloadError:
+    return OffloadError(f"{name}: {message}", [Problem(name, message)], 400)
+
+
+def error_sentence(status: int, error: object) -> str:
+    if isinstance(error, web.HTTPError) and error.log_message:
+        return error.log_message % error.args if error.args else error.log_message
+    return HTTPStatus(status).phrase + "."
 
 
 @web.stream_request_body  # so that `prepare` runs before the body is read
 class Handler(APIHandler):
-    """The base of every API route. It loads the catalog and the manager, and answers in JSON."""
+    """The base of every API route. It reads the request, and answers in JSON."""
 
     auth_resource = AUTH_RESOURCE
 
@@ -85,8 +91,6 @@ class Handler(APIHandler):
             return
         if re.fullmatch(r"[0-9]{1,18}", length := self.request.headers.get("Content-Length", "")):
             refuse_large_body(int(length))
-        if self.current_user:
-            await self.load_parts()
 
     def data_received(self, chunk: bytes) -> None:
         """A body that is sent in chunks names no length ahead."""
@@ -97,10 +101,6 @@ class Handler(APIHandler):
             refuse_large_body(len(self._body))
         except OffloadError as error:
             self.send_error(413, exc_info=(OffloadError, error, None))
-
-    async def load_parts(self) -> None:
-        """Load what this route needs. It is called only for a user who is logged in."""
-        await self.loader.load()
 
     @property
     def loader(self) -> Loader:
@@ -131,12 +131,22 @@ class Handler(APIHandler):
             raise OffloadError(f"{name} must be 1 or 0.", [Problem(name, "Give 1 or 0.")], 400)
         return default if value is None else _TRUTH[value.lower()]
 
-    def reply(self, content: object, status: int = 200) -> None:
-        """Send a model, or plain data, as JSON."""
-        from pydantic_core import to_json
+    def whole(self, name: str) -> int | None:
+        """Read a query argument that must be a whole number. None if it is left out."""
+        given = self.get_query_argument(name, None)
+        if given is not None and not re.fullmatch(r"[0-9]{1,18}", given):
+            raise bad_argument(name, "It must be a whole number.")
+        return None if given is None else int(given)
 
+    def reply(self, content: object, status: int) -> None:
+        """Send a model, or plain data, as JSON."""
         self.set_status(status)
-        self.finish(None if status == HTTPStatus.NO_CONTENT else to_json(content))
+        if content is None or content == []:  # an idle server's answer must not load pydantic
+            self.finish(None if content is None else "[]")
+        else:
+            from pydantic_core import to_json
+
+            self.finish(to_json(content))
 
     def log_exception(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         if not isinstance(error, OffloadError):  # ours are answers, not faults of the server
@@ -144,18 +154,47 @@ class Handler(APIHandler):
 
     def write_error(self, status_code: int, **kwargs: Any) -> None:
         error = kwargs.get("exc_info", (None, None))[1]
-        message, problems = HTTPStatus(status_code).phrase + ".", []
+        message, problems = error_sentence(status_code, error), []
         if isinstance(error, OffloadError):
             self.set_status(error.status or status_code)
             message, problems = error.message, error.problems
         elif status_code == HTTPStatus.FORBIDDEN and not self.current_user:
             message = "You are not logged in to Jupyter."
-        elif isinstance(error, web.HTTPError) and error.log_message:
-            message = error.log_message % error.args if error.args else error.log_message
         elif status_code == HTTPStatus.INTERNAL_SERVER_ERROR:
             message = "Internal error. Jupyter's log has the details."
         body = {"message": message, "problems": [vars(problem) for problem in problems]}
-        if code := _error_code(status_code, message):
-            body["code"] = code
+        # Jupyter raises the same error for an authorizer's refusal as for a bad XSRF token.
+        if status_code == HTTPStatus.FORBIDDEN and "not authorized to write" in message:
+            body["code"] = "write_forbidden"
         # The json module, since it escapes the broken text that a message may quote.
         self.finish(json.dumps(body))
+
+
+class Routes:
+    """Makes handlers of plain functions, each behind Jupyter's login and its authorizer."""
+
+    def __init__(self) -> None:
+        self._methods: dict[str, dict[str, object]] = {}  # by pattern, and then by verb
+
+    def route(
+        self, line: str, status: int = 200, loads_parts: bool = True
+    ) -> Callable[[_Route], _Route]:
+        """`line` is verbs and a path. The function gets the request and each `{part}` of it."""
+        *verbs, path = line.split()
+        pattern = "/dask-offload/api/" + re.sub(r"\{\w+\}", "([^/]+)", path)
+
+        def add(function: _Route) -> _Route:
+            async def method(request: Handler, *parts: str) -> None:
+                if loads_parts:
+                    await request.loader.load()
+                request.reply(await function(request, *parts), status)
+
+            methods = self._methods.setdefault(pattern, {})
+            for verb in verbs:  # each on its own, since `authorized` remembers the first verb
+                methods[verb.lower()] = web.authenticated(authorized(method))
+            return function
+
+        return add
+
+    def handlers(self) -> list[tuple[str, type]]:
+        return [(path, type("Route", (Handler,), verbs)) for path, verbs in self._methods.items()]

@@ -1,30 +1,33 @@
 """Proxy a cluster's dashboard from its private socket to users who are logged in.
 
-Runs in the Jupyter server.
+None of the browser's headers go along: Bokeh would copy them, with Jupyter's secrets, into a page.
 """
 
 import asyncio
 import contextlib
 import re
-from http import HTTPStatus
+import socket
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
 
 from jupyter_server.auth.decorator import authorized
 from jupyter_server.base.handlers import JupyterHandler
 from tornado import web
-from tornado.httpclient import HTTPClientError
+from tornado.httpclient import HTTPClientError, HTTPResponse
 from tornado.ioloop import PeriodicCallback
+from tornado.netutil import Resolver
+from tornado.simple_httpclient import SimpleAsyncHTTPClient
 from tornado.websocket import (
     WebSocketClientConnection,
     WebSocketClosedError,
     WebSocketError,
     WebSocketHandler,
+    websocket_connect,
 )
 
 from ..model.errors import OffloadError
-from . import scheduler_http
-from .base import AUTH_RESOURCE, LOADER_SETTING
+from .base import AUTH_RESOURCE, LOADER_SETTING, error_sentence
 
 ROUTE = r"dask-offload/dashboard/([^/]+)(/.*)?"
 
@@ -36,6 +39,28 @@ _WORKER_PROXY = re.compile(r"/*proxy\b")
 _PAGE_HEADERS = ("Content-Type", "Content-Disposition", "Cache-Control")
 _PING_SECONDS = 20  # a portal drops a websocket that is silent for long, as an idle plot's is
 _TRY_AGAIN_LATER = 1013  # a websocket's close code
+# A scheduler imports Bokeh at the first request, and answers none while it takes in a large graph.
+_PATIENCE_SECONDS = 300
+
+
+class _AlwaysAt(Resolver):
+    def initialize(self, path: Path) -> None:
+        self._path = path
+
+    async def resolve(self, *_: Any, **__: Any) -> list[tuple[int, Any]]:
+        return [(socket.AF_UNIX, str(self._path))]
+
+
+async def _fetch(path: Path, target: str) -> HTTPResponse:
+    """The answer, whatever its status. Raises `OSError` or `HTTPClientError` if none comes."""
+    client = SimpleAsyncHTTPClient(force_instance=True, resolver=_AlwaysAt(path))
+    with contextlib.closing(client):
+        return await client.fetch(
+            f"http://localhost{target}",
+            raise_error=False,
+            follow_redirects=False,
+            request_timeout=_PATIENCE_SECONDS,
+        )
 
 
 def _target(path: str, query: str) -> str:
@@ -108,7 +133,7 @@ class DashboardHandler(JupyterHandler, WebSocketHandler):
 
     async def _pass_page(self, name: str, target: str) -> None:
         try:
-            page = await scheduler_http.fetch(self._socket, target)
+            page = await _fetch(self._socket, target)
         except (OSError, HTTPClientError):
             raise web.HTTPError(
                 503, "The scheduler of %s does not answer. Its card in the panel says why.", name
@@ -129,7 +154,11 @@ class DashboardHandler(JupyterHandler, WebSocketHandler):
 
     async def open(self, target: str) -> None:
         try:
-            scheduler = await scheduler_http.open_websocket(self._socket, target, self._protocols)
+            scheduler = await websocket_connect(
+                f"ws://localhost{target}",
+                subprotocols=self._protocols or None,
+                resolver=_AlwaysAt(self._socket),
+            )
         except (OSError, HTTPClientError, WebSocketError):
             self.close(_TRY_AGAIN_LATER, "The scheduler does not answer.")
             return
@@ -168,12 +197,9 @@ class DashboardHandler(JupyterHandler, WebSocketHandler):
     def write_error(self, status_code: int, **kwargs: Any) -> None:
         """Answer in one sentence, since Jupyter's error page does not fit in a pane."""
         error = kwargs.get("exc_info", (None, None))[1]
-        message = HTTPStatus(status_code).phrase + "."
-        if isinstance(error, web.HTTPError) and error.log_message:
-            message = error.log_message % error.args if error.args else error.log_message
         self.set_header("Content-Type", "text/plain; charset=utf-8")
         self._allow_panes()
-        self.finish(message)
+        self.finish(error_sentence(status_code, error))
 
     def _allow_panes(self) -> None:
         self.clear_header("X-Frame-Options")

@@ -8,7 +8,6 @@ user has deleted.
 import asyncio
 import json
 import shutil
-from pathlib import Path
 from typing import Any
 
 from ..catalog import Catalog
@@ -29,11 +28,9 @@ _Fields = dict[str, Any]
 class DefinedClusters:
     """Creates, updates and starts the clusters that config defines."""
 
-    def __init__(
-        self, context: ServerContext, catalog: Catalog, manager: ClusterManager, state: Path
-    ) -> None:
+    def __init__(self, context: ServerContext, catalog: Catalog, manager: ClusterManager) -> None:
         self._context, self._catalog, self._manager = context, catalog, manager
-        self._path = state / "defined.json"
+        self._path = context.store.state_directory / "defined.json"
 
     async def apply(self, beside_labextension: bool) -> None:
         """Apply every definition.
@@ -100,13 +97,11 @@ class DefinedClusters:
         lock = store.lock(name)
         if lock is None:
             return False
-        try:
+        with lock:
             free = name.lower() not in map(str.lower, store.names())
             if free:
                 store.save(name, record.model_dump_json(indent=1))
             return free
-        finally:
-            lock.release()
 
     def _load(self) -> dict[str, _Fields]:
         try:

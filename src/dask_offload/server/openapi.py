@@ -51,7 +51,7 @@ Draft = create_model(
 _ERRORS = {
     400: "The body is not JSON, or an argument is wrong.",
     403: "Not logged in, or not allowed.",
-    404: "No such cluster, job, run, profile or route.",
+    404: "No such cluster, job, remote kernel, run, profile or route.",
     409: "The name is taken, the state is wrong, or another server holds the cluster.",
     413: "The body is too large, or nests too deeply.",
     422: "Bad fields. Each problem names one.",
@@ -112,7 +112,8 @@ _OPERATIONS = [
     _Operation(f"POST {_CLUSTER}/kernels/{{kernel}}/interrupt", "interrupt_kernel",
                "Interrupt the cell that a remote kernel is running", Cluster),
     _Operation(f"POST {_CLUSTER}/kernels/{{kernel}}/restart", "restart_kernel",
-               "End a remote kernel. Its notebook's next offloaded cell starts a new one", Cluster),
+               "Have a remote kernel save its variables and end. The next cell starts a new one",
+               Cluster),
     _Operation(f"GET {_CLUSTER}/logs/{{job_id}}", "get_log",
                'Part of the log of a job, or of "scheduler"', Log, arguments=["offset"]),
     _Operation(f"GET {_CLUSTER}/runs", "list_runs", "A page of runs, newest first", RunPage,

@@ -20,7 +20,7 @@ from ..manager.context import ServerContext
 from ..manager.manager import ClusterManager
 from ..manager.script import job_script
 from ..manager.store import Store
-from .config import read_settings
+from ..model.settings import read_settings
 from .defined import DefinedClusters
 
 
@@ -56,7 +56,7 @@ class Parts:
         )
         self.manager = ClusterManager(context, self.catalog, server.base_url)
         self.manager.open()
-        defined = DefinedClusters(context, self.catalog, self.manager, state)
+        defined = DefinedClusters(context, self.catalog, self.manager)
         rival = server.jpserver_extensions.get("dask_labextension", False)
         self._defining = asyncio.create_task(defined.apply(beside_labextension=rival))
 

@@ -6,7 +6,7 @@ Runs in the Jupyter server.
 import re
 
 from ...model.settings import Settings, SlurmCommand
-from ..errors import BatchRefused, BatchUnreachable
+from ..system import BatchRefused, BatchUnreachable
 from .host import Output, ThisHost
 from .ssh import SubmitHost
 

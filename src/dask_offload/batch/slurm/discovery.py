@@ -9,7 +9,7 @@ import os
 
 from ...model.settings import SlurmCommand
 from ...model.site import SitePart
-from ..errors import BatchError, BatchMissing
+from ..system import BatchError, BatchMissing
 from . import parse
 from .commands import Slurm
 from .facts import Association, Facts

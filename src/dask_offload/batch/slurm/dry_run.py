@@ -7,28 +7,17 @@ import asyncio
 import contextlib
 import re
 import time
-from dataclasses import dataclass
 from datetime import datetime, timezone
 
-from ..errors import BatchError, BatchRefused, BatchUnreachable
+from ...model.errors import Problem
+from ..site import DryRun
+from ..system import BatchError, BatchRefused, BatchUnreachable
 from .commands import Slurm
+from .explain import explain_refusal, is_submit_limit
 
 _KEEP_SECONDS = 10.0
 _PAUSE_SECONDS = 0.2
 _MOST_WAITING = 8
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """Slurm's answer to a dry run.
-
-    All None where Slurm has no objection and no estimate, or was not asked.
-    """
-
-    start: datetime | None = None
-    refusal: str | None = None
-    out_of_reach: str | None = None
-    awaits_reservation: bool = False  # which only a dry run holds against a job
 
 
 def parse_start(stderr: str) -> datetime | None:
@@ -42,6 +31,19 @@ def parse_start(stderr: str) -> datetime | None:
     return None
 
 
+def _refused(said: str, script: str) -> DryRun:
+    # Only a dry run holds this against a job.
+    if "invalid time specified" in said.lower() and "--reservation=" in script:
+        message = "The reservation has not begun, so jobs wait until it does."
+        return DryRun(warnings=[Problem("reservation", message)])
+    if "test-only" in said:  # a site's wrapper does not support it
+        return DryRun()
+    if is_submit_limit(said):
+        message = "You have as many jobs queued as Slurm allows. New ones wait until some end."
+        return DryRun(warnings=[Problem("scaling", message)])
+    return DryRun(problems=[explain_refusal(said)])
+
+
 class DryRuns:
     """Makes dry runs one at a time, with a pause between them. Equal questions share an answer."""
 
@@ -49,11 +51,11 @@ class DryRuns:
         self._slurm = slurm
         self._turn = asyncio.Lock()
         self._next_call = 0.0
-        self._silence = Verdict()
-        self._waiting: dict[str, asyncio.Task[Verdict]] = {}
-        self._answers: dict[str, tuple[float, Verdict]] = {}
+        self._silence = DryRun()
+        self._waiting: dict[str, asyncio.Task[DryRun]] = {}
+        self._answers: dict[str, tuple[float, DryRun]] = {}
 
-    async def ask(self, options: list[str]) -> Verdict:
+    async def ask(self, options: list[str]) -> DryRun:
         """Slurm's verdict on a job with these sbatch options.
 
         It is empty if too many are waiting.
@@ -66,11 +68,11 @@ class DryRuns:
             return self._answers[script][1]
         if script not in self._waiting:
             if len(self._waiting) >= _MOST_WAITING:
-                return Verdict()
+                return DryRun()
             self._waiting[script] = asyncio.create_task(self._in_turn(script))
         return await asyncio.shield(self._waiting[script])
 
-    async def _in_turn(self, script: str) -> Verdict:
+    async def _in_turn(self, script: str) -> DryRun:
         silence_before = self._silence
         try:
             async with self._turn:
@@ -88,17 +90,14 @@ class DryRuns:
             self._answers[script] = (time.monotonic() + _KEEP_SECONDS, verdict)
         return verdict
 
-    async def _call(self, script: str) -> Verdict:
+    async def _call(self, script: str) -> DryRun:
         arguments = ("--test-only", "--job-name=dask-offload-check", "--output=/dev/null")
         try:
             output = await self._slurm.run("sbatch", *arguments, stdin=script)
         except BatchUnreachable as error:
-            return Verdict(out_of_reach=f"Slurm does not answer: {error}")
+            return DryRun(out_of_reach=f"Slurm does not answer: {error}")
         except BatchRefused as error:
-            if "invalid time specified" in str(error).lower() and "--reservation=" in script:
-                return Verdict(awaits_reservation=True)
-            unsupported = "test-only" in str(error)  # by a site's wrapper
-            return Verdict(refusal=None if unsupported else str(error))
+            return _refused(str(error), script)
         except BatchError as error:
-            return Verdict(refusal=str(error))
-        return Verdict(start=parse_start(output.stderr))
+            return DryRun(problems=[explain_refusal(str(error))])
+        return DryRun(start=parse_start(output.stderr))

@@ -12,115 +12,86 @@ from ...model.units import describe_bytes, format_duration
 from ..explanations import FINISHED, UNKNOWN_END, Cause, Explanation, explain_exit, explain_walltime
 from ..jobs import KnownJob
 
-# The first pattern that matches the whole reason, in any case, explains it.
-_PENDING: list[tuple[str, Attention, str]] = [
-    (r"|none|\(null\)|scheddefer", "wait", "Slurm has not looked at it yet."),
-    (r"requeued|requeue fed|expediting", "wait", "Slurm is putting it back in the queue."),
-    (r"priority", "wait", "Other jobs are ahead of it in the queue."),
-    (r"resources", "wait", "It waits for {hardware} to become free."),
-    (r"nodes required for job are down.*", "wait", "The nodes it needs are busy, held or down."),
-    (r"begintime", "wait", "Its start time has not come yet."),
-    (r"dependency", "wait", "It waits for another job that it depends on."),
-    (r"prolog|cleaning", "wait", "Its node is being prepared."),
-    (r"licenses", "wait", "It waits for a software licence to become free."),
-    (r"reservation", "wait", "It waits for its reservation to begin or to have room."),
-    (r"constraints", "wait", "It waits for a node with the features it needs."),
-    (r"maxpoweredupnodes", "wait", "It waits until the site may power up another node."),
-    (r"partition(down|inactive)", "site", "The site has closed {partition}, so no job starts."),
-    (r"nodedown", "site", "A node that it needs is down."),
-    (r"frontenddown|powernotavail|powerreserved", "site", "The site cannot start jobs for now."),
-    (r"jobheldadmin", "site", "The site's staff have put it on hold. Ask them why."),
-    (
-        r"requeue hold|special exit|job requeued in (held|special) state",
-        "user",
+# Why a job is pending. The first pattern that matches the whole reason, in any case, explains it.
+_NEVER_STARTS = {
+    r"partitiontimelimit": "{walltime} is more than {partition} allows. Shorten it.",
+    r"partition(nodelimit|config)|badconstraints": (
+        "no node of {partition} fits it. Ask for less, or another partition."
+    ),
+    r"maxmemperlimit": "it asks for more memory than {partition} allows. Ask for less.",
+    r"(qos|assoc)max.*per(job|node).*": (
+        "it asks for more {resource} than {owner} allows a job. Ask for less."
+    ),
+    r"qosmin.*": "{qos} is only for jobs with more {resource}. Choose another QoS.",
+    r"invalidaccount|accountnotallowed|job's account not (permitted|known).*": (
+        "{account} may not use {partition}. Choose another of either."
+    ),
+    r"invalidqos|qosnotallowed|job's qos not (permitted|known).*": (
+        "{qos} is not allowed in {partition}. Choose another of either."
+    ),
+    r".*group not permitted.*|uid \d+ not in group permitted.*": (
+        "your group may not use {partition}. Choose another."
+    ),
+    r"job's requested licenses are invalid.*": (
+        "the site has no such software licence. Drop it, or ask for another."
+    ),
+    r"reservation(deleted|invalid)|reservation .*was deleted|resv del hold": (
+        "its reservation is gone. Start the cluster without it."
+    ),
+    r"dependencyneversatisfied": (
+        "the job it depends on did not end as required. Drop the dependency."
+    ),
+}
+_NEEDS_USER = {
+    r"requeue hold|special exit|job requeued in (held|special) state": (
         "It was put back in the queue, and is held there. Let it go with scontrol release, or "
-        "release the job here to have it replaced.",
+        "release the job here to have it replaced."
     ),
-    (
-        r"reqnodenotavail.*maintenance.*",
-        "site",
-        "Maintenance begins before it would end. A shorter walltime may start sooner.",
+    r"jobhelduser": "You have put it on hold. Let it go with scontrol release.",
+    r"jobholdmaxrequeue|.*requeued.*held.*": (
+        "Slurm could not launch it and now holds it. Stop the cluster and start it again."
     ),
-    (r"reqnodenotavail.*reserved.*", "site", "The nodes it needs are reserved for others."),
-    (r"reqnodenotavail.*", "site", "The nodes it needs are out of service."),
-    (
-        r"partitiontimelimit",
-        "user",
-        "It can never start: {walltime} is more than {partition} allows. Shorten it.",
+}
+_NEEDS_SITE = {
+    r"partition(down|inactive)": "The site has closed {partition}, so no job starts.",
+    r"nodedown": "A node that it needs is down.",
+    r"frontenddown|powernotavail|powerreserved": "The site cannot start jobs for now.",
+    r"jobheldadmin": "The site's staff have put it on hold. Ask them why.",
+    r"reqnodenotavail.*maintenance.*": (
+        "Maintenance begins before it would end. A shorter walltime may start sooner."
     ),
-    (
-        r"partition(nodelimit|config)|badconstraints",
-        "user",
-        "It can never start: no node of {partition} fits it. Ask for less, or another partition.",
+    r"reqnodenotavail.*reserved.*": "The nodes it needs are reserved for others.",
+    r"reqnodenotavail.*": "The nodes it needs are out of service.",
+    r"(qos|assoc)grp((?!.*run).*minutes|wall).*": (
+        "The budget of {owner} is spent. It needs a top-up, or you need another account."
     ),
-    (
-        r"maxmemperlimit",
-        "user",
-        "It can never start: it asks for more memory than {partition} allows. Ask for less.",
+}
+_WAITS = {
+    r"|none|\(null\)|scheddefer": "Slurm has not looked at it yet.",
+    r"requeued|requeue fed|expediting": "Slurm is putting it back in the queue.",
+    r"priority": "Other jobs are ahead of it in the queue.",
+    r"resources": "It waits for {hardware} to become free.",
+    r"nodes required for job are down.*": "The nodes it needs are busy, held or down.",
+    r"begintime": "Its start time has not come yet.",
+    r"dependency": "It waits for another job that it depends on.",
+    r"prolog|cleaning": "Its node is being prepared.",
+    r"licenses": "It waits for a software licence to become free.",
+    r"reservation": "It waits for its reservation to begin or to have room.",
+    r"constraints": "It waits for a node with the features it needs.",
+    r"maxpoweredupnodes": "It waits until the site may power up another node.",
+    r"qosmax.*peruser.*|assocmax(submit)?jobs?limit": (
+        "{owner} limits how {much} you hold at once, so it waits for one of your other jobs to end."
     ),
-    (
-        r"(qos|assoc)max.*per(job|node).*",
-        "user",
-        "It can never start: it asks for more {resource} than {owner} allows a job. Ask for less.",
+    r".*max.*peraccount.*|(qos|assoc)grp.*|.*runminutes.*": (
+        "{owner} limits how {much} its users hold together, so it waits for another job to end."
     ),
-    (
-        r"qosmin.*",
-        "user",
-        "It can never start: {qos} is only for jobs with more {resource}. Choose another QoS.",
-    ),
-    (
-        r"invalidaccount|accountnotallowed|job's account not (permitted|known).*",
-        "user",
-        "It can never start: {account} may not use {partition}. Choose another of either.",
-    ),
-    (
-        r"invalidqos|qosnotallowed|job's qos not (permitted|known).*",
-        "user",
-        "It can never start: {qos} is not allowed in {partition}. Choose another of either.",
-    ),
-    (
-        r".*group not permitted.*|uid \d+ not in group permitted.*",
-        "user",
-        "It can never start: your group may not use {partition}. Choose another.",
-    ),
-    (
-        r"job's requested licenses are invalid.*",
-        "user",
-        "It can never start: the site has no such software licence. Drop it, or ask for another.",
-    ),
-    (
-        r"reservation(deleted|invalid)|reservation .*was deleted|resv del hold",
-        "user",
-        "It can never start: its reservation is gone. Start the cluster without it.",
-    ),
-    (r"jobhelduser", "user", "You have put it on hold. Let it go with scontrol release."),
-    (
-        r"dependencyneversatisfied",
-        "user",
-        "It can never start: the job it depends on did not end as required. Drop the dependency.",
-    ),
-    (
-        r"jobholdmaxrequeue|.*requeued.*held.*",
-        "user",
-        "Slurm could not launch it and now holds it. Stop the cluster and start it again.",
-    ),
-    (
-        r"(qos|assoc)grp((?!.*run).*minutes|wall).*",
-        "site",
-        "The budget of {owner} is spent. It needs a top-up, or you need another account.",
-    ),
-    (
-        r"qosmax.*peruser.*|assocmax(submit)?jobs?limit",
-        "wait",
-        "{owner} limits how {much} you hold at once, "
-        "so it waits for one of your other jobs to end.",
-    ),
-    (
-        r".*max.*peraccount.*|(qos|assoc)grp.*|.*runminutes.*",
-        "wait",
-        "{owner} limits how {much} its users hold together, so it waits for another job to end.",
-    ),
-]
+}
+_PENDING: dict[Attention, dict[str, str]] = {
+    "user": {sign: f"It can never start: {why}" for sign, why in _NEVER_STARTS.items()}
+    | _NEEDS_USER,
+    "site": _NEEDS_SITE,
+    "wait": _WAITS,
+}
 _RESOURCES = {
     r"gres|gpu": "GPUs",
     r"cpu": "cores",
@@ -183,8 +154,8 @@ def explain_running(reason: str | None) -> Explanation | None:
 
 def explain_pending(reason: str, job: Resolved) -> Explanation:
     word = _spelled_alike(reason)
-    for pattern, attention, template in _PENDING:
-        if re.fullmatch(pattern, word):
+    for attention, templates in _PENDING.items():
+        if template := next((t for p, t in templates.items() if re.fullmatch(p, word)), None):
             text = template.format(**_words(word, job))
             return Explanation(text[0].upper() + text[1:], attention)
     return Explanation(f"It waits, and Slurm's reason is: {reason.strip()}.", "wait")

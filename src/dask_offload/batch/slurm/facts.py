@@ -83,7 +83,6 @@ class Nodes:
     gpus: Gpus
     features: tuple[str, ...]
     count: int = 0
-    in_service: int = 0
     free_gpus: Gpus = field(default_factory=dict)
     takes_jobs: dict[str, bool] = field(default_factory=dict, compare=False)  # by node's name
 

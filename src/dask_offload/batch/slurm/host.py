@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...model.settings import Settings
-from ..errors import BatchMissing, BatchUnreachable
+from ..system import BatchMissing, BatchUnreachable
 from .environment import slurm_environment
 
 

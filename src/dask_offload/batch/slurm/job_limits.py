@@ -11,9 +11,8 @@ from ...model.settings import Settings
 from ...model.spec import Resolved
 from ...model.units import MIB
 from ..site import Limit
-from .directives import MEMORY_OPTIONS, WHOLE_NODE
+from .directives import MEMORY_OPTIONS, WHOLE_NODE, job_directives
 from .facts import Facts, Limits, PartitionFacts
-from .options import job_directives
 from .values import Tres
 
 #: The tables that bound what one user holds over all jobs, and so bound one job too.

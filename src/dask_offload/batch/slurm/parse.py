@@ -112,7 +112,6 @@ def parse_nodes(text: str) -> dict[str, list[Nodes]]:
         nodes.count += 1
         nodes.takes_jobs[node] = takes_jobs(state)
         if takes_jobs(state):
-            nodes.in_service += 1
             for gpu_type, free in _free(gpus, gpus_in(used)).items():
                 nodes.free_gpus[gpu_type] = nodes.free_gpus.get(gpu_type, 0) + free
     return {partition: list(known.values()) for partition, known in shapes.items()}

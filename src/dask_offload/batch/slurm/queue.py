@@ -11,8 +11,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...model.units import parse_slurm_time
-from ..errors import BatchError, BatchRefused, BatchUnreachable
 from ..jobs import JOB_ID
+from ..system import BatchError, BatchRefused, BatchUnreachable
 from .commands import Slurm
 
 _FIELDS = "JobArrayID:|,Name:|,State:|,TimeLeft:|,StartTime:|,NodeList:|,exit_code:|,Reason:"
@@ -120,10 +120,6 @@ class Queue:
         if submitted is None:
             raise BatchUnreachable(f"sbatch named no job. It said: {output.stdout.strip()[-300:]}")
         return submitted
-
-    def cancel_all_command(self, name: str) -> tuple[list[str], str]:
-        """`cancel_all` for another process to do: a command line, and its input."""
-        return self._slurm.host.as_own_user([self._slurm.path("scancel"), f"--name={name}"])
 
     async def cancel_all(self, name: str, site: str | None) -> None:
         user = await self._slurm.host.user()

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from ...model.errors import Problem
 from ...model.units import count, describe_bytes, format_duration, listing
 from ..site import Allowance
+from .directives import job_directives
 from .facts import Nodes, unique
 from .job_limits import TOTALS, Placement
-from .options import job_directives
 from .spelling import features_in
 from .values import among_hosts
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 from ...model.errors import Invalid, Problem
 from ...model.spec import Options
-from ...model.spelling import spelled
 from ...model.units import listing
+from ...model.validation import spelled
 from .facts import Facts, unique
 
 
@@ -25,7 +25,7 @@ def features_in(constraint: str) -> tuple[list[str], bool] | None:
 
 def _refusal(field: str, cause: str, choices: Iterable[str]) -> Invalid:
     way_out = f"Choose {names}." if (names := listing(choices)) else "Leave it out."
-    return Invalid.of(Problem(field, f"{cause} {way_out}"))
+    return Invalid.at(field, f"{cause} {way_out}")
 
 
 def _partition(typed: str, facts: Facts, options: Options) -> dict[str, str | None]:
@@ -86,7 +86,7 @@ def _gpu_type(typed: str, facts: Facts, options: Options) -> dict[str, str | Non
     )
     if types == [""]:
         way_out = "Set only gpus, and choose the model with partition or constraint."
-        raise Invalid.of(Problem("gpu_type", f"This site gives its GPUs no type. {way_out}"))
+        raise Invalid.at("gpu_type", f"This site gives its GPUs no type. {way_out}")
     raise _refusal("gpu_type", f"This site has no GPU type {typed!r}.", filter(None, types))
 
 

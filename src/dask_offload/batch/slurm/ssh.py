@@ -17,7 +17,7 @@ from pathlib import Path
 
 from ...files import socket_folder
 from ...model.settings import Settings
-from ..errors import BatchError, BatchMissing, BatchUnreachable
+from ..system import BatchError, BatchMissing, BatchUnreachable
 from . import ssh_script
 from .environment import slurm_environment
 from .host import Output, User, local_user, run_program

@@ -59,13 +59,6 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class _Site:
-    defaults: Options
-    max_jobs: int
-    jobqueue: object
-
-
-@dataclass(frozen=True)
 class _Factory:
     name: str
     fields: dict[str, Any]
@@ -95,20 +88,21 @@ def _local(arguments: dict[str, Any], reading: Reading) -> _Factory:
     return _Factory("LocalCluster", fields, 1, fitting, fitting if workers is None else workers)
 
 
-def _slurm(arguments: dict[str, Any], site: _Site, reading: Reading) -> _Factory:
-    fields, unhonoured = read_call(arguments, site.jobqueue)
+def _slurm(
+    arguments: dict[str, Any], usual: Options, max_jobs: int, jobqueue: object, reading: Reading
+) -> _Factory:
+    fields, unhonoured = read_call(arguments, jobqueue)
     for problem in unhonoured:
         reading.name(f"factory.kwargs.{problem.field}", problem.message)
-    usual = site.defaults
     if usual.workers_per_job:
         fields.setdefault("workers_per_job", usual.workers_per_job)
     cores = fields.get("cores", usual.cores or 1)
     workers = fields.setdefault("workers_per_job", dask_split(cores))
     first = arguments.get("n_workers") or None
-    return _Factory("SLURMCluster", fields, workers, site.max_jobs, first)
+    return _Factory("SLURMCluster", fields, workers, max_jobs, first)
 
 
-def _factory(given: dict[str, Any], site: _Site, reading: Reading) -> _Factory:
+def _factory_call(given: dict[str, Any], reading: Reading) -> tuple[str, dict[str, Any]]:
     module, name = str(given.get("module", "dask.distributed")), given.get("class", "LocalCluster")
     if not any(f"{module}.".startswith(f"{package}.") for package in _PACKAGES.get(name, ())):
         raise ValueError(
@@ -117,10 +111,7 @@ def _factory(given: dict[str, Any], site: _Site, reading: Reading) -> _Factory:
         )
     if given.get("args"):
         reading.name("factory.args", "They are not used. Give them by name, in kwargs.")
-    arguments = mapping(given.get("kwargs"))
-    if name == "LocalCluster":
-        return _local(arguments, reading)
-    return _slurm(arguments, site, reading)
+    return name, mapping(given.get("kwargs"))
 
 
 def _scaling(
@@ -185,6 +176,9 @@ def read_config(section: object, site: Options, max_jobs: int, jobqueue: object 
         config = mapping(section)
     if config:
         with reading.naming_faults("factory"):
-            around = _Site(site, max_jobs, jobqueue)
-            _read(config, _factory(mapping(config.get("factory")), around, reading), reading)
+            name, arguments = _factory_call(mapping(config.get("factory")), reading)
+            if name == "LocalCluster":
+                _read(config, _local(arguments, reading), reading)
+            else:
+                _read(config, _slurm(arguments, site, max_jobs, jobqueue, reading), reading)
     return reading

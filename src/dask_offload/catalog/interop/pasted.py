@@ -16,22 +16,20 @@ _NO_VALUE = (ValueError, TypeError, RecursionError, MemoryError, OverflowError)
 _MOST_PARTS = 10_000  # of one value: names that each hold the last one twice soon make billions
 
 
-def refusal(message: str) -> Invalid:
-    return Invalid.of(Problem("code", message))
-
-
 def _parse(code: str) -> ast.Module:
     if len(code) > MAX_CODE:
-        raise refusal(f"It has {len(code)} characters, and the limit is {MAX_CODE}.")
+        raise Invalid.at("code", f"It has {len(code)} characters, and the limit is {MAX_CODE}.")
     # As copied from a notebook, a prompt or a web page.
     code = code.lstrip("\ufeff").replace("\r\n", "\n").replace("\xa0", " ")
     code = re.sub(r"(?m)^[ \t]*(>>>|\.\.\.) |^[%!].*", "", code)
     try:
         return ast.parse(textwrap.dedent(code))
     except SyntaxError as error:
-        raise refusal(f"It is not Python: {error.msg} (line {error.lineno or 1}).") from None
+        raise Invalid.at(
+            "code", f"It is not Python: {error.msg} (line {error.lineno or 1})."
+        ) from None
     except (ValueError, RecursionError, MemoryError):
-        raise refusal("It cannot be read as Python. Paste only the call.") from None
+        raise Invalid.at("code", "It cannot be read as Python. Paste only the call.") from None
 
 
 def _place(node: ast.expr) -> tuple[int, int]:

@@ -9,8 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ...batch.slurm.directives import quote
-from ...batch.slurm.options import job_directives
+from ...batch.slurm.directives import job_directives, quote
 from ...model.errors import Invalid, Problem
 from ...model.interpreter import Interpreter, shell_word
 from ...model.settings import Settings
@@ -19,7 +18,7 @@ from ...model.units import GIB, format_memory, listing
 from ...model.validation import Request, parse
 from ..resolve import dask_split
 from . import jobqueue, jobqueue_config
-from .pasted import Pasted, refusal
+from .pasted import Pasted
 
 _AS_ARGUMENT = {"partition": "queue", "account": "account", "time": "walltime", "mem": "job_mem"}
 # What dask-jobqueue always writes, and the text by which it can be told not to.
@@ -128,7 +127,7 @@ def _scaling(method: str, arguments: dict[str, Any], workers_per_job: int) -> di
         return {"mode": "fixed", "jobs": jobs("jobs", "n")}
     minimum, maximum = jobs("minimum_jobs", "minimum"), jobs("maximum_jobs", "maximum")
     if maximum in (None, math.inf):
-        raise Invalid.of(Problem(None, "A cluster needs a maximum number of jobs. Fill it in."))
+        raise Invalid.at(None, "A cluster needs a maximum number of jobs. Fill it in.")
     return {"mode": "adaptive", "minimum": minimum or 0, "maximum": maximum}
 
 
@@ -171,7 +170,7 @@ def read_call(
 def _read_request(method: str, given: dict[str, Any], workers: int) -> Scaling | None:
     if others := [key for key in given if key.endswith(("cores", "memory"))]:
         sizes = listing(_SIZES[method])
-        raise Invalid.of(Problem(None, f"{others[0]} is not used. Give {sizes}."))
+        raise Invalid.at(None, f"{others[0]} is not used. Give {sizes}.")
     return read_scaling(method, given, workers)
 
 
@@ -180,7 +179,9 @@ def import_code(code: str, config: object = None) -> Imported:
     pasted = Pasted(code)
     clusters = pasted.calls("SLURMCluster")
     if len(clusters) != 1:
-        raise refusal(f"It has {len(clusters)} calls of SLURMCluster(...). Paste exactly one.")
+        raise Invalid.at(
+            "code", f"It has {len(clusters)} calls of SLURMCluster(...). Paste exactly one."
+        )
     arguments, warnings = pasted.arguments(clusters[0][1], "n_workers")
     fields, unhonoured = read_call(arguments, config)
     warnings += unhonoured

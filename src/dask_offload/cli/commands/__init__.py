@@ -1,5 +1,3 @@
-"""The subcommands of `dask offload`: their options and help. Runs in the terminal."""
+"""The subcommands of `dask offload`: their flags and help."""
 
-from . import clusters, runs, site
-
-COMMANDS = (*clusters.COMMANDS, *runs.COMMANDS, *site.COMMANDS)
+from . import clusters, runs, site  # noqa: F401 (each adds its commands to the group)

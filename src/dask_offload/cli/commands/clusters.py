@@ -8,10 +8,11 @@ from typing import Any
 import click
 
 from ...model.scaling import parse_scaling
+from ..group import offload
 from ..options import given, json_flag, no_wait_flag, pool_flag, read_by, spec_flags
 
 
-@click.command()
+@offload.command()
 @click.argument("name")
 @spec_flags()
 @click.option("--dry-run", is_flag=True, help="Only check the spec, and print the job script.")
@@ -36,7 +37,7 @@ def create(name: str, dry_run: bool, no_wait: bool, as_json: bool, **fields: Any
         clusters.create(name, given(fields), not no_wait, as_json)
 
 
-@click.command("list")
+@offload.command("list")
 @json_flag
 def list_(as_json: bool) -> None:
     """List your clusters, stopped ones included."""
@@ -45,7 +46,7 @@ def list_(as_json: bool) -> None:
     clusters.list_all(as_json)
 
 
-@click.command()
+@offload.command()
 @click.argument("name")
 @json_flag
 def status(name: str, as_json: bool) -> None:
@@ -55,7 +56,7 @@ def status(name: str, as_json: bool) -> None:
     clusters.status(name, as_json)
 
 
-@click.command()
+@offload.command()
 @click.argument("name")
 @click.option(
     "--run-once",
@@ -92,7 +93,7 @@ def start(
         clusters.start(name, options, not no_wait, as_json)
 
 
-@click.command()
+@offload.command()
 @click.argument("name")
 @click.argument("jobs", callback=read_by(parse_scaling))
 @click.option("--wait", is_flag=True, help="Wait until the least number of jobs is running.")
@@ -108,7 +109,7 @@ def scale(name: str, jobs: dict[str, object], pool: str | None, wait: bool, as_j
     clusters.scale(name, jobs, pool or "main", wait, as_json)
 
 
-@click.command()
+@offload.command()
 @click.argument("name")
 @click.option("--off", is_flag=True, help="Let it stop with the server again.")
 @json_flag
@@ -122,7 +123,7 @@ def keep(name: str, off: bool, as_json: bool) -> None:
     clusters.report(clusters.call("PATCH", name, body={"keep_running": not off}), as_json)
 
 
-@click.command()
+@offload.command()
 @click.argument("name")
 @no_wait_flag
 @json_flag
@@ -136,9 +137,14 @@ def stop(name: str, no_wait: bool, as_json: bool) -> None:
     clusters.stop(name, not no_wait, as_json)
 
 
-@click.command()
+@offload.command()
 @click.argument("name")
-@click.option("-y", "--yes", is_flag=True, help="Also where runs are staged or running.")
+@click.option(
+    "-y",
+    "--yes",
+    is_flag=True,
+    help="Also with unfinished runs, or variables that cannot be saved.",
+)
 @json_flag
 def delete(name: str, yes: bool, as_json: bool) -> None:
     """Stop a cluster and forget it, with its runs."""
@@ -147,7 +153,7 @@ def delete(name: str, yes: bool, as_json: bool) -> None:
     clusters.delete(name, yes, as_json)
 
 
-@click.command()
+@offload.command()
 @click.argument("name")
 @click.argument("job", required=False)
 @click.option("-f", "--follow", is_flag=True, help="Go on printing until it has ended.")
@@ -163,6 +169,3 @@ def logs(name: str, job: str | None, follow: bool, as_json: bool) -> None:
     from .. import logs
 
     logs.of_cluster(name, job, follow, as_json)
-
-
-COMMANDS = (create, list_, status, start, scale, keep, stop, delete, logs)

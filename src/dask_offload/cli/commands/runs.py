@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from ...model import trials
+from ..group import offload
 from ..options import given, json_flag, pool_flag, read_by
 from ..terminal import say
 from ..values import parse_ids, parse_resources, parse_variables
@@ -37,7 +38,7 @@ class EndsInCommand(click.Command):
         return rest
 
 
-@click.command(cls=EndsInCommand)
+@offload.command(cls=EndsInCommand)
 @click.argument("name")
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
 @click.option(
@@ -155,7 +156,7 @@ def _choose(
     return trials.draw(axes, count, seed)
 
 
-@click.command()
+@offload.command()
 @click.argument("name")
 @click.argument("ids", nargs=-1, callback=read_by(parse_ids))
 @click.option(
@@ -230,6 +231,3 @@ def runs(
     else:
         default = 0 if as_json else 50
         runs.list_some(name, wanted, states, default if limit is None else limit, as_json)
-
-
-COMMANDS = (run, runs)

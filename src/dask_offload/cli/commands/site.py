@@ -7,11 +7,12 @@ from typing import Any
 
 import click
 
+from ..group import offload
 from ..options import given, json_flag, spec_flags
 from .runs import EndsInCommand
 
 
-@click.command()
+@offload.command()
 @click.option("--refresh", is_flag=True, help="Ask Slurm again, even if it was asked just now.")
 @json_flag
 def site(refresh: bool, as_json: bool) -> None:
@@ -21,7 +22,7 @@ def site(refresh: bool, as_json: bool) -> None:
     site.describe(refresh, as_json)
 
 
-@click.command()
+@offload.command()
 @spec_flags("scaling", "release_after", "stop_after", "keep_running", "pools")
 @click.option(
     "--timeout",
@@ -46,7 +47,7 @@ def doctor(timeout: int, as_json: bool, **fields: Any) -> None:
     doctor.examine(given(fields), timeout, as_json)
 
 
-@click.command(cls=EndsInCommand)
+@offload.command(cls=EndsInCommand)
 @click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
 @click.option(
     "--port",
@@ -74,6 +75,3 @@ def serve(command: tuple[str, ...], port: int, config: str | None) -> None:
     from .. import serve
 
     serve.serve(command, port, config)
-
-
-COMMANDS = (site, doctor, serve)

@@ -3,18 +3,12 @@
 Runs in the Jupyter server.
 """
 
-from datetime import datetime, timezone
-
 from ...batch.explanations import Explanation
 from ...model.status import Attention, GpuUse, Held, Job, JobState
 from ...model.units import count, describe_bytes
 from ..prologue import without_failure
 from ..record import JobRecord, Record
 from ..transitions import is_failure, why_ended
-
-
-def _date(seconds: float) -> datetime:
-    return datetime.fromtimestamp(round(seconds), timezone.utc)
 
 
 def _is_held(record: Record, job: JobRecord) -> bool:
@@ -99,8 +93,8 @@ def job_view(record: Record, job: JobRecord, now: float) -> Job:
         node=job.node,
         workers=seen.workers if running else 0,
         seconds_left=max(0, round(job.deadline - now)) if running and job.deadline else None,
-        estimated_start=_date(estimate) if estimate else None,
-        submitted=_date(job.submitted),
+        estimated_start=round(estimate) if estimate else None,
+        submitted=round(job.submitted),
         exit_code=job.exit_code if state == "failed" else None,
         log_tail=without_failure(job.log_tail),
         held=Held(results=seen.results, bytes=seen.bytes) if _is_held(record, job) else None,

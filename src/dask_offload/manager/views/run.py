@@ -3,11 +3,12 @@
 Runs in the Jupyter server.
 """
 
+import functools
 import signal
-from collections.abc import Mapping
-from datetime import datetime, timezone
+from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 
+from ...catalog.machine import enclosure
 from ...model.runs import Metric, Run
 from ...model.units import count
 from ...runtime.runs.assignment import lost_pool, why_impossible
@@ -16,10 +17,7 @@ from ..messages import why_closed
 from ..record import Record
 
 _SIGNALS = {128 + number: number.name for number in signal.Signals}
-
-
-def _date(seconds: float | None) -> datetime | None:
-    return None if seconds is None else datetime.fromtimestamp(seconds, timezone.utc)
+_enclosure = functools.cache(enclosure)
 
 
 def _why_it_waits(run: StoredRun, record: Record, held: bool) -> str:
@@ -65,6 +63,26 @@ def _message(run: StoredRun, record: Record, held: bool) -> str:
     return f"{text} It had {count(run.attempts, 'attempt')}." if run.attempts > 1 else text
 
 
+def overnight(record: Record, pool: str, resume: bool) -> Iterator[str]:
+    """What would stop a night's work. `resume` is for a run that counts on more jobs than one."""
+    resolved = record.resolved
+    if not resolved.keep_running:
+        yield (
+            f"{resolved.name} stops when Jupyter shuts down, since it lacks keep_running. Set that "
+            f"under Edit and Advanced, or with `dask offload keep {resolved.name}`."
+        )
+    if pool in resolved.all_pools and resolved.all_pools[pool].scaling.maximum == 0:
+        what = f"Pool {pool}" if resolved.pools else resolved.name
+        yield f"{what} is scaled to no jobs, so no run starts until you scale it up."
+    if resume and (inside := _enclosure()):
+        yield f"Jupyter runs inside {inside}, and runs stop when that ends."
+    elif resume and resolved.keep_running:
+        yield (
+            "The next job is only submitted while Jupyter or `dask offload serve` is up. "
+            "Until then, a run waits to resume."
+        )
+
+
 def run_view(
     run: StoredRun,
     record: Record,
@@ -79,9 +97,6 @@ def run_view(
             "id": str(run.id),
             "message": _message(run, record, held),
             "cut_off": run.cut_off and run.state == "failed",
-            "staged": _date(run.staged),
-            "started": _date(run.started),
-            "ended": _date(run.ended),
             "log_path": str(run.log),
             "output": str(run.output) if run.output and run.attempts else None,
             "snapshot": run.snapshot and PurePath(run.snapshot).name,

@@ -1,28 +1,17 @@
 """Put runs side by side in a table, and sort it. Runs in the Jupyter server."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
-from .errors import OffloadError, Problem
-from .runs import Column, Comparison, Metric, Param
-from .validation import suggestion
+from ...model.errors import OffloadError, Problem
+from ...model.runs import Column, Comparison, Metric, Param
+from ...model.validation import suggestion
+from ...runtime.runs.journal import StoredRun
 
 _OWN = ("id", "name", "state")
 _NOT_FINITE = ("nan", "inf", "-inf")
 
 Row = dict[str, Param]
-
-
-@dataclass(frozen=True)
-class Entry:
-    """What a comparison needs of one run. `metrics` is None while its log is being read."""
-
-    id: int
-    name: str
-    state: str
-    params: Mapping[str, Param]
-    metrics: Mapping[str, Metric] | None
 
 
 def _add_columns(
@@ -53,22 +42,27 @@ def _sorted(rows: Sequence[Row], name: str, reverse: bool) -> list[Row]:
     return [row for group in groups for row in group]
 
 
-def compare(entries: Sequence[Entry], sort: str | None, reverse: bool) -> Comparison:
-    """One row a run. `entries` are oldest first, which is also how ties are ordered."""
+def compare(
+    runs: Sequence[StoredRun],
+    last: Sequence[Mapping[str, Metric] | None],
+    sort: str | None,
+    reverse: bool,
+) -> Comparison:
+    """A row for each run, oldest first in a tie. Its `last` values are None until they are read."""
     columns = {name: Column(name=name, kind="run", key=name) for name in _OWN}
-    params = _add_columns(columns, "param", (entry.params for entry in entries))
-    metrics = _add_columns(columns, "metric", (entry.metrics or () for entry in entries))
+    params = _add_columns(columns, "param", (run.params for run in runs))
+    metrics = _add_columns(columns, "metric", (values or () for values in last))
     rows: list[Row] = [
         {
-            "id": str(entry.id),
-            "name": entry.name,
-            "state": entry.state,
-            **{params[key]: value for key, value in entry.params.items()},
-            **{metrics[key]: value for key, value in (entry.metrics or {}).items()},
+            "id": str(run.id),
+            "name": run.name,
+            "state": run.state,
+            **{params[key]: value for key, value in run.params.items()},
+            **{metrics[key]: value for key, value in (values or {}).items()},
         }
-        for entry in entries
+        for run, values in zip(runs, last, strict=True)
     ]
-    unread = sum(entry.metrics is None for entry in entries)
+    unread = sum(values is None for values in last)
     if sort and sort not in columns and rows and not unread:
         hint = suggestion(sort, columns) or f" There are {', '.join(list(columns)[:20])}."
         problem = Problem("sort", f"No run has a param or a metric {sort[:100]!r}.{hint}")
