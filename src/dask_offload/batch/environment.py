@@ -1,7 +1,4 @@
-"""Which of Jupyter's environment variables go on to schedulers, jobs and cells.
-
-Runs in the Jupyter server.
-"""
+"""Which of Jupyter's environment variables go on to schedulers, jobs and cells."""
 
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase

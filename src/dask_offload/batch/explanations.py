@@ -1,7 +1,4 @@
-"""The sentences on a job's end that are the same wherever it ran.
-
-Runs in the Jupyter server.
-"""
+"""The sentences on a job's end that are the same wherever it ran."""
 
 import signal as signals
 from dataclasses import dataclass

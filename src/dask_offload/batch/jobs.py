@@ -1,7 +1,4 @@
-"""What the manager and a system tell each other about jobs. Times are seconds since the epoch.
-
-Runs in the Jupyter server.
-"""
+"""What the manager and a system tell each other about jobs. Times are seconds since the epoch."""
 
 import re
 from collections.abc import Callable, Sequence

@@ -1,7 +1,4 @@
-"""This machine as a place where jobs run. A job is a process, and its id is the pid.
-
-Runs in the Jupyter server.
-"""
+"""This machine as a place where jobs run. A job is a process, and its id is the pid."""
 
 import asyncio
 import time

@@ -1,7 +1,4 @@
-"""Start and end detached processes on this host: schedulers and Local jobs. These calls block.
-
-Runs in the Jupyter server.
-"""
+"""Start and end detached processes on this host: schedulers and Local jobs. These calls block."""
 
 import contextlib
 import os

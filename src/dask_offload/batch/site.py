@@ -1,7 +1,4 @@
-"""What the catalog and a batch system tell each other about a site and a spec.
-
-Runs in the Jupyter server.
-"""
+"""What the catalog and a batch system tell each other about a site and a spec."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable

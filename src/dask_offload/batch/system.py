@@ -1,7 +1,4 @@
-"""What a place where jobs run must offer. A `System` knows, and its `Connection` acts.
-
-Runs in the Jupyter server.
-"""
+"""What a place where jobs run must offer. A `System` knows, and its `Connection` acts."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,4 @@
-"""Cache the result of a slow call, and let concurrent callers share one refresh.
-
-Runs in the Jupyter server.
-"""
+"""Cache the result of a slow call, and let concurrent callers share one refresh."""
 
 import asyncio
 import math

@@ -1,7 +1,6 @@
 """The catalog's entry point: describe the site, check specs and keep profiles.
 
-Runs in the Jupyter server. It waits for batch systems and the disk, and leaves the decisions to
-pure functions.
+It waits for batch systems and the disk, and leaves the decisions to pure functions.
 """
 
 import asyncio

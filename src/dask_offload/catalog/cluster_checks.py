@@ -1,7 +1,4 @@
-"""Checks on a whole cluster, beyond whether the site accepts one job. Pure.
-
-Runs in the Jupyter server.
-"""
+"""Checks on a whole cluster, beyond whether the site accepts one job. Pure."""
 
 from collections.abc import Iterator, Sequence
 

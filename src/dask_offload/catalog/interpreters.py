@@ -1,7 +1,4 @@
-"""Turn a spec's `kernel` or `python` into the command that starts Python. These calls block.
-
-Runs in the Jupyter server.
-"""
+"""Turn a spec's `kernel` or `python` into the command that starts Python. These calls block."""
 
 import contextlib
 import json

@@ -1,7 +1,4 @@
-"""Read the cores, memory and GPUs that Jupyter may use on this host. These calls block.
-
-Runs in the Jupyter server.
-"""
+"""Read the cores, memory and GPUs that Jupyter may use on this host. These calls block."""
 
 import functools
 import math

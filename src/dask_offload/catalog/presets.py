@@ -1,7 +1,4 @@
-"""Collect the profiles and defaults that fill in what a spec leaves out.
-
-Runs in the Jupyter server.
-"""
+"""Collect the profiles and defaults that fill in what a spec leaves out."""
 
 import os
 from collections.abc import Iterable

@@ -1,7 +1,4 @@
-"""Store the user's own profiles in one versioned JSON file. These calls block.
-
-Runs in the Jupyter server.
-"""
+"""Store the user's own profiles in one versioned JSON file. These calls block."""
 
 import json
 from collections.abc import Iterable, Iterator

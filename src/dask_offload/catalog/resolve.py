@@ -1,7 +1,4 @@
-"""Turn merged options into a `Resolved`, computing the fields that are still unset. Pure.
-
-Runs in the Jupyter server.
-"""
+"""Turn merged options into a `Resolved`, computing the fields that are still unset. Pure."""
 
 import math
 from collections.abc import Iterable

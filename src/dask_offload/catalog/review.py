@@ -1,6 +1,6 @@
 """Check a spec by our own rules: each pool against the site, and then all of them together.
 
-Runs in the Jupyter server. No batch system is asked here.
+No batch system is asked here.
 """
 
 from collections.abc import Mapping

@@ -1,7 +1,4 @@
-"""What the commands for clusters do.
-
-Runs in the `dask offload` command.
-"""
+"""What the commands for clusters do."""
 
 import sys
 from collections.abc import Callable, Mapping

@@ -1,7 +1,4 @@
-"""`runs --compare`: print runs side by side, as a table, CSV or JSON.
-
-Runs in the `dask offload` command.
-"""
+"""`runs --compare`: print runs side by side, as a table, CSV or JSON."""
 
 import csv
 import io

@@ -1,7 +1,4 @@
-"""`dask offload doctor`: send one tiny job, and check each step on its way.
-
-Runs in the `dask offload` command.
-"""
+"""`dask offload doctor`: send one tiny job, and check each step on its way."""
 
 import contextlib
 import os

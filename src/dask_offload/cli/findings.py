@@ -1,7 +1,4 @@
-"""What a step of doctor finds, the setting that mends it, and what a report must not hold.
-
-Runs in the `dask offload` command.
-"""
+"""What a step of doctor finds, the setting that mends it, and what a report must not hold."""
 
 import re
 from collections.abc import Iterable

@@ -1,7 +1,4 @@
-"""The `offload` group, which turns every failure into a message and an exit code.
-
-Runs in the `dask offload` command.
-"""
+"""The `offload` group, which turns every failure into a message and an exit code."""
 
 from typing import Any
 

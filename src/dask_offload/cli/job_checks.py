@@ -1,6 +1,6 @@
 """The steps of doctor that need its job's worker: network, folders, locks, TLS, cores and GPUs.
 
-Runs in the `dask offload` command. `runtime/probes.py` is the worker's side.
+`runtime/probes.py` is the worker's side.
 """
 
 import contextlib

@@ -1,7 +1,4 @@
-"""Print and follow the logs of a cluster and of a run.
-
-Runs in the `dask offload` command.
-"""
+"""Print and follow the logs of a cluster and of a run."""
 
 import os
 import sys

@@ -1,7 +1,4 @@
-"""The flags that several commands share.
-
-Runs in the `dask offload` command.
-"""
+"""The flags that several commands share."""
 
 import json
 import re

@@ -1,7 +1,4 @@
-"""What the commands for runs do.
-
-Runs in the `dask offload` command.
-"""
+"""What the commands for runs do."""
 
 import contextlib
 import itertools

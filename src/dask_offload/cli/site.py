@@ -1,7 +1,4 @@
-"""What `dask offload site` prints.
-
-Runs in the `dask offload` command.
-"""
+"""What `dask offload site` prints."""
 
 from collections.abc import Iterator, Sequence
 

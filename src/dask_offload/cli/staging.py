@@ -1,7 +1,4 @@
-"""Turn a command and its trials into requests for runs, and stage them.
-
-Runs in the `dask offload` command.
-"""
+"""Turn a command and its trials into requests for runs, and stage them."""
 
 import itertools
 import shlex

@@ -1,7 +1,4 @@
-"""Write to the terminal. Results go to stdout. Progress, notes and errors go to stderr.
-
-Runs in the `dask offload` command.
-"""
+"""Write to the terminal. Results go to stdout. Progress, notes and errors go to stderr."""
 
 import contextlib
 import json

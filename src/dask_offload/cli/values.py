@@ -1,7 +1,4 @@
-"""Read the values of flags. Bad text raises ValueError with the way out.
-
-Runs in the `dask offload` command.
-"""
+"""Read the values of flags. Bad text raises ValueError with the way out."""
 
 import json
 import math

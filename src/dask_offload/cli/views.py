@@ -1,7 +1,4 @@
-"""Format clusters and runs as text.
-
-Runs in the `dask offload` command.
-"""
+"""Format clusters and runs as text."""
 
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,4 @@
-"""Look runs up, and wait for them to end.
-
-Runs in the `dask offload` command.
-"""
+"""Look runs up, and wait for them to end."""
 
 import itertools
 import time

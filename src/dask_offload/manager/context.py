@@ -1,7 +1,4 @@
-"""What every cluster of one Jupyter server shares.
-
-Runs in the Jupyter server.
-"""
+"""What every cluster of one Jupyter server shares."""
 
 from dataclasses import dataclass, field
 from logging import Logger, LoggerAdapter

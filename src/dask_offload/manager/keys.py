@@ -1,7 +1,4 @@
-"""Make the TLS key that one start of a cluster shares among its scheduler, workers and clients.
-
-Runs in the Jupyter server.
-"""
+"""Make the TLS key that one start of a cluster shares among its scheduler, workers and clients."""
 
 import datetime
 

@@ -1,7 +1,4 @@
-"""The server's side of its link to a scheduler, from the start of that process to its end.
-
-Runs in the Jupyter server.
-"""
+"""The server's side of its link to a scheduler, from the start of that process to its end."""
 
 import asyncio
 import contextlib

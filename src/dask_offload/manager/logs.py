@@ -1,7 +1,4 @@
-"""Read and prune a cluster's log files. These calls block.
-
-Runs in the Jupyter server.
-"""
+"""Read and prune a cluster's log files. These calls block."""
 
 import codecs
 import contextlib

@@ -1,7 +1,4 @@
-"""The life of one active cluster: start its scheduler, reconcile its jobs, end both.
-
-Runs in the Jupyter server.
-"""
+"""The life of one active cluster: start its scheduler, reconcile its jobs, end both."""
 
 import asyncio
 import contextlib

@@ -1,7 +1,4 @@
-"""What can be done with a user's clusters: one method for each request.
-
-Runs in the Jupyter server.
-"""
+"""What can be done with a user's clusters: one method for each request."""
 
 import asyncio
 import contextlib

@@ -1,7 +1,4 @@
-"""Write a cluster's message and warnings: what it is doing, and whether the user must act.
-
-Runs in the Jupyter server.
-"""
+"""Write a cluster's message and warnings: what it is doing, and whether the user must act."""
 
 import re
 from collections.abc import Iterator, Sequence

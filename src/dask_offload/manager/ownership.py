@@ -1,7 +1,6 @@
 """Track which clusters this server runs, and adopt those whose server is gone.
 
-Runs in the Jupyter server. A server owns a cluster while it holds the cluster's lock and runs its
-loop.
+A server owns a cluster while it holds the cluster's lock and runs its loop.
 """
 
 import asyncio

@@ -1,7 +1,4 @@
-"""Keep clusters true to the profiles that they name, as those are saved and deleted.
-
-Runs in the Jupyter server.
-"""
+"""Keep clusters true to the profiles that they name, as those are saved and deleted."""
 
 import contextlib
 

@@ -1,6 +1,6 @@
 """Wrap a spec's prologue so that a line that fails is named, and find that in a log again.
 
-Runs in the Jupyter server. Only bash can tell the line, so another shell is told nothing.
+Only bash can tell the line, so another shell is told nothing.
 """
 
 import re

@@ -1,7 +1,4 @@
-"""Bring a cluster's jobs in line with its record: look, plan, act.
-
-Runs in the Jupyter server.
-"""
+"""Bring a cluster's jobs in line with its record: look, plan, act."""
 
 import asyncio
 import math

@@ -1,8 +1,6 @@
 """Everything that is known about a cluster, as it is stored. Times are seconds since the epoch.
 
 Released versions must stay readable: add fields with defaults, or raise FORMAT and migrate.
-
-Runs in the Jupyter server.
 """
 
 from pydantic import BaseModel

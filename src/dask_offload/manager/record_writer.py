@@ -1,7 +1,4 @@
-"""Save the record of an active cluster, skipping writes that would change little.
-
-Runs in the Jupyter server.
-"""
+"""Save the record of an active cluster, skipping writes that would change little."""
 
 import asyncio
 import time

@@ -1,7 +1,7 @@
 """The metrics of a cluster's runs, for answers. These calls block.
 
-Runs in the Jupyter server. Workers read most logs. What they left is read here, for a moment in
-each request, so that no request waits for a gigabyte.
+Workers read most logs. What they left is read here, for a moment in each request, so that no
+request waits for a gigabyte.
 """
 
 import threading

@@ -1,7 +1,4 @@
-"""Find the script in a run's command, and check a notebook's params. These calls block.
-
-Runs in the Jupyter server.
-"""
+"""Find the script in a run's command, and check a notebook's params. These calls block."""
 
 import json
 import keyword

@@ -1,7 +1,4 @@
-"""Check requests for runs, and turn them into entries for the journal. These calls block.
-
-Runs in the Jupyter server.
-"""
+"""Check requests for runs, and turn them into entries for the journal. These calls block."""
 
 import functools
 import os

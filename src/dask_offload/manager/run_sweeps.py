@@ -1,6 +1,4 @@
 """Turn a file and lists of values into requests for runs, as the command line does for a command.
-
-Runs in the Jupyter server.
 """
 
 import contextlib

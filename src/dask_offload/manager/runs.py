@@ -1,7 +1,6 @@
 """Stage, list and stop a cluster's runs, through their journal and never through a scheduler.
 
-Runs in the Jupyter server. It works the same for a cluster that is stopped, or that runs on
-another host. These calls block.
+It works the same for a cluster that is stopped, or that runs on another host. These calls block.
 """
 
 import contextlib

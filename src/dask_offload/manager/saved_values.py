@@ -1,4 +1,4 @@
-"""Where the store is, what it holds of each cluster, and its sweeping. Runs in the Jupyter server.
+"""Where the store is, what it holds of each cluster, and its sweeping.
 
 It reads only the names and sizes of the store's files.
 """

@@ -1,7 +1,4 @@
-"""The shell scripts that start a scheduler and a job. Only `prologue` is taken as shell.
-
-Runs in the Jupyter server.
-"""
+"""The shell scripts that start a scheduler and a job. Only `prologue` is taken as shell."""
 
 import time
 from pathlib import Path

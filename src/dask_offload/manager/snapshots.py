@@ -1,6 +1,6 @@
 """Copy a run's code when it is staged, and remove the copy with its last run. These calls block.
 
-Runs in the Jupyter server. `runtime/runs/snapshot.py` has a snapshot's layout.
+`runtime/runs/snapshot.py` has a snapshot's layout.
 """
 
 import contextlib

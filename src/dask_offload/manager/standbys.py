@@ -1,6 +1,6 @@
 """Processes that import Dask while the form is open, for the next start to take over.
 
-Runs in the Jupyter server. Each runs `runtime/standby.py`. These calls block.
+Each runs `runtime/standby.py`. These calls block.
 """
 
 import contextlib

@@ -1,7 +1,4 @@
-"""Lay out the folders of one start, run its scheduler, and clear them away. These calls block.
-
-Runs in the Jupyter server.
-"""
+"""Lay out the folders of one start, run its scheduler, and clear them away. These calls block."""
 
 import contextlib
 import errno

@@ -1,6 +1,6 @@
 """Clusters on disk, one private folder each, and the lock that says who looks after one.
 
-Runs in the Jupyter server. These calls block, and a home folder can be slow: make them in a thread.
+These calls block, and a home folder can be slow: make them in a thread.
 """
 
 import errno

@@ -1,7 +1,4 @@
-"""Update a cluster's record with what has happened. No I/O and no clock, so tests can replay it.
-
-Runs in the Jupyter server.
-"""
+"""Update a cluster's record with what has happened. No I/O and no clock, so tests can replay it."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,7 +1,4 @@
-"""Failures that a user can act on. Free of pydantic, so that the client imports it cheaply.
-
-Runs in the Jupyter server, in kernels and in the command line.
-"""
+"""Failures that a user can act on. Free of pydantic, so that the client imports it cheaply."""
 
 from __future__ import annotations
 

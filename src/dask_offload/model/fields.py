@@ -1,7 +1,4 @@
-"""The kinds of value that specs and settings are made of, each checked where it enters.
-
-Runs in the Jupyter server, in kernels and in the command line.
-"""
+"""The kinds of value that specs and settings are made of, each checked where it enters."""
 
 import re
 import unicodedata

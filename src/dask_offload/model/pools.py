@@ -1,7 +1,4 @@
-"""Name a cluster's pools, and tell what may change in them while it runs. Pure.
-
-Runs in the Jupyter server, in kernels and in the command line.
-"""
+"""Name a cluster's pools, and tell what may change in them while it runs. Pure."""
 
 from collections.abc import Collection, Mapping
 from typing import Any

@@ -1,7 +1,4 @@
-"""Runs: commands that are queued on a cluster, as they are asked for and as the API shows them.
-
-Runs in the Jupyter server, in kernels and in the command line.
-"""
+"""Runs: commands that are queued on a cluster, as they are asked for and as the API shows them."""
 
 from __future__ import annotations
 

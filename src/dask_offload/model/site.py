@@ -1,7 +1,6 @@
 """The answer to `GET site`: Slurm's resources, this machine, kernels and profiles.
 
-Runs in the Jupyter server, in kernels and in the command line. A limit of None means that there is
-none, or that it is not known.
+A limit of None means that there is none, or that it is not known.
 """
 
 from typing import Annotated, Literal, get_args

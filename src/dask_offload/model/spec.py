@@ -1,7 +1,4 @@
-"""What a user asks for (`Spec`), and the same with every default filled in (`Resolved`).
-
-Runs in the Jupyter server, in kernels and in the command line.
-"""
+"""What a user asks for (`Spec`), and the same with every default filled in (`Resolved`)."""
 
 from __future__ import annotations
 

@@ -1,7 +1,4 @@
-"""What the API says about a cluster and its jobs.
-
-Runs in the Jupyter server, in kernels and in the command line.
-"""
+"""What the API says about a cluster and its jobs."""
 
 from datetime import datetime
 from typing import Annotated, Literal

@@ -1,7 +1,4 @@
-"""Sizes and times, as people and Slurm write them. Bad text raises ValueError with the way out.
-
-Runs in the Jupyter server, in kernels and in the command line.
-"""
+"""Sizes and times, as people and Slurm write them. Bad text raises ValueError with the way out."""
 
 import math
 import re

@@ -1,7 +1,4 @@
-"""Read JSON into models: strictly for requests, and tolerantly for the server's answers.
-
-Runs in the Jupyter server, in kernels and in the command line.
-"""
+"""Read JSON into models: strictly for requests, and tolerantly for the server's answers."""
 
 import difflib
 from collections.abc import Iterable

@@ -1,8 +1,7 @@
 """The same API on a private Unix socket, so that kernels and terminals need no credentials.
 
-Runs in the Jupyter server. Only the user can enter the socket's folder, and that is the whole of
-its authentication: this way in works beside any kind of login, and does not ask the site's
-authorizer.
+Only the user can enter the socket's folder, and that is the whole of its authentication: this way
+in works beside any kind of login, and does not ask the site's authorizer.
 """
 
 import asyncio

@@ -1,7 +1,4 @@
-"""The extension's entry point, which adds the routes and the socket to Jupyter.
-
-Runs in the Jupyter server.
-"""
+"""The extension's entry point, which adds the routes and the socket to Jupyter."""
 
 import asyncio
 import os

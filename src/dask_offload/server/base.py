@@ -1,7 +1,6 @@
 """What every route shares: the login, reading JSON within limits, and the shape of an error.
 
-Runs in the Jupyter server. Jupyter imports the routes as it starts, so they leave pydantic
-and the models to `Loader`.
+Jupyter imports the routes as it starts, so they leave pydantic and the models to `Loader`.
 """
 
 from __future__ import annotations

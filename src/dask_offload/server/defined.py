@@ -1,8 +1,7 @@
 """Clusters that config defines. At each start of Jupyter, the user's are brought in line with it.
 
-Runs in the Jupyter server. `defined.json` remembers each definition as it was last applied. That
-tells a change of the config from a change by the user, and a cluster that is new from one that the
-user has deleted.
+`defined.json` remembers each definition as it was last applied. That tells a change of the config
+from a change by the user, and a cluster that is new from one that the user has deleted.
 """
 
 import asyncio

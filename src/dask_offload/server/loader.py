@@ -1,7 +1,4 @@
-"""Load the catalog and the manager at first need, so that users with no cluster pay little.
-
-Runs in the Jupyter server.
-"""
+"""Load the catalog and the manager at first need, so that users with no cluster pay little."""
 
 from __future__ import annotations
 

@@ -1,7 +1,4 @@
-"""The catalog and the manager, wired to each other. Importing this takes a while.
-
-Runs in the Jupyter server.
-"""
+"""The catalog and the manager, wired to each other. Importing this takes a while."""
 
 import asyncio
 import os

@@ -1,7 +1,4 @@
-"""`c.DaskOffload.*` as Jupyter lists it. Types and defaults are in `model/settings.py`.
-
-Runs in the Jupyter server.
-"""
+"""`c.DaskOffload.*` as Jupyter lists it. Types and defaults are in `model/settings.py`."""
 
 import ast
 import contextlib

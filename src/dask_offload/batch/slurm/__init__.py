@@ -1,4 +1,1 @@
-"""Talking to Slurm: running its commands, reading their output and knowing its rules.
-
-Runs in the Jupyter server.
-"""
+"""Talking to Slurm: running its commands, reading their output and knowing its rules."""

@@ -1,7 +1,4 @@
-"""Find the partition for a Slurm job, and what speaks against it there. Pure.
-
-Runs in the Jupyter server.
-"""
+"""Find the partition for a Slurm job, and what speaks against it there. Pure."""
 
 from dataclasses import dataclass
 

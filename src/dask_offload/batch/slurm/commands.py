@@ -1,7 +1,4 @@
-"""Run Slurm's commands, here or on `submit_host`, and tell a refusal from a lack of answer.
-
-Runs in the Jupyter server.
-"""
+"""Run Slurm's commands, here or on `submit_host`, and tell a refusal from a lack of answer."""
 
 import re
 

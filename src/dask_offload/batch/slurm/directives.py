@@ -1,7 +1,4 @@
-"""Read sbatch options as sbatch would, tell which are really spec fields, and write a job's own.
-
-Runs in the Jupyter server.
-"""
+"""Read sbatch options as sbatch would, tell which are really spec fields, and write a job's own."""
 
 import math
 import re

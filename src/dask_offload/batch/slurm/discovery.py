@@ -1,7 +1,4 @@
-"""Ask Slurm for its config, partitions, nodes, accounts and QoS. Each query may fail alone.
-
-Runs in the Jupyter server.
-"""
+"""Ask Slurm for its config, partitions, nodes, accounts and QoS. Each query may fail alone."""
 
 import asyncio
 import dataclasses

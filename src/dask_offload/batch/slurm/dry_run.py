@@ -1,7 +1,4 @@
-"""Ask `sbatch --test-only` about a job, at a limited rate whatever the clients send.
-
-Runs in the Jupyter server.
-"""
+"""Ask `sbatch --test-only` about a job, at a limited rate whatever the clients send."""
 
 import asyncio
 import contextlib

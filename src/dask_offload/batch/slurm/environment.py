@@ -1,7 +1,4 @@
-"""Slurm's environment variables: those that its commands must not get, and those of a job.
-
-Runs in the Jupyter server.
-"""
+"""Slurm's environment variables: those that its commands must not get, and those of a job."""
 
 from collections.abc import Mapping
 

@@ -1,7 +1,4 @@
-"""Turn Slurm's words for why a job waits, ended or was refused into plain sentences.
-
-Runs in the Jupyter server.
-"""
+"""Turn Slurm's words for why a job waits, ended or was refused into plain sentences."""
 
 import re
 

@@ -1,7 +1,4 @@
-"""What Slurm has told us about the site, and who may use what. A limit of None is no limit.
-
-Runs in the Jupyter server.
-"""
+"""What Slurm has told us about the site, and who may use what. A limit of None is no limit."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field

@@ -1,6 +1,6 @@
 """Run a program on this host, without blocking and under a time limit.
 
-Runs in the Jupyter server. `ssh.py` does the same on another host.
+`ssh.py` does the same on another host.
 """
 
 import asyncio

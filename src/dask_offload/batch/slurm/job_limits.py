@@ -1,7 +1,4 @@
-"""One job in one partition: the account, QoS and limits that Slurm would apply to it.
-
-Runs in the Jupyter server.
-"""
+"""One job in one partition: the account, QoS and limits that Slurm would apply to it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,4 @@
-"""Read the output of scontrol, sinfo and sacctmgr. A line that cannot be read loses only itself.
-
-Runs in the Jupyter server.
-"""
+"""Read the output of scontrol, sinfo and sacctmgr. A line that cannot be read loses only itself."""
 
 import functools
 import re

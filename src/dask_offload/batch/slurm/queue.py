@@ -1,7 +1,4 @@
-"""Submit, list and cancel jobs. One `Queue` serves every cluster, so they share each squeue.
-
-Runs in the Jupyter server.
-"""
+"""Submit, list and cancel jobs. One `Queue` serves every cluster, so they share each squeue."""
 
 import asyncio
 import contextlib

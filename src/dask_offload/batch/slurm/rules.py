@@ -1,7 +1,4 @@
-"""Predict which jobs Slurm would refuse, or would accept and then never run.
-
-Runs in the Jupyter server.
-"""
+"""Predict which jobs Slurm would refuse, or would accept and then never run."""
 
 import os
 from collections.abc import Iterator

@@ -1,7 +1,4 @@
-"""Turn the facts about Slurm into the `slurm` part of `GET site`.
-
-Runs in the Jupyter server.
-"""
+"""Turn the facts about Slurm into the `slurm` part of `GET site`."""
 
 from ...model.site import Account, Gpu, NodeSize, Partition, Qos, SlurmSite
 from .facts import Facts, Limits, Nodes, PartitionFacts, unique

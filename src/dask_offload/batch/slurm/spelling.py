@@ -1,7 +1,4 @@
-"""Match the names that a user typed to the site's own, which Slurm compares exactly.
-
-Runs in the Jupyter server.
-"""
+"""Match the names that a user typed to the site's own, which Slurm compares exactly."""
 
 import re
 from collections.abc import Iterable

@@ -1,7 +1,7 @@
 """Run a program on `submit_host`, through the user's own ssh and over one shared connection.
 
-Runs in the Jupyter server. ssh never prompts. Where the user's config names a ControlPath, that
-connection is the shared one, so a login that they made by hand, with a second factor, serves too.
+ssh never prompts. Where the user's config names a ControlPath, that connection is the shared one,
+so a login that they made by hand, with a second factor, serves too.
 """
 
 import asyncio

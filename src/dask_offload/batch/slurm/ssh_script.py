@@ -1,7 +1,7 @@
 """Write the bash script that runs one command on the submit host, and read what it prints. Pure.
 
-Runs in the Jupyter server. The script goes on stdin, so no other user sees it among a host's
-processes, and the user's login shell, which may be csh, never reads a word of it.
+The script goes on stdin, so no other user sees it among a host's processes, and the user's login
+shell, which may be csh, never reads a word of it.
 """
 
 import math

@@ -1,7 +1,4 @@
-"""Slurm behind the interface: each part of it, and the module that does the work.
-
-Runs in the Jupyter server.
-"""
+"""Slurm behind the interface: each part of it, and the module that does the work."""
 
 import asyncio
 from collections.abc import Sequence

@@ -1,6 +1,6 @@
 """Read and write Slurm's forms of sizes, times, GPUs, host lists and node states.
 
-What cannot be read is skipped. Runs in the Jupyter server.
+What cannot be read is skipped.
 """
 
 import math

@@ -1,1 +1,1 @@
-"""Other tools' config and code, read as specs. Runs in the Jupyter server."""
+"""Other tools' config and code, read as specs."""

@@ -1,7 +1,4 @@
-"""Read dask-jobqueue's settings, from its config or a pasted call, as spec fields.
-
-Runs in the Jupyter server.
-"""
+"""Read dask-jobqueue's settings, from its config or a pasted call, as spec fields."""
 
 import itertools
 import math

@@ -1,7 +1,4 @@
-"""Read the `jobqueue` section of Dask's config: `slurm` as defaults, and named ones as profiles.
-
-Runs in the Jupyter server.
-"""
+"""Read the `jobqueue` section of Dask's config: `slurm` as defaults, and named ones as profiles."""
 
 import contextlib
 from dataclasses import dataclass, field

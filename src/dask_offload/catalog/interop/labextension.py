@@ -1,7 +1,4 @@
-"""Read dask-labextension's config: its factory as a profile, and `initial` as clusters.
-
-Runs in the Jupyter server.
-"""
+"""Read dask-labextension's config: its factory as a profile, and `initial` as clusters."""
 
 import contextlib
 import math

@@ -1,7 +1,4 @@
-"""Find the calls in pasted Python, and the values of their arguments. The code is never run.
-
-Runs in the Jupyter server.
-"""
+"""Find the calls in pasted Python, and the values of their arguments. The code is never run."""
 
 import ast
 import re

@@ -1,7 +1,4 @@
-"""Convert between specs and dask-jobqueue's `SLURMCluster(...)` code. Pasted code is never run.
-
-Runs in the Jupyter server.
-"""
+"""Convert between specs and dask-jobqueue's `SLURMCluster(...)` code. Pasted code is never run."""
 
 import math
 import shlex

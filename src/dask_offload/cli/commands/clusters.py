@@ -1,7 +1,4 @@
-"""The commands for clusters: their flags and help.
-
-Runs in the `dask offload` command.
-"""
+"""The commands for clusters: their flags and help."""
 
 from typing import Any
 

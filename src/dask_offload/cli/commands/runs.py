@@ -1,7 +1,4 @@
-"""The commands for runs: their flags and help.
-
-Runs in the `dask offload` command.
-"""
+"""The commands for runs: their flags and help."""
 
 import random
 from pathlib import Path

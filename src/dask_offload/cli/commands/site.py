@@ -1,7 +1,4 @@
-"""The commands about the site and the server: their flags and help.
-
-Runs in the `dask offload` command.
-"""
+"""The commands about the site and the server: their flags and help."""
 
 from typing import Any
 

@@ -1,1 +1,1 @@
-"""Records as the REST API shows them. Runs in the Jupyter server."""
+"""Records as the REST API shows them."""

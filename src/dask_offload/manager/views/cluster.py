@@ -1,7 +1,4 @@
-"""A cluster's record as the API shows it. It reads only memory.
-
-Runs in the Jupyter server.
-"""
+"""A cluster's record as the API shows it. It reads only memory."""
 
 import json
 from collections import defaultdict

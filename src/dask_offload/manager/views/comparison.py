@@ -1,4 +1,4 @@
-"""Put runs side by side in a table, and sort it. Runs in the Jupyter server."""
+"""Put runs side by side in a table, and sort it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal

@@ -1,7 +1,4 @@
-"""Build the API's `Job` from a job's record.
-
-Runs in the Jupyter server.
-"""
+"""Build the API's `Job` from a job's record."""
 
 from ...batch.explanations import Explanation
 from ...model.status import Attention, GpuUse, Held, Job, JobState

@@ -1,7 +1,4 @@
-"""Build the API's `Run` from a run in the journal.
-
-Runs in the Jupyter server.
-"""
+"""Build the API's `Run` from a run in the journal."""
 
 import functools
 import signal
