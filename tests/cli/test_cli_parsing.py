@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from dask_offload.cli import offload as group
 from dask_offload.cli import terminal
-from dask_offload.cli.values import parse_ids, parse_resources
+from dask_offload.cli.options import parse_ids, parse_resources
 from dask_offload.model import trials
 from dask_offload.model.runs import MAX_RUNS_AT_ONCE
 from dask_offload.model.spec import Spec

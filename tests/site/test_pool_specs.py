@@ -9,7 +9,7 @@ from dask_offload.batch.slurm.system import SlurmFacts
 from dask_offload.catalog.layers import Layer, merge_pools
 from dask_offload.catalog.machine import read_machine
 from dask_offload.catalog.review import judge
-from dask_offload.cli.values import parse_pools
+from dask_offload.cli.options import parse_pools
 from dask_offload.model.errors import Invalid
 from dask_offload.model.pools import with_whole_pools
 from dask_offload.model.settings import Settings

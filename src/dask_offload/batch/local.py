@@ -10,8 +10,19 @@ from ..model.spec import Resolved
 from ..runtime.launch import WALLTIME_EXIT_CODE
 from . import process
 from .environment import PRIVATE, without
-from .explanations import FINISHED, UNKNOWN_END, Cause, Explanation, explain_exit, explain_walltime
-from .jobs import Group, KnownJob, NewJob, Sighting, Submission
+from .jobs import (
+    FINISHED,
+    UNKNOWN_END,
+    Cause,
+    Explanation,
+    Group,
+    KnownJob,
+    NewJob,
+    Sighting,
+    Submission,
+    explain_exit,
+    explain_walltime,
+)
 from .kinds import batch_systems
 from .process import ProcessId
 from .system import Connection, System

@@ -54,11 +54,9 @@ def spawn(
         start_new_session=True,
         pass_fds=descriptors,
     )
-    identity = ProcessId(
-        pid=child.pid, seconds_after_boot=_seconds_after_boot(psutil.Process(child.pid))
-    )
+    began = _seconds_after_boot(psutil.Process(child.pid))
     _children[child.pid] = child
-    return identity
+    return ProcessId(pid=child.pid, seconds_after_boot=began)
 
 
 def is_alive(identity: ProcessId) -> bool:

@@ -11,6 +11,8 @@ from ..model.settings import Settings
 from ..model.site import SlurmSite
 from ..model.spec import Options, Resolved
 
+Per = Literal["job", "core", "gpu"]
+
 
 @dataclass(frozen=True)
 class Share:
@@ -18,7 +20,7 @@ class Share:
 
     text: str
     field: Literal["cores", "memory"]
-    per: Literal["job", "core", "gpu"]
+    per: Per
     amount: int  # cores or bytes; 0 for all the memory of the node
 
 

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from ..model.errors import Problem
 from ..model.settings import Settings
 from ..model.spec import Resolved
-from .explanations import Cause, Explanation
-from .jobs import Group, KnownJob, NewJob, Sighting, Submission
+from .jobs import Cause, Explanation, Group, KnownJob, NewJob, Sighting, Submission
 from .site import Allowance, Directives, DryRun, OwnJob, SiteFacts
 
 

@@ -123,11 +123,9 @@ class Catalog:
                 return (await asyncio.to_thread(self._merge, spec))[1][MAIN].options.pools or {}
         return spec.pools or {}
 
-    async def interpreter(self, resolved: Resolved) -> Interpreter:
-        """Find the Python that the spec names. Raises Invalid."""
-        return await asyncio.to_thread(
-            find_interpreter, resolved.kernel, resolved.python, self._kernel_specs
-        )
+    def interpreter(self, resolved: Resolved) -> Interpreter:
+        """Find the Python that the spec names. It blocks. Raises Invalid."""
+        return find_interpreter(resolved.kernel, resolved.python, self._kernel_specs)
 
     async def export(self, data: object) -> Code:
         """dask-jobqueue code that asks Slurm for the same job. Raises Invalid."""
@@ -269,11 +267,8 @@ class Catalog:
         self, spec: Spec, kind: Kind, pools: dict[str, Merged], facts: SiteFacts | None
     ) -> Review:
         review = judge(spec, kind, pools, facts, self._settings, read_machine())
-        resolved = review.resolved
         try:
-            review.interpreter = find_interpreter(
-                resolved.kernel, resolved.python, self._kernel_specs
-            )
+            review.interpreter = self.interpreter(review.resolved)
         except Invalid as error:
             review.refuse(MAIN, *error.problems)
             return review

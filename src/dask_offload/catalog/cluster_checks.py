@@ -116,11 +116,8 @@ def beyond_machine(resolved: Resolved, machine: Machine) -> Iterator[Problem]:
 
 def beyond_limits(resolved: Resolved, allowance: Allowance) -> Iterator[Problem]:
     """A warning where the site's limits allow fewer jobs than the scaling asks for."""
-    wanted, running, queued = (
-        resolved.scaling.maximum,
-        allowance.concurrent_limit,
-        allowance.submit_limit,
-    )
+    wanted = resolved.scaling.maximum
+    running, queued = allowance.concurrent_limit, allowance.submit_limit
     told = []
     if running and 0 < running.value < wanted and running != queued:
         told.append(f"{running.owner} lets you run {count(running.value, 'such job')} at once")

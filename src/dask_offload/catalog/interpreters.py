@@ -108,9 +108,8 @@ def list_kernels(kernel_specs: KernelSpecManager) -> list[Kernel]:
     kernels = []
     for name in sorted(kernel_specs.find_kernel_specs()):
         try:
-            kernels.append(
-                Kernel(name=name, display_name=_from_kernel(name, kernel_specs)[0] or name)
-            )
+            shown, _ = _from_kernel(name, kernel_specs)
+            kernels.append(Kernel(name=name, display_name=shown or name))
         except ValueError as error:
             kernels.append(Kernel(name=name, display_name=name, usable=False, reason=str(error)))
     return kernels

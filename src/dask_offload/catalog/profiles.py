@@ -94,9 +94,8 @@ class UserProfiles:
         profiles, problems = [], []
         for name, entry in entries.profiles.items():
             try:
-                profiles.append(
-                    Profile(name=profile_name(name), source="user", spec=parse(Options, entry))
-                )
+                known_as, spec = profile_name(name), parse(Options, entry)
+                profiles.append(Profile(name=known_as, source="user", spec=spec))
             except Invalid as error:
                 where = f"profiles.{name.encode(errors='replace').decode()}"
                 problems.append(Problem(where, f"In {self._path}: {error.message}"))

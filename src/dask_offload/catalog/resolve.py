@@ -77,14 +77,8 @@ def _resolved(spec: Spec, options: Options, kind: Kind, **fields: Any) -> Resolv
         "workers_per_job": options.workers_per_job or usual_workers,
         "scheduler_interface": options.scheduler_interface or options.interface,
     }
-    return Resolved(
-        **(
-            _as_given(options, applicable)
-            | computed
-            | live_fields(options, kind, fields["gpus"])
-            | fields
-        )
-    )
+    live = live_fields(options, kind, fields["gpus"])
+    return Resolved(**(_as_given(options, applicable) | computed | live | fields))
 
 
 def resolve_local(spec: Spec, options: Options, machine: Machine) -> Resolved:

@@ -90,16 +90,9 @@ class Review:
         job, allowance = pool.resolved, pool.allowance
         limits = (allowance.submit_limit, allowance.concurrent_limit) if allowance else (None, None)
         submit_limit, concurrent_limit = (each.value if each else None for each in limits)
-        return Terms(
-            fixed_release_after(pool.merged.options, job.kind, job.gpus) is None,
-            submit_limit,
-            concurrent_limit,
-            [
-                other
-                for other, theirs in self.pools.items()
-                if other != name and _is_counted(theirs.allowance, by=allowance)
-            ],
-        )
+        counted = (n for n, other in self.pools.items() if _is_counted(other.allowance, allowance))
+        is_auto = fixed_release_after(pool.merged.options, job.kind, job.gpus) is None
+        return Terms(is_auto, submit_limit, concurrent_limit, [n for n in counted if n != name])
 
 
 def _add_new(known: list[Problem], pool: str, found: list[Problem]) -> None:

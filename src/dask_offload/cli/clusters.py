@@ -109,7 +109,10 @@ def check(name: str, fields: dict[str, Any], as_json: bool) -> None:
         raise Invalid.of(*answer.problems)
     if answer.resolved and not as_json:
         scripts = [f"==> {name} <==\n{pool.script}" for name, pool in answer.pools.items()]
-        parts = [views.spec_text(answer.resolved), *(scripts or [answer.script or ""])]
+        parts = [
+            views.facts_text(views.spec_facts(answer.resolved)),
+            *(scripts or [answer.script or ""]),
+        ]
         show("\n\n".join(part.rstrip() for part in parts))
 
 

@@ -120,11 +120,8 @@ class _Session:
         if not end.done():
             number = self._signal.result()
             # A terminal sends Ctrl-C to the command too, and a second would spoil its cleaning up.
-            for follow_up in (
-                0 if number == signal.SIGINT else number,
-                signal.SIGTERM,
-                signal.SIGKILL,
-            ):
+            first = 0 if number == signal.SIGINT else number
+            for follow_up in (first, signal.SIGTERM, signal.SIGKILL):
                 with contextlib.suppress(ProcessLookupError):
                     child.send_signal(follow_up)
                 await asyncio.wait([end], timeout=_GRACE_SECONDS)

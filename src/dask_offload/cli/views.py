@@ -48,7 +48,7 @@ def clusters_table(clusters: Iterable[Cluster]) -> str:
     return table(rows)
 
 
-def _facts(rows: Iterable[tuple[str, object]]) -> str:
+def facts_text(rows: Iterable[tuple[str, object]]) -> str:
     return table((f"{label}:", value) for label, value in rows if value not in (None, ""))
 
 
@@ -66,10 +66,6 @@ def spec_facts(resolved: Resolved) -> Iterator[tuple[str, object]]:
     yield "Each job", f"{job_size(resolved)}, {count(resolved.workers_per_job, 'worker')}{time}"
     yield "Resources", quantities(resolved.worker_resources)
     yield "Scaling", job_count(resolved.scaling)
-
-
-def spec_text(resolved: Resolved) -> str:
-    return _facts(spec_facts(resolved))
 
 
 def _job_row(job: Job) -> Sequence[object]:
@@ -97,7 +93,7 @@ def cluster_text(cluster: Cluster, dashboard: str | None) -> str:
         ("Dashboard", dashboard),
         *(("Warning", warning) for warning in cluster.warnings),
     ]
-    parts = [f"{cluster.name} is {cluster.state}. {cluster.message}", _facts(facts)]
+    parts = [f"{cluster.name} is {cluster.state}. {cluster.message}", facts_text(facts)]
     if cluster.jobs:
         head = ("JOB", "STATE", "NODE", "WORKERS", "TIME LEFT", "NOTE")
         rows = [head, *map(_job_row, cluster.jobs)]
@@ -165,4 +161,4 @@ def run_text(run: Run) -> str:
         ("Output", run.output),
         *(("Warning", warning) for warning in run.warnings),
     ]
-    return f"Run {run.id}: {run.message}\n\n{_facts(facts)}"
+    return f"Run {run.id}: {run.message}\n\n{facts_text(facts)}"

@@ -1,4 +1,1 @@
-"""Start, scale and stop clusters, and keep their records.
-
-Runs in the Jupyter server.
-"""
+"""Start, scale and stop clusters, and keep their records. Runs in the Jupyter server."""

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pydantic import TypeAdapter
 
 from ..batch import process
-from ..batch.explanations import explain_exit
+from ..batch.jobs import explain_exit
 from ..model.errors import Conflict, Unavailable
 from ..model.units import format_duration
 from ..runtime.launch import CALL_SOCKET, CONTROL_SOCKET

@@ -90,11 +90,8 @@ class ClusterLoop:
     async def run(self) -> None:
         """Cancelling this leaves the scheduler and the jobs for the next server to adopt."""
         start = self.record.start
-        if (
-            self.record.state == "starting"
-            and not start.scheduler
-            and start.host == self._context.name
-        ):
+        is_here = start.host == self._context.name
+        if self.record.state == "starting" and is_here and not start.scheduler:
             await self._start_scheduler()
         follower = asyncio.create_task(self._follow_scheduler())
         try:
@@ -116,10 +113,9 @@ class ClusterLoop:
         await self.writer.finish("failed" if start.outcome and start.outcome.failed else "stopped")
 
     async def _start_scheduler(self) -> None:
+        context, record = self._context, self.record
         try:
-            scheduler = await asyncio.to_thread(
-                start_folder.start_scheduler, self._context, self.record
-            )
+            scheduler = await asyncio.to_thread(start_folder.start_scheduler, context, record)
         except (OSError, ValueError) as error:
             self.stop(Outcome.failure(f"The scheduler could not be started: {error}"))
         else:

@@ -46,24 +46,18 @@ class ClusterManager:
         self._books: dict[str, RunBook] = {}
         places = saved_values.places(context.settings, context.store.state_directory)
         self._saved = saved_values.SavedVariables(places)
-        self._sweeper: asyncio.Task[None] | None = None
-
-    def open(self) -> None:
-        """Begin to adopt clusters whose server is gone, and to sweep the store."""
-        self._ownership.open()
         self._sweeper = asyncio.create_task(self._saved.keep_sweeping())
 
     async def close(self) -> None:
         """Stop the standbys, and every cluster that lacks `keep_running`."""
-        if self._sweeper:
-            self._sweeper.cancel()
+        self._sweeper.cancel()
         await self._ownership.close()
         await asyncio.to_thread(self._context.standbys.dismiss)
 
     async def warm(self, resolved: Resolved) -> None:
         """Start standby processes, so that a start of this spec need not wait for Dask's import."""
         with contextlib.suppress(Invalid):
-            interpreter = await self._catalog.interpreter(resolved)
+            interpreter = await asyncio.to_thread(self._catalog.interpreter, resolved)
             await asyncio.to_thread(start_folder.warm, self._context, resolved, interpreter)
 
     async def list(self) -> list[Cluster]:

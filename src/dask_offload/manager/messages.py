@@ -166,9 +166,8 @@ def _all_is_well(record: Record, jobs: Sequence[Job], runs: RunCounts) -> tuple[
         return "Workers are starting.", "wait"
     scalings = [pool.scaling for pool in record.resolved.all_pools.values()]
     if not any(scaling.maximum for scaling in scalings):
-        return "It is scaled to no jobs. Scale it up to run tasks.", (
-            "user" if runs.staged or (report and report.tasks) else "none"
-        )
+        has_work = runs.staged or (report and report.tasks)
+        return "It is scaled to no jobs. Scale it up to run tasks.", "user" if has_work else "none"
     if any(scaling.minimum for scaling in scalings) or (report and report.demand):
         return "Asking for a job.", "wait"
     return "Ready. It asks for a job as soon as you give it work.", "none"
@@ -192,12 +191,8 @@ def warnings(record: Record, now: float) -> list[str]:
 
 def _stop_notice(record: Record, now: float) -> Iterator[str]:
     report, limit = record.start.report, record.resolved.stop_after
-    if (
-        report
-        and report.stops_at
-        and limit
-        and report.stops_at - now <= min(limit / 2, _STOP_NOTICE)
-    ):
+    notice = min((limit or 0) / 2, _STOP_NOTICE)
+    if report and report.stops_at and limit and report.stops_at - now <= notice:
         loss = f", and {count(report.results, 'result')} will be lost" if report.results else ""
         when = describe_duration(report.stops_at - now)
         yield f"It stops in {when} unless you run a task{loss}."
@@ -232,13 +227,10 @@ def _losses_ahead(record: Record, pool: str, now: float) -> Iterator[str]:
         return
     for job in running:
         seen = start.seen(job)
-        is_unsaved = bool(seen.hold)
+        redone, lost = (seen.results - seen.scattered, seen.scattered) if seen.hold else (0, 0)
         costs = {
-            f"{count(seen.results - seen.scattered, 'result')} will be computed again": (
-                is_unsaved and seen.results > seen.scattered
-            ),
-            f"{count(seen.scattered, 'scattered item')} will be lost": is_unsaved
-            and seen.scattered > 0,
+            f"{count(redone, 'result')} will be computed again": redone > 0,
+            f"{count(lost, 'scattered item')} will be lost": lost > 0,
             "running tasks will start over": seen.tasks > 0,
         }
         if not (job.expiring and job.deadline and any(costs.values())):

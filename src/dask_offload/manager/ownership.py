@@ -88,16 +88,11 @@ class Ownership:
         self._letting_go: dict[str, asyncio.Task[None]] = {}  # locks of loops that have ended
         self._unsaved: dict[str, Record] = {}  # stopped, though a full disk still says otherwise
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
-        self._adopter: asyncio.Task[None] | None = None
-
-    def open(self) -> None:
-        """Begin to look for clusters whose server is gone."""
         self._adopter = asyncio.create_task(self._adopt_orphans())
 
     async def close(self) -> None:
         """Stop every cluster of this server, except running ones with `keep_running`."""
-        if self._adopter:
-            self._adopter.cancel()
+        self._adopter.cancel()
         for owned in self._owned.values():
             record = owned.loop.record
             if record.resolved.keep_running and record.state == "running":

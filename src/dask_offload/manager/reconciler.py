@@ -29,7 +29,15 @@ class Backend:
         """Submit at least one job of a pool, and as many of `count` as a single call can make."""
         if self._pruning:
             await asyncio.wait([self._pruning])
-        jobs = await self._connection.submit(self._submission(pool), count)
+        context, record = self._context, self._record
+        submission = Submission(
+            tag=self._start.tag,
+            script=context.store.start_folder(record) / start_folder.job_script_name(pool),
+            working_directory=context.working_directory,
+            logs=self._start.logs,
+            start_here=lambda log: start_folder.run(context, record, "job", log, pool),
+        )
+        jobs = await self._connection.submit(submission, count)
         new, known = [job.id for job in jobs], {job.id for job in self._start.jobs}
         # Nothing waits for it now, since the record must have the new jobs at once.
         pruning = asyncio.to_thread(logs.prune, self._start.logs, new, known)
@@ -45,16 +53,6 @@ class Backend:
 
     async def log_tail(self, job: JobRecord) -> str | None:
         return await asyncio.to_thread(logs.tail, logs.path_of(self._start.logs, job.id))
-
-    def _submission(self, pool: str) -> Submission:
-        context, record = self._context, self._record
-        return Submission(
-            tag=self._start.tag,
-            script=context.store.start_folder(record) / start_folder.job_script_name(pool),
-            working_directory=context.working_directory,
-            logs=self._start.logs,
-            start_here=lambda log: start_folder.run(context, record, "job", log, pool),
-        )
 
     def _group(self) -> Group:
         start, is_stopping = self._start, self._record.state == "stopping"
@@ -96,12 +94,11 @@ class Reconciler:
         start = self._start
         if not (start.live_jobs or start.retry.unsure_since or start.stale):
             return math.inf
+        steady = self._last_look + self._backend.steady_interval
         if self._last_look < self._last_news:
-            return min(
-                self._last_news + _FIRST_LOOK, self._last_look + self._backend.steady_interval
-            )
+            return min(self._last_news + _FIRST_LOOK, steady)
         pause = max(_FIRST_LOOK, 2 * (self._last_look - self._last_news))
-        return self._last_look + min(pause, self._backend.steady_interval)
+        return min(self._last_look + pause, steady)
 
     async def step(self) -> None:
         """List the jobs if that is due, then plan, and act on the plan."""
@@ -109,12 +106,8 @@ class Reconciler:
             await self._look()
         transitions.note_time(self._record, self._now())
         actions = plan(self._record, self._now())
-        if (
-            actions.cancel
-            and self.may_cancel
-            and not self._start.stale
-            and self._now() >= self._cancel_not_before
-        ):
+        is_pausing = self._start.stale or self._now() < self._cancel_not_before
+        if actions.cancel and self.may_cancel and not is_pausing:
             await self._cancel(actions.cancel)
         while actions.submit:
             await self._submit(actions.pool)

@@ -43,9 +43,8 @@ def find_script(command: Sequence[str], cwd: str, exists: Callable[[Path], bool]
         if exists(Path(f"{module}.py")) or exists(module / "__main__.py"):
             return Script(Path(cwd), None, at)
     for at, word in enumerate(command):
-        if word.endswith((".py", ".sh")) and exists(
-            path := Path(os.path.normpath(Path(cwd, word)))
-        ):
+        path = Path(os.path.normpath(Path(cwd, word)))
+        if word.endswith((".py", ".sh")) and exists(path):
             return Script(path.parent, path.name, at)
     raise Invalid.at(
         "snapshot",

@@ -1,14 +1,18 @@
 """Check requests for runs, and turn them into entries for the journal. These calls block."""
 
+import contextlib
 import functools
 import os
+import random
 import shlex
-from pathlib import Path
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+from typing import Any
 
+from ..model import trials
 from ..model.errors import Conflict, Invalid, OffloadError, Problem
 from ..model.pools import known_pool
-from ..model.runs import MAX_RUNS_AT_ONCE, RunRequest
-from ..model.trials import is_notebook
+from ..model.runs import MAX_RUNS_AT_ONCE, RunRequest, SweepRequest
 from ..model.validation import parse
 from ..runtime.pools import MAIN, usual_pool
 from ..runtime.runs.assignment import why_impossible
@@ -21,6 +25,7 @@ from .snapshots import CONFIG_SUFFIXES, Snapshots
 
 _LONGEST_NAME = 80
 _MOST_NOTES = 5
+_PROGRAMS = {".py": ["python"], ".sh": ["bash"], ".ipynb": []}
 
 
 def default_name(request: RunRequest) -> str:
@@ -92,7 +97,7 @@ class Staging:
             if (local or not request.cwd.startswith("/")) and not self._is_folder(cwd):
                 raise Invalid.at("cwd", f"There is no folder {cwd}.")
         if request.command and request.command[0].endswith(".ipynb"):
-            if not is_notebook(request.command):
+            if not trials.is_notebook(request.command):
                 raise Invalid.at("command", "A notebook takes params, and no arguments.")
             path = self.existing(request.command[0], Path(cwd))
         gets_params = bool(request.params and path and path.endswith(".ipynb"))
@@ -146,8 +151,40 @@ def _left_out(request: RunRequest, cwd: str, script: Script, snapshot: Snapshot)
         )
     for word in (request.command or [])[script.at + 1 :]:
         name = word.rpartition("=")[2]
-        if name.endswith((".py", *CONFIG_SUFFIXES)) and snapshot.holds(
-            Path(_absolute(name, Path(cwd)))
-        ):
+        is_copied = name.endswith((".py", *CONFIG_SUFFIXES))
+        if is_copied and snapshot.holds(Path(_absolute(name, Path(cwd)))):
             notes.append(f"{name} is an argument, so it is read from your folder, with any edits.")
     return notes[:_MOST_NOTES]
+
+
+@contextlib.contextmanager
+def _blaming(field: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        cause = str(error).replace("--trials", "a number of trials")
+        raise Invalid.at(field, cause.rstrip(".") + ".") from None
+
+
+def sweep_requests(sweep: SweepRequest) -> list[dict[str, Any]]:
+    """One for each trial, as the command line makes. Each runs in the file's folder. Raises Invalid."""
+    parse(RunRequest, {"file": sweep.file})
+    path = PurePath(sweep.file)
+    program = _PROGRAMS["." + path.name.rpartition(".")[2]]
+    with _blaming("arguments"):
+        arguments = shlex.split(sweep.arguments or "")
+        if arguments and not program:
+            raise ValueError("A notebook takes params, and no arguments.")
+    command = [*program, f"./{path.name}" if path.name.startswith("-") else path.name, *arguments]
+    with _blaming("sets"):
+        axes = trials.parse_sets(sweep.sets or ())
+        trials.refuse_unused(axes, command, {})
+        seed = random.randrange(10**6)
+        chosen = trials.draw(axes, sweep.trials, seed) if sweep.trials else trials.grid(axes)
+    with _blaming("arguments"):
+        trials.refuse_unset(axes, arguments)
+    shared = sweep.model_dump(
+        include={"resources", "pool", "snapshot", "resume"}, exclude_none=True
+    )
+    template = {**shared, "command": command, "cwd": str(path.parent)}
+    return [trials.request_for(template, trial) for trial in chosen]

@@ -10,24 +10,16 @@ import time
 from collections.abc import Collection, Iterator, Mapping
 
 from ..model.errors import Conflict, NotFound
-from ..model.runs import (
-    Comparison,
-    Run,
-    RunCounts,
-    RunMetrics,
-    RunPage,
-    RunRequest,
-    SweepRequest,
-)
+from ..model.runs import Comparison, Run, RunCounts, RunMetrics, RunPage, RunRequest, SweepRequest
 from ..model.status import Log
 from ..model.validation import parse
 from ..runtime.runs import metric_file, moving, workspace
 from ..runtime.runs.journal import JOURNAL_FILE, Fields, Journal, StoredRun
-from . import logs, run_sweeps
+from . import logs
 from .context import ServerContext
 from .record import Record
 from .run_metrics import MetricReader
-from .run_staging import Staging
+from .run_staging import Staging, sweep_requests
 from .snapshots import Snapshots
 from .views.comparison import compare
 from .views.run import overnight, run_view
@@ -74,7 +66,7 @@ class RunBook:
 
     def sweep(self, record: Record, body: object) -> list[Run]:
         sweep = parse(SweepRequest, body)
-        requests = run_sweeps.requests_for(sweep)
+        requests = sweep_requests(sweep)
         with self._staging(record, bool(sweep.snapshot)) as staging:
             staging.existing(sweep.file, self._root)
             staged = self._journal.stage(list(map(staging.prepare_one, requests)))

@@ -46,14 +46,11 @@ class SavedVariables:
 
     async def of(self, cluster: str) -> tuple[int, int]:
         """How many there are, and their bytes. A disk that hangs leaves the last figures."""
-        if time.monotonic() > self._counted + _FRESH_SECONDS and not self._is_counting:
+        is_counting = self._counting and not self._counting.done()
+        if time.monotonic() > self._counted + _FRESH_SECONDS and not is_counting:
             self._counting = asyncio.ensure_future(asyncio.to_thread(self._count))
             await asyncio.wait([self._counting], timeout=_FRESH_SECONDS)
         return self._counts[cluster], self._bytes[cluster]
-
-    @property
-    def _is_counting(self) -> bool:
-        return self._counting is not None and not self._counting.done()
 
     async def keep_sweeping(self) -> None:
         while True:
@@ -64,9 +61,8 @@ class SavedVariables:
         counts, sizes = Counter[str](), Counter[str]()
         for place in self._places:
             for folder, owner in folders.sweep(Path(place.folder)):
-                for name, size in (
-                    folders.sizes_in(folder) if owner.kind == folders.VARIABLES else ()
-                ):
+                has_variables = owner.kind == folders.VARIABLES
+                for name, size in folders.sizes_in(folder) if has_variables else ():
                     if (how_many := name.rpartition("-")[2]).isdecimal():  # so no draft
                         counts[owner.cluster] += int(how_many)
                         sizes[owner.cluster] += size

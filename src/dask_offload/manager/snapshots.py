@@ -3,7 +3,6 @@
 `runtime/runs/snapshot.py` has a snapshot's layout.
 """
 
-import contextlib
 import hashlib
 import itertools
 import os
@@ -99,11 +98,9 @@ class Snapshots:
     def __init__(self, cluster_folder: Path) -> None:
         self._root = cluster_folder / "snapshots"
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> locks.Lock:
         """Held from making a snapshot until its runs are staged, and for removing any."""
-        with locks.take_or_raise(self._root.with_suffix(".lock"), _LOCK_PATIENCE):
-            yield
+        return locks.take_or_raise(self._root.with_suffix(".lock"), _LOCK_PATIENCE)
 
     def find(self, snapshot_id: str) -> Snapshot:
         try:

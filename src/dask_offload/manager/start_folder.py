@@ -9,7 +9,6 @@ import secrets
 import shlex
 import shutil
 import time
-from dataclasses import replace
 from pathlib import Path
 
 from .. import runtime
@@ -50,10 +49,8 @@ def new_record(
 ) -> Record:
     assert approved.interpreter is not None
     log_folder = context.store.folder(spec.name) / "logs"
-    if context.settings.log_directory:
-        log_folder = Path(
-            os.path.expandvars(context.settings.log_directory), spec.name
-        ).expanduser()
+    if elsewhere := context.settings.log_directory:
+        log_folder = Path(os.path.expandvars(elsewhere), spec.name).expanduser()
     pools = {
         name: PoolRecord(cores=pool.cores, gpus=pool.gpus, **vars(approved.terms[name]))
         for name, pool in approved.resolved.all_pools.items()
@@ -78,17 +75,14 @@ def new_record(
     )
 
 
-def _launch(context: ServerContext, record: Record) -> files.Launch:
-    others = {name: _pool_launch(context, record, name) for name in record.resolved.pools}
-    return replace(_pool_launch(context, record, MAIN), pools=others)
-
-
-def _pool_launch(context: ServerContext, record: Record, pool: str) -> files.Launch:
+def _launch(context: ServerContext, record: Record, pool: str = MAIN) -> files.Launch:
     resolved, settings = record.resolved.of_pool(pool), context.settings
     cancel = context.connections.to(resolved.kind).cancel_command(record.start.tag)
+    others = record.resolved.pools if pool == MAIN else {}
     withheld, kept = kept_from_cells(settings)
     return files.Launch(
         pool=pool,
+        pools={name: _launch(context, record, name) for name in others},
         withheld=withheld,
         kept=kept,
         places=saved_values.places(settings, context.store.state_directory),
@@ -164,11 +158,8 @@ def _recipe(
     context: ServerContext, role: str, resolved: Resolved, interpreter: Interpreter
 ) -> Recipe | None:
     text = script.standby_script(role, resolved, interpreter)
-    if text is None:
-        return None
-    return Recipe(
-        context.settings.shell, text, _environment(context, resolved), context.working_directory
-    )
+    shell, folder = context.settings.shell, context.working_directory
+    return Recipe(shell, text, _environment(context, resolved), folder) if text else None
 
 
 def warm(context: ServerContext, resolved: Resolved, interpreter: Interpreter) -> None:

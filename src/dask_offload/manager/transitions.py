@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..batch.explanations import Explanation
-from ..batch.jobs import NewJob, Sighting
+from ..batch.jobs import Explanation, NewJob, Sighting
 from ..model.spec import MAIN, SHORTEST_AUTO_RELEASE
 from ..runtime.protocol.server import JobReport, Report
 from . import prologue

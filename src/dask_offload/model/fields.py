@@ -5,13 +5,7 @@ import unicodedata
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    PlainSerializer,
-    WithJsonSchema,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
 from . import units
 
@@ -109,6 +103,7 @@ VariableName = Annotated[
 ]
 Whole = Annotated[int, BeforeValidator(_not_a_truth_value)]
 Quantity = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_not_a_truth_value)]
+Resources = Annotated[dict[Line, Quantity], Field(max_length=MAX_ITEMS)]
 
 # Text that is known to parse, and is kept as the user typed it.
 MemoryText = Annotated[Line, _readable_by(units.parse_memory)]

@@ -1,7 +1,4 @@
-"""How to start Python in the environment that a cluster names.
-
-Runs in the Jupyter server.
-"""
+"""How to start Python in the environment that a cluster names. Runs in the Jupyter server."""
 
 import re
 import shlex

@@ -8,16 +8,9 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    Field,
-    StrictBool,
-    WrapValidator,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, Field, StrictBool, WrapValidator, model_validator
 
-from .fields import MAX_ITEMS, Line, PoolName, Quantity, VariableName, Verbatim, Whole
+from .fields import MAX_ITEMS, Line, PoolName, Resources, VariableName, Verbatim, Whole
 from .spec import MAIN
 from .trials import MAX_TRIALS
 from .validation import Answer, Request
@@ -74,7 +67,7 @@ class RunRequest(Request):
     cwd: Verbatim | None = None
     env: Annotated[dict[VariableName, Argument], Field(max_length=MAX_ITEMS)] | None = None
     #: What it holds of one worker's resources while it runs, such as {"GPU": 1, "MEM": 50e9}.
-    resources: Annotated[dict[Line, Quantity], Field(max_length=MAX_ITEMS)] | None = None
+    resources: Resources | None = None
     #: Where it runs. Default: the main pool, unless only another has its resources.
     pool: PoolName | None = None
     #: The only devices that it sees, counted from 0 within its job's own. They reserve nothing.
@@ -116,7 +109,7 @@ class SweepRequest(Request):
     sets: Annotated[list[Verbatim], Field(max_length=MAX_ITEMS)] | None = None
     #: Draw this many at random. Default: every combination.
     trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)] | None = None
-    resources: Annotated[dict[Line, Quantity], Field(max_length=MAX_ITEMS)] | None = None
+    resources: Resources | None = None
     pool: PoolName | None = None
     snapshot: StrictBool | None = None
     resume: StrictBool | None = None

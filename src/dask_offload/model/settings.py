@@ -1,7 +1,4 @@
-"""A site's settings: `c.DaskOffload.<field>` in Jupyter's config.
-
-Runs in the Jupyter server.
-"""
+"""A site's settings: `c.DaskOffload.<field>` in Jupyter's config. Runs in the Jupyter server."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal

@@ -27,8 +27,8 @@ from .fields import (
     MemoryText,
     Name,
     PoolName,
-    Quantity,
     ReleaseText,
+    Resources,
     Seconds,
     VariableName,
     Verbatim,
@@ -138,9 +138,7 @@ class Options(_Partial):
     keep_running: bool | None = _option("Outlive a clean shutdown of the server.", live=True)
     kernel: Line | None = _option("Use this Jupyter kernel's environment.", "NAME")
     python: Line | None = _option("Use this interpreter.", "COMMAND")
-    resources: Annotated[dict[Line, Quantity], Field(max_length=MAX_ITEMS)] | None = _option(
-        "Dask resources of each worker.", "'NAME=N ...'"
-    )
+    resources: Resources | None = _option("Dask resources of each worker.", "'NAME=N ...'")
     env: Annotated[dict[VariableName, Verbatim], Field(max_length=MAX_ITEMS)] | None = _option(
         "A variable for the cluster.", "NAME[=VALUE]"
     )

@@ -78,11 +78,13 @@ class Request(BaseModel):
             return data
         if info.context == _IN_AN_ANSWER:
             return {key: value for key, value in data.items() if key in cls.model_fields}
-        unknown = [key for key in data if key not in cls.model_fields][:_MOST_PROBLEMS]
-        if unknown:
-            raise ValidationError.from_exception_data(
-                cls.__name__, [cls._unknown(ascii(key).strip("'")[:80]) for key in unknown]
-            )
+        errors: list[InitErrorDetails] = []
+        for key in [key for key in data if key not in cls.model_fields][:_MOST_PROBLEMS]:
+            shown = ascii(key).strip("'")[:80]
+            error = PydanticCustomError("unknown", "{advice}", {"advice": cls.advice_on(shown)})
+            errors.append({"type": error, "loc": (shown,), "input": shown})
+        if errors:
+            raise ValidationError.from_exception_data(cls.__name__, errors)
         return data
 
     @classmethod
@@ -90,11 +92,6 @@ class Request(BaseModel):
         """What to say of a field that this model does not have."""
         hint = suggestion(unknown, cls.model_fields) or f" Use {', '.join(cls.model_fields)}."
         return f"There is no such field.{hint}"
-
-    @classmethod
-    def _unknown(cls, key: str) -> InitErrorDetails:
-        error = PydanticCustomError("unknown", "{advice}", {"advice": cls.advice_on(key)})
-        return {"type": error, "loc": (key,), "input": key}
 
 
 def _problem(error: ErrorDetails) -> Problem:

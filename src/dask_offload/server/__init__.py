@@ -1,4 +1,1 @@
-"""The Jupyter server extension: settings and routes.
-
-Runs in the Jupyter server.
-"""
+"""The Jupyter server extension: settings and routes. Runs in the Jupyter server."""

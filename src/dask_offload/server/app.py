@@ -34,13 +34,12 @@ class DaskOffload(ExtensionApp, SettingTraits):
     name = "dask_offload"
 
     def initialize_settings(self) -> None:
-        assert self.serverapp is not None
         names = {*SettingTraits.class_traits(), *self.config.DaskOffload}
         names -= {*ExtensionApp.class_traits()}
         values = {name: getattr(self, name, Undefined) for name in sorted(names)}
         given = {name: value for name, value in values.items() if value is not None}
         state = _state_directory(self.state_directory)
-        self._loader = Loader(self.serverapp, given, state, self.log)
+        self._loader = Loader(self, given, state)
         self._socket = ApiSocket(state)
         self.settings[LOADER_SETTING] = self._loader
         IOLoop.current().add_callback(self._open)

@@ -9,12 +9,12 @@ import json
 import shutil
 from typing import Any
 
-from ..catalog import Catalog
+from ..catalog import Approved, Catalog
 from ..files import make_private_folder, write_atomically
 from ..manager import start_folder
 from ..manager.context import ServerContext
 from ..manager.manager import ClusterManager
-from ..manager.record import Outcome, Record
+from ..manager.record import Outcome
 from ..model.errors import Conflict, NotFound, OffloadError, Problem
 from ..model.settings import Definition
 from ..model.spec import Spec
@@ -81,26 +81,19 @@ class DefinedClusters:
     async def _create(self, spec: Spec) -> bool:
         """Create a cluster in the stopped state, so that nothing runs or is submitted."""
         approved = await self._catalog.approve(spec, ask_slurm=False)
+        return await asyncio.to_thread(self._save_if_free, spec, approved)
 
-        def write() -> bool:
-            record = start_folder.new_record(self._context, spec, approved)
-            shutil.rmtree(record.start.sockets)
-            record.state = "stopped"
-            record.start.outcome = Outcome(message="Defined in config, and not started yet.")
-            return self._save_if_free(record)
-
-        return await asyncio.to_thread(write)
-
-    def _save_if_free(self, record: Record) -> bool:
-        store, name = self._context.store, record.spec.name
-        lock = store.lock(name)
-        if lock is None:
+    def _save_if_free(self, spec: Spec, approved: Approved) -> bool:
+        store, record = self._context.store, start_folder.new_record(self._context, spec, approved)
+        shutil.rmtree(record.start.sockets)
+        record.state = "stopped"
+        record.start.outcome = Outcome(message="Defined in config, and not started yet.")
+        if not (lock := store.lock(spec.name)):
             return False
         with lock:
-            free = name.lower() not in map(str.lower, store.names())
-            if free:
-                store.save(name, record.model_dump_json(indent=1))
-            return free
+            if is_free := spec.name.lower() not in map(str.lower, store.names()):
+                store.save(spec.name, record.model_dump_json(indent=1))
+            return is_free
 
     def _load(self) -> dict[str, _Fields]:
         try:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import asyncio
 import importlib
 from collections.abc import Mapping
-from logging import Logger, LoggerAdapter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jupyter_server.serverapp import ServerApp
+from jupyter_server.extension.application import ExtensionApp
 
 from .. import dask_config
 from ..locations import clusters_folder
@@ -23,14 +22,8 @@ _LOOK_SECONDS = 15
 class Loader:
     """Holds the `Parts`, and imports them when a request or a stored cluster needs them."""
 
-    def __init__(
-        self,
-        server: ServerApp,
-        given: Mapping[str, Any],
-        state: Path,
-        log: Logger | LoggerAdapter[Any],
-    ) -> None:
-        self._server, self._given, self._state, self._log = server, given, state, log
+    def __init__(self, app: ExtensionApp, given: Mapping[str, Any], state: Path) -> None:
+        self._app, self._given, self._state = app, given, state
         self._watcher: asyncio.Task[None] | None = None
         self._looking = asyncio.Lock()
         self.parts: Parts | None = None
@@ -48,9 +41,7 @@ class Loader:
     async def load(self) -> Parts:
         if self.parts is None:
             module = await asyncio.to_thread(importlib.import_module, ".parts", __package__)
-            self.parts = self.parts or module.Parts(
-                self._server, self._given, self._state, self._log
-            )
+            self.parts = self.parts or module.Parts(self._app, self._given, self._state)
         return self.parts
 
     async def load_for_stored_clusters(self) -> None:
@@ -67,9 +58,8 @@ class Loader:
 
     async def _watch(self) -> None:
         """Load the parts once config defines a cluster or one appears on disk."""
-        if "clusters" in self._given or await asyncio.to_thread(
-            dask_config.may_have, "labextension"
-        ):
+        is_defined = "clusters" in self._given
+        if is_defined or await asyncio.to_thread(dask_config.may_have, "labextension"):
             await self.load()
         while self.parts is None:
             await self.load_for_stored_clusters()

@@ -4,11 +4,10 @@ import asyncio
 import os
 import socket
 from collections.abc import Mapping
-from logging import Logger, LoggerAdapter
 from pathlib import Path
 from typing import Any
 
-from jupyter_server.serverapp import ServerApp
+from jupyter_server.extension.application import ExtensionApp
 
 from ..batch.kinds import Connections
 from ..catalog import Catalog
@@ -24,19 +23,14 @@ from .defined import DefinedClusters
 class Parts:
     """This server's catalog and manager. Making it also applies the clusters from config."""
 
-    def __init__(
-        self,
-        server: ServerApp,
-        given: Mapping[str, Any],
-        state: Path,
-        log: "Logger | LoggerAdapter[Any]",
-    ) -> None:
+    def __init__(self, app: ExtensionApp, given: Mapping[str, Any], state: Path) -> None:
+        server, log = app.serverapp, app.log
+        assert server is not None and server.kernel_spec_manager is not None
         settings, problems = read_settings(given)
         for problem in problems:
             log.warning("Ignoring a broken setting. %s", problem)
         store, hostname = Store(state), socket.gethostname()
         self._connections = Connections(settings, hostname)
-        assert server.kernel_spec_manager is not None
         self.catalog = Catalog(
             settings,
             problems,
@@ -52,7 +46,6 @@ class Parts:
             hostname, holder, Path(server.root_dir), settings, store, self._connections, log
         )
         self.manager = ClusterManager(context, self.catalog, server.base_url)
-        self.manager.open()
         defined = DefinedClusters(context, self.catalog, self.manager)
         rival = server.jpserver_extensions.get("dask_labextension", False)
         self._defining = asyncio.create_task(defined.apply(beside_labextension=rival))

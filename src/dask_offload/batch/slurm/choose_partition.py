@@ -7,8 +7,7 @@ from ...model.spec import Options
 from ...model.units import listing
 from ..site import Placed, Request
 from .facts import Facts, PartitionFacts
-from .job_limits import Placement
-from .rules import Finding, allowance, findings
+from .rules import Finding, Placement, allowance, findings
 from .spelling import respell
 
 
@@ -73,9 +72,8 @@ class _Search:
 def _worded(finding: Finding, alternatives: list[str], usable: list[str]) -> Problem:
     ways = [finding.way_out] if finding.way_out else []
     if finding.certain and (alternatives or (not ways and finding.field == "partition" and usable)):
-        ways.append(
-            f"{'use' if ways else 'Use'} partition {listing(alternatives or usable, most=5)}"
-        )
+        others = listing(alternatives or usable, most=5)
+        ways.append(f"{'use' if ways else 'Use'} partition {others}")
     return Problem(finding.field, f"{finding.cause} {', or '.join(ways) or 'Leave it out'}.")
 
 

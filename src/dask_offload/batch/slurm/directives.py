@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from ...model.settings import Settings
 from ...model.spec import Resolved
 from ...model.units import MIB, format_memory
-from ..site import Directives, Share
+from ..site import Directives, Per, Share
 from .values import amount, format_time, memory_limit, parse_gpu_entry, whole
 
 _SHORT = {
@@ -53,7 +53,7 @@ _SHORT_FLAGS = "hHkOQsvVW"
 _NAMED = ("partition", "qos", "account", "constraint", "reservation")
 _GPUS = ("gpus", "gpus-per-node", "gpus-per-task")
 _ONLY_ONE = ("nodes", "ntasks", "ntasks-per-node", "tasks-per-node")
-MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
+MEMORY_OPTIONS: dict[str, Per] = {"mem": "job", "mem-per-cpu": "core", "mem-per-gpu": "gpu"}
 
 _ONE_TASK = "a job is one task on one node. Use scaling for more jobs, or workers_per_job"
 _REFUSED = {
@@ -237,25 +237,16 @@ def read_directives(lines: Iterable[str], last_wins: bool = False) -> Reading:
     return reading
 
 
-def _share(directive: Directive) -> Share | None:
-    text, value = str(directive), directive.value or ""
-    match directive.name:
-        case "cpus-per-gpu":
-            return Share(text, "cores", "gpu", int(value))
-        case "mem":
-            return Share(text, "memory", "job", 0)  # any other size has become the field
-        case "mem-per-cpu":
-            return Share(text, "memory", "core", memory_limit(value) or 0)
-        case "mem-per-gpu":
-            return Share(text, "memory", "gpu", memory_limit(value) or 0)
-    return None
-
-
 def sort_directives(lines: Sequence[str]) -> Directives:
     """`read_directives`, in the terms of any batch system."""
-    reading = read_directives(lines)
-    shares = [share for each in reading.rest if (share := _share(each))]
-    rest = [str(each) for each in reading.rest if not _share(each)]
+    reading, shares, rest = read_directives(lines), [], []
+    for each in reading.rest:
+        if each.name == "cpus-per-gpu":
+            shares.append(Share(str(each), "cores", "gpu", int(each.value or "")))
+        elif per := MEMORY_OPTIONS.get(each.name):  # a --mem that is left is that of a whole node
+            shares.append(Share(str(each), "memory", per, memory_limit(each.value or "") or 0))
+        else:
+            rest.append(str(each))
     return Directives(reading.fields, shares, rest, reading.refusals)
 
 

@@ -6,8 +6,15 @@ from ...model.errors import Problem
 from ...model.spec import Resolved
 from ...model.status import Attention
 from ...model.units import describe_bytes, format_duration
-from ..explanations import FINISHED, UNKNOWN_END, Cause, Explanation, explain_exit, explain_walltime
-from ..jobs import KnownJob
+from ..jobs import (
+    FINISHED,
+    UNKNOWN_END,
+    Cause,
+    Explanation,
+    KnownJob,
+    explain_exit,
+    explain_walltime,
+)
 
 # Why a job is pending. The first pattern that matches the whole reason, in any case, explains it.
 _NEVER_STARTS = {
@@ -163,6 +170,15 @@ CAUSES: dict[str, Cause] = {
     "TIMEOUT": "walltime",
     **dict.fromkeys(("UNLISTED", "CANCELLED", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL"), "outside"),
 }
+_ENDS = {
+    "NODE_FAIL": Explanation("Its node failed.", "site"),
+    "BOOT_FAIL": Explanation("Its node did not boot.", "site"),
+    "PREEMPTED": Explanation("It was preempted: a job of higher priority took its place.", "wait"),
+    "CANCELLED": Explanation("It was cancelled from outside, by you or the site.", "none"),
+    "UNLISTED": Explanation("It left the queue, probably cancelled by you or the site.", "none"),
+    "REVOKED": Explanation("Another cluster of the federation has started it.", "none"),
+    "DEADLINE": Explanation("It could not finish before the --deadline it was given.", "user"),
+}
 _NO_OUTPUT_FILE = 53  # the signal that Slurm reports for a job that it could not launch
 
 
@@ -176,26 +192,13 @@ def explain_end(
 ) -> Explanation:
     """`state` is Slurm's word, or "" where the cause is not known."""
     word = state.strip().upper().partition(" ")[0].rstrip("+")
-    match word:
-        case "TIMEOUT":
-            return explain_walltime(resolved)
-        case "OUT_OF_MEMORY":
-            size = f" of {describe_bytes(resolved.memory)}" if resolved.memory else ""
-            return Explanation(f"It went over its memory limit{size}. Ask for more.", "user")
-        case "NODE_FAIL":
-            return Explanation("Its node failed.", "site")
-        case "BOOT_FAIL":
-            return Explanation("Its node did not boot.", "site")
-        case "PREEMPTED":
-            return Explanation("It was preempted: a job of higher priority took its place.", "wait")
-        case "CANCELLED":
-            return Explanation("It was cancelled from outside, by you or the site.", "none")
-        case "UNLISTED":
-            return Explanation("It left the queue, probably cancelled by you or the site.", "none")
-        case "REVOKED":
-            return Explanation("Another cluster of the federation has started it.", "none")
-        case "DEADLINE":
-            return Explanation("It could not finish before the --deadline it was given.", "user")
+    if word == "TIMEOUT":
+        return explain_walltime(resolved)
+    if word == "OUT_OF_MEMORY":
+        size = f" of {describe_bytes(resolved.memory)}" if resolved.memory else ""
+        return Explanation(f"It went over its memory limit{size}. Ask for more.", "user")
+    if word in _ENDS:
+        return _ENDS[word]
     if signal == _NO_OUTPUT_FILE:
         return Explanation(
             "It could not open its log: on its node that folder is read-only, missing or full. Set "
@@ -234,11 +237,8 @@ def is_submit_limit(refusal: str) -> bool:
     if _SUBMIT_LIMIT.search(refusal):
         return True
     # The policy sentence covers sizes and times too. A line before it normally names the limit.
-    return (
-        _POLICY in refusal.lower()
-        and not _LIMIT_NAME.search(refusal)
-        and "\n" not in refusal.strip()
-    )
+    names_limit = _LIMIT_NAME.search(refusal) or "\n" in refusal.strip()
+    return _POLICY in refusal.lower() and not names_limit
 
 
 def explain_refusal(refusal: str) -> Problem:

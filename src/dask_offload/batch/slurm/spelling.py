@@ -74,9 +74,8 @@ def _gpu_type(typed: str, facts: Facts, options: Options) -> dict[str, str | Non
         parts = unique([*(given.split("&") if given else []), feature])
         return {"gpu_type": None, "constraint": "&".join(parts)}
     usable = facts.open_partitions
-    if not (usable and everywhere) or not all(
-        facts.sees_all_nodes(p) for p in usable if p.total_nodes
-    ):
+    sees_all = all(facts.sees_all_nodes(p) for p in usable if p.total_nodes)
+    if not (usable and everywhere and sees_all):
         return {}
     types = unique(
         name for p in usable for nodes in facts.nodes.get(p.name, []) for name in nodes.gpus

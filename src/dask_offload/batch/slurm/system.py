@@ -8,8 +8,7 @@ from pathlib import Path
 from ...model.settings import Settings
 from ...model.site import SlurmSite
 from ...model.spec import Resolved
-from ..explanations import Cause, Explanation
-from ..jobs import Group, KnownJob, NewJob, Phase, Sighting, Submission
+from ..jobs import Cause, Explanation, Group, KnownJob, NewJob, Phase, Sighting, Submission
 from ..site import Allowance, DryRun, Placed, Request, SiteFacts
 from ..system import BatchConnection, BatchRefused, BatchSystem
 from . import choose_partition, directives, discovery, environment, explain, rules
@@ -17,8 +16,8 @@ from .commands import Slurm
 from .directives import sbatch_options
 from .dry_run import DryRuns
 from .facts import Facts
-from .job_limits import Placement
 from .queue import Queue, QueuedJob
+from .rules import Placement
 from .site_view import site_view
 
 # srun of Slurm 22.05 and 23.02 gives its task one core, unless it is told again.
@@ -59,14 +58,10 @@ _SMALLEST_ARRAY = 10
 
 def _sighting(job: QueuedJob, site: str | None, asked_at: float) -> Sighting:
     phase = _PHASES.get(job.state, "running")
-    reason: str | None = job.state
-    if job.state == "RUNNING" or phase == "closing":
-        reason = None
-    elif job.state == "PENDING":
-        reason = job.reason
+    reason = {"RUNNING": None, "PENDING": job.reason}.get(job.state, job.state)
     return Sighting(
         phase,
-        reason=reason,
+        reason=None if phase == "closing" else reason,
         unlimited=job.unlimited,
         node=job.node,
         site=site,

@@ -111,21 +111,20 @@ def export_code(
 
 def read_scaling(method: str, arguments: dict[str, Any], workers_per_job: int) -> Scaling | None:
     """What a call of `scale` or `adapt` asks for. Raises Invalid."""
-    return parse(Options, {"scaling": _scaling(method, arguments, workers_per_job)}).scaling
 
-
-def _scaling(method: str, arguments: dict[str, Any], workers_per_job: int) -> dict[str, Any]:
     def jobs(as_jobs: str, as_workers: str) -> Any:
         workers = arguments.get(as_workers)
         rounded_up = -(-workers // workers_per_job) if isinstance(workers, int) else None
         return arguments.get(as_jobs, rounded_up)
 
-    if method == "scale":
-        return {"mode": "fixed", "jobs": jobs("jobs", "n")}
     minimum, maximum = jobs("minimum_jobs", "minimum"), jobs("maximum_jobs", "maximum")
-    if maximum in (None, math.inf):
+    if method == "scale":
+        scaling = {"mode": "fixed", "jobs": jobs("jobs", "n")}
+    elif maximum in (None, math.inf):
         raise Invalid.at(None, "A cluster needs a maximum number of jobs. Fill it in.")
-    return {"mode": "adaptive", "minimum": minimum or 0, "maximum": maximum}
+    else:
+        scaling = {"mode": "adaptive", "minimum": minimum or 0, "maximum": maximum}
+    return parse(Options, {"scaling": scaling}).scaling
 
 
 def _unused(arguments: dict[str, Any]) -> list[Problem]:

@@ -70,20 +70,13 @@ def status(name: str, as_json: bool) -> None:
 )
 @no_wait_flag
 @json_flag
-def start(
-    name: str,
-    run_once: bool,
-    wait_for_running: bool,
-    log_level: str | None,
-    no_wait: bool,
-    as_json: bool,
-) -> None:
+def start(name: str, run_once: bool, no_wait: bool, as_json: bool, **flags: object) -> None:
     """Start a cluster, and print its dashboard's link."""
     if run_once and no_wait:
         raise click.UsageError("--run-once has to wait. Leave out --no-wait.")
     from .. import clusters, runs
 
-    options = given({"log_level": log_level, "wait_for_running": wait_for_running or None})
+    options = {option: value for option, value in flags.items() if value}
     if run_once:
         runs.run_once(name, options, as_json)
     else:

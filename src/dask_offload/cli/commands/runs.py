@@ -8,9 +8,16 @@ import click
 
 from ...model import trials
 from ..group import offload
-from ..options import given, json_flag, pool_flag, read_by
+from ..options import (
+    given,
+    json_flag,
+    parse_ids,
+    parse_resources,
+    parse_variables,
+    pool_flag,
+    read_by,
+)
 from ..terminal import say
-from ..values import parse_ids, parse_resources, parse_variables
 
 _STATES = ("staged", "running", "completed", "failed", "stopped")
 

@@ -123,10 +123,9 @@ def _pools(record: Record, jobs: list[Job], now: float) -> list[PoolStatus]:
     pools = []
     for name in record.resolved.all_pools:
         workers = sum(job.workers for job in jobs if job.pool == name)
-        pools.append(
-            pool := PoolStatus(name=name, workers=workers, usage=_usage(record, now, name))
-        )
+        pool = PoolStatus(name=name, workers=workers, usage=_usage(record, now, name))
         pool.trouble, pool.attention = troubles.get(name, (None, "none"))
+        pools.append(pool)
     return pools
 
 

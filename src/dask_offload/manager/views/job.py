@@ -1,6 +1,6 @@
 """Build the API's `Job` from a job's record."""
 
-from ...batch.explanations import Explanation
+from ...batch.jobs import Explanation
 from ...model.status import Attention, GpuUse, Held, Job, JobState
 from ...model.units import count, describe_bytes
 from ..prologue import without_failure
