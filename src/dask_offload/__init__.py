@@ -12,22 +12,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .client.api import clusters, connect, create
-    from .client.cluster import Cluster
-    from .client.remote import offload
-    from .model.errors import OffloadError
-    from .runtime.task import Requeue, time_left
-
-__all__ = [
-    "Cluster",
-    "OffloadError",
-    "Requeue",
-    "clusters",
-    "connect",
-    "create",
-    "offload",
-    "time_left",
-]
+    from .client.api import clusters as clusters
+    from .client.api import connect as connect
+    from .client.api import create as create
+    from .client.cluster import Cluster as Cluster
+    from .client.remote import offload as offload
+    from .model.errors import OffloadError as OffloadError
+    from .runtime.task import Requeue as Requeue
+    from .runtime.task import time_left as time_left
 
 # Loaded on first use: Jupyter imports this package as it starts, and distributed takes a second.
 _HOMES = {
@@ -40,6 +32,7 @@ _HOMES = {
     "offload": "client.remote",
     "time_left": "runtime.task",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

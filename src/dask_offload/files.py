@@ -46,6 +46,5 @@ def remove_private_folder(path: Path) -> None:
 def socket_folder() -> Path:
     """A new private folder on this host's own disk, short enough for a Unix socket's path."""
     parent = tempfile.gettempdir()
-    return Path(
-        tempfile.mkdtemp(prefix="dask-offload-", dir=parent if len(parent) < 60 else "/tmp")
-    )
+    parent = parent if len(parent) < 60 else "/tmp"
+    return Path(tempfile.mkdtemp(prefix="dask-offload-", dir=parent))

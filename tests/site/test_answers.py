@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from dask_offload.batch.slurm.discovery import site_view
 from dask_offload.batch.slurm.facts import Facts
-from dask_offload.batch.slurm.site_view import site_view
 from dask_offload.manager.messages import split_message
 from dask_offload.manager.record import Outcome
 from dask_offload.model.errors import Invalid

@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 from site_support import ENFORCING, association, by_field, facts_of, node, placed, qos
 
-from dask_offload.batch.slurm.site_view import site_view
+from dask_offload.batch.slurm.discovery import site_view
 from dask_offload.model.units import GIB
 
 T4 = [node("g1", gres="gpu:t4:4", features="turing,ib")]

@@ -4,9 +4,8 @@ from hypothesis import strategies as st
 from site_support import facts_of, node
 
 from dask_offload.batch.slurm import parse, values
-from dask_offload.batch.slurm.discovery import assemble
+from dask_offload.batch.slurm.discovery import assemble, site_view
 from dask_offload.batch.slurm.dry_run import parse_start
-from dask_offload.batch.slurm.site_view import site_view
 from dask_offload.model.units import GIB, MIB, parse_walltime
 
 

@@ -24,7 +24,6 @@ from ..model.site import Limits, Profile, Site
 from ..model.spec import LIVE_FIELDS, MAIN, Kind, Options, Pool, Resolved, Spec
 from ..model.status import Check, PoolCheck
 from ..model.validation import parse
-from . import cluster_checks
 from .cache import Cached
 from .interop.slurmcluster import Code, Imported, export_code, import_code
 from .interpreters import find_interpreter, is_missing, list_kernels
@@ -33,7 +32,17 @@ from .machine import enclosure, read_machine
 from .presets import Presets, read_presets
 from .profiles import UserProfiles, profile_name
 from .resolve import live_fields
-from .review import Approved, PoolReview, Review, judge
+from .review import (
+    Approved,
+    PoolReview,
+    Review,
+    added_up,
+    beyond_limits,
+    beyond_machine,
+    judge,
+    outlives_jupyter,
+    over_cap,
+)
 
 _FRESH_SECONDS = 120
 _RETRY_SECONDS = 5  # for an answer that says no: the system may be back, or the site changed
@@ -95,7 +104,7 @@ class Catalog:
             warnings=[*silence, *review.warnings],
             resolved=review.resolved,
             script=pools[MAIN].script,
-            totals=cluster_checks.added_up([pool.totals for pool in pools.values()]),
+            totals=added_up([pool.totals for pool in pools.values()]),
             estimated_start=pools[MAIN].estimated_start,
             pools=pools if len(pools) > 1 else {},
         )
@@ -252,15 +261,16 @@ class Catalog:
             else:
                 facts = await self._discovery[kind].get(_RETRY_SECONDS, _PATIENCE_SECONDS)
             review = await asyncio.to_thread(self._judge, spec, kind, merged, facts)
-        if facts and ask_slurm and not review.problems and not review.out_of_reach:
+        if facts and ask_slurm and not review.problems:
             for name in review.pools:
-                await self._dry_run(review, name)
+                if not review.out_of_reach:
+                    await self._dry_run(review, name)
         left = None
         if facts and not review.out_of_reach:
             left = await self._own_end[kind].get(_FRESH_SECONDS, _PATIENCE_SECONDS) - time.time()
         inside = await asyncio.to_thread(enclosure)
         for name, pool in review.pools.items():
-            review.warn(name, *cluster_checks.outlives_jupyter(pool.resolved, inside, left))
+            review.warn(name, *outlives_jupyter(pool.resolved, inside, left))
         return review
 
     def _judge(
@@ -278,8 +288,6 @@ class Catalog:
         return review
 
     async def _dry_run(self, review: Review, name: str) -> None:
-        if review.out_of_reach:
-            return
         pool = review.pools[name]
         connection = self._connections.to_batch(pool.resolved.kind)
         result = await connection.dry_run(pool.resolved, pool.allowance)
@@ -296,12 +304,12 @@ class Catalog:
             allowance = facts.allowance(job, self._settings) if facts else None
             review.pools[name] = PoolReview(job, options, allowance)
             if allowance:
-                review.warn(name, *cluster_checks.beyond_limits(job, allowance))
-        if problems := list(cluster_checks.over_cap(review.resolved, self._settings)):
+                review.warn(name, *beyond_limits(job, allowance))
+        if problems := list(over_cap(review.resolved, self._settings)):
             raise Invalid.of(*problems)
-        review.warn(MAIN, *cluster_checks.outlives_jupyter(review.resolved, enclosure(), None))
+        review.warn(MAIN, *outlives_jupyter(review.resolved, enclosure(), None))
         if running.kind == "local":
-            review.warn(MAIN, *cluster_checks.beyond_machine(review.resolved, read_machine()))
+            review.warn(MAIN, *beyond_machine(review.resolved, read_machine()))
         return review.approved()
 
     def _live_options(self, spec: Spec, running: Resolved) -> dict[str, Merged]:

@@ -3,22 +3,27 @@
 No batch system is asked here.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 
+from ..batch.kinds import batch_system_of
 from ..batch.site import Allowance, Placed, Request, SiteFacts
 from ..model.errors import Invalid, Problem
 from ..model.interpreter import Interpreter
-from ..model.pools import in_pool
+from ..model.pools import field_of, in_pool
 from ..model.settings import Settings
 from ..model.site import Machine
-from ..model.spec import MAIN, POOL_FIELDS, Kind, Options, Resolved, ResolvedPool, Spec
+from ..model.spec import BATCH_ONLY, MAIN, POOL_FIELDS, Kind, Options, Resolved, ResolvedPool, Spec
 from ..model.status import Totals
-from . import cluster_checks
+from ..model.units import GIB, MIB, count, describe_bytes, describe_duration, listing
 from .layers import Merged
 from .resolve import fixed_release_after, resolve_batch, resolve_local
+
+_ROOMY_WORKER = 2 * GIB
+_AT_FULL_SCALE = "At full scale"
+_TINY_WORKER = 512 * MIB
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,7 @@ class PoolReview:
     @property
     def totals(self) -> Totals:
         usual_memory = self.allowance.default_memory if self.allowance else None
-        return cluster_checks.totals(self.resolved, usual_memory)
+        return totals(self.resolved, usual_memory)
 
 
 @dataclass
@@ -134,10 +139,10 @@ def judge(
         review.warn(name, *placed.warnings, *merged.unused)
         review.warn(name, *_on_one_pool(pool, merged.options))
     resolved = review.resolved
-    review.refuse(MAIN, *cluster_checks.over_cap(resolved, settings))
-    review.refuse(MAIN, *cluster_checks.missing_interfaces(resolved, machine))
+    review.refuse(MAIN, *over_cap(resolved, settings))
+    review.refuse(MAIN, *missing_interfaces(resolved, machine))
     if facts is None:
-        review.warn(MAIN, *cluster_checks.beyond_machine(resolved, machine))
+        review.warn(MAIN, *beyond_machine(resolved, machine))
     elif facts.absent:
         absent = Problem("kind", f'{facts.absent} Use kind "local".')
         review.problems[:0] = pools[MAIN].traced([absent])
@@ -147,10 +152,145 @@ def judge(
 
 
 def _on_one_pool(pool: PoolReview, options: Options) -> list[Problem]:
-    warnings = list(cluster_checks.cramped_workers(pool.resolved, options, pool.totals))
+    warnings = list(cramped_workers(pool.resolved, options, pool.totals))
     if pool.resolved.kind == "local":
-        warnings += cluster_checks.ignored_on_local(options)
+        warnings += ignored_on_local(options)
     if pool.allowance:
-        warnings += cluster_checks.beyond_limits(pool.resolved, pool.allowance)
+        warnings += beyond_limits(pool.resolved, pool.allowance)
         warnings += pool.allowance.warnings
     return warnings
+
+
+def totals(resolved: ResolvedPool, default_memory: int | None = None) -> Totals:
+    """Add up a pool's workers, cores, GPUs and memory at full scale."""
+    jobs, memory = resolved.scaling.maximum, resolved.memory or default_memory
+    return Totals(
+        jobs=jobs,
+        workers=jobs * resolved.workers_per_job,
+        cores=jobs * resolved.cores,
+        gpus=jobs * resolved.gpus,
+        memory_bytes=memory and jobs * memory,
+        memory_per_worker_bytes=memory and memory // resolved.workers_per_job,
+    )
+
+
+def added_up(pools: Sequence[Totals]) -> Totals:
+    """The totals of all pools. The memory of a worker is that of the first."""
+    counts = ("jobs", "workers", "cores", "gpus")
+    memories = [each.memory_bytes for each in pools]
+    return Totals(
+        **{field: sum(getattr(each, field) for each in pools) for field in counts},
+        memory_bytes=None if None in memories else sum(filter(None, memories)),
+        memory_per_worker_bytes=pools[0].memory_per_worker_bytes,
+    )
+
+
+def over_cap(resolved: Resolved, settings: Settings) -> Iterator[Problem]:
+    """A problem, on the largest pool, if together they exceed the site's `max_jobs`."""
+    scalings = {name: pool.scaling for name, pool in resolved.all_pools.items()}
+    wanted = sum(scaling.maximum for scaling in scalings.values())
+    if wanted > settings.max_jobs:
+        largest = max(scalings, key=lambda name: scalings[name].maximum)
+        field = "scaling.jobs" if scalings[largest].mode == "fixed" else "scaling.maximum"
+        asked = f"{wanted}, in all pools together" if resolved.pools else wanted
+        yield Problem(
+            field_of(largest, field),
+            f"This site allows {count(settings.max_jobs, 'job')} a cluster and you asked for "
+            f"{asked}. Ask for fewer, larger jobs.",
+        )
+
+
+def missing_interfaces(resolved: Resolved, machine: Machine) -> Iterator[Problem]:
+    """A problem for each network interface that this machine needs and lacks."""
+    present = f"It has {listing(machine.interfaces, 'and')}."
+    workers, scheduler = resolved.interface, resolved.scheduler_interface
+    if workers and workers not in machine.interfaces:
+        cause = f"This machine has no network interface {workers!r}. {present}"
+        if resolved.kind == "local":
+            yield Problem("interface", cause)
+        elif scheduler == workers:
+            way_out = "If only compute nodes have it, name one of these in scheduler_interface."
+            yield Problem("interface", f"{cause} {way_out}")
+    if scheduler and scheduler != workers and scheduler not in machine.interfaces:
+        cause = f"This machine has no network interface {scheduler!r}."
+        yield Problem("scheduler_interface", f"{cause} {present}")
+
+
+def cramped_workers(resolved: Resolved, options: Options, whole: Totals) -> Iterator[Problem]:
+    """Warnings where each worker gets too little memory or too few cores."""
+    workers, each = resolved.workers_per_job, whole.memory_per_worker_bytes
+    # People take `memory` to be per worker, so a share of it is held to a higher mark.
+    shared = workers > 1 and options.memory is not None
+    if each is not None and each < (_ROOMY_WORKER if shared else _TINY_WORKER):
+        size = describe_bytes(each)
+        cause = f"Memory is per job, so its {workers} workers get {size} each."
+        if workers == 1:
+            cause = f"The worker gets {size}."
+        way_out = "Ask for more memory" + (", or for fewer workers" if workers > 1 else "")
+        yield Problem("memory", f"{cause} Dask restarts a worker that outgrows it. {way_out}.")
+    one_each = workers == resolved.cores and not resolved.threads_per_worker
+    if one_each and any(amount > 1 for amount in resolved.resources.values()):
+        cause = "A worker with one core does one task or run at a time, whatever its resources."
+        yield Problem("cores", f"{cause} Ask for more cores to run several.")
+    if workers > resolved.cores:
+        cause = f"{workers} workers share {count(resolved.cores, 'core')}, and slow each other."
+        yield Problem("cores", f"{cause} Ask for {workers} cores, or for fewer workers.")
+
+
+def ignored_on_local(options: Options) -> Iterator[Problem]:
+    """A warning for each field that is set but applies only to a batch system."""
+    for field in BATCH_ONLY:
+        if getattr(options, field):
+            yield Problem(field, "It is for Slurm, and has no effect on this machine.")
+
+
+def beyond_machine(resolved: Resolved, machine: Machine) -> Iterator[Problem]:
+    """Warnings where a Local cluster at full scale needs more than this machine has."""
+    whole = added_up([totals(pool) for pool in resolved.all_pools.values()])
+    memory, available = whole.memory_bytes or 0, machine.memory_bytes
+    for field, over, asked, there in (
+        ("cores", whole.cores > machine.cores, count(whole.cores, "core"), machine.cores),
+        ("memory", memory > available, describe_bytes(memory), describe_bytes(available)),
+        ("gpus", whole.gpus > machine.gpus, count(whole.gpus, "GPU"), machine.gpus or "none"),
+    ):
+        if over:
+            cause = f"{_AT_FULL_SCALE} the cluster takes {asked}, and Jupyter has {there} here."
+            yield Problem(field, f"{cause} Ask for less, or for fewer jobs.")
+
+
+def beyond_limits(resolved: Resolved, allowance: Allowance) -> Iterator[Problem]:
+    """A warning where the site's limits allow fewer jobs than the scaling asks for."""
+    wanted = resolved.scaling.maximum
+    running, queued = allowance.concurrent_limit, allowance.submit_limit
+    told = []
+    if running and 0 < running.value < wanted and running != queued:
+        told.append(f"{running.owner} lets you run {count(running.value, 'such job')} at once")
+    if queued and 0 < queued.value < wanted:
+        owner = "it" if told and running and running.owner == queued.owner else queued.owner
+        told.append(f"{owner} lets you queue {count(queued.value, 'job')}")
+    if told:
+        cause = ", and ".join(told)
+        yield Problem("scaling", f"{cause[0].upper()}{cause[1:]}, so not all {wanted} will run.")
+
+
+def follows_scaling(warning: Problem) -> bool:
+    """Whether a new scaling outdates it, as it does those of the two functions above."""
+    is_of_scaling = (warning.field or "").rpartition(".")[2] == "scaling"
+    return is_of_scaling or warning.message.startswith(_AT_FULL_SCALE)
+
+
+def outlives_jupyter(
+    resolved: Resolved, enclosure: str | None, seconds_left: float | None
+) -> Iterator[Problem]:
+    """Warnings where the cluster is meant to last longer than what Jupyter runs inside."""
+    if resolved.keep_running and enclosure:
+        cause = f"Jupyter runs inside {enclosure}, and the scheduler ends when that does."
+        yield Problem("keep_running", f"{cause} Use a batch job for work that must go on.")
+    if seconds_left is not None and resolved.walltime and resolved.walltime > seconds_left:
+        system = batch_system_of(resolved.kind).name
+        cause = f"Jupyter's own {system} job ends in {describe_duration(seconds_left)}"
+        yield Problem(
+            "walltime",
+            f"{cause}, and the cluster with it, before the workers' time is up. "
+            "Shorten the walltime, or start Jupyter with more time.",
+        )

@@ -73,11 +73,8 @@ class JobChecks:
         return self._with_client(lambda client: submit(client).result(timeout=self._timeout))
 
     def _probe(self, name: str, *arguments: str) -> Any:
-        probes = self._with_client(
-            lambda client: client.submit(
-                importlib.import_module, "dask_offload_runtime.probes", pure=False
-            )
-        )
+        load = (importlib.import_module, "dask_offload_runtime.probes")
+        probes = self._with_client(lambda client: client.submit(*load, pure=False))
         return self._on_worker(operator.methodcaller(name, *arguments), probes)
 
     @functools.cached_property

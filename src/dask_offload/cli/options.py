@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import click
 
-from ..model.scaling import parse_scaling
 from ..model.trials import NUMBER
+from ..model.units import parse_scaling
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _MOST_IDS = 100_000

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 from ..model import status
 from ..model.errors import Invalid, OffloadError, Problem
 from ..model.pools import field_of, fixed_part
-from ..model.scaling import parse_scaling
 from ..model.spec import LIVE_FIELDS, MAIN, Spec
+from ..model.units import parse_scaling
 from ..model.validation import parse
 from . import rest
 from .cluster import Cluster

@@ -8,7 +8,7 @@ from typing import cast
 
 from ..batch import process
 from ..catalog import Approved
-from ..catalog.cluster_checks import follows_scaling
+from ..catalog.review import follows_scaling
 from ..model.errors import OffloadError, Problem
 from ..model.spec import Spec
 from ..runtime.protocol.server import Orders, PoolOrders, Release, Report, SaveVariables

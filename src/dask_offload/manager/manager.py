@@ -224,9 +224,7 @@ class ClusterManager:
         if loop and loop.writer.trouble:
             troubles.insert(0, loop.writer.trouble)
         record = await self.profiles.up_to_date(record)
-        cluster = self._viewer.cluster(
-            record, time.time(), runs, owned=bool(loop), troubles=troubles
-        )
+        cluster = self._viewer.cluster(record, time.time(), runs, bool(loop), troubles)
         cluster.stored.variables = variables
         cluster.stored.bytes += size
         return cluster

@@ -11,6 +11,7 @@ from .plan import free_places, has_given_up, plan
 from .record import Record, Start
 
 _URGENCY: list[Attention] = ["user", "site", "wait", "none"]
+_WORDS = {"running": "running", "starting": "starting", "pending": "waiting", "draining": "ending"}
 _STOP_NOTICE = 600
 _LONG_IDLE = 600
 _TRY_AGAIN = "Scale that pool to try again."
@@ -93,13 +94,7 @@ def _split_at_job(text: str, jobs: Sequence[Job]) -> list[MessagePart]:
 
 
 def _tally(jobs: Sequence[Job]) -> str:
-    words = {
-        "running": "running",
-        "starting": "starting",
-        "pending": "waiting",
-        "draining": "ending",
-    }
-    counts = {word: sum(job.state == state for job in jobs) for state, word in words.items()}
+    counts = {word: sum(job.state == state for job in jobs) for state, word in _WORDS.items()}
     return ", ".join(f"{number} {word}" for word, number in counts.items() if number)
 
 

@@ -117,10 +117,7 @@ class Ownership:
         self._unsaved.pop(name, None)
 
     async def records(self) -> list[Record | Unreadable]:
-        """Every cluster's record, sorted by name.
-
-        Only those that this server does not run are read from disk.
-        """
+        """Every cluster's record, by name. Those that this server runs are not read from disk."""
 
         def read(skip: set[str]) -> dict[str, Record | Unreadable | None]:
             return {name: self._store.load(name) for name in set(self._store.names()) - skip}

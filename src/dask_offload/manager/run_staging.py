@@ -2,10 +2,14 @@
 
 import contextlib
 import functools
+import json
+import keyword
 import os
 import random
+import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -13,19 +17,85 @@ from ..model import trials
 from ..model.errors import Conflict, Invalid, OffloadError, Problem
 from ..model.pools import known_pool
 from ..model.runs import MAX_RUNS_AT_ONCE, RunRequest, SweepRequest
-from ..model.validation import parse
+from ..model.validation import parse, suggestion
 from ..runtime.pools import MAIN, usual_pool
 from ..runtime.runs.assignment import why_impossible
 from ..runtime.runs.journal import Fields
 from ..runtime.runs.snapshot import Snapshot
-from . import run_scripts
 from .record import Record
-from .run_scripts import Script
 from .snapshots import CONFIG_SUFFIXES, Snapshots
 
 _LONGEST_NAME = 80
 _MOST_NOTES = 5
 _PROGRAMS = {".py": ["python"], ".sh": ["bash"], ".ipynb": []}
+_PYTHON = re.compile(r"(?:.*/)?python[0-9.]*")
+
+
+@dataclass(frozen=True)
+class Script:
+    """What a run executes: a file in `folder`, or with no `name` a module that is found there."""
+
+    folder: Path
+    name: str | None
+    at: int = 0  # which word of the command it is, or `-m`
+
+
+def _module_at(command: Sequence[str]) -> int | None:
+    """Where Python's own `-m` stands in the command."""
+    at = next((i + 1 for i, word in enumerate(command) if _PYTHON.fullmatch(word)), len(command))
+    while at < len(command) - 1 and command[at].startswith("-") and command[at] != "-c":
+        if command[at] == "-m":
+            return at
+        at += 2 if command[at] in ("-W", "-X") else 1
+    return None
+
+
+def find_script(command: Sequence[str], cwd: str, exists: Callable[[Path], bool]) -> Script:
+    """The user's own module after `python -m`, or else the first word that is a script.
+
+    Raises Invalid.
+    """
+    if (at := _module_at(command)) is not None:
+        module = Path(cwd, *command[at + 1].split("."))
+        if exists(Path(f"{module}.py")) or exists(module / "__main__.py"):
+            return Script(Path(cwd), None, at)
+    for at, word in enumerate(command):
+        path = Path(os.path.normpath(Path(cwd, word)))
+        if word.endswith((".py", ".sh")) and exists(path):
+            return Script(path.parent, path.name, at)
+    raise Invalid.at(
+        "snapshot",
+        f"There is no script to copy: the command names no .py or .sh file, and no module "
+        f"after python -m, that is in {cwd}.",
+    )
+
+
+def notebook_names(path: Path) -> set[str]:
+    """Every word in the code of a notebook that can take params. Raises Invalid."""
+    try:
+        cells = [c for c in json.loads(path.read_bytes())["cells"] if c["cell_type"] == "code"]
+        tags = [cell["metadata"].get("tags", ()) for cell in cells]
+        is_tagged = any("parameters" in each for each in tags)
+        own = (c for c, each in zip(cells, tags, strict=True) if "injected-parameters" not in each)
+        code = "\n".join("".join(cell["source"]) for cell in own)
+    except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not in Jupyter's format"
+        raise Invalid.at("file", f"{path} cannot be read: {cause}.") from None
+    if not is_tagged:
+        cause = f"{path.name} has no code cell that is tagged 'parameters'."
+        raise Invalid.at("params", f"{cause} Tag the one that sets the defaults, and save.")
+    return set(re.findall(r"\w+", code))
+
+
+def check_notebook_params(params: Iterable[str], names: set[str]) -> None:
+    """Raises Invalid for one that the notebook with those names cannot take, or would ignore."""
+    for name in params:
+        if not name.isidentifier() or keyword.iskeyword(name):
+            cause = f"{name[:80]!r} is no name in Python, so a notebook cannot get it."
+            raise Invalid.at("params", cause)
+        if name not in names:
+            cause = f"No cell of the notebook uses {name[:80]}.{suggestion(name, names)}"
+            raise Invalid.at("params", cause)
 
 
 def default_name(request: RunRequest) -> str:
@@ -56,7 +126,7 @@ class Staging:
         self._is_file = functools.cache(os.path.isfile)
         self._take = functools.cache(snapshots.take)
         self._find = functools.cache(snapshots.find)
-        self._notebook_names = functools.cache(run_scripts.notebook_names)
+        self._notebook_names = functools.cache(notebook_names)
 
     def prepare(self, body: object) -> list[Fields]:
         """Check the runs and fill in their defaults. `body` is one request or a list of them.
@@ -112,7 +182,7 @@ class Staging:
             path = path and str(snapshot.code / Path(path).name)
         if gets_params and path:
             names = self._notebook_names(Path(path))
-            run_scripts.check_notebook_params(request.params or (), names)
+            check_notebook_params(request.params or (), names)
         return fields
 
     def existing(self, file: str, folder: Path) -> str:
@@ -130,7 +200,7 @@ class Staging:
         if path:
             script = Script(Path(path).parent, Path(path).name)
         else:
-            script = run_scripts.find_script(request.command or (), cwd, exists)
+            script = find_script(request.command or (), cwd, exists)
         if earlier and (earlier.source != script.folder or (path and not exists(Path(path)))):
             cause = f"Snapshot {request.snapshot} is not of this script. Give true for a new one."
             raise Invalid.at("snapshot", cause)
@@ -167,7 +237,7 @@ def _blaming(field: str) -> Iterator[None]:
 
 
 def sweep_requests(sweep: SweepRequest) -> list[dict[str, Any]]:
-    """One for each trial, as the command line makes. Each runs in the file's folder. Raises Invalid."""
+    """A request for each trial, to run in the file's folder. Raises Invalid."""
     parse(RunRequest, {"file": sweep.file})
     path = PurePath(sweep.file)
     program = _PROGRAMS["." + path.name.rpartition(".")[2]]

@@ -22,7 +22,7 @@ from .run_metrics import MetricReader
 from .run_staging import Staging, sweep_requests
 from .snapshots import Snapshots
 from .views.comparison import compare
-from .views.run import overnight, run_view
+from .views.run import run_view
 
 _Runs = Mapping[int, StoredRun]
 
@@ -207,10 +207,5 @@ class RunBook:
     def _views(self, record: Record, chosen: list[StoredRun]) -> list[Run]:
         with self._journal.reading() as runs:
             held = self._journal.counts["running"] > 0 and any(r.awaited for r in runs.values())
-        kinds = {(run.pool, run.resume) for run in chosen}
-        warnings = {kind: list(overnight(record, *kind)) for kind in kinds}
         paired = zip(chosen, self._metrics.last_values(chosen), strict=True)
-        return [
-            run_view(run, record, held, last, warnings[run.pool, run.resume])
-            for run, last in paired
-        ]
+        return [run_view(run, record, held, last) for run, last in paired]

@@ -1,4 +1,4 @@
-"""Sizes and times, as people and Slurm write them. Bad text raises ValueError with the way out."""
+"""Sizes, times and scalings, as people write them. Bad text raises ValueError with the way out."""
 
 import math
 import re
@@ -90,6 +90,16 @@ def parse_duration(text: str) -> int:
     if seconds is None:
         raise ValueError(f"{text!r} is not a time with a unit. Write it like 90s, 5m or 1h 30m.")
     return _within_a_year(seconds, text)
+
+
+def parse_scaling(text: str) -> dict[str, object]:
+    """`2` for that many jobs, `0:5` for between those."""
+    match = re.fullmatch(r"([0-9]{1,9})(?::([0-9]{1,9}))?", text.strip())
+    if not match:
+        raise ValueError(f"{text!r} is neither a number of jobs, like 2, nor a range, like 0:5.")
+    if match[2] is None:
+        return {"mode": "fixed", "jobs": int(match[1])}
+    return {"mode": "adaptive", "minimum": int(match[1]), "maximum": int(match[2])}
 
 
 def format_memory(size: int) -> str:

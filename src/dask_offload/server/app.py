@@ -19,10 +19,7 @@ API_ROUTES = routes.api.handlers()
 
 
 def _state_directory(setting: object) -> Path:
-    """The configured folder, or the default if the setting is broken.
-
-    `read_settings` reports that.
-    """
+    """The configured folder, or the default if that is broken, which `read_settings` reports."""
     if isinstance(setting, str) and setting.strip() and setting.isprintable():
         return Path(os.path.expandvars(setting.strip())).expanduser().absolute()
     return default_state_directory()

@@ -37,11 +37,8 @@ def _depth(data: object) -> int:
     depth, level = 0, [data]
     while containers := [item for item in level if isinstance(item, dict | list)]:
         depth += 1
-        level = [
-            inner
-            for item in containers
-            for inner in (item.values() if isinstance(item, dict) else item)
-        ]
+        parts = (item.values() if isinstance(item, dict) else item for item in containers)
+        level = [inner for part in parts for inner in part]
     return depth
 
 
@@ -174,6 +171,9 @@ class Routes:
 
     def __init__(self) -> None:
         self._methods: dict[str, dict[str, object]] = {}  # by pattern, and then by verb
+        self.served: dict[
+            object, tuple[str, str, int]
+        ] = {}  # each function's verb, path and status
 
     def route(
         self, line: str, status: int = 200, loads_parts: bool = True
@@ -191,6 +191,7 @@ class Routes:
             methods = self._methods.setdefault(pattern, {})
             for verb in verbs:  # each on its own, since `authorized` remembers the first verb
                 methods[verb.lower()] = web.authenticated(authorized(method))
+            self.served[function] = verbs[0], path, status
             return function
 
         return add

@@ -37,6 +37,7 @@ _ACTS = re.compile(r"/*(hardware|api)\b")
 _WORKER_PROXY = re.compile(r"/*proxy\b")
 
 _PAGE_HEADERS = ("Content-Type", "Content-Disposition", "Cache-Control")
+_OWN_ANCESTORS = ("'none'", "'self'")
 _PING_SECONDS = 20  # a portal drops a websocket that is silent for long, as an idle plot's is
 _TRY_AGAIN_LATER = 1013  # a websocket's close code
 # A scheduler imports Bokeh at the first request, and answers none while it takes in a large graph.
@@ -75,9 +76,7 @@ def _framed_by_jupyter(policy: str) -> str:
     JupyterHub forbids all framing, and a portal that frames Jupyter must stay allowed.
     """
     named = re.search(r"frame-ancestors([^;]*)", policy)
-    others = (
-        [word for word in named[1].split() if word not in ("'none'", "'self'")] if named else []
-    )
+    others = [word for word in named[1].split() if word not in _OWN_ANCESTORS] if named else []
     return " ".join(["frame-ancestors", "'self'", *others])
 
 

@@ -32,12 +32,12 @@ async def check_spec(request: Handler) -> object:
     return check
 
 
-@api.route("PUT profiles/{name}")
+@api.route("PUT profiles/{profile}")
 async def save_profile(request: Handler, name: str) -> object:
     return await request.manager.profiles.save(name, request.json_body())
 
 
-@api.route("DELETE profiles/{name}", 204)
+@api.route("DELETE profiles/{profile}", 204)
 async def delete_profile(request: Handler, name: str) -> None:
     await request.manager.profiles.delete(name)
 
@@ -106,7 +106,7 @@ async def reload_cluster(request: Handler, name: str) -> object:
     return await request.manager.get(name)
 
 
-@api.route("POST clusters/{name}/jobs/{id}/release", 202)
+@api.route("POST clusters/{name}/jobs/{job_id}/release", 202)
 async def release_job(request: Handler, name: str, job_id: str) -> object:
     return await request.manager.release(name, job_id)
 
@@ -116,17 +116,17 @@ async def release_cluster(request: Handler, name: str) -> object:
     return await request.manager.release_idle(name)
 
 
-@api.route("POST clusters/{name}/kernels/{id}/interrupt")
+@api.route("POST clusters/{name}/kernels/{kernel}/interrupt")
 async def interrupt_kernel(request: Handler, name: str, kernel: str) -> object:
     return await request.manager.signal_kernel(name, kernel, restart=False)
 
 
-@api.route("POST clusters/{name}/kernels/{id}/restart")
+@api.route("POST clusters/{name}/kernels/{kernel}/restart")
 async def restart_kernel(request: Handler, name: str, kernel: str) -> object:
     return await request.manager.signal_kernel(name, kernel, restart=True)
 
 
-@api.route("GET clusters/{name}/logs/{id}")
+@api.route("GET clusters/{name}/logs/{job_id}")
 async def get_log(request: Handler, name: str, job_id: str) -> object:
     return await request.manager.log(name, job_id, request.whole("offset"))
 
@@ -151,12 +151,12 @@ async def stage_runs(request: Handler, name: str) -> object:
     return runs if isinstance(body, list) else runs[0]
 
 
-@api.route("GET clusters/{name}/runs/{id}")
+@api.route("GET clusters/{name}/runs/{run_id}")
 async def get_run(request: Handler, name: str, run_id: str) -> Run:
     return await request.manager.with_runs(name, lambda book, record: book.get(record, run_id))
 
 
-@api.route("POST clusters/{name}/runs/{id}/stop", 202)
+@api.route("POST clusters/{name}/runs/{run_id}/stop", 202)
 async def stop_run(request: Handler, name: str, run_id: str) -> Run:
     """Answers once the run has ended, where that takes no more than a moment."""
     await request.manager.with_runs(name, lambda book, _: book.stop(run_id))
@@ -168,24 +168,24 @@ async def stop_run(request: Handler, name: str, run_id: str) -> Run:
         await asyncio.sleep(0.1)
 
 
-@api.route("DELETE clusters/{name}/runs/{id}", 204)
+@api.route("DELETE clusters/{name}/runs/{run_id}", 204)
 async def delete_run(request: Handler, name: str, run_id: str) -> None:
     await stop_run(request, name, run_id)
     await request.manager.with_runs(name, lambda book, _: book.delete(run_id))
 
 
-@api.route("GET clusters/{name}/runs/{id}/log")
+@api.route("GET clusters/{name}/runs/{run_id}/log")
 async def get_run_log(request: Handler, name: str, run_id: str) -> object:
     offset = request.whole("offset")
     return await request.manager.with_runs(name, lambda book, _: book.log(run_id, offset))
 
 
-@api.route("POST clusters/{name}/runs/{id}/again", 201)
+@api.route("POST clusters/{name}/runs/{run_id}/again", 201)
 async def stage_run_again(request: Handler, name: str, run_id: str) -> object:
     return await request.manager.with_runs(name, lambda book, record: book.again(record, run_id))
 
 
-@api.route("GET clusters/{name}/runs/{id}/metrics")
+@api.route("GET clusters/{name}/runs/{run_id}/metrics")
 async def get_run_metrics(request: Handler, name: str, run_id: str) -> object:
     return await request.manager.with_runs(name, lambda book, record: book.metrics(record, run_id))
 

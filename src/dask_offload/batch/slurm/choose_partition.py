@@ -12,16 +12,6 @@ from .spelling import respell
 
 
 @dataclass(frozen=True)
-class _Trial:
-    placement: Placement
-    findings: list[Finding]
-
-    @property
-    def objections(self) -> tuple[int, int]:
-        return sum(finding.certain for finding in self.findings), len(self.findings)
-
-
-@dataclass(frozen=True)
 class _Search:
     request: Request
     options: Options  # in the site's spelling
@@ -30,26 +20,23 @@ class _Search:
     def unplaced(self, *problems: Problem) -> Placed:
         return Placed(self.request.resolve(self.options, None, None), None, [*problems])
 
-    def trial(self, partition: PartitionFacts, named: str | None) -> _Trial:
-        """Resolve and check the job in one partition. `named` is what --partition would say."""
+    def trial(self, partition: PartitionFacts, named: str | None) -> Placement:
+        """Resolve the job in one partition. `named` is what --partition would say."""
         resolve, settings = self.request.resolve, self.request.settings
         options = self.options.model_copy(update={"partition": named})
         draft = Placement(resolve(options, None, None), partition, self.facts, settings)
         limit = draft.walltime_limit
         job = resolve(options, draft.job_default("DefCpuPerGPU"), limit.value if limit else None)
-        placement = Placement(job, partition, self.facts, settings)
-        return _Trial(placement, findings(placement))
+        return Placement(job, partition, self.facts, settings)
 
     def gpus_in(self, partition: PartitionFacts) -> int | None:
         """How many of the wanted GPUs are free there. None if it has none at all."""
         wanted = self.options.gpu_type
         shapes = [n for n in self.facts.nodes.get(partition.name, []) if n.gpus_of(wanted)]
-        free = (
-            n for nodes in shapes for name, n in nodes.free_gpus.items() if wanted in (None, name)
-        )
-        return sum(free) if shapes else None
+        free = (entry for nodes in shapes for entry in nodes.free_gpus.items())
+        return sum(n for name, n in free if wanted in (None, name)) if shapes else None
 
-    def trials(self) -> list[_Trial]:
+    def trials(self) -> list[Placement]:
         """A trial of each partition that the job may go to, in order of preference."""
         facts, named = self.facts, self.options.partition
         given = [facts.partitions[name] for name in named.split(",")] if named else []
@@ -66,7 +53,12 @@ class _Search:
     def alternatives(self, to: PartitionFacts) -> list[str]:
         """The other partitions in which nothing speaks against the job."""
         others = (p for p in self.facts.open_partitions if p is not to)
-        return [p.name for p in others if not self.trial(p, p.name).findings]
+        return [p.name for p in others if not findings(self.trial(p, p.name))]
+
+
+def _objections(placement: Placement) -> tuple[int, int]:
+    found = findings(placement)
+    return sum(finding.certain for finding in found), len(found)
 
 
 def _worded(finding: Finding, alternatives: list[str], usable: list[str]) -> Problem:
@@ -93,10 +85,9 @@ def place(request: Request, facts: Facts) -> Placed:
             return search.unplaced()
         message = f"This site has no default partition. Choose {listing(usable)}."
         return search.unplaced(Problem("partition", message))
-    best = min(trials, key=lambda trial: trial.objections)
-    placement = best.placement
-    alternatives = search.alternatives(placement.partition) if best.objections[0] else []
-    worded = [(each.certain, _worded(each, alternatives, usable)) for each in best.findings]
+    placement = min(trials, key=_objections)
+    alternatives = search.alternatives(placement.partition) if _objections(placement)[0] else []
+    worded = [(each.certain, _worded(each, alternatives, usable)) for each in findings(placement)]
     return Placed(
         placement.job,
         allowance(placement),

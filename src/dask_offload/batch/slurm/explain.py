@@ -96,6 +96,16 @@ _PENDING: dict[Attention, dict[str, str]] = {
     "site": _NEEDS_SITE,
     "wait": _WAITS,
 }
+#: The states of a job that holds a node, and yet is not at work.
+NOT_AT_WORK: dict[str | None, Explanation] = {
+    "SUSPENDED": Explanation(
+        "Slurm has suspended it. Its work goes on when it is resumed.", "site"
+    ),
+    "STOPPED": Explanation(
+        "It is suspended by a SIGSTOP. Its work goes on after scancel --signal=CONT.", "user"
+    ),
+    "CONFIGURING": Explanation("Its node is being prepared.", "wait"),
+}
 _RESOURCES = {
     r"gres|gpu": "GPUs",
     r"cpu": "cores",
@@ -140,20 +150,6 @@ def is_held(reason: str) -> bool:
 
 def is_suspended(reason: str | None) -> bool:
     return reason in ("SUSPENDED", "STOPPED")
-
-
-def explain_running(reason: str | None) -> Explanation | None:
-    """For a job that holds a node, where Slurm's state says that it is not at work."""
-    match reason:
-        case "SUSPENDED":
-            text = "Slurm has suspended it. Its work goes on when it is resumed."
-            return Explanation(text, "site")
-        case "STOPPED":
-            text = "It is suspended by a SIGSTOP. Its work goes on after scancel --signal=CONT."
-            return Explanation(text, "user")
-        case "CONFIGURING":
-            return Explanation("Its node is being prepared.", "wait")
-    return None
 
 
 def explain_pending(reason: str, job: Resolved) -> Explanation:

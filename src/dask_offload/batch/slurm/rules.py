@@ -40,10 +40,7 @@ class Placement:
 
     @cached_property
     def sent(self) -> set[str]:
-        """The names of the options that reach sbatch.
-
-        One that a site omits cannot break a limit.
-        """
+        """The names of the options that reach sbatch. One that is omitted cannot break a limit."""
         return {directive.name for directive in job_directives(self.job, self.settings)}
 
     @property

@@ -12,7 +12,6 @@ import shutil
 import signal
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from ...files import socket_folder
@@ -37,12 +36,6 @@ _IF_STILL_OURS = '[ -O "$0" ] && [ ! -h "$0" ] && exec ssh "-S$0/ssh" "$@"; exec
 _WHO = ("sh", "-c", 'id -u; id -un; printf "%s\\n" "$HOME"')
 
 
-@dataclass(frozen=True)
-class _Login:
-    user: User
-    variables: dict[str, str]  # those that name the user, where the far side's is another
-
-
 def _why_cut_off(host: str, raw: Output) -> str:
     said = raw.stderr.strip().rpartition("\n")[2].strip().rstrip(".")[-200:]
     if ssh_script.has_begun(raw):
@@ -64,14 +57,15 @@ class SubmitHost:
         assert settings.submit_host
         self._settings, self._host = settings, settings.submit_host
         self._sessions = asyncio.Semaphore(_SESSIONS)
-        self._login: asyncio.Task[_Login] | None = None
+        self._login: asyncio.Task[User] | None = None
+        self._names_of_user: dict[str, str] = {}  # variables, where the far side's is another
         self._good_until = 0.0
         self._folder: Path | None = None  # of our own connection's socket
         self._shares_ours = False  # and not one that the user's config names
         self._own_options: list[str] = []
 
     async def user(self) -> User:
-        return (await self._logged_in()).user
+        return await self._logged_in()
 
     async def why_absent(self, sbatch: str) -> str | None:
         """Raises BatchUnreachable where the host cannot be asked."""
@@ -82,8 +76,8 @@ class SubmitHost:
         return f"{self._host} has no Slurm: {sbatch} was not found." if found.code else None
 
     async def run(self, words: Sequence[str], stdin: str, submits: bool) -> Output:
-        login = await self._logged_in()
-        variables = slurm_environment(os.environ, self._settings) | login.variables
+        await self._logged_in()
+        variables = slurm_environment(os.environ, self._settings) | self._names_of_user
         seconds = self._settings.slurm_timeout
         text = ssh_script.script(words, stdin, variables, seconds, replace_all=submits)
         async with self._sessions:
@@ -145,7 +139,7 @@ class SubmitHost:
                 return self._folder
         return None
 
-    async def _logged_in(self) -> _Login:
+    async def _logged_in(self) -> User:
         """All callers share one attempt, or each would open a connection of its own."""
         gone = self._folder and not self._own_folder()
         stale = gone or time.monotonic() > self._good_until
@@ -153,7 +147,7 @@ class SubmitHost:
             self._login = asyncio.create_task(self._log_in())
         return await asyncio.shield(self._login)
 
-    async def _log_in(self) -> _Login:
+    async def _log_in(self) -> User:
         try:
             await self._read_config()
             answer = await self._send(
@@ -166,7 +160,8 @@ class SubmitHost:
             raise BatchUnreachable(f"{self._host} does not say who you are: {answer.stderr[-200:]}")
         user = User(who[2], int(who[1]))
         same = user == await asyncio.to_thread(local_user)
-        return _Login(user, {} if same else {"USER": who[2], "LOGNAME": who[2], "HOME": who[3]})
+        self._names_of_user = {} if same else {"USER": who[2], "LOGNAME": who[2], "HOME": who[3]}
+        return user
 
     async def _read_config(self) -> None:
         """At each login, so that a mended ~/.ssh/config counts without a restart of Jupyter."""

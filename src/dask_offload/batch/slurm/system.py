@@ -14,11 +14,11 @@ from ..system import BatchConnection, BatchRefused, BatchSystem
 from . import choose_partition, directives, discovery, environment, explain, rules
 from .commands import Slurm
 from .directives import sbatch_options
+from .discovery import site_view
 from .dry_run import DryRuns
 from .facts import Facts
 from .queue import Queue, QueuedJob
 from .rules import Placement
-from .site_view import site_view
 
 # srun of Slurm 22.05 and 23.02 gives its task one core, unless it is told again.
 _CORES_FOR_SRUN = 'export SRUN_CPUS_PER_TASK="${SLURM_CPUS_PER_TASK:-$SLURM_CPUS_ON_NODE}"'
@@ -203,7 +203,7 @@ class SlurmSystem(BatchSystem):
     environment = staticmethod(environment.slurm_environment)
 
     explain_pending = staticmethod(explain.explain_pending)
-    explain_running = staticmethod(explain.explain_running)
+    explain_running = staticmethod(explain.NOT_AT_WORK.get)
     explain_refusal = staticmethod(explain.explain_refusal)
     is_held = staticmethod(explain.is_held)
     is_suspended = staticmethod(explain.is_suspended)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ...model.scaling import parse_scaling
+from ...model.units import parse_scaling
 from ..group import offload
 from ..options import given, json_flag, no_wait_flag, pool_flag, read_by, spec_flags
 

@@ -43,18 +43,18 @@ class Viewer:
     def __init__(self, context: ServerContext, base_url: str) -> None:
         self._context, self._base_url = context, base_url
 
-    def _snippets(self, name: str) -> tuple[str, str]:
+    def _snippets(self, name: str) -> dict[str, str]:
         plain = (_PLAIN + (_PLAIN_TLS if self._context.settings.tls else _PLAIN_TCP)).format(
             folder=json.dumps(str(self._context.store.folder(name) / CURRENT), ensure_ascii=False),
             scheduler=SCHEDULER_FILE,
             certificate=CERTIFICATE_FILE,
             key=KEY_FILE,
         )
-        return f'from dask_offload import connect\nclient = connect("{name}")', plain
+        snippet = f'from dask_offload import connect\nclient = connect("{name}")'
+        return {"snippet": snippet, "plain_snippet": plain}
 
     def unreadable(self, record: Unreadable) -> Cluster:
         """Show a record that cannot be read as a failed cluster."""
-        snippet, plain_snippet = self._snippets(record.name)
         return Cluster(
             name=record.name,
             spec=Spec(name=record.name),
@@ -63,22 +63,17 @@ class Viewer:
             message=record.message,
             message_parts=split_message(record.message, [], None),
             attention="user",
-            snippet=snippet,
-            plain_snippet=plain_snippet,
+            **self._snippets(record.name),
         )
 
     def cluster(
-        self, record: Record, now: float, runs: RunCounts, *, owned: bool, troubles: list[str]
+        self, record: Record, now: float, runs: RunCounts, owned: bool, troubles: list[str]
     ) -> Cluster:
-        """Show a cluster.
-
-        `owned` says that this server runs it, and `troubles` are extra warnings.
-        """
+        """`owned` says that this server runs it, and `troubles` are extra warnings."""
         name, start = record.spec.name, record.start
         report = start.report if record.state == "running" else None
         jobs = [job_view(record, job, now) for job in sorted(start.jobs, key=lambda j: not j.live)]
         message, attention = headline(record, jobs, runs, now)
-        snippet, plain_snippet = self._snippets(name)
         log_tail = without_failure(start.outcome.log_tail) if start.outcome else None
         stops_at = report.stops_at if report else None
         here = report and start.host == self._context.name
@@ -110,8 +105,7 @@ class Viewer:
             usage=_usage(record, now),
             connection=report
             and connection_in(report.address, self._context.store.start_folder(record)),
-            snippet=snippet,
-            plain_snippet=plain_snippet,
+            **self._snippets(name),
             dashboard_url=f"{self._base_url}dask-offload/dashboard/{name}/" if here else None,
         )
 

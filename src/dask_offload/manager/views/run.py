@@ -60,7 +60,7 @@ def _message(run: StoredRun, record: Record, held: bool) -> str:
     return f"{text} It had {count(run.attempts, 'attempt')}." if run.attempts > 1 else text
 
 
-def overnight(record: Record, pool: str, resume: bool) -> Iterator[str]:
+def _overnight(record: Record, pool: str, resume: bool) -> Iterator[str]:
     """What would stop a night's work. `resume` is for a run that counts on more jobs than one."""
     resolved = record.resolved
     if not resolved.keep_running:
@@ -81,13 +81,10 @@ def overnight(record: Record, pool: str, resume: bool) -> Iterator[str]:
 
 
 def run_view(
-    run: StoredRun,
-    record: Record,
-    held: bool,
-    metrics: Mapping[str, Metric] | None,
-    warnings: list[str],
+    run: StoredRun, record: Record, held: bool, metrics: Mapping[str, Metric] | None
 ) -> Run:
-    """`metrics` is None while its log is being read. `warnings` are those about its cluster."""
+    """`metrics` is None while its log is being read."""
+    warnings = [*_overnight(record, run.pool, run.resume), *run.notes]
     return Run.model_validate(
         {
             **vars(run),
@@ -99,6 +96,6 @@ def run_view(
             "snapshot": run.snapshot and PurePath(run.snapshot).name,
             "metrics": metrics or {},
             "unread": metrics is None,
-            "warnings": warnings + run.notes if run.state in ("staged", "running") else [],
+            "warnings": warnings if run.state in ("staged", "running") else [],
         }
     )
