@@ -239,23 +239,23 @@ def cramped_workers(resolved: Resolved, options: Options, whole: Totals) -> Iter
 
 def ignored_on_local(options: Options) -> Iterator[Problem]:
     """A warning for each field that is set but applies only to a batch system."""
-    for field in BATCH_ONLY:
-        if getattr(options, field):
-            yield Problem(field, "It is for Slurm, and has no effect on this machine.")
+    for name in BATCH_ONLY:
+        if getattr(options, name):
+            yield Problem(name, "It is for Slurm, and has no effect on this machine.")
 
 
 def beyond_machine(resolved: Resolved, machine: Machine) -> Iterator[Problem]:
     """Warnings where a Local cluster at full scale needs more than this machine has."""
     whole = added_up([totals(pool) for pool in resolved.all_pools.values()])
     memory, available = whole.memory_bytes or 0, machine.memory_bytes
-    for field, over, asked, there in (
+    for name, over, asked, there in (
         ("cores", whole.cores > machine.cores, count(whole.cores, "core"), machine.cores),
         ("memory", memory > available, describe_bytes(memory), describe_bytes(available)),
         ("gpus", whole.gpus > machine.gpus, count(whole.gpus, "GPU"), machine.gpus or "none"),
     ):
         if over:
             cause = f"{_AT_FULL_SCALE} the cluster takes {asked}, and Jupyter has {there} here."
-            yield Problem(field, f"{cause} Ask for less, or for fewer jobs.")
+            yield Problem(name, f"{cause} Ask for less, or for fewer jobs.")
 
 
 def beyond_limits(resolved: Resolved, allowance: Allowance) -> Iterator[Problem]:

@@ -191,7 +191,6 @@ class Routes:
             methods = self._methods.setdefault(pattern, {})
             for verb in verbs:  # each on its own, since `authorized` remembers the first verb
                 methods[verb.lower()] = web.authenticated(authorized(method))
-            self.served[function] = verbs[0], path, status
             return function
 
         return add

@@ -5,7 +5,6 @@ Runs in the Jupyter server, and in `make generate`.
 
 import functools
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from importlib.metadata import version
@@ -31,7 +30,6 @@ from ..model.runs import (
 from ..model.site import Profile, Site
 from ..model.spec import Options, Spec
 from ..model.status import Check, Cluster, Log
-from . import routes
 
 
 class Error(BaseModel):
@@ -75,60 +73,75 @@ _ARGUMENTS: dict[str, tuple[dict[str, Any], str]] = {
 
 @dataclass(frozen=True)
 class _Operation:
-    function: Callable[..., object]
+    route: str
+    name: str
     summary: str
     answer: Any = None
+    status: int = 200
     body: Any = None
     arguments: list[str] = field(default_factory=list)
     body_required: bool = True
 
 
+_CLUSTER = "/clusters/{name}"
+_RUN = _CLUSTER + "/runs/{run_id}"
 _Runs = Annotated[list[RunRequest], Field(max_length=MAX_RUNS_AT_ONCE)]
 
 # fmt: off
 _OPERATIONS = [
-    _Operation(routes.get_site, "What can be asked for here", Site, arguments=["refresh"]),
-    _Operation(routes.check_spec, "Check a spec, and submit nothing", Check, Draft,
-               arguments=["ask_slurm", "warm"]),
-    _Operation(routes.list_clusters, "Every cluster, stopped ones too", list[Cluster]),
-    _Operation(routes.create_cluster, "Make a cluster, which starts in the background", Cluster,
-               Spec),
-    _Operation(routes.get_cluster, "One cluster", Cluster),
-    _Operation(routes.update_cluster, "Replace whole fields. null resets one", Cluster, Draft),
-    _Operation(routes.delete_cluster, "Stop a cluster and forget it"),
-    _Operation(routes.start_cluster, "Start a cluster. Safe to repeat", Cluster, StartOptions,
-               body_required=False),
-    _Operation(routes.stop_cluster, "Stop a cluster. Safe to repeat", Cluster),
-    _Operation(routes.reload_cluster,
+    _Operation("GET /site", "get_site", "What can be asked for here", Site, arguments=["refresh"]),
+    _Operation("POST /check", "check_spec", "Check a spec, and submit nothing", Check,
+               body=Draft, arguments=["ask_slurm", "warm"]),
+    _Operation("GET /clusters", "list_clusters", "Every cluster, stopped ones too", list[Cluster]),
+    _Operation("POST /clusters", "create_cluster", "Make a cluster, which starts in the background",
+               Cluster, 201, Spec),
+    _Operation(f"GET {_CLUSTER}", "get_cluster", "One cluster", Cluster),
+    _Operation(f"PATCH {_CLUSTER}", "update_cluster", "Replace whole fields. null resets one",
+               Cluster, body=Draft),
+    _Operation(f"DELETE {_CLUSTER}", "delete_cluster", "Stop a cluster and forget it", status=204),
+    _Operation(f"POST {_CLUSTER}/start", "start_cluster", "Start a cluster. Safe to repeat",
+               Cluster, 202, StartOptions, body_required=False),
+    _Operation(f"POST {_CLUSTER}/stop", "stop_cluster", "Stop a cluster. Safe to repeat",
+               Cluster, 202),
+    _Operation(f"POST {_CLUSTER}/reload", "reload_cluster",
                "Have the workers import edited modules anew, in the jobs that they have", Cluster),
-    _Operation(routes.release_job,
-               "Save what a job holds, and end it. A second request ends it at once", Cluster),
-    _Operation(routes.release_cluster, "Save what the idle jobs hold, and give them back", Cluster),
-    _Operation(routes.interrupt_kernel, "Interrupt the cell that a remote kernel is running",
-               Cluster),
-    _Operation(routes.restart_kernel,
+    _Operation(f"POST {_CLUSTER}/jobs/{{job_id}}/release", "release_job",
+               "Save what a job holds, and end it. A second request ends it at once", Cluster, 202),
+    _Operation(f"POST {_CLUSTER}/release", "release_cluster",
+               "Save what the idle jobs hold, and give them back", Cluster, 202),
+    _Operation(f"POST {_CLUSTER}/kernels/{{kernel}}/interrupt", "interrupt_kernel",
+               "Interrupt the cell that a remote kernel is running", Cluster),
+    _Operation(f"POST {_CLUSTER}/kernels/{{kernel}}/restart", "restart_kernel",
                "Have a remote kernel save its variables and end. The next cell starts a new one",
                Cluster),
-    _Operation(routes.get_log, 'Part of the log of a job, or of "scheduler"', Log,
-               arguments=["offset"]),
-    _Operation(routes.list_runs, "A page of runs, newest first", RunPage,
+    _Operation(f"GET {_CLUSTER}/logs/{{job_id}}", "get_log",
+               'Part of the log of a job, or of "scheduler"', Log, arguments=["offset"]),
+    _Operation(f"GET {_CLUSTER}/runs", "list_runs", "A page of runs, newest first", RunPage,
                arguments=["offset", "limit", "state"]),
-    _Operation(routes.stage_runs, "Stage one run, or a list of them", Run | list[Run],
-               RunRequest | _Runs),
-    _Operation(routes.get_run, "One run", Run),
-    _Operation(routes.delete_run, "Stop a run and forget it"),
-    _Operation(routes.stop_run, "Stop a run. Safe to repeat", Run),
-    _Operation(routes.get_run_log, "Part of a run's output", Log, arguments=["offset"]),
-    _Operation(routes.get_run_metrics, "The series of a run's metrics", RunMetrics),
-    _Operation(routes.stage_run_again, "Stage a copy of a run, on its snapshot", Run),
-    _Operation(routes.stage_sweep, "Stage a file once for each trial", list[Run], SweepRequest),
-    _Operation(routes.compare_runs, "Every run's params and metrics", Comparison,
-               arguments=["sort", "reverse"]),
-    _Operation(routes.save_profile, "Save a profile of your own", Profile, Options),
-    _Operation(routes.delete_profile, "Remove a profile of your own"),
-    _Operation(routes.export_code, "A spec as SLURMCluster code", Code, Draft),
-    _Operation(routes.import_code, "SLURMCluster code as a spec", Imported, Code),
-    _Operation(routes.get_openapi, "This document", dict[str, Any]),
+    _Operation(f"POST {_CLUSTER}/runs", "stage_runs", "Stage one run, or a list of them",
+               Run | list[Run], 201, RunRequest | _Runs),
+    _Operation(f"GET {_RUN}", "get_run", "One run", Run),
+    _Operation(f"DELETE {_RUN}", "delete_run", "Stop a run and forget it", status=204),
+    _Operation(f"POST {_RUN}/stop", "stop_run", "Stop a run. Safe to repeat", Run, 202),
+    _Operation(f"GET {_RUN}/log", "get_run_log", "Part of a run's output", Log,
+               arguments=["offset"]),
+    _Operation(f"GET {_RUN}/metrics", "get_run_metrics", "The series of a run's metrics",
+               RunMetrics),
+    _Operation(f"POST {_RUN}/again", "stage_run_again", "Stage a copy of a run, on its snapshot",
+               Run, 201),
+    _Operation(f"POST {_CLUSTER}/sweep", "stage_sweep", "Stage a file once for each trial",
+               list[Run], 201, SweepRequest),
+    _Operation(f"GET {_CLUSTER}/compare", "compare_runs", "Every run's params and metrics",
+               Comparison, arguments=["sort", "reverse"]),
+    _Operation("PUT /profiles/{profile}", "save_profile", "Save a profile of your own", Profile,
+               body=Options),
+    _Operation("DELETE /profiles/{profile}", "delete_profile", "Remove a profile of your own",
+               status=204),
+    _Operation("POST /jobqueue/export", "export_code", "A spec as SLURMCluster code", Code,
+               body=Draft),
+    _Operation("POST /jobqueue/import", "import_code", "SLURMCluster code as a spec", Imported,
+               body=Code),
+    _Operation("GET /openapi.json", "get_openapi", "This document", dict[str, Any]),
 ]
 # fmt: on
 
@@ -148,11 +161,10 @@ class _Schemas(GenerateJsonSchema):
 
 
 def _describe(operation: _Operation, schemas: dict[Any, JsonSchemaValue]) -> dict[str, Any]:
-    def content(mode: JsonSchemaMode) -> dict[str, Any]:
-        return {"content": {"application/json": {"schema": schemas[operation.function, mode]}}}
+    def content(name: str, mode: JsonSchemaMode) -> dict[str, Any]:
+        return {"content": {"application/json": {"schema": schemas[name, mode]}}}
 
-    _, path, status = routes.api.served[operation.function]
-    in_path = re.findall(r"\{(\w+)\}", path)
+    in_path = re.findall(r"\{(\w+)\}", operation.route)
     parameters = [
         {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
         for name in in_path
@@ -163,31 +175,31 @@ def _describe(operation: _Operation, schemas: dict[Any, JsonSchemaValue]) -> dic
     errors = {400, 403, 503}
     errors |= {404, 409} if in_path else set()
     errors |= {409, 413, 422} if operation.body else set()
-    errors |= {422} if status == HTTPStatus.CREATED else set()
+    errors |= {422} if operation.status == HTTPStatus.CREATED else set()
     described = {
-        "operationId": operation.function.__name__,
+        "operationId": operation.name,
         "summary": operation.summary,
         "parameters": parameters,
         "responses": {
-            str(status): {
-                "description": HTTPStatus(status).phrase,
-                **(content("serialization") if operation.answer else {}),
+            str(operation.status): {
+                "description": HTTPStatus(operation.status).phrase,
+                **(content(operation.name, "serialization") if operation.answer else {}),
             },
             **{str(code): {"$ref": f"#/components/responses/{code}"} for code in sorted(errors)},
         },
     }
     if operation.body:
-        described["requestBody"] = {"required": operation.body_required, **content("validation")}
+        body = content(operation.name, "validation")
+        described["requestBody"] = {"required": operation.body_required, **body}
     return described
 
 
 @functools.cache
 def document(base_url: str) -> dict[str, Any]:
     """The OpenAPI document of a server at this base URL."""
-    models: list[tuple[object, JsonSchemaMode, Any]] = [("error", "serialization", Error)]
+    models: list[tuple[str, JsonSchemaMode, Any]] = [("error", "serialization", Error)]
     for each in _OPERATIONS:
-        models.append((each.function, "serialization", each.answer))
-        models.append((each.function, "validation", each.body))
+        models += [(each.name, "serialization", each.answer), (each.name, "validation", each.body)]
     schemas, shared = TypeAdapter.json_schemas(
         [(name, mode, TypeAdapter(model)) for name, mode, model in models if model],
         ref_template="#/components/schemas/{model}",
@@ -195,8 +207,8 @@ def document(base_url: str) -> dict[str, Any]:
     )
     paths: dict[str, dict[str, Any]] = {}
     for each in _OPERATIONS:
-        verb, path, _ = routes.api.served[each.function]
-        paths.setdefault("/" + path.removesuffix("/?"), {})[verb.lower()] = _describe(each, schemas)
+        verb, path = each.route.split()
+        paths.setdefault(path, {})[verb.lower()] = _describe(each, schemas)
     error = {"application/json": {"schema": schemas["error", "serialization"]}}
     token = {"type": "http", "scheme": "bearer", "description": "Jupyter's token, or the hub's."}
     return {

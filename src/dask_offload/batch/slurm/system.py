@@ -203,7 +203,6 @@ class SlurmSystem(BatchSystem):
     environment = staticmethod(environment.slurm_environment)
 
     explain_pending = staticmethod(explain.explain_pending)
-    explain_running = staticmethod(explain.NOT_AT_WORK.get)
     explain_refusal = staticmethod(explain.explain_refusal)
     is_held = staticmethod(explain.is_held)
     is_suspended = staticmethod(explain.is_suspended)
@@ -217,6 +216,9 @@ class SlurmSystem(BatchSystem):
 
     def setup(self, settings: Settings) -> list[str]:
         return [_CORES_FOR_SRUN] if settings.launch_prefix else []
+
+    def explain_running(self, reason: str | None) -> Explanation | None:
+        return explain.NOT_AT_WORK.get(reason)
 
     def cause_of_end(self, job: KnownJob) -> Cause:
         return explain.CAUSES.get(explain.end_state(job), "other")
