@@ -171,9 +171,6 @@ class Routes:
 
     def __init__(self) -> None:
         self._methods: dict[str, dict[str, object]] = {}  # by pattern, and then by verb
-        self.served: dict[
-            object, tuple[str, str, int]
-        ] = {}  # each function's verb, path and status
 
     def route(
         self, line: str, status: int = 200, loads_parts: bool = True

@@ -118,6 +118,10 @@ class Queue:
             raise BatchUnreachable(f"sbatch named no job. It said: {output.stdout.strip()[-300:]}")
         return submitted
 
+    def cancel_all_command(self, name: str) -> tuple[list[str], str]:
+        """`cancel_all` for another process to do: a command line, and its input."""
+        return self._slurm.host.as_own_user([self._slurm.path("scancel"), f"--name={name}"])
+
     async def cancel_all(self, name: str, site: str | None) -> None:
         user = await self._slurm.host.user()
         await self._scancel(f"--user={user.uid}", f"--name={name}", *_on(site))

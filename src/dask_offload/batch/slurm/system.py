@@ -155,7 +155,7 @@ class SlurmConnection(BatchConnection):
                 await self._queue.cancel(group.tag, ids, site, max(job.submitted for job in jobs))
 
     def cancel_command(self, tag: str) -> tuple[list[str], str]:
-        return self._slurm.host.as_own_user([self._slurm.path("scancel"), f"--name={tag}"])
+        return self._queue.cancel_all_command(tag)
 
     async def discover(self) -> SiteFacts:
         facts = await discovery.discover(self._slurm)
