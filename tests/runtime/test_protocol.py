@@ -71,7 +71,7 @@ def test_a_request_gets_an_answer_of_its_own_type(answer):
     node = SimpleNamespace(handlers={})
     messaging.on_request(node, jobs.StartRun, lambda request: answer)
     handle = node.handlers[jobs.StartRun.op]
-    remote = SimpleNamespace(offload_start_run=lambda **fields: handle(None, novelty=1, **fields))
+    remote = SimpleNamespace(offload_StartRun=lambda **fields: handle(None, novelty=1, **fields))
     assert asyncio.run(messaging.ask(remote, jobs.StartRun("{}", 0, [0], None))) == answer
 
 

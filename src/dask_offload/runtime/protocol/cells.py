@@ -25,8 +25,6 @@ def ended_since(why: str) -> str:
 class QueueCell(Message):
     """From a notebook: ask for a lease, which lasts until `EndCell` or the connection's end."""
 
-    op = "offload-queue-cell"
-
     session: str
     key: str  # the same for each try of one cell
     pool: str
@@ -38,16 +36,12 @@ class QueueCell(Message):
 class EndCell(Message):
     """From a notebook: its cell is over, or waits no longer."""
 
-    op = "offload-end-cell"
-
     session: str
 
 
 @dataclass(frozen=True)
 class CellRefused(Message):
     """To the notebook: that cell will get no lease."""
-
-    op = "offload-cell-refused"
 
     key: str
     why: str
@@ -56,8 +50,6 @@ class CellRefused(Message):
 @dataclass(frozen=True)
 class KernelReady(Message):
     """To the notebook: its cell has its lease, and this is where to send it."""
-
-    op = "offload-kernel-ready"
 
     key: str  # the scheduler fills in this, and the fields that have defaults
     instance: str
@@ -75,8 +67,6 @@ class KernelReady(Message):
 class OpenKernel(Request[KernelReady]):
     """To a launcher: start that session's kernel, on this share of the job."""
 
-    op = "offload_open_kernel"
-
     session: str
     share: int
     notebook: str | None
@@ -86,8 +76,6 @@ class OpenKernel(Request[KernelReady]):
 @dataclass(frozen=True)
 class KernelEnded(Message):
     """To the notebook. `cause` follows the words "The remote kernel"."""
-
-    op = "offload-kernel-ended"
 
     session: str
     instance: str
@@ -102,8 +90,6 @@ class KernelEnded(Message):
 class KernelsChanged(Message):
     """From a launcher: all of its remote kernels, and the user's modules that they have."""
 
-    op = "offload-kernels"
-
     kernels: list[KernelReport]
     sources: dict[str, Source]
 
@@ -111,8 +97,6 @@ class KernelsChanged(Message):
 @dataclass(frozen=True)
 class SaveKernels(Request[list[KernelReport]]):
     """To a launcher, and from it to each kernel: save now. The answer has those that are left."""
-
-    op = "offload_save_kernels"
 
     leave: bool = False  # then end, if nothing would be lost
     why: str | None = None  # interrupt its cell, save and end in any case. It follows "since"
@@ -122,8 +106,6 @@ class SaveKernels(Request[list[KernelReport]]):
 @dataclass(frozen=True)
 class Interrupted(Message):
     """From a launcher to a kernel: a signal has been sent, which any thread may have taken."""
-
-    op = "offload_interrupted"
 
 
 @dataclass(frozen=True)

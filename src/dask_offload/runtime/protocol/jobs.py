@@ -19,8 +19,6 @@ Source = tuple[str, int, int]
 class Join(Message):
     """From a launcher, which then holds the connection for as long as its job lives."""
 
-    op = "offload_join"
-
     job: str
     node: str
     left: float | None  # seconds of walltime. Not a date: the two clocks may differ
@@ -32,8 +30,6 @@ class Join(Message):
 class Alive(Message):
     """From a launcher, every few seconds, on the connection that it joined by."""
 
-    op = "offload_alive"
-
     log_trouble: str | None  # why its log cannot be written
     gpus: list[GpuReport]  # how busy they are
 
@@ -42,16 +38,12 @@ class Alive(Message):
 class TimeLeft(Message):
     """To a launcher, on that connection, whenever its job gets another end."""
 
-    op = "offload_time_left"
-
     seconds: float | None  # None for no limit
 
 
 @dataclass(frozen=True)
 class WorkerDied(Request[None]):
     """From a nanny: how its worker's process ended."""
-
-    op = "offload_worker_died"
 
     address: str
     code: int | None
@@ -71,14 +63,10 @@ class Paused(Message):
 class Pause(Request[Paused]):
     """To a worker: start no more tasks."""
 
-    op = "offload_pause"
-
 
 @dataclass(frozen=True)
 class Withhold(Message):
     """To a worker: leases have this much of its share, so its tasks get only the rest."""
-
-    op = "offload-withhold"
 
     cores: int
     resources: dict[str, float]
@@ -89,8 +77,6 @@ class Withhold(Message):
 class Withheld(Message):
     """That answer, once the running tasks fit into the rest."""
 
-    op = "offload-withheld"
-
     number: int
     is_idle: bool
 
@@ -99,21 +85,15 @@ class Withheld(Message):
 class IsBlocked(Request[bool]):
     """To a worker: do all of your running tasks wait for other tasks?"""
 
-    op = "offload_is_blocked"
-
 
 @dataclass(frozen=True)
 class FreeThreads(Request[int]):
     """To a worker: count no thread for those tasks. The answer is how many that frees."""
 
-    op = "offload_free_threads"
-
 
 @dataclass(frozen=True)
 class FetchFailed(Message):
     """From a worker: it could not get that result from the worker at `holder`."""
-
-    op = "offload-fetch-failed"
 
     key: Any
     holder: str
@@ -125,8 +105,6 @@ class FetchFailed(Message):
 @dataclass(frozen=True)
 class TaskWrote(Message):
     """From a worker: a task's output, for the scheduler to pass on to that client."""
-
-    op = "offload-output"
 
     client: str
     cell: int | None
@@ -140,16 +118,12 @@ class TaskWrote(Message):
 class ModulesImported(Message):
     """From a worker: all the user's modules that it has imported."""
 
-    op = "offload-imported"
-
     sources: dict[str, Source]
 
 
 @dataclass(frozen=True)
 class FolderUnseen(Message):
     """From a worker: it cannot enter a notebook's working folder."""
-
-    op = "offload-unseen"
 
     folder: str
 
@@ -165,8 +139,6 @@ class Reloaded(Message):
 @dataclass(frozen=True)
 class ReloadModules(Request[Reloaded]):
     """To every worker and launcher: import these modules again."""
-
-    op = "offload_reload"
 
     names: list[str]
 
@@ -185,8 +157,6 @@ class RunEnded(Message):
 class StartRun(Request[RunEnded]):
     """To a launcher: carry out a run on that share, with those of the job's GPUs."""
 
-    op = "offload_start_run"
-
     run: str  # a `StoredRun`'s fields as JSON, since Dask's own format has no integer over 64 bits
     share: int
     devices: list[int]
@@ -196,7 +166,5 @@ class StartRun(Request[RunEnded]):
 @dataclass(frozen=True)
 class StopRun(Message):
     """To a launcher: end that run."""
-
-    op = "offload_stop_run"
 
     run: int

@@ -39,8 +39,6 @@ class Hello(Request[Greeting]):
 class ShareFolders(Request[None]):
     """The notebook's working folder, and its `sys.path` before and after its packages."""
 
-    op = "offload_folders"
-
     working: str
     before: list[str]
     after: list[str]
@@ -50,8 +48,6 @@ class ShareFolders(Request[None]):
 class ShareCode(Request[None]):
     """The kernel's own copy of this package, for the scheduler to keep for its workers."""
 
-    op = "offload_share_code"
-
     package: str
     packed: bytes
 
@@ -59,8 +55,6 @@ class ShareCode(Request[None]):
 @dataclass(frozen=True)
 class FetchCode(Request[bytes]):
     """From a worker: what a kernel has shared under that name."""
-
-    op = "offload_fetch_code"
 
     package: str
 
@@ -78,16 +72,12 @@ class GraphNote(Message):
 class CellBegan(Message):
     """A cell has made its first call, so it is time to warn of stale code."""
 
-    op = "offload-cell"
-
     cell: int
 
 
 @dataclass(frozen=True)
 class WaitForWorkers(Request[bool]):
     """Ask for `n` workers. The answer says whether they came within `patience` seconds."""
-
-    op = "offload_wait_for_workers"
 
     n: int
     patience: float
@@ -98,16 +88,12 @@ class WaitForWorkers(Request[bool]):
 class Interrupt(Request[None]):
     """To every worker: stop the call that runs under this token."""
 
-    op = "offload_interrupt"
-
     token: str
 
 
 @dataclass(frozen=True)
 class Output(Message):
     """To the kernel: what to show under that cell."""
-
-    op = "offload-output"
 
     cell: int
     task: str
@@ -117,7 +103,5 @@ class Output(Message):
 @dataclass(frozen=True)
 class ModulesReloaded(Message):
     """To every kernel, as an event with `op` for its topic."""
-
-    op = "offload-reloaded"
 
     modules: list[str]

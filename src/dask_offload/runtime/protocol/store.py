@@ -37,8 +37,6 @@ class ResultsSaved(Message):
 class SaveResults(Request[ResultsSaved]):
     """To a worker: write these results to the first of these folders that you see."""
 
-    op = "offload_save_results"
-
     keys: list[Any]
     places: list[Place]
 
@@ -47,15 +45,11 @@ class SaveResults(Request[ResultsSaved]):
 class FindResults(Request[list[StoredResult]]):
     """From a worker: where are these results' files?"""
 
-    op = "offload_find_results"
-
     keys: list[Any]
 
 
 @dataclass(frozen=True)
 class ResultsUnreadable(Request[None]):
     """From a worker: these files are of no use, each for its `failure`."""
-
-    op = "offload_results_unreadable"
 
     results: list[StoredResult]

@@ -50,6 +50,11 @@ class Message:
 
     version: int = field(default=VERSION, kw_only=True)  # the sender's
 
+    def __init_subclass__(cls) -> None:
+        """Only a message that passes between releases needs to spell out its `op`."""
+        super().__init_subclass__()
+        cls.op = vars(cls).get("op", f"offload_{cls.__name__}")
+
 
 class Request(Message, Generic[T]):
     """A message that is answered with a `T`."""
