@@ -29,7 +29,8 @@ def test_a_run_with_a_gpu_never_shares_it_with_a_cell(jupyter, tmp_path):
 def test_a_cell_waits_for_a_running_task_on_its_gpu_but_not_for_the_queue(jupyter, tmp_path):
     jupyter.create("gpu", "slurm", jobs=1, gpu_type="t4", cores=2)
     with open_notebook(jupyter) as notebook:
-        there(notebook, "1")
+        own = "dask_offload.connect('gpu').submit(abs, -1, resources={'GPU': 1}).result()"
+        assert there(notebook, f"print({own})") == "1"
         notebook.run(f"""
 os.chdir({str(tmp_path)!r})
 def step(n):

@@ -71,16 +71,18 @@ async def test_a_cell_goes_to_a_free_job_and_then_stays_with_its_kernel(cluster)
     assert (await notebook.hear(KernelReady)).job == free.id
 
 
-async def test_a_cell_that_uses_dask_lends_its_core_but_not_its_gpu(start_cluster):
+async def test_a_cell_lends_dask_its_core_and_its_gpu_only_for_its_own_tasks(
+    start_cluster,
+):
     cluster = await start_cluster(gpus=1, resources=GPU)
     job, notebook = await cluster.add_job(), await cluster.notebook()
     await notebook.begin_cell()
     on_gpu, plain = Task(cluster.client, "gpu", resources=GPU), Task(cluster.client, "plain")
-    job.report(notebook.session, uses_dask=True)
+    job.report(notebook.session, clients=["its own"])
     await plain.finish()
     await settle()
     assert not on_gpu.ran_on
-    notebook.end_cell()
+    job.report(notebook.session, clients=["its own", cluster.client.id])
     await on_gpu.finish()
 
 

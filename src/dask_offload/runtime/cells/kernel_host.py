@@ -179,7 +179,7 @@ class KernelHost:
             unsavable=state.unsavable,
             processes=state.processes,
             start_seconds=state.start_seconds,
-            uses_dask=state.uses_dask,
+            clients=state.clients,
         )
 
 

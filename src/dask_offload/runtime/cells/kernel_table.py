@@ -124,7 +124,7 @@ class Kernels(SchedulerPlugin):
 
     def _send_ready(self, cell: _Cell, kernel: _Kernel) -> None:
         if kernel.ready:
-            self._lend_cores(kernel.job)
+            self._note_clients(kernel.job)
             self._tell(cell.client, replace(kernel.ready, key=cell.asked.key))
 
     def _tell(self, client: str, message: KernelReady | KernelEnded | CellRefused) -> None:
@@ -187,12 +187,12 @@ class Kernels(SchedulerPlugin):
     def _note_reports(self, job: Job, news: KernelsChanged) -> None:
         if not job.left:
             job.kernels, job.sources = news.kernels, news.sources
-            self._lend_cores(job)
+            self._note_clients(job)
 
-    def _lend_cores(self, job: Job) -> None:
+    def _note_clients(self, job: Job) -> None:
         for report in job.kernels:
-            if report.uses_dask and (cell := self._cells.get(report.id)) and cell.lease.granted:
-                self._scheduler.leases.lend_core(cell.lease)
+            if report.clients and (cell := self._cells.get(report.id)) and cell.lease.granted:
+                self._scheduler.leases.lend(cell.lease, report.clients)
 
     async def _signal(self, order: SignalKernel) -> None:
         if kernel := self._kernels.get(order.session):

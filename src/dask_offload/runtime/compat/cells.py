@@ -25,12 +25,14 @@ def future_of(client: distributed.Client, key: Any) -> distributed.Future[Any]:
     return future
 
 
-def provide_client(connect: Callable[[], distributed.Client], on_start: Callable[[], Any]) -> None:
+def provide_client(
+    connect: Callable[[], distributed.Client], on_start: Callable[[str], Any]
+) -> None:
     """Make `get_client()` connect at its first call, as in a task. Tell of each client's start."""
     find, start = distributed.client._get_global_client, distributed.Client.start
 
     def tell_and_start(client: distributed.Client, **options: Any) -> Any:
-        on_start()
+        on_start(client.id)
         return start(client, **options)
 
     def find_or_connect() -> distributed.Client | None:

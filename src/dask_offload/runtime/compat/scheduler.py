@@ -6,7 +6,7 @@ import contextlib
 import inspect
 import socket
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any
 
 import dask
@@ -159,9 +159,13 @@ def fail_task(scheduler: Scheduler, task: TaskState, error: bytes, text: str) ->
 
 
 def awaited_by_tasks(scheduler: Scheduler) -> Iterator[TaskState]:
-    """The tasks that are ready to run, of those that other tasks have submitted and still want."""
-    clients = (state for name, state in scheduler.clients.items() if "-worker-" in name)
-    left = [task for client in clients for task in client.wants_what]
+    return awaited_by(scheduler, [name for name in scheduler.clients if "-worker-" in name])
+
+
+def awaited_by(scheduler: Scheduler, clients: Iterable[str]) -> Iterator[TaskState]:
+    """The tasks that are ready to run, of those that these clients still want."""
+    known = filter(None, map(scheduler.clients.get, clients))
+    left = [task for client in known for task in client.wants_what]
     seen = set(left)
     while left:
         task = left.pop()

@@ -25,6 +25,7 @@ class Lease:
     devices: Sequence[int] = ()  # counted within the job
     is_pinned: bool = False  # to that job and those shares. Any other goes where there is room
     cores: int = 1
+    is_lent: bool = False  # whole, to Dask. Other leases still wait for it
     is_taken: bool = False  # from Dask, whose running tasks may still have to end
     granted: float | None = None  # when
 

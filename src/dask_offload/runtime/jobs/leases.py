@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from distributed.scheduler import WorkerState
 
 from ..compat.dashboard import draw_on_task_stream
+from ..compat.scheduler import awaited_by
 from .base import JobScheduler
 from .job import Job
 from .lease import Amount, Lease
 from .shares import device_ids, supply_of
 from .state import State
 from .withholding import Withholding
+
+_TASKS_SAMPLED = 1000
 
 #: Called once: with None as the lease is granted, or with why it never will be.
 OnAnswer = Callable[[str | None], object]
@@ -27,6 +30,7 @@ class Leases:
         self._scheduler = scheduler
         self._waiting: dict[Lease, OnAnswer] = {}
         self._drawn: dict[Lease, float] = {}  # each granted one, and until when it is on the plot
+        self._clients: dict[Lease, Sequence[str]] = {}
         self._withholding = Withholding(scheduler, self.grant)
 
     def ask(self, lease: Lease, on_answer: OnAnswer) -> None:
@@ -39,22 +43,38 @@ class Leases:
 
     def end(self, lease: Lease) -> None:
         self._waiting.pop(lease, None)
+        self._clients.pop(lease, None)
         if since := self._drawn.pop(lease, None):
             self._draw(lease, since)
         self._scheduler.demand.note_end(lease)
         self._take_off_job(lease)
         self.grant()
 
-    def lend_core(self, lease: Lease) -> None:
-        """For an owner that submits tasks, which could otherwise wait for its core for ever."""
+    def lend(self, lease: Lease, clients: Sequence[str]) -> None:
+        """Its owner submits tasks through these clients, and may wait for them.
+
+        So Dask gets its core, and also its resources once one of those tasks waits for them.
+        """
+        self._clients[lease] = clients
         if lease.cores and (job := self._job_of(lease)):
             lease.cores = 0
             self._withholding.update(job, lease.shares)
+
+    def _lend_resources(self) -> None:
+        scheduler = self._scheduler
+        for lease, clients in self._clients.items() if scheduler.unrunnable else ():
+            if lease.needs and not lease.is_lent and (job := self._job_of(lease)):
+                tasks = itertools.islice(awaited_by(scheduler, clients), _TASKS_SAMPLED)
+                needs = (t.resource_restrictions or {} for t in tasks if t.state == "no-worker")
+                if any(each.keys() & lease.needs for each in needs):
+                    lease.is_lent = True
+                    self._withholding.update(job, lease.shares)
 
     def look(self) -> None:
         """Call it often, since jobs and tasks come and go."""
         self.grant()
         self._withholding.look()
+        self._lend_resources()
         for lease, since in self._drawn.items():
             # In ever longer pieces, so that a night's run takes about a hundred.
             if time.time() - since > max(1, (since - (lease.granted or 0)) / 10):

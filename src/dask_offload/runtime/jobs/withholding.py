@@ -57,7 +57,7 @@ class Withholding(SchedulerPlugin):
         for share in shares:
             if (worker := scheduler.worker_of(job, share)) is None:
                 continue
-            leases = [each for each in job.leases_on(share) if each.is_taken]
+            leases = [each for each in job.leases_on(share) if each.is_taken and not each.is_lent]
             taken = self._taken[worker] = Amount.of(leases)
             if not leases:
                 del self._taken[worker]

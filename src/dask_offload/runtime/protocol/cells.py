@@ -129,7 +129,7 @@ class KernelState(Message):
 
     cell: str | None = None  # the key of the one that it is running
     is_requeued: bool = False  # it has left that one to the next job
-    uses_dask: bool = False
+    clients: list[str] = field(default_factory=list)  # the Dask clients that its cells have made
     variables: int = 0  # that the notebook does not have
     is_saving: bool = False  # some are yet to be written
     hold: str | None = None  # why it keeps its job

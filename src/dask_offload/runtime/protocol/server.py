@@ -74,7 +74,7 @@ class KernelReport:
     unsavable: list[str] = field(default_factory=list)  # what would be lost with it, even so
     processes: list[str] = field(default_factory=list)  # the commands that cells have left at work
     start_seconds: float = 0  # to start, import and restore
-    uses_dask: bool = False
+    clients: list[str] = field(default_factory=list)  # the Dask clients that its cells have made
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -11,13 +12,21 @@ from ...importing import when_imported
 from ...launch import mutual_tls
 from ...protocol.cells import KernelStart
 
+_MOST_CLIENTS = 20
+
 
 class DaskClient:
-    """`on_use` is called as any client starts, also one that the cell makes itself."""
+    """`on_use` gets the latest clients' ids as any starts, also one that the cell makes itself."""
 
-    def __init__(self, start: KernelStart, on_use: Callable[[], object]) -> None:
+    def __init__(self, start: KernelStart, on_use: Callable[[list[str]], object]) -> None:
         self._start = start
-        when_imported("distributed", lambda: _compat().provide_client(self.get, on_use))
+        started: deque[str] = deque(maxlen=_MOST_CLIENTS)
+
+        def note(client: str) -> None:
+            started.append(client)
+            on_use(list(started))
+
+        when_imported("distributed", lambda: _compat().provide_client(self.get, note))
 
     @functools.cache  # noqa: B019 (there is one kernel a process)
     def get(self) -> Any:

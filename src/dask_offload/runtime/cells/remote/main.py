@@ -95,7 +95,7 @@ class Kernel:
         main = types.ModuleType("__main__")
         self._shell = importlib.import_module(f"..{kind}", __name__).Shell(main, self._show)
         self._runner = Runner(self._shell, inbox, self._output)
-        dask = DaskClient(start, lambda: inbox.tell_launcher(uses_dask=True))
+        dask = DaskClient(start, lambda clients: inbox.tell_launcher(clients=clients))
         side = Side(vars(main), dask.future, dask.get, adopt_comm=self._shell.adopt_comm)
         side.module_containers = own_modules.containers
         own_modules.watch()
