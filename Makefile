@@ -7,6 +7,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 PYTHON_PACKAGES := .venv/.installed
 TORCH := .venv/.torch
+LIBRARIES := .venv/.libraries
 NEWER := .venv/newer
 NODE_PACKAGES := node_modules/.package-lock.json
 PANEL_FOLDER := src/dask_offload/labextension
@@ -33,10 +34,10 @@ lab: install ## Open JupyterLab on the example notebook
 
 test: test-python test-panel test-ui ## Run every test that any Linux machine can
 
-test-quick: $(TORCH) $(PYTHON_PACKAGES) test-panel ## Run the tests that start no cluster, server or browser
+test-quick: $(LIBRARIES) $(PYTHON_PACKAGES) test-panel ## Run the tests that start no cluster, server or browser
 	$(BIN)/pytest -m "not slow" $(QUICK_ARGS)
 
-test-python: system install $(TORCH) ## Run pytest
+test-python: system install $(LIBRARIES) ## Run pytest
 	$(BIN)/pytest $(PYTEST_ARGS)
 
 # A process for each file would take three times as long.
@@ -101,6 +102,10 @@ $(PYTHON_PACKAGES): pyproject.toml $(wildcard jupyter-config/*/*) | $(BIN)/uv
 
 $(TORCH): scripts/install-torch | $(PYTHON_PACKAGES)
 	scripts/install-torch
+	touch $@
+
+$(LIBRARIES): pyproject.toml $(TORCH)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --group libraries
 	touch $@
 
 $(NEWER)/.installed: scripts/install-newer | $(PYTHON_PACKAGES)

@@ -110,8 +110,8 @@ def test_todays_server_takes_over_all_that_the_release_left(trees, slurm, tmp_pa
         environment.install(trees["today"])
         jupyter.start()
         send_to(jupyter, old_kernel)
-        adopted = jupyter.until("gpu", lambda c: c["kernels"] and not c["holder"], "the adoption")
-        assert adopted["attention"] == "none"
+        jupyter.until("gpu", lambda c: c["kernels"] and not c["holder"], "the adoption")
+        jupyter.until("gpu", lambda c: c["attention"] == "none", "its first listing")
         assert_within(before, stored(jupyter))
         assert before["metrics"]["series"]["loss"]
         assert jupyter.call("GET", "site")["problems"] == []
