@@ -45,22 +45,27 @@ class Queueing:
             self._answer.set_result(answer)
 
     @contextlib.contextmanager
-    def lease(self, client: Client, pool: str, key: str) -> Iterator[KernelReady]:
-        """Within this context, the cell with that key may run in the kernel that it gives."""
+    def lease(self, client: Client, pool: str, key: str) -> Iterator[None]:
+        """Within this context the cell with that key waits for its lease, or has it."""
         __tracebackhide__ = True
         self._key, self._answer = key, concurrent.futures.Future()
         try:
             interrupts.allowed_in(client.share_folders)
             asked = QueueCell(self._session, key, pool, *_this_notebook())
             client.tell_scheduler(*client.announce_cell(), asked, at_once=True)
-            if not concurrent.futures.wait([self._answer], _AT_ONCE_SECONDS).done:
-                interrupts.allowed_in(lambda: client.sync(self._wait, client, is_queued=True))
-            if isinstance(answer := self._answer.result(), CellRefused):
-                raise OffloadError(answer.why)
-            yield answer
+            yield
         finally:
             self._key = ""
             client.tell_scheduler(EndCell(self._session))
+
+    def wait(self, client: Client) -> KernelReady:
+        """Until that lease is granted. Returns the kernel to run the cell in."""
+        __tracebackhide__ = True
+        if not concurrent.futures.wait([self._answer], _AT_ONCE_SECONDS).done:
+            interrupts.allowed_in(lambda: client.sync(self._wait, client, is_queued=True))
+        if isinstance(answer := self._answer.result(), CellRefused):
+            raise OffloadError(answer.why)
+        return answer
 
     async def _wait(self, client: Client) -> None:
         """On the client's event loop, which shows why it waits."""

@@ -123,12 +123,15 @@ class Session:
     def run(self, wanted: Wanted, code: Code, *, again: bool) -> Exchange:
         """Run a cell there. Once it has begun, it runs anew only with `again`, or if it asks to."""
         __tracebackhide__ = True
-        outgoing: Outgoing | None = self._prepare(wanted)  # what is refused should not queue first
+        # What is refused should not ask for a job. With a kernel there, its lease comes meanwhile.
+        outgoing = None if self.link else self._prepare(wanted)
         client = self._client()  # once, or a cell that a Stop has met would start its cluster again
         key, pool = f"{self.id}-{next(self._numbers)}", pool_of(client, self._pool, {})
         tries = itertools.count(1)
         while True:
-            with self._queueing.lease(client, pool, key) as ready:
+            with self._queueing.lease(client, pool, key):
+                outgoing = outgoing or self._prepare(wanted)
+                ready = self._queueing.wait(client)
                 if self.link and self.link.instance != ready.instance:
                     self._note_loss()
                     outgoing = None

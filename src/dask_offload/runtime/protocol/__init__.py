@@ -1,5 +1,6 @@
-"""Every message that our processes send each other, defined once. Every process imports it.
+"""The messages that our processes send each other, each defined once. Every process imports it.
 
 `wire` has the version and the rules. `server`, `kernel` and `jobs` have the messages between the
-cluster and each of those. Only the standard library is used here.
+scheduler and each of those, and `cells` and `store` those on their subject. Only the standard
+library is used here.
 """

@@ -1,5 +1,5 @@
 """A notebook's remote kernel: a process of its own, in a job. All of this runs there.
 
-`main` takes the notebook's messages, and `cell` carries out one of them. The user's code runs in
+`main` takes the notebook's messages and carries them out. The user's code runs in
 `shell`, or in `plain` where there is no IPython. `saver` writes the store between cells.
 """
