@@ -95,16 +95,17 @@ def training(jupyter, kernel, times, rounds):
 
 
 def saves(jupyter, kernel, times, rounds):
-    """The same ten cells, on state that is saved and on state that a lock keeps from being so."""
-    kernel.run(TRAINING + "import threading, time")
+    """The same ten cells, on state that is saved and on state that a socket keeps from it."""
+    kernel.run(TRAINING + "import socket, time")
     kernel.run(f"{OURS}{MODEL}train(model, opt, 1)")
     steps = max(1, round(5 / kernel.seconds(OURS + "train(model, opt, 5)")))
     cell = f"{OURS}began = time.time(); train(model, opt, {steps}); spent += time.time() - began"
-    ways = {"with saves": "", "with no saves": "model.guard = threading.Lock()"}
+    guards = "model.guard = opt.param_groups[0]['guard'] = socket.socket()"
+    ways = {"with saves": "", "with no saves": guards}
     for _ in range(rounds):
         for way, guard in ways.items():
             kernel.run("del model, opt")
-            kernel.run("%offload restart gpu")  # for a new budget
+            kernel.run("%offload restart gpu --force")  # for a new budget
             kernel.run(f"{OURS}{MODEL}train(model, opt, 1); spent = 0\n{guard}")
             if not guard:
                 wait_for(lambda: "in the store" in kernel.run("%offload status"), "the first save")
