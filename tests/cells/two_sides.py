@@ -2,6 +2,7 @@
 
 Both ends of the exchange are the real ones. What belongs to a process is left out: the shell,
 signals, output, the launcher and the libraries' settings. There is no store, so saves come home.
+Only the remote kernel has devices, unless the notebook is given some.
 """
 
 import builtins
@@ -31,21 +32,29 @@ from dask_offload.runtime.cells.sync.local_end import LocalEnd
 from dask_offload.runtime.cells.sync.names import Uses, Wanted
 from dask_offload.runtime.cells.sync.remote_end import RemoteEnd
 from dask_offload.runtime.protocol.cells import KernelReady
+from support import accelerator
 
 _ROOM = 2**40
 
 
+def _become(main):
+    sys.modules["__main__"] = main
+    accelerator.show(getattr(main, "__devices__", 0))
+
+
 @contextlib.contextmanager
 def as_main(module):
-    real, sys.modules["__main__"] = sys.modules["__main__"], module
+    real = sys.modules["__main__"]
+    _become(module)
     try:
         yield vars(module)
     finally:
-        sys.modules["__main__"] = real
+        _become(real)
 
 
-def new_main(side="home"):
+def new_main(side="home", devices=0):
     module = types.ModuleType("__main__")
+    module.__devices__ = devices
     module.__builtins__, module.__side__ = vars(builtins), side  # no such name travels
     return module
 
@@ -88,7 +97,7 @@ class _Messages(queue.SimpleQueue):
                 message = super().get(timeout=timeout)
             finally:
                 self.turn.acquire()
-                sys.modules["__main__"] = main
+                _become(main)
         else:
             message = super().get()
         if isinstance(message, Exception):
@@ -110,8 +119,8 @@ class _Inbox(Inbox):
 class _Kernel(Kernel):
     """It takes a message when it is told to, and runs cells with `exec`."""
 
-    def __init__(self, channel, turn, at_home):
-        self.main, self._channel, self._turn = new_main("there"), channel, turn
+    def __init__(self, channel, turn, at_home, devices):
+        self.main, self._channel, self._turn = new_main("there", devices), channel, turn
         self._inbox = inbox = _Inbox(channel, turn)
         self._output = types.SimpleNamespace(send=lambda message, **_: channel.send(message))
         self._shell = types.SimpleNamespace(refresh_modules=_nothing)
@@ -135,7 +144,7 @@ class _Kernel(Kernel):
 
     def take_message(self):
         with self._turn:
-            sys.modules["__main__"] = self.main
+            _become(self.main)
             try:
                 self._take(self._inbox.from_notebook.get()).send(None)
             except StopIteration:
@@ -159,8 +168,12 @@ class _Kernel(Kernel):
 class Notebook:
     """`sent` and `received` are the bytes of the latest exchange."""
 
-    def __init__(self, limit=256 * 2**20):
-        self._home, self._limit, self._turn = new_main(), limit, threading.Lock()
+    def __init__(self, limit=256 * 2**20, *, devices_at_home=0):
+        self._home, self._limit, self._turn = (
+            new_main("home", devices_at_home),
+            limit,
+            threading.Lock(),
+        )
         self.namespace = vars(self._home)
         # In one process, cloudpickle would hand back the very class that it was given.
         self.local_end = LocalEnd(Side(self.namespace, private_classes=True))
@@ -169,23 +182,23 @@ class Notebook:
         self.sent = self.received = 0
         self._start_kernel()
 
-    def _start_kernel(self):
+    def _start_kernel(self, devices=accelerator.COUNT):
         ours, theirs, copies = _Wire(), _Wire(), self._absent.copies
         ours.other, theirs.other = theirs, ours
         self._link = Link(KernelReady("", "", "", 0, "", ""), ours, copies, _nothing)
         self._link.events = _Messages(self._turn)
         self._link.watch(True)
-        self._kernel = _Kernel(theirs, self._turn, {*copies})
+        self._kernel = _Kernel(theirs, self._turn, {*copies}, devices)
         self.remote, self.remote_end = vars(self._kernel.main), self._kernel.remote_end
 
     def save(self):
         self._kernel.save()
 
-    def change_jobs(self):
+    def change_jobs(self, devices=accelerator.COUNT):
         self.save()
         assert self._absent.unsaved(self._link.saved) == []
         self.local_end.start_over()
-        self._start_kernel()
+        self._start_kernel(devices)
 
     @contextlib.contextmanager
     def _beside_kernel(self):
