@@ -21,6 +21,8 @@ PYTEST_ARGS ?= -n 4 --dist loadgroup
 QUICK_ARGS ?= -n 2 --dist loadgroup
 # The tests' own PyTorch has no CUDA, so `test-gpu` has an environment to itself.
 GPU_VENV := .venv/gpu
+DEVICE_TESTS := tests/cells/test_devices.py tests/cells/test_device_choices.py \
+	tests/cells/test_differential.py tests/notebook/test_on_a_device.py
 
 .PHONY: help lab test test-quick test-python test-panel test-ui test-newer test-gpu lint generate format docs screenshots dist install system
 .DELETE_ON_ERROR:
@@ -50,10 +52,11 @@ test-ui: system install ## Drive the panel in Chromium
 test-newer: system $(NEWER)/.installed ## Run a cluster on Slurm 24.11 and conda-forge's Python
 	PATH="$(CURDIR)/$(NEWER)/bin:$$PATH" $(NEWER)/conda/bin/python -m pytest tests/newer
 
-test-gpu: ## Check what only a real NVIDIA GPU can show
+test-gpu: ## Run the tests of devices on a real NVIDIA GPU
 	@nvidia-smi -L || { echo "This needs a machine with an NVIDIA GPU and its driver." >&2; exit 1; }
 	$(MAKE) $(GPU_VENV)/.installed
 	$(GPU_VENV)/bin/pytest tests/gpu
+	TEST_DEVICE=cuda $(GPU_VENV)/bin/pytest $(DEVICE_TESTS)
 
 lint: $(PYTHON_PACKAGES) $(NODE_PACKAGES) ## Run the linters and the type checkers
 	$(BIN)/ruff check
@@ -116,7 +119,7 @@ $(GPU_VENV)/.installed: pyproject.toml | $(BIN)/uv
 	mkdir -p $(PANEL_FOLDER)
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(GPU_VENV)
 	SKIP_JUPYTER_BUILDER=1 $(BIN)/uv pip install --python $(GPU_VENV)/bin/python \
-		--editable . --group dev torch nvidia-ml-py
+		--editable . --group dev --group libraries torch nvidia-ml-py
 	touch $@
 
 $(NODE_PACKAGES): package-lock.json

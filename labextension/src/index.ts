@@ -21,6 +21,7 @@ import { ITranslator, nullTranslator } from '@jupyterlab/translation';
 import { Api } from './api/client';
 import { DashboardApi } from './api/dashboard';
 import { addCellCommands } from './commands/cells';
+import { addChoiceCommand } from './commands/choices';
 import { addDashboardCommands } from './commands/dashboard';
 import { addFormCommands } from './commands/form';
 import { PALETTE } from './commands/ids';
@@ -75,6 +76,7 @@ function activate(
   addDashboardCommands(parts, labShell, restorer);
   if (notebooks) {
     addCellCommands(parts, notebooks);
+    addChoiceCommand(parts, notebooks);
   }
   for (const command of PALETTE) {
     palette?.addItem({ command, category: trans.__('Dask Clusters'), args: { isPalette: true } });

@@ -1,4 +1,4 @@
-"""Seeded notebooks that make, alias, slice, change, rebind and delete values.
+"""Seeded notebooks that make, alias, slice, change, rebind, delete and move values.
 
 Each statement is tried on a plain run as it is drawn, so that it fits what the names hold by then.
 """
@@ -12,10 +12,13 @@ import pandas
 import torch
 from two_sides import as_main, new_main
 
+from support.accelerator import COUNT, KIND
+
 NAMES = "abcdefgh"
 
 FIRST = '''
-import collections, numpy as np, pandas as pd, torch
+import collections, copy, numpy as np, pandas as pd, torch
+from dask_offload.runtime.cells.sync.kinds.tensors import missing_device
 
 class Box:
     count = 0
@@ -49,7 +52,8 @@ def show(value, seen):
         return type(value).__name__, str(value.dtype), value.shape, items, value.flags.writeable
     if isinstance(value, torch.Tensor):
         grad = show(value.grad, seen) if value.is_leaf else None
-        return type(value).__name__, str(value.dtype), value.tolist(), value.requires_grad, grad
+        kind = type(value).__name__, str(value.dtype), missing_device(value) or str(value.device)
+        return kind, value.tolist(), value.requires_grad, grad
     if isinstance(value, (pd.DataFrame, pd.Series)):
         return type(value).__name__, value.to_csv(), value.attrs
     if isinstance(value, set):
@@ -65,7 +69,7 @@ def show(value, seen):
     return "function", [show(cell.cell_contents, seen) for cell in value.__closure__]
 '''
 
-# {x} is the value at hand, {y} any other, {new} any name, and {n} a number.
+# {x} is the value at hand, {y} any other, {new} any name, {n} a number, and {d} a device.
 MAKE = [
     *("[{n}, {n}]", "[{y}, {n}]", "[[{n}], [{y}]]", "({y}, [{n}])", "{{{n}, 1}}", "{n}"),
     *("{{'k': {y}, 'n': {n}}}", "collections.OrderedDict(k={y})", "collections.deque([{y}], 3)"),
@@ -79,6 +83,22 @@ MAKE = [
     ),
     *("torch.arange(6.0) + {n}", "torch.ones(2, 3) * {n}", "torch.nn.Parameter(torch.ones(3))"),
 ]
+# Half the notebooks are mostly about these.
+MAKE_ON_DEVICE = [
+    *("torch.arange(6.0, device={d}) + {n}", "torch.ones(2, 3).to({d})", "[{y}]", "Box({y})"),
+    *("torch.nn.Parameter(torch.ones(3, device={d}))", "torch.tensor([{n}, 1.0], device={d})"),
+    *("torch.nn.Parameter(torch.ones(3))", "torch.as_tensor(np.ones(3), device={d})", "{y}"),
+]
+MOVE = [
+    *("{new} = {x}.detach().to({d})", "{new} = {x}.detach().cpu()", "{x} = {x}.detach() / 2"),
+    *("{x}.data = {x}.data.to({d})", "{x}.data = {x}.data.cpu()", "{new} = copy.deepcopy({x})"),
+    *("{new} = {x}.detach().cpu().numpy()", "{new} = {x}.detach().to({t}.device)"),
+    *("{new} = torch.ones(3, device={x}.device)", "{new} = {x}.new_ones(3)"),
+    *("{new} = {x}.detach().to({t})", "{new} = {x}.detach() + {t}.detach().sum().to({x}.device)"),
+    *("{x}.data.copy_({t}.detach().sum())", "({x}.to({d}) * {n}).sum().backward()"),
+    *("{new} = {x}.detach().to({d}, torch.float64)", "{new} = torch.zeros_like({x}, device={d})"),
+]
+DEVICES = ["cpu", KIND, *(f"{KIND}:{index}" for index in range(min(COUNT, 2)))]
 USE = {
     list: [
         *("{x}.append({y})", "{x}.append({n})", "{new} = {x}.pop()", "{x}.reverse()"),
@@ -130,10 +150,15 @@ USE = {
 ANY = ["del {x}", "print(show({x}, {{}}))", "print({x} is {y})"]
 
 
-def _statement(draw, namespace):
+def _statement(draw, namespace, has_devices):
     have = [name for name in NAMES if name in namespace]
+    tensors = [name for name in have if isinstance(namespace[name], torch.Tensor)]
     if len(have) < 2 or draw.random() < 0.25:
         form, x = "{new} = " + draw.choice(MAKE), None
+        if has_devices and draw.random() < 0.7:
+            form = "{new} = " + draw.choice(MAKE_ON_DEVICE)
+    elif has_devices and tensors and draw.random() < 0.5:
+        form, x = draw.choice(MOVE), draw.choice(tensors)
     else:
         value = namespace[x := draw.choice(have)]
         kinds = (
@@ -146,21 +171,24 @@ def _statement(draw, namespace):
     y = draw.choice(have) if have else "0"
     if " is " in form and isinstance(namespace[x], int | float | str | tuple | numpy.generic):
         return "pass"  # Python itself promises nothing of these
-    return form.format(x=x, y=y, new=draw.choice(NAMES), n=draw.randrange(2, 99))
+    moves = {"t": draw.choice(tensors or [""]), "d": repr(draw.choice(DEVICES))}
+    return form.format(x=x, y=y, new=draw.choice(NAMES), n=draw.randrange(2, 99), **moves)
 
 
 def notebook(seed, cells=12):
     """The cells, which of them to offload, and what befalls the remote kernel after each."""
     draw, sources = random.Random(seed), [FIRST]
-    with as_main(new_main()) as namespace, contextlib.redirect_stdout(io.StringIO()):
+    with as_main(new_main(devices=COUNT)) as namespace, contextlib.redirect_stdout(io.StringIO()):
         exec(FIRST, namespace)
         for _ in range(cells):
             lines = []
             for _ in range(draw.randint(1, 5)):
-                line = _statement(draw, namespace)
+                line = _statement(draw, namespace, has_devices=seed % 4 > 1)
                 try:
                     exec(line, namespace)
                 except Exception as error:
+                    if "device" in str(error):  # such as mixing them, which a notebook allows
+                        continue
                     line = (
                         f"try: {line}\nexcept {type(error).__mro__[-3].__name__}: print('raised')"
                     )

@@ -1,5 +1,6 @@
 """Generated notebooks give the same output, values and identities, whichever cells are offloaded.
 
+The plain run has the job's devices, and the notebook that offloads has none.
 `NOTEBOOKS=2000 pytest tests/cells/test_differential.py` tries more of them.
 """
 
@@ -8,6 +9,8 @@ import os
 import pytest
 from notebooks import notebook
 from two_sides import Notebook
+
+from support import accelerator
 
 COUNT = int(os.environ.get("NOTEBOOKS", "60"))
 QUICK = 18
@@ -21,10 +24,9 @@ LIMITS = (256 * 2**20, 2000, 0)
 def test_offloading_changes_nothing(seed):
     cells, offloaded, between = notebook(seed)
     mixed = Notebook(LIMITS[seed % len(LIMITS)])
+    plain = Notebook(devices_at_home=accelerator.COUNT).play(cells, ())
     shown = "\n".join(
         f"# {'there' if i in offloaded else 'here'}\n{c}" for i, c in enumerate(cells)
     )
-    assert mixed.play(cells, offloaded, between) == Notebook().play(cells, ()), shown[
-        len(cells[0]) :
-    ]
+    assert mixed.play(cells, offloaded, between) == plain, shown[len(cells[0]) :]
     assert mixed.notes == [], shown[len(cells[0]) :]

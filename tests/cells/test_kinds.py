@@ -314,18 +314,3 @@ def test_memory_on_a_device_is_fingerprinted_and_copied_a_chunk_at_a_time():
     assert [len({prints[chunk] for prints in seen}) for chunk in range(3)] == [4, 1, 2]
     memory.write(1, bytes(memory.read(0)))
     assert numpy.array_equal(values[:CHUNK], values[CHUNK : 2 * CHUNK])
-
-
-def test_a_tensor_goes_to_its_device_wherever_that_exists(monkeypatch):
-    asked = []
-    monkeypatch.setattr(devices, "exists", lambda device: asked.append(device) or device == "cpu")
-    notebook = Notebook()
-    notebook.offload(
-        "import torch; t = torch.ones(2); t.untyped_storage()._offload_device = 'cuda:1'"
-    )
-    notebook.change_jobs()
-    assert (
-        notebook.offload("print(t.untyped_storage()._offload_device, t[1:])")
-        == "cuda:1 tensor([1.])"
-    )
-    assert asked == ["cuda:1", "cuda:1"]

@@ -22,13 +22,13 @@ def train(device):
     for _ in range(3):
         net(x).square().mean().backward()
         weight.data -= weight.grad / 10
-    return weight
+    return weight, net[1].running_var
 
 
 def test_it_computes_what_the_cpu_does():
-    weight = train(f"{KIND}:1")
+    weight, variance = train(f"{KIND}:1")
     assert (str(weight.device), str(weight.grad.device)) == (f"{KIND}:1", f"{KIND}:1")
-    assert weight.tolist() == train("cpu").tolist()
+    assert [weight.tolist(), variance.tolist()] == [each.tolist() for each in train("cpu")]
 
 
 def test_its_tensors_do_not_mix_with_others():

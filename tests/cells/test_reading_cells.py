@@ -6,7 +6,7 @@ import pytest
 from IPython.core.inputtransformer2 import TransformerManager
 
 import dask_offload
-from dask_offload.client.cells import advice, reads, routing
+from dask_offload.client.cells import reads, routing
 
 as_python = TransformerManager().transform_cell
 
@@ -49,16 +49,3 @@ def test_cells_that_steer_clusters_or_the_kernel_stay_home(cell, at_home):
     source = as_python(cell)
     uses = reads.wanted_by(source).uses
     assert routing.stays_home(ast.parse(source), uses, namespace) is at_home
-
-
-@pytest.mark.parametrize(
-    ("cell", "names"),
-    [
-        ("device = 'cuda' if torch.cuda.is_available() else 'cpu'; other = 1", "device"),
-        ("if torch.cuda.device_count():\n args.device = 'cuda'", "args"),
-        ("class CFG:\n gpu = torch.cuda.is_available()", "CFG"),
-        ("def device():\n found = torch.cuda.is_available()", ""),
-    ],
-)
-def test_a_choice_of_device_is_found(cell, names):
-    assert sorted(set(advice.chosen_by_probe(cell))) == names.split()

@@ -21,6 +21,7 @@ from dask_offload.client.cells.monitor import Monitor
 from dask_offload.client.cells.reads import wanted_by
 from dask_offload.runtime.cells.channel import Channel, Chunk, Closed
 from dask_offload.runtime.cells.dialogue import Code, Finished, Note, Run, Started, Text, Welcome
+from dask_offload.runtime.cells.following import scope
 from dask_offload.runtime.cells.remote.inbox import Inbox
 from dask_offload.runtime.cells.remote.keeping import Keeping
 from dask_offload.runtime.cells.remote.main import Kernel
@@ -178,7 +179,7 @@ class Notebook:
         # In one process, cloudpickle would hand back the very class that it was given.
         self.local_end = LocalEnd(Side(self.namespace, private_classes=True))
         self._absent = Absent(self.local_end, "cluster", "session")
-        self.notes = []
+        self.notes, self.was_followed = [], False
         self.sent = self.received = 0
         self._start_kernel()
 
@@ -267,7 +268,9 @@ class Notebook:
         self.namespace.update(dict.fromkeys(only_deleted))
         self.local_end.drop(only_deleted)
         with as_main(self._home):
-            printed = _run(source, self.namespace)
+            self.was_followed = scope.is_needed_at_home(source, self.namespace)
+            with scope.followed() if self.was_followed else contextlib.nullcontext():
+                printed = _run(source, self.namespace)
         self._tidy()
         return printed
 

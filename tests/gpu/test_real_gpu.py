@@ -1,4 +1,4 @@
-"""What pretended GPUs cannot show. `make test-gpu` runs it, on Local clusters and NVIDIA's GPUs.
+"""What the pretend device cannot show. `make test-gpu` runs it on NVIDIA's GPUs.
 
 Other programs on those GPUs disturb the readings, so run it on a machine that you have to yourself.
 """
@@ -104,21 +104,6 @@ def test_the_card_reads_use_memory_and_idleness(server, tmp_path):
     assert busy["memory_total_bytes"] == pytest.approx(int(mebibytes) * 2**20, rel=0.05)
     assert busy["memory_used_bytes"] > GIB
     until_reading(lambda gpu: gpu["idle_seconds"], "the GPU to be idle")
-
-
-def test_a_model_stays_on_its_device_across_cells_and_jobs(server, notebook):
-    use = "%%offload gpu\nprint(model.weight.device, model(torch.ones(2).cuda()).item())"
-    notebook.run("model = torch.nn.Linear(2, 1, bias=False); torch.nn.init.ones_(model.weight)")
-    notebook.run("%%offload gpu\nmodel.cuda().weight.data.mul_(3)")
-    assert notebook.run(use) == "cuda:0 6.0"
-    assert notebook.run("print(model.weight.device, model.weight.sum().item())") == "cpu 6.0"
-
-    (first,) = live(server.get("gpu"))
-    server.call("PATCH", "clusters/gpu", {"release_after": "1s"})
-    server.until("gpu", lambda cluster: not live(cluster), "the job to be given back")
-    server.call("PATCH", "clusters/gpu", {"release_after": "5m"})
-    assert notebook.run(use) == "cuda:0 6.0"
-    assert live(server.get("gpu"))[0]["id"] != first["id"]
 
 
 def test_memory_is_freed_by_del_by_an_error_and_by_stop(server, notebook):

@@ -186,15 +186,6 @@ called, submitted = weights()["weight"], weights.submit().result()["weight"]
         )
 
 
-def test_a_device_that_was_chosen_at_home_gets_one_note(notebook):
-    notebook.run("import torch\ndevice = 'cuda' if torch.cuda.is_available() else 'cpu'")
-    first, second = (notebook.cell("%%offload gpu\nprint(device)") for _ in range(2))
-    assert re.search(
-        r"device was chosen in cell \[\d+\], in the notebook, which has no GPU", first.stderr
-    )
-    assert (first.stdout, second.stderr) == ("cpu\n", "")
-
-
 def test_displays_updates_and_the_last_value_arrive_as_at_home(notebook):
     cell = notebook.cell("""%%offload gpu
 import ctypes

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import dask
 import pytest
 
 import dask_offload
@@ -11,16 +12,14 @@ from dask_offload.runtime.gpus.devices import Devices
 
 CUDA, ROCR, ORDER = "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"
 
-# A driver with no device, which notes the process that started it.
+# As on a host with MIG, where a whole device's readings are refused.
 PYNVML = """
-import os
-
-started_in = []
-def nvmlInit(): started_in.append(os.getpid())
-def nvmlDeviceGetCount(): return 0
-def nvmlShutdown(): pass
 class NVMLError(Exception): pass
-NVMLError_LibraryNotFound = NVMLError_DriverNotLoaded = NVMLError_Unknown = NVMLError
+NVMLError_LibraryNotFound = NVMLError_DriverNotLoaded = NVMLError_Unknown = OSError
+def __getattr__(name):
+    if name.startswith("__"): raise AttributeError(name)
+    def refuse(*_): raise NVMLError("Insufficient Permissions")
+    return refuse
 """
 
 
@@ -38,13 +37,15 @@ def test_device_files_decide_which_variable_selects(monkeypatch, device, given, 
     assert Devices.visible({CUDA: "2,3", ROCR: "2,3", **given}).showing([1]) == second_worker
 
 
-def test_a_worker_is_not_forked_from_a_process_that_has_started_nvml(jupyter, tmp_path):
+def test_a_driver_that_refuses_stops_no_worker_and_no_scheduler(jupyter, tmp_path):
     def look():
         import pynvml
 
-        return set(pynvml.started_in) == {os.getpid()}, os.environ[ORDER]
+        return Path(pynvml.__file__).parent, os.environ.get(ORDER)
 
     (tmp_path / "pynvml.py").write_text(PYNVML)
     jupyter.create("a", "slurm", gpu_type="t4", env={"PYTHONPATH": f"{tmp_path}:$PYTHONPATH"})
     with dask_offload.connect("a") as client:
-        assert client.submit(look).result() == (True, "PCI_BUS_ID")
+        assert client.submit(look).result() == (tmp_path, "PCI_BUS_ID")
+        is_on = client.run_on_scheduler(dask.config.get, "distributed.diagnostics.nvml")
+        assert is_on is False

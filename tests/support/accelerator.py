@@ -14,8 +14,8 @@ import torch
 KIND = os.environ.get("TEST_DEVICE", "pretend")
 IS_PRETEND = KIND == "pretend"
 _FOLDER = str(Path(__file__).with_name("pretend"))
-#: Gives the device to a kernel or a job, which sees those that `CUDA_VISIBLE_DEVICES` lists.
-ENVIRONMENT = {"PYTHONPATH": _FOLDER} if IS_PRETEND else {}
+#: Gives a kernel and its jobs the device. Each sees those that `CUDA_VISIBLE_DEVICES` lists.
+PRELUDE = "import os, sys" + f"; sys.path.append({_FOLDER!r})" * IS_PRETEND
 
 if IS_PRETEND:
     with mock.patch.object(sys, "path", [_FOLDER, *sys.path]):

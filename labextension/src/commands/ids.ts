@@ -16,6 +16,7 @@ export const CommandIDs = {
   interruptKernel: 'dask-offload:interrupt-kernel',
   restartKernel: 'dask-offload:restart-kernel',
   offloadCell: 'dask-offload:offload-cell',
+  offloadChoice: 'dask-offload:offload-choice',
   insertCode: 'dask-offload:insert-code',
   insertCell: 'dask-offload:insert-offload-cell',
   insertFunction: 'dask-offload:insert-offload-function',

@@ -17,6 +17,9 @@ from .protocol.wire import Message, decode
 if TYPE_CHECKING:
     from distributed.security import Security
 
+#: Dask's own monitor raises on a host with MIG, or without device files. We read GPUs ourselves.
+WITHOUT_NVML = {"distributed.diagnostics.nvml": False}
+
 # In the start folder:
 LAUNCH_FILE = "launch.json"
 SCHEDULER_FILE = "scheduler.json"  # there once the scheduler listens

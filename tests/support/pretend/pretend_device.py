@@ -3,7 +3,7 @@
 It has two devices, each with its own memory, limit and random state. Its tensors refuse `.numpy()`
 and do not mix with others. The CPU's kernels do the arithmetic, so results are equal to the bit.
 
-With this folder on `PYTHONPATH`, `import torch` loads it. A process sees as many devices as
+With this folder on `sys.path`, `import torch` loads it. A process sees as many devices as
 `CUDA_VISIBLE_DEVICES` lists, so a GPU job has one and a notebook has none.
 """
 
@@ -61,6 +61,13 @@ def load():
         generator.manual_seed(0)
     torch._register_device_module("pretend", sys.modules[__name__])
     torch.utils.generate_methods_for_privateuse1_backend()
+    torch.library.impl("aten::native_batch_norm", "PrivateUse1", _batch_norm)
+
+
+def _batch_norm(tensor, weight, bias, mean, variance, *options):
+    """Its twin declares that it changes the running statistics, so they are copied back."""
+    statistics = () if mean is None else (mean, variance)
+    return torch._native_batch_norm_legit(tensor, weight, bias, *statistics, *options)
 
 
 def overwrite(tensor):

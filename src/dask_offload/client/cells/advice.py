@@ -1,69 +1,111 @@
-"""Notes on how a notebook could use its job better. Each comes once. Runs in the user's kernel."""
+"""What a notebook is told of how it uses its job: notes, and the refusal that spares a GPU.
+
+Runs in the user's kernel.
+"""
 
 from __future__ import annotations
 
-import ast
-import contextlib
-import sys
+import html
+import json
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection
+from typing import Any
 
+from ...model.errors import OffloadError
+from ...runtime.cells.sync import device_choices
+from ...runtime.cells.sync.names import Wanted
+from ...runtime.cells.sync.whereabouts import Whereabouts
+from ...runtime.pools import MAIN
 from ...runtime.wording import describe_bytes
+from ..handle import Handle
 from ..output import say
+from .choices import Cell, Choice, Choices
+from .routing import cell_magics, cluster_and_pool
 
-_PROBES = ("is_available", "device_count")
-
-
-def _asks_for_gpus(node: ast.AST) -> bool:
-    return any(getattr(each, "attr", None) in _PROBES for each in ast.walk(node))
+_WRAPPERS = re.compile(r"\A(\s*%%(time|capture|here|prun)\b.*)+")
 
 
-def _base_name(target: ast.AST) -> str | None:
-    while isinstance(target, ast.Attribute | ast.Subscript):
-        target = target.value
-    return target.id if isinstance(target, ast.Name) else None
+def _has_gpus(place: str) -> bool:
+    """By its spec, so that a stopped cluster is not started to find out."""
+    cluster, pool = cluster_and_pool(place)
+    resolved = Handle(cluster).info().resolved
+    return bool(resolved and pool in resolved.all_pools and resolved.all_pools[pool].gpus)
 
 
-def chosen_by_probe(source: str) -> Iterator[str]:
-    """The variables whose value a cell has made to depend on whether there is a GPU."""
-    with contextlib.suppress(SyntaxError):
-        for statement in ast.parse(source).body:
-            if isinstance(statement, ast.FunctionDef) or not _asks_for_gpus(statement):
-                continue
-            if isinstance(statement, ast.ClassDef):
-                yield statement.name
-                continue
-            stored = (n for n in ast.walk(statement) if isinstance(getattr(n, "ctx", 0), ast.Store))
-            yield from filter(None, map(_base_name, stored))
+def _as_typed(place: str) -> str:
+    cluster, pool = cluster_and_pool(place)
+    return cluster if pool == MAIN else f"{cluster} --pool {pool}"
+
+
+def _refusal(choice: Choice, place: str) -> str:
+    name, *keys = choice.path
+    what = f"{name} holds" if not keys else f"{name} holds, in {'.'.join(keys)},"
+    return (
+        f'{what} the answer "no GPU": cell [{choice.cell.number}] chose it in the notebook, which '
+        "has none. This cell has not run, since it would leave the job's GPU idle. Begin cell "
+        f"[{choice.cell.number}] with %%offload {_as_typed(place)} and run it again, then this one."
+    )
+
+
+def _button(cell: Cell, place: str) -> str:
+    arguments = json.dumps({"number": cell.number, "id": cell.id, "place": _as_typed(place)})
+    return (
+        '<button class="jp-Button jp-mod-styled jp-mod-accept" '
+        'data-commandlinker-command="dask-offload:offload-choice" '
+        f'data-commandlinker-args="{html.escape(arguments)}">'
+        f"Offload cell [{cell.number}] and run it</button>"
+    )
 
 
 class Advice:
-    """`history` is IPython's list of cells as Python, by their numbers."""
+    """One for each kernel. Each note comes once."""
 
-    def __init__(self, history: list[str]) -> None:
-        self._history, self._read = history, 0
-        self._offloaded: set[int] = set()
-        self._chosen_here: dict[str, int] = {}
+    def __init__(self, shell: Any) -> None:
+        self._shell, self._choices = shell, Choices(shell.user_ns)
         self._large: set[str] = set()
+        self._offer: str | None = None
+        device_choices.watch()
+        for number, source in enumerate(shell.history_manager.input_hist_raw):
+            if "offload" not in cell_magics(source):
+                self.after_local_cell(source, number, None)
 
-    def note_offloaded(self, cell: int) -> None:
-        self._offloaded.add(cell)
+    def after_local_cell(self, source: str, number: int, cell_id: str | None) -> None:
+        if self._choices.is_worth_reading(source):
+            python = self._shell.transform_cell(_WRAPPERS.sub("", source))
+            self._choices.read_local_cell(python, Cell(number, cell_id))
 
-    def on_device_choice(self, sent: Iterable[str], rebound: Iterable[str], has_gpus: bool) -> None:
-        for cell in range(self._read, len(self._history)):
-            if cell not in self._offloaded and any(p in self._history[cell] for p in _PROBES):
-                self._chosen_here.update(dict.fromkeys(chosen_by_probe(self._history[cell]), cell))
-        self._read = len(self._history)
-        names = sorted(self._chosen_here.keys() & sent) if has_gpus else []
-        torch = sys.modules.get("torch")
-        if names and not (torch and torch.cuda.is_available()):
+    def before_offloading(
+        self, source: str, wanted: Wanted, where: Whereabouts, place: str
+    ) -> set[str]:
+        """Raises OffloadError. Returns the variables that it uses, if any holds a choice."""
+        __tracebackhide__ = True
+        if not self._choices:
+            return set()
+        used = where.all_uses(wanted.uses).sure
+        used = used if wanted.only is None else used & wanted.only
+        if (found := self._choices.in_the_way(source, wanted.uses.sure, used)) and _has_gpus(place):
+            self._offer = _button(found[0].cell, place)
+            raise OffloadError(_refusal(found[0], place))
+        return used
+
+    def after_offloading(
+        self, source: str, used: Collection[str], bound: Collection[str], has_gpus: bool
+    ) -> None:
+        if not self._choices:
+            return
+        self._choices.note_offloaded_cell(source, bound)
+        for choice in self._choices.note_gpu_cell(used)[:1] if has_gpus else ():
             say(
-                f"{names[0]} was chosen in cell [{self._chosen_here[names[0]]}], in the notebook, "
-                "which has no GPU. So this cell may have left the job's GPU unused. Offload that "
-                "cell too, or choose the device again in this one."
+                f"{'.'.join(choice.path)} is on the CPU, where cell [{choice.cell.number}] put it "
+                "since the notebook has no GPU. To use the job's, move it in an offloaded cell."
             )
-        for name in (*names, *rebound):
-            self._chosen_here.pop(name, None)
+
+    def show_offer(self) -> None:
+        """Once a refused cell has ended, so that the button is under its error."""
+        if offer := self._offer:
+            self._offer = None
+            self._shell.display_pub.publish({"text/html": offer, "text/plain": ""})
 
     def on_size(self, pulled_home: Counter[str], limit: int) -> None:
         if (

@@ -18,6 +18,7 @@ from IPython.core.error import UsageError
 
 from ...model.errors import OffloadError
 from ...runtime.cells.dialogue import Code
+from ...runtime.cells.following import scope
 from ...runtime.cells.sync.form import StandIn
 from ...runtime.cells.sync.messages import ERROR, VALUE
 from ...runtime.cells.sync.names import Wanted, explain_absence
@@ -51,7 +52,9 @@ class Offloader:
         self.sessions: dict[str, Session] = {}
         self.always: str | None = None  # under `%offload on`
         self.last_used: str | None = None
-        self._advice = Advice(shell.history_manager.input_hist_parsed)
+        self._advice = Advice(shell)
+        self._following = contextlib.ExitStack()
+        self._local: tuple[str, int] | None = None  # the local cell that runs, and its number
         self._running: list[Any] = []  # more than one under the likes of `%%capture`
         self._unread: str | None = None  # the text of the cell whose tree comes next
         self._next: Callable[[], object] | None = None
@@ -71,25 +74,49 @@ class Offloader:
         outer = sum(frame.f_code.co_name == "run_cell_async" for frame, _ in stack) - 1
         self._running[max(outer, 0) :] = [info]
         self._unread = info.raw_cell
+        if outer <= 0:
+            self._following.close()
 
     def _end(self, result: Any) -> None:
         self._unread = None
         if self._running and (result is None or result.info is self._running[-1]):
             self._running.pop()
         with contextlib.suppress(KeyboardInterrupt), interrupts.held():  # the cell is over
+            self._end_local_cell(result)
             self._take_placeholders()
             for session in self.sessions.values():
                 session.tidy()
 
+    def _begin_local_cell(self, cell: str) -> None:
+        """It runs here, and has the variables that it needs."""
+        shell = self._shell
+        if "offload" in routing.cell_magics(cell):
+            return
+        self._local = cell, shell.displayhook.prompt_count
+        if scope.is_needed_at_home(cell, shell.user_ns):
+            self._following.close()  # that of a cell such as `%%capture`, around this one
+            self._following.enter_context(scope.followed())
+
+    def _end_local_cell(self, result: Any) -> None:
+        local, self._local = self._local, None
+        if not self._running:
+            self._following.close()
+        if local:
+            cell_id = getattr(getattr(result, "info", None), "cell_id", None)
+            self._advice.after_local_cell(*local, cell_id)
+        self._advice.show_offer()
+
     def visit(self, tree: ast.Module) -> ast.Module:
         """IPython's hook. It also sees the code in `%time` and the like, which is left alone."""
         cell, self._unread = self._unread, None
-        if cell is None or not (self.sessions or self.always):
+        if cell is None:
             return tree
         try:
             with interrupts.held():
                 self._take_placeholders()
-                self._next = self._steer(cell, tree)
+                self._next = self._steer(cell, tree) if self.sessions or self.always else None
+                if not self._next:
+                    self._begin_local_cell(cell)
         except SyntaxError:  # which IPython is about to find too
             return tree
         except BaseException as error:
@@ -216,7 +243,7 @@ class Offloader:
         if missing := [name for name in only or () if name not in known]:
             raise UsageError(f"-i names {', '.join(missing)}, which this notebook has not defined.")
         session.limit = self._limit()
-        self._advice.note_offloaded(code.count)
+        used = self._advice.before_offloading(code.source, wanted, session.local_end, cluster)
         try:
             exchange = session.run(wanted, code, again=again)
         finally:
@@ -224,9 +251,8 @@ class Offloader:
         self.last_used, outcome = cluster, exchange.outcome
         assert outcome is not None
         has_gpus = bool(session.link and session.link.gpus)
-        self._advice.on_device_choice(
-            exchange.outgoing.roots.keys() - outcome.bound, outcome.bound, has_gpus
-        )
+        completed = "" if exchange.finished.error else code.source
+        self._advice.after_offloading(completed, used, outcome.bound, has_gpus)
         self._advice.on_size(outcome.pulled_home, max(session.limit, _LARGE))
         if exchange.finished.failure:
             raise OffloadError(exchange.finished.failure)

@@ -17,7 +17,6 @@ from typing import Any
 
 from distributed import Client, Nanny, Worker
 from distributed.core import Status, error_message
-from distributed.diagnostics import nvml
 from distributed.worker import WORKER_ANY_RUNNING
 from distributed.worker_state_machine import (
     GatherDepFailureEvent,
@@ -213,11 +212,8 @@ class HookedNanny(Nanny):
 
     @property
     def is_pristine(self) -> bool:
-        """It has not started a worker yet, and has run no code of the user's.
-
-        Nor has its monitor started NVIDIA's library, which a fork cannot safely use.
-        """
-        return self.process is None and not (self.plugins or self.preloads or nvml.is_initialized())
+        """It has not started a worker yet, and has run no code of the user's."""
+        return self.process is None and not (self.plugins or self.preloads)
 
     @property
     def last_killed_for_memory(self) -> int:

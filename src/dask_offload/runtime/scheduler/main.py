@@ -29,6 +29,7 @@ from ..launch import (
     HEARTBEAT_FILE,
     HEARTBEAT_SECONDS,
     SCHEDULER_FILE,
+    WITHOUT_NVML,
     Launch,
 )
 from ..runs.dispatch import Dispatcher
@@ -47,6 +48,7 @@ def main(folder: Path) -> int:
     forking.imports_done()
     launch = Launch.read(folder)
     network.keep_knocks_from_log()
+    dask.config.set(WITHOUT_NVML)
     asyncio.run(_serve_and_cancel(launch, folder))
     return 0
 

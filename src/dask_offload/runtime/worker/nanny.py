@@ -20,7 +20,7 @@ from ..compat.worker import HookedNanny
 from ..jobs import forking
 from ..jobs.scratch import remove
 from ..jobs.shares import Share
-from ..launch import Launch
+from ..launch import WITHOUT_NVML, Launch
 from ..protocol.jobs import WorkerDied
 from .core import JobWorker
 
@@ -87,6 +87,7 @@ def run_nanny(
     launch = Launch.of_this_job(folder)
     # A daemon may have no children, which would bar multiprocessing and DataLoader in tasks.
     dask.config.set({"distributed.worker.daemon": False, "distributed.worker.http.routes": []})
+    dask.config.set(WITHOUT_NVML)
 
     async def serve() -> None:
         nanny = await JobNanny(

@@ -40,6 +40,7 @@ from ..dialogue import (
     Welcome,
     Withdrawn,
 )
+from ..following import scope
 from ..state import own_modules
 from ..state.settings import Settings
 from ..state.table import Environment, table
@@ -164,7 +165,9 @@ class Kernel:
         began = time.monotonic()
         leaving.ending.begin_cell()
         self._inbox.tell_launcher(is_saving=False)
-        value, error, threads = await self._runner.run(run.code, run.event)
+        lacks_gpu = bool(run.code) and scope.is_needed_in_job(self._remote_end.side.namespace)
+        with scope.followed() if lacks_gpu else contextlib.nullcontext():
+            value, error, threads = await self._runner.run(run.code, run.event)
         with saver.lock:  # for a save beside the cell to end
             saver.budget.note_cell(time.monotonic() - began)
         why = leaving.ending.interrupted
@@ -177,6 +180,7 @@ class Kernel:
             "changes from now on, and other cells may hide variables from it."
             for name in threads
         ]
+        notes += scope.note_for_job(self._remote_end.side) if lacks_gpu else ()
         callbacks = comms.callbacks(self._remote_end.side.namespace)
         saver.has_callbacks = callbacks is not None
         raised = None if error is None else (type(error).__name__, _text_of(error))

@@ -30,8 +30,6 @@ _CALLS = {
 }
 _DEVICE = "default device"
 
-_missing_device: dict[str, str] = {}
-
 
 def _as_bytes(state: Any) -> bytes:
     return bytes(tensors.memory_of(state.untyped_storage()).read(0))
@@ -58,15 +56,10 @@ def _read(torch: Any, name: str) -> Any:
         return NotImplemented
 
 
-def _default_device(torch: Any) -> str | None:
-    context = getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None)
-    return str(context.device) if context else _missing_device.get(_DEVICE)
-
-
 def settings(torch: Any) -> dict[str, Any]:
     values = {name: _read(torch, name) for name in (*_CALLS, *_FLAGS)}
     known = {name: value for name, value in values.items() if value is not NotImplemented}
-    return {**known, _DEVICE: _default_device(torch)}
+    return {**known, _DEVICE: devices.default()}
 
 
 def set_settings(torch: Any, values: Mapping[str, Any]) -> None:
@@ -78,28 +71,29 @@ def set_settings(torch: Any, values: Mapping[str, Any]) -> None:
         else:
             *path, last = name.split(".")
             setattr(functools.reduce(getattr, path, torch), last, values[name])
-    if (device := values[_DEVICE]) != _default_device(torch):
-        _missing_device.clear()
-        if device and not devices.exists(device):
-            _missing_device[_DEVICE], device = device, None
-        torch.set_default_device(device)
+    if values[_DEVICE] != devices.default():
+        devices.set_default(values[_DEVICE])
 
 
-class CudaRandom:
-    """The GPUs' generators. Until CUDA has started, PyTorch queues the calls that seed them."""
+class GpuRandom:
+    """The GPUs' generators. Until a GPU has started, PyTorch queues the calls that seed them.
+
+    Ours are queued too, since a cell that has not used its GPU may still fork a child that does.
+    """
 
     def __init__(self) -> None:
         self._value: Any = None
         self._queued: list[Any] = []
         self._seedings = 0
 
-    def _queue(self, torch: Any) -> list[Any]:
-        return [each[0] for each in torch.cuda._lazy_seed_tracker.get_calls() if each]
+    def _queue(self, gpus: Any) -> list[Any]:
+        return [each[0] for each in gpus._lazy_seed_tracker.get_calls() if each]
 
-    def read(self, torch: Any) -> Any:
-        if torch.cuda.is_initialized():
-            return "states", [_as_bytes(state) for state in torch.cuda.get_rng_state_all()]
-        if (queued := self._queue(torch)) != self._queued:
+    def read(self, _: Any) -> Any:
+        gpus = devices.backend()
+        if gpus.is_initialized():
+            return "states", [_as_bytes(state) for state in gpus.get_rng_state_all()]
+        if (queued := self._queue(gpus)) != self._queued:
             self._queued, self._seedings = queued, self._seedings + 1
             # With a count, since to give the same seed again is to start over.
             seed = inspect.getclosurevars(queued[-1]).nonlocals.get("seed")
@@ -107,14 +101,17 @@ class CudaRandom:
         return self._value
 
     def write(self, torch: Any, value: Any) -> None:
-        if value and torch.cuda.is_available():
-            if value[0] == "seed":
-                torch.cuda.manual_seed_all(value[1])
-            else:
-                torch.cuda.init()
-                for index, state in enumerate(value[1][: torch.cuda.device_count()]):
-                    torch.cuda.set_rng_state(_as_tensor(torch, state), index)
-        self._value, self._queued = value, self._queue(torch)
+        gpus = devices.backend()
+
+        def set_states() -> None:  # not `set_rng_state`, which would wait for the start to end
+            for generator, state in zip(gpus.default_generators, value[1], strict=False):
+                generator.set_state(_as_tensor(torch, state))
+
+        if value and value[0] == "seed":
+            gpus.manual_seed_all(value[1])
+        elif value:  # as a seed, so that it replaces an earlier one, and a later one replaces it
+            gpus._lazy_call(set_states, seed_all=True)
+        self._value, self._queued = value, self._queue(gpus)
 
 
-CUDA_RANDOM = CudaRandom()
+GPU_RANDOM = GpuRandom()

@@ -245,8 +245,6 @@ def table(environment: Environment, own_path: Sequence[str] = ()) -> dict[str, S
         "PyTorch's random state": Setting(
             "torch", pytorch.random_state, pytorch.set_random_state, is_random=True
         ),
-        "CUDA's random state": Setting(
-            "torch", pytorch.CUDA_RANDOM.read, pytorch.CUDA_RANDOM.write
-        ),
+        "CUDA's random state": Setting("torch", pytorch.GPU_RANDOM.read, pytorch.GPU_RANDOM.write),
         "PyTorch's settings": Setting("torch", pytorch.settings, pytorch.set_settings),
     }

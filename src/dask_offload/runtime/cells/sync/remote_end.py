@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from ...store.files import why_unreadable
-from . import errors, saving
+from . import device_choices, errors, saving
 from .form import Side, StandIn
 from .holds import Holdings, Own, has_finalizer, key_of
 from .loading import Loader
@@ -94,6 +94,8 @@ class RemoteEnd:
         if trouble := self._restore(request.saved):
             return self._refuse(trouble)
         self.objects.adopt(loader.loaded, loader.blobs())
+        if failures := device_choices.choose_again(loader.loaded):  # as the cell's first change
+            return self._refuse(Trouble(failures=failures))
         namespace.update(dict.fromkeys(request.only_deleted, _PLACEHOLDER))
         for name in request.remote:
             held.own[name].value = None

@@ -1,6 +1,7 @@
 """All that touches a GPU: where a storage is, and its bytes there. For both sides.
 
 A storage whose device is missing on this side lies on the CPU, and remembers where it belongs.
+Where only its number is missing, it lies on the first device of that kind.
 """
 
 from __future__ import annotations
@@ -17,17 +18,36 @@ _CHUNKS_AT_ONCE = 8
 _MIXERS = (-0x61C8864680B583EB, -0x40A7B892E31B1A47, -0x6B2FB644ECCEEE15)
 
 
+has_marked = False  # whether this process has ever had a storage that belongs elsewhere
+missing_default: str | None = None  # the default device, where this process lacks it
+_stand_ins: dict[str, Any] = {}
+
+
 def torch() -> Any:
     return sys.modules.get("torch") or importlib.import_module("torch")
 
 
-def exists(device: str) -> bool:
-    """Whether this process has that device."""
-    kind, _, index = device.partition(":")
-    backend = getattr(torch(), kind, None)
-    if kind in ("cpu", "meta"):
-        return True
-    return bool(backend and backend.is_available() and int(index or 0) < backend.device_count())
+def usual_kind() -> str:
+    """Of the GPUs that this PyTorch is built for. Asking starts no device."""
+    accelerator = getattr(torch(), "accelerator", None)
+    # Before it had this function, PyTorch started the driver to find its accelerator.
+    found = accelerator.current_accelerator() if hasattr(accelerator, "empty_cache") else None  # type: ignore[union-attr]
+    return str(found.type) if found and found.type != "mps" else "cuda"
+
+
+def backend() -> Any:
+    """`torch.cuda`, which is ROCm's too, or the module like it of another kind of GPU."""
+    return getattr(torch(), usual_kind())
+
+
+def missing_kinds() -> list[str]:
+    """The words by which code may name a GPU, if this process has none. It starts no device."""
+    return [] if backend().device_count() else sorted({"cuda", usual_kind()})
+
+
+def _count(kind: str) -> int:
+    module = getattr(torch(), kind, None)
+    return module.device_count() if module and module.is_available() else 0
 
 
 def home_of(storage: Any) -> str:
@@ -35,12 +55,43 @@ def home_of(storage: Any) -> str:
     return str(getattr(storage, _BELONGS_ON, None) or storage.device)
 
 
+def mark(storage: Any, device: str) -> None:
+    """Note where a storage belongs."""
+    global has_marked
+    has_marked |= device != "cpu"
+    setattr(storage, _BELONGS_ON, None if device == "cpu" else device)
+
+
 def allocate(size: int, device: str) -> Any:
-    here = exists(device)
-    storage = torch().UntypedStorage(size, device=device if here else "cpu")
-    if not here:
-        setattr(storage, _BELONGS_ON, device)
+    kind, _, index = device.partition(":")
+    if kind in ("cpu", "meta") or int(index or 0) < (count := _count(kind)):
+        return torch().UntypedStorage(size, device=device)
+    mark(storage := torch().UntypedStorage(size, device=f"{kind}:0" if count else "cpu"), device)
     return storage
+
+
+def stand_in(device: str) -> Any:
+    """A `torch.device` that reads `cpu`, and that we know by its identity to mean that one."""
+    if device not in _stand_ins:
+        _stand_ins[device] = torch().device("cpu")
+    return _stand_ins[device]
+
+
+def meant_by(value: object) -> str | None:
+    return next((device for device, each in _stand_ins.items() if each is value), None)
+
+
+def default() -> str | None:
+    context = getattr(torch()._GLOBAL_DEVICE_CONTEXT, "device_context", None)
+    return str(context.device) if context else missing_default
+
+
+def set_default(device: str | None) -> None:
+    global missing_default
+    kind = (device or "cpu").partition(":")[0]
+    is_missing = kind not in ("cpu", "meta") and not getattr(torch(), kind).device_count()
+    missing_default = device if is_missing else None
+    torch().set_default_device(None if is_missing else device)
 
 
 def as_bytes(storage: Any) -> Any:
@@ -48,29 +99,30 @@ def as_bytes(storage: Any) -> Any:
     return torch().empty(0, dtype=torch().uint8, device=storage.device).set_(storage)
 
 
-def _cuda_in_use() -> Any:
-    cuda = getattr(sys.modules.get("torch"), "cuda", None)
-    return cuda if cuda and cuda.is_initialized() else None
+def _in_use() -> Any:
+    spec = getattr(sys.modules.get("torch"), "__spec__", None)
+    gpus = backend() if spec and not getattr(spec, "_initializing", False) else None
+    return gpus if gpus and gpus.is_initialized() else None
 
 
 def finish_work() -> None:
     """Wait for the GPU's queued work, on every stream. Raises where its context is broken."""
-    if cuda := _cuda_in_use():
-        for index in range(cuda.device_count()):
-            if cuda.memory_reserved(index):
-                cuda.synchronize(index)
+    if gpus := _in_use():
+        for index in range(gpus.device_count()):
+            if gpus.memory_reserved(index):
+                gpus.synchronize(index)
 
 
 def empty_cache() -> None:
     """Give the driver back the memory that no tensor uses."""
-    if cuda := _cuda_in_use():
-        cuda.empty_cache()
+    if gpus := _in_use():
+        gpus.empty_cache()
 
 
 def memory_in_use() -> int | None:
     """The bytes that this process has taken on its GPUs. None until it has used one."""
-    cuda = _cuda_in_use()
-    return cuda and sum(map(cuda.memory_reserved, range(cuda.device_count())))
+    gpus = _in_use()
+    return gpus and sum(map(gpus.memory_reserved, range(gpus.device_count())))
 
 
 class DeviceMemory:

@@ -344,12 +344,6 @@ def _optimizer(value: Any, side: Side) -> Form:
 def _fill_optimizer(optimizer: Any, *state: Any) -> None:
     fill_plain(optimizer, *state)
     optimizer.__setstate__({})  # this is what makes its class call the hooks
-    # State that was made in a notebook with no GPU belongs beside its parameter.
-    for parameter, kept in optimizer.state.items():
-        for name, item in kept.items() if isinstance(kept, dict) else ():
-            elsewhere = hasattr(item, "device") and item.device != parameter.device
-            if elsewhere and name != "step" and item.shape == parameter.shape:
-                item.data = item.data.to(parameter.device)
 
 
 def _module(value: Any, side: Side) -> Form:

@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from .. import names
 from ..form import Form, Role, Side, Step, call
 from ..memory import HostMemory, Memory, view_at
 from . import devices, instances
@@ -21,10 +22,40 @@ from .devices import torch
 _LENDER = "_offload_lender"
 _HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 _SMALL_TENSOR = 2**16
-_NO_GRAPH = (
-    "backward() cannot go through a tensor that was computed on the other side of %%offload, "
-    "since its graph stayed there. Put the forward and the backward pass on the same side."
-)
+_BY_ROWS, _BY_COLUMNS = ("crow_indices", "col_indices"), ("ccol_indices", "row_indices")
+_SPARSE_PARTS = {
+    "torch.sparse_coo": ("_indices", "_values"),
+    **dict.fromkeys(("torch.sparse_csr", "torch.sparse_bsr"), (*_BY_ROWS, "values")),
+    **dict.fromkeys(("torch.sparse_csc", "torch.sparse_bsc"), (*_BY_COLUMNS, "values")),
+}
+
+
+def _sparse_parts(tensor: Any) -> list[Any]:
+    return [getattr(tensor.detach(), name)() for name in _SPARSE_PARTS[str(tensor.layout)]]
+
+
+def storages_of(tensor: Any) -> list[Any]:
+    """One for an ordinary tensor. Those of its parts for a sparse one, or one that wraps others."""
+    functorch = torch()._C._functorch
+    with as_plain_tensors():
+        if functorch.is_functorch_wrapped_tensor(tensor):
+            parts = [functorch.get_unwrapped(tensor)]
+        elif hasattr(type(tensor), "__tensor_flatten__"):
+            parts = [getattr(tensor, name) for name in tensor.__tensor_flatten__()[0]]
+        elif tensor.layout is torch().strided:
+            return [tensor.untyped_storage()] if torch()._C._has_storage(tensor) else []
+        else:
+            with torch()._C._DisableTorchDispatch():
+                parts = _sparse_parts(tensor) if str(tensor.layout) in _SPARSE_PARTS else []
+    return [storage for part in parts for storage in storages_of(part)]
+
+
+def missing_device(tensor: Any) -> str | None:
+    """Where a tensor belongs, if it is on the CPU only for want of that."""
+    for storage in storages_of(tensor):
+        if storage.device.type == "cpu" and (home := devices.home_of(storage)) != "cpu":
+            return home
+    return None
 
 
 def storage_behind(link: object) -> Any:
@@ -71,8 +102,29 @@ def _borrow(owner: Any, offset: int, size: int) -> Any:
 def _storage(storage: Any, _: Side) -> Form:
     if lender := getattr(storage, _LENDER, None):
         return Form((_borrow, *lender, storage.nbytes()))
+    storage.data_ptr()  # which raises if a CUDA graph has taken its memory back
     memory = None if storage.device.type == "meta" else memory_of
     return Form((devices.allocate, storage.nbytes(), devices.home_of(storage)), memory=memory)
+
+
+def _why_no_graph(step: Any) -> str:
+    namespace = vars(sys.modules["__main__"])
+
+    def is_its_result(value: object) -> bool:
+        return issubclass(type(value), torch().Tensor) and value.grad_fn is step  # type: ignore[attr-defined]
+
+    variables = {name: value for name, value in namespace.items() if not name.startswith("_")}
+    own = (name for name, value in variables.items() if is_its_result(value))
+    holders = (
+        f"a tensor in {name}"
+        for name, value in variables.items()
+        if names.scan([value], namespace, is_its_result, set())[1]
+    )
+    what = next(own, None) or next(holders, f"the result of {type(step).__name__}")
+    return (
+        f"backward() cannot go through {what}, which was computed on the other side of %%offload, "
+        "where its graph stayed. Put the forward and the backward pass on the same side."
+    )
 
 
 @functools.cache
@@ -83,8 +135,9 @@ def _graph_end(name: str) -> Any:
         context.mark_dirty(tensor)
         return tensor
 
-    def backward(*_: object) -> None:
-        raise RuntimeError(_NO_GRAPH)
+    def backward(context: Any, *_: object) -> None:
+        with as_plain_tensors():
+            raise RuntimeError(_why_no_graph(context))
 
     steps = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     function: Any = type("GraphEnd", (torch().autograd.Function,), steps)
@@ -102,18 +155,39 @@ def graph_leaves(tensor: Any) -> Iterator[Any]:
                 yield step.variable
 
 
-def _as_plain_tensors() -> Any:
+def as_plain_tensors() -> Any:
     """Within it, no subclass and no default device has a say."""
     return torch()._C.DisableTorchFunction()
 
 
 def _place(tensor: Any) -> tuple[Any, ...]:
+    if tensor.layout != torch().strided:
+        is_coalesced = tensor.is_sparse and tensor.is_coalesced()
+        return (
+            tensor.layout,
+            tuple(tensor.size()),
+            is_coalesced,
+            *map(_place, _sparse_parts(tensor)),
+        )
     shape = tuple(tensor.size()), tensor.stride()
     flags = tensor.is_conj(), tensor.is_neg()
     return tensor.untyped_storage(), tensor.dtype, tensor.storage_offset(), *shape, *flags
 
 
-def _view(storage: Any, dtype: Any, offset: int, size: Any, stride: Any, *flags: bool) -> Any:
+def _view(first: Any, *rest: Any) -> Any:
+    """The tensor at a `_place`."""
+    return (_sparse if isinstance(first, torch().layout) else _strided)(first, *rest)
+
+
+def _sparse(layout: Any, size: Any, is_coalesced: bool, *places: Any) -> Any:
+    parts = [_strided(*place) for place in places]
+    options = {"device": parts[-1].device, "check_invariants": False}
+    if layout == torch().sparse_coo:
+        return torch().sparse_coo_tensor(*parts, size, is_coalesced=is_coalesced, **options)
+    return torch().sparse_compressed_tensor(*parts, size, layout=layout, **options)
+
+
+def _strided(storage: Any, dtype: Any, offset: int, size: Any, stride: Any, *flags: bool) -> Any:
     view = torch().empty(0, dtype=dtype, device=storage.device).set_(storage, offset, size, stride)
     view = view.conj() if flags[0] else view
     return torch()._neg_view(view) if flags[1] else view
@@ -128,15 +202,13 @@ def fill_tensor(
     tensor: Any, cls: Any, place: Any, gradient: Any, graph: Any, hooks: Any, pairs: Any
 ) -> None:
     requires_grad, grad = gradient
-    with _as_plain_tensors(), torch().inference_mode(tensor.is_inference()):
+    with as_plain_tensors(), torch().inference_mode(tensor.is_inference()):
         now = _place(tensor)
         if now[0] is not place[0] or now[1:] != place[1:]:
             if tensor.is_leaf:
                 tensor.requires_grad_(False)
             tensor.data = _view(*place)
         _set_graph(tensor, requires_grad, graph)
-        if grad is not None and grad.device != tensor.device:  # it was computed with no GPU
-            grad.data = grad.data.to(tensor.device)
         if tensor.is_leaf or tensor.retains_grad or grad is not None:
             if not tensor.is_leaf:
                 tensor.retain_grad()
@@ -150,8 +222,12 @@ def fill_tensor(
     vars(tensor).update(pairs)
 
 
+def _type_of(tensor: Any) -> tuple[Any, ...]:
+    return tensor.dtype, tensor.shape, tensor.device
+
+
 def _set_grad(tensor: Any, grad: Any) -> None:
-    if grad is None or (grad.dtype, grad.shape) == (tensor.dtype, tensor.shape):
+    if grad is None or _type_of(grad) == _type_of(tensor):
         tensor.grad = grad
         return
     # The two came to differ through `.data`, which PyTorch allows, and that is the only way.
@@ -173,18 +249,34 @@ def _set_graph(tensor: Any, requires_grad: bool, graph: tuple[str, int | None] |
 
 
 def _fill_unusual(tensor: Any, requires_grad: bool, grad: Any, *state: Any) -> None:
-    """Such as a sparse one, whose pickle drops these two."""
+    """Such as a quantized one, whose pickle drops these two."""
     instances.fill_reduced(tensor, False, *state)
     if tensor.is_leaf:
         tensor.requires_grad_(requires_grad)
         tensor.grad = grad
 
 
+def _gradient(tensor: Any) -> Any:
+    """One that a CUDA graph's next run has overwritten is of no use, and counts as none."""
+    grad = tensor.grad if tensor.is_leaf or tensor.retains_grad else None
+    try:
+        if grad is not None and not grad.is_cpu:
+            storages_of(grad)[0].data_ptr()
+    except RuntimeError:
+        return None
+    return grad
+
+
+def _is_usual(tensor: Any) -> bool:
+    has_place = tensor.layout == torch().strided or str(tensor.layout) in _SPARSE_PARTS
+    return has_place and not (tensor.is_quantized or tensor.is_nested)
+
+
 def _tensor(tensor: Any, side: Side) -> Form:
     cls = type(tensor)
-    with _as_plain_tensors():
+    with as_plain_tensors():
         wraps = cls.__torch_dispatch__ is not torch().Tensor.__torch_dispatch__
-        if wraps or tensor.layout != torch().strided or tensor.is_quantized or tensor.is_nested:
+        if wraps or not _is_usual(tensor):
             build, arguments, *rest = instances.reduced(tensor)
             grad = tensor.grad if tensor.is_leaf else None
             fill = (_fill_unusual, tensor.requires_grad and tensor.is_leaf, grad, *rest)
@@ -192,21 +284,21 @@ def _tensor(tensor: Any, side: Side) -> Form:
         place, step = _place(tensor), tensor.grad_fn
         is_real = step is not None and not hasattr(step, "is_graph_end")
         graph = step and (type(step).__name__, step._sequence_nr() if is_real else None)
-        gradient = tensor.requires_grad, tensor.grad if not step or tensor.retains_grad else None
+        gradient = tensor.requires_grad, _gradient(tensor)
         hooks = tuple(None if step else getattr(tensor, name, None) for name in _HOOKS)
         return Form(
             (_new_tensor, cls, tensor.is_inference(), *place),
             (fill_tensor, cls, place, gradient, graph, hooks, tuple(vars(tensor).items())),
-            ("tensor", tensor.is_inference()),
+            ("tensor", tensor.is_inference(), tensor.layout),
             links=graph_leaves if is_real else None,
         )
 
 
 def held_ids(tensor: Any) -> list[int]:
     """Of the objects that a tensor holds in C++, where Python's collector does not see them."""
-    with _as_plain_tensors():
+    with as_plain_tensors():
         grad = tensor.grad if tensor.is_leaf else None
-        return [id(tensor.untyped_storage()), id(grad), id(tensor._base)]
+        return [*map(id, storages_of(tensor)), id(grad), id(tensor._base)]
 
 
 def _from_bytes(data: bytes, dtype: Any, shape: tuple[int, ...]) -> Any:
@@ -215,9 +307,10 @@ def _from_bytes(data: bytes, dtype: Any, shape: tuple[int, ...]) -> Any:
 
 def reduce_temporary(tensor: Any) -> Step:
     """Such as a generator's state. A small one goes by value, since its storage is new too."""
-    if tensor.layout != torch().strided or tensor.is_quantized:
+    if not _is_usual(tensor):
         return (call, *_flattened(tensor.__reduce_ex__(5)))
-    if tensor.device.type == "cpu" and 0 < tensor.nbytes <= _SMALL_TENSOR:
+    is_plain = tensor.is_cpu and tensor.layout == torch().strided and not missing_device(tensor)
+    if is_plain and 0 < tensor.nbytes <= _SMALL_TENSOR:
         copy = tensor.detach().resolve_conj().resolve_neg().contiguous().clone()
         data = bytes(memory_of(copy.untyped_storage()).read(0))
         return _from_bytes, data, tensor.dtype, tuple(tensor.shape)
@@ -239,5 +332,6 @@ FORMS: dict[str, Callable[[Any, Side], Form]] = {
 
 INLINE: dict[str, Callable[[Any, Side], Step] | None] = {
     "torch.TypedStorage": lambda value, _: (_typed, value._untyped_storage, value.dtype),
-    **dict.fromkeys(("torch.dtype", "torch.device", "torch.layout", "torch.memory_format")),
+    "torch.device": lambda value, _: (torch().device, devices.meant_by(value) or str(value)),
+    **dict.fromkeys(("torch.dtype", "torch.layout", "torch.memory_format")),
 }

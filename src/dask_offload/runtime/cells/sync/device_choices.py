@@ -1,0 +1,182 @@
+"""Libraries' objects that chose the CPU for want of a GPU, and choose again in a job.
+
+For both sides. The notebook notes the arguments that some constructors were given, and the job
+calls the same constructor again, on the same object. No code of the user's runs for that.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from ...importing import when_imported
+from .form import reason
+from .kinds import devices
+
+_MADE_WITH = "_offload_made_with"
+_LIGHTNINGS = ("lightning.pytorch", "pytorch_lightning")
+_NOTED = {
+    "torch.amp.grad_scaler": "GradScaler",
+    "accelerate.accelerator": "Accelerator",
+    **{
+        f"{each}.trainer.connectors.accelerator_connector": "_AcceleratorConnector"
+        for each in _LIGHTNINGS
+    },
+}
+_PREPARED = ("_models", "_optimizers", "_schedulers", "_dataloaders")
+_ADDED_SINCE = (
+    *("trackers", "_custom_objects"),
+    *("_save_model_state_pre_hook", "_load_model_state_pre_hook"),
+)
+
+
+def _note_arguments(module: str) -> None:
+    cls = getattr(sys.modules[module], _NOTED[module], None)
+    if cls is None or hasattr(cls.__init__, _MADE_WITH):
+        return
+    construct = cls.__init__
+
+    @functools.wraps(construct)
+    def noting(self: Any, *args: Any, **kwargs: Any) -> None:
+        construct(self, *args, **kwargs)
+        if devices.missing_kinds():
+            vars(self)[_MADE_WITH] = args, kwargs
+
+    setattr(noting, _MADE_WITH, True)
+    cls.__init__ = noting
+
+
+def watch() -> None:
+    """In the notebook, from now on."""
+    for module in _NOTED:
+        when_imported(module, functools.partial(_note_arguments, module))
+
+
+def _is_noted(value: object) -> bool:
+    return _MADE_WITH in vars(value)
+
+
+def _construct_again(value: Any) -> None:
+    args, kwargs = vars(value).pop(_MADE_WITH)
+    bases: Any = type(value).__mro__
+    next(c for c in bases if _NOTED.get(c.__module__) == c.__name__).__init__(
+        value, *args, **kwargs
+    )
+
+
+def _scaler_chose(scaler: Any) -> bool:
+    asked_for = vars(scaler).get(_MADE_WITH, ((), {}))[1].get("enabled", True)
+    return bool(asked_for and scaler._device == "cuda" and not scaler._enabled)
+
+
+def _accelerator_chose(accelerator: Any) -> bool:
+    state = vars(accelerator.state)
+    is_on_cpu = getattr(state.get("device"), "type", None) == "cpu"
+    return not state.get("_cpu") and (is_on_cpu or _is_noted(accelerator))
+
+
+def _accelerator_is_unused(accelerator: Any) -> bool:
+    return _is_noted(accelerator) and not any(getattr(accelerator, name) for name in _PREPARED)
+
+
+def _mend_accelerator(accelerator: Any) -> None:
+    kept = {name: each for name, each in vars(accelerator).items() if name in _ADDED_SINCE}
+    if accelerator.device.type == "cpu":  # all of them share that state
+        accelerator.state._reset_state(reset_partial_state=True)
+    _construct_again(accelerator)
+    vars(accelerator).update(kept)
+
+
+def _arguments_chose(arguments: Any) -> bool:
+    chosen = vars(arguments).get("_setup_devices")
+    return chosen is not None and chosen.type == "cpu" and not arguments.use_cpu
+
+
+def _mend_arguments(arguments: Any) -> None:
+    del arguments._setup_devices
+    _ = arguments.device
+
+
+def _mend_trainer(trainer: Any) -> None:
+    if _arguments_chose(trainer.args):
+        _mend_arguments(trainer.args)
+    trainer.create_accelerator_and_postprocess()
+    if trainer.place_model_on_device:
+        trainer._move_model_to_device(trainer.model, trainer.args.device)
+    trainer._train_batch_size = trainer.args.train_batch_size
+
+
+def _trainer_chose(trainer: Any) -> bool:
+    return not trainer.args.use_cpu and _accelerator_chose(trainer.accelerator)
+
+
+def _connector_options(trainer: Any) -> dict[str, Any]:
+    return dict(vars(trainer._accelerator_connector).get(_MADE_WITH, ((), {}))[1])
+
+
+def _lightning_chose(trainer: Any) -> bool:
+    is_free = _connector_options(trainer).get("accelerator", "auto") == "auto"
+    return is_free and trainer._accelerator_connector._accelerator_flag == "cpu"
+
+
+def _lightning_is_unused(trainer: Any) -> bool:
+    """A strategy that was given as an object has been bound to the CPU."""
+    is_named = isinstance(_connector_options(trainer).get("strategy"), str)
+    return is_named and trainer.strategy.model is None
+
+
+class _Rule(NamedTuple):
+    chose_the_cpu: Callable[[Any], bool]
+    is_safe: Callable[[Any], bool]
+    mend: Callable[[Any], None]
+
+
+_LIGHTNING = _Rule(
+    _lightning_chose, _lightning_is_unused, lambda t: _construct_again(t._accelerator_connector)
+)
+# Holders come before what they hold.
+_RULES = {
+    "transformers.Trainer": _Rule(_trainer_chose, lambda t: not t.state.global_step, _mend_trainer),
+    "transformers.TrainingArguments": _Rule(_arguments_chose, lambda _: True, _mend_arguments),
+    "accelerate.Accelerator": _Rule(_accelerator_chose, _accelerator_is_unused, _mend_accelerator),
+    "lightning.Trainer": _LIGHTNING,
+    "pytorch_lightning.Trainer": _LIGHTNING,
+    "torch.GradScaler": _Rule(_scaler_chose, _is_noted, _construct_again),
+}
+CLASS_NAMES = frozenset(name.partition(".")[2] for name in _RULES)
+
+
+def _name_of_rule(cls: type) -> str | None:
+    names = (f"{str(c.__module__).partition('.')[0]}.{c.__name__}" for c in cls.__mro__)
+    return next((name for name in names if name in _RULES), None)
+
+
+def chooses_a_device(value: object) -> bool:
+    return _name_of_rule(type(value)) is not None
+
+
+def is_bound_to_cpu(value: object) -> bool:
+    """It chose the CPU by itself, and has been used since, or was made before we watched."""
+    rule = _RULES.get(_name_of_rule(type(value)) or "")
+    return rule is not None and rule.chose_the_cpu(value) and not rule.is_safe(value)
+
+
+def _in_order(arrived: Mapping[int, Any]) -> Iterator[tuple[int, _Rule]]:
+    names = {cls: _name_of_rule(cls) for cls in set(map(type, arrived.values()))}
+    for name in filter({*names.values()}.__contains__, _RULES):
+        yield from ((t, _RULES[name]) for t, value in arrived.items() if names[type(value)] == name)
+
+
+def choose_again(arrived: Mapping[int, Any]) -> dict[int, str]:
+    """In a job, for objects by their tokens. Returns why, for those that have failed."""
+    failures = {}
+    for token, rule in _in_order(arrived) if arrived and "torch" in sys.modules else ():
+        value = arrived[token]
+        try:
+            if not devices.missing_kinds() and rule.chose_the_cpu(value) and rule.is_safe(value):
+                rule.mend(value)
+        except Exception as error:
+            failures[token] = f"it chose the CPU in the notebook, and now fails: {reason(error)}"
+    return failures

@@ -1,0 +1,84 @@
+"""A real notebook that has no device, and real jobs that have one. `make test-gpu` runs it too."""
+
+import html
+import json
+import re
+
+import pytest
+
+from support import accelerator
+from support.accelerator import KIND
+from support.cells import ON_DEMAND, error_of, there
+from support.jupyter import Jupyter, live
+from support.kernel import Kernel
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("on-a-device")]
+
+CHOOSE = f"device = '{KIND}' if torch.accelerator.is_available() else 'cpu'"
+
+
+@pytest.fixture(scope="module")
+def site(request, tmp_path_factory):
+    options = {"cores": 1, "memory": "4g", "scaling": ON_DEMAND}
+    if accelerator.IS_PRETEND:
+        server = request.getfixturevalue("server")
+        server.create("gpu", "slurm", gpu_type="t4", **{**options, "memory": "1500m"})
+        yield server
+    else:
+        with Jupyter(tmp_path_factory.mktemp("home")) as server:
+            server.create("gpu", "local", gpus=1, **options)
+            yield server
+
+
+@pytest.fixture(scope="module")
+def notebook(site):
+    with Kernel(site, path="") as kernel:
+        kernel.run(f"{accelerator.PRELUDE}\nos.environ['CUDA_VISIBLE_DEVICES'] = ''\nimport torch")
+        kernel.run(CHOOSE)  # as it is before the panel adds the next cell
+        kernel.run("%load_ext dask_offload")
+        yield kernel
+
+
+def test_a_device_that_was_chosen_at_home_is_refused_before_a_job_is_asked_for(site, notebook):
+    refused = notebook.start("%%offload gpu\nprint(device)").finish()
+    assert 'device holds the answer "no GPU": cell [2] chose it' in refused.error
+    assert "Begin cell [2] with %%offload gpu" in refused.error
+    assert site.get("gpu")["jobs"] == []
+    assert "data" in refused.of_kind("error", "display_data")[-1]
+    arguments = re.search(r'-args="(.*?)"', refused.displays[-1]["text/html"])[1]
+    assert json.loads(html.unescape(arguments)) == {"number": 2, "id": None, "place": "gpu"}
+
+    notebook.run("%%time\nidle = torch.nn.Linear(1, 1).to(device)")
+    assert "idle is on the CPU, where cell [5]" in notebook.cell("%%offload gpu\nidle").stderr
+    there(notebook, CHOOSE)
+    assert there(notebook, "print(device)") == KIND
+    assert error_of(notebook, "print(device)") == ""
+
+
+def test_a_model_and_the_random_state_outlive_the_job_and_no_device_starts_unasked(site, notebook):
+    notebook.run("%config Offload.home_limit = 0\ntorch.manual_seed(1)")
+    make = f"torch.manual_seed(1); net = torch.nn.Linear(2, 1, bias=False).to('{KIND}')"
+    draw = f"print(torch.rand(2, device='{KIND}').tolist())"
+    _, second = there(notebook, f"{make}; {draw}; {draw}").splitlines()
+    there(notebook, f"{make}; torch.nn.init.ones_(net.weight); {draw}")
+
+    (first,) = live(site.get("gpu"))
+    site.call("PATCH", "clusters/gpu", {"release_after": "1s"})
+    site.until("gpu", lambda cluster: not live(cluster), "the job to be given back")
+    site.call("PATCH", "clusters/gpu", {"release_after": "5m"})
+
+    forks = f"""
+import multiprocessing
+child = multiprocessing.get_context("fork").Process(target=lambda: torch.ones(1, device="{KIND}"))
+child.start(); child.join(); print(child.exitcode, torch.{KIND}.is_initialized())
+"""
+    assert there(notebook, forks) == "0 False"
+    assert there(notebook, draw) == second
+    assert live(site.get("gpu"))[0]["id"] != first["id"]
+
+    assert there(notebook, "net.weight.data.mul_(3); print(net.weight.device)") == f"{KIND}:0"
+    at_home = f"best = net.weight.detach().cpu(); x = torch.ones(2).to('{KIND}') * 2"
+    assert notebook.run(f"{at_home}; print(x.device)") == "cpu"
+    look = "net.weight.data.mul_(2); print(net(x).item(), best)"
+    assert there(notebook, look) == "24.0 tensor([[3., 3.]])"
+    assert notebook.run("print(torch._C._len_torch_function_stack())") == "0"
