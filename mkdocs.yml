@@ -46,6 +46,7 @@ nav:
       - Contents: reference/index.md
       - reference/spec.md
       - reference/cells.md
+      - reference/devices.md
       - reference/runs.md
       - reference/python.md
       - reference/cli.md

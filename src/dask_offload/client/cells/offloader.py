@@ -82,10 +82,12 @@ class Offloader:
         if self._running and (result is None or result.info is self._running[-1]):
             self._running.pop()
         with contextlib.suppress(KeyboardInterrupt), interrupts.held():  # the cell is over
-            self._end_local_cell(result)
+            if not self._running:
+                self._following.close()
             self._take_placeholders()
             for session in self.sessions.values():
                 session.tidy()
+            self._advise(result)
 
     def _begin_local_cell(self, cell: str) -> None:
         """It runs here, and has the variables that it needs."""
@@ -97,10 +99,8 @@ class Offloader:
             self._following.close()  # that of a cell such as `%%capture`, around this one
             self._following.enter_context(scope.followed())
 
-    def _end_local_cell(self, result: Any) -> None:
+    def _advise(self, result: Any) -> None:
         local, self._local = self._local, None
-        if not self._running:
-            self._following.close()
         if local:
             cell_id = getattr(getattr(result, "info", None), "cell_id", None)
             self._advice.after_local_cell(*local, cell_id)

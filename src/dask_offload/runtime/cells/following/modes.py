@@ -36,6 +36,7 @@ class _Call(threading.local):
 
 
 _call = _Call()
+_missing_kinds: list[str] = []  # asked once a cell, since CUDA's build looks for its driver
 
 
 def _make(target: str | None, inputs: Arguments, function: Any, args: Any, kwargs: Any) -> Any:
@@ -75,7 +76,7 @@ def _target(given: Any) -> str | None:
     if meant := devices.meant_by(given):
         return meant
     device = torch.device(given)
-    if device.type in devices.missing_kinds():
+    if device.type in _missing_kinds:
         return f"{device.type}:{device.index or 0}"
     return "cpu" if device.type == "cpu" else None
 
@@ -274,7 +275,7 @@ def _backward(run: Any, outputs: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _restore_on_cpu(storage: Any, location: str) -> Any:
     """For `torch.load`. None leaves the storage to PyTorch's own rules."""
-    if location.partition(":")[0] not in devices.missing_kinds():
+    if location.partition(":")[0] not in _missing_kinds:
         return None
     devices.mark(storage, str(_target(location)))
     return storage
@@ -292,6 +293,7 @@ def _wrapped(module: Any, name: str, wrapper: Any) -> Iterator[None]:
 
 @contextlib.contextmanager
 def following() -> Iterator[None]:
+    _missing_kinds[:] = devices.missing_kinds()
     loaders, loader = torch.serialization._package_registry, (0, lambda _: None, _restore_on_cpu)
     if devices.missing_default:  # so that the cell can read it, and take it back
         torch.set_default_device(devices.missing_default)

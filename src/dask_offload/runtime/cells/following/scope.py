@@ -92,7 +92,8 @@ class _Search:
         if cls is self._torch.device:
             return value.type in self._kinds or devices.meant_by(value) is not None
         if issubclass(cls, self._torch.Tensor):  # its graph may lead to one
-            return bool(tensors.missing_device(value) or (devices.has_marked and value.grad_fn))
+            with tensors.as_plain_tensors():
+                return bool(tensors.missing_device(value) or (devices.has_marked and value.grad_fn))
         if cls is types.FunctionType and _is_users(value.__globals__.get("__name__")):
             return not self._kinds.isdisjoint(_words_of(value.__code__)[1])
         return bool(self._kinds) and str(cls.__module__).startswith(_CALLERS)

@@ -68,13 +68,16 @@ def _construct_again(value: Any) -> None:
 
 def _scaler_chose(scaler: Any) -> bool:
     asked_for = vars(scaler).get(_MADE_WITH, ((), {}))[1].get("enabled", True)
-    return bool(asked_for and scaler._device == "cuda" and not scaler._enabled)
+    return bool(asked_for and getattr(scaler, "_device", "cuda") == "cuda" and not scaler._enabled)
+
+
+def _is_on_cpu(accelerator: Any) -> bool:
+    return getattr(vars(accelerator.state).get("device"), "type", None) == "cpu"
 
 
 def _accelerator_chose(accelerator: Any) -> bool:
-    state = vars(accelerator.state)
-    is_on_cpu = getattr(state.get("device"), "type", None) == "cpu"
-    return not state.get("_cpu") and (is_on_cpu or _is_noted(accelerator))
+    is_told = vars(accelerator.state).get("_cpu")
+    return not is_told and (_is_on_cpu(accelerator) or _is_noted(accelerator))
 
 
 def _accelerator_is_unused(accelerator: Any) -> bool:
@@ -83,7 +86,7 @@ def _accelerator_is_unused(accelerator: Any) -> bool:
 
 def _mend_accelerator(accelerator: Any) -> None:
     kept = {name: each for name, each in vars(accelerator).items() if name in _ADDED_SINCE}
-    if accelerator.device.type == "cpu":  # all of them share that state
+    if _is_on_cpu(accelerator):  # all of them share that state
         accelerator.state._reset_state(reset_partial_state=True)
     _construct_again(accelerator)
     vars(accelerator).update(kept)
