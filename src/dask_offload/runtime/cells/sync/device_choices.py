@@ -121,7 +121,7 @@ def _connector_options(trainer: Any) -> dict[str, Any]:
 
 def _lightning_chose(trainer: Any) -> bool:
     is_free = _connector_options(trainer).get("accelerator", "auto") == "auto"
-    return is_free and trainer._accelerator_connector._accelerator_flag == "cpu"
+    return bool(is_free and trainer._accelerator_connector._accelerator_flag == "cpu")
 
 
 def _lightning_is_unused(trainer: Any) -> bool:
