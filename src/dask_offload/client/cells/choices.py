@@ -220,8 +220,8 @@ class Choices:
                         if _asks_as_imported(getattr(node, "module", alias.name)):
                             self._note_outcome(path)
                 case ast.Expr(ast.Call(ast.Attribute(receiver)) as call) if self._depends(call):
-                    if path := _path(receiver):  # such as `parser.add_argument(default=device)`
-                        self._note_outcome(path)
+                    if held := _path(receiver):  # such as `parser.add_argument(default=device)`
+                        self._note_outcome(held)
                 case ast.If() | ast.For() | ast.While() | ast.With() | ast.Try():
                     asks = is_asked or (isinstance(node, ast.If) and self._is_answer(node.test))
                     is_sure = is_certain and isinstance(node, ast.With)
