@@ -106,6 +106,13 @@ def test_each_way_to_make_or_move_a_tensor_at_home_is_followed():
     as_plain(MADE_AT_HOME, "cpu += 1; x += 1; show(*made)")
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_compiled_and_traced_code_is_followed():
+    compiled = "torch.compile(lambda a: a.cos(), backend='eager', fullgraph=True)(x)"
+    as_plain(f"made = {compiled}, torch.jit.trace(lambda a: a * 2, x)(x)", "show(*made)")
+
+
 def test_cuda_takes_effect_later_though_the_notebook_has_none():
     notebook = Notebook()
     notebook.here("import torch; a = torch.ones(2)")

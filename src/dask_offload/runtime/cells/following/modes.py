@@ -273,6 +273,12 @@ def _backward(run: Any, outputs: Any, *args: Any, **kwargs: Any) -> Any:
     return grads
 
 
+def _unfollowed(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """For `torch.jit.trace`'s check, which fails under any mode, and keeps no result."""
+    with _modes._disable_current_modes():
+        return function(*args, **kwargs)
+
+
 def _restore_on_cpu(storage: Any, location: str) -> Any:
     """For `torch.load`. None leaves the storage to PyTorch's own rules."""
     if location.partition(":")[0] not in _missing_kinds:
@@ -303,6 +309,7 @@ def following() -> Iterator[None]:
         with (
             _wrapped(torch.overrides, "has_torch_function", _overlooking_ours),
             _wrapped(torch.autograd, "_engine_run_backward", _backward),
+            _wrapped(torch.jit._trace, "_check_trace", _unfollowed),
             _Requests(),
             _Results(),
         ):

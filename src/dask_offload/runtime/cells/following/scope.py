@@ -147,12 +147,19 @@ def followed() -> Iterator[None]:
     """Within it, this thread's tensors go where they would with a GPU. It imports no PyTorch."""
     is_over = False
 
-    def begin() -> None:
+    def follow() -> None:
         if not is_over:
             stack.enter_context(importlib.import_module(".modes", __package__).following())
 
+    def compile_nothing() -> None:
+        """It would not under a mode in any case, but `fullgraph=True` would raise for that."""
+        set_stance = getattr(sys.modules["torch._dynamo"], "set_stance", None)  # since 2.6
+        if set_stance and not is_over:
+            stack.enter_context(set_stance("force_eager"))
+
     with contextlib.ExitStack() as stack:
-        when_imported("torch", begin)
+        when_imported("torch", follow)
+        when_imported("torch._dynamo", compile_nothing)
         try:
             yield
         finally:
