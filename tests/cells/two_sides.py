@@ -1,7 +1,7 @@
 """A notebook and its remote kernel in one process, with only bytes between them.
 
 Both ends of the exchange are the real ones. What belongs to a process is left out: the shell,
-signals, output, the launcher and the libraries' settings. There is no store, so saves come home.
+signals, output, the launcher and the libraries' settings. With no store, saves come home.
 Only the remote kernel has devices, unless the notebook is given some.
 """
 
@@ -12,6 +12,7 @@ import queue
 import sys
 import threading
 import types
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 from dask_offload.client.cells.absent import Absent
@@ -120,7 +121,7 @@ class _Inbox(Inbox):
 class _Kernel(Kernel):
     """It takes a message when it is told to, and runs cells with `exec`."""
 
-    def __init__(self, channel, turn, at_home, devices):
+    def __init__(self, channel, turn, places, at_home, devices):
         self.main, self._channel, self._turn = new_main("there", devices), channel, turn
         self._inbox = inbox = _Inbox(channel, turn)
         self._output = types.SimpleNamespace(send=lambda message, **_: channel.send(message))
@@ -130,7 +131,7 @@ class _Kernel(Kernel):
         self._leaving = types.SimpleNamespace(ending=ending)
         side = Side(vars(self.main), private_classes=True)
         self.remote_end = self._remote_end = RemoteEnd(side, self._read_saved)
-        self._keeping = Keeping(Welcome([], [], [], at_home), inbox, channel)
+        self._keeping = Keeping(Welcome([], [], places, at_home), inbox, channel)
         self._saver = Saver(self._remote_end, self._keeping, inbox)
         self._saver.foretell = _nothing  # it would only say, each time, that there is no store
         self._settings, self._start_seconds, self._extras = Settings({}), 1.0, {}
@@ -169,7 +170,7 @@ class _Kernel(Kernel):
 class Notebook:
     """`sent` and `received` are the bytes of the latest exchange."""
 
-    def __init__(self, limit=256 * 2**20, *, devices_at_home=0):
+    def __init__(self, limit=256 * 2**20, places=(), *, devices_at_home=0):
         self._home, self._limit, self._turn = (
             new_main("home", devices_at_home),
             limit,
@@ -178,7 +179,8 @@ class Notebook:
         self.namespace = vars(self._home)
         # In one process, cloudpickle would hand back the very class that it was given.
         self.local_end = LocalEnd(Side(self.namespace, private_classes=True))
-        self._absent = Absent(self.local_end, "cluster", "session")
+        self._absent = Absent(self.local_end, "cluster", uuid.uuid4().hex)
+        self._places = self._absent.make_folders(places) if places else []
         self.notes, self.was_followed = [], False
         self.sent = self.received = 0
         self._start_kernel()
@@ -189,7 +191,7 @@ class Notebook:
         self._link = Link(KernelReady("", "", "", 0, "", ""), ours, copies, _nothing)
         self._link.events = _Messages(self._turn)
         self._link.watch(True)
-        self._kernel = _Kernel(theirs, self._turn, {*copies}, devices)
+        self._kernel = _Kernel(theirs, self._turn, self._places, {*copies}, devices)
         self.remote, self.remote_end = vars(self._kernel.main), self._kernel.remote_end
 
     def save(self):

@@ -10,7 +10,7 @@ from stored_values import RESULT, VARIABLES, new_main
 
 from dask_offload.runtime.cells.sync import saving
 from dask_offload.runtime.cells.sync.form import Side
-from dask_offload.runtime.store import files, results
+from dask_offload.runtime.store import results, saves
 
 FORMATS = sorted((Path(__file__).parent / "stored").iterdir())
 WRITTEN_BY = (3, 11)
@@ -32,7 +32,7 @@ def stored(request, tmp_path):
 @pytest.mark.parametrize("kind", VARIABLES)
 def test_saved_variables_open_whole(kind, stored, monkeypatch):
     monkeypatch.setitem(sys.modules, "__main__", main := new_main())
-    vars(main).update(saving.load(Side(vars(main)), files.read(stored(kind)), []))
+    vars(main).update(saving.load(Side(vars(main)), saves.read(stored(kind)), []))
     if kind == "code" and sys.version_info[:2] != WRITTEN_BY:
         return  # only that Python can run its bytecode
     claims = [ast.unparse(each) for each in ast.parse(VARIABLES[kind][1]).body]

@@ -12,7 +12,7 @@ from pathlib import Path
 from ..model.settings import Settings
 from ..model.units import GIB
 from ..runtime.protocol.store import Place
-from ..runtime.store import folders
+from ..runtime.store import files, folders
 
 _LIMIT = 50 * GIB
 _LIMIT_AT_HOME = 2 * GIB
@@ -63,7 +63,8 @@ class SavedVariables:
             for folder, owner in folders.sweep(Path(place.folder)):
                 has_variables = owner.kind == folders.VARIABLES
                 for name, size in folders.sizes_in(folder) if has_variables else ():
-                    if (how_many := name.rpartition("-")[2]).isdecimal():  # so no draft
+                    if (how_many := name.rpartition("-")[2]).isdecimal():  # so no draft or link
                         counts[owner.cluster] += int(how_many)
+                    if not name.endswith(files.DRAFT):
                         sizes[owner.cluster] += size
         self._counts, self._bytes, self._counted = counts, sizes, time.monotonic()

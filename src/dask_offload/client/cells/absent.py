@@ -18,7 +18,7 @@ from ...runtime.cells.sync.local_end import LocalEnd
 from ...runtime.cells.sync.saving import CannotLoad
 from ...runtime.compat.helpers import MEMORY_LIMIT
 from ...runtime.protocol.store import Place
-from ...runtime.store import files
+from ...runtime.store import files, saves
 from ...runtime.store.folders import VARIABLES, OwnFolders, sizes_in
 from ...runtime.wording import describe_bytes
 from ..waiting_line import Line
@@ -42,6 +42,7 @@ class Absent:
         self._local_end, self._cluster, self._session = local_end, cluster, session
         self._folders: OwnFolders | None = None
         self._stamps: set[str] = set()
+        self._history: dict[str, set[str]] = {}  # each variable's stamps, since its last save
         self.places: list[Place] = []
         self.copies: dict[str, Sequence[bytes]] = {}  # saves that the store had no room for
         self.lost: dict[str, str] = {}  # the sentence for each name
@@ -76,7 +77,10 @@ class Absent:
         self.lost[name] = f"{name}{source} was lost {how}. Run the cells that make it again."
 
     def tidy(self, announced: set[str], *, drafts_too: bool = False) -> None:
-        """Delete the saves that no variable refers to any more, also those that came late."""
+        """Delete the saves that no variable refers to any more, also those that came late.
+
+        One whose variable has changed stays until the next is whole, which takes pieces from it.
+        """
         for name in (
             self.lost.keys() & {*self._local_end.away, *self._local_end.namespace}
             if self.lost
@@ -86,14 +90,28 @@ class Absent:
         stamps = {away.remote.stamp for away in self._local_end.away.values()}
         for stamp in self.copies.keys() - stamps:
             del self.copies[stamp]
+        earlier, self._history = self._history, {}
+        for name, away in self._local_end.away.items():
+            stamp = away.remote.stamp
+            is_due = away.is_loaded and not (
+                away.remote.broken or stamp in announced or stamp in self.copies
+            )
+            self._history[name] = {stamp, *(earlier.get(name, ()) if is_due else ())}
+        stamps = stamps.union(*self._history.values())
         if drafts_too or self._stamps - stamps or announced - stamps:
             for place in self.places:
                 for name, _ in sizes_in(place.folder):
-                    if name not in stamps and (drafts_too or not name.endswith(files.DRAFT)):
+                    is_kept = saves.save_of(name) in stamps
+                    if drafts_too if name.endswith(files.DRAFT) else not is_kept:
                         with contextlib.suppress(OSError):
                             Path(place.folder, name).unlink()
         announced -= announced - stamps
         self._stamps = stamps
+
+    def outdated(self) -> dict[str, list[str]]:
+        """By variable, the saves that only wait for its next one."""
+        stamps = {away.remote.stamp for away in self._local_end.away.values()}
+        return {name: old for name, had in self._history.items() if (old := sorted(had - stamps))}
 
     def can_come(self, name: str) -> bool:
         remote = self._local_end.away[name].remote

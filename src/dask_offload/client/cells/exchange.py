@@ -135,7 +135,8 @@ class Exchange:
                     self.absent.note_lost(name, self.cell, "when the remote kernel ended")
         has_stayed = bool(reply.answer.remote or outcome.unloadable)
         self.absent.tidy(self.link.saved)  # now, since the next save may need the room
-        self.link.channel.send(Commit(room_in_memory() if has_stayed else None))
+        room = room_in_memory() if has_stayed else None
+        self.link.channel.send(Commit(room, self.absent.outdated() if has_stayed else {}))
         if has_stayed:
             with contextlib.suppress(KernelGone):  # the cell is done, and the next one says so
                 monitor.next()

@@ -170,6 +170,7 @@ class Commit:
     """The notebook has loaded the reply."""
 
     room: int | None  # where variables have stayed: the bytes that its memory can take
+    outdated: dict[str, list[str]]  # by variable, the stamps of the saves that its next replaces
 
 
 class Committed:

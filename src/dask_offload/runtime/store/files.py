@@ -31,14 +31,14 @@ def check_private(folder: Path) -> None:
         raise PermissionError(f"others can use {folder}, so run: chmod 700 {folder}")
 
 
-def _check_place(path: Path) -> None:
+def check_place(path: Path) -> None:
     check_private(path.parent.parent)
     check_private(path.parent)
 
 
 def write_draft(path: Path, pieces: Iterable[Any], size: int) -> Path:
     """Write a file that `publish` gives its name. `size` is about what the pieces add up to."""
-    _check_place(path)
+    check_place(path)
     draft = path.with_name(path.name + DRAFT)
     draft.touch(mode=0o600)
     try:
@@ -72,7 +72,7 @@ def publish(draft: Path) -> Path:
 
 def read(path: Path) -> Iterator[bytearray]:
     """The pieces, each once it has been checked. Raises OSError, which `why_unreadable` words."""
-    _check_place(path)
+    check_place(path)
     with path.open("rb") as file:
         left = os.fstat(file.fileno()).st_size
 

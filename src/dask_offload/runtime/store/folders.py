@@ -125,11 +125,11 @@ def _folders_in(store: Path) -> list[Path]:
 
 
 def sizes_in(folder: Path | str) -> Iterator[tuple[str, int]]:
-    """The name and size of each value's file or draft."""
+    """The name and size of each value's file or draft. The links to one file share its size."""
     for entry in _entries(folder):
         with contextlib.suppress(OSError):
             if entry.name != OWNER_FILE:
-                yield entry.name, entry.stat().st_size
+                yield entry.name, entry.stat().st_size // max(entry.stat().st_nlink, 1)
 
 
 class FreeSpace:
@@ -145,19 +145,23 @@ class FreeSpace:
             raise NoRoom(next((each.trouble for each in places if each.trouble), unseen))
         self.folder, self._limit = Path(place.folder), place.limit
         everyone = _folders_in(self.folder.parent)
-        self._left = place.limit - sum(size for each in everyone for _, size in sizes_in(each))
+        self.left = place.limit - sum(size for each in everyone for _, size in sizes_in(each))
         self._lock = threading.Lock()
+
+    def check(self, size: int) -> None:
+        """Raises NoRoom."""
+        if size > self.left:
+            raise NoRoom(
+                f"{describe_bytes(size)} do not fit in the store, which has "
+                f"{describe_bytes(max(self.left, 0))} left of {describe_bytes(self._limit)}. "
+                "Delete what you no longer need, or raise store_limit"
+            )
 
     def take(self, size: int) -> None:
         """Raises NoRoom."""
         with self._lock:
-            if size > self._left:
-                raise NoRoom(
-                    f"{describe_bytes(size)} do not fit in the store, which has "
-                    f"{describe_bytes(max(self._left, 0))} left of {describe_bytes(self._limit)}. "
-                    "Delete what you no longer need, or raise store_limit"
-                )
-            self._left -= size
+            self.check(size)
+            self.left -= size
 
 
 def _owner_of(folder: Path) -> Owner | None:

@@ -6,26 +6,58 @@ Runs in the remote kernel. The notebook keeps the same pieces in its memory that
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from ...protocol.store import Place
-from ...store import files
-from ...store.folders import FreeSpace, NoRoom, why_unwritable
+from ...store import saves
+from ...store.folders import FreeSpace, NoRoom, sizes_in, why_unwritable
 from ...wording import describe_bytes, names_in_words
 from ..channel import Channel
 from ..dialogue import Note, Piece, Recall, Saved, Welcome
+from ..sync.memory import digest
 from .inbox import Inbox
 
 Pieces = Callable[[], Iterator[Any]]
+
+_MOST_OPEN = 64  # drafts that wait for the disk
+_LOOK_SHARE = 0.05  # of a run of saves, for measuring what others have put in the store
 
 
 def read_saved(places: list[Place], stamp: str) -> Iterator[Any]:
     """The pieces of a saved group, from whichever of a notebook's folders has it."""
     paths = [Path(place.folder, stamp) for place in places]
-    return files.read(next((path for path in paths if path.exists()), paths[0]))
+    return saves.read(next((path for path in paths if path.exists()), paths[0]))
+
+
+class _Outdated:
+    """The saves that variables had before they changed. Each stays until theirs are whole again."""
+
+    def __init__(self, stamps: dict[str, list[str]]) -> None:
+        self._stamps, self._lock = dict(stamps), threading.Lock()
+        self._waiting = Counter(stamp for each in stamps.values() for stamp in each)
+
+    def of(self, names: Iterable[str]) -> set[str]:
+        return {stamp for name in names for stamp in self._stamps.get(name, ())}
+
+    def size_in(self, folder: Path) -> int:
+        found = sizes_in(folder) if self._stamps else ()
+        return sum(size for name, size in found if self._waiting[saves.save_of(name)])
+
+    def remove(self, folder: Path, names: Iterable[str] | None = None) -> bool:
+        """Those that only these variables had, or all. Returns whether there were any."""
+        with self._lock:
+            names = list(self._stamps if names is None else names)
+            stamps = [stamp for name in names for stamp in self._stamps.pop(name, ())]
+            self._waiting.subtract(stamps)
+            for stamp in {stamp for stamp in stamps if not self._waiting[stamp]}:
+                saves.remove(folder / stamp)
+        return bool(stamps)
 
 
 class Keeping:
@@ -37,19 +69,30 @@ class Keeping:
         self._publisher = ThreadPoolExecutor(1, "offload")  # since a pause need not wait for a disk
         self._failed: dict[str, str] = {}  # why the disk did not take a finished draft, by stamp
         self._said: dict[str, str | None] = {}  # by name: the stamp that fits nowhere, if any
+        self._outdated = _Outdated({})
+        self._open: set[Future[bool]] = set()  # each has a file open
+        self._room: FreeSpace | None = None
+        self._measure_at = 0.0
         self.room_at_home = 0
+
+    def note_outdated(self, stamps: dict[str, list[str]]) -> None:
+        """By variable. The notebook has no more use for these."""
+        self._outdated, self._room = _Outdated(stamps), None
 
     def keep(self, stamp: str, names: list[str], size: int, pieces: Pieces) -> Future[bool]:
         """Raises NoRoom. The future says whether it is kept. If not, call this again."""
         try:
-            draft = self._write_draft(stamp, size, pieces)
+            draft = self._write_draft(stamp, names, size, pieces)
         except NoRoom as error:
             if not self._fits_at_home(stamp, names, size, self.room_at_home, error):
                 raise
             self._send_home(stamp, pieces)
             self.room_at_home -= size
             return self._publisher.submit(lambda: True)
-        return self._publisher.submit(self._publish, stamp, draft)
+        kept = self._publisher.submit(self._publish, draft, names, self._outdated)
+        self._open.add(kept)
+        kept.add_done_callback(self._open.discard)
+        return kept
 
     def foretell(self, groups: dict[str, list[str]], size_of: Callable[[list[str]], int]) -> None:
         """Say now what will not fit in the store."""
@@ -57,7 +100,10 @@ class Keeping:
         for stamp, names in groups.items():
             size = size_of(names)
             try:
-                (room := room or FreeSpace(self._places)).take(size)
+                if room is None:
+                    room = FreeSpace(self._places)
+                    room.left += self._outdated.size_in(room.folder)
+                room.take(size)
             except NoRoom as error:
                 room_at_home -= size * self._fits_at_home(stamp, names, size, room_at_home, error)
 
@@ -71,24 +117,45 @@ class Keeping:
                 return
             yield data
 
-    def _write_draft(self, stamp: str, size: int, pieces: Pieces) -> Path:
-        if why := self._failed.pop(stamp, None):
-            raise NoRoom(why)
-        room = FreeSpace(self._places)
-        room.take(size)
-        try:
-            return files.write_draft(room.folder / stamp, pieces(), size)
-        except OSError as error:
-            raise NoRoom(why_unwritable(error, room.folder.parent)) from None
+    def _free_space(self, size: int) -> FreeSpace:
+        """Measuring takes a look at every file, which a run of small saves must not repeat."""
+        began = time.monotonic()
+        if self._room is None or size > self._room.left or began > self._measure_at:
+            self._room = FreeSpace(self._places)
+            self._measure_at = began + (time.monotonic() - began) / _LOOK_SHARE
+        return self._room
 
-    def _publish(self, stamp: str, draft: Path) -> bool:
+    def _write_draft(self, stamp: str, names: list[str], size: int, pieces: Pieces) -> saves.Draft:
+        why, room = self._failed.pop(stamp, None), self._free_space(size)
+        try:
+            if why:
+                raise NoRoom(why)
+            if not (earlier := [room.folder / each for each in self._outdated.of(names)]):
+                room.check(size)
+            try:
+                draft = saves.Draft(room.folder / stamp, max(min(size, room.left), 0))
+                draft.write(pieces(), digest, earlier, room.check if earlier else lambda _: None)
+                if len(self._open) >= _MOST_OPEN:
+                    draft.close()
+            except OSError as error:
+                raise NoRoom(why_unwritable(error, room.folder.parent)) from None
+        except NoRoom:
+            if not self._outdated.remove(room.folder):
+                raise
+            self._room = None
+            return self._write_draft(stamp, names, size, pieces)
+        room.left -= draft.written
+        return draft
+
+    def _publish(self, draft: saves.Draft, names: list[str], outdated: _Outdated) -> bool:
         """A network file system may report a full quota only now."""
         try:
-            files.publish(draft)
+            draft.publish()
         except OSError as error:
-            self._failed[stamp] = why_unwritable(error, draft.parents[1])
+            self._failed[draft.path.name] = why_unwritable(error, draft.path.parents[1])
             return False
-        self._channel.send(Saved(stamp))
+        outdated.remove(draft.path.parent, names)
+        self._channel.send(Saved(draft.path.name))
         return True
 
     def _send_home(self, stamp: str, pieces: Pieces) -> None:

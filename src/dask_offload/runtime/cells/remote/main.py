@@ -263,6 +263,7 @@ class Kernel:
         self._extras, self._saver.in_use, self._leaving.has_unsent = {}, (), False
         if message.room is not None:
             self._keeping.room_at_home = message.room
+            self._keeping.note_outdated(message.outdated)
             self._saver.foretell()
             channel.send(Committed())
 

@@ -35,6 +35,7 @@ class Saver:
         self._publishing: dict[str, tuple[bytes, Future[bool]]] = {}
         self._refused: dict[str, tuple[str, float]] = {}  # why, and when, by stamp
         self._unsavable: dict[str, str] = {}
+        self._latest = ""  # the stamp that was last handed to the disk
         self._flushed = 0.0
         self.lock = threading.Lock()
         self.budget = SaveBudget()
@@ -69,12 +70,9 @@ class Saver:
 
     def save(self) -> None:
         """Write what is due. Give way to the notebook, unless it has sent a cell that waits."""
-        inbox = self._inbox
         for stamp, names in self._due().items():
             is_awaited = functools.cache(functools.partial(self._is_awaited, names))
             self._write(stamp, names, functools.partial(self._must_give_way, is_awaited))
-            if inbox.cell_came and is_awaited():
-                self._wait_for_disk(lambda: inbox.is_stopped)
 
     def before_cell(self, came: float) -> None:
         """Have the cell that came then wait for saves, as far as the budget goes."""
@@ -101,7 +99,7 @@ class Saver:
         return self._inbox.is_stopped or not is_awaited() if self._inbox.cell_came else has_message
 
     def _wait_for_disk(self, gives_up: Callable[[], bool]) -> None:
-        futures = [kept for _, kept in self._publishing.values()]
+        futures = [kept for _, kept in self._publishing.values()][-1:]  # they end in their order
         while not gives_up() and wait(futures, _LOOK_SECONDS).not_done:
             pass
         self._collect()
@@ -115,7 +113,8 @@ class Saver:
 
         def note_end(_: object) -> None:
             self.budget.note_save(names, time.monotonic() - began)
-            self._inbox.wake()
+            if self._latest == stamp:  # each waking looks at them all
+                self._inbox.wake()
 
         if must_give_way():
             return
@@ -126,6 +125,7 @@ class Saver:
                 raise RuntimeError(picture.broken)
             kept = self._keeping.keep(stamp, names, picture.size, pieces)
             self._publishing[stamp] = picture.digest(), kept
+            self._latest = stamp
             kept.add_done_callback(note_end)
         except _Abandoned:
             pass
