@@ -15,15 +15,25 @@ from support import accelerator
 COUNT = int(os.environ.get("NOTEBOOKS", "60"))
 QUICK = 18
 SEEDS = [pytest.param(n, marks=() if n < QUICK else pytest.mark.slow) for n in range(COUNT)]
-# With the last two, most new variables stay in the remote kernel until they are used.
+# With the last two, most new and changed variables stay in the remote kernel until they are used.
 LIMITS = (256 * 2**20, 2000, 0)
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_offloading_changes_nothing(seed):
+    compare(seed, LIMITS[seed % len(LIMITS)])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", SEEDS[: COUNT // 3])
+def test_nor_does_leaving_nearly_everything_remote(seed):
+    compare(10**6 + seed, 0)
+
+
+def compare(seed, limit):
     cells, offloaded, between = notebook(seed)
-    mixed = Notebook(LIMITS[seed % len(LIMITS)])
+    mixed = Notebook(limit)
     plain = Notebook(devices_at_home=accelerator.COUNT).play(cells, ())
     shown = "\n".join(
         f"# {'there' if i in offloaded else 'here'}\n{c}" for i, c in enumerate(cells)

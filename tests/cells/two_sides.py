@@ -183,6 +183,7 @@ class Notebook:
         self._places = self._absent.make_folders(places) if places else []
         self.notes, self.was_followed = [], False
         self.sent = self.received = 0
+        self.room = _ROOM
         self._start_kernel()
 
     def _start_kernel(self, devices=accelerator.COUNT):
@@ -226,7 +227,7 @@ class Notebook:
         while not isinstance(answer, Finished):
             with as_main(self._home):
                 outgoing = self.local_end.prepare(wanted)
-            outgoing.request.limit, outgoing.request.room = self._limit, _ROOM
+            outgoing.request.limit, outgoing.request.room = self._limit, self.room
             exchange = Exchange(self.local_end, self._absent, Settings({}), link, outgoing, None)
             link.channel.carried = link.channel.other.carried = 0
             monitor = Monitor(link, types.SimpleNamespace(show=show), _nothing, list)

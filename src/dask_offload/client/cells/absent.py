@@ -16,13 +16,14 @@ import psutil
 from ...runtime.cells.remote.keeping import read_saved
 from ...runtime.cells.sync.local_end import LocalEnd
 from ...runtime.cells.sync.saving import CannotLoad
+from ...runtime.cells.sync.whereabouts import Away
 from ...runtime.compat.helpers import MEMORY_LIMIT
 from ...runtime.protocol.store import Place
 from ...runtime.store import files, saves
 from ...runtime.store.folders import VARIABLES, OwnFolders, sizes_in
 from ...runtime.wording import describe_bytes
 from ..waiting_line import Line
-from . import interrupts
+from . import interrupts, memory_limits
 from .spool import Spool
 
 _QUIET_SECONDS = 1
@@ -31,8 +32,10 @@ _DRAW_SECONDS = 0.25
 
 def room_in_memory() -> int:
     """The bytes that this kernel can still take, with a margin."""
-    left = MEMORY_LIMIT - psutil.Process().memory_info().rss
-    return max(0, int(0.9 * min(left, psutil.virtual_memory().available)))
+    used = psutil.Process().memory_info()
+    limited = *memory_limits.left_in_cgroups(), *memory_limits.left_by_ulimit(used)
+    left = min(MEMORY_LIMIT - used.rss, psutil.virtual_memory().available, *limited)
+    return max(0, int(0.9 * left))
 
 
 class Absent:
@@ -114,8 +117,8 @@ class Absent:
         return {name: old for name, had in self._history.items() if (old := sorted(had - stamps))}
 
     def can_come(self, name: str) -> bool:
-        remote = self._local_end.away[name].remote
-        return not remote.broken and remote.size <= room_in_memory()
+        away = self._local_end.away[name]
+        return not away.remote.broken and _size_to_bring(away) <= room_in_memory()
 
     def make_room(self, name: str) -> None:
         """A variable's own packed copy must not be what keeps it from coming."""
@@ -153,7 +156,7 @@ class Absent:
         if away.remote.broken:
             return f"{name} is {where}, and cannot be pickled ({away.remote.broken}). {advice}"
         if not self.can_come(name):
-            sizes = describe_bytes(away.remote.size), describe_bytes(room_in_memory())
+            sizes = describe_bytes(_size_to_bring(away)), describe_bytes(room_in_memory())
             why = "its {} do not fit in the {} of memory that this notebook has left".format(*sizes)
             return f"{name} is {where}, since {why}. {advice}"
         if name in self.unloadable:
@@ -162,6 +165,10 @@ class Absent:
                 f"{name}{source} is {where}, and cannot be loaded here ({self.unloadable[name]})."
             )
         return f"{name} is {where}. To bring it here, name it in this cell."
+
+
+def _size_to_bring(away: Away) -> int:
+    return away.remote.size if away.is_loaded else away.remote.group_size
 
 
 def _with_progress(pieces: Iterator[Any], name: str, total: int) -> Any:

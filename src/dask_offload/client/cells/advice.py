@@ -114,7 +114,7 @@ class Advice:
         ):
             self._large.add(name)
             say(
-                f"{describe_bytes(pulled_home.total())} came home, since the notebook has {name} "
-                "too. To have it stay in the remote kernel, make it in an offloaded cell. If it is "
-                "small at first, run this before that cell: %config Offload.home_limit = 0"
+                f"{describe_bytes(pulled_home.total())} came home, since the changes to {name} "
+                "cannot stay in the job. Something other than a variable refers to it, such as a "
+                "cell's output in Out, or it has a part that cannot leave the notebook."
             )

@@ -15,6 +15,7 @@ from ...runtime.cells.dialogue import (
     End,
     Finished,
     Keep,
+    Needed,
     Reply,
     Requeued,
     Run,
@@ -100,10 +101,26 @@ class Exchange:
             self.link.channel.send(Again(_SMALL_REPLY))
             self._take_reply(monitor)
 
+    def _objection(self, reply: Reply) -> Needed | Decline | None:
+        if reply.answer.is_too_large:
+            return Decline()
+        needed = self.local_end.still_needed(self.outgoing, reply.answer)
+        return Needed(needed) if needed else None
+
     def _take_reply(self, monitor: Monitor) -> bool:
         reply = monitor.next()
         if not isinstance(reply, Reply):
             return False
+        if objection := self._objection(reply):
+            self.outgoing.notes += reply.notes
+            while isinstance(message := monitor.next(), Chunk):
+                self.link.channel.took_chunk()
+            if not message.is_whole:
+                return False
+            if isinstance(objection, Decline):
+                self.outgoing.decline_for_size(reply.answer)
+            self.link.channel.send(objection)
+            return self._take_reply(monitor)
         size = reply.answer.shipment.size
         monitor.measure("Bringing variables home" if size else "", size)
         loader = self.local_end.receive(self.outgoing, reply.answer)

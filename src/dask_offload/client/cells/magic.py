@@ -59,7 +59,7 @@ class Offload(Magics):
     home_limit = Union(
         [Int(), Unicode()],
         default_value="256 MiB",
-        help="How much of a cell's new variables comes home at once, and not at first use.",
+        help="How much of what a cell makes or changes comes home at once, and not at first use.",
     ).tag(config=True)
 
     def __init__(self, shell: Any) -> None:

@@ -253,7 +253,8 @@ class Offloader:
         has_gpus = bool(session.link and session.link.gpus)
         completed = "" if exchange.finished.error else code.source
         self._advice.after_offloading(completed, used, outcome.bound, has_gpus)
-        self._advice.on_size(outcome.pulled_home, max(session.limit, _LARGE))
+        if bring is None:
+            self._advice.on_size(outcome.pulled_home, max(session.limit, _LARGE))
         if exchange.finished.failure:
             raise OffloadError(exchange.finished.failure)
         if exchange.finished.error:

@@ -286,7 +286,7 @@ class Session:
             except KernelGone:
                 self._note_loss()
         for name in names:
-            if name in away and not away[name].is_loaded:
+            if name in away and not away[name].is_loaded and self.absent.can_come(name):
                 self.absent.read_from_store(name)
 
     def _pass_event(self, event: CommMessage) -> None:

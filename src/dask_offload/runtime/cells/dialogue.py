@@ -12,7 +12,8 @@ Both run the notebook's copy of this package, so these need no version. A cell g
                           <-  Committed, where variables have stayed
 
 `Stop` ends a transfer early. After one on the way home, `Again` asks for the reply anew. After
-`Trouble` comes another `Run`, or else `GiveUp`.
+`Trouble` comes another `Run`, or else `GiveUp`. `Needed` or `Decline`, in place of `Commit`, asks
+for another reply.
 """
 
 from __future__ import annotations
@@ -163,6 +164,13 @@ class Kept:
 
 class Decline:
     """The notebook cannot apply the reply. It is answered with one that changes nothing there."""
+
+
+@dataclass
+class Needed:
+    """The notebook cannot let go of these objects. It is answered with another reply."""
+
+    tokens: list[int]
 
 
 @dataclass

@@ -33,6 +33,7 @@ from ..dialogue import (
     Keep,
     Kept,
     Leave,
+    Needed,
     Progress,
     Reply,
     Run,
@@ -253,6 +254,12 @@ class Kernel:
             return
         while isinstance(message := self._inbox.from_notebook.get(), Keep):
             channel.send(Kept(survey.keep(message.names, message.tokens)))
+        if isinstance(message, Needed):
+            self._remote_end.note_needed(message.tokens)
+            room = survey.most
+            del survey  # or the next would count its references
+            self._reply(self._remote_end.survey(self._extras, room), most)
+            return
         if isinstance(message, Decline):
             self._reply(self._remote_end.survey_declined())
             return

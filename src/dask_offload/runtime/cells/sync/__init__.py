@@ -8,6 +8,7 @@ In the order of a cell:
 4. `messages` has what is sent. Nothing here knows how bytes travel.
 5. `loading` applies the changes, and `undo` takes them back where one fails.
 6. `survey` finds what the cell has done, and `returning` chooses what of that goes home.
+7. `handover` keeps large changes remote, where `letting_go` finds that no old value can be read.
 
 `local_end` and `remote_end` take those steps for a cell, and `call` for an `@offload` call.
 `saving` turns what has stayed into a file.

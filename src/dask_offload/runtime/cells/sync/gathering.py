@@ -43,6 +43,8 @@ class Gathering:
 
     def _possible(self) -> set[str]:
         where, names = self._where, self.uses.sure | self.uses.maybe
+        if where.tied and self._wanted.bring is None:
+            names = names.union(*(where.tied.get(name, ()) for name in names))
         if self.uses.anything:
             return names | {*where.variables(), *where.away}
         if self.uses.unpickles:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from . import notes, references, saving
+from . import letting_go, notes, references, saving
 from .form import Role, Side, StandIn
 from .gathering import Gathering
 from .hidden_copies import hidden_copies
@@ -21,7 +21,7 @@ from .kinds.code import import_name
 from .loading import Loader
 from .messages import BARE_ERROR, ERROR, EXTRAS, Answer, Remote, Request, Tidy, Trouble
 from .names import Uses, Wanted
-from .object_table import Chunks, ObjectTable, with_loose_holders, with_new_below
+from .object_table import Chunks, Entry, ObjectTable, with_loose_holders, with_new_below
 from .walk import Node, Walk, collector_paused, is_code
 from .whereabouts import Away, Whereabouts
 
@@ -46,9 +46,18 @@ class Outgoing:
     walk: Walk
     is_call: bool
     failure: str = ""  # why its first answer could not be applied
+    tied: set[str] = dataclasses.field(default_factory=set)  # variables that should have gone too
 
     def __post_init__(self) -> None:
         self.nodes = {node.token: node for node in self.order}
+
+    def decline_for_size(self, answer: Answer) -> None:
+        sizes = answer.pulled_home
+        names = self.variables_holding(
+            t for t in sizes if sizes[t] * len(sizes) >= max(sizes.values())
+        )
+        self.failure = notes.too_large(names, sum(sizes.values()), self.request.room, self.tied)
+        self.request.decline()
 
     def variables_holding(self, tokens: Iterable[int]) -> set[str]:
         """Those that led to these objects as the cell began."""
@@ -72,7 +81,7 @@ class Outcome:
     extras: dict[str, Any]
     bound: set[str]  # the names that the cell has given other objects
     notes: list[str]
-    pulled_home: Counter[str]  # the bytes that came home with each variable that the notebook had
+    pulled_home: Counter[str]  # the bytes that came home with each variable that could not stay
     unloadable: dict[str, str]  # variables that are to stay after all, and why
     unloaded: list[int]  # the tokens of their objects
     failure: str  # if the notebook is not as a plain run would leave it, the error that says so
@@ -103,6 +112,7 @@ class LocalEnd(Whereabouts):
         for name in list(names):
             if [table.pop(name, None) for table in (self.away, self._copied)] != [None, None]:
                 self._dropped.add(name)
+                self.tied = {n: tied - {name} for n, tied in self.tied.items() if n != name}
 
     def tidy(self) -> Tidy | None:
         """What the remote kernel can let go of, if anything."""
@@ -187,6 +197,7 @@ class LocalEnd(Whereabouts):
         for name in outgoing.request.tidy.dropped:
             self._copied.pop(name, None)
         self._dropped.clear()
+        outgoing.chunks = []  # they refer to their objects
 
     def withdraw(self, outgoing: Outgoing, trouble: Trouble | None, wanted: Wanted) -> None:
         """The other side has not loaded the request, or only a part of it."""
@@ -194,6 +205,41 @@ class LocalEnd(Whereabouts):
         self._forget(trouble.missing if trouble else [])
         for token, why in trouble.failures.items() if trouble else ():
             wanted.refused[outgoing.nodes[token].key] = why
+
+    @collector_paused()
+    def still_needed(self, outgoing: Outgoing, answer: Answer) -> list[int]:
+        """The objects that the answer hands over, though the notebook cannot let go of them."""
+        if not answer.handed_over:
+            return []
+        walk, forgotten = outgoing.walk, {0, *answer.forgotten}
+        replaced = {*answer.names, *answer.deleted}
+        replaced |= {name for name, remote in answer.remote.items() if not remote.left_out}
+        known = [id(walk.add(self.namespace[n], n).obj) for n in replaced if self.has(n, True)]
+        known += [id(each) for n in replaced & self.away.keys() for each in self.away[n].anchors]
+        known += [id(each) for entry in self._graphs() for each in entry.links]
+        going = [node for node in walk.nodes.values() if node.token in forgotten]
+        leaving = {outgoing.nodes[token] for token in answer.handed_over}
+        needed = letting_go.still_needed(walk, going, leaving, known)
+        passed = {*replaced, *outgoing.roots, *outgoing.request.remote}
+        ids = {id(node.obj) for node in needed}
+        if tied := set(letting_go.other_holders(self, ids, passed) if ids else ()):
+            outgoing.tied |= tied
+            for name in outgoing.variables_holding(node.token for node in needed):
+                self.tied.setdefault(name, set()).update(tied)
+        return [node.token for node in needed]
+
+    def _graphs(self) -> list[Entry]:
+        """Of the tensors whose graph is on the other side. No code can follow their links here."""
+        tokens = self._link_uses.keys() - self.stand_ins.keys()
+        return list(filter(None, map(self.objects.by_token.get, tokens)))
+
+    def _link_by_name(self, outgoing: Outgoing, answer: Answer) -> None:
+        """A graph's leaves that are handed over are from now on sent along by their variables."""
+        ids = {id(outgoing.nodes[token].obj) for token in answer.handed_over}
+        for entry in self._graphs():
+            if not ids.isdisjoint(map(id, entry.links)):
+                entry.links[:] = [each for each in entry.links if id(each) not in ids]
+                self._link_uses[entry.token].maybe.update(answer.remote)
 
     def receive(self, outgoing: Outgoing, answer: Answer) -> Loader:
         present = {token: node.obj for token, node in outgoing.nodes.items()}
@@ -226,6 +272,8 @@ class LocalEnd(Whereabouts):
         if not self._load(loader, names):
             self._decline(outgoing, loader)
             return None
+        if answer.handed_over:
+            self._link_by_name(outgoing, answer)
         self._forget(answer.forgotten)
         self.objects.adopt(loader.loaded, loader.blobs())
         self.objects.mark_changed(answer.discarded)
@@ -257,7 +305,7 @@ class LocalEnd(Whereabouts):
         if BARE_ERROR in extras:
             extras.setdefault(ERROR, extras.pop(BARE_ERROR))
         pulled_home: Counter[str] = Counter()
-        for token, size in answer.pulled_home.items():
+        for token, size in answer.pulled_home.items() if not outgoing.tied else ():
             pulled_home[outgoing.nodes[token].origin] += size
         self._forget(unloaded := list(tainted))
         bound = {*names, *answer.remote}

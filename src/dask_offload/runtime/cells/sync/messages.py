@@ -30,12 +30,13 @@ class Request:
     submodules: list[str]
     tidy: Tidy
     bring: list[str] | None = None  # only these come back, whatever their size
-    limit: int = 0  # the bytes of new variables that come home at once
+    limit: int = 0  # the bytes of new variables, and of changes, that come home at once
     room: int = 2**62  # the bytes that the notebook's memory can take
     is_fetch: bool = False
     #: Those of `remote` to make anew around these anchors: from the store, or else from themselves.
     saved: dict[str, Remote] = field(default_factory=dict)
     is_declined: bool = False
+    needed: list[int] = field(default_factory=list)  # the notebook cannot let go of these
 
     def decline(self) -> None:
         """The notebook cannot apply the answer. So it keeps all its values, as under `-o`."""
@@ -72,6 +73,7 @@ class Remote:
     uses: Uses  # of the code in it that the notebook does not have
     #: Names this state of the group, and so its file in the store. It ends in how many it holds.
     stamp: str = ""
+    group_size: int = 0  # a save is read whole
 
 
 @dataclass
@@ -90,6 +92,8 @@ class Answer:
     )  # they changed, and the notebook's value wins
     imports: dict[str, str] = field(default_factory=dict)  # of the names that `-o` leaves out
     forgotten: list[int] = field(default_factory=list)
+    handed_over: list[int] = field(default_factory=list)  # of those: only the remote one counts now
+    is_too_large: bool = False  # for the notebook's memory, so none of its changes are in it
     stuck: list[tuple[int, str]] = field(default_factory=list)  # a holder, and what stayed of it
     overlapping: list[str] = field(default_factory=list)
     hidden_copies: list[tuple[str, str]] = field(default_factory=list)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from ...wording import names_in_words
+from ...wording import describe_bytes, names_in_words
 from .messages import Answer, Request
 from .walk import Node
 
@@ -68,6 +68,19 @@ def not_applied(causes: Mapping[str, str], damaged: Collection[str]) -> str:
     if damaged:
         text += f" But {names_in_words(damaged)} could not be put back, and must be made again."
     return text
+
+
+def too_large(names: Collection[str], size: int, room: int, others: Collection[str]) -> str:
+    """`others` are the variables that lead to the changes, and that the cell was not sent."""
+    text = (
+        f"The changes to {names_in_words(names)} take {describe_bytes(size)}, and this notebook "
+        f"has {describe_bytes(room)} of memory left, so no change was applied."
+    )
+    if others:
+        return f"{text} They can stay in the job the next time, with {names_in_words(others)}."
+    return (
+        f"{text} They stay in the job only with no -o, and if nothing but variables leads to them."
+    )
 
 
 def after_declining(as_before: Collection[str], remote: Collection[str], gone: set[str]) -> str:

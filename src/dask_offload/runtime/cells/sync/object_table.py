@@ -22,6 +22,12 @@ _DEEPEST = 50
 _OWN_PICKLING = (Role.OWN_PICKLING, Role.REMADE)
 
 
+class OwnReference(weakref.ref[Any]):
+    """A table's weak reference, as against one through which the user's code gets at an object."""
+
+    __slots__ = ()
+
+
 class Entry:
     """What an object was like when both sides last agreed on it."""
 
@@ -175,11 +181,11 @@ class ObjectTable:
         """Keep `targets` alive, and send them along, for as long as `owner` lives."""
         entry = self.by_token[token]
         entry.links = targets
-        entry.ref = weakref.ref(owner, lambda _: targets.clear())
+        entry.ref = OwnReference(owner, lambda _: targets.clear())
 
     def _enter(self, token: int, value: Any, key: Hashable) -> Entry:
         weak = key == id(value) and is_known_weakly(value)
-        entry = Entry(token, key, weakref.ref(value) if weak else None)
+        entry = Entry(token, key, OwnReference(value) if weak else None)
         self.by_token[token] = self._by_key[key] = entry
         return entry
 
@@ -204,6 +210,12 @@ def ship(going: list[Node], side: Side) -> tuple[Shipment, Chunks]:
             shipment.size += memory.size * len(stale) // chunk_count(memory.size)
     shipment.sources = side.sources
     return shipment, chunks
+
+
+def bytes_to_send(node: Node) -> int:
+    """About. Of its memory, only the chunks that have changed count."""
+    chunks = len(node.fingerprints())
+    return node.size * len(_stale_chunks(node)) // chunks if chunks else node.size
 
 
 def with_new_below(nodes: Iterable[Node]) -> set[Node]:

@@ -66,9 +66,15 @@ def _count_torch(nodes: list[Node], explained: Counter[int]) -> set[Node]:
     return {node for node, count in users.items() if count > owners[id(node.obj)]}
 
 
-def referred_to_elsewhere(walk: Walk, known: Iterable[int]) -> list[Node]:
-    """`known` has an id for each reference that goes with the cell, such as a variable's."""
-    explained, nodes = Counter(known), list(walk.nodes.values())
+def referred_to_elsewhere(
+    walk: Walk, known: Iterable[int], among: list[Node] | None = None
+) -> list[Node]:
+    """`known` has an id for each reference that goes with the cell, such as a variable's.
+
+    Given `among`, the walk's other nodes count as elsewhere.
+    """
+    explained, nodes = Counter(known), list(walk.nodes.values()) if among is None else among
+    explained.update(walk.ids_of_code() if among else ())
     ndarray = getattr(sys.modules.get("numpy"), "ndarray", ())
     holders = [node.obj for node in nodes]
     explained.update(id(each.base) for each in holders if type(each) is ndarray)

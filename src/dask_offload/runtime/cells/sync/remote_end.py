@@ -162,6 +162,10 @@ class RemoteEnd:
             values[BARE_ERROR] = errors.bare(values[ERROR])
         return Survey(self.objects, self.held, self._request, values, most)
 
+    def note_needed(self, tokens: list[int]) -> None:
+        """The notebook cannot let go of these, so the next survey hands none of them over."""
+        self._request.needed += tokens
+
     def survey_declined(self) -> Survey:
         """The notebook could not apply the last answer. This one changes nothing there."""
         self._request.decline()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 from .form import Role
 from .walk import Node, reach
@@ -17,10 +17,10 @@ def can_change(node: Node) -> bool:
     return node.role is not Role.BLOB and bool(node.filler or node.memory or node.broken)
 
 
-def groups(members: Mapping[str, Iterable[Node]]) -> list[list[str]]:
+def groups(members: Mapping[str, Iterable[Hashable]]) -> list[list[str]]:
     """The variables, joined wherever they have a node in common."""
     group_of = {name: [name] for name in members}
-    first: dict[Node, str] = {}
+    first: dict[Hashable, str] = {}
     for name, nodes in members.items():
         for other in {first.setdefault(node, name) for node in nodes}:
             mine, theirs = group_of[name], group_of[other]

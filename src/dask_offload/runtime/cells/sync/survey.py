@@ -7,14 +7,21 @@ import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from . import names, returning
+from . import handover, names, returning
 from .form import Role, type_name
 from .hidden_copies import hidden_copies
 from .holds import Holdings, key_of
 from .kinds.code import import_name
 from .kinds.tensors import graph_leaves
 from .messages import EXTRAS, VALUE, Answer, Remote, Request
-from .object_table import Entry, ObjectTable, is_known_weakly, with_loose_holders, with_new_below
+from .object_table import (
+    Entry,
+    ObjectTable,
+    Shipment,
+    is_known_weakly,
+    with_loose_holders,
+    with_new_below,
+)
 from .references import referred_to_elsewhere
 from .saving import Picture
 from .walk import Node, Walk, is_code, reach
@@ -35,10 +42,14 @@ class Survey:
     ) -> None:
         """`most` is the bytes of new variables that may go, even of those that were asked for."""
         self._objects, self._held, self._request = objects, held, request
+        self.most = most
         self._links: dict[Node, tuple[names.Uses, list[Node]]] = {}
         self._walk = walk = self._look(values)
         replaced = self._match()
         changed, discarded = self._changes()
+        handed_over, self._handed = self._hand_over(changed)
+        costs = handover.costs_of(changed := [node for node in changed if node.entry])
+        cost = sum(size for size, _ in costs.values())
         futures = (node for node in self.order if node.role is Role.FUTURE and not node.entry)
         pulled_home = with_new_below([*changed, *futures])
         bound = {
@@ -46,7 +57,9 @@ class Survey:
             for name, node in self.roots.items()
             if not (node.entry and node.entry.token == request.names.get(name))
         }
-        home, self._left_out = self._choose(bound, pulled_home, min(most, request.room))
+        home, self._left_out = self._choose(
+            bound, pulled_home, min(most, max(request.room - cost, 0))
+        )
         fresh = with_new_below(bound[name] for name in home if not bound[name].entry)
         self.going = pulled_home | fresh
         if not request.is_declined:
@@ -69,8 +82,13 @@ class Survey:
         answer.replaced = [entry.token for entry in stale if entry]
         answer.forgotten = [*held.forgotten, *(held.reach.keys() - {n.token for n in self.order})]
         answer.kept_alive = self._kept_alive(walk, values)
-        self._note_changes(changed)
+        answer.handed_over = handed_over
+        for node, (size, fresh_below) in costs.items():
+            answer.pulled_home[node.token] = size
+            answer.stuck += [(node.token, each.broken) for each in fresh_below if each.broken]
         self._note_links()
+        if cost > max(request.room, handover.SMALL):
+            answer.is_too_large, answer.shipment, self.chunks = True, Shipment(), []
 
     def keep(self, variables: list[str], tokens: list[int]) -> dict[str, Remote]:
         """The notebook could not load these after all, so they stay. Returns all that stays."""
@@ -148,6 +166,21 @@ class Survey:
         wanted = set(reach(self.roots[name] for name in request.bring if name in self.roots))
         return [n for n in changed if n in wanted], [n for n in changed if n not in wanted]
 
+    def _hand_over(self, changed: list[Node]) -> tuple[list[int], set[str]]:
+        """Take objects whose changes are too large for new ones. Returns tokens and variables."""
+        request, tokens = self._request, {*self._request.needed}
+        if request.bring is not None or not changed:
+            return [], set()
+        needed = [node for node in self.order if node.entry and node.entry.token in tokens]
+        needed += [each for node, (_, to) in self._links.items() if node.broken for each in to]
+        variables = {name: node for name, node in self.roots.items() if name not in EXTRAS}
+        limit = min(request.limit, max(request.room, handover.SMALL))
+        nodes, handed = handover.choose(self.order, variables, changed, needed, limit)
+        handed_over = [node.entry.token for node in nodes]
+        for node in nodes:
+            node.entry = None
+        return handed_over, handed
+
     def _choose(
         self, bound: Mapping[str, Node], pulled_home: set[Node], room: int
     ) -> tuple[set[str], set[str]]:
@@ -164,7 +197,8 @@ class Survey:
         extras = [name for name in EXTRAS if name in bound]
         able = {name: new[name] for name in bound if name not in broken and name not in extras}
         if request.bring is None:
-            home = returning.coming_home(bound, able, before - broken, limit) - left_out
+            stay = (before | self._handed) - broken
+            home = returning.coming_home(bound, able, stay, limit) - left_out
         else:
             home = returning.fitting(request.bring, able, room)
             if not request.is_fetch:
@@ -197,9 +231,10 @@ class Survey:
                     anchors=tokens,
                     uses=uses,
                 )
+            size = returning.size({node for name in group for node in private[name][0]})
             stamp = self._stamp([name for name in group if not found[name].broken], anchors)
             for name in group:
-                found[name].stamp = stamp
+                found[name].stamp, found[name].group_size = stamp, size
         return found
 
     def _stamp(self, group: list[str], anchors: list[Node]) -> str:
@@ -240,14 +275,6 @@ class Survey:
         known += [id(hold.obj) for hold in self._held.reach.values()] if new else []
         return [n.token for n in (referred_to_elsewhere(walk, known) if new else ()) if n in new]
 
-    def _note_changes(self, changed: list[Node]) -> None:
-        seen: set[Node] = set()
-        for node in changed:
-            fresh = reach(node.below(), lambda each: each.entry is None and each not in seen)
-            seen.update(fresh)
-            self.answer.pulled_home[node.token] = node.size + returning.size(fresh)
-            self.answer.stuck += [(node.token, each.broken) for each in fresh if each.broken]
-
     def _note_links(self) -> None:
         answer, held = self.answer, self._held
         owners = {node.token: node.obj for node in self._links if node.token}
@@ -258,6 +285,10 @@ class Survey:
                 answer.link_uses[node.token] = uses
                 if node.links:
                     held.graphs.add(node.token)
+                    # `backward()` changes the remote variables that its graph leads to.
+                    leaves = (self._walk.nodes.get(id(each)) for each in node.links(node.obj))
+                    remote = {each.origin for each in leaves if each and not each.token}
+                    uses.maybe |= remote & answer.remote.keys()
         # Leaves that come home now may belong to the graph of a tensor that went before them.
         fresh = {id(node.obj): node.token for node in self.order if node.token and not node.entry}
         held.graphs = {token for token in held.graphs if held.of(token) or token in answer.links}

@@ -250,6 +250,10 @@ class Walk:
             return not self._importable[id(value)][1]
         return cls not in _ATOMS and self.rule(cls)[0] is not None
 
+    def ids_of_code(self) -> Iterable[int]:
+        """Of the functions and classes that it holds once more than by their nodes."""
+        return self._importable.keys()
+
     def by_name(self, value: Any) -> Any:
         return code.by_name(value) if not isinstance(value, types.FunctionType) else NotImplemented
 

@@ -29,6 +29,8 @@ class Whereabouts:
         """`is_hidden(name, is_read)` rules out what the shell has defined."""
         self.namespace, self._is_hidden = namespace, is_hidden
         self.away: dict[str, Away] = {}
+        #: By variable, the others that go with it, since its changes cannot stay remote without.
+        self.tied: dict[str, set[str]] = {}
 
     def has(self, name: str, is_read: bool = False) -> bool:
         is_special = name.startswith("__") and name.endswith("__")
