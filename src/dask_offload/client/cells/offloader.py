@@ -27,6 +27,7 @@ from ..output import say
 from ..tracebacks import without_our_frames
 from . import interrupts, reads, routing
 from .advice import Advice
+from .presence import Presence
 from .screen import named_error
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ class Offloader:
         self.always: str | None = None  # under `%offload on`
         self.last_used: str | None = None
         self._advice = Advice(shell)
+        self._presence = Presence(shell, self.sessions.values())
         self._following = contextlib.ExitStack()
         self._local: tuple[str, int] | None = None  # the local cell that runs, and its number
         self._running: list[Any] = []  # more than one under the likes of `%%capture`
@@ -142,12 +144,13 @@ class Offloader:
         may_go = self.always and len(self._running) == 1 and not {"here", "offload"} & {*first}
         if not (may_go or any(s.local_end.away or s.absent.lost for s in self.sessions.values())):
             return None
-        wanted = reads.wanted_by(ast.unparse(tree), self._shell.transform_cell)
+        rest = self._presence.without_looks(tree)
+        wanted = reads.wanted_by(ast.unparse(rest), self._shell.transform_cell)
         if may_go and self.always and not routing.runs_here(self.always):
             uses = Whereabouts(self._shell.user_ns, lambda *_: False).all_uses(
                 wanted.uses, shallow=True
             )
-            if not routing.stays_home(tree, uses, self._shell.user_ns):
+            if not routing.stays_home(rest, uses, self._shell.user_ns):
                 return functools.partial(self.offload, self.always, cell)
         self._prepare_local_cell(wanted, resets=bool(magics & _RESETS))
         return None

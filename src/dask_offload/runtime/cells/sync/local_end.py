@@ -178,7 +178,7 @@ class LocalEnd(Whereabouts):
                 )
                 said += [notes.old_state(name, node) for node in moved]
             else:
-                request.saved[name] = dataclasses.replace(away.remote, anchors=tokens)
+                request.saved[name] = dataclasses.replace(away.remote, anchors=tokens, outline=None)
         is_call = bool(wanted.extras)
         return Outgoing(request, chunks, order, going, found.roots, said, found.walk, is_call)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from .names import Uses
 from .object_table import Shipment
+from .outline import Outline
 
 # A cell's last value and its error travel as variables, under names that no variable can have.
 VALUE = "the last value"
@@ -74,6 +75,7 @@ class Remote:
     #: Names this state of the group, and so its file in the store. It ends in how many it holds.
     stamp: str = ""
     group_size: int = 0  # a save is read whole
+    outline: Outline | None = None
 
 
 @dataclass

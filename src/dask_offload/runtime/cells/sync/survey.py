@@ -22,6 +22,7 @@ from .object_table import (
     with_loose_holders,
     with_new_below,
 )
+from .outline import Outliner
 from .references import referred_to_elsewhere
 from .saving import Picture
 from .walk import Node, Walk, is_code, reach
@@ -216,7 +217,7 @@ class Survey:
     def _describe(self, stay: Iterable[str]) -> dict[str, Remote]:
         private = {name: self._private(self.roots[name]) for name in sorted(stay)}
         ties = {name: list(filter(returning.can_change, each[0])) for name, each in private.items()}
-        found = {}
+        found, outliner = {}, Outliner()
         for group in map(sorted, returning.groups(ties)):
             anchors = list(dict.fromkeys(node for name in group for node in private[name][1]))
             tokens = [node.token for node in anchors]
@@ -230,6 +231,7 @@ class Survey:
                     group=group,
                     anchors=tokens,
                     uses=uses,
+                    outline=outliner.of(self.roots[name].obj),
                 )
             size = returning.size({node for name in group for node in private[name][0]})
             stamp = self._stamp([name for name in group if not found[name].broken], anchors)
