@@ -10,6 +10,7 @@ import pytest
 from notebooks import notebook
 from two_sides import Notebook
 
+from dask_offload.runtime.cells.sync import plain_data
 from support import accelerator
 
 COUNT = int(os.environ.get("NOTEBOOKS", "60"))
@@ -29,6 +30,13 @@ def test_offloading_changes_nothing(seed):
 @pytest.mark.parametrize("seed", SEEDS[: COUNT // 3])
 def test_nor_does_leaving_nearly_everything_remote(seed):
     compare(10**6 + seed, 0)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", SEEDS[: COUNT // 3])
+def test_nor_does_packing_plain_data_into_any_container(seed, monkeypatch):
+    monkeypatch.setattr(plain_data, "LONG", 1)
+    compare(2 * 10**6 + seed, LIMITS[seed % len(LIMITS)])
 
 
 def compare(seed, limit):

@@ -29,6 +29,8 @@ class Gathering:
             wanted,
         )
         self.walk = Walk(objects.side)
+        # Where only some changes come home, a part of a container must be able to come alone.
+        self.walk.apart = objects.keys() if wanted.bring is None or wanted.is_fetch else None
         self.uses = self.walk.uses
         self.uses.add(wanted.uses)
         self.roots = {name: self.walk.add(value, name) for name, value in wanted.extras.items()}

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -91,6 +91,9 @@ class ObjectTable:
 
     def knows(self, value: object) -> bool:
         return self.of(value) is not None
+
+    def keys(self) -> Set[Hashable]:
+        return self._by_key.keys()
 
     def forget(self, tokens: Iterable[int]) -> None:
         for token in tokens:

@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from . import plain_data
 from .kinds import tensors
 from .walk import Node, Walk
 
@@ -26,17 +27,17 @@ def _references(node: Node) -> int:
     return sys.getrefcount(node.obj)
 
 
-def _private_parts(holder: object, most: int) -> tuple[list[int], list[Any]]:
-    """The ids of what it refers to, and those containers among that which nothing else holds."""
-    parts = gc.get_referents(holder)
+def _private_parts(holders: list[Any], most: int) -> tuple[list[int], list[Any]]:
+    """The ids of what they refer to, and those containers among that which nothing else holds."""
+    parts = [each for each in gc.get_referents(*holders) if type(each) not in _ATOMS]
     private = [
         p for p in parts if issubclass(type(p), _PASSED_THROUGH) and sys.getrefcount(p) <= most
     ]
-    return [id(each) for each in parts if type(each) not in _ATOMS], private
+    return list(map(id, parts)), private
 
 
 _OURS = _references(Node([], 0, ""))
-_SOLE = next(most for most in range(1, 10) if _private_parts([[]], most)[1])
+_SOLE = next(most for most in range(1, 10) if _private_parts([[[]]], most)[1])
 
 
 @functools.cache
@@ -76,12 +77,10 @@ def referred_to_elsewhere(
     explained, nodes = Counter(known), list(walk.nodes.values()) if among is None else among
     explained.update(walk.ids_of_code() if among else ())
     ndarray = getattr(sys.modules.get("numpy"), "ndarray", ())
-    holders = [node.obj for node in nodes]
+    holders = [node.obj for node in nodes if node.children or node.filler is not plain_data.fill]
     explained.update(id(each.base) for each in holders if type(each) is ndarray)
     while holders:
-        ids, private = _private_parts(holders.pop(), _SOLE)
+        ids, holders = _private_parts(holders, _SOLE)  # no node: the walk holds those too
         explained.update(ids)
-        holders += private  # no node is among them: the walk holds those too
-    private = []
     held = _count_torch(nodes, explained)
     return [n for n in nodes if n in held or _references(n) - _OURS > explained[id(n.obj)]]

@@ -104,7 +104,8 @@ class Survey:
         return self._objects.of(node.obj, node.key)
 
     def _look(self, values: Mapping[str, Any]) -> Walk:
-        walk = Walk(self._objects.side)
+        walk, entries = Walk(self._objects.side), self._objects.by_token
+        walk.apart = {entries[token].key for token in self._held.reach if token in entries}
         code_first = sorted(values, key=lambda name: not is_code(values[name]))
         self.roots = {name: walk.add(values[name], name) for name in code_first}
         pinned = (self._held.reach[token].obj for token in self._request.pinned)

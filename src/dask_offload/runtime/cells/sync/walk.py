@@ -13,12 +13,12 @@ import io
 import pickle
 import sys
 import types
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Set
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
 
-from . import kinds, names
+from . import kinds, names, plain_data
 from .form import SIDE, Form, Role, Side, StandIn, Step, reason
 from .kinds import arrays, code, containers, instances, tensors
 from .memory import Memory, digest
@@ -188,6 +188,10 @@ class Walk:
         self._importable: dict[int, tuple[Any, bool]] = {}
         self._constants: dict[tuple[int, ...], tuple[bytes, list[Node]]] = {}
         self._pending: list[Node] = []
+        #: What `plain_data` must not pack, by id. With None it packs nothing.
+        self.apart: Set[Hashable] | None = frozenset()
+        self._packed_in: dict[int, Node] = {}
+        self._to_pack_again: set[Node] = set()
 
     def __del__(self) -> None:
         """Nodes in a circle would keep their objects alive until the next garbage collection."""
@@ -200,8 +204,8 @@ class Walk:
         root = self.blob(value, origin) if is_blob else self.node(value, origin)
         if even_if_known and root.builder is None and root not in self._pending:
             self._pending.append(root)
-        while self._pending:
-            self._describe(self._pending.pop())
+        while self._pending or self._to_pack_again:
+            self._describe((self._pending or self._to_pack_again).pop())
         return root
 
     def close(self) -> None:
@@ -263,6 +267,8 @@ class Walk:
             node = self.nodes[id(value)] = Node(value, id(value), origin)
             if not (self._stop_at and self._stop_at(value)):
                 self._pending.append(node)
+            if id(value) in self._packed_in:  # some object's own pickle has reached into it
+                self._to_pack_again.add(self._packed_in[id(value)])
         return node
 
     def blob(self, value: Any, origin: str) -> Node:
@@ -318,9 +324,19 @@ class Walk:
             map(id, items)
         )
 
+    def _packed(self, step: Step, node: Node) -> Step:
+        if self.apart is None or type(node.obj) not in (list, dict):
+            return step
+        if made := plain_data.packed(step, self.apart, self.singletons):
+            step, node.filler = made[0], plain_data.fill
+            self._packed_in.update(dict.fromkeys(made[1], node))
+        return step
+
     def _dump(self, step: Step, node: Node) -> tuple[bytes, list[Node]]:
         if step[0] in _FLAT and all(map(self._is_flat, step[1:])):
             return pickle.dumps(step[1:], 5), []  # many times faster, for numbers and words
+        if step[0] in _FLAT and len(step[1]) >= plain_data.LONG:
+            step = self._packed(step, node)
         pickler = _Pickler(file := io.BytesIO(), self, node.origin)
         if node.role in (Role.OWN_PICKLING, Role.REMADE):
             pickler.note_temporaries(step)
