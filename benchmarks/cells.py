@@ -1,6 +1,7 @@
 """What an offloaded cell costs, beside `client.scatter`, afar, ipyparallel and a plain run.
 
-    python benchmarks/cells.py [--rounds 5] [--only data empty training saves objects]
+    python benchmarks/cells.py [--rounds 5] [--only data empty training saves objects
+                                                    saved_bytes many_saves device_copies]
 
 Everything runs in real kernels, on one real Slurm job with TLS. The rivals take turns with it.
 """
@@ -13,11 +14,11 @@ import subprocess
 import sys
 
 from common import Jupyter, site, spread, wait_for
+from large_state import OURS, device_copies, many_saves, saved_bytes
 from timed_kernel import Peak, TimedKernel
 
 SIZE = 400 * 2**20
 RIVALS = ("afar==0.7.*", "innerscope", "ipyparallel==9.*", "decorator")
-OURS = "%%offload gpu\n"
 # With its gradients and Adam's two moments, this is 400 MiB.
 MODEL = """
 model = torch.nn.Linear(5120, 5120, bias=False)
@@ -29,6 +30,17 @@ def train(model, opt, steps):
     for _ in range(steps):
         opt.zero_grad(); model(torch.ones(8, 5120)).square().mean().backward(); opt.step()
 """
+BUDGET = "next(m for n, m in sys.modules.items() if n.endswith('.save_budget')).SaveBudget"
+# In the remote kernel, this adds up the seconds that cells wait for saves.
+COUNT_WAITS = f"""
+import sys
+def count(budget):
+    real, budget.waits = budget.note_wait, []
+    budget.note_wait = lambda self, seconds: (budget.waits.append(seconds), real(self, seconds))
+count({BUDGET})
+del count
+"""
+WAITS = f"print(sum({BUDGET}.waits))"
 
 
 def data(jupyter, kernel, times, rounds):
@@ -84,14 +96,24 @@ def training(jupyter, kernel, times, rounds):
         "training made here": ("", OURS),
         "afar's training": ("%%afar model, opt\n", "%%afar --get done\ndone = 1; "),
     }
+    kernel.run(OURS + COUNT_WAITS)
+    notebook = kernel.process()
     for _ in range(rounds):
         for name, (making, running) in ways.items():
             kernel.run("del model, opt")
             kernel.run(f"{making}{MODEL.strip()}\ntrain(model, opt, 1)")
             kernel.run(running + "model.eval();")
-            times[name].append(sum(kernel.seconds(running + cell) for _ in range(10)))
+            waited, read = float(kernel.run(OURS + WAITS)), notebook.io_counters().read_chars
+            times[name].append(total := sum(kernel.seconds(running + cell) for _ in range(10)))
+            if running == OURS:
+                came = notebook.io_counters().read_chars - read
+                waited = float(kernel.run(OURS + WAITS)) - waited
+                times[f"{name}, waiting for saves"].append(waited)
+                times[f"{name}, less that wait"].append(total - waited)
+                times[f"{name}, per cent of its size that comes home"].append(100 * came / SIZE)
     kernel.run("del model, opt")
-    return [(name, "plain training") for name in list(ways)[1:]]
+    timed = [name for name in times if name in ways or name.endswith("that wait")]
+    return [(name, "plain training") for name in timed[1:]]
 
 
 def saves(jupyter, kernel, times, rounds):
@@ -121,6 +143,7 @@ def saves(jupyter, kernel, times, rounds):
 
 
 def objects(jupyter, kernel, times, rounds):
+    kernel.run("import pickle")
     for _ in range(rounds):
         for count in (10_000, 100_000):
             kernel.run(f"rows = [{{'n': n, 'tags': [n]}} for n in range({count // 2})]")
@@ -128,13 +151,27 @@ def objects(jupyter, kernel, times, rounds):
             times[f"beside {count:,} objects"].append(statistics.median(unreached))
             times[f"sending {count:,}"].append(kernel.seconds(OURS + "x = len(rows)"))
             times[f"reading {count:,} again"].append(kernel.seconds(OURS + "x = len(rows)"))
+            times[f"pickling {count:,}"].append(float(kernel.run(timed("pickle.dumps(rows, 5)"))))
+            there_and_back = timed("pickle.loads(pickle.dumps(rows, 5))")
+            times[f"a pickle's round trip of {count:,}"].append(float(kernel.run(there_and_back)))
             kernel.run("del rows")
             kernel.run(OURS + "x = 1")
     rows = ("sending {}", "reading {} again", "beside {} objects")
-    return [(row.format("100,000"), row.format("10,000")) for row in rows]
+    return [
+        ("reading 100,000 again", "pickling 100,000"),
+        ("sending 100,000", "a pickle's round trip of 100,000"),
+        *((row.format("100,000"), row.format("10,000")) for row in rows),
+    ]
 
 
-MEASURES = {measure.__name__: measure for measure in (data, empty, training, saves, objects)}
+def timed(code):
+    return f"import time; began = time.perf_counter(); {code}; print(time.perf_counter() - began)"
+
+
+MEASURES = {
+    measure.__name__: measure
+    for measure in (data, empty, training, saves, objects, saved_bytes, many_saves, device_copies)
+}
 WITH_RIVALS = {"data", "empty", "training"}
 
 

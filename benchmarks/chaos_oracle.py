@@ -121,6 +121,8 @@ class PlainRun:
             return eval(step.code, tools, self.names)
         exec(step.code, tools, self.names)
         changed = [value for value in named if value.remote and value.remote.place == cell.place]
+        if "[0] +=" in step.code:  # a large change stays, also to a variable of the notebook's
+            changed += [value for value in named if value.is_large]
         if cell.place:
             start = cell.starts[-1]
             for value in changed + [each for each in made if each.is_large or each.is_locked]:

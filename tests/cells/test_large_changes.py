@@ -108,7 +108,7 @@ def test_changes_that_can_neither_stay_nor_fit_raise_by_name():
 
 @pytest.mark.slow
 def test_a_model_of_the_notebooks_trains_in_the_job_as_in_a_plain_run():
-    end = "print(losses, model[1].weight.sum(), opt.state[model[1].bias]['step'], schedule.last_epoch)"
+    end = "print(losses, model[1].weight.sum(), opt.state[model[1].bias], schedule.last_epoch)"
     cells = [MODEL, STEP, STEP, "print(model[1].bias[0])", STEP, STEP, end]
     notebook, printed = Notebook(256 * KIB), []
     for cell in cells:

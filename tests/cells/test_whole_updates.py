@@ -128,6 +128,7 @@ def test_every_kind_of_object_is_put_back(name, making_offloaded):
 def test_remote_variables_keep_what_the_cell_did_and_are_named():
     notebook = Notebook(limit=0)
     notebook.here(f"{PICKY}\nit, shared = Picky(), []")
+    notebook.here("def keeps_them_at_home(both=(it, shared)): ...")
     notebook.offload("big = [shared]")
     failure = notebook.offload("big.append(1); shared.append(2); made = [3]; it.state = 'home'")
     assert "it and shared are as before" in failure

@@ -88,6 +88,7 @@ def there(kernel, code, options=""):
 def test_a_cell_whose_changes_cannot_be_applied_raises_and_changes_nothing(notebook):
     notebook.run("%config Offload.home_limit = 0\nit, a, n = Picky(), np.zeros(2), 1")
     there(notebook, "big = [a]")
+    notebook.run("%config Offload.home_limit = '1 MiB'")
     error = there(notebook, "a += 1; n += 1; big.append(2); it.n, it.fails_at_home = 1, True").error
     assert "it cannot be updated here (ValueError: not here)" in error
     assert "a, it and n are as before. big is in the remote kernel" in error

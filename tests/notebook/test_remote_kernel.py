@@ -74,6 +74,65 @@ def test_a_remote_variable_is_deleted_or_bound_anew_without_coming_home(server, 
     assert there(notebook, "print(b, c, 'a' in globals())") == "new [3] False"
 
 
+def test_a_notebook_trains_what_its_memory_could_not_hold(notebook):
+    notebook.run("""
+import psutil, resource, torch
+model = torch.nn.Linear(3072, 3072, bias=False); opt = torch.optim.Adam(model.parameters())
+limits = resource.getrlimit(resource.RLIMIT_DATA)
+""")
+    there(notebook, "model.weight.shape")
+    cap = "psutil.Process().memory_info().data + 80 * 2**20"  # and training adds 108 MiB
+    notebook.run(f"resource.setrlimit(resource.RLIMIT_DATA, ({cap}, limits[1]))")
+    try:
+        for _ in range(2):
+            there(notebook, "model(torch.ones(3072)).sum().backward(); opt.step()")
+        error = notebook.start("opt.state").finish().error
+    finally:
+        notebook.run("resource.setrlimit(resource.RLIMIT_DATA, limits)")
+    assert "opt is in the remote kernel on gpu, since its 144 MiB do not fit" in error
+    assert notebook.run("print(opt.state[model.weight]['step'].item())") == "2.0"
+
+
+def test_a_remote_variable_is_completed_inspected_and_listed_where_it_is(notebook):
+    def ask(request, code):
+        return request(code, reply=True, timeout=60)["content"]
+
+    notebook.run("""
+%config Offload.home_limit = '1 MiB'
+class Trainer:
+    def fit(self, epochs=3): "Goes through the data."
+trainer = Trainer(); trainer.weights = np.zeros(2**18)
+""")
+    there(notebook, "trainer.weights += 1")
+    notebook.run("%offload on gpu")
+    client = notebook.client
+    for code, match in {
+        "trai": "trainer",
+        "trainer.f": "fit",
+        "trainer.weights.sh": "shape",
+    }.items():
+        assert any(each.endswith(match) for each in ask(client.complete, code)["matches"]), code
+    shown = ask(client.inspect, "trainer.fit(")["data"]["text/plain"]
+    assert re.search(r"trainer.fit\(epochs=3\).*Goes through the data", shown, re.DOTALL)
+    (paged,) = ask(client.execute, "trainer.weights?")["payload"]
+    assert "shape=(262144,), dtype=float64" in paged["data"]["text/plain"]
+    assert re.search(r"trainer +Trainer +2 MiB, on gpu, job \d+", notebook.run("%whos"))
+    assert notebook.run("%who Trainer") == "trainer"
+    assert "trainer" in notebook.run("%offload status")
+
+
+@pytest.mark.parametrize("cell", ["a.sum()", "a.sum(); 1 / 0", "holder = [a, np.ones(2**18)]"])
+def test_del_frees_the_notebooks_memory_at_once(notebook, cell):
+    notebook.run("""
+%config Offload.home_limit = '1 MiB'
+import gc, weakref
+a, holder = np.ones(9), None; probe = weakref.ref(a); gc.disable()
+""")
+    notebook.start(f"%%offload gpu\n{cell}").finish()
+    notebook.run("del a, holder")
+    assert notebook.run("print(probe() is None); gc.enable()") == "True"
+
+
 def test_what_cannot_be_pickled_stays_and_is_named_at_home(notebook):
     assert notebook.cell("%%offload gpu\nitems = (n for n in range(3))").stderr == ""
     assert there(notebook, "print(next(items))") + there(notebook, "print(next(items))") == "01"

@@ -120,15 +120,18 @@ class Absent:
         away = self._local_end.away[name]
         return not away.remote.broken and _size_to_bring(away) <= room_in_memory()
 
-    def make_room(self, name: str) -> None:
-        """A variable's own packed copy must not be what keeps it from coming."""
+    def make_room(self, name: str) -> bool:
+        """Returns whether it can come. Its own packed copy must not be what keeps it from that."""
         remote = self._local_end.away[name].remote
         copy = self.copies.get(remote.stamp)
         if isinstance(copy, list) and not self.can_come(name):
             with contextlib.suppress(OSError):  # the error then says that it does not fit
                 self.copies[remote.stamp] = Spool(copy)
+        return self.can_come(name)
 
     def read_from_store(self, name: str) -> None:
+        if not self.can_come(name):  # beside those that have just come
+            return
         remote = self._local_end.away[name].remote
         try:
             copy = self.copies.get(remote.stamp)

@@ -23,10 +23,11 @@ from ...runtime.cells.dialogue import (
     Withdrawn,
 )
 from ...runtime.cells.state.settings import Settings
-from ...runtime.cells.sync.local_end import LocalEnd, Outcome, Outgoing
+from ...runtime.cells.sync.local_end import LocalEnd, Outcome
 from ...runtime.cells.sync.messages import Trouble
 from ...runtime.cells.sync.names import Wanted
 from ...runtime.cells.sync.object_table import each_chunk
+from ...runtime.cells.sync.outgoing import Outgoing
 from .absent import Absent, room_in_memory
 from .link import Link
 from .monitor import KernelGone, Monitor

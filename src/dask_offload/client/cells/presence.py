@@ -1,4 +1,4 @@
-"""Tab, Shift+Tab, `name?` and `%whos` for the variables that the notebook lacks. Runs in its kernel.
+"""Tab, Shift+Tab, `name?` and `%whos` for remote variables. Runs in the user's kernel.
 
 They go by each variable's outline, so nothing travels and no job is asked for.
 """
@@ -33,7 +33,7 @@ class Presence:
         self._shell, self._sessions = shell, sessions
         shell.Completer.custom_matchers.append(self.complete)
         shell.object_inspect_mime = functools.partial(self._inspect, shell.object_inspect_mime)
-        ours = {"who": self._who, "whos": self._whos, "who_ls": self._who_ls}
+        ours: dict[str, Any] = {"who": self._who, "whos": self._whos, "who_ls": self._who_ls}
         for name in (*_LISTS, *_LOOKS):
             usual = shell.find_line_magic(name)
             magic = functools.partial(ours.get(name, self._pinfo), usual)
@@ -114,7 +114,7 @@ class Presence:
 
     def _pinfo(self, usual: Callable[..., Any], line: str = "", **options: Any) -> None:
         if text := self._describe(line.strip()):
-            page(text)  # type: ignore[no-untyped-call]
+            page(text)
         else:
             usual(line, **options)
 
@@ -144,7 +144,7 @@ class Presence:
         rows = []
         for name, session in self._list_local(usual, types).items():
             remote = session.local_end.away[name].remote
-            facts = remote.outline and remote.outline.summary, describe_bytes(remote.size)
+            facts = remote.outline.summary if remote.outline else "", describe_bytes(remote.size)
             place = status.place_of(session, name)
             rows.append((name, remote.type, ", ".join(filter(None, [*facts, place]))))
         if rows:

@@ -32,8 +32,9 @@ from ...runtime.cells.state import own_modules
 from ...runtime.cells.state.settings import Settings
 from ...runtime.cells.state.table import Environment, table
 from ...runtime.cells.sync.form import Side
-from ...runtime.cells.sync.local_end import CannotTravel, LocalEnd, Outgoing
+from ...runtime.cells.sync.local_end import CannotTravel, LocalEnd
 from ...runtime.cells.sync.names import Uses, Wanted
+from ...runtime.cells.sync.outgoing import Outgoing
 from ...runtime.compat.cells import future_of
 from ...runtime.protocol.cells import GIVEN_BACK, CellRefused, KernelEnded, KernelReady
 from ...runtime.protocol.server import SignalKernel
@@ -252,6 +253,7 @@ class Session:
             raise KeyboardInterrupt
         self.unfinished = None
         self._on_outcome(self, exchange)
+        exchange.outgoing.walk.let_go()  # or the frames of an error would keep its objects
         self.absent.unloadable.update(exchange.outcome.unloadable)
         for note in dict.fromkeys(exchange.outcome.notes):
             say(note)
@@ -276,9 +278,7 @@ class Session:
     def fetch(self, names: list[str]) -> None:
         """Bring home those of these variables that can come."""
         away = self.local_end.away
-        for name in names:
-            self.absent.make_room(name)
-        names = [name for name in names if self.absent.can_come(name)]
+        names = [name for name in names if self.absent.make_room(name)]
         if loaded := [name for name in names if away[name].is_loaded]:
             wanted = Wanted(Uses(set(loaded)), bring=loaded, is_fetch=True)
             try:
@@ -286,7 +286,7 @@ class Session:
             except KernelGone:
                 self._note_loss()
         for name in names:
-            if name in away and not away[name].is_loaded and self.absent.can_come(name):
+            if name in away and not away[name].is_loaded:
                 self.absent.read_from_store(name)
 
     def _pass_event(self, event: CommMessage) -> None:

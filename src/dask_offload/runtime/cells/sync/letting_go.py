@@ -64,7 +64,7 @@ def _owns_its_memory(value: Any) -> bool:
     ndarray = getattr(sys.modules.get("numpy"), "ndarray", None)
     if ndarray and isinstance(value, ndarray):
         return bool(ndarray.flags.__get__(value).owndata)
-    if isinstance(value, getattr(sys.modules.get("torch"), "UntypedStorage", ())):
+    if type(value) is getattr(sys.modules.get("torch"), "UntypedStorage", None):
         return bool(value.resizable() and not (value.device.type == "cpu" and value.is_shared()))
     return False
 

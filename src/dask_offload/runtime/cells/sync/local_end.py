@@ -7,6 +7,7 @@ leads to, which that variable would keep alive in any case.
 from __future__ import annotations
 
 import dataclasses
+import sys
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -21,9 +22,12 @@ from .kinds.code import import_name
 from .loading import Loader
 from .messages import BARE_ERROR, ERROR, EXTRAS, Answer, Remote, Request, Tidy, Trouble
 from .names import Uses, Wanted
-from .object_table import Chunks, Entry, ObjectTable, with_loose_holders, with_new_below
+from .object_table import Entry, ObjectTable, with_loose_holders, with_new_below
+from .outgoing import Outgoing
 from .walk import Node, Walk, collector_paused, is_code
 from .whereabouts import Away, Whereabouts
+
+_ONLY_KEPT = 2  # the table's reference, and the call's
 
 
 class CannotTravel(Exception):
@@ -31,47 +35,6 @@ class CannotTravel(Exception):
 
     def __init__(self, failures: dict[str, str]) -> None:
         super().__init__("; ".join(f"{name} ({why})" for name, why in failures.items()))
-
-
-@dataclass
-class Outgoing:
-    """A request, and the objects that it is about, held until its answer has been applied."""
-
-    request: Request
-    chunks: Chunks
-    order: list[Node]
-    going: set[Node]
-    roots: dict[str, Node]
-    notes: list[str]
-    walk: Walk
-    is_call: bool
-    failure: str = ""  # why its first answer could not be applied
-    tied: set[str] = dataclasses.field(default_factory=set)  # variables that should have gone too
-
-    def __post_init__(self) -> None:
-        self.nodes = {node.token: node for node in self.order}
-
-    def decline_for_size(self, answer: Answer) -> None:
-        sizes = answer.pulled_home
-        names = self.variables_holding(
-            t for t in sizes if sizes[t] * len(sizes) >= max(sizes.values())
-        )
-        self.failure = notes.too_large(names, sum(sizes.values()), self.request.room, self.tied)
-        self.request.decline()
-
-    def variables_holding(self, tokens: Iterable[int]) -> set[str]:
-        """Those that led to these objects as the cell began."""
-        todo = [self.nodes[token] for token in tokens]
-        names, found = {node.origin for node in todo}, set(todo)
-        holders: dict[Node, list[Node]] = {}
-        for node in self.order if todo else ():
-            for each in node.below():
-                holders.setdefault(each, []).append(node)
-        while todo:
-            fresh = set(holders.get(todo.pop(), ())) - found
-            found |= fresh
-            todo += fresh
-        return names | {name for name, root in self.roots.items() if root in found}
 
 
 @dataclass
@@ -124,6 +87,9 @@ class LocalEnd(Whereabouts):
         stand_ins = sorted(self.stand_ins)
         if not self._dropped and stand_ins == self._told_stand_ins:
             return None
+        # With its token forgotten, an object's address may be used again.
+        kept = self._kept_alive
+        self._forget([token for token in kept if sys.getrefcount(kept[token]) <= _ONLY_KEPT])
         dropped, self._dropped, self._told_stand_ins = self._dropped, set(), stand_ins
         return Tidy(sorted(dropped), stand_ins)
 

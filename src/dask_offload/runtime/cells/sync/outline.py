@@ -78,13 +78,18 @@ class Outliner:
     def __init__(self) -> None:
         self._kinds: dict[int, Kind] = {}
 
-    def of(self, value: object) -> Outline:
+    def of(self, value: object) -> Outline | None:
+        with contextlib.suppress(Exception):  # no variable is lost for want of its outline
+            return self._with_parts(value)
+        return None
+
+    def _with_parts(self, value: object) -> Outline:
         """The nearest attributes first, as far as a few hundred go."""
         top, left = self._alone(value), _MOST_PARTS
         todo = collections.deque([(value, top)])
         while todo and left > 0:
             holder, outline = todo.popleft()
-            with contextlib.suppress(Exception):  # no variable is lost for want of its outline
+            with contextlib.suppress(Exception):
                 for name, item in _attributes(holder).items():
                     if type(name) is str and name.isidentifier() and not name.startswith("_"):
                         left -= 1

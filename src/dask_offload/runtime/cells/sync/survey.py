@@ -289,8 +289,8 @@ class Survey:
                 if node.links:
                     held.graphs.add(node.token)
                     # `backward()` changes the remote variables that its graph leads to.
-                    leaves = (self._walk.nodes.get(id(each)) for each in node.links(node.obj))
-                    remote = {each.origin for each in leaves if each and not each.token}
+                    found = (self._walk.nodes.get(id(each)) for each in node.links(node.obj))
+                    remote = {each.origin for each in found if each and not each.token}
                     uses.maybe |= remote & answer.remote.keys()
         # Leaves that come home now may belong to the graph of a tensor that went before them.
         fresh = {id(node.obj): node.token for node in self.order if node.token and not node.entry}

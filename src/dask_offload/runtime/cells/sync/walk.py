@@ -194,9 +194,13 @@ class Walk:
         self._to_pack_again: set[Node] = set()
 
     def __del__(self) -> None:
+        self.let_go()
+
+    def let_go(self) -> None:
         """Nodes in a circle would keep their objects alive until the next garbage collection."""
         for node in self.nodes.values():
             node.obj = None
+        self._importable.clear()
 
     def add(self, value: Any, origin: str, *, even_if_known: bool = False) -> Node:
         """The node of a variable's value. Here even a number gets one."""
