@@ -91,6 +91,13 @@ def test_a_variable_that_the_cell_does_not_name_goes_along_from_then_on():
     assert notebook.here("print(other)") == "{'view': array([2.])}"
 
 
+def test_an_object_that_holds_itself_stays_too():
+    notebook = started("box.me = box")
+    notebook.offload("box.a += 1")
+    assert remote(notebook) == ["box"]
+    assert notebook.here("print(box.me is box, box.a[0])") == "True 1.0"
+
+
 def test_a_change_with_a_part_that_cannot_travel_comes_home():
     notebook = started()
     notebook.offload("import threading; box.a += 1; box.lock = threading.Lock()")

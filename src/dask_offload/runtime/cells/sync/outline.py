@@ -15,6 +15,7 @@ from typing import Any
 from .kinds import instances
 
 _MOST_PARTS = 300
+_DEEPEST = 6
 _LONGEST_TEXT = 8000
 _WITH_SHAPES = ("numpy", "torch", "pandas", "jax", "jaxlib", "cupy")
 _SIZED = (list, tuple, dict, set, frozenset, str, bytes, bytearray)
@@ -86,17 +87,21 @@ class Outliner:
     def _with_parts(self, value: object) -> Outline:
         """The nearest attributes first, as far as a few hundred go."""
         top, left = self._alone(value), _MOST_PARTS
-        todo = collections.deque([(value, top)])
+        todo = collections.deque([(value, top, 1)])
         while todo and left > 0:
-            holder, outline = todo.popleft()
+            holder, outline, depth = todo.popleft()
             with contextlib.suppress(Exception):
                 for name, item in _attributes(holder).items():
                     if type(name) is str and name.isidentifier() and not name.startswith("_"):
                         left -= 1
                         part = self._alone(item) if left > 0 and item is not ... else None
                         outline.parts[name] = part
-                        if part and not issubclass(type(item), types.ModuleType):
-                            todo.append((item, part))
+                        if (
+                            part
+                            and depth < _DEEPEST
+                            and not issubclass(type(item), types.ModuleType)
+                        ):
+                            todo.append((item, part, depth + 1))
         return top
 
     def _alone(self, value: object) -> Outline:
