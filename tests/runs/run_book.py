@@ -12,6 +12,7 @@ from dask_offload.model.spec import Fixed
 from dask_offload.runtime.protocol.jobs import StartRun
 from dask_offload.runtime.runs import run_host
 from dask_offload.runtime.runs.journal import Journal
+from dask_offload.runtime.runs.metric_parser import Parser
 from support.records import new_record
 
 
@@ -72,3 +73,18 @@ class Bench:
         )
         outcome = (end.exit_code, None, end.fault, end.signalled)
         return self.end(run, *outcome), stored.log.read_text()
+
+
+def found(text, pattern=None):
+    """The last value of each metric in that output."""
+    last = {}
+    for line in Parser(pattern).read(text):
+        last = {line.renamed.get(name, name): value for name, value in last.items()} | line.metrics
+    return last
+
+
+def curves(bench, text):
+    """The last values and the curves of a run that printed that."""
+    run = bench.attempt(bench.stage("train"), text)
+    series = bench.book.metrics(bench.record, run.id).series
+    return run.metrics, {name: (each.by, each.x, each.y) for name, each in series.items()}

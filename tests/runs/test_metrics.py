@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from run_book import curves, found
 
 from dask_offload.manager import run_metrics
 from dask_offload.model.errors import Invalid
@@ -22,16 +23,11 @@ from dask_offload.runtime.runs.metric_parser import Parser
 from dask_offload.runtime.runs.metric_series import MOST_POINTS, UNKNOWN, Series
 
 PRINTED = Path(__file__).with_name("printed")
-
-
-def found(text, pattern=None):
-    return {name: v for line in Parser(pattern).read(text) for name, v in line.metrics.items()}
-
-
-def curves(bench, text):
-    run = bench.attempt(bench.stage("train"), text)
-    series = bench.book.metrics(bench.record, run.id).series
-    return run.metrics, {name: (each.by, each.x, each.y) for name, each in series.items()}
+FORMAT_1 = (
+    '{"staged":%r,"pattern":null,"format":1,"offset":40,"quoted":0,"attempt":0,"epoch":1.0,'
+    '"step":-1,"last":{"Loss":0.3}}\n'
+    '{"Loss":{"points":[[0,1.0,-1,0.3]],"stride":1,"attempt":0,"early":null}}\n'
+)
 
 
 def sample(name):
@@ -204,6 +200,21 @@ def test_a_worker_reads_the_metrics_which_outlast_the_log_and_go_with_the_run(be
     assert bench.get(run).metrics == {"loss": 0.5}
     bench.book.delete(run.id)
     assert list(Path(run.log_path).parent.iterdir()) == []
+
+
+def test_a_log_that_the_release_has_read_is_read_again_unless_it_is_gone(bench):
+    text = "Epoch 1, Train Loss: 0.2, Val Loss: 0.3\n"
+    kept, removed, cut = runs = [bench.attempt(bench.stage("train"), text) for _ in range(3)]
+    with bench.journal.reading() as stored:
+        for run in stored.values():
+            metric_file.path_for(run.log).write_text(FORMAT_1 % run.staged)
+    Path(removed.log_path).unlink()
+    Path(cut.log_path).write_text("Epoch")
+    bench.restart()
+    both = {"train_loss": 0.2, "val_loss": 0.3}
+    assert [bench.get(run).metrics for run in runs] == [both, {"Loss": 0.3}, {"Loss": 0.3}]
+    assert bench.book.metrics(bench.record, removed.id).series["Loss"].y == [0.3]
+    assert bench.book.metrics(bench.record, kept.id).series.keys() == both.keys()
 
 
 @pytest.mark.parametrize("damage", ["", "[]\n", '{"staged": 1, "pattern": null}\n{}\n', "head"])

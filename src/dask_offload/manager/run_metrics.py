@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from ..model.runs import Curve, RunMetrics
 from ..runtime.runs.journal import StoredRun
 from ..runtime.runs.metric_file import Metrics
-from ..runtime.runs.metric_parser import Value
+from ..runtime.runs.metric_words import Value
 
 READING_SECONDS = 1.0
 #: A run that was cut off may write for a while yet, and NFS shows that later still.

@@ -10,6 +10,7 @@ from ...runtime.runs.journal import StoredRun
 
 _OWN = ("id", "name", "state")
 _NOT_FINITE = ("nan", "inf", "-inf")
+_MOST_NAMED = 20
 
 Row = dict[str, Param]
 
@@ -42,6 +43,19 @@ def _sorted(rows: Sequence[Row], name: str, reverse: bool) -> list[Row]:
     return [row for group in groups for row in group]
 
 
+def _no_such_column(sort: str, metrics: list[str], columns: Iterable[str]) -> str:
+    """Metrics with that word in their name come first, as `val_loss` does for `loss`."""
+    metrics = sorted(metrics, key=lambda name: sort.lower() not in name.lower())
+    more = f" and {len(metrics) - _MOST_NAMED} more" if len(metrics) > _MOST_NAMED else ""
+    known = f"The metrics are {', '.join(metrics[:_MOST_NAMED])}{more}."
+    is_part = sum(sort.lower() in name.lower() for name in metrics) > 1
+    return (
+        f"No run has a param or a metric {sort!r}.{'' if is_part else suggestion(sort, columns)} "
+        f"{known if metrics else 'No run has a metric yet.'} "
+        "If a log has it in a form that is not read, set c.DaskOffload.metric_pattern."
+    )
+
+
 def compare(
     runs: Sequence[StoredRun],
     last: Sequence[Mapping[str, Metric] | None],
@@ -64,8 +78,7 @@ def compare(
     ]
     unread = sum(values is None for values in last)
     if sort and sort not in columns and rows and not unread:
-        hint = suggestion(sort, columns) or f" There are {', '.join(list(columns)[:20])}."
-        problem = Problem("sort", f"No run has a param or a metric {sort[:100]!r}.{hint}")
+        problem = Problem("sort", _no_such_column(sort[:100], list(metrics.values()), columns))
         raise OffloadError(problem.message, [problem], 400)
     return Comparison.model_construct(
         columns=list(columns.values()), rows=_sorted(rows, sort or "id", reverse), unread=unread

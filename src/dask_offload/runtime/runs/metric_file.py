@@ -2,7 +2,8 @@
 
 The launcher does so while the log grows. The server, and for a run that resumes the scheduler,
 read on from wherever that ended. Each writes the whole file anew, and either's is right. It has
-two lines of JSON, so that a list of runs need not load their series. These calls block.
+three lines of JSON, so that a list of runs need load only the first: a summary, the series, and the
+parser's memory. These calls block.
 """
 
 from __future__ import annotations
@@ -12,13 +13,15 @@ import json
 import os
 import time
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from .metric_parser import Line, Parser, Value
+from .metric_parser import Line, Memory, Parser
 from .metric_series import UNKNOWN, Series
+from .metric_words import Value
 
-FORMAT = 1
+#: Raise it when logs are read in another way. Those that are still there are then read again.
+FORMAT = 2
 MOST_NAMES = 100
 
 _CHUNK_BYTES = 2**17
@@ -33,7 +36,6 @@ class Summary:
     pattern: str | None
     format: int = FORMAT
     offset: int = 0
-    quoted: float = 0
     attempt: int = 0
     epoch: float = UNKNOWN
     step: float = UNKNOWN
@@ -52,6 +54,7 @@ class Metrics:
         self.summary = Summary(staged, pattern)
         self.is_saved = True
         self._series: dict[str, Series] | None = None
+        self._memory = Memory()
         self._load(with_series=False)
 
     @property
@@ -71,7 +74,12 @@ class Metrics:
             size = self._log.stat().st_size
         except OSError:
             return False
-        return size > (self.summary.offset if self.summary.pattern == self._pattern else 0)
+        if self._is_outdated():  # what is left of a log that was cut would lose metrics
+            return size > 0 and size >= self.summary.offset
+        return size > self.summary.offset
+
+    def _is_outdated(self) -> bool:
+        return (self.summary.format, self.summary.pattern) != (FORMAT, self._pattern)
 
     def read_on(self, seconds: float, *, to_the_end: bool) -> bool:
         """Read for about that long. Returns whether nothing is left.
@@ -81,8 +89,10 @@ class Metrics:
         if not self.is_behind():
             return True
         self.load_series()
-        if self.summary.pattern != self._pattern:
-            self.summary, self._series = Summary(self.summary.staged, self._pattern), {}
+        if self._is_outdated():
+            if not os.access(self._log, os.R_OK):
+                return True
+            self._forget()
         began_at, is_done = self.summary.offset, True
         with contextlib.suppress(OSError):
             is_done = self._read(time.monotonic() + seconds, to_the_end)
@@ -92,7 +102,7 @@ class Metrics:
 
     def _read(self, give_up: float, to_the_end: bool) -> bool:
         summary = self.summary
-        parser = Parser(self._pattern, summary.quoted)
+        parser = Parser(self._pattern, self._memory)
         with self._log.open("rb") as file:
             while True:
                 file.seek(summary.offset)
@@ -105,7 +115,7 @@ class Metrics:
                     end = data.rfind(b", ") + 1 or len(data)
                 for line in parser.read(data[:end].decode(errors="replace")):
                     self._take(line)
-                summary.offset, summary.quoted = summary.offset + end, parser.quoted
+                summary.offset, self._memory = summary.offset + end, parser.memory
                 if is_last or time.monotonic() > give_up:
                     return is_last
 
@@ -115,12 +125,17 @@ class Metrics:
             summary.attempt, summary.epoch, summary.step = summary.attempt + 1, UNKNOWN, UNKNOWN
         summary.epoch = line.position.get("epoch", summary.epoch)
         summary.step = line.position.get("step", summary.step)
+        step = line.position.get("step", line.position.get("round", summary.step))
+        for old, new in line.renamed.items():
+            if old in series:
+                series.setdefault(new, series.pop(old))
+                summary.last.setdefault(new, summary.last.pop(old))
         for name, value in line.metrics.items():
             if name not in series:
                 if len(series) >= MOST_NAMES and not self._make_room():
                     continue
                 series[name] = Series()
-            series[name].add(value, summary.epoch, summary.step, summary.attempt)
+            series[name].add(value, summary.epoch, step, summary.attempt)
             summary.last[name] = value
 
     def _make_room(self) -> bool:
@@ -130,21 +145,29 @@ class Metrics:
             del self.series[spare], self.summary.last[spare]
         return spare is not None
 
+    def _forget(self) -> None:
+        self.summary = Summary(self.summary.staged, self._pattern)
+        self._series, self._memory = {}, Memory()
+
     def _load(self, with_series: bool) -> None:
-        """A file that is missing, damaged or of another format only means reading the log again."""
-        staged = self.summary.staged
-        self.summary, self._series = Summary(staged, self._pattern), {}
+        """A file that is missing, damaged or of a later format only means reading the log again."""
+        self._forget()
         with contextlib.suppress(*_DAMAGED), path_for(self._log).open("rb") as file:
-            summary = Summary(**json.loads(file.readline()))
-            if (summary.format, summary.staged) == (FORMAT, staged):
+            head = json.loads(file.readline())
+            head.pop("quoted", None)  # all the memory that format 1 had
+            summary = Summary(**head)
+            if summary.format <= FORMAT and summary.staged == self.summary.staged:
                 saved = json.loads(file.readline()) if with_series else {}
                 series = {name: Series(**fields) for name, fields in saved.items()}
+                if with_series and summary.format == FORMAT:
+                    self._memory = Memory.of(json.loads(file.readline()))
                 self.summary, self._series = summary, series if with_series else None
 
     def _save(self) -> None:
         path = path_for(self._log)
         draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-        parts = (vars(self.summary), {name: vars(each) for name, each in self.series.items()})
+        series = {name: vars(each) for name, each in self.series.items()}
+        parts = (vars(self.summary), series, asdict(self._memory))
         try:
             with open(draft, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
                 file.writelines(json.dumps(part, separators=(",", ":")) + "\n" for part in parts)

@@ -1,70 +1,115 @@
-"""Find metrics in what a run prints. Pure, and used by the launcher, scheduler and server."""
+"""Find metrics in what a run prints. Pure, and used by the launcher, scheduler and server.
+
+Two quantities never share a name. Words that surely qualify a value are always part of its name.
+Those that may be prose, or a logger's name, are hints: they join it once a log has shown that name
+with two different ones.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-#: What is not finite travels as "nan", "inf" or "-inf", which JSON has no numbers for.
-Value = int | float | str
+from .metric_pairs import read_pairs
+from .metric_tables import Tables
+from .metric_words import (
+    AXES,
+    LONGEST_NAME,
+    Found,
+    Row,
+    Value,
+    is_setting,
+    joined,
+    split_in,
+    to_value,
+)
 
 ATTEMPT_LINE = "--- Attempt {} ---"
-LONGEST_NAME = 100
-
-_NAME = rf"[^\W\d][\w/.@-]{{0,{LONGEST_NAME - 1}}}"
-_NUMBER = r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:nan|inf(?:inity)?))"
-_PAIR = re.compile(
-    rf"""(?<![\w/.@`-]) (?P<name>{_NAME}) (?P<sign>["']?[\ \t]*[:=][\ \t]*["']?)
-    (?:(?:tensor|(?:np\.)?float[0-9]+|np\.int[0-9]+|[Aa]rray)\()?
-    (?P<value>{_NUMBER})
-    (?! \w | \.\w | [:,/-][0-9] | %\ *[|\[━█] )  # a unit, version, time, date, fraction or bar
-    """,
-    re.VERBOSE,
-)
-_TABLE_ROW = re.compile(rf"\s*│\s*(?P<name>{_NAME})\s*│\s*(?P<value>{_NUMBER})\s*│\s*")
-_POSITION = re.compile(
-    r"""(?<![\w-]) (?<!best\ ) (?<!per\ ) (?:global_)?(?P<axis>step|epoch) ["']?\ *(?:[:=]\ *)?
-    ["'\[\#(]?\ ? (?P<value>[0-9]{1,15}(?:\.[0-9]+)?) (?! \w | \.[0-9] | %\ *\| )""",
-    re.VERBOSE | re.IGNORECASE,
-)
-_AXES = {"step": "step", "global_step": "step", "epoch": "epoch"}
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x08+")
 _URL_OR_LOGGER = re.compile(r"""://[^\s"']*|^(?:DEBUG|INFO|WARNING|ERROR|CRITICAL):[\w.]*:""")
 # What Lightning and Keras say about themselves, which may stand right behind a bar.
 _CHATTER = re.compile(
     r"""\[rank:\ [0-9]+\] | (?: [GHIT]PU\ available: | (?:Total|[Tt]rainable|Optimizer)\ params:
-    | Modules\ in\ \w+\ mode: | Total\ FLOPs: | LOCAL_RANK: | GLOBAL_RANK: | SIGTERM:
-    | auto-requeue\ signal: | lightning/[\w/]{1,200}\.py:[0-9]+:\  ) .*""",
+    | Modules\ in\ \w+\ mode: | Total\ (?:FLOPs:|estimated\ model) | (?:LOCAL|GLOBAL)_RANK:
+    | SIGTERM: | auto-requeue\ signal: | lightning/[\w/]{1,200}\.py:[0-9]+:\  ) .*""",
     re.VERBOSE,
 )
-_NO_METRIC = re.compile(r"(?i:line(?:no)?)|.*\.py|DEBUG|INFO|WARNING|ERROR|CRITICAL")
-_EXCEPTION = re.compile(r".+(?:Error|Exception|Exit)")
+# What a script prints while tqdm's bar stands lands on the bar's line.
+_BAR = re.compile(
+    r"""\ \[[0-9:]{4,12}[<,][^,\]]{0,30} (?:,\ {1,9}[^\s,\]]{1,30})?
+    (?=[,\]]) (?P<postfix> [^\[\]]* (?:\[[^\[\]]*\][^\[\]]*){0,9} ) \]""",
+    re.VERBOSE,
+)
+_DRAWING = re.compile(r"[0-9]{1,3}%\|[^|]*\|")
+_KERAS_EPOCH = re.compile(r"Epoch [0-9]+/[0-9]+")
+_KERAS_BAR = re.compile(r" *([0-9]{1,15})/([0-9]{1,15}) (?:(━|\[[=>.]+\])|- [0-9]+s )")
+_SECTION = re.compile(r"^\W*[*=#┃-]|:\s*$|\b(?:results?|metrics?)\b", re.IGNORECASE)
+_WORD = re.compile(r"\w+")
 _FRAME = re.compile(r' *File (?:".*", line [0-9]|\S+:[0-9])|Cell In\[')
 _INDENT = re.compile(r" |-+> ")  # IPython points at the line that failed
 _WARNING = re.compile(r":[0-9]+: \w*Warning: ")
 _ATTEMPT = re.compile(ATTEMPT_LINE.format("[0-9]+"))
 _LONGEST_FOR_PATTERN = 2000
+_LONGEST_SECTION = 100
+_MOST_HINTS = 500
 
 
 @dataclass
 class Line:
-    """What one line says: its metrics, and the `step` and `epoch` that it names."""
+    """What one line says: its metrics, and the `step`, `epoch` and `round` that it names.
 
-    metrics: dict[str, Value]
-    position: dict[str, float]
+    A step and an epoch hold for later lines too. `renamed` has new names for earlier metrics.
+    """
+
+    metrics: dict[str, Value] = field(default_factory=dict)
+    position: dict[str, float] = field(default_factory=dict)
+    renamed: dict[str, str] = field(default_factory=dict)
     begins_attempt: bool = False
 
 
-def to_value(text: str) -> Value:
-    """A number as it is kept. Raises ValueError."""
-    number = float(text)
-    if not math.isfinite(number):
-        return str(number)
-    return int(number) if text.strip().lstrip("+-").isdigit() and abs(number) < 2**53 else number
+@dataclass
+class _KerasEpoch:
+    """Keras's `evaluate` prints the names that `fit` does, but with no line for an epoch first."""
+
+    batches: int = 0
+    done: int = 0
+    ends: int = 0  # how often its bar was full
+    is_over: bool = False
+
+    def excludes(self, bar: re.Match[str]) -> bool:
+        done, batches, is_drawn = int(bar[1]), int(bar[2]), bool(bar[3])
+        self.batches = self.batches or batches
+        if batches != self.batches:
+            return True
+        self.ends += done == batches
+        self.is_over |= done < self.done or self.ends > 1 + is_drawn
+        self.done = done
+        return self.is_over
+
+
+@dataclass
+class Memory:
+    """All that reading carries from one line to the next."""
+
+    #: How many more indented lines may be source code, which tracebacks and warnings quote.
+    quoted: int = 0
+    #: By name, the one hint that it has had, or None once it has had two.
+    hints: dict[str, str | None] = field(default_factory=dict)
+    section: str = ""  # as after the line "Test results:"
+    below: list[str] = field(default_factory=list)  # the names in that section so far
+    split: str = ""  # of the latest value
+    tables: Tables = field(default_factory=Tables)
+    keras: _KerasEpoch | None = None
+
+    @classmethod
+    def of(cls, fields: dict[str, Any]) -> Memory:
+        """The reverse of `dataclasses.asdict`."""
+        keras = fields["keras"] and _KerasEpoch(**fields["keras"])
+        return replace(cls(**fields), tables=Tables(**fields["tables"]), keras=keras)
 
 
 def compile_pattern(text: str) -> re.Pattern[str]:
@@ -81,63 +126,124 @@ def compile_pattern(text: str) -> re.Pattern[str]:
     return pattern
 
 
-def _is_metric(name: str, sign: str, value: str) -> bool:
-    if value.isdigit():
-        # As in `train:12`, `cuda:0` and `localhost:8080`, or `KeyError: 3`.
-        if sign == ":" and name.lower() not in _AXES:
-            return False
-        if _EXCEPTION.fullmatch(name):
-            return False
-    return not _NO_METRIC.fullmatch(name)
+def _parts(line: str) -> Iterator[str]:
+    """The line without what draws its bars, and cut behind each."""
+    end = 0
+    for bar in _BAR.finditer(line):
+        title, _, count = line[end : bar.start()].rpartition(" ")
+        title = _DRAWING.sub("", title)
+        if "v_num=" in bar["postfix"] or count.endswith("/?"):
+            title = title.replace("Training", "")  # Lightning's, for its first epoch
+        yield f"{title} ; {bar['postfix']}"
+        end = bar.end()
+    yield line[end:]
 
 
 class Parser:
-    """Reads a log line by line. `quoted` is all that it remembers from one line to the next."""
+    """Reads a log line by line. Give it an earlier parser's `memory` to go on where that ended."""
 
-    def __init__(self, pattern: str | None = None, quoted: float = 0) -> None:
+    def __init__(self, pattern: str | None = None, memory: Memory | None = None) -> None:
         self._pattern = compile_pattern(pattern) if pattern else None
-        #: How many more indented lines may be source code, which tracebacks and warnings quote.
-        self.quoted = quoted
+        self.memory = memory or Memory()
 
     def read(self, text: str) -> Iterator[Line]:
         """The lines that say anything. A progress bar's every state counts as a line."""
-        for line in _TERMINAL_CODES.sub("", text).splitlines():
-            if self._is_source(line):
+        for line in _TERMINAL_CODES.sub("", text).replace("\xa0", " ").splitlines():
+            if self._is_source(line) or not line:
                 continue
             if _ATTEMPT.fullmatch(line):
-                yield Line({}, {}, begins_attempt=True)
-            elif (found := self._read_line(line)).metrics or found.position:
+                self.memory = Memory(hints=self.memory.hints)
+                yield Line(begins_attempt=True)
+            elif (found := self._read_line(line)).metrics or found.position or found.renamed:
                 yield found
 
     def _is_source(self, line: str) -> bool:
-        if self.quoted and _INDENT.match(line):
-            self.quoted -= 1
+        memory = self.memory
+        if memory.quoted and _INDENT.match(line):
+            memory.quoted -= 1
             return True
-        self.quoted = 1000 if _FRAME.match(line) else 0
+        memory.quoted = 1000 if _FRAME.match(line) else 0
         if "Warning: " in line and _WARNING.search(line):
-            self.quoted = 1
+            memory.quoted = 1
         return False
 
     def _read_line(self, line: str) -> Line:
-        metrics: dict[str, Value] = {}
-        position: dict[str, float] = {}
+        read, tables = Line(), self.memory.tables
         plain = _CHATTER.sub(" ", _URL_OR_LOGGER.sub(" ", line)) if ":" in line else line
-        if ":" in plain or "=" in plain:
-            for name, sign, value in _PAIR.findall(plain):
-                if _is_metric(name, sign, value):
-                    metrics[name] = to_value(value)
-        elif row := _TABLE_ROW.fullmatch(plain):
-            metrics[row["name"]] = to_value(row["value"])
-        if "step" in (lower := plain.lower()) or "epoch" in lower:
-            for axis, value in _POSITION.findall(lower):
-                if axis == "epoch" or value.isdigit():
-                    position.setdefault(axis, float(value))
+        if (row := tables.read(plain)) is not None:
+            self._add(read, row, plain)
+        else:
+            for part in filter(str.strip, _parts(plain)):
+                values, position = read_pairs(part)
+                row = Row(self._for_keras(part, values), position)
+                self._note_section(part, row)
+                self._add(read, row, part)
+            tables.pass_over(plain, bool(read.metrics))
         for name, value in self._own_pairs(line):
             with contextlib.suppress(ValueError):
-                metrics[name] = number = to_value(value)
-                if name in _AXES and not isinstance(number, str):
-                    position[_AXES[name]] = number
-        return Line(metrics, position)
+                read.metrics[name] = number = to_value(value)
+                if name in AXES and not isinstance(number, str):
+                    read.position[AXES[name]] = number
+        return read
+
+    def _for_keras(self, line: str, values: list[Found]) -> list[Found]:
+        epoch = self.memory.keras
+        if _KERAS_EPOCH.fullmatch(line):
+            self.memory.keras = _KerasEpoch()
+        bar = _KERAS_BAR.match(line) if values else None
+        if epoch and bar and epoch.excludes(bar) and not any(split_in(v.name) for v in values):
+            return [each._replace(name=joined(["eval", each.name])) for each in values]
+        return values
+
+    def _note_section(self, line: str, row: Row) -> None:
+        """A heading speaks for the values right below it, until the training goes on."""
+        if not row.values:
+            is_heading = len(line) < _LONGEST_SECTION and _SECTION.search(line)
+            words = _WORD.findall(line.lower()) if is_heading else []
+            telling = [word for word in words if word in ("best", "final") or split_in(word)]
+            self.memory.section, self.memory.below = "_".join(dict.fromkeys(telling)), []
+        elif row.position.keys() - {"round"} and len(row.values) > len(row.position):
+            self.memory.section = ""
+
+    def _add(self, read: Line, row: Row, line: str) -> None:
+        read.position = row.position | read.position
+        if not row.values:
+            return
+        memory = self.memory
+        if memory.section and "train" not in memory.section:
+            names = [each.name for each in row.values]
+            is_over = set(names) & set(memory.below) or len(memory.below) > _MOST_HINTS
+            memory.section, memory.below = "" if is_over else memory.section, memory.below + names
+        section = memory.section
+        if not section and line.lstrip().startswith("* "):  # it sums up the lines above
+            section = memory.split
+        values = [self._as_known(_within(section, each)) for each in row.values]
+        for name, _, hint in values:
+            self._note_hint(name, hint, read)
+        named: dict[str, set[Value]] = {}
+        for name, value, hint in values:
+            is_alone = memory.hints.get(name) is not None
+            named.setdefault(name if is_alone else joined([hint, name]), set()).add(value)
+        # Of two values that nothing tells apart, neither is known to be the one that is meant.
+        read.metrics |= {name: each.pop() for name, each in named.items() if len(each) == 1}
+        memory.split = split_in(values[-1].name)
+
+    def _as_known(self, found: Found) -> Found:
+        """A hint is certain where the log has printed the whole name."""
+        whole = found.hint and joined([found.hint, found.name])
+        return Found(whole, found.value) if whole in self.memory.hints else found
+
+    def _note_hint(self, name: str, hint: str, read: Line) -> None:
+        hints = self.memory.hints
+        hints[name] = earlier = hints.pop(name, hint)  # the one that is longest unused comes first
+        if earlier not in (hint, None):
+            hints[name] = None
+            if earlier:
+                read.renamed[name] = joined([earlier, name])
+                if name in read.metrics:
+                    read.metrics[read.renamed[name]] = read.metrics.pop(name)
+        if len(hints) > _MOST_HINTS:
+            del hints[next(iter(hints))]
 
     def _own_pairs(self, line: str) -> Iterator[tuple[str, str]]:
         for match in self._pattern.finditer(line[:_LONGEST_FOR_PATTERN]) if self._pattern else ():
@@ -145,3 +251,12 @@ class Parser:
             if name := groups.pop("name", "").strip()[:LONGEST_NAME]:
                 yield name, groups["value"]
             yield from (pair for pair in groups.items() if pair[0] != "value")
+
+
+def _within(section: str, found: Found) -> Found:
+    name, hint = found.name, found.hint
+    if not section or is_setting(name) or name.lower() in AXES:
+        return found
+    has_split = split_in(name) or split_in(hint)
+    words = [w for w in section.split("_") if w not in name and not (has_split and split_in(w))]
+    return found._replace(hint="_".join(filter(None, [*words, hint])))

@@ -9,7 +9,7 @@ import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
-from .metric_parser import Value
+from .metric_words import Value
 
 MOST_POINTS = 500
 #: Stands for a step or an epoch that has not been printed.
