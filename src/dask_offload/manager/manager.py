@@ -25,6 +25,7 @@ from .context import ServerContext
 from .link import call_scheduler
 from .loop import ClusterLoop
 from .ownership import Ownership, disk_errors
+from .pool_renames import runs_following
 from .profiles import ProfileKeeper
 from .record import Outcome, Record
 from .runs import RunBook
@@ -41,7 +42,7 @@ class ClusterManager:
         self._context, self._store, self._catalog = context, context.store, catalog
         self._viewer = Viewer(context, base_url)
         self._ownership = Ownership(context)
-        self.profiles = ProfileKeeper(catalog, self._ownership)
+        self.profiles = ProfileKeeper(catalog, self._ownership, self._store)
         self._listing = asyncio.Lock()
         self._books: dict[str, RunBook] = {}
         places = saved_values.places(context.settings, context.store.state_directory)
@@ -94,8 +95,9 @@ class ClusterManager:
                 return await self._view(record)
             approved = await self._catalog.approve(record.spec, ask_slurm=True)
             async with self._ownership.locked(name) as lock:
-                spec = (await self._ownership.readable(name)).spec
-                return await self._begin(spec, approved, lock, options.log_level)
+                record, folder = await self._ownership.readable(name), self._store.folder(name)
+                async with runs_following(folder, record.resolved, approved.resolved):
+                    return await self._begin(record.spec, approved, lock, options.log_level)
 
     async def update(self, name: str, changes: object) -> Cluster:
         async with self._ownership.turn(name):
@@ -110,7 +112,8 @@ class ClusterManager:
                 return await self._view(record)
             approved = await self._catalog.approve(spec, ask_slurm=True)
             before = record.spec.profile or ""
-            async with self._ownership.locked(name):
+            change = (self._store.folder(name), record.resolved, approved.resolved)
+            async with self._ownership.locked(name), runs_following(*change, may_refuse=True):
                 record = (await self._ownership.readable(name)).model_copy(update={"spec": spec})
                 record.resolved, record.warnings = approved.resolved, approved.warnings
                 await self._ownership.rewrite(record)

@@ -7,14 +7,16 @@ from ..model.errors import OffloadError
 from ..model.site import Profile
 from ..model.spec import Resolved
 from .ownership import Ownership
+from .pool_renames import runs_following
 from .record import Record
+from .store import Store
 
 
 class ProfileKeeper:
     """Saves and deletes the user's profiles. A cluster that runs changes at its next start."""
 
-    def __init__(self, catalog: Catalog, ownership: Ownership) -> None:
-        self._catalog, self._ownership = catalog, ownership
+    def __init__(self, catalog: Catalog, ownership: Ownership, store: Store) -> None:
+        self._catalog, self._ownership, self._store = catalog, ownership, store
         # By cluster: what it was resolved from, and the outcome.
         self._resolved: dict[str, tuple[object, Resolved | None]] = {}
 
@@ -63,4 +65,6 @@ class ProfileKeeper:
             async with self._ownership.locked(name):
                 current = await self._ownership.readable(name)
                 if current.spec == record.spec and not current.active:
-                    await self._ownership.rewrite(current.model_copy(update={"resolved": resolved}))
+                    async with runs_following(self._store.folder(name), current.resolved, resolved):
+                        edited = current.model_copy(update={"resolved": resolved})
+                        await self._ownership.rewrite(edited)

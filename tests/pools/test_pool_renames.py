@@ -1,0 +1,44 @@
+"""Runs follow their pool to its new name, or the change is refused."""
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+CPU = {"memory": "1g"}
+RUN = {"command": ["printenv", "DASK_OFFLOAD_POOL"], "pool": "cpu"}
+
+
+def stopped_with_runs(jupyter, **spec):
+    """A cluster with a run that is stopped, and one that is staged."""
+    jupyter.call("POST", "clusters", {"name": "mix", **spec})
+    jupyter.call("POST", "clusters/mix/stop")
+    jupyter.until("mix", lambda c: c["state"] == "stopped", "it to stop")
+    jupyter.call("POST", "clusters/mix/runs", [RUN, RUN])
+    jupyter.call("POST", "clusters/mix/runs/1/stop")
+
+
+def pools_of_runs(jupyter):
+    return [run["pool"] for run in jupyter.call("GET", "clusters/mix/runs")["runs"]]
+
+
+def test_runs_follow_a_renamed_pool_and_keep_it_from_being_removed(jupyter):
+    stopped_with_runs(jupyter, kind="slurm", pools={"cpu": CPU})
+    for pools in ({}, {"other": {"memory": "2g"}}):
+        refusal = jupyter.request("PATCH", "clusters/mix", {"pools": pools})
+        assert (refusal.status_code, "cpu has 1 staged run" in refusal.text) == (409, True)
+    assert list(jupyter.get("mix")["spec"]["pools"]) == ["cpu"]
+
+    jupyter.call("PATCH", "clusters/mix", {"pools": {"loading": CPU}})
+    assert pools_of_runs(jupyter) == ["loading"] * 2
+    jupyter.call("POST", "clusters/mix/runs/1/again")
+    jupyter.call("POST", "clusters/mix/start")
+    jupyter.until("mix", lambda c: c["runs"]["completed"] == 2, "the runs to complete")
+    assert jupyter.call("GET", "clusters/mix/runs/2/log")["text"] == "loading\n"
+
+
+def test_runs_follow_a_pool_that_is_renamed_in_a_profile(jupyter):
+    jupyter.call("PUT", "profiles/Renamed", {"kind": "slurm", "pools": {"cpu": CPU}})
+    stopped_with_runs(jupyter, profile="Renamed")
+    jupyter.call("PUT", "profiles/Renamed", {"kind": "slurm", "pools": {"loading": CPU}})
+    assert pools_of_runs(jupyter) == ["loading"] * 2
+    jupyter.call("DELETE", "profiles/Renamed")
