@@ -9,6 +9,8 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from dask_offload.cli.comparing import csv_text
 from dask_offload.client.runs import Table
@@ -17,6 +19,15 @@ from dask_offload.model.errors import Invalid, OffloadError
 from dask_offload.runtime.protocol.server import Report
 
 RELEASED = Path(__file__).parents[1] / "clusters/records/format-1/runs.jsonl"
+PYTHON_VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(-1e9, 1e9)
+    | st.text("a ,#()[]{}", max_size=5),
+    lambda inner: st.lists(inner, max_size=3) | st.tuples(inner, inner),
+    max_leaves=4,
+)
 
 
 def notebook(bench, *sources, tags=("parameters",)):
@@ -83,6 +94,88 @@ def test_a_notebook_gets_its_params_and_runs_from_its_snapshot(bench):
     )
 
 
+@pytest.mark.parametrize(
+    ("typed", "values"),
+    [
+        ('"adam"', ["'adam'"]),
+        ("'3.10'  # the version", ["'3.10'"]),
+        ("\u201cadam\u201d", ["'adam'"]),
+        ("None,", ["None"]),
+        ("(16,16)", ["(16, 16)"]),
+        ("10_000", ["10000"]),
+        ("{'a': [1]}", ["{'a': [1]}"]),
+        ('[None, "None", none, 2024_01]', ["None", "'None'", "'none'", "'2024_01'"]),
+        ("[(16,16), (8,), [1, (2, ')')]]", ["(16, 16)", "(8,)", "[1, (2, ')')]"]),
+        ("0,1", ["'0,1'"]),
+        ("(old) data", ["'(old) data'"]),
+    ],
+)
+def test_what_is_typed_for_a_notebook_is_read_as_python(bench, typed, values):
+    notebook(bench, "x = 1")
+    runs = bench.book.sweep(bench.record, {"file": "fit.ipynb", "sets": [f"x={typed}"]})
+    assert [run.params["x"] if run.literals else repr(run.params["x"]) for run in runs] == values
+
+
+@pytest.mark.parametrize("typed", ["(16,16", "(relu,tanh)", '"adam', "[(1,2),(3]", "(print(1),)"])
+def test_what_only_looks_like_python_is_refused(bench, typed):
+    notebook(bench, "x = 1")
+    with pytest.raises(Invalid, match=r"sets: .* is not a Python value"):
+        bench.book.sweep(bench.record, {"file": "fit.ipynb", "sets": [f"x={typed}"]})
+
+
+@pytest.mark.parametrize("params", [{}, {"x": 1}, {"x": "1; import os"}, {"x": "open('a')"}])
+def test_a_literal_must_be_a_param_and_no_code(bench, params):
+    with pytest.raises(Invalid, match=r"no param with text|not a Python value"):
+        bench.stage("train", params=params, literals=["x"])
+
+
+def test_a_command_gets_brackets_and_quotes_as_they_were_typed():
+    axes = trials.parse_sets(["a=[(1,2), None]", 'b="x"'])
+    requests = [trials.request_for({"command": ["p", "{a}", "{b}"]}, t) for t in trials.grid(axes)]
+    assert [each["command"][1:] for each in requests] == [["(1,2)", '"x"'], ["None", '"x"']]
+
+
+@given(st.dictionaries(st.sampled_from("abc"), PYTHON_VALUES, min_size=1))
+def test_any_python_value_arrives_whether_it_is_typed_or_given(params):
+    axes = trials.parse_sets(
+        f"{n}=[{v!r}]" if isinstance(v, list) else f"{n}={v!r}" for n, v in params.items()
+    )
+    typed = trials.request_for({"command": ["a.ipynb"]}, *trials.grid(axes))
+    for request in (typed, {"params": params} | trials.with_literals(params)):
+        sent = request["params"]
+        assert (
+            sent | {name: trials.literal(sent[name]) for name in request.get("literals", ())}
+            == params
+        )
+
+
+@pytest.mark.slow
+def test_a_notebook_gets_python_values_also_when_it_runs_again(bench):
+    notebook(bench, "opt = wd = layers = word = 0", "opt, wd, layers, word")
+    sets = ['opt="adam"', "wd=None", "layers=(16,16)", 'word="None"']
+    (first,) = bench.book.sweep(bench.record, {"file": "fit.ipynb", "sets": sets})
+    _, log = bench.carry_out(bench.book.again(bench.record, first.id))
+    assert log.splitlines()[-1] == "('adam', None, (16, 16), 'None')"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("call", "state", "code", "last_line"),
+    [
+        ("sys.exit(0)", "completed", 0, "before"),
+        ("sys.exit(3)", "failed", 3, "before"),
+        ("exit()", "completed", 0, "before"),
+        ("sys.exit('0')", "failed", 1, "0"),
+    ],
+)
+def test_a_notebook_exits_as_a_script_does(bench, call, state, code, last_line):
+    notebook(bench, f"import sys; print('before'); {call}; print('after')", "print('later')")
+    run, log = bench.carry_out(bench.stage("fit.ipynb"))
+    assert (run.state, run.exit_code, log.splitlines()[-1]) == (state, code, last_line)
+    first, second = nbformat.read(run.output, as_version=4).cells
+    assert (first.outputs[0].text, second.execution_count) == ("before\n", None)
+
+
 def test_a_sweep_of_a_file_fills_its_arguments_and_runs_in_its_folder(bench):
     bench.write("src/train.py")
     sweep = {"file": "src/train.py", "arguments": "--lr={lr} 'a b'", "sets": [" lr = [0.10, 2] "]}
@@ -129,6 +222,23 @@ def test_runs_are_ranked_with_nan_and_missing_values_last_either_way(bench):
     assert ids(None, True) == list(range(10, 0, -1))
     with pytest.raises(OffloadError, match="Did you mean 'loss'"):
         ids("los")
+
+
+def test_sorting_by_no_metric_names_those_that_there_are_and_the_pattern(bench):
+    run = bench.stage("train", params={"lr": 1})
+    with pytest.raises(OffloadError, match=r"No run has a metric yet\. .*metric_pattern"):
+        compared(bench, "loss")
+    bench.attempt(run, "".join(f"n{n}=1 " for n in range(25)) + "\nTrain Loss: 1, Val Loss: 2")
+    words = r"'loss'\. The metrics are train_loss, val_loss, n0, .* and 7 more\. .*metric_pattern"
+    with pytest.raises(OffloadError, match=words):
+        compared(bench, "loss")
+
+
+def test_a_closing_test_loss_does_not_make_the_worse_trial_look_best(bench):
+    for valid, test in [(0.32, 0.41), (0.52, 0.35)]:
+        text = f"Epoch 2/6, Train Loss: 0.22, Val Loss: {valid}\nTest Loss: {test}\n"
+        bench.attempt(bench.stage("train"), text)
+    assert [compared(bench, name).rows[0]["id"] for name in ("val_loss", "test_loss")] == ["1", "2"]
 
 
 def test_columns_have_bare_names_unless_one_is_taken(bench):

@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import click
+
 from ..client import rest
 from ..client import runs as server
 from ..model.errors import OffloadError
@@ -24,7 +26,10 @@ def requests_for(template: Request, trials: Sequence[Trial]) -> list[Request]:
 
     All are checked here, so that a bad one is found before the first batch is staged.
     """
-    requests = [request_for(template, trial) for trial in trials]
+    try:
+        requests = [request_for(template, trial) for trial in trials]
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--set") from None
     for request in requests:
         parse(RunRequest, request)
     return requests
@@ -37,7 +42,8 @@ def show_requests(requests: Sequence[Request], as_json: bool) -> None:
     for request in requests:
         variables = [f"{key}={shlex.quote(value)}" for key, value in request.get("env", {}).items()]
         params = request.get("params", {}) if is_notebook(request["command"]) else {}
-        values = [f"{key}={value!r}" for key, value in params.items()]
+        literals = request.get("literals", ())
+        values = [f"{key}={v if key in literals else repr(v)}" for key, v in params.items()]
         show(" ".join([*variables, shlex.join(request["command"]), *values]))
 
 

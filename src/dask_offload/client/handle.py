@@ -17,6 +17,7 @@ from ..model.errors import Invalid, OffloadError
 from ..model.pools import field_of, known_pool
 from ..model.runs import DEFAULT_PAGE, Run, RunPage
 from ..model.spec import MAIN, Resolved, Spec
+from ..model.trials import with_literals
 from ..model.units import MIB, parse_memory
 from . import card, rest
 from .output import say
@@ -221,6 +222,8 @@ class Handle:
         if isinstance(command, str):
             raise OffloadError('Give the command as a list of words: ["python", "train.py"].')
         body = {"command": list(map(str, command)), "cwd": str(Path.cwd()), **fields}
+        if isinstance(params := fields.get("params"), dict):
+            body |= with_literals(params)
         run = Run.model_validate(stage(self.name, body))
         for warning in run.warnings if run.resume or run.snapshot else ():
             if warning not in self._said:  # once, though a loop stages a sweep

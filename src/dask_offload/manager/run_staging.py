@@ -257,4 +257,5 @@ def sweep_requests(sweep: SweepRequest) -> list[dict[str, Any]]:
         include={"resources", "pool", "snapshot", "resume"}, exclude_none=True
     )
     template = {**shared, "command": command, "cwd": str(path.parent)}
-    return [trials.request_for(template, trial) for trial in chosen]
+    with _blaming("sets"):
+        return [trials.request_for(template, trial) for trial in chosen]

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, Field, StrictBool, WrapValidator
 
 from .fields import MAX_ITEMS, Line, PoolName, Resources, VariableName, Verbatim, Whole
 from .spec import MAIN
-from .trials import MAX_TRIALS
+from .trials import MAX_TRIALS, literal
 from .validation import Answer, Request
 
 MAX_RUNS_AT_ONCE = 10_000
@@ -81,6 +81,8 @@ class RunRequest(Request):
         Annotated[dict[Line, Annotated[Param, WrapValidator(_param)]], Field(max_length=MAX_ITEMS)]
         | None
     ) = None
+    #: The params whose text a notebook gets as a Python value, such as "None" or "(16, 16)".
+    literals: Annotated[list[Line], Field(max_length=MAX_ITEMS)] | None = None
     #: True runs the code as it is now, from a copy. An earlier run's `snapshot` uses that copy.
     snapshot: Annotated[bool | str, WrapValidator(_snapshot)] | None = None
     #: Start it again on the next job when its own ends.
@@ -96,6 +98,14 @@ class RunRequest(Request):
             raise ValueError("The command's first word is empty. It must name a program.")
         if self.file is not None and not self.file.endswith(FILE_SUFFIXES):
             raise ValueError("The file must end in .py, .sh or .ipynb. Else, give a command.")
+        return self
+
+    @model_validator(mode="after")
+    def _literals_are_python(self) -> RunRequest:
+        for name in self.literals or ():
+            if not isinstance(text := (self.params or {}).get(name), str):
+                raise ValueError(f"literals names {name[:80]!r}, which is no param with text.")
+            literal(text)
         return self
 
 
@@ -131,6 +141,7 @@ class Run(Answer):
     gpus: list[int]
     retries: int
     params: dict[str, Param] = Field({})
+    literals: list[str] = Field([])
     snapshot: str | None = None  # the id of the copy of its code
     resume: bool = False
     name: str

@@ -4,6 +4,7 @@ Bad input raises ValueError that shows the syntax. Runs in the command line, and
 sweeps in the Jupyter server.
 """
 
+import ast
 import itertools
 import math
 import random
@@ -22,6 +23,16 @@ _PLACEHOLDER = re.compile(rf"\{{({_NAME})\}}")
 _RANGE = re.compile(rf"\s*({NUMBER})\s*:\s*({NUMBER})\s*(:\s*log\s*)?")
 _WHOLE = re.compile(r"[+-]?[0-9]+")
 _ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^\s,"'\[\]][^,\[\]]*))\s*(,|\Z)""")
+_NESTING = re.compile(r""""[^"]*"|'[^']*'|(?P<opens>[(\[{])|(?P<closes>[)\]}])""")
+_OPENS = re.compile(r"\s*[(\[{]")
+_NEXT_ITEM = re.compile(r"\s*(,|\Z)")
+_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(?:_[0-9]{3})+")
+_LIKE_PYTHON = re.compile(r"""(?s)None|["'].*|\((?:.*\)|[^)]*)|\[.*|\{(?:.*\}|[^}]*)""")
+# What comes along with a line from a cell or a call, and the quotes of a word processor.
+_PASTED = re.compile(
+    rf"""({NUMBER}|None|True|False|"[^"]*"|'[^']*'|\([^#]*\)|\{{[^#]*\}})\s*[,;]?(?:\s+#.*)?"""
+)
+_CURLY = re.compile("[\u201c\u2018]([^\u201d\u2019]*)[\u201d\u2019]")
 _LARGEST = 10**15  # whole numbers up to here are exact as floats
 _NAME_LENGTH = 200
 _TRUTH = {"true": True, "false": False}
@@ -111,11 +122,26 @@ def _parse_range(first: str, last: str, log: bool) -> Range:
     return Range(low, high, all(map(_WHOLE.fullmatch, (first, last))), log)
 
 
+def _behind_brackets(text: str, position: int) -> re.Match[str] | None:
+    """The comma or the list's end behind an item that is in brackets, such as `(16,16)`."""
+    depth, last = 0, len(text) - 1
+    for mark in _NESTING.finditer(text, position, last) if _OPENS.match(text, position) else ():
+        depth += bool(mark["opens"]) - bool(mark["closes"])
+        if not depth:
+            return _NEXT_ITEM.match(text, mark.end(), last)
+    return None
+
+
 def _parse_items(text: str) -> Iterator[str]:
     position = 1
-    while match := _ITEM.match(text, position, len(text) - 1):
-        yield match[3].rstrip() if match[3] else _Quoted(match[1] or match[2] or "")
-        if not match[4]:
+    while True:
+        if match := _behind_brackets(text, position):
+            yield text[position : match.start()].strip()
+        elif match := _ITEM.match(text, position, len(text) - 1):
+            yield match[3].rstrip() if match[3] else _Quoted(match[1] or match[2] or "")
+        else:
+            break
+        if not match[0].endswith(","):
             return
         position = match.end()
     raise ValueError(
@@ -196,6 +222,39 @@ def as_param(text: str) -> bool | int | float | str:
     return _TRUTH.get(text.lower(), text)
 
 
+def literal(text: str) -> object:
+    """The value that this is in Python. Raises ValueError."""
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        raise ValueError(
+            f"{text[:80]} is not a Python value such as None, 'adam' or (16, 16). "
+            "Close each bracket, and put quotes around each text."
+        ) from None
+
+
+def with_literals(params: Mapping[str, object]) -> dict[str, object]:
+    """The fields of a request for those params, where JSON would change or refuse some."""
+    kinds = (type(None), tuple, list, dict, set)
+    literals = {name: repr(value) for name, value in params.items() if isinstance(value, kinds)}
+    return {"params": {**params, **literals}, "literals": list(literals)} if literals else {}
+
+
+def _for_notebook(text: str) -> tuple[bool | int | float | str, bool]:
+    """A value as Python would read it, and whether it travels as a literal, being no plain one."""
+    if isinstance(text, _Quoted):
+        return str(text), False
+    if curly := _CURLY.fullmatch(text):
+        return curly[1], False
+    text = pasted[1] if (pasted := _PASTED.fullmatch(text)) else text
+    if not (_LIKE_PYTHON.fullmatch(text) or _THOUSANDS.fullmatch(text)):
+        return as_param(text), False
+    value = literal(text)
+    if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value, False
+    return ast.unparse(ast.parse(text)), True  # one spelling, so that equal trials look equal
+
+
 def _name(template: Mapping[str, Any], trial: Trial) -> str:
     """Name a trial by its values, which may be hard to spot in its command."""
     scripts = (word for word in template["command"] if word.endswith((".py", ".sh", ".ipynb")))
@@ -206,11 +265,19 @@ def _name(template: Mapping[str, Any], trial: Trial) -> str:
 
 
 def request_for(template: Mapping[str, Any], trial: Trial) -> dict[str, Any]:
-    """The request for a run that has a `command`, with the trial's values filled in."""
+    """The request for a run that has a `command`, with the trial's values filled in.
+
+    Raises ValueError for a value that is meant for Python, and is none.
+    """
     request = {**template, "command": [fill(word, trial) for word in template["command"]]}
     if "env" in template:
         request["env"] = {key: fill(value, trial) for key, value in template["env"].items()}
     if trial:
         request["name"] = _name(template, trial)
         request["params"] = {name: as_param(text) for name, text in trial.items()}
+    if trial and is_notebook(request["command"]):
+        values = {name: _for_notebook(text) for name, text in trial.items()}
+        request["params"] = {name: value for name, (value, _) in values.items()}
+        if literals := [name for name, (_, is_literal) in values.items() if is_literal]:
+            request["literals"] = literals
     return request

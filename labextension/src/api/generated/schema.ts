@@ -994,6 +994,8 @@ export interface components {
       params: {
         [key: string]: boolean | number | string;
       };
+      /** @default [] */
+      literals: string[];
       /** @default null */
       snapshot: string | null;
       /** @default false */
@@ -1091,6 +1093,8 @@ export interface components {
       params: {
         [key: string]: boolean | number | string;
       } | null;
+      /** @default null */
+      literals: string[] | null;
       /** @default null */
       snapshot: boolean | string | null;
       /** @default null */

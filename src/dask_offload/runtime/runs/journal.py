@@ -61,6 +61,7 @@ class StoredRun:
     retries: int = 0
     params: dict[str, Any] = field(default_factory=dict)
     pattern: str | None = None  # the user's own for metrics, as it was at staging
+    literals: list[str] = field(default_factory=list)  # the params whose text is Python
     notes: list[str] = field(default_factory=list)  # what staging had to warn of
     snapshot: str | None = None  # its folder
     script: str | None = None  # within the snapshot's code. None for `python -m`
@@ -160,7 +161,7 @@ class StoredRun:
 _TYPES: dict[str, Any] = {"int": int, "float": (int, float), "str": str, "bool": bool}
 _TYPES |= {"list": list, "dict": dict, "None": type(None)}
 _ITEM_TYPES: dict[str, Any] = {"command": str, "env": str, "resources": (int, float), "gpus": int}
-_ITEM_TYPES |= {"params": (str, int, float), "notes": str, "reached": (int, float)}
+_ITEM_TYPES |= {"params": (str, int, float), "literals": str, "notes": str, "reached": (int, float)}
 _FIELD_TYPES = {
     each.name: tuple(_TYPES[word.partition("[")[0]] for word in str(each.type).split(" | "))
     for each in dataclasses.fields(StoredRun)

@@ -89,7 +89,8 @@ def _carry_out(
 def _words(run: StoredRun, workspace: Workspace | None) -> list[str]:
     script = str(workspace.code / run.script) if workspace and run.script else run.path
     if copies := list(map(str, run.outputs)):
-        extras = [json.dumps(run.params), str(workspace.code) if workspace else ""]
+        params = {name: v if name in run.literals else repr(v) for name, v in run.params.items()}
+        extras = [json.dumps(params), str(workspace.code) if workspace else ""]
         return [sys.executable, str(_HERE / "execute_notebook.py"), str(script), *copies, *extras]
     if run.path:
         return ["bash" if run.path.endswith(".sh") else sys.executable, str(script)]
