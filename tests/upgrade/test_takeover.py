@@ -111,7 +111,7 @@ def test_todays_server_takes_over_all_that_the_release_left(trees, slurm, tmp_pa
         jupyter.start()
         send_to(jupyter, old_kernel)
         jupyter.until("gpu", lambda c: c["kernels"] and not c["holder"], "the adoption")
-        jupyter.until("gpu", lambda c: c["attention"] == "none", "its first listing")
+        adopted = jupyter.until("gpu", lambda c: c["attention"] == "none", "its first listing")
         assert_within(before, stored(jupyter))
         assert before["metrics"]["series"]["loss"]
         assert jupyter.call("GET", "site")["problems"] == []
