@@ -24,12 +24,12 @@ GPU_VENV := .venv/gpu
 DEVICE_TESTS := tests/cells/test_devices.py tests/cells/test_device_choices.py \
 	tests/cells/test_differential.py tests/notebook/test_on_a_device.py
 
-.PHONY: help lab test test-quick test-python test-panel test-ui test-newer test-gpu lint generate format docs screenshots dist install system
+.PHONY: help lab test test-quick test-python test-panel test-ui test-newer test-workflows test-gpu lint generate format docs screenshots dist install system
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
 
 lab: install ## Open JupyterLab on the example notebook
 	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_ARGS) examples/getting-started.ipynb
@@ -48,6 +48,9 @@ test-panel: $(NODE_PACKAGES) ## Run the panel's unit tests
 
 test-ui: system install ## Drive the panel in Chromium
 	npm run test:ui
+
+test-workflows: system install $(LIBRARIES) ## Train with real libraries, offloaded and not
+	$(BIN)/pytest tests/workflows
 
 test-newer: system $(NEWER)/.installed ## Run a cluster on Slurm 24.11 and conda-forge's Python
 	PATH="$(CURDIR)/$(NEWER)/bin:$$PATH" $(NEWER)/conda/bin/python -m pytest tests/newer

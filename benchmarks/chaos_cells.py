@@ -19,7 +19,12 @@ import numpy as np
 
 SMALL, LARGE = 8, 2**15
 log = []
-guard = threading.Lock()
+
+def held_lock():
+    (lock := threading.Lock()).acquire()
+    return lock
+
+guard = held_lock()
 
 class Unloadable:
     def __reduce__(self):
@@ -28,7 +33,7 @@ class Unloadable:
 unloadable = Unloadable()
 
 def make(number, size, locked=False):
-    return [np.full(size, number), [], log, threading.Lock() if locked else None]
+    return [np.full(size, number), [], log, held_lock() if locked else None]
 
 def see(value):
     return [int(value[0].min()), int(value[0].max()), list(value[1]), value[2][-3:]]

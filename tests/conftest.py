@@ -10,7 +10,7 @@ from support.jupyter import QUICK_LAUNCH, Jupyter
 from support.slurm_site import SlurmSite
 
 pytest_plugins = ["support.tiers"]
-collect_ignore = ["gpu", "newer"]  # each has a target of its own in the Makefile
+collect_ignore = ["gpu", "newer", "workflows"]  # each has a target of its own in the Makefile
 
 hypothesis.settings.register_profile(
     "repeatable",

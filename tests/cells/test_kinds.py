@@ -210,18 +210,6 @@ def test_variables_that_share_an_object_still_do_on_the_next_job(making, change,
     assert Notebook(0).play(cells, offloaded, between) == Notebook().play(cells, ())
 
 
-@pytest.mark.parametrize("offloaded", [{0}, {1}])
-def test_a_variable_that_its_holders_pickle_copies_is_named(offloaded):
-    making = (
-        "class Packed:\n def __getstate__(self): return repr(self.rows)\n"
-        " def __setstate__(self, text): self.rows = [*text[1:-1]]\n"
-        "packed = Packed(); packed.rows = rows = []"
-    )
-    notebook = Notebook()
-    notebook.play([making, "packed.rows.append(1)"], offloaded)
-    assert [note.split(",")[0] for note in notebook.notes] == ["packed holds rows"]
-
-
 def test_an_iterator_whose_pickle_loses_its_place_is_refused():
     notebook = Notebook()
     notebook.here("import itertools; runs = itertools.groupby('aab')")
@@ -260,23 +248,6 @@ def test_backward_through_the_other_sides_graph_says_why():
     assert "computed on the other side" in notebook.here("loss.backward()")
     notebook.offload("loss.backward()")
     assert (notebook.here("print(w.grad)"), notebook.notes) == ("tensor([2.])", [])
-
-
-def test_a_part_that_cannot_come_home_is_named_and_still_works_there():
-    notebook = Notebook()
-    notebook.here("import threading; tools = {'n': 0}")
-    notebook.offload("tools['lock'] = threading.Lock(); tools['n'] += 1")
-    assert "A part of tools works only in offloaded cells" in notebook.notes[0]
-    assert "only in the remote kernel" in notebook.here("tools['lock'].locked()")
-    assert notebook.offload("print(tools['lock'].locked(), tools['n'])") == "False 1"
-
-
-def test_an_input_that_cannot_travel_is_refused_by_name():
-    notebook = Notebook()
-    notebook.here("import threading; lock = threading.Lock()\ndef use(): return lock")
-    with pytest.raises(CannotTravel, match=r"^lock \(TypeError"):
-        notebook.offload("use()")
-    assert notebook.offload("print(len('a lock'))") == "6"
 
 
 def test_the_notebook_frees_what_it_deletes_at_once():

@@ -100,7 +100,7 @@ def test_an_object_that_holds_itself_stays_too():
 
 def test_a_change_with_a_part_that_cannot_travel_comes_home():
     notebook = started()
-    notebook.offload("import threading; box.a += 1; box.lock = threading.Lock()")
+    notebook.offload("box.a += 1; box.lock = (n for n in [1])")
     assert notebook.namespace["box"].a[0] == 1
 
 

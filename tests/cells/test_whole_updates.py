@@ -47,16 +47,17 @@ FAILURES = {
         "it",
     ),
     "a property": (
-        "class It:\n __slots__ = ('_state', 'n')\n"
+        "class It:\n __slots__ = ('_state', 'n', 'pid')\n"
         " def __getstate__(self): return None, {'n': self.n, 'state': self._state}\n"
         " state = property(None, lambda s, v: check(v) or setattr(s, '_state', v))\n"
-        "it = It(); it.n = it.state = 1",
-        "it.n, it.state = 2, 'home'",
+        "it = It(); it.n = it.state = it.pid = 1",
+        "it.n, it.state, it.pid = 2, 'home', 2",
         "it.n, it._state",
     ),
     "a constructor": (
         "class It:\n def __init__(self, state): check(state); self.state = state\n"
-        " def __reduce__(self): return It, (self.state,)\nit = It(1)",
+        " def __reduce__(self): return make, (self.state,)\n"
+        "def make(state): return It(state)\nit = It(1)",
         "it.state = 'home'",
         "it.state",
     ),
@@ -190,7 +191,7 @@ def test_a_chain_of_circles_never_comes_home_around_a_part_that_did_not_load():
 def test_a_request_that_cannot_be_loaded_leaves_the_remote_kernels_objects_whole():
     notebook = Notebook(limit=0)
     notebook.here(f"{PICKY}\nit = Picky(); it.rows = bytearray(1)")
-    notebook.offload("import threading; only = [it, threading.Lock()]")
+    notebook.offload("only = [it, (n for n in [1])]")
     notebook.here("it.state = 'there'; it.rows[0] = 1")
     with pytest.raises(CannotTravel, match=r"only \(ValueError: not here"):
         notebook.offload("only")

@@ -41,7 +41,8 @@ _ROOM = 2**40
 
 def _become(main):
     sys.modules["__main__"] = main
-    accelerator.show(getattr(main, "__devices__", 0))
+    own = getattr(main, "__builtins__", None)
+    accelerator.show(own.get("__devices__", 0) if isinstance(own, dict) else 0)
 
 
 @contextlib.contextmanager
@@ -56,8 +57,7 @@ def as_main(module):
 
 def new_main(side="home", devices=0):
     module = types.ModuleType("__main__")
-    module.__devices__ = devices
-    module.__builtins__, module.__side__ = vars(builtins), side  # no such name travels
+    module.__builtins__ = {**vars(builtins), "__side__": side, "__devices__": devices}
     return module
 
 

@@ -42,16 +42,16 @@ def is_idle(cluster):
             "open('typo.py', 'w').write('class Odd has a typo')",
             "SyntaxError",
         ),
-        ("odd = threading.Lock()", "odd (TypeError"),
+        ("odd = held_lock()", "odd (TypeError"),
     ],
     ids=["cannot-be-loaded", "typo-in-module", "cannot-be-pickled"],
 )
 def test_a_refused_cell_ends_its_lease_and_costs_no_variable(server, notebook, setup, said):
-    pid = there(notebook, "lock = threading.Lock(); print(os.getpid())")
+    pid = there(notebook, "lock = held_lock(); print(os.getpid())")
     notebook.run(setup)
     assert said in error_of(notebook, "%%offload gpu\nodd")
     server.until("gpu", is_idle, "the lease to end")
-    assert there(notebook, "print(os.getpid(), lock.locked())") == f"{pid} False"
+    assert there(notebook, "print(os.getpid(), lock.locked())") == f"{pid} True"
 
 
 def test_a_torn_save_ends_the_lease_of_the_cell_that_needs_it(server, notebook):
@@ -117,7 +117,7 @@ def test_a_variable_is_bound_anew_or_deleted_on_another_cluster_or_pool(notebook
 
 
 def test_a_variable_that_cannot_leave_another_cluster_is_named(notebook):
-    there(notebook, "lock = threading.Lock()")
+    there(notebook, "lock = held_lock()")
     error = error_of(notebook, "%%offload other\nlock.locked()")
     assert "lock is in the remote kernel on gpu, and cannot be pickled" in error
 

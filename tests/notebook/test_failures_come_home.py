@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.cells import HELD_LOCK
 from support.kernel import Kernel
 
 pytestmark = pytest.mark.xdist_group("failures-come-home")
@@ -56,7 +57,7 @@ HARD_ERRORS = {
     "Frozen(3)": "(type(e), e.code) == (Frozen, 3)",
     "Several([Coded(code=3)])": "(type(e), e.exceptions[0].code) == (Several, 3)",
     "MyError('a' * 100_000)": "len(str(e)) == 100_000",
-    "holding(Coded(code=3), threading.Lock())": "(type(e), e.code) == (Coded, 3)",
+    "holding(Coded(code=3), held_lock())": "(type(e), e.code) == (Coded, 3)",
     "Sub() from holding(Coded(code=3), picky())": "(type(e), e.__cause__.code) == (Sub, 3)",
 }
 WAYS = {
@@ -76,7 +77,7 @@ def _kernel(server):
 
 @pytest.fixture
 def notebook(_kernel):
-    _kernel.run(START)
+    _kernel.run(START + HELD_LOCK)
     yield _kernel
     _kernel.run("%config Offload.home_limit = '256 MiB'\n%reset -f")
 

@@ -17,19 +17,19 @@ def notebook(jupyter):
 def test_another_notebooks_restart_costs_this_one_nothing(jupyter, notebook, tmp_path):
     worker = "print(*dask_offload.connect('gpu').run(os.getpid).values())"
     wait = f"print('begun')\nwhile not os.path.exists('{tmp_path}/gate'): time.sleep(0.01)"
-    there(notebook, f"big, lock = {BIG}, threading.Lock()")
+    there(notebook, f"big, lock = {BIG}, held_lock()")
     with open_notebook(jupyter) as other:
         before, cell = other.run(worker), begin(notebook, wait)
         other.run("dask_offload.connect('gpu').restart()")
         assert other.run(worker) != before
     (tmp_path / "gate").touch()
     assert cell.finish().error is None
-    assert there(notebook, "print(big.sum(), lock.locked())") == "524288.0 False"
+    assert there(notebook, "print(big.sum(), lock.locked())") == "524288.0 True"
 
 
 def test_the_notebook_that_grew_pays_for_the_memory(jupyter, notebook):
     hog = "hog = np.ones(45 * 2**20); time.sleep({})"
-    there(notebook, "kept = [np.ones(70 * 2**20), threading.Lock()]")
+    there(notebook, "kept = [np.ones(70 * 2**20), held_lock()]")
     with open_notebook(jupyter) as other:
         assert "ran out of memory" in error_of(other, f"%%offload gpu\n{hog.format(999)}")
         assert there(notebook, "print(kept[0].sum()); del kept[1]") == "73400320.0"
@@ -86,7 +86,7 @@ print(joblib.Parallel(2)(joblib.delayed(abs)(-n) for n in range(2)))
 
 def test_a_cell_whose_kernel_has_left_a_held_job_goes_to_the_next(jupyter, notebook):
     with open_notebook(jupyter) as other:
-        there(other, "lock = threading.Lock()")
+        there(other, "lock = held_lock()")
         first = there(notebook, "print(os.environ['DASK_OFFLOAD_JOB'])")
         notebook.run("%offload restart")
         notebook.run(f"""
@@ -97,7 +97,7 @@ future = dask_offload.connect("gpu").submit(once)
 """)
         wait_for(lambda: len(live(jupyter.get("gpu"))) == 2, "the first job to be spent")
         assert there(notebook, "print(os.environ['DASK_OFFLOAD_JOB'])") != first
-        assert there(other, "print(lock.locked())") == "False"
+        assert there(other, "print(lock.locked())") == "True"
 
 
 def test_a_cell_does_not_wait_for_a_long_task_on_a_spent_job(jupyter, notebook):

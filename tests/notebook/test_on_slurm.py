@@ -6,6 +6,7 @@ import re
 import nbformat
 import pytest
 
+from support.cells import HELD_LOCK
 from support.jupyter import live
 from support.kernel import Kernel
 from support.waiting import wait_for
@@ -23,13 +24,13 @@ def notebook(server):
     server.create("gpu", "slurm", gpu_type="t4", cores=2, workers_per_job=1, memory="2g")
     with Kernel(server, path="") as kernel:
         kernel.run("%load_ext dask_offload")
-        kernel.run("import os, threading, time, dask_offload, distributed, joblib")
+        kernel.run("import os, threading, time, dask_offload, distributed, joblib" + HELD_LOCK)
         yield kernel
 
 
 def test_a_cell_waits_for_its_job_runs_there_and_brings_its_variables_back(notebook):
     notebook.run("""
-numbers, unread, result = [1, 2, 3], threading.Lock(), threading.Lock()
+numbers, unread, result = [1, 2, 3], held_lock(), held_lock()
 scale = 1
 def scaled(number):
     return scale * number
@@ -108,8 +109,8 @@ print("after")
 
 
 def test_a_value_that_cannot_travel_is_named(notebook):
-    notebook.run("lock, wanted = threading.Lock(), 1")
-    code = "\nif not wanted: lock.acquire()\nkept, dropped, made = 1, 2, threading.Lock()"
+    notebook.run("lock, wanted = held_lock(), 1")
+    code = "\nif not wanted: lock.acquire()\nkept, dropped, made = 1, 2, held_lock()"
     error = notebook.start(f"%%offload gpu{code}").finish().error
     assert "cannot travel to gpu: lock (TypeError" in error
 

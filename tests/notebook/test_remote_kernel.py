@@ -7,6 +7,7 @@ import signal
 import psutil
 import pytest
 
+from support.cells import HELD_LOCK
 from support.kernel import Kernel
 from support.waiting import wait_for
 
@@ -29,7 +30,7 @@ def _kernel(server):
 
 @pytest.fixture
 def notebook(_kernel):
-    _kernel.run(START)
+    _kernel.run(START + HELD_LOCK)
     yield _kernel
     _kernel.run("%offload off\n%config Offload.home_limit = '256 MiB'")
     _kernel.run("%reset -f")
@@ -323,7 +324,7 @@ def test_an_interrupt_ends_a_wait_and_the_kernel_lives(notebook, wait):
 
 
 def test_a_cell_that_will_not_stop_is_ended_by_force(notebook):
-    there(notebook, "lock = threading.Lock()")
+    there(notebook, "lock = held_lock()")
     deaf = "signal.signal(signal.SIGINT, signal.SIG_IGN); print('begun'); time.sleep(1000)"
     cell = begin(notebook, deaf)
     notebook.interrupt()
@@ -335,7 +336,7 @@ def test_a_cell_that_will_not_stop_is_ended_by_force(notebook):
 
 def test_a_crash_leaves_the_notebook_as_it_was_and_names_what_is_lost(notebook):
     notebook.run("items = [1]")
-    there(notebook, "lock = threading.Lock()")
+    there(notebook, "lock = held_lock()")
     cell = notebook.start("%%offload gpu\nitems.append(2); new = 1; os.kill(os.getpid(), 11)")
     assert "crashed (Segmentation fault)" in cell.finish().error
     assert "Lost with it: lock." in cell.error
@@ -380,7 +381,7 @@ def test_the_card_interrupts_and_restarts_a_kernel(server, notebook):
 
 def test_a_remote_kernel_ends_with_its_notebooks_kernel(server, notebook):
     with Kernel(server, path="") as doomed:
-        doomed.run(START)
+        doomed.run(START + HELD_LOCK)
         remote, home = remote_process(doomed), int(doomed.run("print(os.getpid())"))
         begin(doomed, "print('begun'); subprocess.run(['sleep', '1000'])")
         (child,) = wait_for(remote.children, "its child")

@@ -78,6 +78,32 @@ NOTEBOOKS = {
         "print('HF_HOME' in os.environ, torch.ones(1).dtype, matplotlib.rcParams['font.size'])",
         "print(sklearn.get_config()['assume_finite'], pd.options.display.max_rows)",
     ],
+    "flags for attention and bfloat16": [
+        "cuda = torch.backends.cuda; cuda.enable_flash_sdp(False)",
+        "☁print(cuda.flash_sdp_enabled()); cuda.enable_flash_sdp(True)",
+        "☁cuda.matmul.allow_bf16_reduced_precision_reduction = False",
+        "print(cuda.flash_sdp_enabled(), cuda.matmul.allow_bf16_reduced_precision_reduction)",
+        "cuda.matmul.allow_bf16_reduced_precision_reduction = True",
+    ],
+    "log handlers": [
+        "import logging, sys; log = logging.getLogger('study'); log.setLevel('INFO')\n"
+        "class Keeper(logging.Handler):\n def emit(self, record): self.seen.append(record.msg)\n"
+        "log.addHandler(keeper := Keeper('WARNING')); keeper.seen = []",
+        "☁log.addHandler(file := logging.FileHandler('study.log', 'w')); log.warning('one')",
+        "log.addHandler(logging.StreamHandler(sys.stdout)); log.info('two')",
+        "☁log.warning('three'); print(keeper.seen, len(log.handlers), file in log.handlers)",
+        "☁log.removeHandler(file); log.warning('four')",
+        "log.info('five'); print(open('study.log').read(), keeper.seen); log.handlers.clear()",
+        "☁print(log.handlers)",
+    ],
+    "a SummaryWriter": [
+        "import glob, tempfile; from torch.utils.tensorboard import SummaryWriter\n"
+        "writer = SummaryWriter(tempfile.mkdtemp(dir='.')); writer.add_text('at-home', '')",
+        "☁writer.add_text('there', '')",
+        "writer.add_text('at-home', ''); writer.close()\n"
+        "events = b''.join(open(f, 'rb').read() for f in glob.glob(f'{writer.log_dir}/*'))\n"
+        "print(events.count(b'at-home'), events.count(b'there'))",
+    ],
     "pickles of the notebook's classes": [
         NET + "torch.manual_seed(0); net = Net()",
         "☁torch.save(net, 'net.pt'); print(type(pickle.loads(pickle.dumps(net))) is Net)",

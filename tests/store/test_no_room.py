@@ -90,7 +90,7 @@ def test_a_hold_ends_at_stop_after_though_other_work_goes_on(server, notebook):
     there(notebook, f"big = {BIG}")
     notebook.run("""
 client = dask_offload.connect("gpu")
-held = dask_offload.offload("gpu", pool="main")(lambda: threading.Lock()).submit()
+held = dask_offload.offload("gpu", pool="main")(held_lock).submit()
 held.exception()
 work = dask_offload.offload("gpu", pool="cpu")(time.sleep).submit(999)
 """)

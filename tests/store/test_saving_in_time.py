@@ -85,7 +85,7 @@ def test_a_stop_between_two_cells_does_not_start_the_cluster_again(jupyter, note
 
 def test_a_kernel_that_cannot_be_reached_does_not_count_as_saved(jupyter, notebook):
     jupyter.create("gpu", "local", scaling=ON_DEMAND)
-    launcher = psutil.Process(int(there(notebook, "lock = threading.Lock(); print(os.getppid())")))
+    launcher = psutil.Process(int(there(notebook, "lock = held_lock(); print(os.getppid())")))
     launcher.suspend()
     try:
         jupyter.call("POST", "clusters/gpu/release")
@@ -94,7 +94,7 @@ def test_a_kernel_that_cannot_be_reached_does_not_count_as_saved(jupyter, notebo
         launcher.resume()
     assert "stopped answering" in held["message"] or "does not answer" in held["message"]
     jupyter.until("gpu", lambda c: "lock cannot be pickled" in c["message"], "the true hold")
-    assert there(notebook, "print(lock.locked()); del lock") == "False"
+    assert there(notebook, "print(lock.locked()); del lock") == "True"
     job = live(jupyter.get("gpu"))[0]["id"]
     for _ in range(2):
         jupyter.call("POST", f"clusters/gpu/jobs/{job}/release")
@@ -126,12 +126,12 @@ def test_requeue_does_not_lose_what_its_cell_needs(jupyter, notebook):
 
 def test_requeue_waits_for_the_hold_of_what_cannot_be_pickled(jupyter, notebook):
     jupyter.create("gpu", "local")
-    there(notebook, "lock = threading.Lock()")
+    there(notebook, "lock = held_lock()")
     cell = notebook.start("%%offload gpu\nraise dask_offload.Requeue")
     wait_for(lambda: "waits to go to another job: lock cannot be" in cell.stderr, "the note")
     notebook.interrupt()
     assert "since it was interrupted" in cell.finish().error
-    assert there(notebook, "print(lock.locked())") == "False"
+    assert there(notebook, "print(lock.locked())") == "True"
 
 
 def test_a_late_cell_ends_no_hold_and_is_not_begun_in_vain(jupyter, notebook):

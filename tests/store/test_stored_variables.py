@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support.cells import NO_MEMORY, there
+from support.cells import HELD_LOCK, NO_MEMORY, there
 from support.jupyter import live
 from support.kernel import Kernel
 from support.waiting import wait_for
@@ -24,7 +24,7 @@ MAKE = "big = np.arange(2**19); parts = {'view': big[:2], 'log': log}"
 def notebook(jupyter, stored):
     jupyter.create("gpu", "slurm", gpu_type="t4")
     with Kernel(jupyter, path="") as kernel:
-        kernel.run(START)
+        kernel.run(START + HELD_LOCK)
         yield kernel
     wait_for(lambda: jupyter.get("gpu") and not stored(), "its saves to go with the kernel")
 
@@ -89,11 +89,11 @@ def test_a_preempted_cell_starts_over_from_the_save_but_never_from_an_older_one(
 
 
 def test_what_cannot_be_saved_holds_the_job_and_a_torn_save_is_named(jupyter, notebook, stored):
-    there(notebook, f"{MAKE}; lock = threading.Lock()\nwith open('closed', 'w') as file: pass")
+    there(notebook, f"{MAKE}; lock = held_lock()\nwith open('closed', 'w') as file: pass")
     (job,) = (each["id"] for each in live(jupyter.get("gpu")))
     said = notebook.cell("cluster.release()").stderr
     assert "lock cannot be pickled, and will go with the job after 5 idle minutes" in said
-    assert there(notebook, "print(lock.locked(), os.environ['SLURM_JOB_ID'])") == f"False {job}"
+    assert there(notebook, "print(lock.locked(), os.environ['SLURM_JOB_ID'])") == f"True {job}"
     patience = "[m for n, m in sys.modules.items() if n.endswith('.saver')][0].UNSAVABLE_SECONDS"
     there(notebook, f"import sys; {patience} = 0")
     notebook.run("cluster.release()")

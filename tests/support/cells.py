@@ -6,10 +6,17 @@ import re
 from .kernel import Kernel
 from .waiting import wait_for
 
-START = """
+#: It makes a value that cannot be pickled.
+HELD_LOCK = """
+def held_lock():
+    (lock := threading.Lock()).acquire()
+    return lock
+"""
+START = f"""
 %load_ext dask_offload
 %config Offload.home_limit = "1 MiB"
 import dask_offload, os, signal, subprocess, sys, threading, time, numpy as np
+{HELD_LOCK}
 """
 BIG = "np.ones(2**19)"  # 4 MiB, so it stays in the remote kernel
 ON_DEMAND = {"mode": "adaptive", "maximum": 1}

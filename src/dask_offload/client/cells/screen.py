@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import logging
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from ...runtime.cells.dialogue import Clear, CommMessage, Display, Logged, Note, Text, Traceback
 from ...runtime.cells.remote.comms import ADOPTED
+from ...runtime.cells.state import handlers
 from .. import notebook
 from ..output import say
 
@@ -54,7 +54,7 @@ class Screen:
                 say(text)
             case Logged(fields):
                 if self.wants_text:
-                    logging.getLogger(fields["name"]).handle(logging.makeLogRecord(fields))
+                    handlers.deliver(fields)
             case Display("result", data, metadata) if sys.displayhook is self._shell.displayhook:
                 self._show_result(data, metadata)
             case Display(kind, data, metadata, transient):

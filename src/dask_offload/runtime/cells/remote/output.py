@@ -21,6 +21,7 @@ import time
 from ...protocol.cells import KernelStart
 from ..channel import Channel, pickled
 from ..dialogue import Logged, Text
+from ..state.handlers import FOR_HANDLER
 
 _PIPE_BYTES = 2**20
 _GATHER_SECONDS = 0.005  # or a loop that prints would send a message a word
@@ -95,6 +96,8 @@ class Output:
 class _LastResort(logging.Handler):
     """Hands records to the notebook, whose own handlers decide how they look."""
 
+    is_for_the_notebook = True
+
     def __init__(self, output: Output) -> None:
         super().__init__()
         self._output = output
@@ -108,6 +111,7 @@ class _LastResort(logging.Handler):
         if not self._output.is_forked:
             self._output.write_log(f"{text}\n".encode(errors="backslashreplace"))
             fields = {name: getattr(record, name) for name in (*_RECORD_FIELDS, "funcName")}
+            fields[FOR_HANDLER] = getattr(record, FOR_HANDLER, None)
             self._output.send(Logged({**fields, "msg": text}))
         elif record.levelno >= logging.WARNING:
             print(text, file=sys.stderr)

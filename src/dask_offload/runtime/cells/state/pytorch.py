@@ -16,6 +16,13 @@ _FLAGS = (
     *("backends.cudnn.enabled", "backends.cudnn.benchmark", "backends.cudnn.deterministic"),
     *("backends.cudnn.allow_tf32", "backends.cudnn.fp32_precision", "backends.fp32_precision"),
     *("backends.cuda.matmul.fp32_precision", "backends.cudnn.conv.fp32_precision"),
+    *(
+        f"backends.cuda.matmul.allow_{kind}_reduced_precision_reduction"
+        for kind in ("fp16", "bf16")
+    ),
+    *("backends.cuda.matmul.allow_fp16_accumulation", "backends.cudnn.rnn.fp32_precision"),
+    *("backends.mkldnn.enabled", "backends.mkldnn.deterministic"),
+    "utils.deterministic.fill_uninitialized_memory",
     # Or a hook that is added on one side would take the place of one from the other.
     "utils.hooks.RemovableHandle.next_id",
     *(f"_tensor_str.PRINT_OPTS.{name}" for name in ("precision", "threshold", "edgeitems")),
@@ -27,6 +34,14 @@ _CALLS = {
     "is_anomaly_enabled": "set_anomaly_enabled",
     "get_float32_matmul_precision": "set_float32_matmul_precision",
     "get_deterministic_debug_mode": "set_deterministic_debug_mode",
+    **{
+        f"backends.cuda.{kind}_sdp_enabled": f"backends.cuda.enable_{kind}_sdp"
+        for kind in ("flash", "mem_efficient", "math", "cudnn")
+    },
+    "backends.cuda.fp16_bf16_reduction_math_sdp_allowed": (
+        "backends.cuda.allow_fp16_bf16_reduction_math_sdp"
+    ),
+    "backends.mha.get_fastpath_enabled": "backends.mha.set_fastpath_enabled",
 }
 _DEVICE = "default device"
 
@@ -49,9 +64,8 @@ def set_random_state(torch: Any, state: bytes) -> None:
 
 def _read(torch: Any, name: str) -> Any:
     try:
-        if name in _CALLS:
-            return getattr(torch, name)()
-        return functools.reduce(getattr, name.split("."), torch)
+        found = functools.reduce(getattr, name.split("."), torch)
+        return found() if name in _CALLS else found
     except (AttributeError, RuntimeError):  # this version lacks it, or a newer flag overrules it
         return NotImplemented
 
@@ -67,7 +81,7 @@ def set_settings(torch: Any, values: Mapping[str, Any]) -> None:
         if name not in values or _read(torch, name) in (values[name], NotImplemented):
             continue
         if name in _CALLS:
-            getattr(torch, _CALLS[name])(values[name])
+            functools.reduce(getattr, _CALLS[name].split("."), torch)(values[name])
         else:
             *path, last = name.split(".")
             setattr(functools.reduce(getattr, path, torch), last, values[name])

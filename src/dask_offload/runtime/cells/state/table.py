@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import fnmatch
+import importlib
 import os
 import sys
 import warnings
@@ -16,7 +17,7 @@ from typing import Any, NamedTuple
 
 from ... import modules
 from ...log_levels import log_levels
-from . import own_modules, pytorch
+from . import handlers, own_modules, pytorch
 
 _EACH_SIDES_OWN_RC = ("backend", "backend_fallback", "interactive")
 _EACH_SIDES_OWN = (
@@ -204,6 +205,29 @@ def _set_shell_settings(ipython: Any, values: Mapping[str, Any] | None) -> None:
             inline.InlineBackend.instance().update_config(shell.config)
 
 
+def _in_library(module: str, file: str, **options: bool) -> Setting:
+    """One whose `read` and `write` are in that library's own file."""
+
+    def rules() -> Any:
+        return importlib.import_module(f"...sync.kinds.libraries.{file}", __name__)
+
+    return Setting(module, lambda m: rules().read(m), lambda m, v: rules().write(m, v), **options)
+
+
+def _slots(value: Any) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in value.__slots__}
+
+
+def _set_slots(value: Any, slots: Mapping[str, Any]) -> None:
+    for name, item in slots.items():
+        setattr(value, name, item)
+
+
+def _set_xarray_options(options: Any, values: Mapping[str, Any]) -> None:
+    now = options.OPTIONS
+    options.set_options(**{k: v for k, v in values.items() if now.get(k, v) != v})
+
+
 def table(environment: Environment, own_path: Sequence[str] = ()) -> dict[str, Setting]:
     """Every setting, under the words by which a note names it. `own_path` stays on this side."""
     folders = _Folders(own_path)
@@ -218,6 +242,7 @@ def table(environment: Environment, own_path: Sequence[str] = ()) -> dict[str, S
             "sys", lambda m: m.getrecursionlimit(), lambda m, v: m.setrecursionlimit(v)
         ),
         "log levels": Setting("logging", log_levels, _set_log_levels),
+        "log handlers": Setting("logging", handlers.read, handlers.write),
         "warning filters": Setting("warnings", _filters, _set_filters),
         "decimal's context": Setting(
             "decimal", lambda m: m.getcontext(), lambda m, v: m.setcontext(v)
@@ -241,6 +266,25 @@ def table(environment: Environment, own_path: Sequence[str] = ()) -> dict[str, S
         "Matplotlib's rcParams": Setting("matplotlib", _rc, _set_rc),
         "scikit-learn's config": Setting(
             "sklearn", lambda m: m.get_config(), lambda m, v: m.set_config(**v)
+        ),
+        "JAX's config": _in_library("jax", "jax", is_early=True),
+        # As if random, since a class can be registered only once it has arrived.
+        "Keras's settings": _in_library("keras", "keras", is_random=True),
+        "Numba's random states": _in_library("numba", "numba"),
+        "Plotly's templates": _in_library("plotly.io._templates", "plotly"),
+        "Plotly Express's defaults": Setting(
+            "plotly.express",
+            lambda m: _slots(m.defaults),
+            lambda m, v: _set_slots(m.defaults, v),
+        ),
+        "Polars' config": Setting(
+            "polars", lambda m: m.Config.save(), lambda m, v: m.Config.load(v)
+        ),
+        "xarray's options": Setting(
+            "xarray.core.options", lambda m: dict(m.OPTIONS), _set_xarray_options
+        ),
+        "XGBoost's verbosity": Setting(
+            "xgboost", lambda m: m.get_config()["verbosity"], lambda m, v: m.set_config(verbosity=v)
         ),
         "PyTorch's random state": Setting(
             "torch", pytorch.random_state, pytorch.set_random_state, is_random=True

@@ -82,6 +82,8 @@ class Call:
         outcome = local_end.apply(outgoing, answer, loader)
         if outcome is None:
             raise CallFailed(outgoing.failure[0].upper() + outgoing.failure[1:])
+        if outcome.failure:
+            raise CallFailed(outcome.failure)
         if token and VALUE not in outcome.extras:
             raise CallFailed(
                 f"The result cannot be loaded here ({loader.reaching_failures()[token]})."

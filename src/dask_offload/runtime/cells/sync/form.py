@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
+import weakref
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -36,6 +38,9 @@ class Form(NamedTuple):
     role: Role = Role.DATA
     #: What it can change or read though its state does not show it, as a graph does its leaves.
     links: Callable[[Any], Iterable[Any]] | None = None
+    #: Gives the form to take instead, where a part of this one cannot travel.
+    fallback: Callable[[Any], Form] | None = None
+    hides: tuple[str, ...] = ()  # the variables that it holds, and that this form copies or drops
 
 
 @dataclass
@@ -53,6 +58,14 @@ class Side:
     #: The containers that each side has by itself: the module or class and the name, by id.
     residents: dict[int, tuple[Any, str]] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)  # of cells with functions, by file name
+    #: By id, the objects that have gone by their attributes in spite of their own pickles.
+    taken_apart: weakref.WeakValueDictionary[int, Any] = field(
+        default_factory=weakref.WeakValueDictionary
+    )
+
+    def note_taken_apart(self, value: object) -> None:
+        with contextlib.suppress(TypeError):  # it cannot be referred to weakly
+            self.taken_apart[id(value)] = value
 
 
 SIDE = Side({})

@@ -6,8 +6,11 @@ import sys
 import types
 from collections.abc import Callable, Iterable, Mapping
 
+from . import notes
+from .hidden_copies import hidden_copies
 from .names import Uses, Wanted
 from .object_table import ObjectTable
+from .paths import path_to
 from .walk import Node, Walk, is_code, reach
 from .whereabouts import Whereabouts
 
@@ -101,20 +104,25 @@ class Gathering:
             roots += more
 
     def leave_out_broken(self) -> dict[str, str]:
-        """Returns why, for those that the cell is sure to need."""
-        refused = self._wanted.refused
-        if not (refused or any(node.broken for node in self.walk.nodes.values())):
+        """For those that the cell is sure to need, returns the path to the part, and why."""
+        walk = self.walk
+        suspects = [node for node in walk.nodes.values() if node.broken or node.hides]
+        refused = {node.key: notes.OVERLAP for node in walk.overlapping} | self._wanted.refused
+        refused |= {node.key: notes.copy_of(name) for node, name in hidden_copies(walk, suspects)}
+        if not (refused or any(node.broken for node in suspects)):
             return {}
         failures = {}
         for name, nodes in [
             *((n, [root]) for n, root in self.roots.items()),
             *self.anchors.items(),
         ]:
-            causes = (node.broken or refused.get(node.key) for node in self.below(nodes))
-            if why := next(filter(None, causes), None):
+            causes = {n: why for n in self.below(nodes) if (why := n.broken or refused.get(n.key))}
+            if causes:
                 self.roots.pop(name, None)
                 if name in self.sure or name in self.anchors:
-                    failures[name] = why
+                    part = next((n for n in causes if n.broken), next(iter(causes)))
+                    is_variable = name not in self.anchors
+                    failures[path_to(part, nodes[0], name) if is_variable else name] = causes[part]
         return failures
 
     def submodules(self) -> list[str]:

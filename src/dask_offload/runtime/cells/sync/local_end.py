@@ -17,13 +17,13 @@ from typing import Any
 from . import letting_go, notes, references, saving
 from .form import Role, Side, StandIn
 from .gathering import Gathering
-from .hidden_copies import hidden_copies
 from .kinds.code import import_name
 from .loading import Loader
 from .messages import BARE_ERROR, ERROR, EXTRAS, Answer, Remote, Request, Tidy, Trouble
 from .names import Uses, Wanted
 from .object_table import Entry, ObjectTable, with_loose_holders, with_new_below
 from .outgoing import Outgoing
+from .paths import shortened
 from .walk import Node, Walk, collector_paused, is_code
 from .whereabouts import Away, Whereabouts
 
@@ -34,7 +34,7 @@ class CannotTravel(Exception):
     """Variables that the code reads cannot be sent. Its text lists them, each with the cause."""
 
     def __init__(self, failures: dict[str, str]) -> None:
-        super().__init__("; ".join(f"{name} ({why})" for name, why in failures.items()))
+        super().__init__("; ".join(f"{name} ({shortened(why)})" for name, why in failures.items()))
 
 
 @dataclass
@@ -120,40 +120,38 @@ class LocalEnd(Whereabouts):
         shipment, chunks = self.objects.pack(order, going)
         unread = (wanted.assigned | wanted.only_deleted) - found.roots.keys() - found.anchors.keys()
         stale = sorted(self._dropped | (unread & self._copied.keys()))
+        shared = {n.token for n in (() if wanted.is_fetch else self._shared(found)) if n.token}
+        keeps_all = wanted.bring is not None or wanted.extras
         request = Request(
             shipment,
             names={name: node.token for name, node in found.roots.items()},
             remote=list(found.anchors),
             only_deleted=[name for name in wanted.only_deleted & unread if self.has(name)],
             reach=[node.token for node in order],
-            pinned=[node.token for node in self._pinned(found, order, wanted) if node.token],
+            pinned=[node.token for node in order if keeps_all or node.token in shared],
             submodules=found.submodules(),
             tidy=Tidy(stale, sorted(self.stand_ins)),
             bring=wanted.bring,
             is_fetch=wanted.is_fetch,
         )
-        said = [notes.overlap(node.origin) for node in found.walk.overlapping]
-        said += [notes.copy_inside(*pair) for pair in hidden_copies(found.walk, going)]
         for name, nodes in found.anchors.items():
             away, tokens = self.away[name], [node.token for node in nodes]
             if away.is_loaded and tokens == away.remote.anchors:
                 continue
             if away.is_loaded and any(self.away[each].remote.broken for each in self._group(name)):
-                moved = (
-                    n for n, was in zip(nodes, away.remote.anchors, strict=True) if n.token != was
-                )
-                said += [notes.old_state(name, node) for node in moved]
+                pairs = zip(nodes, away.remote.anchors, strict=True)
+                moved = next(node for node, was in pairs if node.token != was)
+                if name in found.uses.sure or name not in wanted.assigned | wanted.only_deleted:
+                    raise CannotTravel({name: notes.old_state(moved)})
             else:
                 request.saved[name] = dataclasses.replace(away.remote, anchors=tokens, outline=None)
         is_call = bool(wanted.extras)
-        return Outgoing(request, chunks, order, going, found.roots, said, found.walk, is_call)
+        return Outgoing(request, chunks, order, going, found.roots, shared, found.walk, is_call)
 
     def _group(self, name: str) -> list[str]:
         return [each for each in self.away[name].remote.group if each in self.away]
 
-    def _pinned(self, found: Gathering, order: list[Node], wanted: Wanted) -> list[Node]:
-        if wanted.bring is not None or wanted.extras:
-            return order
+    def _shared(self, found: Gathering) -> list[Node]:
         groups = (found.roots.values(), *found.anchors.values(), *found.linked.values())
         return references.referred_to_elsewhere(found.walk, (id(n.obj) for g in groups for n in g))
 
@@ -324,12 +322,12 @@ class LocalEnd(Whereabouts):
             left = answer.remote.keys() - overruled
             gone = self.away.keys() & answer.deleted
             return [], outgoing.failure + notes.after_declining(as_before, left, gone)
-        said, replaced = notes.about(answer, nodes), notes.replaced(answer, request, nodes)
-        if request.bring is None:  # only then is it known that something else refers to them
-            return said, " ".join(replaced)
-        if (changed or bound or deleted) and not outgoing.is_call:
+        said = list(map(notes.stays_there, answer.stuck))
+        if request.bring is not None and (changed or bound or deleted) and not outgoing.is_call:
             said.append(notes.dropped(changed - bound - deleted, bound, deleted))
-        return said + replaced, ""
+        replaced = (nodes[token] for token in sorted(outgoing.shared.intersection(answer.replaced)))
+        wanted = [n for n in replaced if request.bring is None or n.origin in request.bring]
+        return said, notes.differences(answer, wanted)
 
     def note_away(self, returning: Mapping[str, Remote], loader: Loader, cell: int | None) -> None:
         for name, remote in returning.items():

@@ -96,7 +96,7 @@ class Answer:
     forgotten: list[int] = field(default_factory=list)
     handed_over: list[int] = field(default_factory=list)  # of those: only the remote one counts now
     is_too_large: bool = False  # for the notebook's memory, so none of its changes are in it
-    stuck: list[tuple[int, str]] = field(default_factory=list)  # a holder, and what stayed of it
+    stuck: list[str] = field(default_factory=list)  # the paths to parts that could not come
     overlapping: list[str] = field(default_factory=list)
     hidden_copies: list[tuple[str, str]] = field(default_factory=list)
     kept_alive: list[int] = field(

@@ -19,10 +19,19 @@ from typing import Any
 #: Code that names one of these may use any variable.
 LOOKUPS = frozenset({"globals", "eval", "exec", "user_ns", "user_global_ns", "__main__"})
 #: These find the notebook's classes and functions by name.
-UNPICKLERS = frozenset({"load", "loads", "read_pickle", "Unpickler", "load_from_checkpoint"})
+UNPICKLERS = frozenset(
+    {"load", "loads", "read_pickle", "Unpickler", "load_from_checkpoint", "load_model"}
+)
 _PLAIN_LOADERS = frozenset({"json", "yaml", "toml", "tomllib", "np", "numpy"})
 # A function's strings count as names only where it calls something that evaluates text.
 _EVALUATORS = frozenset({"query", "eval", "evaluate", "sql", "execute", "get_ipython"})
+#: Python and the shell keep these in a namespace for themselves. Each side has its own.
+NOT_VARIABLES = frozenset(
+    {"__", "___", "__name__", "__doc__", "__package__", "__loader__", "__spec__", "__cached__"}
+    | {"__builtin__", "__builtins__", "__file__", "__session__", "__vsc_ipynb_file__"}
+    | {"__annotations__", "__annotate__", "__conditional_annotations__", "__warningregistry__"}
+    | {"__return__", "__exception__", "__pdb_convenience_variables"}
+)
 _WORD = re.compile(r"[^\W\d]\w*")
 
 

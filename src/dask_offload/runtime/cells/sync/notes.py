@@ -1,55 +1,46 @@
-"""What to tell the user where a result could not be kept the same. Runs in the notebook."""
+"""The words of the exchange's refusals, errors and notes. Runs in the notebook."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from ...wording import describe_bytes, names_in_words
-from .messages import Answer, Request
+from .messages import Answer
 from .walk import Node
 
+OVERLAP = "it shares a part of its memory with another tensor or array: use clone()"
 
-def overlap(name: str) -> str:
+
+def copy_of(name: str) -> str:
+    return f"it holds {name}, but its class pickles a copy of that, or none"
+
+
+def old_state(node: Node) -> str:
     return (
-        f"{name} shares a part of its memory with another tensor or array, which it cannot go on "
-        "doing on the other side. Use clone() if they are meant to be separate."
+        f"it cannot be pickled, and the {type(node.obj).__name__} in it has changed in a way that "
+        "cannot be applied in place"
     )
 
 
-def copy_inside(holder: str, name: str) -> str:
+def stays_there(path: str) -> str:
     return (
-        f"{holder} holds {name}, but its class pickles a copy of that, or none. So a change that "
-        f"is made through {holder} on the other side does not reach {name}."
+        f"{path} cannot be pickled, so it stays in the remote kernel and holds the job. "
+        "Using it in the notebook raises."
     )
 
 
-def old_state(name: str, node: Node) -> str:
-    return (
-        f"{name} is in the remote kernel, and keeps the old state of the "
-        f"{type(node.obj).__name__} in it, which cannot be updated in place."
-    )
-
-
-def about(answer: Answer, nodes: Mapping[int, Node]) -> list[str]:
-    """`nodes` are those that the request was about, by token."""
-    notes = list(map(overlap, answer.overlapping))
-    notes += [copy_inside(*pair) for pair in answer.hidden_copies]
-    for token, why in answer.stuck:
-        notes.append(f"A part of {nodes[token].origin} works only in offloaded cells: {why}.")
-    return list(dict.fromkeys(notes))
-
-
-def replaced(answer: Answer, request: Request, nodes: Mapping[int, Node]) -> list[str]:
-    """Of the objects that something else may refer to. A variable that `-o` left out has none."""
-    found = (nodes[token] for token in sorted(set(answer.replaced).intersection(request.pinned)))
-    notes = (
+def differences(answer: Answer, replaced: Iterable[Node]) -> str:
+    """The error for what has come home, but is no longer shared as it is on the other side."""
+    said = [
         f"The {type(node.obj).__name__} in {node.origin} cannot be updated in place, so "
         f"{node.origin} now has a new one. Other references to the old one do not see what this "
         "cell did."
-        for node in found
-        if request.bring is None or node.origin in request.bring
-    )
-    return list(dict.fromkeys(notes))
+        for node in replaced
+    ]
+    causes = [(name, OVERLAP) for name in answer.overlapping]
+    causes += [(holder, copy_of(name)) for holder, name in answer.hidden_copies]
+    said += [f"{name} cannot come home as it is ({why})." for name, why in causes]
+    return " ".join(dict.fromkeys(said))
 
 
 def dropped(changed: set[str], bound: set[str], deleted: set[str]) -> str:

@@ -20,11 +20,12 @@ class Outgoing:
     order: list[Node]
     going: set[Node]
     roots: dict[str, Node]
-    notes: list[str]
+    shared: set[int]  # the tokens of those that something beyond the cell's variables refers to
     walk: Walk
     is_call: bool
     failure: str = ""  # why its first answer could not be applied
     tied: set[str] = field(default_factory=set)  # variables that should have gone too
+    notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.nodes = {node.token: node for node in self.order}

@@ -16,6 +16,7 @@ from .form import Side, StandIn
 from .holds import Holdings, Own, has_finalizer, key_of
 from .loading import Loader
 from .messages import BARE_ERROR, ERROR, EXTRAS, Remote, Request, Tidy, Trouble
+from .names import NOT_VARIABLES
 from .object_table import ObjectTable
 from .survey import Survey
 from .walk import collector_paused
@@ -147,7 +148,7 @@ class RemoteEnd:
             name: value
             for name, value in list(self.side.namespace.items())
             if isinstance(name, str)
-            and not (name.startswith("__") and name.endswith("__"))
+            and name not in NOT_VARIABLES
             and not (name in self._provided and value is self._provided[name])
             and value is not _PLACEHOLDER
         }

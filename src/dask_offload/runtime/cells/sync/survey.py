@@ -23,6 +23,7 @@ from .object_table import (
     with_new_below,
 )
 from .outline import Outliner
+from .paths import path_to, shortened
 from .references import referred_to_elsewhere
 from .saving import Picture
 from .walk import Node, Walk, is_code, reach
@@ -65,10 +66,9 @@ class Survey:
         self.going = pulled_home | fresh
         if not request.is_declined:
             self.going = with_loose_holders(self.order, self.going)
-        for node in self.going:
-            if node.broken and not node.entry:
-                kind = type_name(node.obj)
-                node.broken = f"this {kind} is only in the remote kernel ({node.broken})"
+        stuck = {node: self._path(node) for node in self.going if node.broken and not node.entry}
+        for node, path in stuck.items():
+            node.broken = f"{path} is only in the remote kernel ({node.broken})"
         shipment, self.chunks = objects.pack(self.order, self.going)
         answer = self.answer = Answer(shipment, {name: bound[name].token for name in home})
         answer.remote = self._describe(bound.keys() - home - {*EXTRAS})
@@ -77,16 +77,17 @@ class Survey:
         answer.discarded = [node.token for node in discarded]
         imports = ((name, import_name(values[name])) for name in self._left_out)
         answer.imports = {name: imported for name, imported in imports if imported}
-        answer.overlapping = [node.origin for node in walk.overlapping]
-        answer.hidden_copies = hidden_copies(walk, (node for node in self.order if not node.entry))
+        answer.stuck = sorted(stuck.values())
+        answer.overlapping = [node.origin for node in walk.overlapping if node in self.going]
+        touched = (n for n in self.order if n.hides and (n in self.going or not n.entry))
+        answer.hidden_copies = [(self._path(n), name) for n, name in hidden_copies(walk, touched)]
         stale = (self._entry_of(node) for node in replaced if node.role is not Role.INNER)
         answer.replaced = [entry.token for entry in stale if entry]
         answer.forgotten = [*held.forgotten, *(held.reach.keys() - {n.token for n in self.order})]
         answer.kept_alive = self._kept_alive(walk, values)
         answer.handed_over = handed_over
-        for node, (size, fresh_below) in costs.items():
+        for node, (size, _) in costs.items():
             answer.pulled_home[node.token] = size
-            answer.stuck += [(node.token, each.broken) for each in fresh_below if each.broken]
         self._note_links()
         if cost > max(request.room, handover.SMALL):
             answer.is_too_large, answer.shipment, self.chunks = True, Shipment(), []
@@ -99,6 +100,17 @@ class Survey:
             node.token = 0
         self.answer.remote = self._describe({*self.answer.remote, *variables})
         return self.answer.remote
+
+    def _path(self, node: Node) -> str:
+        if root := self.roots.get(node.origin):
+            return path_to(node, root, node.origin)
+        return f"a {type_name(node.obj)} inside a variable"
+
+    def _why_broken(self, name: str, nodes: list[Node]) -> str | None:
+        if (part := next((node for node in nodes if node.broken), None)) is None:
+            return None
+        path, why = path_to(part, self.roots[name], name), shortened(str(part.broken))
+        return why if path == name else f"{path}: {why}"
 
     def _entry_of(self, node: Node) -> Entry | None:
         return self._objects.of(node.obj, node.key)
@@ -227,7 +239,7 @@ class Survey:
                 found[name] = Remote(
                     type=type_name(self.roots[name].obj),
                     size=returning.size(nodes),
-                    broken=next((node.broken for node in nodes if node.broken), None),
+                    broken=self._why_broken(name, nodes),
                     left_out=name in self._left_out,
                     group=group,
                     anchors=tokens,

@@ -22,6 +22,7 @@ from . import kinds, names, plain_data
 from .form import SIDE, Form, Role, Side, StandIn, Step, reason
 from .kinds import arrays, code, containers, instances, tensors
 from .memory import Memory, digest
+from .own_pickles import OwnPickles, fall_back
 
 NAMESPACE, THIS_SIDE = "namespace", "side"
 
@@ -39,6 +40,7 @@ class Node:
     __slots__ = (
         *("broken", "build", "builder", "children", "fill", "filler", "identity", "key", "links"),
         *("memory", "obj", "origin", "parts", "prints", "role", "size", "token", "entry"),
+        *("fallback", "hides"),
     )
 
     def __init__(self, obj: Any, key: Hashable, origin: str) -> None:
@@ -57,6 +59,8 @@ class Node:
         self.prints: list[Any] | None = None
         self.entry: Any = None
         self.token = 0
+        self.fallback: Callable[[Any], Form] | None = None
+        self.hides: tuple[str, ...] = ()
 
     def below(self) -> list[Node]:
         return self.parts + self.children if self.parts else self.children
@@ -192,6 +196,9 @@ class Walk:
         self.apart: Set[Hashable] | None = frozenset()
         self._packed_in: dict[int, Node] = {}
         self._to_pack_again: set[Node] = set()
+        self._own_pickles: OwnPickles | None = None
+        self._has_broken = False
+        self._stuck: set[Node] = set()  # the broken nodes, and those that cannot do without one
 
     def __del__(self) -> None:
         self.let_go()
@@ -208,9 +215,28 @@ class Walk:
         root = self.blob(value, origin) if is_blob else self.node(value, origin)
         if even_if_known and root.builder is None and root not in self._pending:
             self._pending.append(root)
-        while self._pending or self._to_pack_again:
-            self._describe((self._pending or self._to_pack_again).pop())
+        fresh = self._describe_pending()
+        if self._has_broken and fall_back(fresh, self._stuck, self._describe_again):
+            self._drop_unused(root, fresh)
         return root
+
+    def _describe_pending(self) -> list[Node]:
+        fresh = []
+        while self._pending or self._to_pack_again:
+            fresh.append(node := (self._pending or self._to_pack_again).pop())
+            self._describe(node)
+        return fresh
+
+    def _describe_again(self, node: Node) -> list[Node]:
+        self._describe(node)
+        return self._describe_pending()
+
+    def _drop_unused(self, root: Node, fresh: list[Node]) -> None:
+        """Those that only a form which was given up led to. A packed one may be another root's."""
+        roots = [root, *set(self._packed_in.values()).intersection(fresh)]
+        for node in set(fresh).difference(reach(roots, set(fresh).__contains__)):
+            self.nodes.pop(node.key).obj = None
+        self._constants.clear()
 
     def close(self) -> None:
         """Find the storages that lie in the memory of an array, or of another storage."""
@@ -289,14 +315,24 @@ class Walk:
     def _describe(self, node: Node) -> None:
         value = node.obj
         try:
-            if type(value) is StandIn:
+            if fallback := node.fallback:
+                node.fallback, node.filler, node.fill, node.children = None, None, b"", []
+                form = fallback(value)
+            elif type(value) is StandIn:
                 form = Form((StandIn, value._why), identity="stand-in")
             elif value is self.side.namespace or not self.has_identity(value):
                 form = Form((_itself, value))
             else:
                 form = self.rule(type(value))[0](value, self.side)
+                if form.fill and form.fill[0] is instances.fill_reduced:
+                    self._own_pickles = self._own_pickles or OwnPickles(self.side)
+                    form = self._own_pickles.check(value, form)
             self._encode(node, form)
         except Exception as error:
+            if node.fallback:
+                self._describe(node)
+                return
+            self._has_broken = True
             node.broken, node.identity = reason(error), "stand-in"
             node.parts, node.children, node.memory, node.filler = [], [], None, None
             node.build = node.fill = b""
@@ -309,6 +345,7 @@ class Walk:
     def _encode(self, node: Node, form: Form) -> None:
         node.identity, node.role, node.links = form.identity, form.role, form.links
         node.memory, node.builder = form.memory, form.build[0]
+        node.fallback, node.hides = form.fallback, form.hides
         if len(form.build) == 2 and isinstance(form.build[1], type):  # all instances of a class
             key = id(form.build[0]), id(form.build[1])
             if key not in self._constants:

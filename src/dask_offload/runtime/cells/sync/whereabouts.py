@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .messages import Remote
-from .names import Uses, scan
+from .names import NOT_VARIABLES, Uses, scan
 from .walk import is_code
 
 
@@ -33,7 +33,7 @@ class Whereabouts:
         self.tied: dict[str, set[str]] = {}
 
     def has(self, name: str, is_read: bool = False) -> bool:
-        is_special = name.startswith("__") and name.endswith("__")
+        is_special = name in NOT_VARIABLES
         return name in self.namespace and not (is_special or self._is_hidden(name, is_read))
 
     def variables(self) -> dict[str, Any]:

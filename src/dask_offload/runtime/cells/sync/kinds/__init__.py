@@ -7,19 +7,52 @@ has done so. A class follows the rule of the first of its bases that has one.
 from __future__ import annotations
 
 import enum
+import functools
+import importlib
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from ..form import Form, Side, Step
-from . import arrays, caches, code, containers, frames, handles, instances, iterators, tensors
+from . import (
+    arrays,
+    caches,
+    code,
+    containers,
+    frames,
+    handles,
+    instances,
+    iterators,
+    logs,
+    tensors,
+    threads,
+)
 
 Describe = Callable[[Any, Side], Form]
 Reduce = Callable[[Any, Side], Step]
 
-_MODULES = (containers, iterators, code, caches, instances, arrays, tensors, frames, handles)
+_MODULES = (
+    *(containers, iterators, code, caches, instances, arrays, tensors, frames),
+    *(handles, logs, threads),
+)
 _FORMS: dict[str, Describe] = {k: v for each in _MODULES for k, v in each.FORMS.items()}
 _INLINE: dict[str, Reduce | None] = {k: v for each in _MODULES for k, v in each.INLINE.items()}
+# The file in `libraries` for a package. It is loaded when one of that package's classes is met.
+_LIBRARIES = {
+    "accelerate.": "accelerate",
+    "keras.": "keras",
+    "numba.": "numba",
+    "tensorboardX.": "tensorboard",
+    "torch.utils.tensorboard.": "tensorboard",
+    "xgboost.": "xgboost",
+}
+
+
+@functools.cache
+def _load_rules(module: str) -> None:
+    for package, file in _LIBRARIES.items():
+        if module.startswith(package):
+            _FORMS.update(importlib.import_module(f"{__name__}.libraries.{file}").FORMS)
 
 
 def _name(cls: type) -> str:
@@ -32,6 +65,7 @@ def rule_for(cls: type) -> tuple[Describe | None, Reduce | None]:
     Where both are None, pickle's own way is right.
     """
     for base in cls.__mro__:
+        _load_rules(str(base.__module__))
         name = _name(base)
         if base in (tuple, frozenset) and cls.__dictoffset__ and not issubclass(cls, enum.Enum):
             return instances.frozen_with_attributes, None

@@ -60,6 +60,16 @@ def refill(value: Any, base: Any, *held: Any) -> None:
             value.default_factory = held[2]
 
 
+def is_copy(made: Any, given: Any) -> bool:
+    """Whether they are lists, dicts or sets with the very same items."""
+    if type(made) is not type(given) or type(made) not in (list, dict, set):
+        return False
+    if type(made) is set:
+        return {*map(id, made)} == {*map(id, given)}
+    items = ([id(i) for part in content(each, type(each)) for i in part] for each in (made, given))
+    return next(items) == next(items)
+
+
 def fill_list(value: list[Any], items: tuple[Any, ...]) -> None:
     value[:] = items
 

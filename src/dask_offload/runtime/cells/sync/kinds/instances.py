@@ -1,78 +1,28 @@
 """Instances of classes with no rule of their own. For both sides.
 
 An ordinary Python object is its attributes and items. A class that says how it is pickled is taken
-at its word, but its copy is still updated in place.
+at its word here, and its copy is still updated in place. `own_pickles` checks that word.
 """
 
 from __future__ import annotations
 
 import builtins
 import copyreg
-import itertools
 import pickle
-import struct
 import sys
 import types
 from collections.abc import Callable
 from typing import Any
 
 from ....modules import is_own_module
-from ..form import Form, Role, Side, Step, call
+from ..form import SIDE, Form, Role, Side, Step, call
 from . import containers
 from .code import module_attribute
+from .layout import Layout as Layout
+from .layout import adds_hidden_state
+from .layout import attributes_of as attributes_of
 
-_POINTER = struct.calcsize("P")
-_HEAP_TYPE = 1 << 9
 _GROUP = getattr(builtins, "BaseExceptionGroup", ())  # since Python 3.11
-_HOOKS = (
-    *("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__"),
-    *("__getnewargs__", "__getnewargs_ex__"),
-)
-# Their pickles leave out nothing, or only what we keep better: hooks, and the identity of modules.
-_NEEDLESS_HOOKS = ("collections.Counter", "skorch.net.NeuralNet")
-
-
-def _slots(cls: type) -> list[Any]:
-    return [each for each in vars(cls).values() if isinstance(each, types.MemberDescriptorType)]
-
-
-def _adds_hidden_state(cls: type) -> bool:
-    """Whether its instances hold more than attributes, as those of an extension's class do."""
-    base = cls.__base__
-    if base is None or not cls.__flags__ & _HEAP_TYPE or "__module__" not in vars(cls):
-        return True
-    added = len(_slots(cls)) if "__slots__" in vars(cls) else 0
-    added += cls.__dictoffset__ > 0 and not base.__dictoffset__
-    added += cls.__weakrefoffset__ > 0 and not base.__weakrefoffset__
-    return cls.__basicsize__ > base.__basicsize__ + added * _POINTER
-
-
-class Layout:
-    """What the instances of a class consist of."""
-
-    def __init__(self, cls: type) -> None:
-        known = (object, types.SimpleNamespace, *containers.BASES)
-        own = [each for each in cls.__mro__ if each not in known]
-        self.is_exception = issubclass(cls, BaseException)
-        if self.is_exception:
-            own = [each for each in own if each.__module__ != "builtins"]
-        self.is_python = not any(map(_adds_hidden_state, own))
-        self.base = next((each for each in containers.BASES if issubclass(cls, each)), None)
-        self.slots = [slot for each in own if "__slots__" in vars(each) for slot in _slots(each)]
-        heeded = itertools.takewhile(
-            lambda each: f"{each.__module__}.{each.__name__}" not in _NEEDLESS_HOOKS, own
-        )
-        self.has_hooks = cls in copyreg.dispatch_table or any(
-            hook in vars(each) for each in heeded for hook in _HOOKS
-        )
-
-
-def attributes_of(value: object) -> dict[str, Any] | None:
-    try:
-        found: dict[str, Any] = object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        return None
-    return found
 
 
 def _holders(attributes: object) -> int:
@@ -97,10 +47,10 @@ def _state(value: Any, layout: Layout, side: Side) -> tuple[Any, ...]:
     elif attributes is not None:
         _note_if_its_class_has(attributes, type(value), side)
     items = layout.base and containers.content(value, layout.base)
-    return type(value), own, _filled_slots(value, layout), items
+    return type(value), own, filled_slots(value, layout), items
 
 
-def _filled_slots(value: Any, layout: Layout) -> tuple[tuple[int, Any], ...]:
+def filled_slots(value: Any, layout: Layout) -> tuple[tuple[int, Any], ...]:
     if not layout.slots:
         return ()
     return tuple((i, s.__get__(value)) for i, s in enumerate(layout.slots) if _is_set(s, value))
@@ -111,7 +61,7 @@ def snapshot(value: Any, layout: Layout) -> Step:
     own = attributes_of(value)
     names = ("args", "__cause__", "__suppress_context__") if layout.is_exception else ()
     fields = [(name, getattr(value, name)) for name in names]
-    return _put_back, type(value), own, dict(own or {}), _filled_slots(value, layout), fields
+    return _put_back, type(value), own, dict(own or {}), filled_slots(value, layout), fields
 
 
 def _put_back(value: Any, cls: type, own: Any, content: Any, slots: Any, fields: Any) -> None:
@@ -164,7 +114,7 @@ def _is_set(slot: Any, value: object) -> bool:
 
 def _blank(cls: Any) -> Any:
     base = cls
-    while not _adds_hidden_state(base):
+    while not adds_hidden_state(base):
         base = base.__base__
     return base.__new__(cls)
 
@@ -178,6 +128,20 @@ def _identity(value: object, layout: Layout) -> Any:
 def _plain(value: Any, side: Side, layout: Layout) -> Form:
     fill = (fill_plain, *_state(value, layout, side))
     return Form((_blank, type(value)), fill, _identity(value, layout))
+
+
+def by_attributes(value: Any, side: Side, layout: Layout) -> Form:
+    """For an object whose class has a pickle of its own. It can change between the two forms."""
+    fill = (_fill_whole, SIDE, *_state(value, layout, side))
+    return Form((_blank, type(value)), fill, id(type(value)))
+
+
+def _fill_whole(value: Any, side: Side, *state: Any) -> None:
+    """What only this side has, such as its connection, stays."""
+    kept = {name: item for name, item in _left_out(value).items() if not side.knows(item)}
+    fill_plain(value, *state)
+    _keep(value, {name: item for name, item in kept.items() if type(item) not in (str, float)})
+    side.note_taken_apart(value)
 
 
 def _new_frozen(base: Any, cls: type, items: tuple[Any, ...]) -> Any:
@@ -244,8 +208,22 @@ def fill_reduced(value: Any, wipe: bool, state: Any, items: Any, pairs: Any, set
         value[key] = item
     if state is not None:
         (setter or _set_state)(value, state)
+        if wipe and type(state) is dict:
+            _undo_copies(attributes_of(value) or {}, state)
+    _keep(value, kept)
+
+
+def _keep(value: Any, kept: dict[str, Any]) -> None:
     if kept:
         vars(value).update({k: item for k, item in kept.items() if vars(value).get(k) is None})
+
+
+def _undo_copies(attributes: dict[str, Any], state: dict[Any, Any]) -> None:
+    """A `__setstate__` may copy a container that it is given, which another object holds too."""
+    for name, given in state.items():
+        made = attributes.get(name, given)
+        if made is not given and containers.is_copy(made, given):
+            attributes[name] = given
 
 
 def reduced(value: Any) -> tuple[Any, ...] | Step:

@@ -1,0 +1,22 @@
+"""Accelerate's wrappers. For both sides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ...form import Form, Side
+from .. import instances
+from ..layout import Layout
+
+
+def _by_attributes(value: Any, side: Side) -> Form:
+    return instances.by_attributes(value, side, Layout(type(value)))
+
+
+FORMS: dict[str, Callable[[Any, Side], Form]] = {
+    # Under mixed precision it wraps a model's `forward`, and refuses to be pickled.
+    "accelerate.ConvertOutputsToFp32": _by_attributes,
+    # A loader gives the class of the one that it wraps as its own, which its pickle trips over.
+    "accelerate.DataLoaderAdapter": _by_attributes,
+}

@@ -1,0 +1,98 @@
+"""Numba's compiled functions, and its random states. For both sides.
+
+Its pickle gives a function a copy of its globals. Here the Python function travels as any other,
+and is compiled again.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import pickle
+import sys
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ... import names
+from ...form import Form, Role, Side
+from ..code import module_attribute
+
+Pairs = tuple[tuple[str, Any], ...]
+
+# What each class calls the signatures to compile.
+_SIGNATURES = ("sigs", "siglist", "typesigs")
+
+
+@contextlib.contextmanager
+def _given(function: Any, used: Pairs) -> Iterator[None]:
+    """Compiling reads the globals, which may have arrived without their names so far."""
+    namespace = function.__globals__
+    earlier = {name: namespace[name] for name, _ in used if name in namespace}
+    namespace.update(used)
+    try:
+        yield
+    finally:
+        for name, _ in used:
+            del namespace[name]
+        namespace.update(earlier)
+
+
+def _python_function(compiled: Any) -> Any:
+    return getattr(compiled, "_dispatcher", compiled).py_func
+
+
+def _rebuild(cls: Any, function: Any, state: Pairs, signatures: bytes, used: Pairs) -> Any:
+    given = {**dict(state), **pickle.loads(signatures)}
+    if "uuid" in given:  # by which it would find the old one, whose function may have changed
+        given["uuid"] = uuid.uuid4().hex
+    with _given(function, used):
+        return cls._rebuild(**given)
+
+
+def _add_loops(ufunc: Any, signatures: bytes, is_frozen: bool, used: Pairs) -> None:
+    """A `vectorize`d function gives a result in the type of the first loop that fits."""
+    with _given(_python_function(ufunc), used):
+        for each in pickle.loads(signatures):
+            if each not in ufunc._dispatcher.overloads:
+                ufunc.add(each)
+    if is_frozen:
+        ufunc.disable_compile()
+
+
+def _compiled(compiled: Any, side: Side) -> Form:
+    function, cls = _python_function(compiled), type(compiled)
+    module, name = function.__module__, function.__qualname__
+    if module != "__main__" and getattr(sys.modules.get(module), name, None) is compiled:
+        return Form((module_attribute, module, name), role=Role.CODE)
+    state = compiled._reduce_states()
+    state.update({"uuid": ""} if "uuid" in state else {})
+    signatures = {key: list(state.pop(key)) for key in _SIGNATURES if key in state}
+    read = sorted(names.of_code(function.__code__).sure) if any(signatures.values()) else ()
+    found = ((each, function.__globals__.get(each, compiled)) for each in read)
+    used = tuple(pair for pair in found if pair[1] is not compiled)
+    fill = None
+    if "siglist" in signatures:
+        fill = (_add_loops, pickle.dumps(signatures["siglist"]), state["frozen"], used)
+        signatures, state["frozen"] = {"siglist": []}, False
+    build = (_rebuild, cls, function, tuple(state.items()), pickle.dumps(signatures))
+    return Form((*build, () if fill else used), fill, id(cls), role=Role.CODE)
+
+
+FORMS: dict[str, Callable[[Any, Side], Form]] = dict.fromkeys(
+    ("numba.Dispatcher", "numba.UFuncDispatcher", "numba.DUFunc", "numba.GUFunc"), _compiled
+)
+
+
+def _generators(numba: Any) -> tuple[int, int]:
+    """Compiled code has its own, in place of `random`'s and NumPy's."""
+    return numba._helperlib.rnd_get_py_state_ptr(), numba._helperlib.rnd_get_np_state_ptr()
+
+
+def read(numba: Any) -> list[Any]:
+    return [numba._helperlib.rnd_get_state(each) for each in _generators(numba)]
+
+
+def write(numba: Any, states: list[Any]) -> None:
+    for generator, state, now in zip(_generators(numba), states, read(numba), strict=True):
+        if state != now:
+            numba._helperlib.rnd_set_state(generator, state)
