@@ -13,7 +13,7 @@ const ROWS: Row[] = [
 
 function modelOf(rows: Row[]) {
   const columns = ['acc', 'loss'].map(name => ({ name, key: name, kind: 'metric' as const }));
-  const table: Comparison = { columns, rows, unread: 0 };
+  const table: Comparison = { columns, rows, sweeps: {}, unread: 0 };
   const compare = vi.fn<Api['compare']>(() => Promise.resolve(table));
   const metrics = vi.fn<Api['metrics']>((_, id) =>
     Promise.resolve({ unread: false, series: { loss: { by: 'step', x: [1], y: [Number(id)] } } }),

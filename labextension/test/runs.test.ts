@@ -9,7 +9,11 @@ afterEach(() => void vi.useRealTimers());
 
 function runsOf(total: number) {
   const runs = vi.fn<Api['runs']>((_, offset) =>
-    Promise.resolve({ total, runs: offset < total ? [{ id: `${total - offset}` } as Run] : [] }),
+    Promise.resolve({
+      total,
+      sweeps: {},
+      runs: offset < total ? [{ id: `${total - offset}` } as Run] : [],
+    }),
   );
   return { runs, model: new RunsModel({ runs } as unknown as Api, 'gpu') };
 }
@@ -28,7 +32,7 @@ test('one page is asked for, and only while it is in sight', async () => {
 test('a page that has emptied gives way to the last one', async () => {
   const { model } = runsOf(25);
   await model.show(90, 'staged');
-  expect(model.page).toEqual({ offset: 20, total: 25, runs: [{ id: '5' }] });
+  expect(model.page).toEqual({ offset: 20, total: 25, sweeps: {}, runs: [{ id: '5' }] });
 });
 
 test('a late answer does not turn the page back', async () => {
@@ -37,7 +41,7 @@ test('a late answer does not turn the page back', async () => {
   runs.mockReturnValueOnce(new Promise(resolve => (answer = resolve)));
   const slow = model.refresh();
   await model.show(10);
-  answer({ total: 25, runs: [] });
+  answer({ total: 25, sweeps: {}, runs: [] });
   await slow;
   expect(model.page?.offset).toBe(10);
 });

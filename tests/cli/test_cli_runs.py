@@ -118,4 +118,10 @@ def test_a_grid_too_big_for_one_request_is_staged_in_order(jupyter, offload):
     offload(f"run big --stage --set 'n={values}' --", sys.executable, "{n}", "x" * 1000)
     assert [int(run["command"][1]) for run in listed(offload, "big")] == values
     assert "the newest 50 of 1100" in offload("runs big").stderr
+    offload("run big --stage -- true")
+    assert offload("runs big --sweep 1 --stop").stdout == "Stopped runs 1-1100.\n"
+    assert offload("runs big --sweep 1 --compare --csv").stdout.count("stopped") == 1100
+    assert offload("runs big --sweep 1 --delete").stdout == "Deleted runs 1-1100.\n"
+    assert "no sweep '1'" in offload("runs big --sweep 1", code=1).stderr
+    assert states(offload, "big") == ["staged"]
     offload("delete big --yes")

@@ -30,6 +30,7 @@ def run(tmp_path, lines, shell="bash"):
     [
         (["exit 3"], 3, "line 1: exit 3"),
         (["true", "if true; then", "exit 3", "fi"], 3, "line 3: exit 3"),
+        (["", "true", " ", "exit 3"], 3, "line 4: exit 3"),
         (["set -eu", "false", "true"], 1, "line 2: false"),
         (["echo 'exit 4' >site.sh", ". ./site.sh"], 4, "line 2: . ./site.sh"),
         (["leave() { exit 5; }", "true", "leave"], 5, "line 3: leave"),
@@ -73,13 +74,18 @@ def test_the_log_is_quoted_without_our_sentence(tmp_path):
 
 
 def test_the_card_names_the_prologue(jupyter):
-    jupyter.create("ends", "local", prologue=["true", "exit 3"])
+    jupyter.create("ends", "local", prologue=["", "exit 3"])
     in_jobs = 'test -z "$SLURM_JOB_ID"'
     jupyter.create("warns", "slurm", jobs=1, prologue=[in_jobs, "module load nope"])
     with pytest.raises(dask_offload.OffloadError) as caught:
         dask_offload.connect("ends")
     said = f"ends is failed. The prologue ended with exit code 3 on {HOST}, at line 2: exit 3."
     assert caught.value.message == said
+    jupyter.call("PATCH", "clusters/ends", {"prologue": ["", "exit 3"]})
+    assert jupyter.get("ends")["state"] == "failed"
+    jupyter.call("PATCH", "clusters/ends", {"prologue": ["true"]})
+    mended = jupyter.get("ends")
+    assert (mended["state"], mended["message"], mended["log_tail"]) == ("stopped", "Stopped.", None)
     warnings = "\n".join(jupyter.until_workers("warns", 1)["warnings"])
     assert f"on {HOST}, at line 2: module load nope" in warnings
     assert f"on cpu1, at line 1: {in_jobs}" in warnings

@@ -1,6 +1,7 @@
 """However a cell ends, the next one runs, none runs twice, and no variable is forgotten."""
 
 import os
+import re
 import signal
 import time
 
@@ -147,6 +148,24 @@ def test_a_cell_that_had_not_begun_waits_for_the_next_job(server, notebook):
     server.until("other", lambda cluster: cluster["tasks"], "the cell's lease")
     remote.parent().kill()
     assert (cell.finish().stdout, cell.error) == ("ran\n", None)
+
+
+@pytest.mark.parametrize("line", ["other --again", "queued"])
+def test_a_cell_that_meets_a_stop_says_so_and_promises_nothing(server, notebook, line):
+    name = line.split()[0]
+    if name == "queued":
+        server.create(name, "local", jobs=0)
+        cell = notebook.start("%%offload queued\n1")
+        wait_for(lambda: "scaled to no jobs" in "".join(cell.lines), "the cell to wait")
+    else:
+        cell = begin(notebook, "print('begun'); time.sleep(999)", line)
+        message = server.until(name, lambda cluster: cluster["tasks"], "the lease")["message"]
+        assert "busy with 1 task" in message
+    server.call("POST", f"clusters/{name}/stop")
+    shown = cell.finish().stderr + cell.error
+    assert "stop" in cell.error.splitlines()[-1].lower()
+    assert not re.search(r"connect\(|starts over|next job|distributed/", shown)
+    server.until(name, lambda cluster: cluster["state"] == "stopped", "the stop")
 
 
 def test_a_cell_uses_a_client_of_its_own_on_one_core(notebook):

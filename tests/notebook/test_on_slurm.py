@@ -229,6 +229,8 @@ def test_a_waiting_cell_says_why_and_an_interrupt_withdraws_its_job(server, note
     wait_for(lambda: reason().lower() in cell.lines[-1].lower(), "the card's reason")
     notebook.interrupt()
     assert "KeyboardInterrupt" in cell.finish().error
+    if call.startswith("%%"):
+        assert cell.error == "KeyboardInterrupt: The cell no longer waits for queued."
     assert (len(cell.displays), cell.lines[-1]) == (1, "")
     server.until("queued", lambda cluster: cluster["message"].startswith("Ready"), "no demand")
 

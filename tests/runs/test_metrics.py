@@ -198,7 +198,7 @@ def test_a_worker_reads_the_metrics_which_outlast_the_log_and_go_with_the_run(be
     Path(run.log_path).unlink()
     bench.restart()
     assert bench.get(run).metrics == {"loss": 0.5}
-    bench.book.delete(run.id)
+    bench.book.delete([run.id])
     assert list(Path(run.log_path).parent.iterdir()) == []
 
 

@@ -45,7 +45,7 @@ def test_an_exit_with_0_after_the_signal_completes_and_a_stop_stops(bench):
         bench.attempt(bench.stage("a", resume=True), "", 0, None, None, True).state == "completed"
     )
     bench.begin(run := bench.stage("a", resume=True))
-    bench.book.stop(run.id)
+    bench.book.stop([run.id])
     assert bench.end(run, *SIGNALLED).state == "stopped"
 
 

@@ -94,17 +94,17 @@ def test_equal_code_shares_a_copy_which_goes_with_its_last_run(bench, project):
     again = bench.book.again(bench.record, first.id)
     assert first.snapshot == second.snapshot == again.snapshot != edited.snapshot
     for run in (first, second, edited):
-        bench.book.delete(run.id)
+        bench.book.delete([run.id])
     assert kept(bench) == [again.snapshot]
     assert bench.carry_out(again)[1].startswith("1 old")
-    bench.book.delete(again.id)
+    bench.book.delete([again.id])
     assert list(bench.folder.glob("snapshots/*")) == []
     assert (project / "data.csv").read_text() == "1,2"
 
 
 def test_a_sweep_that_takes_several_requests_still_shares_one_copy(bench, project, monkeypatch):
-    def stage_then_edit(name, batch):
-        runs = bench.book.stage(bench.record, batch)
+    def stage_then_edit(name, batch, sweep):
+        runs = bench.book.stage(bench.record, batch, sweep)
         (project / "nets/small.py").write_text(f"WIDTH = {runs[-1].id}0")
         return [run.model_dump() for run in runs]
 
@@ -129,7 +129,7 @@ def test_what_runs_of_an_earlier_release_wrote_into_a_snapshot_is_kept(bench, pr
     before = {path: path.read_text() for path in bench.root.rglob("*") if path.is_file()}
     if then == "run it":
         assert bench.carry_out(run)[1] == "result\n"
-    bench.book.give_up_files() if then == "delete the cluster" else bench.book.delete(run.id)
+    bench.book.give_up_files() if then == "delete the cluster" else bench.book.delete([run.id])
     saved = ["p/new/last.pt", "p/conf/a.yaml.from-snapshot", "p/mine.from-snapshot", "above"]
     after = {path: path.read_text() for path in bench.root.rglob("*") if not path.is_dir()}
     assert (after, kept(bench)) == (before | {bench.root / name: "result" for name in saved}, [])
@@ -176,7 +176,7 @@ def test_a_snapshot_whose_manifest_cannot_be_read_is_left_alone(bench, project, 
     manifest.unlink() if damage is None else manifest.write_text(damage)
     again = bench.stage(file="p/train.py", snapshot=True)
     assert bench.carry_out(again)[0].state == "completed"
-    bench.book.delete(run.id), bench.book.delete(again.id)
+    bench.book.delete([run.id]), bench.book.delete([again.id])
     assert (folder / "p/model.pt").read_text() == "weights"
     with pytest.raises(Conflict, match=f"{folder}.* delete a again"):
         bench.book.give_up_files()

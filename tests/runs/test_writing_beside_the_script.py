@@ -95,7 +95,7 @@ def test_the_folder_ends_up_as_without_a_snapshot(bench, disks, code):
     run, log = bench.carry_out(stage(bench))
     assert run.exit_code in (plain.returncode, 128 - plain.returncode), log
     assert contents(bench.root / "top") == contents(bench.root / "plain")
-    bench.book.delete(run.id)
+    bench.book.delete([run.id])
     assert contents(bench.root / "top") == contents(bench.root / "plain")
     assert list(bench.folder.glob("[sw]*/*")) == []
 
@@ -160,7 +160,7 @@ def test_files_that_cannot_be_moved_stay_and_keep_the_cluster_from_being_deleted
     with monkeypatch.context() as patch:
         patch.setattr(moving, "_duplicate", full)
         run, log = bench.carry_out(stage(bench))
-        bench.book.delete(run.id)
+        bench.book.delete([run.id])
         with pytest.raises(Conflict, match=r"workspaces/1 may hold results.*quota"):
             bench.book.give_up_files()
     assert f"Disk quota exceeded), and is in {bench.folder}/workspaces/1" in log
@@ -183,5 +183,5 @@ def test_an_executed_notebook_in_the_clusters_folder_outlives_it(bench, whole_cl
     bench.write("fit.ipynb")
     run = bench.attempt(bench.stage(file="fit.ipynb"), "")
     Path(run.log_path).with_name(Path(run.output).name).write_text("executed")
-    bench.book.give_up_files() if whole_cluster else bench.book.delete(run.id)
+    bench.book.give_up_files() if whole_cluster else bench.book.delete([run.id])
     assert Path(run.output).read_text() == "executed"

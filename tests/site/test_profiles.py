@@ -37,6 +37,14 @@ def test_a_profile_that_is_saved_again_takes_its_clusters_back(asker):
     assert (cores_of(asker, "old"), asker.site().kept_profiles) == (2, [])
 
 
+def test_an_exact_spelling_goes_before_what_is_kept_under_another(asker):
+    asker.run(asker.catalog.save_profile("MINE", {"kind": "local", "cores": 2}))
+    for profile, cores in {"Mine": 3, "mine": 3, "MINE": 2}.items():
+        assert asker.approve(name="old", kind=None, profile=profile).resolved.cores == cores
+        is_kept = asker.run(asker.catalog.uses_deleted_profile(Spec(name="old", profile=profile)))
+        assert is_kept == (cores == 3)
+
+
 def test_nothing_is_kept_for_a_cluster_that_has_let_go(asker):
     asker.run(asker.catalog.let_go_of_profile("old"))
     assert json.loads((asker.state / "profiles.json").read_text())["kept"] == []

@@ -20,7 +20,7 @@ from ..batch.site import SiteFacts
 from ..model.errors import Conflict, Invalid, Problem, Unavailable
 from ..model.interpreter import Interpreter
 from ..model.settings import Definition, Settings
-from ..model.site import Limits, Profile, Site
+from ..model.site import KeptProfile, Limits, Profile, Site
 from ..model.spec import LIVE_FIELDS, MAIN, Kind, Options, Pool, Resolved, Spec
 from ..model.status import Check, PoolCheck
 from ..model.validation import parse
@@ -174,6 +174,12 @@ class Catalog:
         """
         followers = (await asyncio.to_thread(self._presets)).followers(name, clusters)
         await asyncio.to_thread(self._profiles.delete, name, followers)
+
+    async def uses_deleted_profile(self, spec: Spec) -> bool:
+        with contextlib.suppress(Invalid):
+            presets = await asyncio.to_thread(self._presets)
+            return isinstance(presets.profile_of(spec), KeptProfile)
+        return False
 
     async def let_go_of_profile(self, cluster: str) -> None:
         """Forget what a deleted profile left to a cluster. Raises Conflict or Unavailable."""

@@ -30,13 +30,16 @@ class Presets:
     jobqueue: jobqueue_config.Reading
 
     def profile_of(self, spec: Spec) -> Profile | KeptProfile | None:
-        """The profile that a spec names, if it names one. Raises Invalid."""
+        """The profile that a spec names, if it names one. Raises Invalid.
+
+        An exact spelling goes before another case, and then what is kept for that cluster first.
+        """
         if not (name := spec.profile):
             return None
-        for kept in self.kept:
-            if spec.name in kept.clusters and kept.name.casefold() == name.casefold():
-                return kept
         by_name = {profile.name: profile for profile in self.profiles}
+        kept = {each.name: each for each in self.kept if spec.name in each.clusters}
+        if (name in kept or name not in by_name) and (known := spelled(name, kept, "profile")):
+            return kept[known]
         if known := spelled(name, by_name, "profile"):
             return by_name[known]
         way_out = f"Choose {listing(map(repr, by_name))}." if by_name else "Leave it out."

@@ -9,7 +9,7 @@ import click
 
 from ..client import rest
 from ..model.errors import OffloadError
-from ..model.runs import MAX_PAGE, Run, RunCounts
+from ..model.runs import MAX_PAGE, ChangedRuns, Run, RunCounts
 from ..model.units import count
 from . import clusters, staging, views
 from .group import FAILED
@@ -181,6 +181,10 @@ def _select(name: str, ids: Sequence[str], states: Sequence[str]) -> list[Run]:
     return [run for run in found if not states or run.state in states]
 
 
+def ids_of_sweep(name: str, sweep: str) -> list[str]:
+    return [run.id for run in each_run(name, sweep=sweep)]
+
+
 def list_some(
     name: str, ids: Sequence[str], states: Sequence[str], limit: int, as_json: bool
 ) -> None:
@@ -202,34 +206,28 @@ def change(
     name: str, ids: Sequence[str], states: Sequence[str], delete: bool, as_json: bool
 ) -> None:
     """Stop the chosen runs, or delete them."""
-    # Staged ones first, or stopping a running one would only make room for the next.
-    chosen = sorted(_select(name, ids, states), key=lambda run: run.state != "staged")
-    done, refusals = [], []
-    with Progress() as progress:
-        for number, run in enumerate(each for each in chosen if delete or each.state in UNFINISHED):
-            if len(chosen) > 20:
-                progress.update(f"At run {number + 1} of {len(chosen)}.")
-            try:
-                route = ("clusters", name, "runs", run.id)
-                rest.request("DELETE", *route) if delete else rest.request("POST", *route, "stop")
-                done.append(run)
-            except OffloadError as error:
-                if error.status not in (404, 409):
-                    raise
-                refusals.append(error.message)
-        if not delete:
-            watch = Watch(name, done)
+    chosen = _select(name, ids, states)[::-1]
+    route, done, left = "delete-runs" if delete else "stop-runs", [], []
+    if chosen:
+        answer = rest.request("POST", "clusters", name, route, body={"ids": [r.id for r in chosen]})
+        changed = ChangedRuns.model_validate(answer)
+        ended, running = set(changed.done), set(changed.running)
+        done = [run for run in chosen if run.id in ended]
+        left = [run for run in chosen if run.id in running]
+    if not delete:
+        watch, left = Watch(name, done + left), []
+        with Progress() as progress:
             for _ in ticks():
                 watch.look()
                 if not watch.unfinished:
                     break
                 progress.update(f"Waiting for {_subject(list(watch.unfinished.values()))} to end.")
-            done = watch.runs
+        done = watch.runs
     if as_json:
         show_json(done)
     elif done:
         show(f"{'Deleted' if delete else 'Stopped'} {_subject(done)}.")
-    elif not refusals:
+    elif not left:
         say(f"There is no such run to {'delete' if delete else 'stop'}.")
-    if refusals:
-        raise OffloadError("\n".join(refusals))
+    if left:
+        raise OffloadError(f"Told to stop, but not ended yet: {_subject(left)}. Try again.")

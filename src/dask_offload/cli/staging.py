@@ -67,13 +67,14 @@ def _code_of(command: Sequence[str]) -> tuple[str, ...]:
 
 
 def stage(name: str, requests: Sequence[Request]) -> list[Run]:
-    """Later batches use the first one's snapshot, whatever has changed in the folder since."""
+    """Later batches join the first one's sweep, and use its snapshot whatever has changed since."""
     runs: list[Run] = []
     taken: dict[tuple[str, ...], Request] = {}
     try:
         for batch in _batches(requests):
             pinned = [each | taken.get(_code_of(each["command"]), {}) for each in batch]
-            for run in map(Run.model_validate, server.stage(name, pinned)):
+            sweep = next((run.sweep for run in runs if run.sweep), None)
+            for run in map(Run.model_validate, server.stage(name, pinned, sweep)):
                 runs.append(run)
                 if run.snapshot:
                     taken[_code_of(run.command or ())] = {"snapshot": run.snapshot}

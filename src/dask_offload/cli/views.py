@@ -115,10 +115,11 @@ def last_words(cluster: Cluster) -> str:
 
 
 def _time_taken(run: Run) -> str | None:
-    if not run.started or run.state == "staged":
+    """By all of its attempts."""
+    if not run.started:
         return None
-    end = run.ended if run.ended and run.state != "running" else datetime.now(timezone.utc)
-    return describe_duration((end - run.started).total_seconds())
+    so_far = (datetime.now(timezone.utc) - run.started).total_seconds()
+    return describe_duration(run.seconds + (so_far if run.state == "running" else 0))
 
 
 def _short(name: str) -> str:
@@ -150,6 +151,7 @@ def run_text(run: Run) -> str:
         ("GPUs", ",".join(map(str, run.gpus))),
         ("Params", " ".join(f"{name}={value}" for name, value in run.params.items())),
         ("Metrics", " ".join(f"{name}={value}" for name, value in run.metrics.items())),
+        ("Sweep", run.sweep),
         ("Snapshot", run.snapshot),
         ("Attempts", f"{run.attempts}, and it resumes" if run.resume else attempts),
         ("Job", run.job),

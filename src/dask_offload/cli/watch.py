@@ -19,19 +19,23 @@ def get_run(name: str, run_id: str) -> Run:
     return Run.model_validate(rest.request("GET", "clusters", name, "runs", run_id))
 
 
-def get_page(name: str, states: Sequence[str], offset: int, limit: int) -> RunPage:
-    query = {"offset": offset, "limit": limit, "state": ",".join(states) or None}
+def get_page(
+    name: str, states: Sequence[str], offset: int, limit: int, sweep: str | None = None
+) -> RunPage:
+    query = {"offset": offset, "limit": limit, "state": ",".join(states) or None, "sweep": sweep}
     return RunPage.model_validate(rest.request("GET", "clusters", name, "runs", query=query))
 
 
-def each_run(name: str, states: Sequence[str] = (), first: int = MAX_PAGE) -> Iterator[Run]:
+def each_run(
+    name: str, states: Sequence[str] = (), first: int = MAX_PAGE, sweep: str | None = None
+) -> Iterator[Run]:
     """Yield a cluster's runs, newest first.
 
     Each comes once, though runs that are staged meanwhile shift the pages.
     """
     offset, limit, below = 0, min(first, MAX_PAGE), float("inf")
     while True:
-        page = get_page(name, states, offset, limit)
+        page = get_page(name, states, offset, limit, sweep)
         yield from (run for run in page.runs if int(run.id) < below)
         offset, limit = offset + len(page.runs), MAX_PAGE
         if not page.runs or offset >= page.total:

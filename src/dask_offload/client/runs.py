@@ -14,9 +14,9 @@ _MOST_ROWS_SHOWN = 100
 Request = Mapping[str, Any]
 
 
-def stage(name: str, body: Request | Sequence[Request]) -> Any:
-    """Stage one request or a list of them, and return the server's answer."""
-    return rest.request("POST", "clusters", name, "runs", body=body)
+def stage(name: str, body: Request | Sequence[Request], sweep: str | None = None) -> Any:
+    """Stage one request or a list of them, and return the server's answer. They join `sweep`."""
+    return rest.request("POST", "clusters", name, "runs", body=body, query={"sweep": sweep})
 
 
 def comparison(name: str, sort: str | None, reverse: bool) -> Comparison:

@@ -40,10 +40,14 @@ def until_ended(cluster: Handle, address: str) -> None:
     )
 
 
+def reconnect_advice(cluster: str) -> str:
+    return f"To start over, run: client = connect({cluster!r})"
+
+
 def why_ended(cluster: Handle, address: str) -> OffloadError:
     """The error for a client that has lost the scheduler at that address, with the cause."""
     give_up = time.monotonic() + _NOTICE_SECONDS
-    again = f"To start over, run: client = connect({cluster.name!r})"
+    again = reconnect_advice(cluster.name)
     lost = f"The connection to {cluster.name} was lost."
     while True:
         try:

@@ -111,13 +111,13 @@ class ClusterManager:
                 await self._update_active(record, spec)
                 return await self._view(record)
             approved = await self._catalog.approve(spec, ask_slurm=True)
-            before = record.spec.profile or ""
+            before = record.spec.profile
             change = (self._store.folder(name), record.resolved, approved.resolved)
             async with self._ownership.locked(name), runs_following(*change, may_refuse=True):
-                record = (await self._ownership.readable(name)).model_copy(update={"spec": spec})
-                record.resolved, record.warnings = approved.resolved, approved.warnings
+                record = (await self._ownership.readable(name)).edited(spec, approved.resolved)
+                record.warnings = approved.warnings
                 await self._ownership.rewrite(record)
-            if (spec.profile or "").casefold() != before.casefold():
+            if spec.profile != before and not await self._catalog.uses_deleted_profile(spec):
                 await self.profiles.forget(name)
             return await self._view(record)
 

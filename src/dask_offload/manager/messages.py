@@ -7,6 +7,7 @@ from ..model.pools import as_sentence
 from ..model.runs import RunCounts
 from ..model.status import Attention, Job, MessagePart
 from ..model.units import count, describe_duration
+from ..runtime.protocol.server import Report
 from .plan import free_places, has_given_up, plan
 from .record import Record, Start
 
@@ -135,13 +136,20 @@ def _shortfall(record: Record, name: str, missing: int, now: float) -> tuple[str
     return None
 
 
-def _doing(tasks: int, runs: RunCounts) -> str:
-    work = {"run": runs.running, "task": tasks - runs.running}  # `tasks` counts runs too
-    busy = " and ".join(count(number, noun) for noun, number in work.items() if number > 0)
-    if runs.staged and not runs.running:
-        return f"{f'busy with {busy}' if busy else 'ready'}; {count(runs.staged, 'run')} staged"
-    more = f"; {runs.staged} more staged" if runs.staged else ""
-    return f"busy with {busy}{more}" if busy else "ready"
+def _doing(report: Report, runs: RunCounts) -> str:
+    workers = count(report.workers, "worker")
+    work = {"run": runs.running, "task": report.tasks - runs.running}  # `tasks` counts runs too
+    what = " and ".join(count(number, noun) for noun, number in work.items() if number > 0)
+    busy = report.workers - sum(job.idle_workers for job in report.jobs.values())
+    if not what:
+        text = f"{workers} ready"
+    elif busy <= 0:
+        text = f"{workers} idle; {what} outstanding"
+    else:
+        text = f"{f'{busy} of ' if busy < report.workers else ''}{workers} busy with {what}"
+    if not runs.staged:
+        return f"{text}."
+    return f"{text}; {f'{runs.staged} more' if runs.running else count(runs.staged, 'run')} staged."
 
 
 def _all_is_well(record: Record, jobs: Sequence[Job], runs: RunCounts) -> tuple[str, Attention]:
@@ -156,7 +164,7 @@ def _all_is_well(record: Record, jobs: Sequence[Job], runs: RunCounts) -> tuple[
         if working and (awaited := [pool for pool in starting if pool not in working]):
             return f"The workers of pool {awaited[0]} are starting.", "wait"
     if report and report.workers:
-        return f"{count(report.workers, 'worker')} {_doing(report.tasks, runs)}.", "none"
+        return _doing(report, runs), "none"
     if any(job.state == "starting" for job in jobs):
         return "Workers are starting.", "wait"
     scalings = [pool.scaling for pool in record.resolved.all_pools.values()]
@@ -223,10 +231,14 @@ def _losses_ahead(record: Record, pool: str, now: float) -> Iterator[str]:
     for job in running:
         seen = start.seen(job)
         redone, lost = (seen.results - seen.scattered, seen.scattered) if seen.hold else (0, 0)
+        kernels = start.report.kernels if start.report else []
+        cells = sum(kernel.busy and kernel.job == job.id for kernel in kernels)
         costs = {
             f"{count(redone, 'result')} will be computed again": redone > 0,
             f"{count(lost, 'scattered item')} will be lost": lost > 0,
-            "running tasks will start over": seen.tasks > 0,
+            "running tasks will start over": seen.tasks > seen.leases,
+            f"{count(cells, 'cell')} will be interrupted": cells > 0,
+            f"{count(seen.leases - cells, 'run')} will be cut off": seen.leases > cells,
         }
         if not (job.expiring and job.deadline and any(costs.values())):
             continue

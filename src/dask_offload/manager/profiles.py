@@ -66,5 +66,4 @@ class ProfileKeeper:
                 current = await self._ownership.readable(name)
                 if current.spec == record.spec and not current.active:
                     async with runs_following(self._store.folder(name), current.resolved, resolved):
-                        edited = current.model_copy(update={"resolved": resolved})
-                        await self._ownership.rewrite(edited)
+                        await self._ownership.rewrite(current.edited(current.spec, resolved))

@@ -12,7 +12,7 @@ from ..batch.system import System
 from ..model.errors import Problem
 from ..model.interpreter import Interpreter
 from ..model.spec import MAIN, Resolved, Spec
-from ..model.status import Attention, ClusterState
+from ..model.status import STOPPED, Attention, ClusterState
 from ..runtime.protocol.server import JobReport, PoolReport, Report
 from ..runtime.protocol.wire import VERSION, mismatch
 from . import prologue
@@ -170,6 +170,14 @@ class Record(BaseModel):
     @property
     def system(self) -> System:
         return system_of(self.resolved.kind)
+
+    def edited(self, spec: Spec, resolved: Resolved) -> "Record":
+        """A copy, of a cluster at rest. Its failure was of the values that it had, and so ends."""
+        record = self.model_copy(update={"spec": spec, "resolved": resolved})
+        if self.state == "failed" and (spec, resolved) != (self.spec, self.resolved):
+            record.state = "stopped"
+            record.start = self.start.model_copy(update={"outcome": Outcome(message=STOPPED)})
+        return record
 
     def is_suspended(self, job: JobRecord) -> bool:
         return job.phase == "running" and self.system.is_suspended(job.reason)

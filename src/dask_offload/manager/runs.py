@@ -4,13 +4,24 @@ It works the same for a cluster that is stopped, or that runs on another host. T
 """
 
 import contextlib
-import itertools
 import re
 import time
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
 from ..model.errors import Conflict, NotFound
-from ..model.runs import Comparison, Run, RunCounts, RunMetrics, RunPage, RunRequest, SweepRequest
+from ..model.runs import (
+    ChangedRuns,
+    Comparison,
+    Run,
+    RunCounts,
+    RunMetrics,
+    RunPage,
+    RunRequest,
+    Selection,
+    SweepRequest,
+    SweepSize,
+)
 from ..model.status import Log
 from ..model.validation import parse
 from ..runtime.runs import metric_file, moving, workspace
@@ -25,6 +36,18 @@ from .views.comparison import compare
 from .views.run import run_view
 
 _Runs = Mapping[int, StoredRun]
+
+
+def _with_ids(runs: _Runs, ids: list[str]) -> list[StoredRun]:
+    wanted = set(ids)
+    return [run for run in runs.values() if str(run.id) in wanted]
+
+
+def _sorted_out(runs: Collection[StoredRun]) -> ChangedRuns:
+    return ChangedRuns(
+        done=[str(run.id) for run in runs if run.state != "running"],
+        running=[str(run.id) for run in runs if run.state == "running"],
+    )
 
 
 class RunBook:
@@ -56,12 +79,16 @@ class RunBook:
             )
         return RunCounts(**journal.counts), warnings
 
-    def stage(self, record: Record, body: object) -> list[Run]:
+    def stage(self, record: Record, body: object, sweep: str | None = None) -> list[Run]:
+        """With `sweep`, the runs join that one."""
+        if sweep is not None:
+            with self._journal.reading() as runs:
+                self._of_sweep(runs, sweep)
         items = body if isinstance(body, list) else [body]
         with_snapshots = any(isinstance(item, dict) and item.get("snapshot") for item in items)
         with self._staging(record, with_snapshots) as staging:
             requests = staging.prepare(body)
-            staged = self._journal.stage(requests) if requests else []
+            staged = self._journal.stage(requests, sweep) if requests else []
         return self._views(record, staged)
 
     def sweep(self, record: Record, body: object) -> list[Run]:
@@ -72,18 +99,35 @@ class RunBook:
             staged = self._journal.stage(list(map(staging.prepare_one, requests)))
         return self._views(record, staged)
 
-    def again(self, record: Record, run_id: str) -> Run:
-        """Stage a copy of a run, on the same snapshot."""
-        request = self.get(record, run_id).model_dump(include=set(RunRequest.model_fields))
-        return self.stage(record, request)[0]
+    def count(self, body: object) -> SweepSize:
+        return SweepSize(runs=len(sweep_requests(parse(SweepRequest, body))))
 
-    def page(self, record: Record, offset: int, limit: int, states: Collection[str]) -> RunPage:
+    def again(self, record: Record, run_id: str) -> Run:
+        """Stage a copy of a run, on the same snapshot and in the same sweep."""
+        run = self.get(record, run_id)
+        return self.stage(record, run.model_dump(include=set(RunRequest.model_fields)), run.sweep)[
+            0
+        ]
+
+    def page(
+        self,
+        record: Record,
+        offset: int,
+        limit: int,
+        states: Collection[str],
+        sweep: str | None = None,
+    ) -> RunPage:
         self._refresh(record)
         with self._journal.reading() as runs:
-            matching = (run for run in reversed(list(runs.values())) if run.state in states)
-            chosen = list(itertools.islice(matching, offset, offset + limit))
-            total = sum(self._journal.counts[state] for state in set(states))
-        return RunPage(runs=self._views(record, chosen), total=total)
+            among = list(runs.values()) if sweep is None else self._of_sweep(runs, sweep)
+        matching = [run for run in reversed(among) if run.state in states]
+        chosen = matching[offset : offset + limit]
+        counts = {run.sweep: Counter[str]() for run in chosen if run.sweep}
+        for run in among:
+            if run.sweep in counts:
+                counts[run.sweep][run.state] += 1
+        sweeps = {name: RunCounts(**each) for name, each in counts.items()}
+        return RunPage(runs=self._views(record, chosen), total=len(matching), sweeps=sweeps)
 
     def get(self, record: Record, run_id: str) -> Run:
         self._refresh(record)
@@ -104,37 +148,61 @@ class RunBook:
         # Until it has started, a file of that name is one that a deleted cluster left behind.
         return logs.read(run.log, offset, whole=True) if run.attempts else logs.EMPTY
 
-    def stop(self, run_id: str) -> None:
-        """Stop a run. A running one is only marked here, and its scheduler ends it."""
+    def select(self, body: object) -> list[str]:
+        """The ids of the runs that a `Selection` means, oldest first."""
+        selection = parse(Selection, body)
+        with self._journal.reading() as runs:
+            if selection.sweep is not None:
+                return [str(run.id) for run in self._of_sweep(runs, selection.sweep)]
+            return [str(run.id) for run in _with_ids(runs, selection.ids or [])]
+
+    def stop(self, ids: list[str]) -> list[str]:
+        """Stop runs in one step, so that none of them starts in the place of another.
+
+        A running one is only marked here, and its scheduler ends it. Returns those that had not
+        ended.
+        """
 
         def stopping(runs: _Runs) -> dict[int, Fields]:
-            run = self._among(runs, run_id)
-            if run.state == "staged":
-                return {run.id: {"state": "stopped", "ended": time.time()}}
-            return {run.id: {"stopping": True}} if run.state == "running" else {}
+            changes: dict[str, Fields] = {
+                "staged": {"state": "stopped", "ended": time.time()},
+                "running": {"stopping": True},
+            }
+            return {r.id: changes[r.state] for r in _with_ids(runs, ids) if r.state in changes}
 
-        self._journal.change(stopping)
+        return list(map(str, self._journal.change(stopping)))
 
-    def delete(self, run_id: str) -> None:
-        stored = self._stored(run_id)
+    def progress(self, record: Record, ids: list[str]) -> ChangedRuns:
+        """Which of these runs have ended, and which still run."""
+        self._refresh(record)
+        with self._journal.reading() as runs:
+            return _sorted_out(_with_ids(runs, ids))
+
+    def delete(self, ids: list[str]) -> ChangedRuns:
+        """Forget runs and their output, but for those that are running."""
+        found: list[StoredRun] = []
 
         def deleting(runs: _Runs) -> dict[int, None]:
-            run = self._among(runs, run_id)
-            if run.state == "running":
-                raise Conflict(f"Run {run.id} is told to stop, but has not ended yet. Try again.")
-            return {run.id: None}
+            found[:] = _with_ids(runs, ids)
+            return {run.id: None for run in found if run.state != "running"}
 
         self._journal.change(deleting)
-        with contextlib.suppress(OSError):  # it then stays, and the cluster's Delete names it
-            workspace.close(workspace.folder_of(stored))
-        self._return_notebook(stored)
-        self._metrics.forget(stored)
-        for path in (stored.log, metric_file.path_for(stored.log)):
-            with contextlib.suppress(OSError):
-                path.unlink()
-        if stored.snapshot:
+        for run in found:
+            if run.state != "running":
+                self._remove_files(run)
+        if any(run.snapshot for run in found):
             with contextlib.suppress(OSError), self._snapshots.locked():
                 self._remove_unused_snapshots()
+        return _sorted_out(found)
+
+    def _remove_files(self, run: StoredRun) -> None:
+        with contextlib.suppress(OSError):  # it then stays, and the cluster's Delete names it
+            workspace.close(workspace.folder_of(run))
+        self._return_notebook(run)
+        self._metrics.forget(run)
+        for path in (run.log, metric_file.path_for(run.log)):
+            with contextlib.suppress(OSError):
+                path.unlink()
 
     def give_up_files(self) -> None:
         """Before the cluster's folder is deleted: move what runs have left there to the user's.
@@ -197,15 +265,17 @@ class RunBook:
 
     def _stored(self, run_id: str) -> StoredRun:
         with self._journal.reading() as runs:
-            return self._among(runs, run_id)
-
-    def _among(self, runs: _Runs, run_id: str) -> StoredRun:
-        if re.fullmatch(r"[1-9][0-9]{0,17}", run_id) and int(run_id) in runs:
-            return runs[int(run_id)]
+            if re.fullmatch(r"[1-9][0-9]{0,17}", run_id) and int(run_id) in runs:
+                return runs[int(run_id)]
         raise NotFound(f"{self._name} has no run {run_id[:80]!r}.")
+
+    def _of_sweep(self, runs: _Runs, sweep: str) -> list[StoredRun]:
+        if found := [run for run in runs.values() if run.sweep == sweep]:
+            return found
+        raise NotFound(f"{self._name} has no sweep {sweep[:80]!r}.")
 
     def _views(self, record: Record, chosen: list[StoredRun]) -> list[Run]:
         with self._journal.reading() as runs:
             held = self._journal.counts["running"] > 0 and any(r.awaited for r in runs.values())
         paired = zip(chosen, self._metrics.last_values(chosen), strict=True)
-        return [run_view(run, record, held, last) for run, last in paired]
+        return [run_view(run, record, held, last, self._root) for run, last in paired]

@@ -125,6 +125,33 @@ class SweepRequest(Request):
     resume: StrictBool | None = None
 
 
+class Selection(Request):
+    """Some of a cluster's runs. Give `ids` or `sweep`."""
+
+    #: Those that name no run are passed over.
+    ids: Annotated[list[Line], Field(max_length=10 * MAX_RUNS_AT_ONCE)] | None = None
+    sweep: Line | None = None
+
+    @model_validator(mode="after")
+    def _one_way_to_choose(self) -> Selection:
+        if (self.ids is None) == (self.sweep is None):
+            raise ValueError("Give either the ids of runs, or a sweep.")
+        return self
+
+
+class ChangedRuns(Answer):
+    """What has come of stopping or deleting a selection."""
+
+    done: list[str]  # ids, oldest first
+    running: list[str]  # told to stop, but not ended yet, and so not deleted: ask again
+
+
+class SweepSize(Answer):
+    """What a sweep would stage."""
+
+    runs: int
+
+
 class Run(Answer):
     """A run as the API shows it.
 
@@ -145,6 +172,7 @@ class Run(Answer):
     snapshot: str | None = None  # the id of the copy of its code
     resume: bool = False
     name: str
+    sweep: str | None = None  # the id of the first of the runs that were staged together
     state: RunState  # `failed` after an exit code but 0, or a cut-off; `stopped` only by Stop
     message: str  # one sentence: why it waits, where it runs, or how it ended
     cut_off: bool = False  # it failed because its job, worker or cluster ended under it
@@ -154,18 +182,31 @@ class Run(Answer):
     staged: datetime
     started: datetime | None = None  # of the latest attempt, as are `job` and `ended`
     ended: datetime | None = None
+    seconds: float = 0  # that its attempts have taken, without one that is running
     log_path: str  # of the file that holds its output, once it has started
     output: str | None = None  # the path of a notebook's executed copy, once it has started
+    output_in_jupyter: str | None = None  # that path from Jupyter's root, if Jupyter can open it
     metrics: dict[str, Metric] = Field({})  # the last value of each name in its output
     unread: bool = False  # `metrics` is empty since its log is still being read: ask again
     warnings: list[str] = Field([])  # until it has ended: what may keep it from going on as meant
+
+
+class RunCounts(BaseModel):
+    """How many of a cluster's runs are in each state."""
+
+    staged: int = 0
+    running: int = 0
+    completed: int = 0
+    failed: int = 0
+    stopped: int = 0
 
 
 class RunPage(Answer):
     """One page of a cluster's runs: the answer to `GET runs`."""
 
     runs: list[Run]  # newest first: `limit` of them, DEFAULT_PAGE unless given, MAX_PAGE at most
-    total: int  # of all that match `state`
+    total: int  # of all that match `state` and `sweep`
+    sweeps: dict[str, RunCounts] = Field({})  # those of these runs, each counted whole
 
 
 class Curve(Answer):
@@ -196,17 +237,8 @@ class Comparison(Answer):
 
     columns: list[Column]
     rows: list[dict[str, Param]]  # each lacks the columns in which it has no value
+    sweeps: dict[str, list[str]] = Field({})  # the ids of each one's runs
     unread: int  # runs that lack their metrics since their logs are still being read: ask again
-
-
-class RunCounts(BaseModel):
-    """How many of a cluster's runs are in each state."""
-
-    staged: int = 0
-    running: int = 0
-    completed: int = 0
-    failed: int = 0
-    stopped: int = 0
 
 
 class StartOptions(Request):

@@ -6,12 +6,12 @@ import asyncio
 import time
 from typing import TYPE_CHECKING, get_args
 
-from ..model.errors import NotFound
+from ..model.errors import Conflict, NotFound
 from ..runtime.protocol.server import Reload
 from .base import Handler, Routes, bad_argument
 
 if TYPE_CHECKING:
-    from ..model.runs import Run
+    from ..model.runs import ChangedRuns, Run
 
 _STOP_PATIENCE = 15  # a run has 5 s to end by itself before it is killed
 
@@ -141,13 +141,15 @@ async def list_runs(request: Handler, name: str) -> object:
     states = given.split(",") if given else known
     if not set(states) <= set(known):
         raise bad_argument("state", f"It must be one of {', '.join(known)}.")
-    return await request.manager.with_runs(name, lambda b, r: b.page(r, offset, size, states))
+    asked = offset, size, states, request.get_query_argument("sweep", None)
+    return await request.manager.with_runs(name, lambda book, record: book.page(record, *asked))
 
 
 @api.route("POST clusters/{name}/runs/?", 201)
 async def stage_runs(request: Handler, name: str) -> object:
     body = await asyncio.to_thread(request.json_body)
-    runs = await request.manager.with_runs(name, lambda book, record: book.stage(record, body))
+    sweep = request.get_query_argument("sweep", None)
+    runs = await request.manager.with_runs(name, lambda b, record: b.stage(record, body, sweep))
     return runs if isinstance(body, list) else runs[0]
 
 
@@ -156,22 +158,47 @@ async def get_run(request: Handler, name: str, run_id: str) -> Run:
     return await request.manager.with_runs(name, lambda book, record: book.get(record, run_id))
 
 
-@api.route("POST clusters/{name}/runs/{run_id}/stop", 202)
-async def stop_run(request: Handler, name: str, run_id: str) -> Run:
-    """Answers once the run has ended, where that takes no more than a moment."""
-    await request.manager.with_runs(name, lambda book, _: book.stop(run_id))
+async def _stop(request: Handler, name: str, ids: list[str]) -> ChangedRuns:
+    """Returns once the runs have ended, where that takes no more than a moment."""
+    stopped = await request.manager.with_runs(name, lambda book, _: book.stop(ids))
     give_up = time.monotonic() + _STOP_PATIENCE
     while True:
-        run = await get_run(request, name, run_id)
-        if run.state != "running" or time.monotonic() > give_up:
-            return run
+        changed = await request.manager.with_runs(name, lambda b, r: b.progress(r, stopped))
+        if not changed.running or time.monotonic() > give_up:
+            return changed
         await asyncio.sleep(0.1)
+
+
+async def _delete(request: Handler, name: str, ids: list[str]) -> ChangedRuns:
+    await _stop(request, name, ids)
+    return await request.manager.with_runs(name, lambda book, _: book.delete(ids))
+
+
+async def _selected(request: Handler, name: str) -> list[str]:
+    body = await asyncio.to_thread(request.json_body)
+    return await request.manager.with_runs(name, lambda book, _: book.select(body))
+
+
+@api.route("POST clusters/{name}/runs/{run_id}/stop", 202)
+async def stop_run(request: Handler, name: str, run_id: str) -> Run:
+    await _stop(request, name, [(await get_run(request, name, run_id)).id])
+    return await get_run(request, name, run_id)
 
 
 @api.route("DELETE clusters/{name}/runs/{run_id}", 204)
 async def delete_run(request: Handler, name: str, run_id: str) -> None:
-    await stop_run(request, name, run_id)
-    await request.manager.with_runs(name, lambda book, _: book.delete(run_id))
+    if (await _delete(request, name, [(await get_run(request, name, run_id)).id])).running:
+        raise Conflict(f"Run {run_id} is told to stop, but has not ended yet. Try again.")
+
+
+@api.route("POST clusters/{name}/stop-runs", 202)
+async def stop_runs(request: Handler, name: str) -> object:
+    return await _stop(request, name, await _selected(request, name))
+
+
+@api.route("POST clusters/{name}/delete-runs")
+async def delete_runs(request: Handler, name: str) -> object:
+    return await _delete(request, name, await _selected(request, name))
 
 
 @api.route("GET clusters/{name}/runs/{run_id}/log")
@@ -194,6 +221,12 @@ async def get_run_metrics(request: Handler, name: str, run_id: str) -> object:
 async def stage_sweep(request: Handler, name: str) -> object:
     body = request.json_body()
     return await request.manager.with_runs(name, lambda book, record: book.sweep(record, body))
+
+
+@api.route("POST clusters/{name}/sweep/count")
+async def count_sweep(request: Handler, name: str) -> object:
+    body = request.json_body()
+    return await request.manager.with_runs(name, lambda book, _: book.count(body))
 
 
 @api.route("GET clusters/{name}/compare")

@@ -30,6 +30,14 @@ export interface components {
       maximum: number;
     };
     /**
+     * ChangedRuns
+     * @description What has come of stopping or deleting a selection.
+     */
+    ChangedRuns: {
+      done: string[];
+      running: string[];
+    };
+    /**
      * Check
      * @description The answer to `POST check`: what is wrong with a spec, and what it would start.
      */
@@ -153,6 +161,10 @@ export interface components {
       rows: {
         [key: string]: boolean | number | string;
       }[];
+      /** @default {} */
+      sweeps: {
+        [key: string]: string[];
+      };
       unread: number;
     };
     /**
@@ -1001,6 +1013,8 @@ export interface components {
       /** @default false */
       resume: boolean;
       name: string;
+      /** @default null */
+      sweep: string | null;
       /** @enum {string} */
       state: 'staged' | 'running' | 'completed' | 'failed' | 'stopped';
       message: string;
@@ -1018,9 +1032,13 @@ export interface components {
       started: string | null;
       /** @default null */
       ended: string | null;
+      /** @default 0 */
+      seconds: number;
       log_path: string;
       /** @default null */
       output: string | null;
+      /** @default null */
+      output_in_jupyter: string | null;
       /** @default {} */
       metrics: {
         [key: string]: number | string;
@@ -1063,6 +1081,10 @@ export interface components {
     RunPage: {
       runs: components['schemas']['Run'][];
       total: number;
+      /** @default {} */
+      sweeps: {
+        [key: string]: components['schemas']['RunCounts'];
+      };
     };
     /**
      * RunRequest
@@ -1101,6 +1123,16 @@ export interface components {
       resume: boolean | null;
       /** @default null */
       name: string | null;
+    };
+    /**
+     * Selection
+     * @description Some of a cluster's runs. Give `ids` or `sweep`.
+     */
+    Selection: {
+      /** @default null */
+      ids: string[] | null;
+      /** @default null */
+      sweep: string | null;
     };
     /**
      * Site
@@ -1337,6 +1369,13 @@ export interface components {
       snapshot: boolean | null;
       /** @default null */
       resume: boolean | null;
+    };
+    /**
+     * SweepSize
+     * @description What a sweep would stage.
+     */
+    SweepSize: {
+      runs: number;
     };
     /**
      * Totals

@@ -170,6 +170,7 @@ def _choose(
     multiple=True,
     help="Only runs in this state. Repeatable.",
 )
+@click.option("--sweep", metavar="ID", help="Only the runs of a sweep: the id of its first run.")
 @click.option(
     "--limit",
     metavar="N",
@@ -190,6 +191,7 @@ def runs(
     name: str,
     ids: list[int] | None,
     states: tuple[str, ...],
+    sweep: str | None,
     limit: int | None,
     log: bool,
     follow: bool,
@@ -208,6 +210,7 @@ def runs(
       dask offload runs gpu --compare --sort loss
       dask offload runs gpu 7 --log
       dask offload runs gpu 3-7 --stop
+      dask offload runs gpu --sweep 3 --stop
       dask offload runs gpu --state completed --delete
     """
     if (log or follow) + stop + delete + compare > 1:
@@ -216,15 +219,17 @@ def runs(
         raise click.UsageError("--sort, --reverse and --csv go with --compare.")
     if as_csv and as_json:
         raise click.UsageError("Give only one of --csv and --json.")
+    if ids and sweep is not None:
+        raise click.UsageError("Give either ids or --sweep.")
     if (log or follow) and (len(ids or ()) != 1 or states or as_json):
         raise click.UsageError("--log and --follow take one run's id, and no --state or --json.")
-    if (stop or delete) and not (ids or states):
-        raise click.UsageError("Say which runs, by their ids or with --state.")
-    if limit is not None and (ids or stop or delete):
-        raise click.UsageError("--limit is only for listing, without ids.")
+    if (stop or delete) and not (ids or states or sweep):
+        raise click.UsageError("Say which runs, by their ids or with --state or --sweep.")
+    if limit is not None and (ids or stop or delete or (sweep and not compare)):
+        raise click.UsageError("--limit is only for listing, without ids or --sweep.")
     from .. import comparing, runs
 
-    wanted = [str(each) for each in ids or ()]
+    wanted = [str(each) for each in ids or ()] if sweep is None else runs.ids_of_sweep(name, sweep)
     if log or follow:
         runs.print_log(name, wanted[0], follow)
     elif compare:

@@ -25,7 +25,7 @@ from ...runtime.cells.sync.names import Wanted, explain_absence
 from ...runtime.cells.sync.whereabouts import Whereabouts
 from ..output import say
 from ..tracebacks import without_our_frames
-from . import interrupts, reads, routing
+from . import endings, interrupts, reads, routing
 from .advice import Advice
 from .presence import Presence
 from .screen import named_error
@@ -249,6 +249,10 @@ class Offloader:
         used = self._advice.before_offloading(code.source, wanted, session.local_end, cluster)
         try:
             exchange = session.run(wanted, code, again=again)
+        except KeyboardInterrupt as interrupt:
+            raise endings.one_line(interrupt) from None
+        except OffloadError as failure:
+            raise endings.for_a_cell(failure, session.cluster) from None
         finally:
             self._take_placeholders()
         self.last_used, outcome = cluster, exchange.outcome

@@ -62,10 +62,19 @@ class Queueing:
         """Until that lease is granted. Returns the kernel to run the cell in."""
         __tracebackhide__ = True
         if not concurrent.futures.wait([self._answer], _AT_ONCE_SECONDS).done:
-            interrupts.allowed_in(lambda: client.sync(self._wait, client, is_queued=True))
+            self._wait_in_queue(client)
         if isinstance(answer := self._answer.result(), CellRefused):
             raise OffloadError(answer.why)
         return answer
+
+    def _wait_in_queue(self, client: Client) -> None:
+        __tracebackhide__ = True
+        try:
+            interrupts.allowed_in(lambda: client.sync(self._wait, client, is_queued=True))
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(
+                f"The cell no longer waits for {client.cluster_name}."
+            ) from None
 
     async def _wait(self, client: Client) -> None:
         """On the client's event loop, which shows why it waits."""

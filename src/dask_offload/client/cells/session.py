@@ -87,8 +87,7 @@ class Session:
         side.module_containers = own_modules.containers
         self.local_end = LocalEnd(side, self._is_hidden)
         self.absent = Absent(self.local_end, self.cluster, self.id)
-        self.callbacks = Callbacks()
-        self.limit = 0
+        self.callbacks, self.limit = Callbacks(), 0
         self.link: Link | None = None
         self.unfinished: Exchange | None = None  # its results have yet to come home
         self._numbers = itertools.count(1)
@@ -147,8 +146,9 @@ class Session:
                 try:
                     return self._travel(wanted, code, key=key, outgoing=outgoing, again=again)
                 except KernelGone as gone:
-                    self._start_over_or_raise(has_begun=gone.has_begun, again=again)
-                    outgoing = self._prepare(wanted)
+                    news = self._start_over_or_raise(has_begun=gone.has_begun, again=again)
+                    outgoing = self._prepare(wanted)  # it raises if the cell's variables are lost
+                    say(news)
 
     def _connect(self, client: Client, ready: KernelReady) -> Link:
         context = client.security.get_connection_args("client")["ssl_context"]
@@ -380,7 +380,7 @@ class Session:
         loss = f" Lost with it: {names_in_words(lost)}." if lost else ""
         return f"The remote kernel on {self.cluster} {ended.cause}.{loss}"
 
-    def _start_over_or_raise(self, *, has_begun: bool, again: bool) -> None:
+    def _start_over_or_raise(self, *, has_begun: bool, again: bool) -> str:
         __tracebackhide__ = True
         ended, lost = self._take_kernel_end()
         what = self._describe_end(ended, lost)
@@ -396,4 +396,4 @@ class Session:
             )
         if ended.give_up:
             raise OffloadError(f"{failed} {ended.give_up}")
-        say(f"{what} The cell {'starts over' if has_begun else 'waits for the next job'}.")
+        return f"{what} The cell {'starts over' if has_begun else 'waits for the next job'}."

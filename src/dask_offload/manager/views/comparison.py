@@ -80,6 +80,11 @@ def compare(
     if sort and sort not in columns and rows and not unread:
         problem = Problem("sort", _no_such_column(sort[:100], list(metrics.values()), columns))
         raise OffloadError(problem.message, [problem], 400)
+    sweeps: dict[str, list[str]] = {}
+    for run in runs:
+        if run.sweep:
+            sweeps.setdefault(run.sweep, []).append(str(run.id))
+    rows = _sorted(rows, sort or "id", reverse)
     return Comparison.model_construct(
-        columns=list(columns.values()), rows=_sorted(rows, sort or "id", reverse), unread=unread
+        columns=list(columns.values()), rows=rows, sweeps=sweeps, unread=unread
     )

@@ -1,9 +1,10 @@
 """Build the API's `Run` from a run in the journal."""
 
 import functools
+import os
 import signal
 from collections.abc import Iterator, Mapping
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from ...catalog.machine import enclosure
 from ...model.runs import Metric, Run
@@ -80,10 +81,26 @@ def _overnight(record: Record, pool: str, resume: bool) -> Iterator[str]:
         )
 
 
+def _seconds(run: StoredRun) -> float:
+    if run.seconds is None and run.started and run.ended:
+        return max(0, run.ended - run.started)
+    return run.seconds or 0
+
+
+def _from_root(file: Path, root: Path) -> str | None:
+    """Its path in Jupyter, which serves nothing that is hidden or outside its root."""
+    for spell in (os.path.abspath, os.path.realpath):
+        path = PurePath(os.path.relpath(spell(file), spell(root)))
+        if not any(part.startswith(".") for part in path.parts):
+            return str(path) if os.path.exists(file) else None  # noqa: PTH110 (it never raises)
+    return None
+
+
 def run_view(
-    run: StoredRun, record: Record, held: bool, metrics: Mapping[str, Metric] | None
+    run: StoredRun, record: Record, held: bool, metrics: Mapping[str, Metric] | None, root: Path
 ) -> Run:
-    """`metrics` is None while its log is being read."""
+    """`metrics` is None while its log is being read. `root` is Jupyter's."""
+    output = run.output if run.attempts else None
     warnings = [*_overnight(record, run.pool, run.resume), *run.notes]
     return Run.model_validate(
         {
@@ -92,7 +109,9 @@ def run_view(
             "message": _message(run, record, held),
             "cut_off": run.cut_off and run.state == "failed",
             "log_path": str(run.log),
-            "output": str(run.output) if run.output and run.attempts else None,
+            "seconds": round(_seconds(run), 3),
+            "output": output and str(output),
+            "output_in_jupyter": output and _from_root(output, root),
             "snapshot": run.snapshot and PurePath(run.snapshot).name,
             "metrics": metrics or {},
             "unread": metrics is None,

@@ -77,6 +77,10 @@ class JobScheduler(HookedScheduler):
     def workers_of(self, job: Job) -> list[WorkerState]:
         return [w for share in range(job.launch.workers) if (w := self.worker_of(job, share))]
 
+    def idle_workers_of(self, job: Job) -> int:
+        free = (self.worker_of(job, s) for s in range(job.launch.workers) if not job.leases_on(s))
+        return sum(worker is not None and not worker.processing for worker in free)
+
     def work_on(self, job: Job) -> int:
         """How many tasks, cells and runs it has."""
         return len(job.leases) + sum(len(worker.processing) for worker in self.workers_of(job))

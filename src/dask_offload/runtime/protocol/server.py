@@ -38,6 +38,8 @@ class JobReport:
     drained: bool = False
     silent: bool = False  # its launcher is connected, but has stopped answering
     pool: str = MAIN
+    leases: int = 0  # those of `tasks` that are cells or runs
+    idle_workers: int = 0
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,7 @@ class StoredRun:
     gpus: list[int] = field(default_factory=list)
     retries: int = 0
     params: dict[str, Any] = field(default_factory=dict)
+    sweep: str | None = None  # the id of the first run that was staged with it
     pattern: str | None = None  # the user's own for metrics, as it was at staging
     literals: list[str] = field(default_factory=list)  # the params whose text is Python
     notes: list[str] = field(default_factory=list)  # what staging had to warn of
@@ -78,6 +79,7 @@ class StoredRun:
     job: str | None = None
     started: float | None = None
     ended: float | None = None
+    seconds: float | None = None  # of the attempts that have ended. Format 1 may lack it
     exit_code: int | None = None
     cut_off: bool = False
     cause: str | None = None  # of the last attempt's end, where the exit code does not tell it
@@ -135,7 +137,8 @@ class StoredRun:
             state = "staged" if self.attempts - self.resumes <= self.retries else "failed"
         return {
             "state": state,
-            "ended": time.time(),
+            "ended": (now := time.time()),
+            "seconds": (self.seconds or 0) + max(0, now - (self.started or now)),
             "exit_code": exit_code,
             "cut_off": bool(cut_off_by),
             "cause": cut_off_by or fault,
@@ -215,12 +218,14 @@ class Journal:
             self._refuse_newer()
             yield self._runs
 
-    def stage(self, requests: Sequence[Fields]) -> list[StoredRun]:
-        """Add runs, all or none, and give them their ids."""
+    def stage(self, requests: Sequence[Fields], sweep: str | None = None) -> list[StoredRun]:
+        """Add runs, all or none, and give them their ids. They join `sweep`, or several are one."""
         with self._turn, self._locked() as append:
             ids = range(self._last_id + 1, self._last_id + 1 + len(requests))
-            now = time.time()
-            runs = [{"id": i, "staged": now, **r} for i, r in zip(ids, requests, strict=True)]
+            shared: Fields = {"staged": time.time()}
+            if sweep or len(ids) > 1:
+                shared["sweep"] = sweep or str(ids[0])
+            runs = [{"id": i, **shared, **r} for i, r in zip(ids, requests, strict=True)]
             append({"stage": runs})
             return [self._runs[i] for i in ids]
 

@@ -197,4 +197,6 @@ class Control:
             saving=job.is_saving,
             drained=job.state is State.GIVEN_BACK,
             silent=job.silent and not job.left,
+            leases=len(job.leases),
+            idle_workers=self._scheduler.idle_workers_of(job),
         )
