@@ -26,11 +26,11 @@ step()
 LORA_CHANGES = "print(4 * sum(p.nbytes for each in adapters for p in each.parameters()))"
 # JAX has no device here, so this counts the bytes that it is asked to hand to the host.
 COUNT_JAX = """
-import jax, os
+import jax
 def count(cls, name):
-    real = getattr(cls, name)
+    real, counts = getattr(cls, name), vars(jax)
     def counted(self, *args, **kwargs):
-        vars(jax)["copied"] += self.nbytes
+        counts["copied"] += self.nbytes
         return real(self, *args, **kwargs)
     setattr(cls, name, counted)
 vars(jax)["copied"] = 0
