@@ -68,6 +68,12 @@ NOTEBOOKS = {
         "with lock, again, again: jobs.put(1)",
         "with lock: print(tools['lock'].locked(), jobs.get_nowait())",
     ],
+    "a named tuple whose class came from the other side": [
+        "import collections; Pair = collections.namedtuple('Pair', 'a b')",
+        "pairs = [Pair([], 2)]",
+        "pairs[0].a.append(1); pairs.append(Pair(3, 4))",
+        "print(pairs, hasattr(pairs[0], '__dict__'))",
+    ],
     "names with two underscores": [
         "__version__ = '1'",
         "__version__ += '.1'; __all__ = [__version__]",

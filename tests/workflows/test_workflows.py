@@ -47,7 +47,7 @@ def play(jupyter, slurm, name, way):
 @pytest.mark.parametrize("way", ["marked", "on"])
 @pytest.mark.parametrize("name", NOTEBOOKS)
 def test_it_equals_a_plain_run_and_keeps_no_job(jupyter, slurm, name, way):
-    jupyter.create("gpu", "slurm", gpu_type="t4", cores=2, memory="3g", **ON_DEMAND)
+    jupyter.create("gpu", "slurm", gpu_type="t4", cores=2, memory="3g", scaling=ON_DEMAND)
     if name not in _plain:
         _plain[name] = play(jupyter, slurm, name, "plain")
     assert len(_plain[name]) >= 3

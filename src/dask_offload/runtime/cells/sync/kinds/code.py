@@ -16,6 +16,7 @@ import linecache
 import marshal
 import sys
 import types
+import typing
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -188,7 +189,8 @@ def _members(cls: type) -> tuple[Any, ...]:
 def _class(cls: type, _: Side) -> Form:
     build, given = _reducer.reducer_override(cls)[:2]
     arguments = list(given)
-    if isinstance(arguments[0], type) and "__slots__" in vars(cls) and not issubclass(cls, tuple):
+    is_typed_tuple = typing.NamedTuple in vars(cls).get("__orig_bases__", ())  # it adds its own
+    if isinstance(arguments[0], type) and "__slots__" in vars(cls) and not is_typed_tuple:
         slots = vars(cls)["__slots__"]
         arguments[3] = {**arguments[3], "__slots__": slots if type(slots) is str else (*slots,)}
     arguments[3] = tuple(arguments[3].items())
