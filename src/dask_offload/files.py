@@ -10,7 +10,7 @@ import stat
 import tempfile
 from pathlib import Path
 
-from .runtime.launch import is_private
+from .runtime.launch import close_to_others, is_private
 
 
 def write_atomically(path: Path, text: str) -> None:
@@ -34,7 +34,7 @@ def make_private_folder(path: Path) -> None:
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     if path.parent.stat().st_mode & stat.S_IWOTH and path.lstat().st_uid != os.getuid():
         raise PermissionError(errno.EACCES, "It belongs to another user", str(path))
-    path.chmod(0o700)
+    close_to_others(path)
 
 
 def remove_private_folder(path: Path) -> None:

@@ -165,6 +165,7 @@ def test_the_jobs_own_variables_stay_the_jobs(notebook):
     notebook.run("import os; os.environ.update(CUDA_VISIBLE_DEVICES='', JUPYTERHUB_API_TOKEN='x')")
     there = "print(os.environ['CUDA_VISIBLE_DEVICES'], 'JUPYTERHUB_API_TOKEN' in os.environ)"
     assert notebook.run(f"%%offload gpu\n{there}") == "0 False"
+    assert notebook.run("%%offload gpu\nprint(os.environ['SLURM_JOB_NAME'])") == "bash"  # Lightning
     assert notebook.run("print('SLURM_JOB_ID' in os.environ)") == "False"
 
 

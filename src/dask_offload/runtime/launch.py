@@ -41,6 +41,14 @@ WALLTIME_EXIT_CODE = 124  # of a Local job, as timeout(1) has it
 PROLOGUE_VARIABLE = "DASK_OFFLOAD_PROLOGUE_WARNING"
 #: Set by a job's script, in a cluster that has pools.
 POOL_VARIABLE = "DASK_OFFLOAD_POOL"
+#: From the batch system: `NAME=value` for each variable that only a run which resumes gets.
+RESUMING_VARIABLE = "DASK_OFFLOAD_RESUMING"
+
+
+def close_to_others(folder: Path) -> None:
+    """Its setgid bit stays, by which files in a project's folder count against that quota."""
+    if (mode := stat.S_IMODE(folder.stat().st_mode)) & 0o777 != 0o700:
+        folder.chmod(mode & stat.S_ISGID | 0o700)
 
 
 def is_private(folder: Path) -> bool:

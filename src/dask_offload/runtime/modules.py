@@ -71,8 +71,10 @@ def extend_path(before: Iterable[str], after: Iterable[str]) -> None:
 
 
 def _read_source(file: str) -> Source | None:
+    """NFS answers `stat` from a cache for up to a minute, but asks its server at each `open`."""
     try:
-        status = Path(file).stat()
+        with open(file, "rb", buffering=0) as opened:  # noqa: PTH123
+            status = os.fstat(opened.fileno())
     except OSError:
         return None
     return file, status.st_mtime_ns, status.st_size
@@ -113,6 +115,22 @@ def _own_file(name: str) -> str | None:
 def is_own_module(name: str) -> bool:
     """Whether an imported module is the user's, and not an installed one."""
     return _own_file(name) is not None
+
+
+def revalidate(names: Iterable[str]) -> None:
+    """Have NFS notice edits of these modules. Some editors put a new file into the folder."""
+    files = list(filter(None, map(_own_file, names)))
+    for path in (*{file.rpartition("/")[0] for file in files}, *files):
+        with contextlib.suppress(OSError):
+            os.close(os.open(path, os.O_RDONLY))
+
+
+def reload(name: str) -> None:
+    revalidate([name])
+    # Python trusts a .pyc whose source has the same size and the same whole second.
+    with contextlib.suppress(OSError, AttributeError, TypeError):
+        Path(sys.modules[name].__cached__).unlink()
+    importlib.reload(sys.modules[name])
 
 
 class Imported:
@@ -158,10 +176,7 @@ class Imported:
         return any(word in text for word in words)
 
     def _reload_one(self, name: str) -> None:
-        module, source = sys.modules[name], _read_source(self.sources[name][0])
-        # Python trusts a .pyc whose source has the same size and the same whole second.
-        with contextlib.suppress(OSError, AttributeError, TypeError):
-            Path(module.__cached__).unlink()
-        importlib.reload(module)
+        source = _read_source(self.sources[name][0])
+        reload(name)
         if source:
             self.sources = {**self.sources, name: source}

@@ -9,7 +9,7 @@ from tornado.ioloop import IOLoop
 from traitlets import Undefined
 
 from ..locations import default_state_directory
-from . import dashboard, routes
+from . import dashboard, hash_seeds, routes
 from .api_socket import ApiSocket
 from .base import LOADER_SETTING
 from .loader import Loader
@@ -39,6 +39,7 @@ class DaskOffload(ExtensionApp, SettingTraits):
         self._loader = Loader(self, given, state)
         self._socket = ApiSocket(state)
         self.settings[LOADER_SETTING] = self._loader
+        hash_seeds.give_to_kernels(self.settings["kernel_manager"])
         IOLoop.current().add_callback(self._open)
 
     def initialize_handlers(self) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from ...model.settings import Settings
 from ...model.site import SlurmSite
 from ...model.spec import Resolved
+from ...runtime.launch import RESUMING_VARIABLE
 from ..jobs import Cause, Explanation, Group, KnownJob, NewJob, Phase, Sighting, Submission
 from ..site import Allowance, DryRun, Placed, Request, SiteFacts
 from ..system import BatchConnection, BatchRefused, BatchSystem
@@ -22,6 +23,13 @@ from .rules import Placement
 
 # srun of Slurm 22.05 and 23.02 gives its task one core, unless it is told again.
 _CORES_FOR_SRUN = 'export SRUN_CPUS_PER_TASK="${SLURM_CPUS_PER_TASK:-$SLURM_CPUS_ON_NODE}"'
+# Lightning takes a job's one task for its whole world, and the job's id for its log's version,
+# unless the job has a shell's name. But only under another name does it save at the walltime's
+# signal, and with the count of tasks it then refuses several devices, instead of using one.
+_ONE_TASK = (
+    f'export {RESUMING_VARIABLE}="SLURM_NTASKS_PER_NODE=1 SLURM_JOB_NAME=$SLURM_JOB_NAME"',
+    "export SLURM_JOB_NAME=bash",
+)
 
 _MEMORY_VARIABLES = {
     "job": "SLURM_MEM_PER_NODE",
@@ -215,7 +223,7 @@ class SlurmSystem(BatchSystem):
         return [f"#SBATCH {option}" for option in sbatch_options(job, settings)]
 
     def setup(self, settings: Settings) -> list[str]:
-        return [_CORES_FOR_SRUN] if settings.launch_prefix else []
+        return [*_ONE_TASK, *([_CORES_FOR_SRUN] if settings.launch_prefix else [])]
 
     def explain_running(self, reason: str | None) -> Explanation | None:
         return explain.NOT_AT_WORK.get(reason)

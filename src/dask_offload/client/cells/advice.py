@@ -83,8 +83,12 @@ class Advice:
         if not self._choices:
             return set()
         used = where.all_uses(wanted.uses).sure
+        own = {name for name in used if name in where.namespace and not where.has(name, True)}
+        used -= own  # a setup cell's device is chosen again there
         used = used if wanted.only is None else used & wanted.only
-        if (found := self._choices.in_the_way(source, wanted.uses.sure, used)) and _has_gpus(place):
+        if (found := self._choices.in_the_way(source, wanted.uses.sure - own, used)) and _has_gpus(
+            place
+        ):
             self._offer = _button(found[0].cell, place)
             raise OffloadError(_refusal(found[0], place))
         return used

@@ -51,6 +51,13 @@ def dial(ready: KernelReady, context: ssl.SSLContext | None) -> Channel:
     return channel
 
 
+def why_unreachable(cluster: str, ready: KernelReady, error: OSError) -> str:
+    return (
+        f"This notebook cannot reach job {ready.job} of {cluster} at {ready.host}, "
+        f"port {ready.port} ({error}). Set interface to a network that they share."
+    )
+
+
 class Link:
     """While a cell watches it, messages wait in `events`. At other times `show` gets them at once.
 

@@ -18,7 +18,7 @@ from traitlets import Int, TraitError, Unicode, Union, validate
 from ...model.errors import OffloadError
 from ...model.fields import NAME_PATTERN
 from ...model.pools import known_pool
-from ...runtime.cells.state import own_modules
+from ...runtime.cells.state.side_effects import SideEffects
 from ...runtime.wording import names_in_words
 from .. import notebook
 from ..connecting import latest_clients
@@ -65,8 +65,11 @@ class Offload(Magics):
     def __init__(self, shell: Any) -> None:
         super().__init__(shell)
         notebook.cells()
-        own_modules.watch()
         self.offloader = Offloader(shell, lambda: parse_bytes(self.home_limit))
+        self.offloader.is_setup = self._is_setup
+        effects = SideEffects(shell.user_ns, shell.history_manager.input_hist_parsed)
+        shell.ast_transformers.append(effects)  # second, so it sees only what runs here
+        shell.events.register("post_run_cell", effects.end)
         shell.input_transformers_cleanup.append(self._unmark)
 
     @validate("home_limit")
@@ -83,17 +86,28 @@ class Offload(Magics):
         if magic == "%%offload":
             with contextlib.suppress(UsageError, OffloadError):  # the magic says so
                 options = self._options(rest)
-                is_home = routing.runs_here(self._place(options.cluster, options.pool))
+                is_home = options.setup or routing.runs_here(
+                    self._place(options.cluster, options.pool)
+                )
         if not is_home:
             return lines
         return (
             lines[1:] if routing.cell_magics("".join(lines[1:])) else [f"# {lines[0]}", *lines[1:]]
         )
 
+    def _is_setup(self, cell: str) -> bool:
+        magic, _, rest = cell.lstrip().partition("\n")[0].strip().partition(" ")
+        with contextlib.suppress(UsageError):  # the magic says so
+            return magic == "%%offload" and bool(self._options(rest).setup)
+        return False
+
     @functools.lru_cache(maxsize=1)  # noqa: B019 (there is one of these a kernel)
     def _options(self, line: str) -> Any:
         """IPython has a cell's first line read three times."""
-        return parse_argstring(self.run_cell, line)
+        options = parse_argstring(self.run_cell, line)
+        if options.setup and (options.i or options.o or options.again):
+            raise UsageError("--setup runs a cell on both sides, so it takes no -i, -o or --again.")
+        return options
 
     def _place(self, given: str | None, pool: str | None) -> str:
         cluster, pool = _unquoted(given, "cluster"), _unquoted(pool, "pool")
@@ -108,12 +122,15 @@ class Offload(Magics):
     @argument("-o", action="append", metavar="NAMES", help="Bring back only these: -o x,y")
     @argument("--pool", metavar="NAME", help="Run it in this pool, and not in the main one.")
     @argument("--again", action="store_true", help="If its job is lost, run it anew on the next.")
+    @argument("--setup", action="store_true", help="Run it here, and again in each remote kernel.")
     @_cell_magic("offload")
     @without_our_frames
     def run_cell(self, line: str, cell: str) -> object:
         """Run this cell on a cluster. It gives what it would give in the notebook."""
         __tracebackhide__ = True
         options = self._options(line)
+        if options.setup:  # under another magic, or called by a program
+            return self.shell.run_cell(f"%%offload --setup\n{cell}").raise_error()
         cluster = self._place(options.cluster, options.pool)
         only, bring = _names(options.i), _names(options.o)
         if routing.runs_here(cluster):

@@ -29,6 +29,7 @@ from . import endings, interrupts, reads, routing
 from .advice import Advice
 from .presence import Presence
 from .screen import named_error
+from .setup import Setups
 
 if TYPE_CHECKING:
     from .exchange import Exchange
@@ -57,6 +58,8 @@ class Offloader:
         self._presence = Presence(shell, self.sessions.values())
         self._following = contextlib.ExitStack()
         self._local: tuple[str, int] | None = None  # the local cell that runs, and its number
+        self._setups = Setups(shell)
+        self.is_setup: Callable[[str], bool] = lambda _: False  # given a cell
         self._running: list[Any] = []  # more than one under the likes of `%%capture`
         self._unread: str | None = None  # the text of the cell whose tree comes next
         self._next: Callable[[], object] | None = None
@@ -78,6 +81,7 @@ class Offloader:
         self._unread = info.raw_cell
         if outer <= 0:
             self._following.close()
+        self._setups.drop(getattr(info, "cell_id", None))
 
     def _end(self, result: Any) -> None:
         self._unread = None
@@ -87,15 +91,20 @@ class Offloader:
             if not self._running:
                 self._following.close()
             self._take_placeholders()
+            self._setups.end(result)
             for session in self.sessions.values():
                 session.tidy()
             self._advise(result)
 
-    def _begin_local_cell(self, cell: str) -> None:
+    def _begin_local_cell(self, cell: str, tree: ast.Module) -> None:
         """It runs here, and has the variables that it needs."""
         shell = self._shell
-        if "offload" in routing.cell_magics(cell):
+        if self.is_setup(cell):
+            self._setups.begin(self._running[-1], tree)
+            cell = cell.lstrip().partition("\n")[2]
+        elif "offload" in routing.cell_magics(cell):
             return
+        self._setups.note_local_cell(tree)
         self._local = cell, shell.displayhook.prompt_count
         if scope.is_needed_at_home(cell, shell.user_ns):
             self._following.close()  # that of a cell such as `%%capture`, around this one
@@ -118,7 +127,7 @@ class Offloader:
                 self._take_placeholders()
                 self._next = self._steer(cell, tree) if self.sessions or self.always else None
                 if not self._next:
-                    self._begin_local_cell(cell)
+                    self._begin_local_cell(cell, tree)
         except SyntaxError:  # which IPython is about to find too
             return tree
         except BaseException as error:
@@ -145,7 +154,7 @@ class Offloader:
         if not (may_go or any(s.local_end.away or s.absent.lost for s in self.sessions.values())):
             return None
         rest = self._presence.without_looks(tree)
-        wanted = reads.wanted_by(ast.unparse(rest), self._shell.transform_cell)
+        wanted = self._wanted_by(ast.unparse(rest))
         if may_go and self.always and not routing.runs_here(self.always):
             uses = Whereabouts(self._shell.user_ns, lambda *_: False).all_uses(
                 wanted.uses, shallow=True
@@ -154,6 +163,11 @@ class Offloader:
                 return functools.partial(self.offload, self.always, cell)
         self._prepare_local_cell(wanted, resets=bool(magics & _RESETS))
         return None
+
+    def _wanted_by(self, source: str) -> Wanted:
+        wanted = reads.wanted_by(source, self._shell.transform_cell)
+        wanted.uses.maybe |= reads.words_in_variables(wanted.uses, self._shell.user_ns)
+        return wanted
 
     def _prepare_local_cell(self, wanted: Wanted, *, resets: bool) -> None:
         """Fetch what it may read. For what it may delete or bind anew, a placeholder will do."""
@@ -207,7 +221,7 @@ class Offloader:
                 last_type=kind, last_value=error, last_traceback=frames, last_exc=error
             )
             return
-        if isinstance(error, NameError):
+        if error is not None:
             for session in self.sessions.values():
                 explain_absence(error, session.absent.reasons())
         show(*args, **kwargs)
@@ -216,7 +230,9 @@ class Offloader:
         from .session import Session  # it imports distributed, which takes a second
 
         if cluster not in self.sessions:
-            self.sessions[cluster] = Session(cluster, self._shell, self._forget_elsewhere)
+            self.sessions[cluster] = Session(
+                cluster, self._shell, self._setups, self._forget_elsewhere
+            )
         return self.sessions[cluster]
 
     @without_our_frames
@@ -236,7 +252,7 @@ class Offloader:
         self._take_placeholders()
         shell, session = self._shell, self.session(cluster)
         code = self._code(cell, first_line, session)
-        wanted = reads.wanted_by(code.source, shell.transform_cell)
+        wanted = self._wanted_by(code.source)
         wanted.only, wanted.bring = None if only is None else set(only), bring
         wanted.uses.maybe.update(only or ())
         for each in self.sessions.values():
@@ -308,7 +324,8 @@ class Offloader:
         with contextlib.suppress(Exception):  # older versions of IPython lack it
             is_quiet = bool(shell.displayhook.semicolon_at_end_of_expression(source))
         counts = getattr(shell.compile, "_filename_map", {})
-        return Code(source, filename, count, is_quiet, session.parent_header(), counts, {})
+        header, devices = session.parent_header(), self._setups.own_devices()
+        return Code(source, filename, count, is_quiet, header, counts, {}, devices)
 
 
 def _as_raised(arrived: object, name: str, text: str) -> BaseException:

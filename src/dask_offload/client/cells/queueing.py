@@ -10,6 +10,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...model.errors import OffloadError
@@ -33,6 +34,15 @@ def _this_notebook() -> tuple[str | None, str | None]:
     return os.environ.get("JPY_SESSION_NAME") or None, found[1] if found else None
 
 
+@functools.cache
+def first_environment() -> dict[str, str]:
+    """As the kernel began. Without /proc, as it was when the extension was loaded."""
+    with contextlib.suppress(OSError):
+        lines = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+        return dict(line.split("=", 1) for line in lines if "=" in line)
+    return dict(os.environ)
+
+
 class Queueing:
     """For one session. `hear` must be given the scheduler's answers."""
 
@@ -51,7 +61,8 @@ class Queueing:
         self._key, self._answer = key, concurrent.futures.Future()
         try:
             interrupts.allowed_in(client.share_folders)
-            asked = QueueCell(self._session, key, pool, *_this_notebook())
+            seed = first_environment().get("PYTHONHASHSEED")
+            asked = QueueCell(self._session, key, pool, *_this_notebook(), seed)
             client.tell_scheduler(*client.announce_cell(), asked, at_once=True)
             yield
         finally:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import copy
 import re
 import symtable
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from ...runtime.cells.sync import names
 from ...runtime.cells.sync.names import Wanted
@@ -14,6 +15,7 @@ from ...runtime.cells.sync.names import Wanted
 _SHELL_CALLS = ("system", "getoutput")
 _LISTING_MAGICS = {"who", "whos", "who_ls", "run", "debug", "pdb", "psearch", "macro", "rerun"}
 _LISTING_CALLS = ("dir", "vars", "locals", "breakpoint", "set_trace", "embed")
+_LONGEST_QUERY = 10_000
 _CODE_MAGICS = ("time", "timeit", "prun", "capture")
 
 
@@ -168,6 +170,8 @@ def wanted_by(source: str, transform: Callable[[str], str] | None = None) -> Wan
             case ast.Attribute(receiver, name):
                 uses.attributes.add(name)
                 uses.unpickles |= names.loads_pickles(getattr(receiver, "id", None), name)
+            case ast.alias(name) | ast.ImportFrom(str(name)):
+                uses.attributes.add(name.partition(".")[0])
             case ast.Constant(str(text)) if node not in prose:
                 uses.maybe |= names.words_in(text)
     for method, texts in ipython_calls(tree):
@@ -184,7 +188,18 @@ def wanted_by(source: str, transform: Callable[[str], str] | None = None) -> Wan
     return Wanted(uses, mentioned - uses.sure, only_deleted)
 
 
-def modules_imported(tree: ast.AST) -> list[str]:
-    """Those like `PIL.Image`, whose variable alone would not bring them along."""
-    imports = (node for node in ast.walk(tree) if isinstance(node, ast.Import))
-    return [each.name for node in imports for each in node.names if "." in each.name]
+def names_bound(tree: ast.AST) -> set[str]:
+    """Those that a cell may assign or delete, but for in its functions."""
+    with contextlib.suppress(SyntaxError):
+        source = ast.unparse(_NoAwait().visit(copy.deepcopy(tree)))
+        symbols = symtable.symtable(source, "<cell>", "exec").get_symbols()
+        return {each.get_name() for each in symbols if each.is_assigned() or each.is_imported()}
+    return set()
+
+
+def words_in_variables(uses: names.Uses, namespace: Mapping[str, object]) -> set[str]:
+    """A query or a formula that is kept in a variable names others, as one in the cell does."""
+    values = (namespace.get(name) for name in uses.sure)
+    texts = (each for each in values if type(each) is str and len(each) <= _LONGEST_QUERY)
+    evaluates = not names.EVALUATORS.isdisjoint(uses.attributes)
+    return {w for text in texts if evaluates or "~" in text for w in names.words_in(text)}

@@ -75,6 +75,8 @@ def stays_home(tree: ast.Module, uses: Uses, namespace: Mapping[str, Any]) -> bo
     commands = (texts[0] for way, texts in reads.ipython_calls(tree) if way == "system" and texts)
     if not tree.body or reads.magics(tree) & _HOME_MAGICS or any(map(_INSTALLS.match, commands)):
         return True
+    if len(tree.body) == 1 and reads.magics(tree) == {"tensorboard"}:
+        return True  # among other code, the remote kernel hands it back
     values = (namespace[name] for name in uses.sure if name in namespace)
     return any(map(_steers_a_cluster, values)) or any(map(_reaches_for_one, ast.walk(tree)))
 

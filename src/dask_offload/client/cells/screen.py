@@ -5,10 +5,21 @@ from __future__ import annotations
 import contextlib
 import importlib
 import sys
-from collections.abc import Callable
+import threading
+import weakref
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from ...runtime.cells.dialogue import Clear, CommMessage, Display, Logged, Note, Text, Traceback
+from ...runtime.cells.dialogue import (
+    Clear,
+    CommMessage,
+    Display,
+    Logged,
+    Magic,
+    Note,
+    Text,
+    Traceback,
+)
 from ...runtime.cells.remote.comms import ADOPTED
 from ...runtime.cells.state import handlers
 from .. import notebook
@@ -21,6 +32,10 @@ def _comms() -> Any:
     return importlib.import_module("comm")
 
 
+def widget_of(comm: Any) -> Any:
+    return getattr(comm._msg_callback, "__self__", None)
+
+
 class Screen:
     """`on_event` gets what the browser sends to a widget that the remote kernel has too."""
 
@@ -28,7 +43,17 @@ class Screen:
         self._shell, self._on_event = shell, on_event
         self.wants_text = True
         self.has_shown_error = self.has_new_widgets = False
-        self._cell = 0
+        self._cell, self._is_muted = 0, False
+        self.moved: list[tuple[Any, list[str]]] = []  # widgets' connections, and what has changed
+        self.shared: weakref.WeakSet[Any] = weakref.WeakSet()  # those that both sides have
+
+    @contextlib.contextmanager
+    def muted(self) -> Iterator[None]:
+        self._is_muted = True
+        try:
+            yield
+        finally:
+            self._is_muted = False
 
     def begin_cell(self) -> None:
         self._cell, self.has_shown_error, self.has_new_widgets = (
@@ -45,6 +70,10 @@ class Screen:
     def show(self, message: object) -> bool:
         """Returns whether it was something to show."""
         match message:
+            case Text() | Logged() | Display() | Clear() | Traceback() | Magic() if self._is_muted:
+                pass
+            case Magic(name, line):
+                self._run_magic(name, line)
             case Text(stream, text):
                 if self.wants_text:
                     getattr(sys, stream).write(text)
@@ -72,6 +101,13 @@ class Screen:
                 return False
         return True
 
+    def _run_magic(self, name: str, line: str) -> None:
+        try:
+            self._shell.extension_manager.load_extension(name)
+            self._shell.find_line_magic(name)(line)  # its variables have been filled in
+        except Exception as error:  # the cell goes on there
+            say(f"%{name} runs in the notebook, where it failed: {error!r}")
+
     def _show_result(self, data: dict[str, Any], metadata: Any) -> None:
         hook = self._shell.displayhook
         hook.start_displayhook()
@@ -90,6 +126,8 @@ class Screen:
             if message.kind == ADOPTED:
                 self._forward(comm)
             else:
+                if (data := message.content.get("data", {})).get("method") == "update":
+                    self.moved.append((comm, list(data.get("state", ()))))
                 (comm.send if message.kind == "comm_msg" else comm.close)(**parts)
 
     def adopt(self, comm_id: str) -> Any:
@@ -97,16 +135,35 @@ class Screen:
         comm = _comms().get_comm_manager().comms.get(comm_id)
         return comm or _comms().create_comm(comm_id=comm_id, primary=False)
 
+    def tell_of_moves(self) -> None:
+        """From now on, the remote kernel's callbacks hear what the notebook's code does too."""
+        for comm in list(self.shared) if self.shared else ():
+            if hasattr(widget := widget_of(comm), "observe"):
+                self.shared.discard(comm)
+                widget.observe(self._pass_move)
+
+    def _pass_move(self, change: Any) -> None:
+        widget, name = change.owner, change.name
+        is_from_code = name in widget.keys and name not in widget._property_lock
+        if is_from_code and widget.comm and threading.current_thread() is threading.main_thread():
+            data = {"method": "update", "state": widget.get_state(name), "buffer_paths": []}
+            widget._trait_values[name] = change.old  # which the observers there must find
+            try:
+                self._on_event(CommMessage("comm_msg", widget.model_id, {"data": data}, {}))
+            finally:
+                widget._trait_values[name] = change.new
+
     def _forward(self, comm: Any) -> None:
         self.has_new_widgets = True
         if self in vars(comm).setdefault(_FORWARDS, []):
             return
         getattr(comm, _FORWARDS).append(self)
+        self.shared.add(comm)
         handle_here = comm.handle_msg
 
         def handle_on_both_sides(message: dict[str, Any]) -> None:
             # Each side's observers must find the old values, though the first brings the new home.
-            values = getattr(getattr(comm._msg_callback, "__self__", None), "_trait_values", {})
+            values = getattr(widget_of(comm), "_trait_values", {})
             named = message["content"].get("data", {}).get("state", ())
             old = {name: values[name] for name in named if name in values}
             buffers = [bytes(each) for each in message.get("buffers") or ()]

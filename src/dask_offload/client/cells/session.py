@@ -6,15 +6,12 @@ Runs in the user's kernel.
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
-import os
 import pickle
 import re
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterator
-from pathlib import Path
 from typing import Any, cast
 
 from ...model.errors import OffloadError
@@ -28,7 +25,7 @@ from ...runtime.cells.dialogue import (
     Welcome,
     Withdrawn,
 )
-from ...runtime.cells.state import own_modules
+from ...runtime.cells.state import module_variables, own_modules
 from ...runtime.cells.state.settings import Settings
 from ...runtime.cells.state.table import Environment, table
 from ...runtime.cells.sync.form import Side
@@ -46,11 +43,12 @@ from ..pools import pool_of
 from . import interrupts
 from .absent import Absent, room_in_memory
 from .exchange import Exchange
-from .link import Link, dial
+from .link import Link, dial, why_unreachable
 from .monitor import KernelGone, Monitor
-from .queueing import Queueing
+from .queueing import Queueing, first_environment
 from .routing import cluster_and_pool
 from .screen import Screen
+from .setup import Setups
 from .widgets import Callbacks
 
 _CAUSE_SECONDS = 10  # for the scheduler to learn why a kernel has gone
@@ -61,15 +59,6 @@ _THE_SHELLS = ("get_ipython", "exit", "quit", "open")
 _HISTORY = re.compile(r"_+|_i+|_i?\d+|In|Out|_[dio]h")
 
 
-@functools.cache
-def _first_environment() -> dict[str, str]:
-    """As the kernel began. Without /proc, as it was when the extension was loaded."""
-    with contextlib.suppress(OSError):
-        lines = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
-        return dict(line.split("=", 1) for line in lines if "=" in line)
-    return dict(os.environ)
-
-
 class Session:
     """`limit` is the bytes of new variables that come home at once.
 
@@ -77,14 +66,19 @@ class Session:
     """
 
     def __init__(
-        self, place: str, shell: Any, on_outcome: Callable[[Session, Exchange], object]
+        self,
+        place: str,
+        shell: Any,
+        setups: Setups,
+        on_outcome: Callable[[Session, Exchange], object],
     ) -> None:
-        self._on_outcome = on_outcome
+        self._setups, self._on_outcome = setups, on_outcome
         self.cluster, self._pool = cluster_and_pool(place)
         self.id, self._shell = uuid.uuid4().hex, shell
         self.screen = Screen(shell, self._pass_event)
         side = Side(shell.user_ns, self._future, self._client, self._check_dask, self.screen.adopt)
         side.module_containers = own_modules.containers
+        side.module_variables = module_variables
         self.local_end = LocalEnd(side, self._is_hidden)
         self.absent = Absent(self.local_end, self.cluster, self.id)
         self.callbacks, self.limit = Callbacks(), 0
@@ -96,7 +90,7 @@ class Session:
 
     def _is_hidden(self, name: str, is_read: bool) -> bool:
         if self._shell.user_ns_hidden.get(name, self) is not self._shell.user_ns[name]:
-            return False
+            return self._setups.is_own_device(name)
         return name in _THE_SHELLS or bool(not is_read and _HISTORY.fullmatch(name))
 
     def _client(self) -> Client:
@@ -139,16 +133,26 @@ class Session:
                     self.link = self.link or self._connect(client, ready)
                 except OSError as error:
                     if isinstance(error, TimeoutError) or next(tries) == _MOST_DIALS:
-                        raise OffloadError(self._why_unreachable(ready, error)) from None
+                        raise OffloadError(why_unreachable(self.cluster, ready, error)) from None
                     time.sleep(_REDIAL_SECONDS)  # its job may have ended just now
                     continue
                 self.screen.wants_text = client.wants_output
                 try:
+                    outgoing = None if self._setups.replay(self.link, self._replay) else outgoing
                     return self._travel(wanted, code, key=key, outgoing=outgoing, again=again)
                 except KernelGone as gone:
                     news = self._start_over_or_raise(has_begun=gone.has_begun, again=again)
                     outgoing = self._prepare(wanted)  # it raises if the cell's variables are lost
                     say(news)
+
+    def _replay(self, wanted: Wanted, code: Code) -> Exchange:
+        try:
+            with self.screen.muted():
+                return self._travel(wanted, code)
+        except KernelGone:
+            raise KernelGone from None  # the cell that waits for it has not begun
+        finally:
+            self._settings.forget()
 
     def _connect(self, client: Client, ready: KernelReady) -> Link:
         context = client.security.get_connection_args("client")["ssl_context"]
@@ -160,16 +164,9 @@ class Session:
         link = Link(ready, channel, self.absent.copies, self.screen.show_later)
         places = self.absent.make_folders(ready.places)
         channel.send(Welcome(ready.withheld, ready.kept, places, {*self.absent.copies}))
-        self._settings = Settings(
-            table(Environment(_first_environment(), ready.withheld, ready.kept))
-        )
+        environment = Environment(first_environment(), ready.withheld, ready.kept)
+        self._settings = Settings(table(environment))
         return link
-
-    def _why_unreachable(self, ready: KernelReady, error: OSError) -> str:
-        return (
-            f"This notebook cannot reach job {ready.job} of {self.cluster} at {ready.host}, "
-            f"port {ready.port} ({error}). Set interface to a network that they share."
-        )
 
     def _prepare(self, wanted: Wanted) -> Outgoing:
         __tracebackhide__ = True
@@ -180,7 +177,8 @@ class Session:
         except CannotTravel as error:
             raise OffloadError(
                 f"These cannot travel to {self.cluster}: {error}. "
-                "Make them inside the cell, or name the variables to send with -i."
+                "Make them inside the cell, or in one that begins with %%offload --setup. "
+                "Or name the variables to send with -i."
             ) from None
         outgoing.request.limit, outgoing.request.room = self.limit, room_in_memory()
         return outgoing
@@ -228,8 +226,7 @@ class Session:
                     with self._monitoring() as monitor:
                         answer = exchange.go(monitor, run, wanted)
                         if isinstance(answer, Finished):
-                            has_widgets = self.screen.has_new_widgets
-                            self.callbacks.note(answer.callbacks, wanted, has_widgets)
+                            self.callbacks.note(answer, wanted, self.screen, self._shell.user_ns)
                             return self._come_back(exchange, monitor)
                 except KernelGone as gone:
                     gone.has_begun = exchange.has_begun
@@ -296,7 +293,8 @@ class Session:
                 self.catch_up()
                 if wanted := self.callbacks.wanted():
                     code = Code("", "", 0, True, self.parent_header(), {}, self.absent.lost)
-                    self._travel(wanted, code, event=event)
+                    if failure := self._travel(wanted, code, event=event).finished.failure:
+                        say(failure)
         except KernelGone:
             self._note_loss()
         except OffloadError as error:
@@ -319,6 +317,7 @@ class Session:
             if (tidy := self.local_end.tidy()) and self.link:
                 self.link.channel.send(tidy)
             self.absent.tidy(self.link.saved if self.link else set())
+            self.screen.tell_of_moves()
 
     def at_risk(self) -> list[str]:
         return self.absent.unsaved(self.link.saved) if self.link else []

@@ -2,8 +2,26 @@
 
 from __future__ import annotations
 
-from ...runtime.cells.sync.names import Uses, Wanted
+from typing import Any
+
+from ...runtime.cells.dialogue import Finished
+from ...runtime.cells.sync.names import Uses, Wanted, scan
 from ..output import say
+from .screen import Screen, widget_of
+
+
+def _why_missed(widget: Any, traits: list[str], namespace: dict[str, Any]) -> str | None:
+    observers = getattr(widget, "_trait_notifiers", {})
+    heard = [each for key, each in observers.items() if key in traits or not isinstance(key, str)]
+    uses, _ = scan(heard, namespace, lambda each: each is widget or type(each) is Screen, set())
+    if not uses.has_code:
+        return None
+    names = (name for name, value in namespace.items() if value is widget and name[0] != "_")
+    return (
+        f"{next(names, f'A {type(widget).__name__}')} has callbacks in the notebook, which did not "
+        "run when this cell moved it. What the cell had done is kept. Move it in a local cell, or "
+        "add the callbacks in an offloaded one."
+    )
 
 
 class Callbacks:
@@ -14,10 +32,14 @@ class Callbacks:
         self._nearby: set[str] = set()  # a closure may hold any variable of its widget's cell
         self._are_lost = False
 
-    def note(self, uses: Uses | None, cell: Wanted, has_new_widgets: bool) -> None:
-        self._uses = uses
-        if has_new_widgets:
+    def note(self, finished: Finished, cell: Wanted, screen: Screen, namespace: Any) -> None:
+        """A cell that has moved a widget past the notebook's callbacks counts as failed."""
+        self._uses = finished.callbacks
+        if screen.has_new_widgets:
             self._nearby |= cell.uses.sure | cell.assigned
+        while screen.moved:
+            comm, traits = screen.moved.pop()
+            finished.failure = finished.failure or _why_missed(widget_of(comm), traits, namespace)
 
     def wanted(self) -> Wanted | None:
         if (uses := self._uses) is None:

@@ -37,6 +37,18 @@ class Welcome:
 
 
 @dataclass
+class Replay:
+    """Goes with a `%%offload --setup` cell that is run again."""
+
+    folder: str
+    number: int
+    inputs: dict[str, str] = field(default_factory=dict)  # their names, by those they travel under
+    devices: list[str] = field(default_factory=list)
+    #: The names with a value that cannot travel, and whether that is all of it or some parts.
+    own: dict[str, bool] = field(default_factory=dict)
+
+
+@dataclass
 class Code:
     """A cell, as IPython has turned it into Python."""
 
@@ -47,6 +59,8 @@ class Code:
     parent: dict[str, Any]  # the header of Jupyter's request, by which widgets catch output
     counts: dict[str, int]  # of the cells that functions come from, by file name
     absent: dict[str, str]  # why the notebook's other variables are not there
+    devices: list[str] | None = None  # the names that are each side's own. None for no change
+    replay: Replay | None = None
 
 
 @dataclass
@@ -247,6 +261,14 @@ class Display:
     data: dict[str, Any]
     metadata: dict[str, Any] | None = None
     transient: dict[str, Any] | None = None
+
+
+@dataclass
+class Magic:
+    """A line magic for the notebook to run."""
+
+    name: str
+    line: str
 
 
 @dataclass

@@ -51,7 +51,7 @@ class KernelHost:
         job: str,
         link: Link,
         shares: Sequence[Share],
-        start: Callable[[Share], KernelProcess],
+        start: Callable[[Share, str | None], KernelProcess],
         worker_memory: Callable[[int], int],
     ) -> None:
         self._job, self._link, self._shares = job, link, shares
@@ -67,7 +67,7 @@ class KernelHost:
         }
 
     def _open(self, opened: OpenKernel) -> KernelReady:
-        process = self._start(self._shares[opened.share])
+        process = self._start(self._shares[opened.share], opened.hash_seed)
         kernel = self._kernels[opened.session] = _Kernel(process, opened)
         kernel.follower = asyncio.create_task(self._follow(kernel))
         return KernelReady("", process.instance, *process.address, process.secret, self._job)

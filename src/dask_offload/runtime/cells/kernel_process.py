@@ -32,7 +32,13 @@ class KernelProcess:
     """It leads a session of its own, so a signal reaches its children as it does in Jupyter."""
 
     def __init__(
-        self, share: Share, host: str, scheduler: str, certificate: str | None, key: str | None
+        self,
+        share: Share,
+        hash_seed: str | None,
+        host: str,
+        scheduler: str,
+        certificate: str | None,
+        key: str | None,
     ) -> None:
         self.instance, self.secret = secrets.token_hex(8), secrets.token_hex(16)
         self.state = KernelState()
@@ -57,7 +63,7 @@ class KernelProcess:
                 stdout=out_end,
                 stderr=err_end,
                 pass_fds=(theirs.fileno(), *descriptors),
-                env=forking.variables_for_a_kernel(share.cores) | share.variables,
+                env=forking.variables_for_a_kernel(share.cores, hash_seed) | share.variables,
                 start_new_session=True,
             )
         self._measured = psutil.Process(self._process.pid)

@@ -98,7 +98,9 @@ class Kernels(SchedulerPlugin):
 
     async def _open(self, asked: QueueCell, kernel: _Kernel) -> None:
         job, launch = kernel.job, kernel.job.launch
-        order = OpenKernel(asked.session, kernel.share, asked.notebook, asked.kernel_id)
+        order = OpenKernel(
+            asked.session, kernel.share, asked.notebook, asked.kernel_id, asked.hash_seed
+        )
         try:
             ready = await job.link.ask(order)
         except OSError as error:

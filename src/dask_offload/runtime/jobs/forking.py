@@ -44,10 +44,11 @@ def yield_to(configured: Mapping[str, object]) -> None:
             del os.environ[name]
 
 
-def variables_for_a_kernel(cores: int) -> dict[str, str]:
+def variables_for_a_kernel(cores: int, hash_seed: str | None) -> dict[str, str]:
     """The job's, but a cell has all its cores, and frees memory as a notebook does."""
     ours = set(os.environ.get(_SET_BY_US, "").split()) - {"PYTHONHASHSEED"}
     variables = {name: value for name, value in os.environ.items() if name not in ours}
+    variables |= {"PYTHONHASHSEED": hash_seed} if hash_seed else {}  # for one order in sets
     return {**{name: str(cores) for name in _EARLY if name.endswith("_THREADS")}, **variables}
 
 

@@ -30,6 +30,7 @@ class QueueCell(Message):
     pool: str
     notebook: str | None
     kernel_id: str | None  # Jupyter's
+    hash_seed: str | None = None  # the notebook's, where it is known
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class OpenKernel(Request[KernelReady]):
     share: int
     notebook: str | None
     kernel_id: str | None
+    hash_seed: str | None = None
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from typing import Any
 from ..gpus.devices import Devices
 from ..jobs.link import Handlers
 from ..jobs.shares import Share
+from ..launch import RESUMING_VARIABLE
 from ..protocol.jobs import RunEnded, StartRun, StopRun
 from ..task import time_left
 from .journal import StoredRun
@@ -111,7 +112,9 @@ def _variables(
     path = os.pathsep.join([str(Path(sys.executable).parent), inherited.get("PATH", os.defpath)])
     visible = Devices.inherited(inherited).showing(devices) if devices else {}
     own = {"RUN_ID": str(run.id), "RUN_ATTEMPT": str(run.attempts)}
-    env = {**inherited, "PATH": path, "PWD": run.cwd, **run.env, **visible, **own}
+    pairs = inherited.get(RESUMING_VARIABLE, "").split() if run.resume else []
+    resuming = dict(pair.partition("=")[::2] for pair in pairs)
+    env = {**inherited, **resuming, "PATH": path, "PWD": run.cwd, **run.env, **visible, **own}
     if workspace and env.get("PYTHONPATH"):
         given = (os.path.normpath(Path(run.cwd, p)) for p in env["PYTHONPATH"].split(os.pathsep))
         env["PYTHONPATH"] = os.pathsep.join(map(workspace.counterpart, given))

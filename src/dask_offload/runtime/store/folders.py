@@ -21,6 +21,7 @@ from pathlib import Path
 
 import psutil
 
+from ..launch import close_to_others
 from ..locks import started_at
 from ..protocol.store import Place
 from ..wording import describe_bytes
@@ -84,7 +85,7 @@ class OwnFolders:
         for each in (folder.parent, folder):
             each.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not _entries(each) and each.lstat().st_uid == os.getuid():  # made for the purpose
-                each.chmod(0o700)
+                close_to_others(each)
             files.check_private(each)
         if folder not in self.folders:
             self.folders.append(folder)

@@ -18,6 +18,7 @@ from typing import Any
 import psutil
 
 from ... import modules
+from ...importing import when_imported
 from ...protocol.cells import KernelStart, SaveKernels
 from ...protocol.jobs import ReloadModules
 from ...protocol.wire import decode
@@ -42,7 +43,7 @@ from ..dialogue import (
     Withdrawn,
 )
 from ..following import scope
-from ..state import own_modules
+from ..state import module_variables, own_modules
 from ..state.settings import Settings
 from ..state.table import Environment, table
 from ..sync.form import Side
@@ -51,7 +52,7 @@ from ..sync.messages import ERROR, VALUE, Tidy, Trouble
 from ..sync.object_table import each_chunk
 from ..sync.remote_end import RemoteEnd
 from ..sync.survey import Survey
-from . import comms
+from . import comms, setup, spawning, threads
 from .dask_client import DaskClient
 from .inbox import Inbox
 from .keeping import Keeping
@@ -88,6 +89,8 @@ def serve(
 class Kernel:
     """All of the user's code runs in one asyncio task, so that context variables last."""
 
+    _is_replay = False  # of a setup cell, from which nothing goes home
+
     def __init__(self, channel: Channel, link: socket.socket, start: KernelStart) -> None:
         self._channel = channel
         self._inbox = inbox = Inbox(channel, link)
@@ -100,14 +103,15 @@ class Kernel:
         dask = DaskClient(start, lambda clients: inbox.tell_launcher(clients=clients))
         side = Side(vars(main), dask.future, dask.get, adopt_comm=self._shell.adopt_comm)
         side.module_containers = own_modules.containers
-        own_modules.watch()
+        side.module_variables = module_variables
+        when_imported("multiprocessing.reduction", spawning.explain)
         self._remote_end = RemoteEnd(side, self._read_saved)
         welcome: Welcome = inbox.from_notebook.get()
         self._keeping = Keeping(welcome, inbox, channel)
         self._saver = Saver(self._remote_end, self._keeping, inbox)
         self._leaving = Leaving(inbox, self._output, self._runner, self._saver)
         self._settings = Settings(  # last, since it takes the environment as it is now
-            table(Environment(os.environ, welcome.withheld, welcome.kept), sys.path)
+            table(Environment(os.environ, welcome.withheld, welcome.kept), sys.path, is_remote=True)
         )
         self._start_seconds = 0.0
         self._imported = modules.Imported()
@@ -168,20 +172,17 @@ class Kernel:
         self._inbox.tell_launcher(is_saving=False)
         lacks_gpu = bool(run.code) and scope.is_needed_in_job(self._remote_end.side.namespace)
         with scope.followed() if lacks_gpu else contextlib.nullcontext():
-            value, error, threads = await self._runner.run(run.code, run.event)
+            value, error, left_running = await self._run_or_replay(run)
         with saver.lock:  # for a save beside the cell to end
             saver.budget.note_cell(time.monotonic() - began)
         why = leaving.ending.interrupted
         failure = why and f"The cell was interrupted, since {why}. What it had done is kept."
+        if error is None and not failure:
+            failure = threads.why_wrong(left_running, self._remote_end.side.namespace)
         if error is not None and repr(error).startswith(REQUEUE_MARK):
             why = leaving.try_requeue()
             failure = f"The cell cannot go to another job, since {why}. What it had done is kept."
-        notes = [
-            f"The thread {name} goes on in the remote kernel. The notebook does not see what it "
-            "changes from now on, and other cells may hide variables from it."
-            for name in threads
-        ]
-        notes += scope.note_for_job(self._remote_end.side) if lacks_gpu else ()
+        notes = list(scope.note_for_job(self._remote_end.side) if lacks_gpu else ())
         callbacks = comms.callbacks(self._remote_end.side.namespace)
         saver.has_callbacks = callbacks is not None
         raised = None if error is None else (type(error).__name__, _text_of(error))
@@ -197,6 +198,15 @@ class Kernel:
         self._reply(self._remote_end.survey(self._extras))
         return True
 
+    async def _run_or_replay(self, run: Run) -> tuple[object, BaseException | None, list[Any]]:
+        code, namespace = run.code, self._remote_end.side.namespace
+        replay = code and code.replay
+        with setup.replaying(replay, namespace) if replay else contextlib.nullcontext():
+            outcome = await self._runner.run(code, run.event)
+        if replay:
+            run.request.decline()
+        return outcome
+
     def _show(self, message: object) -> None:
         """An interrupt that is ours has an error of its own."""
         is_interrupt = isinstance(message, Traceback) and message.name in _INTERRUPTS
@@ -206,6 +216,10 @@ class Kernel:
     def _load(self, run: Run) -> Trouble | None:
         began = time.time() if self._start_seconds else psutil.Process().create_time()
         self._keeping.room_at_home = run.request.room
+        self._is_replay = bool(run.code and run.code.replay)
+        self._remote_end.provide(
+            threads.needed_code() | setup.devices(run.code.devices if run.code else None)
+        )
         loader = self._remote_end.receive(run.request)
         self._settings.before_loading(run.settings)
         self._shell.refresh_modules()
@@ -242,7 +256,8 @@ class Kernel:
     def _reply(self, survey: Survey, most: int = 2**62) -> None:
         """Unless the notebook commits, the results wait here for its `Again`."""
         channel, settings = self._channel, self._settings
-        changes, is_whole = settings.changes(), survey.answer.shipment.size <= most
+        changes = {} if self._is_replay else settings.changes()
+        is_whole = survey.answer.shipment.size <= most
         if is_whole:
             channel.send(Reply(survey.answer, changes, settings.take_notes()))
             for token, number, data in each_chunk(survey.chunks):
@@ -276,7 +291,9 @@ class Kernel:
 
     def _obey(self, order: object) -> None:
         if isinstance(order, ReloadModules):
+            loads = dict(own_modules.loads)
             self._imported.reload(order.names)  # the scheduler has reported any failure
+            dict.update(own_modules.loads, loads)  # so the notebook is not told to do the same
             self._remote_end.held.copies.clear()  # so that values arrive again, with their new code
         elif isinstance(order, SaveKernels):
             self._leaving.obey(order)

@@ -14,6 +14,7 @@ from typing import Any
 
 from ...task import REQUEUE_MARK
 from ..dialogue import Code, CommMessage, Traceback
+from ..state.side_effects import SideEffects
 from ..sync.loading import remember_source
 from ..sync.names import explain_absence
 from . import plain_display
@@ -72,12 +73,13 @@ class Shell:
         self._namespace["get_ipython"] = lambda: _Commands(self._namespace)
         self._namespace["display"] = plain_display.display
         plain_display.install(send)
+        self._effects = SideEffects(self._namespace)
 
     async def run(self, code: Code) -> tuple[object, BaseException | None]:
         """The cell's value, and its error, which has been shown."""
         remember_source(code.filename, code.source)
         try:
-            body = ast.parse(code.source, code.filename).body
+            body = [*self._effects.visit(ast.parse(code.source, code.filename)).body]
             last = body.pop() if body and isinstance(body[-1], ast.Expr) else None
             await self._evaluate(ast.Module(body, []), code.filename, "exec")
             if not isinstance(last, ast.Expr):
@@ -93,6 +95,7 @@ class Shell:
             return None, error
         finally:
             plain_display.show()
+            self._effects.end()
 
     async def _evaluate(self, tree: Any, filename: str, mode: str) -> object:
         flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT

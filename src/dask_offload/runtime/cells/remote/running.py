@@ -62,8 +62,8 @@ class Runner:
 
     async def run(
         self, code: Code | None, event: CommMessage | None
-    ) -> tuple[object, BaseException | None, list[str]]:
-        """The value, the error, and the names of the threads that it has left running."""
+    ) -> tuple[object, BaseException | None, list[threading.Thread]]:
+        """The value, the error, and the threads that it has left running."""
         outcome: tuple[object, BaseException | None] = None, None
         before, task = set(threading.enumerate()), asyncio.current_task()
         assert task is not None
@@ -98,12 +98,7 @@ class Runner:
             outcome = None, error
         sys.settrace(None)  # or a debugger would step on into our own code
         self.is_running = False
-        left = [
-            each.name
-            for each in threading.enumerate()
-            if each not in before and self._is_users(each)
-        ]
-        return *outcome, left
+        return *outcome, [each for each in threading.enumerate() if each not in before]
 
     def wait_while(self, condition: Callable[[], object]) -> None:
         """Raises KeyboardInterrupt, as the cell would."""
@@ -113,11 +108,6 @@ class Runner:
                 time.sleep(_LOOK_SECONDS)
         finally:
             signal.signal(signal.SIGINT, _ignore)
-
-    def _is_users(self, thread: threading.Thread) -> bool:
-        """Libraries keep threads of their own, which touch no variable."""
-        target = getattr(thread, "_target", None) or getattr(thread, "function", None)
-        return "__main__" in (type(thread).__module__, getattr(target, "__module__", None))
 
     def _forget_error(self) -> None:
         for name in _LAST_ERROR:

@@ -20,9 +20,12 @@ from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from ... import modules
 from ...importing import when_imported
 from ...task import REQUEUE_MARK
-from ..dialogue import Clear, Code, CommMessage, Display, Traceback
+from ..dialogue import Clear, Code, CommMessage, Display, Magic, Traceback
+from ..state import own_modules
+from ..state.side_effects import SideEffects
 from ..sync.names import explain_absence
 from . import comms
 
@@ -88,6 +91,13 @@ class ZMQInteractiveShell(InteractiveShell):
     def enable_gui(self, gui: object = None) -> None:
         """A job has no screen, and inline figures need no event loop."""
 
+    def run_line_magic(self, magic_name: str, line: str, _stack_depth: int = 1) -> Any:
+        """A server that is started on the node has an address that the browser cannot reach."""
+        __tracebackhide__ = True
+        if magic_name == "tensorboard":
+            return self.send(Magic(magic_name, self.var_expand(line, _stack_depth)))
+        return super().run_line_magic(magic_name, line, _stack_depth + 1)
+
     def ask_exit(self) -> None:
         sys.exit()
 
@@ -119,6 +129,8 @@ class Shell:
         shell: Any = self._shell
         shell.builtin_trap.activate()  # a thread may call `display` between cells
         shell.send = send
+        shell.ast_transformers.append(effects := SideEffects(vars(main)))
+        shell.events.register("post_run_cell", effects.end)
         shell.kernel = types.SimpleNamespace(get_parent=self._parent, shell=shell)
         shell.display_formatter.active_types = shell.display_formatter.format_types
         shell.set_hook("show_in_pager", page.as_hook(page.display_page), 99)
@@ -134,6 +146,7 @@ class Shell:
         """Under `%autoreload`, values may arrive that need their module's new code."""
         if magics := self._shell.magics_manager.registry.get("AutoreloadMagics"):
             with contextlib.suppress(Exception):  # it says so itself, as the cell begins
+                modules.revalidate(own_modules.loads if magics._reloader.enabled else ())
                 magics._reloader.check()
 
     async def run(self, code: Code) -> tuple[object, BaseException | None]:

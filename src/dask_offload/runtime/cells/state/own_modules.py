@@ -1,69 +1,214 @@
-"""The settings in the user's own modules, such as `config.RATE = 2`. For both sides.
+"""Which globals and attributes of the user's modules have changed since the import. For both sides.
 
-Only what has changed since the import travels, since each side works the rest out for itself, as
-with `DEVICE`. A setting is a small value of plain data, in a module or in a class of that module.
+Each cell asks, so plain data is compared by identity, a module at a time and at C's speed. Only
+other objects, such as arrays, are walked.
 """
 
 from __future__ import annotations
 
+import collections
+import dis
 import enum
 import functools
-import io
-import pickle
+import gc
+import itertools
+import operator
 import sys
-from collections.abc import Iterator, Mapping
-from pathlib import PurePath
+import types
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
-from ...importing import after_each_import, when_imported
+from ...importing import after_each_import
 from ...modules import is_own_module
+from ..sync import returning
+from ..sync.form import Side
+from ..sync.walk import Node, Walk, is_code, reach
+from . import places
 
-_MOST_MODULES = 200  # more are a library that is installed for editing
-_MOST_ITEMS = 2000
-_ATOMS = (bool, int, float, complex, str, bytes, PurePath, type(None))
-_RECORDS = ("types", "argparse")
+#: A value of this size is looked at only for a cell that can reach the user's modules.
+LARGE_BYTES = 2**20
 
-Name = tuple[str, str, str]  # the module, its class or "", and the attribute
-
-_first: dict[str, dict[Name, bytes]] = {}
-_touched: set[Name] = set()
-_waiting: dict[Name, bytes | None] = {}
+_MOST_ITEMS = 10_000  # of plain data that is compared by identity
+_ATOMS = frozenset({int, float, str, bytes, bool, type(None)})
+_CONTAINERS = (dict, list, set, collections.deque, collections.defaultdict, collections.Counter)
+_CLASSES_OWN = ("_abc_impl",)
 
 
-def _is_plain(value: object) -> bool:
-    todo = [value]
-    for count, each in enumerate(todo):
-        home = str(type(each).__module__)
-        if count > _MOST_ITEMS or callable(each) or isinstance(each, enum.Enum):
-            return False
-        if isinstance(each, dict | list | tuple | set | frozenset) and len(each) <= _MOST_ITEMS:
+class _Shape:
+    """What some containers hold, one level deep."""
+
+    def __init__(self, holders: list[Any]) -> None:
+        self.holders = holders
+        self._mappings = [each for each in holders if isinstance(each, dict)]
+        self._sized = [each for each in holders if isinstance(each, _CONTAINERS)]
+        self._items, self._sizes = self._look()
+
+    def _look(self) -> tuple[list[Any], list[int]]:
+        items = gc.get_referents(*self.holders)
+        items += itertools.chain.from_iterable(self._mappings)  # it leaves out keys that are text
+        return items, [len(items), *map(len, self._sized)]
+
+    def has_changed(self) -> bool:
+        items, sizes = self._look()
+        return sizes != self._sizes or any(map(operator.is_not, items, self._items))
+
+
+def _is_own_instance(value: Any) -> bool:
+    return is_own_module(str(type(value).__module__)) and hasattr(value, "__dict__")
+
+
+def _plain_holders(value: Any, walk: Walk) -> list[Any] | None:
+    """The containers that a value consists of. None if it has anything else that can change."""
+    holders, todo, seen = [], [value], set[int]()
+    for each in todo:
+        cls = type(each)
+        if cls in _ATOMS or id(each) in seen or is_code(each):
+            continue
+        seen.add(id(each))
+        if cls in _CONTAINERS or cls in (tuple, frozenset):
+            if len(todo) + len(each) > _MOST_ITEMS:
+                return None
+            holders += [each] * (cls in _CONTAINERS)
             todo += [*each, *(each.values() if isinstance(each, dict) else ())]
-        elif hasattr(each, "__dict__") and (home in _RECORDS or is_own_module(home)):
-            todo += vars(each).values()
-        elif not isinstance(each, _ATOMS):
-            return False
-    return True
+        elif issubclass(cls, tuple) or walk.has_identity(each):
+            return None
+    return holders
 
 
-def _settings(module: str) -> Iterator[tuple[Name, bytes]]:
-    members = dict(vars(sys.modules[module]))
-    classes = {n: c for n, c in members.items() if type(c) is type and c.__module__ == module}
-    for owner, table in [("", members), *((name, vars(cls)) for name, cls in classes.items())]:
-        for name, value in table.items():
-            if not name.startswith("__") and _is_plain(value):
-                pickler = pickle.Pickler(file := io.BytesIO())
-                pickler.fast = True  # or the bytes would depend on which strings are shared
-                try:
-                    pickler.dump(value)
-                except Exception:  # such as an instance of a class that has been reloaded
-                    continue
-                yield (module, owner, name), file.getvalue()
+def _fingerprint(nodes: list[Node]) -> int:
+    return hash(tuple((node.build, node.fill, *node.fingerprints()) for node in nodes))
+
+
+def _table(owner: Any) -> dict[str, Any]:
+    if type(owner) is types.CellType:
+        return {"cell_contents": places.attribute(owner, "cell_contents")}
+    table = {
+        name: value
+        for name, value in list(vars(owner).items())
+        if not (str(name).startswith("__") or name in _CLASSES_OWN)
+        or (type(value) is types.FunctionType and isinstance(owner, type))
+    }
+    if type(owner) is types.FunctionType:
+        table |= {"__defaults__": owner.__defaults__, "__kwdefaults__": owner.__kwdefaults__}
+    return table
+
+
+def _holder(owner: Any) -> Any:
+    """What changes when one of its attributes is bound."""
+    if isinstance(owner, type):
+        return gc.get_referents(vars(owner))[0]
+    return owner if type(owner) is types.CellType else vars(owner)
+
+
+def _has_state(function: types.FunctionType) -> bool:
+    defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+    has_attributes = any(not name.startswith("__") for name in vars(function))
+    return has_attributes or not _ATOMS.issuperset(map(type, defaults))
+
+
+class _Module:
+    """One module as its import ended. Its tables are by dotted name, and lose what has changed."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.first: dict[str, Any] = {}
+        self.parts: dict[int, str] = {}  # the ids of what those values consist of
+        self.containers: dict[int, tuple[Any, str]] = {}
+        self.prints: dict[str, int] = {}
+        self._owners: dict[str, Any] = {}
+        self._shapes: dict[str, _Shape] = {}
+        self._note_owner(name, sys.modules[name], Walk(Side({})))
+        self._take_shape()
+
+    def _note_owner(self, path: str, owner: Any, walk: Walk) -> None:
+        if not any(owner is each for each in self._owners.values()):
+            self._owners[path] = owner
+            for last, value in _table(owner).items():
+                self.first[name := f"{path}.{last}"] = value
+                if type(value) in (dict, list, set) and is_code(owner) and not last.endswith("__"):
+                    self.containers[id(value)] = owner, last
+                (self._note_code if is_code(value) else self._note_data)(name, value, walk)
+
+    def _note_code(self, name: str, value: Any, walk: Walk) -> None:
+        if type(value) is types.FunctionType and value.__module__ == self.name:
+            if _has_state(value):
+                self._note_owner(name, value, walk)
+            for number, cell in enumerate(value.__closure__ or ()):
+                if not is_code(places.attribute(cell, "cell_contents")):
+                    self._note_owner(f"{name}.{number}", cell, walk)
+        elif places.is_defined_as(name, value) and not isinstance(value, enum.EnumMeta):
+            self._note_owner(name, value, walk)
+
+    def _note_data(self, name: str, value: Any, walk: Walk) -> None:
+        if (holders := _plain_holders(value, walk)) is not None:
+            if holders:
+                self._shapes[name] = _Shape(holders)
+                self.parts.update(dict.fromkeys(map(id, holders), name))
+            return
+        nodes = reach([walk.add(value, name)])
+        if any(node.broken for node in nodes):  # such as a connection: each side has made its own
+            if _is_own_instance(value):
+                self._note_owner(name, value, walk)
+        elif any(map(returning.can_change, nodes)):
+            self.prints[name] = _fingerprint(nodes)
+            self.parts[id(value)] = name
+            if returning.size(nodes) > LARGE_BYTES:
+                large.add(name)
+
+    def _take_shape(self) -> None:
+        inner = (holder for shape in self._shapes.values() for holder in shape.holders)
+        self._shape = _Shape([*map(_holder, self._owners.values()), *inner])
+
+    def changes(self) -> list[str]:
+        """Since the last call, among its names and its plain data."""
+        if not self._shape.has_changed():
+            return []
+        now = {f"{p}.{n}": v for p, owner in self._owners.items() for n, v in _table(owner).items()}
+        found = [
+            name
+            for name in now.keys() | self.first.keys()
+            if (value := now.get(name, places.Missing)) is not self.first.get(name, places.Missing)
+            and not (name in sys.modules or places.is_defined_as(name, value))
+        ]
+        changed = [name for name, shape in self._shapes.items() if shape.has_changed()]
+        for name in (*found, *changed):
+            self.forget(name)
+        self._take_shape()
+        return [*found, *(name for name in changed if not _is_a_librarys(name))]
+
+    def forget(self, name: str) -> None:
+        self._shapes.pop(name, None)
+        self.prints.pop(name, None)
+        if name in large and self.first.get(name) is not places.read(name):
+            self.first[name] = None  # or it could never be freed
+
+
+def _is_a_librarys(name: str) -> bool:
+    """As after `from sys import path`."""
+    value, last = places.read(name), name.rpartition(".")[2]
+    return any(
+        type(module) is types.ModuleType and vars(module).get(last) is value
+        for key, module in list(sys.modules.items())
+        if key != "__main__" and not is_own_module(key)
+    )
+
+
+_modules: dict[str, _Module] = {}
+#: The names that have changed. One stays here until its module is reloaded.
+changed: set[str] = set()
+large: set[str] = set()
+#: How often each module's source has run, in the order of the first time.
+loads: collections.Counter[str] = collections.Counter()
 
 
 def _note(module: str) -> None:
-    if is_own_module(module) and (module in _first or len(_first) < _MOST_MODULES):
-        _first[module] = dict(_settings(module))
-        _touched.difference_update([name for name in _touched if name[0] == module])
+    if is_own_module(module):
+        for names in (changed, large) if module in _modules else ():
+            names -= {name for name in names if _module_of(name) is _modules[module]}
+        _modules[module] = _Module(module)
+        loads[module] += 1
+        containers.cache_clear()
+        _parts.cache_clear()
 
 
 @functools.cache
@@ -74,60 +219,67 @@ def watch() -> None:
     after_each_import(_note)
 
 
-def read(_: object) -> dict[Name, bytes | None]:
-    """None is for one that has been deleted."""
-    changed: dict[Name, bytes | None] = dict(_waiting)
-    for module, first in _first.items():
-        if module in sys.modules:
-            now = dict(_settings(module))
-            _touched.update(name for name, _ in now.items() ^ first.items())
-            mine = (name for name in _touched if name[0] == module)
-            changed |= {n: now.get(n) for n in mine if n in now or not hasattr(_owner(n), n[2])}
-    return dict(sorted(changed.items()))
+def _module_of(name: str) -> _Module | None:
+    while name := name.rpartition(".")[0]:
+        if name in _modules:
+            return _modules[name]
+    return None
 
 
-def _owner(name: Name) -> Any:
-    module = sys.modules[name[0]]
-    return getattr(module, name[1], None) if name[1] else module
-
-
-def write(_: object, changed: Mapping[Name, bytes | None]) -> None:
-    now = read(None)
-    for name, data in changed.items():
-        if name not in now or now[name] != data:
-            _waiting[name] = data
-            when_imported(name[0], functools.partial(_apply, name))
-
-
-def _apply(name: Name) -> None:
-    if name not in _waiting:
-        return
-    data, owner, attribute = _waiting.pop(name), _owner(name), name[2]
-    _touched.add(name)
-    old: Any = getattr(owner, attribute, None)
-    new: Any = pickle.loads(data or pickle.dumps(None))
-    # In place where that can be done, since others may have imported it by name.
-    if data is None:
-        if attribute in vars(owner):
-            delattr(owner, attribute)
-    elif type(old) is type(new) and isinstance(old, list):
-        old[:] = new
-    elif type(old) is type(new) and isinstance(old, dict | set):
-        old.clear()
-        old.update(new)
-    elif type(old) is type(new) and hasattr(old, "__dict__") and not isinstance(old, _ATOMS):
-        vars(old).clear()
-        vars(old).update(vars(new))
-    else:
-        setattr(owner, attribute, new)
-
-
+@functools.cache
 def containers() -> dict[int, tuple[Any, str]]:
-    """The module and name of each list, dict and set of those modules, by its id."""
-    modules = filter(None, map(sys.modules.get, _first))
-    return {
-        id(value): (module, name)
-        for module in modules
-        for name, value in list(vars(module).items())
-        if type(value) in (dict, list, set) and not name.startswith("__")
-    }
+    """The owner and name of each list, dict and set that the imports have made, by its id."""
+    return {key: place for each in _modules.values() for key, place in each.containers.items()}
+
+
+@functools.cache
+def _parts() -> dict[int, list[str]]:
+    found: dict[int, list[str]] = {}
+    for module in _modules.values():
+        for key, name in module.parts.items():
+            found.setdefault(key, []).append(name)
+    return found
+
+
+def look(left_out: Container[str] = ()) -> None:
+    """Bring `changed` up to date."""
+    walk = None
+    for module in list(_modules.values()):
+        changed.update(module.changes())
+        for name in [name for name in module.prints if name not in left_out]:
+            walk = walk or Walk(Side({}))
+            if _fingerprint(reach([walk.add(module.first[name], name)])) != module.prints[name]:
+                module.forget(name)
+                changed.update([] if _is_a_librarys(name) else [name])
+
+
+def shared_with(walk: Walk) -> Iterator[str]:
+    """The names whose data a variable has too, as after `from model import weights`."""
+    for key in _parts().keys() & walk.nodes.keys():
+        yield from (name for name in _parts()[key] if name not in changed)
+
+
+def holds(name: str) -> bool:
+    return _module_of(name) is not None
+
+
+def first_value(name: str) -> Any:
+    module = _module_of(name)
+    return module.first.get(name, places.Missing) if module else places.Missing
+
+
+def _functions(owner: Any) -> Iterable[types.FunctionType]:
+    owner = owner if is_code(owner) else type(owner)
+    inner = map(places.unwrapped, list(vars(owner).values()))
+    return (each for each in inner if type(each) is types.FunctionType)
+
+
+def is_made_on_demand(name: str) -> bool:
+    """Whether it began as None, and a function beside it first reads it and then binds it."""
+    last = name.rpartition(".")[2]
+    for function in _functions(places.owner_of(name)) if first_value(name) is None else ():
+        steps = dis.get_instructions(function)
+        verbs = [step.opname.partition("_")[0] for step in steps if step.argval == last]
+        if verbs[:1] == ["LOAD"] and "STORE" in verbs and verbs[-1] == "LOAD":
+            return True
+    return False

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import fnmatch
+import functools
 import importlib
 import os
 import sys
@@ -17,7 +18,7 @@ from typing import Any, NamedTuple
 
 from ... import modules
 from ...log_levels import log_levels
-from . import handlers, own_modules, pytorch
+from . import generators, handlers, imports, pytorch
 
 _EACH_SIDES_OWN_RC = ("backend", "backend_fallback", "interactive")
 _EACH_SIDES_OWN = (
@@ -228,7 +229,9 @@ def _set_xarray_options(options: Any, values: Mapping[str, Any]) -> None:
     options.set_options(**{k: v for k, v in values.items() if now.get(k, v) != v})
 
 
-def table(environment: Environment, own_path: Sequence[str] = ()) -> dict[str, Setting]:
+def table(
+    environment: Environment, own_path: Sequence[str] = (), *, is_remote: bool = False
+) -> dict[str, Setting]:
     """Every setting, under the words by which a note names it. `own_path` stays on this side."""
     folders = _Folders(own_path)
     return {
@@ -236,7 +239,9 @@ def table(environment: Environment, own_path: Sequence[str] = ()) -> dict[str, S
         "the working folder": Setting("os", _working_folder, lambda m, v: m.chdir(v), True),
         "sys.path": Setting("sys", folders.read, folders.write, is_early=True),
         "IPython's settings": Setting("IPython", _shell_settings, _set_shell_settings, True),
-        "the settings in your modules": Setting("sys", own_modules.read, own_modules.write, True),
+        "imported modules": Setting(
+            "sys", imports.read, functools.partial(imports.write, at_once=is_remote), True
+        ),
         "sys.argv": Setting("sys", lambda m: m.argv, lambda m, v: setattr(m, "argv", v)),
         "the recursion limit": Setting(
             "sys", lambda m: m.getrecursionlimit(), lambda m, v: m.setrecursionlimit(v)
@@ -256,6 +261,7 @@ def table(environment: Environment, own_path: Sequence[str] = ()) -> dict[str, S
             lambda m, v: m.set_state(v),
             is_random=True,
         ),
+        "other libraries' random states": Setting("sys", generators.read, generators.write),
         "NumPy's print options": Setting(
             "numpy", lambda m: m.get_printoptions(), _set_numpy_printing, has_code=True
         ),

@@ -55,6 +55,7 @@ class Side:
     private_classes: bool = False  # cloudpickle is not to take them for those that it has loaded
     knows: Callable[[object], bool] = lambda _: False  # whether an object is on both sides
     module_containers: Callable[[], dict[int, tuple[Any, str]]] = dict
+    module_variables: Any = None  # `state.module_variables`, where they travel
     #: The containers that each side has by itself: the module or class and the name, by id.
     residents: dict[int, tuple[Any, str]] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)  # of cells with functions, by file name

@@ -5,10 +5,12 @@ from __future__ import annotations
 import sys
 import types
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from . import notes
+from .form import StandIn
 from .hidden_copies import hidden_copies
-from .names import Uses, Wanted
+from .names import Uses, Wanted, is_in_module
 from .object_table import ObjectTable
 from .paths import path_to
 from .walk import Node, Walk, is_code, reach
@@ -44,7 +46,24 @@ class Gathering:
         self._follow(lambda: self.uses.sure | named)
         self.sure = set(self._tried)
         self._follow(self._possible)
+        self.left_out = set(wanted.left_out)
+        if objects.side.module_variables and not wanted.is_fetch:
+            self._add_module_variables(objects.side.module_variables)
         self.walk.close()
+
+    def _add_module_variables(self, variables: Any) -> None:
+        """Last, since a variable may share an object with one."""
+        self.left_out.update([] if self.anchors else variables.unreached(self.walk))
+        for name in [name for name in self._where.away if is_in_module(name)]:
+            if type(variables.read(name)) is StandIn:
+                self._add(name)
+            else:
+                del self._where.away[name]
+        skipped = self.left_out | self.anchors.keys()
+        if found := variables.gather(self.walk, skipped, self._wanted.refused):
+            self.roots |= found
+            self._held = [node.obj for node in found.values()]  # so they count as held elsewhere
+            self._follow(self._possible)
 
     def _possible(self) -> set[str]:
         where, names = self._where, self.uses.sure | self.uses.maybe
@@ -119,7 +138,7 @@ class Gathering:
             causes = {n: why for n in self.below(nodes) if (why := n.broken or refused.get(n.key))}
             if causes:
                 self.roots.pop(name, None)
-                if name in self.sure or name in self.anchors:
+                if name in self.sure or name in self.anchors or is_in_module(name):
                     part = next((n for n in causes if n.broken), next(iter(causes)))
                     is_variable = name not in self.anchors
                     failures[path_to(part, nodes[0], name) if is_variable else name] = causes[part]

@@ -20,7 +20,7 @@ from .gathering import Gathering
 from .kinds.code import import_name
 from .loading import Loader
 from .messages import BARE_ERROR, ERROR, EXTRAS, Answer, Remote, Request, Tidy, Trouble
-from .names import Uses, Wanted
+from .names import Uses, Wanted, is_in_module
 from .object_table import Entry, ObjectTable, with_loose_holders, with_new_below
 from .outgoing import Outgoing
 from .paths import shortened
@@ -100,6 +100,16 @@ class LocalEnd(Whereabouts):
         for member in [each for each, away in self.away.items() if away.remote.stamp == stamp]:
             self.namespace[member] = values[member]
             self.drop([member])  # a remote kernel that was refused a cell may have restored it
+        self._bind_in_modules(values)
+
+    def _bind_in_modules(self, names: Iterable[str]) -> None:
+        """A module's variable that has not come home gets a stand-in."""
+        for name in filter(is_in_module, names):
+            if name in self.namespace:
+                value = self.namespace.pop(name)
+            else:
+                value = StandIn(f"{name} cannot come to the notebook. Use it in an offloaded cell")
+            self.side.module_variables.take({name: value})
 
     @collector_paused()
     def prepare(self, wanted: Wanted) -> Outgoing:
@@ -133,6 +143,7 @@ class LocalEnd(Whereabouts):
             tidy=Tidy(stale, sorted(self.stand_ins)),
             bring=wanted.bring,
             is_fetch=wanted.is_fetch,
+            left_out=sorted(found.left_out),
         )
         for name, nodes in found.anchors.items():
             away, tokens = self.away[name], [node.token for node in nodes]
@@ -258,6 +269,7 @@ class LocalEnd(Whereabouts):
         self._dropped |= overruled
         self.note_away(answer.remote, loader, cell)
         namespace.update({n: loader.get(t) for n, t in names.items() if n not in unloadable})
+        self._bind_in_modules({*names, *answer.remote})
         for name in {*outgoing.roots, *names} - {*answer.deleted, *answer.remote}:
             if self.has(name, True):
                 self._copied[name] = id(namespace[name])

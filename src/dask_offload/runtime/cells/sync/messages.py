@@ -38,6 +38,7 @@ class Request:
     saved: dict[str, Remote] = field(default_factory=dict)
     is_declined: bool = False
     needed: list[int] = field(default_factory=list)  # the notebook cannot let go of these
+    left_out: list[str] = field(default_factory=list)  # module variables not to look at
 
     def decline(self) -> None:
         """The notebook cannot apply the answer. So it keeps all its values, as under `-o`."""

@@ -24,7 +24,7 @@ UNPICKLERS = frozenset(
 )
 _PLAIN_LOADERS = frozenset({"json", "yaml", "toml", "tomllib", "np", "numpy"})
 # A function's strings count as names only where it calls something that evaluates text.
-_EVALUATORS = frozenset({"query", "eval", "evaluate", "sql", "execute", "get_ipython"})
+EVALUATORS = frozenset({"query", "eval", "evaluate", "sql", "execute", "get_ipython"})
 #: Python and the shell keep these in a namespace for themselves. Each side has its own.
 NOT_VARIABLES = frozenset(
     {"__", "___", "__name__", "__doc__", "__package__", "__loader__", "__spec__", "__cached__"}
@@ -71,12 +71,24 @@ class Wanted:
     is_fetch: bool = False
     extras: dict[str, Any] = field(default_factory=dict)  # sent as if they were variables
     refused: dict[Any, str] = field(default_factory=dict)  # what the other side could not load
+    left_out: set[str] = field(default_factory=set)  # module variables that are not to go
+
+
+def is_in_module(name: str) -> bool:
+    """Whether a variable is a module's, as `model.weights`."""
+    return "." in name
 
 
 def explain_absence(error: BaseException | None, absent: Mapping[str, str]) -> None:
-    """Give a NameError the reason why its variable is missing, where we know one."""
+    """Give an error the reason why the variable that it names is missing, where we know one."""
     if isinstance(error, NameError) and (why := absent.get(error.name or "")):
         error.args, error.name = (why,), None
+    elif absent and error and error.args and isinstance(text := error.args[0], str):
+        # A library that looks variables up has an error of its own.
+        is_a_miss = re.search(r"not (defined|found|exist)|[Uu]ndefined|[Uu]nknown", text)
+        named = [absent[name] for name in sorted(words_in(text) & absent.keys())]
+        if is_a_miss and named and named[0] not in text:
+            error.args = (" ".join([f"{text.rstrip('.')}.", *named]), *error.args[1:])
 
 
 def loads_pickles(receiver: str | None, attribute: str) -> bool:
@@ -104,7 +116,7 @@ def of_code(code: types.CodeType) -> Uses:
             uses.unpickles |= loads_pickles(previous if is_attribute else None, name)
             uses.anything |= name in LOOKUPS and not (is_attribute and name == "eval")
         previous = name
-    evaluates = not _EVALUATORS.isdisjoint(code.co_names)
+    evaluates = not EVALUATORS.isdisjoint(code.co_names)
     for text in _strings(code.co_consts):
         if evaluates or "~" in text or "@" in text:  # a formula, or a query
             uses.maybe |= words_in(text)

@@ -16,7 +16,7 @@ from .form import Side, StandIn
 from .holds import Holdings, Own, has_finalizer, key_of
 from .loading import Loader
 from .messages import BARE_ERROR, ERROR, EXTRAS, Remote, Request, Tidy, Trouble
-from .names import NOT_VARIABLES
+from .names import NOT_VARIABLES, is_in_module
 from .object_table import ObjectTable
 from .survey import Survey
 from .walk import collector_paused
@@ -42,7 +42,12 @@ class RemoteEnd:
             Holdings(),
             read,
         )
-        self._provided = dict(side.namespace)  # no variables, while they keep these values
+        self._shells = dict(side.namespace)
+        self._provided = self._shells  # no variables, while they keep these values
+
+    def provide(self, values: Mapping[str, Any]) -> None:
+        """The next cell finds these too, though the notebook does not send them."""
+        self._provided = {**self._shells, **values} if values else self._shells
 
     def tidy(self, tidy: Tidy) -> None:
         self.held.stand_ins = list(filter(None, map(self.held.of, tidy.stand_ins)))
@@ -97,6 +102,10 @@ class RemoteEnd:
         self.objects.adopt(loader.loaded, loader.blobs())
         if failures := device_choices.choose_again(loader.loaded):  # as the cell's first change
             return self._refuse(Trouble(failures=failures))
+        if (variables := self.side.module_variables) and not request.is_fetch:
+            sent = [name for name in (*request.names, *request.remote) if is_in_module(name)]
+            variables.keep_only([*sent, *request.left_out])
+            variables.take({name: namespace.pop(name) for name in sent})
         namespace.update(dict.fromkeys(request.only_deleted, _PLACEHOLDER))
         for name in request.remote:
             held.own[name].value = None

@@ -73,7 +73,8 @@ class Survey:
         answer = self.answer = Answer(shipment, {name: bound[name].token for name in home})
         answer.remote = self._describe(bound.keys() - home - {*EXTRAS})
         visible = (*request.names, *request.remote, *request.only_deleted)
-        answer.deleted = [name for name in visible if name not in objects.side.namespace]
+        gone = (name for name in visible if name not in objects.side.namespace)
+        answer.deleted = [name for name in gone if not names.is_in_module(name)]
         answer.discarded = [node.token for node in discarded]
         imports = ((name, import_name(values[name])) for name in self._left_out)
         answer.imports = {name: imported for name, imported in imports if imported}
@@ -121,6 +122,9 @@ class Survey:
         code_first = sorted(values, key=lambda name: not is_code(values[name]))
         self.roots = {name: walk.add(values[name], name) for name in code_first}
         pinned = (self._held.reach[token].obj for token in self._request.pinned)
+        request, variables = self._request, self._objects.side.module_variables
+        if variables and not (request.is_fetch or request.is_declined):
+            self.roots |= variables.gather(walk, request.left_out, {})
         others = [walk.add(value, "") for value in pinned if value is not None]
         data = {id(v) for v in values.values() if not issubclass(type(v), types.ModuleType | type)}
         while fresh := [
@@ -177,7 +181,8 @@ class Survey:
         request, changed = self._request, self._objects.changed(self.order)
         if request.bring is None or request.is_fetch:
             return changed, []
-        wanted = set(reach(self.roots[name] for name in request.bring if name in self.roots))
+        brought = (*request.bring, *filter(names.is_in_module, self.roots))
+        wanted = set(reach(self.roots[name] for name in brought if name in self.roots))
         return [n for n in changed if n in wanted], [n for n in changed if n not in wanted]
 
     def _hand_over(self, changed: list[Node]) -> tuple[list[int], set[str]]:
@@ -187,6 +192,7 @@ class Survey:
             return [], set()
         needed = [node for node in self.order if node.entry and node.entry.token in tokens]
         needed += [each for node, (_, to) in self._links.items() if node.broken for each in to]
+        needed += [node for name, node in self.roots.items() if names.is_in_module(name)]
         variables = {name: node for name, node in self.roots.items() if name not in EXTRAS}
         limit = min(request.limit, max(request.room, handover.SMALL))
         nodes, handed = handover.choose(self.order, variables, changed, needed, limit)
@@ -217,6 +223,10 @@ class Survey:
             home = returning.fitting(request.bring, able, room)
             if not request.is_fetch:
                 left_out |= bound.keys() - before - {*request.bring}
+        # No cell spells a module's variable, so none would fetch it.
+        in_modules = {*filter(names.is_in_module, bound)}
+        home |= returning.fitting(sorted(in_modules - before), able, room)
+        left_out -= in_modules
         taken = {node for name in home for node in new[name]}
         kept = {node for name in bound.keys() - home - {*extras} for node in new[name]} - taken
         for name in extras:

@@ -18,7 +18,7 @@ from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
 
-from . import kinds, names, plain_data
+from . import kinds, names, plain_data, setup_values
 from .form import SIDE, Form, Role, Side, StandIn, Step, reason
 from .kinds import arrays, code, containers, instances, tensors
 from .memory import Memory, digest
@@ -280,13 +280,25 @@ class Walk:
         cls = type(value)
         if issubclass(cls, _CODE):
             if id(value) not in self._importable:
-                self._importable[id(value)] = value, code.is_importable(value)
+                self._importable[id(value)] = (
+                    value,
+                    not self._in_module(value) and code.is_importable(value),
+                )
             return not self._importable[id(value)][1]
         return cls not in _ATOMS and self.rule(cls)[0] is not None
 
     def ids_of_code(self) -> Iterable[int]:
         """Of the functions and classes that it holds once more than by their nodes."""
         return self._importable.keys()
+
+    def _in_module(self, value: Any) -> Step | None:
+        variables = self.side.module_variables
+        return variables.step_for(value) if variables else None
+
+    def modules_met(self) -> set[str]:
+        """Those that it has met, or whose functions and classes it has."""
+        met = (value for value, _ in self._importable.values())
+        return {str(getattr(each, "__module__", None) or each.__name__) for each in met}
 
     def by_name(self, value: Any) -> Any:
         return code.by_name(value) if not isinstance(value, types.FunctionType) else NotImplemented
@@ -320,8 +332,13 @@ class Walk:
                 form = fallback(value)
             elif type(value) is StandIn:
                 form = Form((StandIn, value._why), identity="stand-in")
+            elif key := setup_values.keys.get(id(value)):
+                form = Form((setup_values.get, key), identity=key)
+                self.uses.add(setup_values.uses[key])
+            elif step := self._in_module(value):
+                form = Form(step, identity=step[1])
             elif value is self.side.namespace or not self.has_identity(value):
-                form = Form((_itself, value))
+                form = Form((_itself, value), identity=code.import_name(value))
             else:
                 form = self.rule(type(value))[0](value, self.side)
                 if form.fill and form.fill[0] is instances.fill_reduced:

@@ -1,0 +1,37 @@
+"""Note what each cell imports, and sets on libraries. Runs on both sides."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from . import imports, own_modules, patches
+
+
+class SideEffects:
+    """A shell is to have it `visit` all the code that it runs, and to call `end` after a cell."""
+
+    def __init__(self, namespace: Mapping[str, Any], earlier_cells: Iterable[str] = ()) -> None:
+        self._namespace = namespace
+        self._trees: list[ast.Module] = []
+        own_modules.watch()
+        for source in earlier_cells:
+            with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # they have been shown
+                self.visit(ast.parse(source))
+
+    def visit(self, tree: ast.Module) -> ast.Module:
+        match tree.body:
+            case [] | [ast.Expr(ast.Call(ast.Attribute()))]:  # as an offloaded cell is at home
+                pass
+            case _:
+                self._trees.append(tree)
+        return tree
+
+    def end(self, _: object = None) -> None:
+        while self._trees:
+            imports.note(tree := self._trees.pop(0))
+            patches.note(tree, self._namespace)
