@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import letting_go, notes, references, saving
+from .collector import collector_paused
 from .form import Role, Side, StandIn
 from .gathering import Gathering
 from .kinds.code import import_name
@@ -24,7 +25,7 @@ from .names import Uses, Wanted, is_in_module
 from .object_table import Entry, ObjectTable, with_loose_holders, with_new_below
 from .outgoing import Outgoing
 from .paths import shortened
-from .walk import Node, Walk, collector_paused, is_code
+from .walk import Node, Walk, is_code
 from .whereabouts import Away, Whereabouts
 
 _ONLY_KEPT = 2  # the table's reference, and the call's

@@ -12,6 +12,7 @@ from typing import Any
 
 from ...store.files import why_unreadable
 from . import device_choices, errors, saving
+from .collector import collector_paused
 from .form import Side, StandIn
 from .holds import Holdings, Own, has_finalizer, key_of
 from .loading import Loader
@@ -19,7 +20,6 @@ from .messages import BARE_ERROR, ERROR, EXTRAS, Remote, Request, Tidy, Trouble
 from .names import NOT_VARIABLES, is_in_module
 from .object_table import ObjectTable
 from .survey import Survey
-from .walk import collector_paused
 
 _PLACEHOLDER = StandIn("this variable was not sent, since the cell only deletes it")
 

@@ -7,7 +7,6 @@ not depend on tokens, and one node can change or fail without the others.
 from __future__ import annotations
 
 import array
-import contextlib
 import gc
 import io
 import pickle
@@ -70,18 +69,6 @@ class Node:
         if self.prints is None:
             self.prints = self.memory(self.obj).fingerprints() if self.memory else []
         return self.prints
-
-
-@contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """Or it goes over the nodes again and again, and the cost grows faster than their number."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def is_code(value: object) -> bool:
