@@ -41,13 +41,13 @@ def folder(tmp_path_factory):
     return own(tmp_path_factory.mktemp("store"))[0].folder
 
 
-@given(st.lists(st.binary(min_size=1), max_size=4), st.data())
-def test_a_file_reads_as_written_or_not_at_all(folder, pieces, data):
+@given(st.lists(st.binary(min_size=1), max_size=4), st.integers(0), st.integers(1, 255))
+def test_a_file_reads_as_written_or_not_at_all(folder, pieces, place, bits):
     path = saved(folder, pieces)
     assert list(files.read(path)) == pieces
     whole = path.read_bytes()
-    at = data.draw(st.integers(0, len(whole) - 1))
-    flipped = whole[:at] + bytes([whole[at] ^ data.draw(st.integers(1, 255))]) + whole[at + 1 :]
+    at = place % len(whole)
+    flipped = whole[:at] + bytes([whole[at] ^ bits]) + whole[at + 1 :]
     for damaged in (whole[:at], flipped):
         path.write_bytes(damaged)
         with pytest.raises(OSError, match="is torn"):
