@@ -189,7 +189,7 @@ def _is_a_librarys(name: str) -> bool:
     return any(
         type(module) is types.ModuleType and vars(module).get(last) is value
         for key, module in list(sys.modules.items())
-        if key != "__main__" and not is_own_module(key)
+        if key not in ("__main__", "__mp_main__") and not is_own_module(key)
     )
 
 
