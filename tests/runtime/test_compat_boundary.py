@@ -31,6 +31,8 @@ UNDOCUMENTED = {
 }
 # The parts of ours that hold Dask's objects. No other may import it.
 USERS = ("client", "runtime")
+# These hold other libraries' objects, whose attributes may be named like Dask's.
+WITHOUT_DASK = ("runtime/cells/state/handlers.py", "runtime/cells/sync/kinds/libraries/")
 # How our subclasses of Dask's classes name their bases.
 DASKS_CLASS = re.compile(r"(Scheduler|Worker|Nanny|Client|Cluster|Executor|Application)$")
 
@@ -84,6 +86,8 @@ def test_only_compat_uses_dasks_internals():
     for path in SOURCE.rglob("*.py"):
         parts, text = path.relative_to(SOURCE).parts, path.read_text()
         if parts[0] not in USERS:
+            found[parts] = dask_modules(ast.parse(text))
+        elif "/".join(parts).startswith(WITHOUT_DASK):
             found[parts] = dask_modules(ast.parse(text))
         elif parts[:2] != ("runtime", "compat"):
             found[parts] = offences(text)

@@ -153,6 +153,11 @@ class Imported:
         self.sources = {**kept, **new}
         return bool(new)
 
+    def note(self, name: str) -> None:
+        """That module's source has just run."""
+        if (file := _own_file(name)) and (source := _read_source(file)):
+            self.sources = {**self.sources, name: source}
+
     def reload(self, names: Iterable[str]) -> str | None:
         """Reload those modules, and any that may import from them. Returns what failed."""
         self.look()

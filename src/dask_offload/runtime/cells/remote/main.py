@@ -18,7 +18,7 @@ from typing import Any
 import psutil
 
 from ... import modules
-from ...importing import when_imported
+from ...importing import after_each_import, when_imported
 from ...protocol.cells import KernelStart, SaveKernels
 from ...protocol.jobs import ReloadModules
 from ...protocol.wire import decode
@@ -115,6 +115,7 @@ class Kernel:
         )
         self._start_seconds = 0.0
         self._imported = modules.Imported()
+        after_each_import(self._imported.note)  # also of a reload that the notebook asks for
         self._extras: dict[str, Any] = {}  # the latest cell's value and error, until they are home
 
     async def live(self) -> None:
