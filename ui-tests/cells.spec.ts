@@ -1,4 +1,5 @@
 import type { INotebookContent } from '@jupyterlab/nbformat';
+import type { NotebookPanel } from '@jupyterlab/notebook';
 import { readFileSync } from 'node:fs';
 import * as path from 'node:path';
 
@@ -22,6 +23,9 @@ test('by mouse, from a plain notebook to a cell that ran on a GPU job', async ({
 
   await test.step('with no cluster the form opens, and what it needs is in sight', async () => {
     await lab.field('Name').fill('gpu');
+    await expect(lab.field('GPU')).toHaveValue('any gpu');
+    await lab.togglePanel();
+    await lab.pressOffload(0);
     await lab.field('GPU').selectOption('a100');
     await expect(lab.form.getByRole('status')).toContainText('1 GPU');
     for (const label of ['GPU', 'Partition', 'Walltime']) {
@@ -176,6 +180,31 @@ test('the button edits only text, for every selected cell', async ({ lab, page, 
     await keyboard.press('Escape');
     await expect(lab.cell(2)).toBeFocused();
     await expectCode(LOAD, code, timed);
+  });
+
+  await test.step('home and back, a cell has its options', async () => {
+    const picky = `%%offload small -o x\n${code}`;
+    await lab.cell(1).locator('.cm-content').fill(picky);
+    await lab.pressOffload(1);
+    await expectCode(LOAD, code, timed);
+    await lab.execute('dask-offload:offload-cell', { name: 'small' });
+    await expectCode(LOAD, picky, timed);
+    await lab.cell(1).locator('.cm-content').fill(code);
+  });
+
+  await test.step('a fresh kernel gets the magics, and the notebook no second loader', async () => {
+    await page.evaluate(() =>
+      (window.jupyterapp.shell.currentWidget as NotebookPanel).sessionContext.restartKernel(),
+    );
+    await lab.kernelIsIdle();
+    await lab.execute('dask-offload:offload-cell', { name: 'small' });
+    expect(await lab.ask('print(get_ipython().find_cell_magic("offload") is None)')).toBe('False');
+    await lab.cell(1).locator('.cm-content').fill(code);
+    await lab.execute('notebook:move-cell-up');
+    await expectCode(code, LOAD, timed);
+    await lab.execute('dask-offload:offload-cell', { name: 'small' });
+    await expectCode(LOAD, `%%offload small\n${code}`, timed);
+    await lab.cell(1).locator('.cm-content').fill(code);
   });
 
   await test.step('below %offload on, it writes %%here', async () => {

@@ -76,14 +76,36 @@ test('panes draw tasks, follow the selection, and outlive a restart and a reload
         .filter({ hasText: `${plot} ·` })
         .locator('.lm-TabBar-tabCloseIcon')
         .click();
-    await close('Workers Memory');
-    await close('Workers');
+    const places = () =>
+      page.evaluate(() =>
+        Object.fromEntries(
+          [...window.jupyterapp.shell.widgets('main')]
+            .filter(({ isVisible }) => isVisible)
+            .map(({ node, title }) => {
+              const { x, y, width, height } = node.getBoundingClientRect();
+              return [title.label, [x, y, width, height]];
+            }),
+        ),
+      );
+    await lab.execute('dask-offload:open-plot', { plot: 'cpu' });
+    await expect(lab.plot('CPU · gpu')).toBeVisible();
+    const saved = await places();
     await lab.runFromPalette('Save Dask Plots as My Layout');
     await expect(page.getByText('Dashboard now opens these plots.')).toBeVisible();
-    await close('Progress');
+    const others = ['Workers Memory', 'Workers', 'CPU', 'Progress'];
+    for (const plot of [...others, 'Task Stream']) {
+      await close(plot);
+    }
     await lab.press(card, 'Dashboard');
-    await expect(tabs).toHaveText([stream, 'Progress · gpu']);
-    await close('Progress');
+    // To within 5 px.
+    const near = Object.entries(saved).map(
+      ([name, box]) => [name, box.map(n => expect.closeTo(n, -1))] as const,
+    );
+    await expect.poll(places).toEqual(Object.fromEntries(near));
+    await tabs.filter({ hasText: stream }).click();
+    for (const plot of others) {
+      await close(plot);
+    }
   });
 
   await test.step('a pane says that its cluster is stopped, and draws the next start', async () => {

@@ -1,6 +1,7 @@
 import { Site } from '../labextension/src/api/types';
 import { expect, test } from './support/fixtures';
 import { expectNoFindings, inEachTheme, THEMES } from './support/looks';
+import { slurm } from './support/programs';
 
 const IDLE = { kind: 'slurm', scaling: { mode: 'fixed', jobs: 0 } };
 
@@ -82,7 +83,10 @@ test('a profile is taken whole, can be edited, and changes no cluster unasked', 
     await expect(lab.field('Cores per job')).toHaveValue('3');
     await lab.press(form, 'Cancel');
     expect((await server.api<Site>('GET', 'site')).profiles).toHaveLength(1);
-    await expect(lab.card('cpu')).toContainText('Next job: 3 cores');
+    await expect(await lab.details('cpu')).toContainText(/Scaled to no jobs.*Each job3 cores/);
+    await lab.openForm();
+    await expect(lab.field('Cores per job')).toHaveValue('3');
+    await lab.press(form, 'Cancel');
 
     await lab.pickFromMenu(lab.card('cpu'), 'Edit');
     await expect(lab.field('Profile').locator(':checked')).toHaveText('CPU · deleted');
@@ -91,5 +95,41 @@ test('a profile is taken whole, can be edited, and changes no cluster unasked', 
     await lab.pickFromMenu(lab.card('cpu'), 'Duplicate');
     await expect(lab.field('Profile')).toHaveValue('');
     await expect(lab.field('Cores per job')).toHaveValue('3');
+  });
+
+  await test.step('a form that pasted code has filled is not discarded unasked', async () => {
+    await lab.pickFromMenu(form, 'Paste SLURMCluster');
+    await form.getByLabel('A SLURMCluster call').fill('SLURMCluster(cores=5, memory="8GiB")');
+    await lab.press(form, 'Fill the Form');
+    await expect(lab.field('Cores per job')).toHaveValue('5');
+    await lab.runFromPalette('New Dask Cluster');
+    await expect(dialog).toContainText('Discard the open form?');
+    await lab.press(dialog, 'Discard');
+    await expect(lab.field('Cores per job')).toHaveValue('3');
+    await lab.press(form, 'Cancel');
+  });
+
+  await test.step('a double click on Start does not stop it again', async () => {
+    await lab.press(lab.card('cpu'), 'Stop');
+    await lab.press(lab.card('cpu'), 'Start');
+    const stops: string[] = [];
+    page.on('request', request => request.url().includes('/stop') && stops.push(request.url()));
+    await expect(lab.card('cpu').getByRole('button', { name: 'Stop' })).toBeEnabled();
+    await page.mouse.down({ clickCount: 2 });
+    await page.mouse.up({ clickCount: 2 });
+    await expect(lab.state('cpu')).toHaveText('Running');
+    expect(stops).toEqual([]);
+  });
+
+  await test.step('the form counts the GPUs that were taken a moment ago', async () => {
+    const all = ['--partition=HouseCats', '--gres=gpu:t4:4', '--output=/dev/null'];
+    const blocker = slurm('sbatch', '--parsable', ...all, '--wrap=sleep 300');
+    try {
+      await expect.poll(() => slurm('squeue', '-h', '-j', blocker, '-o', '%T')).toBe('RUNNING');
+      await lab.openForm();
+      await expect(lab.field('GPU')).toContainText('t4 · 0 of 4 free');
+    } finally {
+      slurm('scancel', blocker);
+    }
   });
 });

@@ -214,6 +214,12 @@ test('a failing job says why, and its log follows live, as text', async ({ lab, 
     expect((await server.cluster('broken')).spec).toEqual({ ...spec, cores: 2 });
   });
 
+  await test.step('once it is changed, neither card nor toast says that it failed', async () => {
+    await expect(lab.state('broken')).toHaveText('Stopped');
+    await expect(card.getByText('You need to act.').filter({ visible: true })).toHaveCount(0);
+    await expect(page.locator('.jp-Notification-Toast-error')).toHaveCount(0);
+  });
+
   await test.step('it can be deleted', async () => {
     await lab.pickFromMenu(card, 'Delete');
     await lab.press(lab.dialog, 'Delete');

@@ -43,7 +43,6 @@ test('a notebook is connected, offloads a cell and a function, and reloads a mod
       .poll(async () => (await lab.sources()).slice(2))
       .toEqual(['%load_ext dask_offload', '%%offload one\n', '']);
     await page.keyboard.insertText('import os\nprint("pid", os.getpid())');
-    await lab.execute('notebook:run-all-above');
     await page.keyboard.press('Shift+Enter');
     const output = lab.notebook.locator('.jp-Cell').nth(3).locator('.jp-OutputArea');
     await expect(output).toContainText(/pid \d+/);

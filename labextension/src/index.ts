@@ -22,6 +22,7 @@ import { Api } from './api/client';
 import { DashboardApi } from './api/dashboard';
 import { addCellCommands } from './commands/cells';
 import { addChoiceCommand } from './commands/choices';
+import { addCompareCommands } from './commands/compare';
 import { addDashboardCommands } from './commands/dashboard';
 import { addFormCommands } from './commands/form';
 import { PALETTE } from './commands/ids';
@@ -73,6 +74,7 @@ function activate(
   addUseCommands(parts);
   addFormCommands(parts, state);
   addRunCommands(parts, browsers);
+  addCompareCommands(parts, labShell && restorer);
   addDashboardCommands(parts, labShell, restorer);
   if (notebooks) {
     addCellCommands(parts, notebooks);
@@ -84,6 +86,7 @@ function activate(
 
   const notifier = new Notifier(commands, trans);
   model.news.connect((_, news) => notifier.tell(news));
+  model.changed.connect(() => notifier.withdrawOutdated(name => model.find(name)));
 
   app.shell.add(panel, 'left', { rank: 250, type: 'Dask Clusters' });
   restorer?.add(panel, panel.id);

@@ -4,17 +4,18 @@ import { Notification } from '@jupyterlab/apputils';
 import { TranslationBundle } from '@jupyterlab/translation';
 import { CommandRegistry } from '@lumino/commands';
 
+import { Cluster } from './api/types';
 import { CommandIDs } from './commands/ids';
 import { formatDuration } from './model/format';
 import { sentenceOf } from './model/glance';
-import { News } from './model/news';
+import { News, stillHolds } from './model/news';
 
 /** Shows at most one notification for each cluster. A newer one replaces the older. */
 export class Notifier {
   /** A shorter wait for a job is not worth an interruption. */
   longWaitSeconds = 60;
 
-  private readonly shown = new Map<string, string>();
+  private readonly shown = new Map<string, { id: string; about: News['type'] }>();
 
   constructor(
     private readonly commands: CommandRegistry,
@@ -26,7 +27,7 @@ export class Notifier {
     const { name, stops_in_seconds } = news.cluster;
     if (news.type === 'failed') {
       this.show(
-        name,
+        news,
         'error',
         trans.__('Dask cluster %1 failed. %2', name, sentenceOf(news.cluster)),
       );
@@ -37,17 +38,28 @@ export class Notifier {
         name,
         time,
       );
-      this.show(name, 'warning', text);
+      this.show(news, 'warning', text);
     } else if (news.waitedSeconds >= this.longWaitSeconds) {
       const time = formatDuration(news.waitedSeconds, trans);
-      this.show(name, 'success', trans.__('Dask cluster %1 has a worker after %2.', name, time));
+      this.show(news, 'success', trans.__('Dask cluster %1 has a worker after %2.', name, time));
     }
   }
 
-  private show(name: string, type: Notification.TypeOptions, text: string): void {
+  /** Take back each notification that is no longer true. */
+  withdrawOutdated(find: (name: string) => Cluster | undefined): void {
+    for (const [name, { id, about }] of this.shown) {
+      if (!stillHolds(about, find(name))) {
+        Notification.dismiss(id);
+        this.shown.delete(name);
+      }
+    }
+  }
+
+  private show(news: News, type: Notification.TypeOptions, text: string): void {
+    const { name } = news.cluster;
     const older = this.shown.get(name);
     if (older) {
-      Notification.dismiss(older);
+      Notification.dismiss(older.id);
     }
     const callback = (): void => void this.commands.execute(CommandIDs.showPanel);
     // It stays, because whoever waited this long is probably looking elsewhere.
@@ -55,6 +67,6 @@ export class Notifier {
       autoClose: false,
       actions: [{ label: this.trans.__('Show'), callback }],
     });
-    this.shown.set(name, id);
+    this.shown.set(name, { id, about: news.type });
   }
 }

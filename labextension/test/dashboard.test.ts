@@ -5,7 +5,7 @@ import { afterEach, expect, test, vi } from 'vitest';
 import { DashboardApi } from '../src/api/dashboard';
 import { Cluster } from '../src/api/types';
 import { addressLabel, routesTo } from '../src/dashboard/address';
-import { describeLayout } from '../src/dashboard/layout';
+import { applyLayout, describeLayout } from '../src/dashboard/layout';
 import { DashboardModel } from '../src/dashboard/model';
 import { parsePlots, plotId, searchPlots } from '../src/dashboard/plots';
 import { measure, resize } from '../src/dashboard/sizes';
@@ -112,8 +112,8 @@ test('a layout is saved with its outer splits first, its sizes, and no other tab
   expect(Object.entries(describeLayout(dock, plotOf))).toEqual([
     ['a', { mode: 'split-bottom', ref: null, width: 0.7, height: 0.4 }],
     ['d', { mode: 'split-right', ref: 'a', width: 0.3, height: 0.8 }],
-    ['b', { mode: 'split-bottom', ref: 'a', width: 0.7, height: 0.4 }],
-    ['c', { mode: 'tab-after', ref: 'b', width: 0.7, height: 0.4 }],
+    ['b', { mode: 'split-bottom', ref: 'a', front: true, width: 0.7, height: 0.4 }],
+    ['c', { mode: 'tab-after', ref: 'b', front: false, width: 0.7, height: 0.4 }],
   ]);
 });
 
@@ -124,6 +124,45 @@ test('saved sizes come back, and the notebook takes the rest', () => {
   const layout = describeLayout(saved, plotOf);
   const even = [0.5, 0.5];
   expect(sizesIn(resize(dock(even, even, even), ({ id }) => layout[id]))).toEqual(sizesIn(saved));
+});
+
+const behind = (area: Area): Area => ({ ...area, currentIndex: 1 }) as Area;
+const withLog = column([0.7, 0.3], tabs('notebook'), tabs('notebook-log'));
+
+test.each<[string, Area, Area]>([
+  [
+    'the usual one',
+    tabs('notebook'),
+    column(
+      [0.8, 0.2],
+      row([0.45, 0.55], tabs('notebook'), column([0.4, 0.6], tabs('a'), tabs('b'))),
+      tabs('c'),
+    ),
+  ],
+  [
+    'plots on each side',
+    tabs('notebook'),
+    row(
+      [0.1, 0.2, 0.4, 0.1, 0.2],
+      tabs('a'),
+      tabs('b'),
+      column([0.3, 0.7], tabs('c'), tabs('notebook')),
+      tabs('d'),
+      tabs('e'),
+    ),
+  ],
+  ['tabs', tabs('notebook'), row([0.6, 0.4], tabs('notebook', 'a'), behind(tabs('b', 'c', 'd')))],
+  ['a plot over the notebook', tabs('notebook'), behind(tabs('notebook', 'a'))],
+  ['beside a notebook and a log', withLog, row([0.6, 0.4], withLog, tabs('a'))],
+  ['only plots', tabs(), row([0.3, 0.7], tabs('a'), tabs('b'))],
+])('a layout comes back as it was saved: %s', (_, closed, saved) => {
+  const panes = new Map(measure(saved).map(([widget]) => [widget.id, widget]));
+  const shape = (dock: Area | null): unknown =>
+    JSON.parse(JSON.stringify(dock, (_, x: unknown) => (typeof x === 'number' ? x.toFixed(2) : x)));
+  const layout = describeLayout(saved, plotOf);
+  for (const dock of [closed, saved]) {
+    expect(shape(applyLayout(dock, layout, plot => panes.get(plot)))).toEqual(shape(saved));
+  }
 });
 
 test('sizes that leave no room do not squeeze a notebook out, and no sizes change nothing', () => {

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 
 import { Spec } from '../src/api/types';
 import { changesBetween, draftProblems, freeName, toSpec, toText } from '../src/model/draft';
-import { propose, toRemember } from '../src/model/proposal';
+import { propose, toRemember, withGpu } from '../src/model/proposal';
 import { site, trans } from './samples';
 
 test('an edit changes its own field and no other, known to the panel or not', () => {
@@ -53,7 +53,10 @@ test.each([
 const here = { site: site(), openKernel: 'python3', takenNames: ['gpu'] };
 
 test("a new form is the last request, less its variables, on the open notebook's kernel", () => {
-  const last = toRemember({ name: 'gpu', kind: 'slurm', qos: 'short', env: { TOKEN: 'secret' } });
+  const last = toRemember(
+    { name: 'gpu', kind: 'slurm', qos: 'short', env: { TOKEN: 'secret' } },
+    site(),
+  );
   expect(propose(last, here)).toEqual({
     name: 'gpu-2',
     kind: 'slurm',
@@ -77,4 +80,32 @@ test('without Slurm, a request that was for Slurm becomes one for this machine',
     kind: 'local',
     cores: 2,
   });
+});
+
+test('a new form has the values of a profile that was deleted since the last request', () => {
+  const last = toRemember({ name: 'a', profile: 'medium', cores: 2 }, site());
+  expect(propose(last, here)).toMatchObject({ profile: 'Medium' });
+  const later = { ...site(), profiles: [{ name: 'MEDIUM', source: 'user' as const, spec: {} }] };
+  expect(propose(last, { ...here, site: later, openKernel: null })).toEqual({
+    name: 'a',
+    kind: 'slurm',
+    cores: 2,
+    gpu_type: '3g.20gb',
+  });
+});
+
+test('for a cell, a request gets a GPU where it has none and there are some', () => {
+  const cpu = { kind: 'slurm', partition: 'cpu', account: 'lab', gpus: 0 } as const;
+  expect(withGpu(cpu, site())).toEqual({ kind: 'slurm', account: 'lab', gpus: 1 });
+  expect(withGpu({ profile: 'Medium' }, site())).toEqual({ profile: 'Medium' });
+  const laptop = site();
+  laptop.slurm.available = false;
+  expect(withGpu({ kind: 'local' }, laptop)).toEqual({ kind: 'local' });
+  laptop.local.gpus = 2;
+  expect(withGpu({ kind: 'local' }, laptop)).toEqual({ kind: 'local', gpus: 1 });
+});
+
+test('a prologue keeps its blank lines, so that its lines keep their numbers', () => {
+  const spec = toSpec({ base: {}, edits: { prologue: '\na\r\n\nb \n\n' } });
+  expect(spec.prologue).toEqual(['', 'a', '', 'b ']);
 });

@@ -23,6 +23,7 @@ async function opened(spec: Partial<Spec> = {}, editing?: Cluster) {
     saveProfile: vi.fn<Api['saveProfile']>(name =>
       Promise.resolve({ name, source: 'user', spec: {} }),
     ),
+    importJobqueue: () => Promise.resolve({ spec: { cores: 8 }, warnings: [] }),
     deleteProfile: () => Promise.resolve(),
   };
   const model = new ClusterModel(api as unknown as Api);
@@ -152,12 +153,16 @@ test("a profile is saved though the cluster's name is taken, and its own name's 
 });
 
 test('a cluster follows the profile that the server takes its name for', () => {
-  const kept_profiles = [{ name: 'BOXED', spec: {}, clusters: ['c'] }];
-  const clusters = Object.entries({ a: 'Boxed', b: 'boxed', c: 'Boxed', d: undefined }).map(
-    ([name, profile]) => cluster({ name, spec: { name, profile } }),
-  );
+  const kept_profiles = [{ name: 'BOXED', spec: {}, clusters: ['c', 'e'] }];
+  const clusters = Object.entries({
+    a: 'Boxed',
+    b: 'boxed',
+    c: 'boxed',
+    d: undefined,
+    e: 'Boxed',
+  }).map(([name, profile]) => cluster({ name, spec: { name, profile } }));
   const of = (name: string) => followers({ ...site(), kept_profiles }, clusters, name);
-  expect([of('Boxed'), of('BOXED'), of('New')]).toEqual([['a', 'b'], ['c'], []]);
+  expect([of('Boxed'), of('BOXED'), of('New')]).toEqual([['a', 'b', 'e'], ['c'], []]);
 });
 
 test('a profile for Slurm leaves behind the walltime that was typed for this machine', async () => {
@@ -230,4 +235,14 @@ test("a pool's choices for Slurm are left out on this machine, and its removal i
   form.pools[0]?.remove();
   await form.submit();
   expect(api.change).toHaveBeenCalledWith('gpu', { pools: {} });
+});
+
+test('pasted code counts as a change, before and after it has filled the form', async () => {
+  const { form } = await opened();
+  form.showImport(true);
+  expect(form.hasChanges).toBe(false);
+  form.pasted = 'SLURMCluster(cores=8)';
+  expect(form.hasChanges).toBe(true);
+  await form.importCode(form.pasted);
+  expect([form.isImporting, form.hasChanges]).toEqual([false, true]);
 });

@@ -6,6 +6,7 @@ import { cluster, job, resolved, trans } from './samples';
 
 const NOW = Date.parse('2030-01-01T00:00:00Z');
 const A100 = resolved({ gpus: 1, gpu_type: 'a100', cores: 4, memory: '1.5 GiB', walltime: '1 h' });
+const NONE = resolved({ scaling: { mode: 'fixed', jobs: 0 } });
 const runs = job({ seconds_left: 1800 });
 const waits = job({ state: 'pending' });
 
@@ -26,6 +27,11 @@ test.each<[Partial<Cluster>, string, string]>([
   [{ jobs: [runs] }, '1 × a100 · 4 cores · 1.5 GiB', '30 min left'],
   [{ jobs: [runs, job({ seconds_left: 60 })] }, '2 × a100 · 8 cores · 3 GiB', '1 min left'],
   [{ jobs: [job(), waits] }, '1 × a100 · 1 job waits', 'No time limit'],
+  [{ jobs: [job({ state: 'starting' })] }, '1 × a100 · 4 cores · 1.5 GiB', 'Starting'],
+  [{ jobs: [job({ state: 'draining' })] }, '1 × a100 · 4 cores · 1.5 GiB', 'Being given back'],
+  [{ jobs: [runs], state: 'stopping' }, '1 × a100 · 4 cores · 1.5 GiB', 'Being given back'],
+  [{ resolved: NONE }, 'No job', 'Scaled to no jobs'],
+  [{ resolved: { ...A100, pools: { cpu: NONE } } }, 'No job', 'Next job: 1 × a100'],
 ])('a card says what it holds, and for how long: %#', (changes, holds, time) => {
   expect(glance(cluster({ resolved: A100, ...changes }), NOW, trans)).toMatchObject({
     holds,

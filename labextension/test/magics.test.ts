@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 
-import { moveTo, readPlaces } from '../src/editor/magics';
+import { moveTo, optionsOf, readPlaces } from '../src/editor/magics';
 
 const placeOfLast = (sources: (string | null)[]) => readPlaces(sources).pop();
 
-function moved(above: string[], source: string, away: string | null): string {
+function moved(above: string[], source: string, away: string | null, before = ''): string {
   const place = placeOfLast([...above, source]);
-  const { start, end, text } = place ? moveTo(source, place, away) : expect.unreachable();
+  const { start, end, text } = place ? moveTo(source, place, away, before) : expect.unreachable();
   return source.slice(0, start) + text + source.slice(end);
 }
 
@@ -52,6 +52,11 @@ test.each<[string[], string, string | null, string]>([
   [ON, 'x', 'big', '%%offload big\nx'],
 ])('below %j, %j goes to %j as %j', (above, source, away, result) => {
   expect(moved(above, source, away)).toBe(result);
+});
+
+test.each([[[]], [ON]])('below %j, a cell that goes home and back has its options', above => {
+  const source = '%%offload gpu -o "a b" --again\nx';
+  expect(moved(above, moved(above, source, null), 'gpu', optionsOf(source))).toBe(source);
 });
 
 test.each([

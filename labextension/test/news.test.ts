@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 
-import { findNews } from '../src/model/news';
+import { findNews, stillHolds } from '../src/model/news';
 import { cluster, job } from './samples';
 
 const now = Date.parse('2030-01-01T00:10:00Z');
@@ -32,4 +32,11 @@ test.each([
   ['a short idle limit after a cell', cluster(), idle(120), undefined],
 ])('the news of %s', (_, before, after, type) => {
   expect(findNews(before, after, now)?.type).toBe(type);
+});
+
+test('news holds only while it is true', () => {
+  const now = [failed, cluster({ state: 'stopped' }), cluster(), undefined];
+  expect(now.map(each => stillHolds('failed', each))).toEqual([true, false, false, false]);
+  expect(now.map(each => stillHolds('wait-ended', each))).toEqual([false, false, true, false]);
+  expect([idle(5), cluster()].map(each => stillHolds('stops-soon', each))).toEqual([true, false]);
 });

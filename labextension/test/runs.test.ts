@@ -2,7 +2,9 @@ import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 
 import { Api } from '../src/api/client';
 import { Run, RunPage } from '../src/api/types';
+import { describeRunTime } from '../src/model/describe';
 import { RunsModel } from '../src/model/runs';
+import { trans } from './samples';
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
@@ -44,4 +46,16 @@ test('a late answer does not turn the page back', async () => {
   answer({ total: 25, sweeps: {}, runs: [] });
   await slow;
   expect(model.page?.offset).toBe(10);
+});
+
+test.each<[Partial<Run>, string | null]>([
+  [{ state: 'staged', attempts: 0 }, '1 h'],
+  [{ state: 'stopped', attempts: 0 }, null],
+  [{ state: 'completed', attempts: 1, seconds: 120 }, '2 min'],
+  [{ state: 'staged', attempts: 1, seconds: 120 }, '2 min in 1 attempt'],
+  [{ state: 'running', attempts: 3, seconds: 7200 }, '2 h 10 min in 3 attempts'],
+])('the time of the run %j is %j', (run, text) => {
+  const times = { staged: '2030-01-01T00:00:00Z', started: '2030-01-01T00:50:00Z' };
+  const now = Date.parse('2030-01-01T01:00:00Z');
+  expect(describeRunTime({ ...times, ...run } as Run, now, trans)).toBe(text);
 });

@@ -4,8 +4,19 @@ import { URLExt } from '@jupyterlab/coreutils';
 import { ServerConnection } from '@jupyterlab/services';
 import { TranslationBundle } from '@jupyterlab/translation';
 
-import { Check, Cluster, Imported, Log, Problem, Profile, Site, SpecInput } from './types';
-import { Comparison, ErrorBody, Run, RunMetrics, RunPage, RunRequest, RunState } from './types';
+import {
+  ChangedRuns,
+  Check,
+  Cluster,
+  Imported,
+  Log,
+  Problem,
+  Profile,
+  Site,
+  SpecInput,
+} from './types';
+import { Comparison, ErrorBody, Run, RunCounts, RunMetrics, RunPage } from './types';
+import { RunRequest, RunState } from './types';
 
 /** The server refused a request, or gave no answer, in which case `status` is null. */
 export class ApiError extends Error {
@@ -34,6 +45,8 @@ export interface LogSource {
   job?: string | null;
   run?: string | null;
 }
+
+export type RunSelection = { ids: string[] } | { sweep: string };
 
 export type KernelSignal = 'interrupt' | 'restart';
 
@@ -112,6 +125,26 @@ export class Api {
   /** The request is as typed. Only the server judges it. */
   sweep(name: string, request: object): Promise<Run[]> {
     return this.request('POST', ['clusters', name, 'sweep'], { body: request });
+  }
+
+  /** How many runs `sweep` would stage. */
+  async countSweep(name: string, request: object): Promise<number> {
+    const path = ['clusters', name, 'sweep', 'count'];
+    return (await this.request<{ runs: number }>('POST', path, { body: request })).runs;
+  }
+
+  async sweepCounts(name: string, sweep: string): Promise<RunCounts | undefined> {
+    const query = { sweep, limit: '1' };
+    const page = await this.request<RunPage>('GET', ['clusters', name, 'runs'], { query });
+    return page.sweeps[sweep];
+  }
+
+  stopRuns(name: string, selection: RunSelection): Promise<ChangedRuns> {
+    return this.request('POST', ['clusters', name, 'stop-runs'], { body: selection });
+  }
+
+  deleteRuns(name: string, selection: RunSelection): Promise<ChangedRuns> {
+    return this.request('POST', ['clusters', name, 'delete-runs'], { body: selection });
   }
 
   runAgain(name: string, id: string): Promise<Run> {

@@ -32,6 +32,7 @@ export type Site = Omit<Schemas['Site'], 'profiles' | 'kept_profiles'> & {
 
 export type ErrorBody = Schemas['Error'];
 export type Account = Schemas['Account'];
+export type ChangedRuns = Schemas['ChangedRuns'];
 export type Check = Schemas['Check'];
 export type Comparison = Schemas['Comparison'];
 export type Curve = Schemas['Curve'];
@@ -51,6 +52,7 @@ export type RemoteKernel = Schemas['RemoteKernel'];
 export type Resolved = Schemas['Resolved'];
 export type ResolvedPool = Schemas['ResolvedPool'];
 export type Run = Schemas['Run'];
+export type RunCounts = Schemas['RunCounts'];
 export type RunMetrics = Schemas['RunMetrics'];
 export type RunPage = Schemas['RunPage'];
 export type RunRequest = Schemas['RunRequest'];

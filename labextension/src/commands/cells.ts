@@ -1,12 +1,13 @@
 /** The command behind the cell toolbar's button, which offloads cells or brings them home. */
 
 import { Notification } from '@jupyterlab/apputils';
+import { Cell } from '@jupyterlab/cells';
 import { INotebookTracker, NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
 import { homeIcon } from '@jupyterlab/ui-components';
 
 import { pickCluster } from '../components/cluster-menu';
 import { offloadIcon } from '../components/icons';
-import { addLoader, codeCells, markCells, moveCell, PlacedCell } from '../editor/cells';
+import { codeCells, ensureLoader, markCells, moveCell, PlacedCell } from '../editor/cells';
 import { focusCell, removeSpentOutputs } from '../editor/cells';
 import { describeLack, lacksPackage } from '../editor/probe';
 import { isReadable } from '../model/rules';
@@ -31,6 +32,12 @@ function areAway(cells: PlacedCell[]): boolean {
   return movable.length > 0 && movable.every(({ place }) => place.away !== null);
 }
 
+function toOffload(panel: NotebookPanel, given: string | null): PlacedCell[] {
+  return selectedIn(panel).filter(
+    ({ place }) => !place.isRooted && (place.away === null || (given && place.away !== given)),
+  );
+}
+
 function bringHome(panel: NotebookPanel): boolean {
   const away = selectedIn(panel).filter(({ place }) => place.away !== null);
   away.forEach(each => moveCell(each, null));
@@ -51,7 +58,7 @@ export function addCellCommands(parts: Parts, notebooks: INotebookTracker): void
     }
     const [first, ...others] = (model.clusters ?? []).filter(isReadable);
     if (!first) {
-      await commands.execute(CommandIDs.create);
+      await commands.execute(CommandIDs.create, { wantsGpu: true });
       const made = await sidebar.form?.outcome;
       return made?.name ?? null;
     }
@@ -67,10 +74,16 @@ export function addCellCommands(parts: Parts, notebooks: INotebookTracker): void
     );
   };
 
+  /**
+   * The cells that are on their way, by notebook. The button stays in sight while the kernel starts
+   * or the form is open, and a second click must not undo the first.
+   */
+  const underWay = new Map<NotebookPanel, Set<Cell>>();
+
   const offload = async (panel: NotebookPanel, given: string | null): Promise<boolean> => {
-    const wanted = selectedIn(panel).filter(
-      ({ place }) => !place.isRooted && (place.away === null || (given && place.away !== given)),
-    );
+    const wanted = toOffload(panel, given);
+    const waiting = new Set(wanted.map(({ cell }) => cell));
+    underWay.set(panel, waiting);
     if (!wanted.length) {
       return (
         given === null &&
@@ -90,16 +103,14 @@ export function addCellCommands(parts: Parts, notebooks: INotebookTracker): void
       return false;
     }
     // The notebook may have been edited meanwhile.
-    const cells = codeCells(panel.content).filter(({ cell }) => wanted.some(w => w.cell === cell));
+    const cells = codeCells(panel.content).filter(({ cell }) => waiting.has(cell));
     cells.forEach(each => moveCell(each, given ?? each.place.byDefault ?? name));
-    if (cells[0] && !cells[0].place.isLoaded) {
-      addLoader(panel, cells[0].cell);
+    if (cells[0]) {
+      ensureLoader(panel, cells[0].cell);
     }
     return cells.length > 0;
   };
 
-  /** The button stays in sight while the kernel starts, and a second click must not undo the first. */
-  const underWay = new Set<NotebookPanel>();
   const goesHome = (name: unknown): boolean =>
     !name && areAway(selectedIn(notebooks.currentWidget));
 
@@ -125,10 +136,16 @@ export function addCellCommands(parts: Parts, notebooks: INotebookTracker): void
     isVisible: ({ isPalette }) => !!isPalette || selectedIn(notebooks.currentWidget).length > 0,
     execute: async args => {
       const [panel, name] = [notebooks.currentWidget, textArgument(args, 'name')];
-      if (!panel || underWay.has(panel)) {
+      if (!panel) {
         return false;
       }
-      underWay.add(panel);
+      if (underWay.has(panel)) {
+        toOffload(panel, name).forEach(({ cell }) => underWay.get(panel)?.add(cell));
+        if (sidebar.form) {
+          app.shell.activateById(sidebar.id);
+        }
+        return false;
+      }
       try {
         // Awaited either way, since a toolbar's button takes the focus once its command returns.
         const hasMoved = await (goesHome(name) ? bringHome(panel) : offload(panel, name));

@@ -4,7 +4,7 @@ import { Notification } from '@jupyterlab/apputils';
 import { CodeCell } from '@jupyterlab/cells';
 import { INotebookTracker, NotebookActions } from '@jupyterlab/notebook';
 
-import { addLoader, codeCells, moveCell } from '../editor/cells';
+import { codeCells, ensureLoader, moveCell } from '../editor/cells';
 import { CommandIDs } from './ids';
 import { Parts, textArgument } from './register';
 
@@ -33,9 +33,7 @@ export function addChoiceCommand({ app, trans }: Parts, notebooks: INotebookTrac
         );
       }
       moveCell(found, place);
-      if (!found.place.isLoaded) {
-        addLoader(panel, found.cell);
-      }
+      ensureLoader(panel, found.cell);
       return NotebookActions.runCells(panel.content, [found.cell], panel.sessionContext);
     },
   });

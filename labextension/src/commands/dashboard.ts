@@ -9,12 +9,11 @@ import { DockPanel, Widget } from '@lumino/widgets';
 import { messageOf } from '../api/client';
 import { plotIcon } from '../components/icons';
 import { urlOf } from '../dashboard/address';
-import { describeLayout, Layout } from '../dashboard/layout';
+import { applyLayout, describeLayout, Layout } from '../dashboard/layout';
 import { Dashboard } from '../dashboard/model';
 import { PlotPane } from '../dashboard/pane';
 import { pickPlot } from '../dashboard/picker';
 import { plotId } from '../dashboard/plots';
-import { resize } from '../dashboard/sizes';
 import { CommandIDs } from './ids';
 import { addClusterCommand, Parts, textArgument } from './register';
 
@@ -53,16 +52,13 @@ export function addDashboardCommands(
   };
 
   const arrange = (layout: Layout): void => {
-    const steps = new Map<Widget, Layout[string]>(
-      Object.entries(layout).map(([plot, step]) => [place(plotId(plot), step), step]),
-    );
-    const dock = [...steps.keys()][0]?.parent;
-    const isSized = [...steps.values()].some(({ width, height }) => width ?? height);
-    // The shell has no way to size a widget but to restore the whole of its dock.
-    if (isSized && dock instanceof DockPanel && dock.mode === 'multiple-document') {
-      const { main } = dock.saveLayout();
+    const before = labShell?.saveLayout().mainArea?.dock?.main ?? null;
+    const [first] = Object.entries(layout).map(([plot, step]) => place(plotId(plot), step));
+    const dock = first?.parent;
+    // The shell can neither size a widget nor put one beside several, but by restoring its dock.
+    if (dock instanceof DockPanel && dock.mode === 'multiple-document') {
       const focused = document.activeElement as HTMLElement | null;
-      dock.restoreLayout({ main: main && resize(main, widget => steps.get(widget)) });
+      dock.restoreLayout({ main: applyLayout(before, layout, plot => paneOf(plotId(plot))) });
       focused?.focus({ preventScroll: true });
     }
   };
@@ -158,7 +154,11 @@ export function addDashboardCommands(
       } else if (await select(args)) {
         const layout = settings.get('layout');
         // Panes that are all open stay as the user has moved and sized them.
-        if (!Object.keys(layout).every(plot => paneOf(plotId(plot))?.isVisible)) {
+        const isThere = ([plot, { front }]: [string, Layout[string]]): boolean => {
+          const pane = paneOf(plotId(plot));
+          return !!pane && (pane.isVisible || front === false);
+        };
+        if (!Object.entries(layout).every(isThere)) {
           arrange(layout);
         }
       }

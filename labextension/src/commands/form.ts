@@ -13,7 +13,7 @@ import { freeName } from '../model/draft';
 import { FormModel } from '../model/form';
 import { MAIN } from '../model/pools';
 import { flatten, followers, keptFor } from '../model/profiles';
-import { propose, toRemember } from '../model/proposal';
+import { propose, Remembered, toRemember, withGpu } from '../model/proposal';
 import { canChange, isAtRest, isReadable } from '../model/rules';
 import { CommandIDs } from './ids';
 import { addClusterCommand, Parts } from './register';
@@ -30,7 +30,7 @@ function addOpeningCommands(parts: Parts, state: IStateDB | null): void {
   const takenNames = (): string[] => (model.clusters ?? []).map(({ name }) => name);
 
   const mayReplaceForm = async (): Promise<boolean> => {
-    if (!panel.form || !Object.keys(panel.form.draft.edits).length) {
+    if (!panel.form?.hasChanges) {
       return true;
     }
     const loss = trans.__('What you typed there has not been saved.');
@@ -44,6 +44,9 @@ function addOpeningCommands(parts: Parts, state: IStateDB | null): void {
       // Without the site there is no form to draw, and the panel says why.
       if (model.site) {
         panel.openForm(new FormModel(model, trans, spec(), editing));
+        if (model.site.slurm.available) {
+          void model.loadSite(true); // What is free changes by the second.
+        }
       }
     }
   };
@@ -51,10 +54,13 @@ function addOpeningCommands(parts: Parts, state: IStateDB | null): void {
   app.commands.addCommand(CommandIDs.create, {
     label: trans.__('New Dask Cluster'),
     icon: args => (args.isPalette ? undefined : addIcon),
-    execute: async () => {
-      const last = ((await state?.fetch(LAST_REQUEST)) ?? {}) as Partial<Spec>;
+    execute: async ({ wantsGpu }) => {
+      const last = ((await state?.fetch(LAST_REQUEST)) ?? {}) as Remembered;
       const { openKernel } = inserter;
-      await open(() => propose(last, { site: model.site, openKernel, takenNames: takenNames() }));
+      await open(() => {
+        const spec = propose(last, { site: model.site, openKernel, takenNames: takenNames() });
+        return wantsGpu ? withGpu(spec, model.site) : spec;
+      });
     },
   });
 
@@ -126,7 +132,7 @@ function addEditingCommands(parts: Parts, state: IStateDB | null): void {
         panel.closeForm(cluster.name);
       }
       if (form.editing === null) {
-        await state?.save(LAST_REQUEST, toRemember(cluster.spec));
+        await state?.save(LAST_REQUEST, toRemember(cluster.spec, model.site));
       } else if (start && isAtRest(cluster)) {
         await model.start(cluster.name);
       }

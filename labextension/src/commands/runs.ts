@@ -1,24 +1,25 @@
-/** Commands that stage, stop and compare runs. Those that change one resolve to whether they did. */
+/** Commands that stage, stop and delete runs. Each resolves to whether it did. */
 
 import { Dialog, showDialog } from '@jupyterlab/apputils';
 import { PathExt } from '@jupyterlab/coreutils';
 import { FileBrowser, IFileBrowserFactory } from '@jupyterlab/filebrowser';
-import { runIcon, spreadsheetIcon } from '@jupyterlab/ui-components';
+import { runIcon } from '@jupyterlab/ui-components';
+import { ReadonlyPartialJSONObject } from '@lumino/coreutils';
 
-import { problemsOf } from '../api/client';
+import { problemsOf, RunSelection } from '../api/client';
 import { Cluster, Problem } from '../api/types';
-import { CompareView } from '../components/compare/view';
 import { confirm } from '../components/confirm';
 import { askRunOptions } from '../components/run-dialog';
-import { CompareModel } from '../model/compare';
+import { listIds } from '../model/jobs';
 import { MAIN, poolsOf } from '../model/pools';
-import { canChange, isAtRest, isOurs, isReadable } from '../model/rules';
-import { NO_OPTIONS, RunOptions, stageFile } from '../model/run-options';
+import { canChange, isAtRest, isOurs } from '../model/rules';
+import { countRuns, NO_OPTIONS, RunOptions, stageFile } from '../model/run-options';
 import { CommandIDs } from './ids';
 import { addClusterCommand, Parts, textArgument } from './register';
-import { Tabs } from './tabs';
 
 const RUNNABLE = /\.(py|sh|ipynb)$/;
+/** From here on it asks, since Run may be pressed before the dialog has shown its count. */
+const MANY_RUNS = 50;
 
 function runnableIn(browser: FileBrowser | null | undefined): string[] {
   return [...(browser?.selectedItems() ?? [])]
@@ -71,6 +72,7 @@ export function addRunCommands(parts: Parts, browsers: IFileBrowserFactory | nul
       cluster: name,
       withGpus,
       pools,
+      count: (options: RunOptions) => countRuns(api, name, localPath(path), options),
     };
     for (let problems: Problem[] = []; ;) {
       const last = lastOptions.get(path) ?? NO_OPTIONS;
@@ -83,6 +85,13 @@ export function addRunCommands(parts: Parts, browsers: IFileBrowserFactory | nul
         return false;
       }
       try {
+        const count = await about.count(options);
+        const effect = trans.__('%1 will run once for each, on %2.', about.file, name);
+        const question = trans.__('Stage %1 runs?', count.toLocaleString());
+        if (count >= MANY_RUNS && !(await confirm(question, [effect], trans.__('Stage')))) {
+          problems = [];
+          continue;
+        }
         const gpu = options.gpu && withGpus.includes(options.pool || MAIN);
         await stageFile(api, name, localPath(path), { ...options, gpu });
         await model.refresh();
@@ -141,15 +150,61 @@ export function addRunCommands(parts: Parts, browsers: IFileBrowserFactory | nul
       model.act(name, () => api.runAgain(name, textArgument(args, 'run') ?? '')),
   });
 
-  const comparisons = new Tabs(parts, 'compare', 'tab-after');
+  /** The runs in the argument `runs`, or those of `sweep`, with words for a question about them. */
+  const selected = async (
+    name: string,
+    args: ReadonlyPartialJSONObject,
+    onlyLive: boolean,
+  ): Promise<{ selection: RunSelection; count: number; which: string }> => {
+    const sweep = textArgument(args, 'sweep');
+    if (sweep === null) {
+      const ids = [args.runs ?? []].flat().map(String);
+      ids.sort((a, b) => Number(a) - Number(b));
+      const which = trans._n('Run %2', 'Runs %2', ids.length, listIds(ids.map(id => ({ id }))));
+      return { selection: { ids }, count: ids.length, which };
+    }
+    const counts = await api.sweepCounts(name, sweep);
+    const counted = onlyLive ? [counts?.staged, counts?.running] : Object.values(counts ?? {});
+    const count = counted.reduce((sum: number, each) => sum + (each ?? 0), 0);
+    return { selection: { sweep }, count, which: trans.__('Sweep %1', sweep) };
+  };
 
-  addClusterCommand(parts, CommandIDs.compareRuns, {
-    label: trans.__('Compare Runs'),
-    longLabel: trans.__('Compare Dask Runs'),
-    caption: trans.__("Open a table of the runs' params and metrics, with their curves"),
-    icon: spreadsheetIcon,
-    appliesTo: isReadable,
-    execute: ({ name }) =>
-      comparisons.show(name, () => new CompareView(new CompareModel(api, name), trans)),
+  addClusterCommand(parts, CommandIDs.stopRuns, {
+    label: trans.__('Stop'),
+    longLabel: trans.__('Stop Dask Runs'),
+    caption: trans.__('End those that run, and start none of the others'),
+    appliesTo: isOurs,
+    execute: ({ name }, args) =>
+      model.act(name, async () => {
+        const { selection, count, which } = await selected(name, args, true);
+        const question = trans._n('Stop %1 run?', 'Stop %1 runs?', count);
+        const loss = trans.__('%1: what a running one has not saved will be lost.', which);
+        if (count && (await confirm(question, [loss], trans.__('Stop')))) {
+          await api.stopRuns(name, selection);
+        }
+      }),
+  });
+
+  addClusterCommand(parts, CommandIDs.deleteRuns, {
+    label: trans.__('Delete'),
+    longLabel: trans.__('Delete Dask Runs'),
+    caption: trans.__('Stop and forget, with the log and the metrics'),
+    appliesTo: isOurs,
+    execute: ({ name }, args) =>
+      model.act(name, async () => {
+        const { selection, count, which } = await selected(name, args, false);
+        const question = trans._n('Delete %1 run?', 'Delete %1 runs?', count);
+        const losses = [
+          trans.__('%1: logs, params and metrics will be lost.', which),
+          trans.__('A run that has not ended is stopped. The files that runs wrote stay.'),
+        ];
+        if (count && (await confirm(question, losses, trans.__('Delete')))) {
+          const { running } = await api.deleteRuns(name, selection);
+          if (running.length) {
+            const ids = listIds(running.map(id => ({ id })));
+            throw new Error(trans.__('These runs have not ended yet: %1. Try again.', ids));
+          }
+        }
+      }),
   });
 }

@@ -7,8 +7,8 @@ import { UUID } from '@lumino/coreutils';
 import { Widget } from '@lumino/widgets';
 
 /** Tabs of one kind. The first opens where `mode` says, and further ones join it. */
-export class Tabs {
-  private readonly open = new Map<string, MainAreaWidget>();
+export class Tabs<T extends Widget = Widget> {
+  private readonly open = new Map<string, MainAreaWidget<T>>();
 
   constructor(
     private readonly parts: { app: JupyterFrontEnd; trans: TranslationBundle },
@@ -16,7 +16,7 @@ export class Tabs {
     private readonly mode: 'split-bottom' | 'tab-after',
   ) {}
 
-  show(key: string, create: () => Widget): void {
+  show(key: string, create: () => T, activate = true): MainAreaWidget<T> {
     const { app, trans } = this.parts;
     let widget = this.open.get(key);
     if (!widget) {
@@ -25,16 +25,17 @@ export class Tabs {
       widget.disposed.connect(() => this.open.delete(key));
       const [other] = this.open.values();
       const where = other ? { mode: 'tab-after', ref: other.id } : { mode: this.mode };
-      app.shell.add(widget, 'main', where as Parameters<typeof app.shell.add>[2]);
+      app.shell.add(widget, 'main', { ...where, activate } as Parameters<typeof app.shell.add>[2]);
       this.open.set(key, widget);
     }
-    if (widget.parent) {
-      app.shell.activateById(widget.id);
-    } else {
+    if (!widget.parent) {
       // Notebook 7 has room for one document only.
       widget.addClass('dask-offload-tab-dialog');
       const buttons = [Dialog.cancelButton({ label: trans.__('Close') })];
       void showDialog({ title: widget.title.label, body: widget, buttons });
+    } else if (activate) {
+      app.shell.activateById(widget.id);
     }
+    return widget;
   }
 }

@@ -80,7 +80,7 @@ export function addUseCommands(parts: Parts): void {
   const logs = new Tabs(parts, 'log', 'split-bottom');
 
   const openLog = (name: string, source: LogSource): void =>
-    logs.show(
+    void logs.show(
       JSON.stringify([name, source]),
       () => new LogView(new LogModel(model.api, name, source), trans),
     );

@@ -41,7 +41,8 @@ export function CommandButton(
     title: commands.caption(command, args) || undefined,
     onClick: (event: React.MouseEvent) => {
       event.preventDefault();
-      if (enabled) {
+      // The second click of a double one may meet another button, as Stop in the place of Start.
+      if (enabled && event.detail < 2) {
         void commands.execute(command, args);
       }
     },

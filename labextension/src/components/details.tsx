@@ -38,7 +38,11 @@ export function Details(props: { cluster: Cluster; said: Said; views: CardViews 
       {hasPools(cluster) ? (
         cluster.pools.map(pool => <Pool key={pool.name} {...{ cluster, pool, said }} />)
       ) : (
-        <Jobs cluster={cluster} rows={arrangeJobs(cluster.jobs)} said={said} />
+        <Jobs
+          cluster={cluster}
+          rows={arrangeJobs(cluster.jobs, cluster.state === 'stopped')}
+          said={said}
+        />
       )}
       <Runs
         cluster={cluster}
@@ -93,7 +97,7 @@ function Pool(props: { cluster: Cluster; pool: PoolStatus; said: Said }): JSX.El
       {pool.trouble && !sentenceOf(cluster).startsWith(`Pool ${pool.name}:`) && (
         <Explanation attention={pool.attention} text={pool.trouble} />
       )}
-      <Jobs cluster={cluster} rows={arrangeJobs(jobs)} said={said} />
+      <Jobs cluster={cluster} rows={arrangeJobs(jobs, cluster.state === 'stopped')} said={said} />
     </div>
   );
 }

@@ -3,6 +3,7 @@
 import { Dialog } from '@jupyterlab/apputils';
 import { TranslationBundle } from '@jupyterlab/translation';
 import { ReactWidget } from '@jupyterlab/ui-components';
+import { Debouncer } from '@lumino/polling';
 import * as React from 'react';
 
 import { Problem } from '../api/types';
@@ -20,12 +21,18 @@ interface Question {
   options: RunOptions;
   /** With those options, when they were last sent. */
   problems: Problem[];
+  count: (options: RunOptions) => Promise<number>;
 }
 
 type TextField = 'arguments' | 'sets' | 'trials';
 
+const COUNT_DELAY_MS = 200;
+
 class Body extends ReactWidget {
   private readonly options: RunOptions;
+  /** Null while it is not known. */
+  private runs: number | null = null;
+  private readonly counter = new Debouncer(() => this.count(), COUNT_DELAY_MS);
 
   constructor(
     private readonly question: Question,
@@ -35,6 +42,12 @@ class Body extends ReactWidget {
     this.options = { ...question.options };
     this.addClass('dask-offload-panel');
     this.addClass('dask-offload-run-dialog');
+    void this.count();
+  }
+
+  override dispose(): void {
+    this.counter.dispose();
+    super.dispose();
   }
 
   getValue(): RunOptions {
@@ -71,8 +84,29 @@ class Body extends ReactWidget {
         {this.switch('snapshot', trans.__('Snapshot: run the code as it is now'))}
         {this.switch('resume', trans.__('Resume on the next job when its own ends'))}
         <Messages id="dask-offload-run-problems" problems={elsewhere} />
+        <p role="status" className="dask-offload-run-count">
+          {this.runs !== null && trans._n('This stages %1 run.', 'This stages %1 runs.', this.runs)}
+        </p>
       </>
     );
+  }
+
+  private type(field: TextField, text: string): void {
+    this.options[field] = text;
+    this.runs = null;
+    this.update();
+    this.counter.invoke().catch(() => undefined); // It rejects once the dialog has closed.
+  }
+
+  private async count(): Promise<void> {
+    const asked = JSON.stringify(this.options);
+    // What is half typed is no mistake yet. Run names those.
+    const runs = await this.question.count(this.options).catch(() => null);
+    if (JSON.stringify(this.options) !== asked) {
+      return this.count();
+    }
+    this.runs = runs;
+    this.update();
   }
 
   private text(field: TextField, label: string, example: string, hint: string | null): JSX.Element {
@@ -89,7 +123,7 @@ class Body extends ReactWidget {
           defaultValue={this.options[field]}
           aria-invalid={problems.length > 0}
           aria-describedby={`${id}-messages`}
-          onChange={({ target }) => (this.options[field] = target.value)}
+          onChange={({ target }) => this.type(field, target.value)}
         />
         <Messages id={`${id}-messages`} problems={problems} hint={hint} />
       </div>

@@ -2,15 +2,15 @@
 
 import * as React from 'react';
 
-import { Cluster, Run, RunState } from '../api/types';
+import { Cluster, RunState } from '../api/types';
 import { CommandIDs } from '../commands/ids';
-import { describeRunCounts, describeRunTime, describeState, RUN_STATES } from '../model/describe';
-import { joinFacts } from '../model/format';
+import { describeRunCounts, describeState, RUN_STATES } from '../model/describe';
 import { lastOffset, PAGE_SIZE, RunsModel } from '../model/runs';
 import { Button, CommandButton } from './buttons';
 import { useServices } from './context';
 import { Select } from './controls';
 import { Note } from './notes';
+import { RunRow, SweepRow } from './run-rows';
 
 export function Runs(props: {
   cluster: Cluster;
@@ -87,9 +87,17 @@ function RunList(props: { name: string; counts: string; isSeen: boolean }): JSX.
       )}
       {page && page.total > 0 && (
         <ul className="dask-offload-jobs" aria-label={trans.__('Runs')}>
-          {page.runs.map((run, index) => (
-            <RunRow key={run.id} name={name} run={run} above={page.runs[index - 1]} />
-          ))}
+          {page.runs.map((run, index) => {
+            const { sweep } = run;
+            const above = page.runs[index - 1];
+            const counts = sweep !== null && sweep !== above?.sweep && page.sweeps[sweep];
+            return (
+              <React.Fragment key={run.id}>
+                {counts && <SweepRow name={name} sweep={sweep} counts={counts} />}
+                <RunRow name={name} run={run} above={above} />
+              </React.Fragment>
+            );
+          })}
         </ul>
       )}
     </>
@@ -125,51 +133,5 @@ function Pager(props: { runs: RunsModel; page: NonNullable<RunsModel['page']> })
       {turn('›', trans.__('Older runs'), Math.min(last, offset + PAGE_SIZE))}
       {turn('»', trans.__('Oldest runs'), last)}
     </div>
-  );
-}
-
-function RunRow({ name, run, above }: { name: string; run: Run; above?: Run }): JSX.Element {
-  const { trans } = useServices();
-  const { id, state } = run;
-  const args = { name, run: id };
-  // Trials that were staged together all wait for the same reason.
-  const hasNews = state === 'failed' || (state === 'staged' && run.message !== above?.message);
-  const isLive = state === 'staged' || state === 'running';
-  return (
-    <li className="dask-offload-job" aria-label={trans.__('Run %1', id)}>
-      <div className="dask-offload-row">
-        <span className="dask-offload-dot" data-state={state} />
-        <span className="dask-offload-grow" title={run.command?.join(' ') ?? run.file ?? ''}>
-          <span className="dask-offload-job-id">{id}</span> {run.name}
-        </span>
-      </div>
-      <div className="dask-offload-row dask-offload-wrap">
-        <span className="dask-offload-muted" title={run.message}>
-          {joinFacts(describeState(state, trans), describeRunTime(run, Date.now(), trans))}
-        </span>
-        <span>
-          {run.attempts > 0 && (
-            <CommandButton
-              look="link"
-              command={CommandIDs.showLog}
-              args={args}
-              title={undefined}
-              aria-label={trans.__('Log of run %1', id)}
-            >
-              {trans.__('Log')}
-            </CommandButton>
-          )}
-          <CommandButton
-            look="link"
-            command={isLive ? CommandIDs.stopRun : CommandIDs.runAgain}
-            args={args}
-          />
-        </span>
-      </div>
-      {hasNews && <p>{run.message}</p>}
-      {run.output && !isLive && (
-        <p className="dask-offload-muted">{trans.__('Executed copy: %1', run.output)}</p>
-      )}
-    </li>
   );
 }

@@ -5,9 +5,12 @@ import { CodeEditor } from '@jupyterlab/codeeditor';
 import { Notebook, NotebookPanel } from '@jupyterlab/notebook';
 import { Throttler } from '@lumino/polling';
 
-import { Away, CellPlace, Edit, LOAD_EXTENSION, moveTo, readPlaces } from './magics';
+import { Away, CellPlace, Edit, LOAD_EXTENSION, moveTo, optionsOf, readPlaces } from './magics';
+import { loadMagics } from './probe';
 
 const MARKING_PAUSE_MS = 150;
+/** In the metadata of a cell that was brought home, until it is offloaded again. */
+const KEPT_OPTIONS = 'dask_offload_options';
 
 export interface PlacedCell {
   cell: Cell;
@@ -35,7 +38,15 @@ export function applyEdit({ sharedModel }: CodeEditor.IModel, { start, end, text
 
 export function moveCell({ cell, place }: PlacedCell, away: Away | null): void {
   const { editor, model } = cell;
-  const edit = moveTo(model.sharedModel.getSource(), place, away);
+  const source = model.sharedModel.getSource();
+  const kept: unknown = model.getMetadata(KEPT_OPTIONS);
+  const edit = moveTo(source, place, away, typeof kept === 'string' ? kept : '');
+  const options = away === null ? optionsOf(source) : '';
+  if (options) {
+    model.setMetadata(KEPT_OPTIONS, options);
+  } else if (kept !== undefined) {
+    model.deleteMetadata(KEPT_OPTIONS);
+  }
   const cursor = editor?.getOffsetAt(editor.getCursorPosition());
   applyEdit(model, edit);
   // What is typed next must not land in front of the magic.
@@ -45,20 +56,38 @@ export function moveCell({ cell, place }: PlacedCell, away: Away | null): void {
   }
 }
 
-/** Add the cell that loads the magics above that one, and run it. The selection stays. */
-export function addLoader({ content: notebook, sessionContext }: NotebookPanel, above: Cell): void {
+/**
+ * See to it that the magics are loaded for that cell: now in the kernel, and by a cell above it
+ * when the notebook is run from the top. The selection stays.
+ */
+export function ensureLoader(
+  { content: notebook, sessionContext }: NotebookPanel,
+  cell: Cell,
+): void {
+  const cells = codeCells(notebook);
+  if (cells.find(each => each.cell === cell)?.place.isLoaded) {
+    // That cell may not have run in this kernel, and may hold more that is not ours to run.
+    return loadMagics(sessionContext);
+  }
   const { activeCell, mode, widgets } = notebook;
-  const selected = widgets.filter(cell => notebook.isSelected(cell));
-  const index = widgets.indexOf(above);
-  notebook.model?.sharedModel.insertCell(index, {
-    cell_type: 'code',
-    source: LOAD_EXTENSION,
-    metadata: { trusted: true },
-  });
-  if (activeCell) {
+  const selected = widgets.filter(each => notebook.isSelected(each));
+  const index = widgets.indexOf(cell);
+  const below = cells.find(
+    each => each.cell.model.sharedModel.getSource().trim() === LOAD_EXTENSION,
+  );
+  if (below) {
+    notebook.moveCell(widgets.indexOf(below.cell), index);
+  } else {
+    notebook.model?.sharedModel.insertCell(index, {
+      cell_type: 'code',
+      source: LOAD_EXTENSION,
+      metadata: { trusted: true },
+    });
+  }
+  if (activeCell && !activeCell.isDisposed) {
     notebook.activeCellIndex = notebook.widgets.indexOf(activeCell);
   }
-  selected.forEach(cell => notebook.select(cell));
+  selected.forEach(each => notebook.select(each));
   notebook.mode = mode;
   // It rejects where the kernel is restarted meanwhile, which the cell's prompt shows.
   CodeCell.execute(notebook.widgets[index] as CodeCell, sessionContext).catch(() => undefined);

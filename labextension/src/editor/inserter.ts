@@ -7,8 +7,8 @@ import { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 import { TranslationBundle } from '@jupyterlab/translation';
 
 import { Cluster } from '../api/types';
-import { applyEdit } from './cells';
-import { LOAD_EXTENSION, readPlaces } from './magics';
+import { applyEdit, ensureLoader } from './cells';
+import { LOAD_EXTENSION } from './magics';
 import { place } from './placement';
 import { dashboardLink, describeLack, lacksPackage } from './probe';
 
@@ -64,7 +64,10 @@ def work(x):
       (await this.edit(target)).model.sharedModel.updateSource(0, 0, magic);
     } else {
       await target.context.ready;
-      addCells(target, loadsExtension(target) ? [magic] : [LOAD_EXTENSION, magic]);
+      addCell(target, magic);
+      if (target.content.activeCell) {
+        ensureLoader(target, target.content.activeCell);
+      }
     }
     const editor = await this.edit(target);
     editor.setCursorPosition({ line: 1, column: 0 });
@@ -126,24 +129,14 @@ def work(x):
   }
 }
 
-/** Whether a cell up to the active one does. */
-function loadsExtension({ content: notebook }: NotebookPanel): boolean {
-  const sources = notebook.widgets
-    .slice(0, notebook.activeCellIndex + 1)
-    .map(({ model }) => (model.type === 'code' ? model.sharedModel.getSource() : null));
-  return readPlaces([...sources, '']).pop()?.isLoaded ?? false;
-}
-
-/** Add code cells below the active one, or above it if it is empty, and go to the last. */
-function addCells({ content: notebook }: NotebookPanel, sources: string[]): void {
+/** Add a code cell below the active one, or above it if it is empty, and go there. */
+function addCell({ content: notebook }: NotebookPanel, source: string): void {
   const active = notebook.activeCell?.model;
   const isEmpty = active?.type === 'code' && active.sharedModel.getSource() === '';
   const index = notebook.activeCellIndex + (isEmpty ? 0 : 1);
-  notebook.model?.sharedModel.insertCells(
-    index,
-    sources.map(source => ({ cell_type: 'code', source, metadata: { trusted: true } })),
-  );
-  notebook.activeCellIndex = index + sources.length - 1;
+  const cell = { cell_type: 'code', source, metadata: { trusted: true } };
+  notebook.model?.sharedModel.insertCell(index, cell);
+  notebook.activeCellIndex = index;
 }
 
 /** The editor of the active cell, or of a new one below where that cannot take code. */
@@ -152,7 +145,7 @@ async function editCode(panel: NotebookPanel): Promise<CodeEditor.IEditor | null
   const notebook = panel.content;
   const active = notebook.activeCell?.model;
   if (active?.type !== 'code' || active.getMetadata('editable') === false) {
-    addCells(panel, ['']);
+    addCell(panel, '');
   }
   const cell = notebook.activeCell;
   if (!cell) {

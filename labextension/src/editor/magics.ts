@@ -88,18 +88,27 @@ export function readPlaces(sources: (string | null)[]): (CellPlace | null)[] {
   });
 }
 
-/** The edit that sends a cell to a cluster, or with null home. It keeps every other magic. */
-export function moveTo(source: string, place: CellPlace, away: Away | null): Edit {
+/** What its `%%offload` line has besides the cluster's name. */
+export function optionsOf(source: string): string {
+  const words = findLine(source)?.words ?? [];
+  return words.filter((_, at) => at !== nameIndex(words)).join(' ');
+}
+
+/**
+ * The edit that sends a cell to a cluster, or with null home. It keeps every other magic. A cell
+ * with no `%%offload` line gets the options that it had `before`.
+ */
+export function moveTo(source: string, place: CellPlace, away: Away | null, before = ''): Edit {
   const line = findLine(source);
   const { start, end } = line ?? { start: 0, end: 0 };
   const byDefault = place.isRooted ? null : place.byDefault;
-  const options = line?.words.filter((_, at) => at !== nameIndex(line.words)) ?? [];
-  if (away === byDefault && (away === null || !options.length)) {
+  const options = line?.magic === 'offload' ? optionsOf(source) : before;
+  if (away === byDefault && (away === null || !options)) {
     return { start, end, text: '' };
   }
   if (away === null) {
     // It counts only as the first line.
     return { start: 0, end, text: `%%here\n${source.slice(0, start)}` };
   }
-  return { start, end, text: `${['%%offload', away, ...options].filter(Boolean).join(' ')}\n` };
+  return { start, end, text: `${['%%offload', away, options].filter(Boolean).join(' ')}\n` };
 }

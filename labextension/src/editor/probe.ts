@@ -5,6 +5,7 @@ import { Kernel } from '@jupyterlab/services';
 import { TranslationBundle } from '@jupyterlab/translation';
 
 const LACKS_PACKAGE = '__import__("importlib.util").util.find_spec("dask_offload") is None';
+const LOAD_MAGICS = 'get_ipython().extension_manager.load_extension("dask_offload")';
 const DASHBOARD_LINK = '__import__("sys").modules["distributed"].default_client().dashboard_link';
 
 /** The `repr` of an expression, or what it raised. */
@@ -53,6 +54,13 @@ async function evaluate(session: ISessionContext, question: string): Promise<str
 /** True only where the kernel says that it cannot import `dask_offload`. */
 export async function lacksPackage(session: ISessionContext): Promise<boolean> {
   return (await evaluate(session, LACKS_PACKAGE)) === 'True';
+}
+
+/** Ahead of any cell that is run after this call. It does nothing where they are loaded. */
+export function loadMagics({ session }: ISessionContext): void {
+  if (session?.kernel) {
+    request(session.kernel, LOAD_MAGICS).catch(() => undefined);
+  }
 }
 
 export function describeLack(session: ISessionContext, trans: TranslationBundle): string {

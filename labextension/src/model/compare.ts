@@ -3,8 +3,7 @@
 import { Api, ApiError, messageOf } from '../api/client';
 import { Comparison, Curve, RunMetrics } from '../api/types';
 import { ViewedModel } from './polled';
-
-export type Row = Comparison['rows'][number];
+import { filtered, idOf, own, Row } from './run-filter';
 
 /** `row` is how the run stood when its curves were asked for. */
 type Fetched = RunMetrics & { row: string };
@@ -13,59 +12,42 @@ type Fetched = RunMetrics & { row: string };
 export const MOST_CURVES = 10;
 const CURVES_AT_FIRST = 5;
 
-const COMPARISONS: Record<string, (a: number, b: number) => boolean> = {
-  '<': (a, b) => a < b,
-  '<=': (a, b) => a <= b,
-  '>': (a, b) => a > b,
-  '>=': (a, b) => a >= b,
-  '=': (a, b) => a === b,
-  '!=': (a, b) => a !== b,
+/** The `scope` that is no sweep's id. */
+export const TICKED = 'ticked';
+
+/** All that the user has set, which a reload keeps. */
+export type Arrangement = {
+  sort: string;
+  reverse: boolean;
+  filter: string;
+  /** A sweep, `TICKED`, or empty for all runs. */
+  scope: string;
+  ticked: string[] | null;
+  metric: string | null;
+  isLogarithmic: boolean;
 };
 
-export const idOf = (row: Row): string => String(row.id);
-
-/** A run's names are the user's, so one may be `constructor`. */
-export function own<T>(record: Record<string, T>, name: string): T | undefined {
-  return Object.hasOwn(record, name) ? record[name] : undefined;
-}
-
-export function cellText(value: Row[string] | undefined): string {
-  const isLong = typeof value === 'number' && !Number.isInteger(value);
-  return String(isLong ? Number(value.toPrecision(6)) : (value ?? ''));
-}
-
-function passes(row: Row, term: string): boolean {
-  const [, name, sign = '', wanted = ''] = /^([^<>=!]+)(<=|>=|!=|<|>|=)(.+)$/.exec(term) ?? [];
-  if (name === undefined) {
-    const word = term.toLowerCase();
-    return Object.values(row).some(value => cellText(value).toLowerCase().includes(word));
-  }
-  const value = name === 'id' ? Number(row.id) : own(row, name);
-  if (typeof value === 'number' && !Number.isNaN(Number(wanted))) {
-    return COMPARISONS[sign]?.(value, Number(wanted)) ?? false;
-  }
-  const isSame = value !== undefined && String(value) === wanted;
-  return sign === '=' ? isSame : sign === '!=' && !isSame;
-}
-
-/** Each word must stand in the row, or be a true comparison such as `loss<0.5` or `opt=adam`. */
-export function filtered(rows: Row[], filter: string): Row[] {
-  const terms = filter.replace(/\s*(<=|>=|!=|<|>|=)\s*/g, '$1').match(/\S+/g) ?? [];
-  return rows.filter(row => terms.every(term => passes(row, term)));
-}
+const AT_FIRST: Arrangement = {
+  sort: 'id',
+  reverse: false,
+  filter: '',
+  scope: '',
+  ticked: null,
+  metric: null,
+  isLogarithmic: false,
+};
 
 /** Follows all runs of a cluster. The server sorts them, so that every view ranks them alike. */
 export class CompareModel extends ViewedModel {
   table: Comparison | null = null;
-  /** Those of `table` that pass the filter. */
+  /** Those of `table` that are in the scope and pass the filter. */
   rows: Row[] = [];
+  /** Those in which some of `rows` has a value. */
+  columns: Comparison['columns'] = [];
   error: string | null = null;
-  sort = 'id';
-  reverse = false;
-  filter = '';
+  /** Replaced at each change. */
+  arrangement: Readonly<Arrangement>;
 
-  private picked: string[] | null = null;
-  private pickedMetric: string | null = null;
   /** By run. */
   private series = new Map<string, Fetched>();
   private requests = 0;
@@ -73,24 +55,33 @@ export class CompareModel extends ViewedModel {
   constructor(
     private readonly api: Api,
     readonly cluster: string,
+    arrangement: Partial<Arrangement> = {},
   ) {
     super(`compare:${cluster}`, 2000);
+    this.arrangement = { ...AT_FIRST, ...arrangement };
   }
 
-  /** The runs whose curves are drawn. Until the user chooses, they are the table's first. */
+  /** Until the user chooses, they are the table's first. */
+  get ticked(): string[] {
+    return this.arrangement.ticked ?? this.rows.slice(0, CURVES_AT_FIRST).map(idOf);
+  }
+
+  /** The runs whose curves are drawn: those that were ticked last, of the ones in the table. */
   get chosen(): string[] {
-    return this.picked ?? this.rows.slice(0, CURVES_AT_FIRST).map(idOf);
+    const shown = new Set(this.rows.map(idOf));
+    return this.ticked.filter(id => shown.has(id)).slice(-MOST_CURVES);
   }
 
   get metrics(): string[] {
-    return (this.table?.columns ?? []).filter(({ kind }) => kind === 'metric').map(c => c.key);
+    return this.columns.filter(({ kind }) => kind === 'metric').map(c => c.key);
   }
 
   /** The one that is drawn: the user's choice, or the one sorted by, or a loss. */
   get metric(): string | undefined {
     const { metrics } = this;
-    const sorted = this.table?.columns.find(c => c.name === this.sort && c.kind === 'metric');
-    const liked = [this.pickedMetric, sorted?.key, metrics.find(name => /loss/i.test(name))];
+    const { metric, sort } = this.arrangement;
+    const sorted = this.columns.find(c => c.name === sort && c.kind === 'metric');
+    const liked = [metric, sorted?.key, metrics.find(name => /loss/i.test(name))];
     return liked.find((name): name is string => metrics.includes(name ?? '')) ?? metrics[0];
   }
 
@@ -103,43 +94,44 @@ export class CompareModel extends ViewedModel {
     });
   }
 
+  /** The next poll brings any curves that this calls for. */
+  arrange(changes: Partial<Arrangement>): void {
+    const { ticked } = this;
+    const sweep = own(this.table?.sweeps ?? {}, changes.scope ?? '');
+    const pinned = changes.scope === TICKED && { ticked };
+    // A sweep of which nothing is ticked would have no curve.
+    const anew = sweep?.every(id => !ticked.includes(id)) && { ticked: null };
+    this.arrangement = { ...this.arrangement, ...pinned, ...anew, ...changes };
+    this.narrow();
+  }
+
   /** A second time, it turns the order round. */
   sortBy(column: string): Promise<void> {
-    this.reverse = column === this.sort && !this.reverse;
-    this.sort = column;
+    const { sort, reverse } = this.arrangement;
+    this.arrange({ sort: column, reverse: column === sort && !reverse });
     return this.refresh();
   }
 
-  setFilter(filter: string): void {
-    this.filter = filter;
-    this.rows = filtered(this.table?.rows ?? [], filter);
-    this.changedSignal.emit(); // The next poll brings any curves that this calls for.
-  }
-
-  setMetric(metric: string): void {
-    this.pickedMetric = metric;
-    this.changedSignal.emit();
-  }
-
   toggle(run: string): Promise<void> {
-    const { chosen } = this;
-    this.picked = chosen.includes(run) ? chosen.filter(id => id !== run) : [...chosen, run];
-    this.picked = this.picked.slice(-MOST_CURVES);
-    this.changedSignal.emit();
+    const { ticked } = this;
+    this.arrange({
+      ticked: ticked.includes(run) ? ticked.filter(id => id !== run) : [...ticked, run],
+    });
     return this.refresh();
   }
 
   async refresh(): Promise<void> {
     const request = ++this.requests;
+    const { sort, reverse } = this.arrangement;
     try {
-      const table = await this.api.compare(this.cluster, this.sort, this.reverse);
+      const table = await this.api.compare(this.cluster, sort, reverse);
       if (request !== this.requests) {
         return; // It may be in an order that the user has left.
       }
       this.take(table);
       await this.fetchCurves(table);
     } catch (error) {
-      if (error instanceof ApiError && error.status === 400 && this.sort !== 'id') {
+      if (error instanceof ApiError && error.status === 400 && sort !== 'id') {
         return this.sortBy('id'); // The column went with its last run.
       }
       this.error = messageOf(error);
@@ -148,11 +140,29 @@ export class CompareModel extends ViewedModel {
   }
 
   private take(table: Comparison): void {
-    const ids = new Set(table.rows.map(idOf));
-    this.picked &&= this.picked.filter(id => ids.has(id));
     this.table = table;
     this.error = null;
-    this.setFilter(this.filter);
+    const ids = new Set(table.rows.map(idOf));
+    const { ticked } = this.arrangement;
+    if (ticked?.some(id => !ids.has(id))) {
+      const left = ticked.filter(id => ids.has(id));
+      this.arrangement = { ...this.arrangement, ticked: left.length ? left : null };
+    }
+    const { scope } = this.arrangement;
+    if (scope && !(scope === TICKED ? this.arrangement.ticked : own(table.sweeps, scope))) {
+      this.arrangement = { ...this.arrangement, scope: '' }; // Its runs have been deleted.
+    }
+    this.narrow();
+  }
+
+  private narrow(): void {
+    const { filter, scope, ticked } = this.arrangement;
+    const { rows = [], columns = [], sweeps = {} } = this.table ?? {};
+    const inScope = new Set(scope === TICKED ? ticked : own(sweeps, scope));
+    this.rows = filtered(scope ? rows.filter(row => inScope.has(idOf(row))) : rows, filter);
+    const filled = new Set(this.rows.flatMap(row => Object.keys(row)));
+    this.columns = columns.filter(({ kind, name }) => kind === 'run' || filled.has(name));
+    this.changedSignal.emit();
   }
 
   private async fetchCurves({ rows }: Comparison): Promise<void> {

@@ -164,12 +164,17 @@ export function describeRunCounts(runs: Cluster['runs'], trans: TranslationBundl
   return joinFacts(...RUN_STATES.map(state => runs[state] > 0 && texts[state]));
 }
 
-/** How long it has waited or run so far, or how long it took. */
+/** How long it has waited for its first attempt, or else how long all of them have taken. */
 export function describeRunTime(run: Run, now: number, trans: TranslationBundle): string | null {
-  const since = run.state === 'staged' ? run.staged : run.started;
-  const until =
-    run.ended && run.state !== 'staged' && run.state !== 'running' ? Date.parse(run.ended) : now;
-  return since && formatDuration((until - Date.parse(since)) / 1000, trans);
+  const since = (time: string | null): number => (time ? (now - Date.parse(time)) / 1000 : 0);
+  if (!run.attempts) {
+    return run.state === 'staged' ? formatDuration(since(run.staged), trans) : null;
+  }
+  const seconds = run.seconds + (run.state === 'running' ? since(run.started) : 0);
+  const time = formatDuration(seconds, trans);
+  return run.attempts > 1 || run.state === 'staged'
+    ? trans._n('%2 in %1 attempt', '%2 in %1 attempts', run.attempts, time)
+    : time;
 }
 
 /** What a request amounts to: its workers, its totals at full scale, and when it could start. */

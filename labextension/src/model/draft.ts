@@ -86,7 +86,8 @@ function fromText(field: Field, text: string): unknown {
     case 'count':
       return toCount(text);
     case 'lines':
-      return toLines(text);
+      // A script keeps its blank lines, so that a failure names the line as it was typed.
+      return field === 'prologue' ? text.replace(/\n\s*$/, '').split(/\r?\n/) : toLines(text);
     case 'pairs':
       return Object.fromEntries(toLines(text).map(toEntry));
     default:

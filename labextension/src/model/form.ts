@@ -9,6 +9,7 @@ import { problemsOf } from '../api/client';
 import { LIVE_FIELDS } from '../api/fields';
 import { Check, Cluster, Field, Kind, Options, Problem, Profile, Resolved } from '../api/types';
 import { KeptProfile, Site, Spec, SpecInput } from '../api/types';
+import { Checker } from './checker';
 import { ClusterModel } from './clusters';
 import { changesBetween, Draft, draftProblems, Edits, freeName, PoolDraft } from './draft';
 import { toSpec, without } from './draft';
@@ -16,8 +17,6 @@ import { FieldsModel } from './fields';
 import { PoolForm } from './pool-form';
 import { findProfile, flatten, fromProfile, keptFor, overProfile } from './profiles';
 import { isAtRest } from './rules';
-
-const CHECK_DELAY_MS = 300;
 
 /** The form for a new cluster, or for the changes to the one named `editing`. */
 export class FormModel extends FieldsModel implements IDisposable {
@@ -27,6 +26,8 @@ export class FormModel extends FieldsModel implements IDisposable {
   defaults: Partial<Resolved> = {};
   /** Whether the box for a `SLURMCluster` call is open. */
   isImporting = false;
+  /** What stands in that box. */
+  pasted = '';
   /** What a pasted `SLURMCluster` call had that the form could not take over. */
   importWarnings: Problem[] = [];
   isBusy = false;
@@ -37,8 +38,7 @@ export class FormModel extends FieldsModel implements IDisposable {
 
   private readonly changedSignal = new Signal<this, void>(this);
   private serverProblems: Problem[] = [];
-  private timer: ReturnType<typeof setTimeout> | undefined;
-  private checkNumber = 0;
+  private readonly checker: Checker;
   private typedSinceSlurmWasAsked = false;
   private poolDefaults = new Map<number, Partial<Resolved>>();
   private ofOtherKind: Edits = { walltime: '', gpus: '' };
@@ -56,7 +56,11 @@ export class FormModel extends FieldsModel implements IDisposable {
     const resolved = editing === null ? null : clusters.find(editing)?.resolved;
     this.defaults = without(resolved ?? {}, Object.keys(original));
     this.learnPoolDefaults(resolved);
-    void this.runCheck(true);
+    this.checker = new Checker(
+      askSlurm => clusters.api.check(this.spec, askSlurm, editing === null),
+      check => this.takeCheck(check),
+    );
+    void this.checker.now(true);
   }
 
   get changed(): ISignal<this, void> {
@@ -71,8 +75,15 @@ export class FormModel extends FieldsModel implements IDisposable {
   dispose(): void {
     this.ending.resolve(null);
     this.isDisposed = true;
-    this.dropCheck();
+    this.checker.drop();
     Signal.clearData(this);
+  }
+
+  /** Whether closing it would lose something that was typed, chosen or pasted. */
+  get hasChanges(): boolean {
+    const { base, edits } = this.draft;
+    const isPasted = this.isImporting && this.pasted.trim() !== '';
+    return isPasted || base !== this.original || Object.keys(edits).length > 0;
   }
 
   get site(): Site | null {
@@ -188,6 +199,7 @@ export class FormModel extends FieldsModel implements IDisposable {
 
   showImport(shown: boolean): void {
     this.isImporting = shown;
+    this.pasted = '';
     this.changedSignal.emit();
   }
 
@@ -347,7 +359,7 @@ export class FormModel extends FieldsModel implements IDisposable {
         return await action();
       } catch (error) {
         // A check of the same text knows less than this refusal, and must not replace it.
-        this.dropCheck();
+        this.checker.drop();
         this.typedSinceSlurmWasAsked = false;
         this.serverProblems = problemsOf(error);
       } finally {
@@ -363,33 +375,12 @@ export class FormModel extends FieldsModel implements IDisposable {
   private update(draft: Draft, askSlurm: boolean): void {
     this.draft = draft;
     this.typedSinceSlurmWasAsked = !askSlurm;
-    this.dropCheck();
-    // Picks wait too: the arrow keys pick every entry of a list that they pass.
-    this.timer = setTimeout(() => void this.runCheck(askSlurm), CHECK_DELAY_MS);
+    this.checker.soon(askSlurm);
     this.changedSignal.emit();
   }
 
-  private dropCheck(): void {
-    clearTimeout(this.timer);
-    this.checkNumber++;
-  }
-
-  private async runCheck(askSlurm: boolean): Promise<void> {
-    const { spec, checkNumber } = this;
-    const asked = this.clusters.api.check(spec, askSlurm, this.editing === null);
-    const check = await asked.catch((error: unknown): Check => {
-      const nothing = {
-        resolved: null,
-        script: null,
-        totals: null,
-        estimated_start: null,
-        pools: {},
-      };
-      return { ...nothing, problems: problemsOf(error), warnings: [] };
-    });
-    if (checkNumber !== this.checkNumber) {
-      return;
-    }
+  private takeCheck(check: Check): void {
+    const { spec } = this;
     this.check = check;
     this.serverProblems = check.problems;
     if (check.resolved) {

@@ -2,7 +2,7 @@
 
 import { TranslationBundle } from '@jupyterlab/translation';
 
-import { Attention, Cluster, Job, ResolvedPool } from '../api/types';
+import { Attention, Cluster, Job, Resolved, ResolvedPool } from '../api/types';
 import { describeJobSize } from './describe';
 import { formatBytes, formatDuration, formatWait, joinFacts, resolvedSeconds } from './format';
 import { poolsOf, shapeOf } from './pools';
@@ -23,6 +23,28 @@ function describeKey(jobs: ResolvedPool[], trans: TranslationBundle): string {
   return describeJobSize(jobs, trans)[0] ?? '';
 }
 
+/** Of the jobs that are held, and not being given back. */
+function timeLeft(
+  jobs: Job[],
+  resolved: Resolved,
+  trans: TranslationBundle,
+): Omit<Glance, 'holds'> {
+  const left = Math.min(...jobs.map(job => job.seconds_left ?? Infinity));
+  const first = jobs.find(job => job.seconds_left === left);
+  if (first) {
+    const walltime = resolvedSeconds(shapeOf(resolved, first).walltime ?? '');
+    const time = trans.__('%1 left', formatDuration(left, trans));
+    return { time, shareLeft: walltime ? left / walltime : null };
+  }
+  // A job's end is only known once it runs.
+  const isKnown = jobs.some(job => job.state === 'running');
+  const time = isKnown ? trans.__('No time limit') : trans.__('Starting');
+  return { time: jobs.length ? time : trans.__('Being given back'), shareLeft: null };
+}
+
+const canGetJobs = ({ scaling }: ResolvedPool): boolean =>
+  (scaling.mode === 'fixed' ? scaling.jobs : scaling.maximum) > 0;
+
 export function glance(cluster: Cluster, now: number, trans: TranslationBundle): Glance {
   const { jobs, resolved, stored } = cluster;
   const held = jobs.filter(job => !isPending(job) && !isOver(job));
@@ -32,19 +54,13 @@ export function glance(cluster: Cluster, now: number, trans: TranslationBundle):
   }
   const shapes = (some: Job[]): ResolvedPool[] => some.map(job => shapeOf(resolved, job));
   if (held.length) {
-    const left = Math.min(...held.map(job => job.seconds_left ?? Infinity));
-    const first = held.find(job => job.seconds_left === left);
-    const walltime = resolvedSeconds((first && shapeOf(resolved, first).walltime) ?? '');
     const size = describeJobSize(shapes(held), trans);
+    const staying = cluster.state === 'stopping' ? [] : held.filter(j => j.state !== 'draining');
     return {
       holds: waiting.length
         ? joinFacts(size[0], trans._n('%1 job waits', '%1 jobs wait', waiting.length))
         : joinFacts(...size),
-      time:
-        left < Infinity
-          ? trans.__('%1 left', formatDuration(left, trans))
-          : trans.__('No time limit'),
-      shareLeft: left < Infinity && walltime ? left / walltime : null,
+      ...timeLeft(staying, resolved, trans),
     };
   }
   if (waiting.length) {
@@ -56,16 +72,20 @@ export function glance(cluster: Cluster, now: number, trans: TranslationBundle):
       shareLeft: null,
     };
   }
-  const next = poolsOf(resolved).map(([, pool]) => describeKey([pool], trans));
+  const next = poolsOf(resolved).flatMap(([, pool]) =>
+    canGetJobs(pool) ? describeKey([pool], trans) : [],
+  );
   return {
     holds: joinFacts(
       trans.__('No job'),
       stored.bytes > 0 && trans.__('%1 stored', formatBytes(stored.bytes)),
     ),
-    time: trans.__(
-      'Next job: %1',
-      next.reduce((one, other) => trans.__('%1 or %2', one, other)),
-    ),
+    time: next.length
+      ? trans.__(
+          'Next job: %1',
+          next.reduce((one, other) => trans.__('%1 or %2', one, other)),
+        )
+      : trans.__('Scaled to no jobs'),
     shareLeft: null,
   };
 }

@@ -43,20 +43,21 @@ function group(jobs: Job[]): JobRow[] {
   );
 }
 
-export function arrangeJobs(jobs: Job[]): JobRows {
+/** A cluster that `isStopped` has nothing left to act on. */
+export function arrangeJobs(jobs: Job[], isStopped = false): JobRows {
   const inOrder = jobs
     .map(job => ({ job, at: Date.parse(job.submitted) }))
     .sort((a, b) => a.at - b.at)
     .map(({ job }) => job);
   const lastOutcome = inOrder.filter(job => job.state === 'failed' || job.workers > 0).pop();
-  const isCurrent = (job: Job): boolean => !isOver(job) || job === lastOutcome;
+  const isCurrent = (job: Job): boolean => !isOver(job) || (job === lastOutcome && !isStopped);
   const current = group(inOrder.filter(isCurrent));
   const more = current.splice(MOST_ROWS_IN_SIGHT);
   return { current, more, earlier: inOrder.filter(job => !isCurrent(job)) };
 }
 
 /** `4812_0–199, 4815`. */
-export function listIds(jobs: Job[]): string {
+export function listIds(jobs: { id: string }[]): string {
   const ranges: { array: string; first: number; last: number }[] = [];
   for (const { id } of jobs) {
     const [, array = id, digits] = /^(.*?)(\d+)$/.exec(id) ?? [];

@@ -1,7 +1,7 @@
 /** Decides which changes to a cluster deserve a notification. */
 
 import { Cluster } from '../api/types';
-import { stopsSoon } from './rules';
+import { isLive, stopsSoon } from './rules';
 
 /** A change that deserves a notification. */
 export type News =
@@ -29,4 +29,14 @@ export function findNews(before: Cluster, cluster: Cluster, now: number): News |
   // Only on the way down: a short limit would otherwise be announced after every cell.
   const drewNear = before.stops_in_seconds !== null && !stopsSoon(before) && stopsSoon(cluster);
   return drewNear && cluster.results > 0 ? { type: 'stops-soon', cluster } : null;
+}
+
+/** Whether news is still true of its cluster as that is now. One that was deleted is undefined. */
+export function stillHolds(type: News['type'], cluster: Cluster | undefined): boolean {
+  const tests = {
+    failed: ({ state }: Cluster) => state === 'failed',
+    'stops-soon': stopsSoon,
+    'wait-ended': isLive,
+  };
+  return cluster !== undefined && tests[type](cluster);
 }

@@ -8,16 +8,20 @@ import { Draft, toSpec, without } from './draft';
 
 const sameName = (a: string, b = ''): boolean => a.toLowerCase() === b.toLowerCase();
 
-export function findProfile(site: Site | null, name = ''): Profile | undefined {
-  const alike = site?.profiles.filter(profile => sameName(profile.name, name));
-  return alike?.find(profile => profile.name === name) ?? alike?.[0];
+/** The one rule for letter case: the exact spelling, or else another. */
+function spelled<T extends { name: string }>(all: T[], name: string): T | undefined {
+  return all.find(each => each.name === name) ?? all.find(each => sameName(each.name, name));
 }
 
-/** The deleted profile of that name whose values the server keeps for that cluster. */
+export function findProfile(site: Site | null, name = ''): Profile | undefined {
+  return spelled(site?.profiles ?? [], name);
+}
+
+/** The deleted profile that this name means for that cluster, which the server keeps for it. */
 export function keptFor(site: Site | null, cluster: string, name = ''): KeptProfile | undefined {
-  return site?.kept_profiles.find(
-    kept => kept.clusters.includes(cluster) && sameName(kept.name, name),
-  );
+  const kept = site?.kept_profiles.filter(({ clusters }) => clusters.includes(cluster)) ?? [];
+  const meant = spelled([...kept, ...(site?.profiles ?? [])], name);
+  return kept.find(each => each === meant);
 }
 
 /** The names of the clusters that a profile of this name would give their values. */
@@ -25,7 +29,7 @@ export function followers(site: Site | null, clusters: readonly Cluster[], name:
   return clusters
     .filter(({ spec }) => {
       const now = keptFor(site, spec.name, spec.profile) ?? findProfile(site, spec.profile);
-      return spec.profile && (now?.name ?? spec.profile) === name;
+      return spec.profile === name || now?.name === name;
     })
     .map(cluster => cluster.name);
 }

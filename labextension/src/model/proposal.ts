@@ -1,24 +1,47 @@
 /** Remembers the last spec, and fills a new form from it. */
 
 import { SLURM_FIELDS } from '../api/fields';
-import { Site, Spec } from '../api/types';
+import { Options, Site, Spec } from '../api/types';
 import { freeName, without } from './draft';
+import { findProfile, flatten } from './profiles';
+
+/** The last request, with the values that its profile had then. */
+export type Remembered = Partial<Spec> & { profileValues?: Options };
 
 /** What to keep of a request. Variables often hold secrets, and a workspace can be exported. */
-export function toRemember(spec: Spec): Partial<Spec> {
-  return without(spec, ['env']);
+export function toRemember(spec: Spec, site: Site | null): Remembered {
+  const profile = findProfile(site, spec.profile);
+  return {
+    ...without(spec, ['env']),
+    ...(profile && { profile: profile.name, profileValues: without(profile.spec, ['env']) }),
+  };
+}
+
+/** The request with a GPU, if it has none and there are some. */
+export function withGpu(spec: Partial<Spec>, site: Site | null): Partial<Spec> {
+  const whole = flatten(findProfile(site, spec.profile)?.spec ?? {}, spec) as Partial<Spec>;
+  if (!site || whole.gpus || whole.gpu_type) {
+    return spec;
+  }
+  const { available, partitions } = site.slurm;
+  const onSlurm = available && partitions.some(({ usable, gpus }) => usable && gpus.length);
+  const kind = site.local.gpus > 0 && whole.kind === 'local' ? 'local' : onSlurm && 'slurm';
+  // These were chosen for jobs without one.
+  const rest = without(whole, ['partition', 'qos', 'cores', 'memory', 'workers_per_job', 'pools']);
+  return kind ? { ...rest, kind, gpus: 1 } : spec;
 }
 
 /** What a new form starts with: the last request, as far as it still applies here. */
 export function propose(
-  last: Partial<Spec>,
+  { profileValues, ...last }: Remembered,
   context: { site: Site | null; openKernel: string | null; takenNames: string[] },
 ): Partial<Spec> {
   const { site, openKernel, takenNames } = context;
   let spec: Partial<Spec> = { ...last, name: freeName(last.name ?? 'cluster', takenNames) };
   const profile = site?.profiles.find(({ name }) => name === spec.profile);
   if (!profile) {
-    delete spec.profile;
+    const kept = site?.kept_profiles.find(({ name }) => name === spec.profile);
+    spec = flatten(kept?.spec ?? profileValues ?? {}, spec) as Partial<Spec>;
   }
   if (site?.slurm.available) {
     spec.kind ??= 'slurm';

@@ -25,3 +25,6 @@ const STOP_WARNING_SECONDS = 600;
 
 export const stopsSoon = ({ stops_in_seconds: seconds }: Cluster): boolean =>
   seconds !== null && seconds <= STOP_WARNING_SECONDS;
+
+/** Of a run. */
+export const isUnfinished = (state: unknown): boolean => state === 'staged' || state === 'running';

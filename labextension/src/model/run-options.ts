@@ -1,6 +1,7 @@
 /** What Run on Cluster asks, and the request that the answers make. */
 
 import { Api } from '../api/client';
+import { RunRequest } from '../api/types';
 
 /** As typed. Only the server judges it. */
 export interface RunOptions {
@@ -25,6 +26,34 @@ export const NO_OPTIONS: RunOptions = {
   resume: false,
 };
 
+const sharedOf = (file: string, options: RunOptions): Partial<RunRequest> => ({
+  file,
+  ...(options.pool && { pool: options.pool }),
+  ...(options.gpu && { resources: { GPU: 1 } }),
+  ...(options.snapshot && { snapshot: true }),
+  ...(options.resume && { resume: true }),
+});
+
+/** Null where the file is just to be run. */
+function sweepOf(file: string, options: RunOptions): object | null {
+  const sets = options.sets.split('\n').filter(line => line.trim());
+  const [words, trials] = [options.arguments.trim(), options.trials.trim()];
+  return sets.length || words || trials
+    ? { ...sharedOf(file, options), arguments: words, sets, trials: trials || null }
+    : null;
+}
+
+/** How many runs `stageFile` would stage. It rejects for params that the server refuses. */
+export async function countRuns(
+  api: Api,
+  cluster: string,
+  file: string,
+  options: RunOptions,
+): Promise<number> {
+  const sweep = sweepOf(file, options);
+  return sweep ? api.countSweep(cluster, sweep) : 1;
+}
+
 /** Stage the file: once, or once for each trial. */
 export function stageFile(
   api: Api,
@@ -32,16 +61,6 @@ export function stageFile(
   file: string,
   options: RunOptions,
 ): Promise<unknown> {
-  const shared = {
-    file,
-    ...(options.pool && { pool: options.pool }),
-    ...(options.gpu && { resources: { GPU: 1 } }),
-    ...(options.snapshot && { snapshot: true }),
-    ...(options.resume && { resume: true }),
-  };
-  const sets = options.sets.split('\n').filter(line => line.trim());
-  const [words, trials] = [options.arguments.trim(), options.trials.trim()];
-  return sets.length || words || trials
-    ? api.sweep(cluster, { ...shared, arguments: words, sets, trials: trials || null })
-    : api.stage(cluster, shared);
+  const sweep = sweepOf(file, options);
+  return sweep ? api.sweep(cluster, sweep) : api.stage(cluster, sharedOf(file, options));
 }

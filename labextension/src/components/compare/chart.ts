@@ -4,6 +4,7 @@ import uPlot from 'uplot';
 import 'uplot/dist/uPlot.min.css';
 
 import { Curve } from '../../api/types';
+import { countingSteps } from '../../model/ticks';
 
 export interface Line extends Curve {
   label: string;
@@ -58,11 +59,13 @@ export class Chart {
       typeof y === 'number' ? short(toValue(y), 6) : '';
     const ticks = (_: uPlot, ys: number[]): string[] =>
       ys.map(y => short(toValue(y), isLogarithmic ? 4 : 6));
+    const steps = ({ data }: uPlot, _: number, least: number, most: number): number[] =>
+      countingSteps(Array.from(data[0]), most - least);
     const options: uPlot.Options = {
       ...this.size,
       scales: { x: { time: false } },
       axes: [
-        { ...look, size: 26, label: axis, labelSize: 20 },
+        { ...look, size: 26, label: axis, labelSize: 20, incrs: steps },
         { ...look, size: 70, values: ticks, ...(isLogarithmic && { incrs: logSteps }) },
       ],
       series: [

@@ -39,14 +39,19 @@ function Plot(props: {
   );
 }
 
-export function Curves(props: { model: CompareModel; trans: TranslationBundle }): JSX.Element {
+export function Curves(props: {
+  model: CompareModel;
+  trans: TranslationBundle;
+}): JSX.Element | null {
   const { model, trans } = props;
-  const [isLogarithmic, setLogarithmic] = React.useState(false);
+  const { isLogarithmic } = model.arrangement;
   const id = React.useId();
   const { metric, curves } = model;
   if (metric === undefined) {
-    const hint = trans.__('No run has printed a metric yet, such as "loss: 0.5" or "loss=0.5".');
-    return <p className="dask-offload-muted">{hint}</p>;
+    const hint = trans.__(
+      'None of these runs has printed a metric yet, such as "loss: 0.5" or "loss=0.5".',
+    );
+    return model.rows.length ? <p className="dask-offload-muted">{hint}</p> : null;
   }
   const axes = {
     step: trans.__('Step'),
@@ -66,13 +71,13 @@ export function Curves(props: { model: CompareModel; trans: TranslationBundle })
           id={id}
           value={metric}
           choices={model.metrics.map(value => ({ value, label: value }))}
-          onChange={value => model.setMetric(value)}
+          onChange={value => model.arrange({ metric: value })}
         />
         <label>
           <input
             type="checkbox"
             checked={isLogarithmic}
-            onChange={event => setLogarithmic(event.target.checked)}
+            onChange={event => model.arrange({ isLogarithmic: event.target.checked })}
           />{' '}
           {trans.__('Log scale')}
         </label>

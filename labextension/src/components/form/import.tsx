@@ -13,10 +13,9 @@ import { Note, ProblemList } from '../notes';
 export function ImportBox({ form }: { form: FormModel }): JSX.Element {
   const { trans } = useServices();
   const id = React.useId();
-  const [code, setCode] = React.useState('');
   const [problems, setProblems] = React.useState<Problem[]>([]);
   const fill = (): void => {
-    form.importCode(code).catch((error: unknown) => setProblems(problemsOf(error)));
+    form.importCode(form.pasted).catch((error: unknown) => setProblems(problemsOf(error)));
   };
   return (
     <div className="dask-offload-import">
@@ -27,9 +26,9 @@ export function ImportBox({ form }: { form: FormModel }): JSX.Element {
         rows={6}
         spellCheck={false}
         placeholder={'SLURMCluster(cores=8, memory="32GiB")'}
-        value={code}
+        defaultValue={form.pasted}
         aria-invalid={problems.length > 0}
-        onChange={event => setCode(event.target.value)}
+        onChange={event => (form.pasted = event.target.value)}
       />
       {problems.length > 0 && (
         <Note tone="error">
