@@ -85,9 +85,7 @@ def test_only_compat_uses_dasks_internals():
     found = {}
     for path in SOURCE.rglob("*.py"):
         parts, text = path.relative_to(SOURCE).parts, path.read_text()
-        if parts[0] not in USERS:
-            found[parts] = dask_modules(ast.parse(text))
-        elif "/".join(parts).startswith(WITHOUT_DASK):
+        if parts[0] not in USERS or "/".join(parts).startswith(WITHOUT_DASK):
             found[parts] = dask_modules(ast.parse(text))
         elif parts[:2] != ("runtime", "compat"):
             found[parts] = offences(text)
