@@ -71,10 +71,12 @@ def test_a_process_that_a_cell_has_left_holds_the_job(jupyter, notebook, tmp_pat
 
 def test_idle_pools_and_a_loaders_workers_hold_nothing(jupyter, notebook):
     code = """
-import concurrent.futures, joblib, multiprocessing, torch
-os.pool, os.executor = multiprocessing.Pool(1), concurrent.futures.ProcessPoolExecutor(1)
-os.loader = torch.utils.data.DataLoader(range(4), num_workers=1, persistent_workers=True)
-print(os.pool.apply(abs, [-1]), os.executor.submit(abs, -2).result(), len(list(os.loader)))
+import atexit, concurrent.futures, joblib, multiprocessing, torch
+pool, executor = multiprocessing.Pool(1), concurrent.futures.ProcessPoolExecutor(1)
+loader = torch.utils.data.DataLoader(range(4), num_workers=1, persistent_workers=True)
+print(pool.apply(abs, [-1]), executor.submit(abs, -2).result(), len(list(loader)))
+atexit.register(len, [pool, executor, loader])  # alive, but in no variable that would be lost
+del pool, executor, loader
 print(joblib.Parallel(2)(joblib.delayed(abs)(-n) for n in range(2)))
 """
     assert there(notebook, code) == "1 2 4\n[0, 1]"

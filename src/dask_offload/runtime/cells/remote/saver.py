@@ -11,7 +11,7 @@ from typing import Any
 
 from ...store.folders import NoRoom
 from ...wording import names_in_words
-from ..sync.form import reason
+from ..sync.form import StandIn, reason
 from ..sync.remote_end import RemoteEnd
 from .inbox import Inbox, flush_files
 from .keeping import Keeping
@@ -25,6 +25,13 @@ _LOOK_SECONDS = 0.05
 
 class _Abandoned(Exception):
     """A cell has come that does not wait, and a save that went on would mix two states."""
+
+
+def _part_in_words(part: object) -> str:
+    """A module's global that cannot travel is offered as a stand-in from the start."""
+    if type(part) is StandIn:
+        return "a value that a cell has put into a module"
+    return f"a {type(part).__name__} inside a variable"
 
 
 class Saver:
@@ -163,7 +170,7 @@ class Saver:
         unsaved, held = self._remote_end.unsaved(), self._remote_end.held
         names = [name for name, own in held.own.items() if own.remote.broken]
         names += [name for stamp in self._unsavable for name in unsaved[stamp]]
-        names += [f"a {type(hold.obj).__name__} inside a variable" for hold in held.stand_ins]
+        names += [_part_in_words(hold.obj) for hold in held.stand_ins]
         return names + ["a widget's callback"] * self.has_callbacks
 
     def unsavable(self) -> list[str]:
