@@ -76,7 +76,7 @@ def test_a_preempted_cell_starts_over_from_the_save_but_never_from_an_older_one(
     cell = preempt("big += 1", "first-preemption")
     assert (cell.stdout, cell.error) == ("begun\nbegun\n1\n", None)
     assert "The cell starts over" in cell.stderr
-    assert not save.exists()
+    wait_for(lambda: notebook.cell("pass") and not save.exists(), "the next save to replace it")
 
     # With the store out of reach and no memory at home, the next change cannot be saved.
     until_saved(jupyter, 2)
