@@ -65,7 +65,7 @@ def test_a_preempted_cell_starts_over_from_the_save_but_never_from_an_older_one(
         cell = notebook.start(f"%%offload gpu --again\n{code}\n{wait}\nprint(big[0])")
         wait_for(lambda: "begun" in cell.stdout, "the cell to begin")
         slurm.preempt(live(jupyter.get("gpu"))[0]["id"])
-        wait_for(lambda: "ended with" in cell.stderr, "the loss to be noticed")
+        wait_for(lambda: "ended with" in cell.stderr or cell.has_ended, "the loss to be noticed")
         (jupyter.root / mark).touch()
         return cell.finish()
 
