@@ -7,7 +7,6 @@ test.use(LAPTOP);
 
 test('without Slurm, this machine gives a result with nothing configured', async ({
   lab,
-  page,
   server,
 }) => {
   await lab.openForm();
@@ -20,7 +19,8 @@ test('without Slurm, this machine gives a result with nothing configured', async
     'This machine has 1 × Tesla T4 (16 GiB)',
   );
   await lab.field('GPUs per job').fill('1');
-  await page.keyboard.press('Enter');
+  // In the field, since the Launcher may take the focus as it opens.
+  await lab.field('GPUs per job').press('Enter');
 
   const card = await lab.details('cluster');
   await lab.press(card, 'Insert Code');

@@ -114,7 +114,9 @@ def test_changes_that_can_neither_stay_nor_fit_raise_by_name():
 
 
 @pytest.mark.slow
-def test_a_model_of_the_notebooks_trains_in_the_job_as_in_a_plain_run():
+def test_a_model_of_the_notebooks_trains_in_the_job_as_in_a_plain_run(monkeypatch):
+    # Once any test has compiled something, PyTorch keeps a weak reference to each new module.
+    monkeypatch.setattr("torch._dynamo.mutation_guard.GenerationTracker.tag", lambda _: None)
     end = "print(losses, model[1].weight.sum(), opt.state[model[1].bias], schedule.last_epoch)"
     cells = [MODEL, STEP, STEP, "print(model[1].bias[0])", STEP, STEP, end]
     notebook, printed = Notebook(256 * KIB), []
