@@ -1,6 +1,5 @@
 """The rows of `cells.py` on what large state costs to save, and to look at for changes."""
 
-import os
 import time
 
 import psutil
@@ -93,7 +92,6 @@ def device_copies(jupyter, kernel, times, rounds):
     """On a server of its own, since the pretend device would slow the other rows' PyTorch."""
     from support import accelerator
 
-    path = os.pathsep.join([*accelerator.ENVIRONMENT.values(), os.environ.get("PYTHONPATH", "")])
     (home := jupyter.home / "devices").mkdir()
     ways = {
         "PyTorch": (
@@ -102,8 +100,9 @@ def device_copies(jupyter, kernel, times, rounds):
         ),
         "JAX": (f"{COUNT_JAX}x = jax.numpy.arange(2.0**26)", "print(jax.copied)"),
     }
-    with Jupyter(home, env={"PYTHONPATH": path}) as server, TimedKernel(server, path="") as own:
+    with Jupyter(home) as server, TimedKernel(server, path="") as own:
         server.create("gpu", "slurm", jobs=1, gpu_type="t4", memory="3g")
+        own.run(accelerator.PRELUDE)
         own.run("%load_ext dask_offload\n%config Offload.home_limit = '1 MiB'")
         for library, (making, counting) in ways.items():
             own.run(OURS + making)

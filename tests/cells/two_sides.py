@@ -20,7 +20,7 @@ from dask_offload.client.cells.exchange import Exchange
 from dask_offload.client.cells.link import Link
 from dask_offload.client.cells.monitor import Monitor
 from dask_offload.client.cells.reads import wanted_by
-from dask_offload.runtime.cells.channel import Channel, Chunk, Closed
+from dask_offload.runtime.cells.channel import Channel, Chunk, Closed, pickled
 from dask_offload.runtime.cells.dialogue import Code, Finished, Note, Run, Started, Text, Welcome
 from dask_offload.runtime.cells.following import scope
 from dask_offload.runtime.cells.remote.inbox import Inbox
@@ -71,6 +71,10 @@ class _Wire(Channel):
     def __init__(self):
         self.is_closed, self.carried = False, 0
         self.other = self.deliver = None
+
+    def send(self, *messages):
+        for message in messages:
+            self.send_bytes(pickled(message))
 
     def send_bytes(self, data, token=0, number=0):
         data = bytearray(data)

@@ -54,12 +54,12 @@ class Exchange:
 
     def go(self, monitor: Monitor, run: Run, wanted: Wanted) -> Trouble | Withdrawn | Finished:
         """Until the user's code has ended. Raises KernelGone."""
-        self.link.channel.send(run)
         if self.outgoing.chunks:  # on a thread, since the other side may not be reading
+            self.link.channel.send(run)
             monitor.measure("Sending variables", run.request.shipment.size)
             threading.Thread(target=self._send_chunks, args=(monitor,), daemon=True).start()
         else:
-            self.link.channel.send(End())
+            self.link.channel.send(run, End())
         answer: Any = self._next(monitor)
         if not isinstance(answer, Started):
             self.local_end.withdraw(

@@ -155,7 +155,9 @@ def _looks_up_any(node: ast.AST) -> bool:
 def wanted_by(source: str, transform: Callable[[str], str] | None = None) -> Wanted:
     """All that a cell may use. `transform` makes Python of the code in `%%time` and its like."""
     tree = ast.parse(source)
-    uses = names.Uses(sure=names_read(source), anything=bool(magics(tree) & _LISTING_MAGICS))
+    has_magics = "get_ipython" in source  # which spares most cells two walks
+    lists_all = has_magics and bool(magics(tree) & _LISTING_MAGICS)
+    uses = names.Uses(sure=names_read(source), anything=lists_all)
     prose, mentioned, deleted = set(_prose(tree)), set(), set()
     for node in ast.walk(tree):
         uses.anything |= _looks_up_any(node)
@@ -174,7 +176,7 @@ def wanted_by(source: str, transform: Callable[[str], str] | None = None) -> Wan
                 uses.attributes.add(name.partition(".")[0])
             case ast.Constant(str(text)) if node not in prose:
                 uses.maybe |= names.words_in(text)
-    for method, texts in ipython_calls(tree):
+    for method, texts in ipython_calls(tree) if has_magics else ():
         uses.attributes |= names.words_in(" ".join(texts))
         if transform and "magic" in method and texts[:1] and texts[0] in _CODE_MAGICS:
             with contextlib.suppress(SyntaxError):  # the magic's own options, or its error

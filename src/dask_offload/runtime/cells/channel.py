@@ -58,15 +58,20 @@ class Channel:
                 if hasattr(socket, name):
                     each.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
-    def send(self, message: object) -> None:
-        self.send_bytes(pickled(message))
+    def send(self, *messages: object) -> None:
+        """Several go in one write, so that the other side wakes once."""
+        parts = [p for data in map(pickled, messages) for p in (HEADER.pack(len(data), 0, 0), data)]
+        self._write([b"".join(parts)] if sum(map(len, parts)) < _SMALL else parts)
 
     def send_bytes(self, data: Any, token: int = 0, number: int = 0) -> None:
         """A message that is pickled already or, with a token, a chunk."""
         header = HEADER.pack(length := memoryview(data).nbytes, token, number)
+        self._write([header + bytes(data)] if length < _SMALL else [header, data])
+
+    def _write(self, parts: list[Any]) -> None:
         try:
             with self._sending:
-                for part in [header + bytes(data)] if length < _SMALL else [header, data]:
+                for part in parts:
                     self._outbound.sendall(part)
         except OSError:
             self.close()

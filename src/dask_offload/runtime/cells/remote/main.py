@@ -259,13 +259,14 @@ class Kernel:
         channel, settings = self._channel, self._settings
         changes = {} if self._is_replay else settings.changes()
         is_whole = survey.answer.shipment.size <= most
-        if is_whole:
-            channel.send(Reply(survey.answer, changes, settings.take_notes()))
+        unsent = [Reply(survey.answer, changes, settings.take_notes())] if is_whole else []
+        if is_whole and survey.chunks:
+            channel.send(unsent.pop())
             for token, number, data in each_chunk(survey.chunks):
                 if not (is_whole := not self._inbox.is_stopped):
                     break
                 channel.send_bytes(data, token, number)
-        channel.send(End(is_whole))
+        channel.send(*unsent, End(is_whole))
         if not is_whole:
             return
         while isinstance(message := self._inbox.from_notebook.get(), Keep):

@@ -58,7 +58,7 @@ def _is_remote() -> bool:
 
 
 def _is_variable(handler: object) -> bool:
-    return any(each is handler for each in list(vars(sys.modules["__main__"]).values()))
+    return id(handler) in map(id, list(vars(sys.modules["__main__"]).values()))
 
 
 def _can_travel(handler: object) -> bool:
