@@ -39,6 +39,12 @@ def test_nor_does_packing_plain_data_into_any_container(seed, monkeypatch):
     compare(2 * 10**6 + seed, LIMITS[seed % len(LIMITS)])
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_new_object_is_not_taken_for_a_freed_one_that_lay_elsewhere():
+    """In this notebook, a new object's attributes get the address of a series' empty dict."""
+    compare(585, LIMITS[0])
+
+
 def compare(seed, limit):
     cells, offloaded, between = notebook(seed)
     mixed = Notebook(limit)

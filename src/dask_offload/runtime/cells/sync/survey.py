@@ -159,7 +159,8 @@ class Survey:
         expected = {*map(holds.get, request.pinned)}
         for node in self.order:
             if (entry := self._entry_of(node)) and entry.token in holds:
-                expected.update(holds[entry.token].below)
+                now = {holds.get(each.token) for each in map(self._entry_of, node.below()) if each}
+                expected.update(now.intersection(holds[entry.token].below))
         for name, node in self.roots.items():
             if (entry := self._entry_of(node)) and request.names.get(name) == entry.token:
                 expected.add(holds[entry.token])
