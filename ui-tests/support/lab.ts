@@ -32,6 +32,8 @@ export class Lab {
   }
 
   async openForm(): Promise<void> {
+    // JupyterLab opens its Launcher late in an empty window, and that takes the focus.
+    await expect(this.page.locator('#jp-main-dock-panel .lm-TabBar-tab').first()).toBeAttached();
     await this.press(this.panel, 'New Dask Cluster');
     await expect(this.field('Name')).toBeFocused();
   }
