@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-_OTHERS_LOGGERS = ("distributed", "tornado", "bokeh", "asyncio", "traitlets", "IPKernelApp")
+#: Dask and the kernel set these up in each process, also where their package is not imported.
+OTHERS_LOGGERS = ("distributed", "tornado", "bokeh", "asyncio", "traitlets", "IPKernelApp")
 
 
 def log_levels(logging: Any) -> tuple[tuple[str, int], ...]:
@@ -13,5 +14,5 @@ def log_levels(logging: Any) -> tuple[tuple[str, int], ...]:
     return tuple(
         (name, level)
         for name, logger in loggers
-        if (level := getattr(logger, "level", 0)) and not name.startswith(_OTHERS_LOGGERS)
+        if (level := getattr(logger, "level", 0)) and not name.startswith(OTHERS_LOGGERS)
     )

@@ -10,6 +10,7 @@ import logging
 import sys
 from typing import Any
 
+from ...log_levels import OTHERS_LOGGERS
 from ...modules import is_own_module
 from ..sync.form import Side
 from ..sync.kinds import logs
@@ -19,7 +20,7 @@ from ..sync.walk import Walk, reach
 FOR_HANDLER = "offload_handler"
 
 _STREAMS = ("stdout", "stderr")
-_KERNELS_LOGGERS = ("ipkernelapp", "traitlets", "py")
+_KERNELS_LOGGERS = {"py", *map(str.lower, OTHERS_LOGGERS)}
 _FILES = ("FileHandler", "RotatingFileHandler", "TimedRotatingFileHandler", "WatchedFileHandler")
 
 Recipe = tuple[type, str | None, tuple[tuple[str, Any], ...]]  # a class, a stream, attributes
