@@ -12,6 +12,7 @@ import os
 import statistics
 import subprocess
 import sys
+import time
 
 from common import Jupyter, site, spread, wait_for
 from large_state import OURS, device_copies, many_saves, saved_bytes
@@ -78,9 +79,13 @@ def empty(jupyter, kernel, times, rounds):
         for _ in range(rounds):
             for name, (where, code) in cells.items():
                 times[name].append(statistics.median(where.seconds(code) for _ in range(40)))
+            for name in ("empty cell", "ipyparallel's"):
+                lone = (time.sleep(0.05) or kernel.seconds(cells[name][1]) for _ in range(20))
+                times[f"{name} after a pause"].append(statistics.median(lone))
     kernel.run("engines.cluster.stop_cluster_sync()")
     return [
         ("empty cell", "ipyparallel's"),
+        ("empty cell after a pause", "ipyparallel's after a pause"),
         ("empty cell", "afar's"),
         ("local cell", "local cell without the extension"),
     ]

@@ -44,6 +44,21 @@ async def test_a_cell_waits_for_the_running_task_and_goes_ahead_of_those_that_wa
     assert waiting.ran_on == ["1-0"]
 
 
+async def test_a_worker_that_had_no_task_as_a_lease_began_starts_none_during_it(cluster):
+    job, notebook = await cluster.add_job(), await cluster.notebook()
+    await notebook.begin_cell()
+    notebook.end_cell()
+    await until(lambda: not cluster.known(job).leases)
+    await notebook.begin_cell()
+    assert not cluster.scheduler.tasks
+    tied = Task(cluster.client, "tied", workers=[job.workers[0].address])
+    await until(lambda: "tied" in job.workers[0].state.tasks)
+    await settle()
+    assert not tied.ran_on
+    notebook.end_cell()
+    await tied.finish()
+
+
 async def test_tasks_go_to_the_other_worker_while_one_is_leased(start_cluster):
     cluster = await start_cluster(cores=2, workers=2)
     await cluster.add_job()

@@ -9,6 +9,9 @@ import functools
 import os
 import re
 import sys
+import threading
+import time
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,6 +26,9 @@ if TYPE_CHECKING:
 
 _AT_ONCE_SECONDS = 0.02
 _LOOK_SECONDS = 0.1
+# Under Run All, short cells share a lease, since asking takes a fifth of an empty cell's time.
+_NEXT_CELL_SECONDS = 0.02
+_SHARED_SECONDS = 0.25
 
 
 @functools.cache
@@ -49,25 +55,49 @@ class Queueing:
     def __init__(self, session: str) -> None:
         self._session, self._key = session, ""
         self._answer = concurrent.futures.Future[KernelReady | CellRefused]()
+        self._shared_until = 0.0
+        self._turn, self._is_in_turn = 0, False  # one for each try of a cell
+        self._telling = threading.Lock()
 
     def hear(self, answer: KernelReady | CellRefused) -> None:
         if answer.key == self._key and not self._answer.done():
             self._answer.set_result(answer)
 
     @contextlib.contextmanager
-    def lease(self, client: Client, pool: str, key: str) -> Iterator[None]:
-        """Within this context the cell with that key waits for its lease, or has it."""
+    def lease(self, client: Client, pool: str, key: str | None, may_share: bool) -> Iterator[str]:
+        """Within this context a cell waits for its lease, or has it.
+
+        It gives the lease's key, which a further try of that cell is to bring.
+        """
         __tracebackhide__ = True
-        self._key, self._answer = key, concurrent.futures.Future()
+        interrupts.allowed_in(client.share_folders)
+        with self._telling:
+            self._turn, self._is_in_turn = self._turn + 1, True
         try:
-            interrupts.allowed_in(client.share_folders)
-            seed = first_environment().get("PYTHONHASHSEED")
-            asked = QueueCell(self._session, key, pool, *_this_notebook(), seed)
-            client.tell_scheduler(*client.announce_cell(), asked, at_once=True)
-            yield
+            is_granted = self._answer.done() and isinstance(self._answer.result(), KernelReady)
+            if key or not (may_share and is_granted and time.monotonic() < self._shared_until):
+                self._ask(client, pool, key or uuid.uuid4().hex)
+            yield self._key
         finally:
-            self._key = ""
-            client.tell_scheduler(EndCell(self._session))
+            self._is_in_turn = False
+            client.after(_NEXT_CELL_SECONDS, functools.partial(self._follow_up, client, self._turn))
+
+    def _ask(self, client: Client, pool: str, key: str) -> None:
+        """This also ends any lease that the session has."""
+        self._key, self._answer = key, concurrent.futures.Future()
+        self._shared_until = time.monotonic() + _SHARED_SECONDS
+        seed = first_environment().get("PYTHONHASHSEED")
+        asked = QueueCell(self._session, key, pool, *_this_notebook(), seed)
+        client.tell_scheduler(*client.announce_cell(), asked, at_once=True)
+
+    def _follow_up(self, client: Client, turn: int) -> None:
+        """End the lease, or else announce the cell that has come to share it."""
+        with self._telling:
+            if self._turn == turn:
+                self._shared_until = 0
+                client.tell_scheduler(EndCell(self._session))
+            elif self._turn == turn + 1:
+                client.tell_scheduler(*client.announce_cell())
 
     def wait(self, client: Client) -> KernelReady:
         """Until that lease is granted. Returns the kernel to run the cell in."""
@@ -89,8 +119,8 @@ class Queueing:
 
     async def _wait(self, client: Client) -> None:
         """On the client's event loop, which shows why it waits."""
-        key, answer = self._key, asyncio.wrap_future(self._answer)
-        while self._key == key and not answer.done():
+        turn, answer = self._turn, asyncio.wrap_future(self._answer)
+        while self._turn == turn and self._is_in_turn and not answer.done():
             if client.status != "running":
                 raise OffloadError(f"The connection to {client.cluster_name} was closed.")
             await asyncio.wait([answer], timeout=_LOOK_SECONDS)

@@ -84,8 +84,7 @@ class Session:
         self.callbacks, self.limit = Callbacks(), 0
         self.link: Link | None = None
         self.unfinished: Exchange | None = None  # its results have yet to come home
-        self._numbers = itertools.count(1)
-        self._queueing = Queueing(self.id)
+        self._queueing, self._last_count = Queueing(self.id), 0
         self._heard: Client | None = None
 
     def _is_hidden(self, name: str, is_read: bool) -> bool:
@@ -120,10 +119,12 @@ class Session:
         # What is refused should not ask for a job. With a kernel there, its lease comes meanwhile.
         outgoing = None if self.link else self._prepare(wanted)
         client = self._client()  # once, or a cell that a Stop has met would start its cluster again
-        key, pool = f"{self.id}-{next(self._numbers)}", pool_of(client, self._pool, {})
-        tries = itertools.count(1)
+        key, pool, tries = None, pool_of(client, self._pool, {}), itertools.count(1)
+        follows, self._last_count = code.count == self._last_count + 1, code.count
         while True:
-            with self._queueing.lease(client, pool, key):
+            with self._queueing.lease(
+                client, pool, key, may_share=follows and bool(self.link)
+            ) as key:
                 outgoing = outgoing or self._prepare(wanted)
                 ready = self._queueing.wait(client)
                 if self.link and self.link.instance != ready.instance:
@@ -172,6 +173,7 @@ class Session:
         __tracebackhide__ = True
         if lost := sorted(wanted.uses.sure & self.absent.lost.keys()):
             raise OffloadError(" ".join(self.absent.lost[name] for name in lost))
+        room = room_in_memory()  # first: its reads let the client's thread ask for the lease
         try:
             outgoing = interrupts.allowed_in(self.local_end.prepare, wanted)
         except CannotTravel as error:
@@ -180,7 +182,8 @@ class Session:
                 "Make them inside the cell, or in one that begins with %%offload --setup. "
                 "Or name the variables to send with -i."
             ) from None
-        outgoing.request.limit, outgoing.request.room = self.limit, room_in_memory()
+        outgoing.request.limit, outgoing.request.room = self.limit, room
+        outgoing.settings = self._settings.changes() if self.link else None
         return outgoing
 
     @contextlib.contextmanager
@@ -217,7 +220,10 @@ class Session:
                 # A cell that may start over needs its variables as they are now.
                 uses = outgoing.walk.uses
                 save_first = again or "Requeue" in uses.attributes | uses.sure
-                run = Run(outgoing.request, self._settings.changes(), key, code, event, save_first)
+                changes = (
+                    self._settings.changes() if outgoing.settings is None else outgoing.settings
+                )
+                run = Run(outgoing.request, changes, key, code, event, save_first)
                 exchange = Exchange(
                     self.local_end, self.absent, self._settings, link, outgoing, cell
                 )

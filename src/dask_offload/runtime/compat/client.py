@@ -106,6 +106,11 @@ class HookedClient(distributed.Client):
         if messages and self.loop and self.status == "running":
             self.loop.add_callback(send)
 
+    def after(self, seconds: float, callback: Callable[[], object]) -> None:
+        """Call it on the client's thread, unless that has ended."""
+        if self.loop and self.status == "running":
+            self.loop.add_callback(self.loop.call_later, seconds, callback)
+
     def abandon(self) -> None:
         """Close soon, without waiting for the scheduler. Safe to call from any thread."""
         if self.loop:

@@ -35,6 +35,7 @@ class Withholding(SchedulerPlugin):
         self._taken: dict[WorkerState, Amount] = {}
         self._asked: dict[WorkerState, tuple[int, int]] = {}  # the order's number, and the moment
         self._idle_at: dict[WorkerState, int] = {}  # a moment at which it ran no task
+        self._untold: dict[WorkerState, Withhold] = {}  # while the cluster has no task at all
         self._last_look = time.monotonic()
         placing.keep_tasks_off(scheduler, self._taken, self._has_room)
         on_stream(scheduler, Withheld, self._take_answer)
@@ -47,9 +48,14 @@ class Withholding(SchedulerPlugin):
             self.update(job, [share_of(state)])
 
     def remove_worker(self, scheduler: Scheduler, worker: str, **_: object) -> None:
-        for table in (self._taken, self._asked, self._idle_at):
+        for table in (self._taken, self._asked, self._idle_at, self._untold):
             for state in [each for each in table if each.address == worker]:
                 del table[state]
+
+    def update_graph(self, scheduler: Scheduler, *_: object, **__: object) -> None:
+        """Dask calls this before it gives out any of the graph's tasks."""
+        while self._untold:
+            tell_worker(scheduler, *self._untold.popitem(), at_once=False)
 
     def update(self, job: Job, shares: Iterable[int]) -> None:
         """The leases on those shares have changed."""
@@ -66,8 +72,9 @@ class Withholding(SchedulerPlugin):
             is_idle = self._idle_at.get(worker) == moment and not worker.processing
             must_ask = not (is_idle or all(each.granted for each in leases))
             number = next(self._numbers) if must_ask else None
-            order = Withhold(taken.cores, dict(taken.resources), number)
-            tell_worker(scheduler, worker, order, at_once=must_ask)
+            self._untold[worker] = Withhold(taken.cores, dict(taken.resources), number)
+            if must_ask or scheduler.tasks:
+                tell_worker(scheduler, worker, self._untold.pop(worker), at_once=must_ask)
             self._asked.pop(worker, None)
             if number:
                 self._asked[worker] = number, moment

@@ -26,6 +26,7 @@ class Outgoing:
     failure: str = ""  # why its first answer could not be applied
     tied: set[str] = field(default_factory=set)  # variables that should have gone too
     notes: list[str] = field(default_factory=list)
+    settings: dict[str, bytes] | None = None  # those that have changed, where they are read already
 
     def __post_init__(self) -> None:
         self.nodes = {node.token: node for node in self.order}
