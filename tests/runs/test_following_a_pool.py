@@ -19,7 +19,7 @@ def change(bench, write=lambda: None, **cores):
 
     async def saving():
         before = bench.record.resolved
-        async with runs_following(bench.folder, before, resolved(**cores), may_refuse=True):
+        async with runs_following(bench.folder, before, resolved(**cores)):
             write()
 
     bench.record.state, bench.record.resolved = "stopped", resolved(cpu=1, big=8)
@@ -40,7 +40,7 @@ def test_each_run_goes_to_the_new_pool_that_is_like_its_own(bench):
 
 @pytest.mark.parametrize("cores", [{"small": 1}, {"small": 1, "b": 4}, {"cpu": 1, "a": 8, "b": 8}])
 def test_no_run_moves_where_one_has_no_such_pool_or_two(bench, cores):
-    with pytest.raises(Conflict, match="The pool big has 1 staged run"):
+    with pytest.raises(Conflict, match=r"lose the pool big, which has 1 unfinished run \(2\)"):
         change(bench, **cores)
     assert pools(bench) == ["cpu", "big"]
 

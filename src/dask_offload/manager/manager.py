@@ -113,7 +113,7 @@ class ClusterManager:
             approved = await self._catalog.approve(spec, ask_slurm=True)
             before = record.spec.profile
             change = (self._store.folder(name), record.resolved, approved.resolved)
-            async with self._ownership.locked(name), runs_following(*change, may_refuse=True):
+            async with self._ownership.locked(name), runs_following(*change):
                 record = (await self._ownership.readable(name)).edited(spec, approved.resolved)
                 record.warnings = approved.warnings
                 await self._ownership.rewrite(record)

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..model.errors import Conflict, Problem
 from ..model.pools import fixed_part
 from ..model.spec import Resolved
-from ..model.units import count
+from ..model.units import count, listing
 from ..runtime.runs.journal import JOURNAL_FILE, Fields, Journal, StoredRun
 from .ownership import disk_errors
 
@@ -23,28 +23,48 @@ def new_names(before: Resolved, after: Resolved) -> dict[str, str | None]:
     return names
 
 
+def _refuse_stranding(
+    cluster: str, names: Mapping[str, str | None], runs: Mapping[int, StoredRun]
+) -> None:
+    for pool in (name for name, new in names.items() if not new):
+        ids = [i for i, r in runs.items() if r.pool == pool and r.state in ("staged", "running")]
+        if ids:
+            message = (
+                f"{cluster} would lose the pool {pool}, which has "
+                f"{count(len(ids), 'unfinished run')} ({listing(map(str, ids), 'and')}). Keep a "
+                "pool of that name, or stop its runs first. Runs follow a pool if only its name "
+                "changes."
+            )
+            raise Conflict(message, [Problem("pools", message)])
+
+
+def refuse_stranding(folder: Path, before: Resolved, after: Resolved) -> None:
+    """Raise Conflict where unfinished runs would be left without their pool. It blocks."""
+    if names := new_names(before, after):
+        with disk_errors(), Journal(folder / JOURNAL_FILE).reading() as runs:
+            _refuse_stranding(before.name, names, runs)
+
+
+def refuse_lost_pool(run: StoredRun, resolved: Resolved) -> None:
+    """Raise Conflict for a run that cannot be repeated, since its pool is gone."""
+    if run.pool not in resolved.all_pools:
+        raise Conflict(
+            f"Run {run.id} used the pool {run.pool}, which {resolved.name} no longer has. Give a "
+            f"pool that name to run it again, or stage it anew in {listing(resolved.all_pools)}."
+        )
+
+
 @contextlib.asynccontextmanager
-async def runs_following(
-    folder: Path, before: Resolved, after: Resolved, *, may_refuse: bool = False
-) -> AsyncIterator[None]:
+async def runs_following(folder: Path, before: Resolved, after: Resolved) -> AsyncIterator[None]:
     """Around the write of a stopped cluster's record. The runs move back if that fails.
 
-    With `may_refuse`, raises Conflict where staged runs would be left without their pool.
+    Raises Conflict where unfinished runs would be left without their pool.
     """
     names, journal = new_names(before, after), Journal(folder / JOURNAL_FILE)
     back: dict[int, Fields] = {}
 
     def moving(runs: Mapping[int, StoredRun]) -> dict[int, Fields]:
-        for pool in (name for name, new in names.items() if may_refuse and not new):
-            waiting = sum(
-                r.pool == pool and r.state in ("staged", "running") for r in runs.values()
-            )
-            if waiting:
-                message = (
-                    f"The pool {pool} has {count(waiting, 'staged run')}. To take them along, "
-                    "change only its name first. To remove it, stop them first."
-                )
-                raise Conflict(message, [Problem("pools", message)])
+        _refuse_stranding(before.name, names, runs)
         back.update({i: {"pool": run.pool} for i, run in runs.items() if names.get(run.pool)})
         return {i: {"pool": names[runs[i].pool]} for i in back}
 

@@ -1,13 +1,16 @@
 """Keep clusters true to the profiles that they name, as those are saved and deleted."""
 
+import asyncio
 import contextlib
 
 from ..catalog import Catalog
+from ..catalog.profiles import profile_name
 from ..model.errors import OffloadError
 from ..model.site import Profile
-from ..model.spec import Resolved
+from ..model.spec import Options, Resolved
+from ..model.validation import parse
 from .ownership import Ownership
-from .pool_renames import runs_following
+from .pool_renames import refuse_stranding, runs_following
 from .record import Record
 from .store import Store
 
@@ -21,12 +24,16 @@ class ProfileKeeper:
         self._resolved: dict[str, tuple[object, Resolved | None]] = {}
 
     async def save(self, name: str, body: object) -> Profile:
+        """Raises Conflict where a cluster's unfinished runs would lose their pool."""
+        name, options = profile_name(name), parse(Options, body)
+        followers = [each for each in await self._records() if await self._names(each, name)]
+        for record in followers:
+            await self._refuse_stranding(record, options)
         profile = await self._catalog.save_profile(name, body)
-        for record in await self._records():
-            if (record.spec.profile or "").casefold() == profile.name.casefold():
-                # One that cannot be written now is still shown right, by `up_to_date`.
-                with contextlib.suppress(OffloadError):
-                    await self._rewrite(record.spec.name)
+        for record in followers:
+            # One that cannot be written now is still shown right, by `up_to_date`.
+            with contextlib.suppress(OffloadError):
+                await self._rewrite(record.spec.name)
         return profile
 
     async def delete(self, name: str) -> None:
@@ -54,6 +61,25 @@ class ProfileKeeper:
 
     async def _records(self) -> list[Record]:
         return [each for each in await self._ownership.records() if isinstance(each, Record)]
+
+    async def _names(self, record: Record, profile: str) -> bool:
+        """Another case counts, unless there is a profile that is spelled so."""
+        named = record.spec.profile or ""
+        return named == profile or (
+            named.casefold() == profile.casefold()
+            and all(each.name != named for each in (await self._catalog.site()).profiles)
+        )
+
+    async def _refuse_stranding(self, record: Record, profile: Options) -> None:
+        """Where the outcome is not known now, the cluster's next start refuses instead."""
+        if record.spec.pools is not None or not record.resolved.pools:
+            return
+        change: dict[str, object] = {"pools": profile.pools}
+        if profile.pools is None:  # the defaults may have some
+            change = {"profile": None, "kind": record.resolved.kind}
+        spec, folder = record.spec.model_copy(update=change), self._store.folder(record.spec.name)
+        if after := await self._catalog.resolve(spec, ask_slurm=True):
+            await asyncio.to_thread(refuse_stranding, folder, record.resolved, after)
 
     async def _rewrite(self, name: str) -> None:
         async with self._ownership.turn(name):

@@ -28,6 +28,7 @@ from ..runtime.runs import metric_file, moving, workspace
 from ..runtime.runs.journal import JOURNAL_FILE, Fields, Journal, StoredRun
 from . import logs
 from .context import ServerContext
+from .pool_renames import refuse_lost_pool
 from .record import Record
 from .run_metrics import MetricReader
 from .run_staging import Staging, sweep_requests
@@ -105,6 +106,7 @@ class RunBook:
     def again(self, record: Record, run_id: str) -> Run:
         """Stage a copy of a run, on the same snapshot and in the same sweep."""
         run = self.get(record, run_id)
+        refuse_lost_pool(self._stored(run_id), record.resolved)
         return self.stage(record, run.model_dump(include=set(RunRequest.model_fields)), run.sweep)[
             0
         ]
