@@ -31,7 +31,15 @@ export function job(changes: Partial<Job> = {}): Job {
 
 export function resolved(changes: Partial<Resolved> = {}): Resolved {
   const scaling = { mode: 'adaptive', minimum: 0, maximum: 1 };
-  return { kind: 'slurm', cores: 1, gpus: 0, workers_per_job: 1, scaling, ...changes } as Resolved;
+  return {
+    kind: 'slurm',
+    nodes: 1,
+    cores: 1,
+    gpus: 0,
+    workers_per_job: 1,
+    scaling,
+    ...changes,
+  } as Resolved;
 }
 
 export function cluster(changes: Partial<Cluster> = {}): Cluster {

@@ -38,6 +38,11 @@ def test_a_sound_site_passes_every_step(doctor, tmp_path):
     assert steps["GPU visible"]["detail"] == "CUDA_VISIBLE_DEVICES=0\nGPU 0: Tesla T4"
 
 
+def test_it_reaches_every_node_of_a_job(doctor):
+    _, steps = doctor("--nodes 2 --partition BigCats", code=0)
+    assert "all 2 nodes" in steps["network"]["detail"]
+
+
 @pytest.mark.parametrize(
     ("line", "step", "words"),
     [

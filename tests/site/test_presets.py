@@ -96,11 +96,11 @@ def test_a_bad_jobqueue_key_is_named_and_the_rest_is_used(
 
 def test_broken_settings_are_named_and_local_still_works(without_slurm, dask_folder, caplog):
     (dask_folder / "jobqueue.yaml").write_text("jobqueue: [")
-    asker = without_slurm(profiles={"Wide": {"directives": ["-N 4"]}, "Medium": MEDIUM})
+    asker = without_slurm(profiles={"Wide": {"directives": ["-n 4"]}, "Medium": MEDIUM})
     site = asker.site()
     problems = by_field(site.problems)
     assert "jobqueue.yaml" in problems["jobqueue.slurm"]
-    assert "one node" in problems["profiles.Wide.directives"]
+    assert "one task" in problems["profiles.Wide.directives"]
     assert [profile.name for profile in site.profiles] == ["Medium"]
     assert asker.check(kind="local").problems == []
     assert caplog.text.count("profiles.Wide.directives") == 1

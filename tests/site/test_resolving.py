@@ -109,7 +109,9 @@ def test_memory_spread_thin_is_a_warning(without_slurm):
     ("line", "words"),
     [
         *((line, "finds its jobs") for line in ("--job-name=x", "-Jx", "--job x", "-HJ x")),
-        *((line, "one task on one node") for line in ("-N2", "--nodes=1-4", "--ntasks 8")),
+        *((line, "one task on each") for line in ("--ntasks 8", "-N2 --ntasks-per-node=2")),
+        *((line, "one number of nodes") for line in ("--nodes=1-4", "-N0")),
+        ("--gpus=3 -N2", "not the same for each of 2 nodes"),
         *((line, "cannot be set") for line in ("-o x", "--error=x", "-a 1-9", "-W", "--wrap=id")),
         *((line, "cannot be set") for line in ("--requeue", "-D /", "--parsable", "-Q", "--test")),
         ("-M other", "SLURM_CLUSTERS"),

@@ -8,6 +8,7 @@ from site_support import ENFORCING, association, by_field, facts_of, node, place
 from dask_offload.batch.slurm.discovery import site_view
 from dask_offload.model.units import GIB
 
+TWO = [node("a"), node("b")]
 T4 = [node("g1", gres="gpu:t4:4", features="turing,ib")]
 PLUGIN = ENFORCING + "JobSubmitPlugins = lua\n"
 RECENT = ENFORCING.replace("22.05", "24.11")
@@ -35,7 +36,16 @@ def normal(**limits):
         ({"associations": [association(submit="0")]}, {}, "account", "may run no jobs"),
         ({"main": "MaxCPUsPerNode=16"}, {"cores": 17}, "cores", "allows 16 cores"),
         ({"main": "MaxMemPerNode=1024"}, {"memory": "2G"}, "memory", "allows 1 GiB"),
-        ({"main": "MinNodes=2"}, {}, "partition", "2 nodes or more"),
+        ({"main": "MinNodes=2"}, {}, "nodes", "2 nodes or more"),
+        ({"main": "MaxNodes=1", "nodes": TWO}, {"nodes": 2}, "nodes", "allows 1 node a job"),
+        ({"nodes": [*TWO, node("c", cores=4)]}, {"nodes": 3, "cores": 8}, "nodes", "2 such nodes"),
+        ({**normal(job="node=1"), "nodes": TWO}, {"nodes": 2}, "nodes", "allows 1 node and"),
+        (
+            {**normal(user="cpu=6"), "nodes": TWO},
+            {"nodes": 2, "cores": 4},
+            "cores",
+            "allows 6 cores and you asked for 8 cores on 2 nodes together",
+        ),
         ({"main": "State=DRAIN"}, {}, "partition", "takes no new jobs"),
         ({"main": "ReqResv=YES"}, {}, "reservation", "only in a reservation"),
         ({"main": "DenyQos=normal"}, {}, "partition", "none of your QoS"),

@@ -217,12 +217,21 @@ class Cluster(contextlib.AsyncExitStack):
         return await self.enter_async_context(client)
 
     async def add_job(self):
+        """Returns the launcher of its first node."""
+        return await self.add_node(str(next(self._numbers)), 0)
+
+    async def add_nodes(self):
+        """Add a job, and return the launchers of all its nodes."""
+        first = await self.add_job()
+        return [first, *[await self.add_node(first.id, n) for n in range(1, self._launch.nodes)]]
+
+    async def add_node(self, job_id, number):
         scheduler, launch = self.scheduler, self._launch
-        job = Launcher(str(next(self._numbers)), Link(await connect(scheduler.address)))
-        job.link.tell(jobs.Join(job.id, "node", None))
+        job = Launcher(job_id, Link(await connect(scheduler.address)))
+        job.link.tell(jobs.Join(job.id, f"node{number}", None, number=number))
         self._keep_doing(job.link.serve(job.handlers))
-        await until(lambda: job.id in scheduler.jobs)
-        for share in range(launch.workers):
+        await until(lambda: job.id in scheduler.jobs and number in self.known(job).nodes)
+        for share in launch.shares_on(number):
             worker = worker_core.JobWorker(
                 scheduler.address,
                 name=f"{job.id}-{share}",

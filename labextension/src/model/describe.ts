@@ -42,7 +42,7 @@ const countGpus = (gpus: number, trans: TranslationBundle): string =>
 /** What these jobs add up to: their GPUs, if any, their cores, and their memory if known. */
 export function describeJobSize(jobs: ResolvedPool[], trans: TranslationBundle): string[] {
   const sum = (read: (job: ResolvedPool) => number): number =>
-    jobs.reduce((total, job) => total + read(job), 0);
+    jobs.reduce((total, job) => total + job.nodes * read(job), 0);
   const [type, ...others] = new Set(jobs.filter(job => job.gpus > 0).map(job => job.gpu_type));
   const gpus = sum(job => job.gpus);
   const bytes = jobs.every(job => job.memory) ? sum(job => resolvedBytes(job.memory ?? '')) : 0;
@@ -95,7 +95,8 @@ export function describePool(
     kind === 'local'
       ? trans.__('This machine')
       : joinFacts(pool.partition ?? trans.__('Slurm'), pool.qos);
-  const size = describeJobSize([pool], trans);
+  const nodes = pool.nodes > 1 ? [trans.__('%1 nodes, each with', pool.nodes)] : [];
+  const size = describeJobSize([{ ...pool, nodes: 1 }], trans);
   const gpus = pool.gpus > 0 ? size.splice(0, 1) : [];
   const used = (label: string, hours: number, idle: number): Fact => {
     const share = hours > 0 && trans.__('%1 idle', `${Math.round((100 * idle) / hours)}%`);
@@ -103,7 +104,7 @@ export function describePool(
   };
   return present([
     [trans.__('Runs on'), place],
-    [trans.__('Each job'), ...gpus, joinFacts(...size)],
+    [trans.__('Each job'), ...nodes, ...gpus, joinFacts(...size)],
     !!pool.walltime && [trans.__('Walltime'), pool.walltime],
     [trans.__('Scaling'), describeScaling(pool.scaling, trans)],
     [trans.__('Workers'), `${workers}`],
@@ -183,12 +184,13 @@ export function describeCheck(check: Check, now: number, trans: TranslationBundl
   const lines = [];
   if (totals && resolved?.workers_per_job) {
     const each = totals.memory_per_worker_bytes;
+    const workers = resolved.nodes * resolved.workers_per_job;
     const pools = Object.keys(check.pools).length;
     lines.push(
       pools
         ? trans._n('%1 pool', '%1 pools', pools)
         : joinFacts(
-            trans._n('%1 worker per job', '%1 workers per job', resolved.workers_per_job),
+            trans._n('%1 worker per job', '%1 workers per job', workers),
             each !== null && trans.__('%1 per worker', formatBytes(each)),
           ),
     );

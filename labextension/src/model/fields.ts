@@ -50,6 +50,11 @@ export abstract class FieldsModel {
     return this.draft.edits[field] ?? this.given[field] ?? this.defaults[field] ?? null;
   }
 
+  /** Of a job. The other sizes count for each. */
+  get nodes(): number {
+    return (this.kind !== 'local' && parseInt(this.effective('nodes'))) || 1;
+  }
+
   get wanted(): Wanted {
     const gpuType = this.effective('gpu_type');
     const count = parseInt(this.text('gpus'));

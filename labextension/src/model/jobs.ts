@@ -87,7 +87,8 @@ export function countJobs(
         counts.waiting++;
       } else if (!isOver(job)) {
         counts.held++;
-        counts.gpus += resolved ? shapeOf(resolved, job).gpus : 0;
+        const shape = resolved && shapeOf(resolved, job);
+        counts.gpus += shape ? shape.nodes * shape.gpus : 0;
       }
     }
   }

@@ -87,6 +87,9 @@ class LocalSystem(System):
     def setup(self, settings: Settings) -> list[str]:
         return ["export DASK_OFFLOAD_JOB=$$"]
 
+    def launch_words(self, job: Resolved, prefix: Sequence[str]) -> list[str]:
+        return []
+
     def cause_of_end(self, job: KnownJob) -> Cause:
         return _CAUSES.get(job.reason, "other")
 

@@ -80,6 +80,9 @@ class System(ABC):
     id_forms: Sequence[str]
     end_variable: str | None = None
     memory_variables: Mapping[str, str] = {}
+    #: Has a launcher's node, counted from 0, once `launch_words` has started one on each. A system
+    #: that cannot do so leaves it None, and a spec with several `nodes` is then refused.
+    node_number_variable: str | None = None
 
     @abstractmethod
     def connect(self, settings: Settings, host: str) -> Connection:
@@ -96,6 +99,14 @@ class System(ABC):
     @abstractmethod
     def setup(self, settings: Settings) -> list[str]:
         """The shell lines that a job runs before the user's."""
+
+    def launch_words(self, job: Resolved, prefix: Sequence[str]) -> list[str]:
+        """The words before the launcher's Python. `prefix` is the setting `launch_prefix`.
+
+        For several nodes, they start it once on each, with the script's variables and its log.
+        When one launcher ends, the others must be left some seconds to end by themselves.
+        """
+        return list(prefix)
 
     def explain_pending(self, reason: str, job: Resolved) -> Explanation | None:
         """Why a job waits. None where jobs never queue."""

@@ -144,6 +144,8 @@ class Catalog:
             raise Invalid.at("kind", "Only a Slurm cluster has SLURMCluster code.")
         if resolved.pools:
             raise Invalid.at("pools", "A SLURMCluster has one kind of job. Leave them out.")
+        if resolved.nodes > 1:
+            raise Invalid.at("nodes", "A SLURMCluster has workers on one node of a job. Use 1.")
         # Code can be written on a machine without Slurm, for one that has it.
         problems = [problem for problem in review.problems if problem.field != "kind"]
         if problems or not review.interpreter:

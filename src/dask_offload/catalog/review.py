@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 
-from ..batch.kinds import batch_system_of
+from ..batch.kinds import batch_system_of, system_of
 from ..batch.site import Allowance, Placed, Request, SiteFacts
 from ..model.errors import Invalid, Problem
 from ..model.interpreter import Interpreter
@@ -135,7 +135,7 @@ def judge(
         except Invalid as error:
             raise Invalid.of(*(in_pool(name, problem) for problem in error.problems)) from None
         pool = review.pools[name] = PoolReview(placed.resolved, merged, placed.allowance)
-        review.refuse(name, *placed.problems)
+        review.refuse(name, *_on_several_nodes(kind, merged.options), *placed.problems)
         review.warn(name, *placed.warnings, *merged.unused)
         review.warn(name, *_on_one_pool(pool, merged.options))
     resolved = review.resolved
@@ -151,6 +151,13 @@ def judge(
     return review
 
 
+def _on_several_nodes(kind: Kind, options: Options) -> Iterator[Problem]:
+    system = system_of(kind)
+    if (options.nodes or 1) > 1 and not system.node_number_variable:
+        cause = f"A {system.name} job has one node, and you asked for {options.nodes}."
+        yield Problem("nodes", f"{cause} Leave it out, and use scaling for more jobs.")
+
+
 def _on_one_pool(pool: PoolReview, options: Options) -> list[Problem]:
     warnings = list(cramped_workers(pool.resolved, options, pool.totals))
     if pool.resolved.kind == "local":
@@ -164,12 +171,13 @@ def _on_one_pool(pool: PoolReview, options: Options) -> list[Problem]:
 def totals(resolved: ResolvedPool, default_memory: int | None = None) -> Totals:
     """Add up a pool's workers, cores, GPUs and memory at full scale."""
     jobs, memory = resolved.scaling.maximum, resolved.memory or default_memory
+    nodes = jobs * resolved.nodes
     return Totals(
         jobs=jobs,
-        workers=jobs * resolved.workers_per_job,
-        cores=jobs * resolved.cores,
-        gpus=jobs * resolved.gpus,
-        memory_bytes=memory and jobs * memory,
+        workers=nodes * resolved.workers_per_job,
+        cores=nodes * resolved.cores,
+        gpus=nodes * resolved.gpus,
+        memory_bytes=memory and nodes * memory,
         memory_per_worker_bytes=memory and memory // resolved.workers_per_job,
     )
 
@@ -223,7 +231,8 @@ def cramped_workers(resolved: Resolved, options: Options, whole: Totals) -> Iter
     shared = workers > 1 and options.memory is not None
     if each is not None and each < (_ROOMY_WORKER if shared else _TINY_WORKER):
         size = describe_bytes(each)
-        cause = f"Memory is per job, so its {workers} workers get {size} each."
+        unit = "job" if resolved.nodes == 1 else "node"
+        cause = f"Memory is per {unit}, so its {workers} workers get {size} each."
         if workers == 1:
             cause = f"The worker gets {size}."
         way_out = "Ask for more memory" + (", or for fewer workers" if workers > 1 else "")
@@ -240,7 +249,7 @@ def cramped_workers(resolved: Resolved, options: Options, whole: Totals) -> Iter
 def ignored_on_local(options: Options) -> Iterator[Problem]:
     """A warning for each field that is set but applies only to a batch system."""
     for name in BATCH_ONLY:
-        if getattr(options, name):
+        if getattr(options, name) and name != "nodes":  # several are refused
             yield Problem(name, "It is for Slurm, and has no effect on this machine.")
 
 

@@ -152,7 +152,7 @@ def scale(name: str, scaling: Mapping[str, object], pool: str, wait: bool, as_js
             raise failure(cluster)
         assert cluster.resolved
         asked, jobs = cluster.resolved.all_pools[pool], (j for j in cluster.jobs if j.pool == pool)
-        full = [job.state for job in jobs if job.workers >= asked.workers_per_job]
+        full = [job.state for job in jobs if job.workers >= asked.all_workers]
         return cluster.state == "running" and full.count("running") >= asked.scaling.minimum
 
     cluster = call("PATCH", name, body={field_of(pool, "scaling"): scaling})

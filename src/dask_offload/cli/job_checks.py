@@ -88,13 +88,20 @@ class JobChecks:
         return Path(self._on_worker(os.getenv, "DASK_OFFLOAD_CLUSTER"))
 
     def _network(self) -> Finding:
-        address = min(self._with_client(lambda client: client.nthreads()))
-        if failure := why_unreachable(address, _DIAL_SECONDS):
-            raise Failed(
-                f"{socket.gethostname()} cannot reach the worker at {address} ({failure}).",
-                "Name a network that nodes share with this host in interface (a flag here, or in "
-                "c.DaskOffload.slurm_defaults). A firewall must let this host dial any port there.",
-            )
+        workers = self._resolved.all_workers
+        self._with_client(lambda client: client.wait_for_workers(workers, timeout=self._timeout))
+        everyone = self._with_client(lambda client: client.nthreads())
+        by_host = {address.rpartition(":")[0]: address for address in sorted(everyone)}
+        for address in by_host.values():
+            if failure := why_unreachable(address, _DIAL_SECONDS):
+                raise Failed(
+                    f"{socket.gethostname()} cannot reach the worker at {address} ({failure}).",
+                    "Name a network that nodes share with this host in interface (a flag here, or "
+                    "in c.DaskOffload.slurm_defaults). A firewall must let this host dial any "
+                    "port there.",
+                )
+        if (nodes := self._resolved.nodes) > 1:
+            return Finding("ok", f"Workers on all {nodes} nodes reach this host, and are reached.")
         return Finding("ok", f"The worker reaches this host, and is reached at {address}.")
 
     def _task(self) -> Finding:

@@ -22,7 +22,8 @@ def quantities(resources: Mapping[str, float]) -> str:
 def job_size(resolved: Resolved) -> str:
     gpus = f"{resolved.gpus} x {resolved.gpu_type or 'GPU'}" if resolved.gpus else None
     memory = describe_bytes(resolved.memory) if resolved.memory else None
-    return ", ".join(filter(None, [gpus, count(resolved.cores, "core"), memory]))
+    nodes = f"{resolved.nodes} nodes, each with " if resolved.nodes > 1 else ""
+    return nodes + ", ".join(filter(None, [gpus, count(resolved.cores, "core"), memory]))
 
 
 def job_count(scaling: Scaling) -> str:

@@ -27,7 +27,8 @@ def _shape(spec: Resolved) -> str:
     place = "This machine" if spec.kind == "local" else f"Slurm {spec.partition or ''}".strip()
     least, most = spec.scaling.minimum, count(spec.scaling.maximum, "job")
     jobs = f"{least} to {most} on demand" if spec.scaling.mode == "adaptive" else most
-    return f"{place}, {jobs}. A job has {', '.join(filter(None, each))}."
+    nodes = f"{spec.nodes} nodes, each with " if spec.nodes > 1 else ""
+    return f"{place}, {jobs}. A job has {nodes}{', '.join(filter(None, each))}."
 
 
 def _job(job: status.Job) -> str:

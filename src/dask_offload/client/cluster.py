@@ -99,9 +99,7 @@ class Cluster(Handle):
         info = self.info()
         pools = info.resolved.all_pools if info.resolved else {}
         jobs = (job for job in info.jobs if job.state in ("pending", "starting", "running"))
-        return {
-            f"{job.id}-{index}" for job in jobs for index in range(pools[job.pool].workers_per_job)
-        }
+        return {f"{job.id}-{index}" for job in jobs for index in range(pools[job.pool].all_workers)}
 
     plan = requested
 

@@ -91,7 +91,7 @@ class Handle:
             raise OffloadError(f"Give {names}, not both.")
         if isinstance(workers, bool) or not hasattr(workers, "__index__") or workers < 0:
             raise OffloadError(f"{workers!r} is not a number of workers. Give 0 or more.")
-        return math.ceil(workers / self._resolved(pool).workers_per_job)
+        return math.ceil(workers / self._resolved(pool).all_workers)
 
     def _jobs_with(
         self, jobs: int | None, cores: int | None, memory: str | None, pool: str | None
@@ -99,9 +99,11 @@ class Handle:
         """The jobs that each of these amounts comes to, leaving out those that are None."""
         amounts: list[float] = [] if jobs is None else [jobs]
         if cores is not None:
-            amounts.append(cores / self._resolved(pool).cores)
+            job = self._resolved(pool)
+            amounts.append(cores / (job.nodes * job.cores))
         if memory is not None:
-            if not (each := self._resolved(pool).memory):
+            job = self._resolved(pool)
+            if not (each := job.nodes * (job.memory or 0)):
                 raise OffloadError(f"The spec of {self.name} has no memory to count by. Give jobs.")
             try:
                 size = parse_memory(memory) if isinstance(memory, str) else memory // MIB * MIB

@@ -145,8 +145,10 @@ class RunBook:
             runs = list(stored.values())
         return compare(runs, self._metrics.last_values(runs), sort, reverse)
 
-    def log(self, run_id: str, offset: int | None) -> Log:
+    def log(self, run_id: str, offset: int | None, rank: int = 0) -> Log:
         run = self._stored(run_id)
+        if rank:
+            raise NotFound(f"Run {run_id} has no rank {rank}.")
         # Until it has started, a file of that name is one that a deleted cluster left behind.
         return logs.read(run.log, offset, whole=True) if run.attempts else logs.EMPTY
 

@@ -86,7 +86,7 @@ def job_script(
     pool: str = MAIN,
 ) -> str:
     system = system_of(resolved.kind)
-    prefix = [] if resolved.kind == "local" else settings.launch_prefix
+    prefix = system.launch_words(resolved.of_pool(pool), settings.launch_prefix)
     scratch = {"DASK_OFFLOAD_SCRATCH": resolved.local_directory} if resolved.local_directory else {}
     gone = f"The cluster has stopped, or this node cannot see {folder}."
     lines = [

@@ -52,7 +52,9 @@ def new_record(
     if elsewhere := context.settings.log_directory:
         log_folder = Path(os.path.expandvars(elsewhere), spec.name).expanduser()
     pools = {
-        name: PoolRecord(cores=pool.cores, gpus=pool.gpus, **vars(approved.terms[name]))
+        name: PoolRecord(
+            cores=pool.nodes * pool.cores, gpus=pool.nodes * pool.gpus, **vars(approved.terms[name])
+        )
         for name, pool in approved.resolved.all_pools.items()
     }
     start = Start(
@@ -89,7 +91,8 @@ def _launch(context: ServerContext, record: Record, pool: str = MAIN) -> files.L
         local=resolved.kind == "local",
         cores=resolved.cores,
         memory=resolved.memory,
-        workers=resolved.workers_per_job,
+        nodes=resolved.nodes,
+        workers=resolved.all_workers,
         threads=resolved.threads_per_worker,
         gpus=resolved.gpus,
         walltime=resolved.walltime,
@@ -105,6 +108,7 @@ def _launch(context: ServerContext, record: Record, pool: str = MAIN) -> files.L
         cancel_input=cancel[1],
         id_forms=list(record.system.id_forms),
         node_variable=batch_system_of(resolved.kind).node_variable,
+        node_number_variable=record.system.node_number_variable,
         end_variable=record.system.end_variable,
         memory_variables=dict(record.system.memory_variables),
     )

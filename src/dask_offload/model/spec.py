@@ -108,6 +108,9 @@ class Options(_Partial):
     """Any part of a spec but its name: what a profile or a layer of defaults holds."""
 
     kind: Kind | None = _option("Where the jobs run.")
+    nodes: Annotated[Whole, Field(ge=1, le=256)] | None = _option(
+        "Nodes in a job. Each has its cores, memory, GPUs and workers.", "N", batch_only=True
+    )
     cores: Annotated[Whole, Field(ge=1, le=4096)] | None = _option("Cores per job.", "N")
     memory: MemoryText | None = _option("Memory per job, such as 16g.", "SIZE")
     workers_per_job: Annotated[Whole, Field(ge=1, le=512)] | None = _option(
@@ -161,6 +164,7 @@ class ResolvedPool(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
+    nodes: int = 1  # each has the cores, memory, workers and GPUs below
     cores: int
     memory: Bytes | None = None
     workers_per_job: int
@@ -176,6 +180,11 @@ class ResolvedPool(BaseModel):
     release_after: Seconds = 300  # the duration in force
     resources: dict[str, float] = {}
     directives: list[str] = []
+
+    @property
+    def all_workers(self) -> int:
+        """Of one job, on all of its nodes."""
+        return self.nodes * self.workers_per_job
 
     @property
     def worker_resources(self) -> dict[str, float]:

@@ -30,7 +30,7 @@ class Held(BaseModel):
 class GpuUse(BaseModel):
     """One GPU of a running job. None is what the driver does not tell, as of a MIG slice's use."""
 
-    id: int  # counted from 0 within the job's own devices, as a run's `gpus` are
+    id: int  # counted from 0 within the job's own devices, one node after the other
     name: str | None = None
     utilization: int | None = None  # 0 to 100
     memory_used_bytes: int | None = None
@@ -47,7 +47,7 @@ class Job(BaseModel):
     reason: str | None = None  # Slurm's word: why it waits, or how it ended
     explanation: str
     attention: Attention = "none"
-    node: str | None = None
+    node: str | None = None  # or all of them, as the batch system lists them
     workers: int = 0
     seconds_left: int | None = None
     estimated_start: datetime | None = None

@@ -86,9 +86,9 @@ class Launch(Message):
     """
 
     local: bool
-    cores: int
+    cores: int  # of each node, as are the memory and the GPUs
     memory: int | None
-    workers: int
+    workers: int  # of all nodes, each of which has as many
     gpus: int
     walltime: int | None
     resources: dict[str, float]
@@ -101,6 +101,7 @@ class Launch(Message):
     cancel_command: list[str] | None  # ends every job of this start
     logs: str
     cancel_input: str = ""  # for that command
+    nodes: int = 1
     threads: int | None = None  # of each worker, if not one a core
     withheld: list[str] = field(default_factory=list)  # patterns of variables that jobs do not get
     kept: list[str] = field(default_factory=list)  # and the exceptions to those
@@ -108,6 +109,7 @@ class Launch(Message):
     # How a job's environment describes it:
     id_forms: list[str] = field(default_factory=list)  # its id is the first whose $names are set
     node_variable: str | None = None  # has the name of its node
+    node_number_variable: str | None = None  # has that node's place in the job, from 0
     end_variable: str | None = None  # has its end, in seconds since the epoch
     memory_variables: dict[str, str] = field(default_factory=dict)  # MiB a "job", "core" or "gpu"
     pool: str = MAIN
@@ -131,9 +133,21 @@ class Launch(Message):
         return self.gpus > 0 or "GPU" in self.resources
 
     @property
+    def node_workers(self) -> int:
+        return self.workers // self.nodes
+
+    def node_of(self, share: int) -> int:
+        """Shares count from 0 within the job, one node after the other."""
+        return share // self.node_workers
+
+    def shares_on(self, node: int) -> range:
+        return range(node * self.node_workers, (node + 1) * self.node_workers)
+
+    @property
     def slots(self) -> int:
         """How many tasks a job runs at once."""
-        return self.workers * self.threads if self.threads else max(self.cores, self.workers)
+        cores = self.nodes * self.cores
+        return self.workers * self.threads if self.threads else max(cores, self.workers)
 
     @property
     def protocol(self) -> str:

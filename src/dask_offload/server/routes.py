@@ -203,8 +203,8 @@ async def delete_runs(request: Handler, name: str) -> object:
 
 @api.route("GET clusters/{name}/runs/{run_id}/log")
 async def get_run_log(request: Handler, name: str, run_id: str) -> object:
-    offset = request.whole("offset")
-    return await request.manager.with_runs(name, lambda book, _: book.log(run_id, offset))
+    offset, rank = request.whole("offset"), request.whole("rank") or 0
+    return await request.manager.with_runs(name, lambda book, _: book.log(run_id, offset, rank))
 
 
 @api.route("POST clusters/{name}/runs/{run_id}/again", 201)

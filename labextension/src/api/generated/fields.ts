@@ -8,6 +8,13 @@ export const SPEC_FIELDS = {
     live: false,
     perPool: false,
   },
+  nodes: {
+    help: 'Nodes in a job. Each has its cores, memory, GPUs and workers.',
+    shape: 'count',
+    slurmOnly: true,
+    live: false,
+    perPool: true,
+  },
   cores: { help: 'Cores per job.', shape: 'count', slurmOnly: false, live: false, perPool: true },
   memory: {
     help: 'Memory per job, such as 16g.',

@@ -197,6 +197,11 @@ export interface components {
        */
       kind: ('local' | 'slurm') | null;
       /**
+       * @description Nodes in a job. Each has its cores, memory, GPUs and workers.
+       * @default null
+       */
+      nodes: number | null;
+      /**
        * @description Cores per job.
        * @default null
        */
@@ -543,6 +548,11 @@ export interface components {
        */
       kind: ('local' | 'slurm') | null;
       /**
+       * @description Nodes in a job. Each has its cores, memory, GPUs and workers.
+       * @default null
+       */
+      nodes: number | null;
+      /**
        * @description Cores per job.
        * @default null
        */
@@ -707,6 +717,11 @@ export interface components {
      * @description One more kind of job in a cluster. A field that is left out gets a default.
      */
     Pool: {
+      /**
+       * @description Nodes in a job. Each has its cores, memory, GPUs and workers.
+       * @default null
+       */
+      nodes: number | null;
       /**
        * @description Cores per job.
        * @default null
@@ -885,6 +900,8 @@ export interface components {
      *     None means that the site chooses, or that the field does not apply.
      */
     Resolved: {
+      /** @default 1 */
+      nodes: number;
       cores: number;
       /** @default null */
       memory: string | null;
@@ -951,6 +968,8 @@ export interface components {
      * @description The jobs of one pool, with every default filled in. Its fields are those that a pool has.
      */
     ResolvedPool: {
+      /** @default 1 */
+      nodes: number;
       cores: number;
       /** @default null */
       memory: string | null;
@@ -1182,6 +1201,11 @@ export interface components {
        * @default null
        */
       kind: ('local' | 'slurm') | null;
+      /**
+       * @description Nodes in a job. Each has its cores, memory, GPUs and workers.
+       * @default null
+       */
+      nodes: number | null;
       /**
        * @description Cores per job.
        * @default null

@@ -25,6 +25,7 @@ const MAIN: readonly Field[] = [
   'name',
   'kind',
   'profile',
+  'nodes',
   'cores',
   'memory',
   'gpu_type',
@@ -61,7 +62,11 @@ function entries(form: FieldsModel, trans: TranslationBundle): Entry[] {
     },
     { field: 'gpus', label: trans.__('GPUs per job'), numeric: true },
     { field: 'walltime', label: trans.__('Walltime') },
-    { field: 'workers_per_job', label: trans.__('Workers per job'), numeric: true },
+    {
+      field: 'workers_per_job',
+      label: form.nodes > 1 ? trans.__('Workers per node') : trans.__('Workers per job'),
+      numeric: true,
+    },
     {
       field: 'release_after',
       label: trans.__('Release after'),

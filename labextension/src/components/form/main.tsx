@@ -22,7 +22,7 @@ export function mainFields(form: FieldsModel, site: Site): Field[] {
     fields.push('profile');
   }
   if (form.kind === 'slurm') {
-    fields.push('gpu_type', 'partition', 'qos', 'account', 'walltime');
+    fields.push('gpu_type', 'partition', 'qos', 'account', 'walltime', 'nodes');
     if (asksForGpus(form, site.slurm)) {
       fields.push('gpus');
     }
@@ -71,19 +71,20 @@ export function JobFields({ form, site }: { form: FieldsModel; site: Site }): JS
 
 function SizeFields({ form, limits }: { form: FieldsModel; limits: Bounds }): JSX.Element {
   const { trans } = useServices();
+  const byNode = form.nodes > 1;
   return (
     <>
       <TextInput
         form={form}
         field="cores"
-        label={trans.__('Cores per job')}
+        label={byNode ? trans.__('Cores per node') : trans.__('Cores per job')}
         hint={limits.cores}
         numeric
       />
       <TextInput
         form={form}
         field="memory"
-        label={trans.__('Memory per job')}
+        label={byNode ? trans.__('Memory per node') : trans.__('Memory per job')}
         hint={limits.memory}
       />
     </>
@@ -223,6 +224,7 @@ function SlurmFields({ form, slurm }: { form: FieldsModel; slurm: SlurmSite }): 
   const limits = bounds(slurm, wanted, trans);
   const cores = parseInt(form.effective('cores'));
   const size = joinFacts(
+    form.nodes > 1 && trans.__('%1 nodes', form.nodes),
     wanted.gpus > 0 && trans._n('%1 GPU', '%1 GPUs', wanted.gpus),
     cores > 0 && trans._n('%1 core', '%1 cores', cores),
     form.effective('memory'),
@@ -240,13 +242,19 @@ function SlurmFields({ form, slurm }: { form: FieldsModel; slurm: SlurmSite }): 
         form={form}
         title={trans.__('Size')}
         summary={size}
-        fields={['gpus', 'cores', 'memory']}
+        fields={['gpus', 'cores', 'memory', 'nodes']}
         startsOpen={isPool && !form.isLive}
       >
         {asksForGpus(form, slurm) && (
-          <TextInput form={form} field="gpus" label={trans.__('GPUs per job')} numeric />
+          <TextInput
+            form={form}
+            field="gpus"
+            label={form.nodes > 1 ? trans.__('GPUs per node') : trans.__('GPUs per job')}
+            numeric
+          />
         )}
         <SizeFields form={form} limits={limits} />
+        <TextInput form={form} field="nodes" label={trans.__('Nodes per job')} numeric />
       </Section>
       <Section
         form={form}

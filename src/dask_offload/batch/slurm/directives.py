@@ -52,10 +52,10 @@ _SHORT_FLAGS = "hHkOQsvVW"
 
 _NAMED = ("partition", "qos", "account", "constraint", "reservation")
 _GPUS = ("gpus", "gpus-per-node", "gpus-per-task")
-_ONLY_ONE = ("nodes", "ntasks", "ntasks-per-node", "tasks-per-node")
+_ONLY_ONE = ("ntasks-per-node", "tasks-per-node")
 MEMORY_OPTIONS: dict[str, Per] = {"mem": "job", "mem-per-cpu": "core", "mem-per-gpu": "gpu"}
 
-_ONE_TASK = "a job is one task on one node. Use scaling for more jobs, or workers_per_job"
+_ONE_TASK = "a job is one task on each of its nodes. Use nodes, scaling or workers_per_job"
 _REFUSED = {
     "job-name": "the name is how a cluster finds its jobs",
     "array": "jobs are submitted one by one. Use scaling for more of them",
@@ -74,7 +74,7 @@ _REFUSED = {
 }
 _UNDERSTOOD = (
     *(*_NAMED, *_GPUS, *_ONLY_ONE, *MEMORY_OPTIONS, *_REFUSED),
-    *("time", "gres", "cpus-per-task", "cpus-per-gpu"),
+    *("nodes", "ntasks", "time", "gres", "cpus-per-task", "cpus-per-gpu"),
 )
 
 
@@ -183,8 +183,26 @@ class Reading:
         else:
             self.rest.append(WHOLE_NODE)
 
+    def _set_nodes(self, directive: Directive, value: str) -> None:
+        least, _, most = value.partition("-")
+        if not whole(least) or most not in ("", least):
+            raise ValueError(f"{directive} is not one number of nodes. Write it like --nodes=2.")
+        self._set("nodes", whole(least), directive)
+
+    def _for_each_node(self, directive: Directive, value: str) -> str:
+        """The part of a whole job's --gpus that one node has."""
+        kind, colon, number = value.rpartition(":")
+        each, rest = divmod(whole(number) or 0, self._nodes)
+        if rest:
+            raise ValueError(f"{directive} is not the same for each of {self._nodes} nodes.")
+        return f"{kind}{colon}{each}" if each else value
+
+    @property
+    def _nodes(self) -> int:
+        return int(str(self.fields.get("nodes", 1)))
+
     def add(self, directive: Directive) -> None:
-        """Sort one more directive in. Raises ValueError if it is refused."""
+        """Sort one more directive in, --nodes before others. Raises ValueError if it is refused."""
         name, value = directive.name, directive.value
         if name in _REFUSED:
             raise ValueError(f"--{name} cannot be set: {_REFUSED[name]}.")
@@ -192,8 +210,10 @@ class Reading:
             self.rest.append(directive)
         elif not value:
             raise ValueError(f"--{name} needs a value.")
-        elif name in _ONLY_ONE:
-            if value not in ("1", "1-1"):
+        elif name == "nodes":
+            self._set_nodes(directive, value)
+        elif name in (*_ONLY_ONE, "ntasks"):
+            if whole(value) not in (1, self._nodes if name == "ntasks" else 1):
                 raise ValueError(f"{directive} cannot be set: {_ONE_TASK}.")
         elif name in _NAMED:
             self._set(name, value, directive)
@@ -202,7 +222,8 @@ class Reading:
         elif name in MEMORY_OPTIONS:
             self._add_memory(directive, value)
         elif name in _GPUS:
-            self._set_gpus(f"gpu:{value}", directive)
+            each = self._for_each_node(directive, value) if name == "gpus" else value
+            self._set_gpus(f"gpu:{each}", directive)
         elif name == "gres":
             for entry in value.split(","):
                 if entry.split(":")[0] == "gpu":
@@ -229,7 +250,8 @@ def read_directives(lines: Iterable[str], last_wins: bool = False) -> Reading:
             _parse_line(line, found)
         except ValueError as error:
             reading.refusals.append(str(error))
-    for directive in {each.name: each for each in found}.values() if last_wins else found:
+    counted = {each.name: each for each in found}.values() if last_wins else found
+    for directive in sorted(counted, key=lambda each: each.name != "nodes"):
         try:
             reading.add(directive)
         except ValueError as error:
@@ -264,10 +286,13 @@ def _generic_resources(resolved: Resolved, settings: Settings, gres: list[str]) 
     """The options for GPUs and other generic resources. sbatch keeps only the last --gres, so the
     GPUs share one with the user's other resources.
     """
-    gpus = f"{resolved.gpu_type}:{resolved.gpus}" if resolved.gpu_type else str(resolved.gpus)
-    own = []
+    kind = f"{resolved.gpu_type}:" if resolved.gpu_type else ""
+    gpus, own = f"{kind}{resolved.gpus}", []
     if resolved.gpus and settings.gpu_option == "gres":
         gres = [f"gpu:{gpus}", *gres]
+    elif resolved.gpus and settings.gpu_option == "gpus" and resolved.nodes > 1:
+        in_all = Directive("gpus", f"{kind}{resolved.nodes * resolved.gpus}")
+        own = [in_all, Directive("gpus-per-node", gpus)]  # or Slurm may spread them unevenly
     elif resolved.gpus:
         own = [Directive(settings.gpu_option, gpus)]
     return [*own, Directive("gres", ",".join(gres))] if gres else own
@@ -287,8 +312,9 @@ def job_directives(resolved: Resolved, settings: Settings) -> list[Directive]:
     }
     gres = [directive.value for directive in extra if directive.name == "gres" and directive.value]
     directives = [
-        Directive("nodes", "1"),
-        Directive("ntasks", "1"),
+        Directive("nodes", str(resolved.nodes)),
+        Directive("ntasks", str(resolved.nodes)),
+        *([Directive("ntasks-per-node", "1")] if resolved.nodes > 1 else []),
         Directive("cpus-per-task", str(resolved.cores)),
         *([] if own_memory else _memory(resolved, settings)),
         *_generic_resources(resolved, settings, gres),

@@ -224,6 +224,7 @@ _REFUSED_FIELD = {
     r"generic resource|\bgres\b|(max|min|grp)gres": "gpu_type",
     r"memory (specification|required)|--mem\b|(max|min|grp)mem": "memory",
     r"more processors|cpu count|(max|min|grp)cpu(?!min)": "cores",
+    r"node count|(max|min|grp)node": "nodes",
     r"(invalid|no|required|requested|use this) partition": "partition",
 }
 

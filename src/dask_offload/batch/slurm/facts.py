@@ -60,6 +60,7 @@ class PartitionFacts:
     root_only: bool = False
     needs_reservation: bool = False
     min_nodes: int = 0
+    max_nodes: int | None = None
     total_nodes: int = 0
     max_walltime: int | None = None
     max_cores: int | None = None
@@ -204,8 +205,6 @@ class Facts:
             return "is only for Unix groups that you are not in"
         if partition.root_only and not self.is_root:
             return "is only for the site's staff"
-        if partition.min_nodes > 1:
-            return f"is only for jobs of {partition.min_nodes} nodes or more"
         if self.accounts and not self.accounts_in(partition):
             return "accepts none of your accounts"
         if self.usable_qos and not self.qos_in(partition):

@@ -69,6 +69,7 @@ def _partition(record: _Record) -> PartitionFacts:
         root_only=record["RootOnly"] == "YES",
         needs_reservation=record["ReqResv"] == "YES",
         min_nodes=values.whole(record["MinNodes"]) or 0,
+        max_nodes=values.whole(record["MaxNodes"]),
         total_nodes=values.whole(record["TotalNodes"]) or 0,
         max_walltime=values.time_limit(record["MaxTime"]),
         max_cores=values.whole(record["MaxCPUsPerNode"]),

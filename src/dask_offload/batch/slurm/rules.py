@@ -15,7 +15,7 @@ from .facts import Facts, Limits, Nodes, PartitionFacts, unique
 from .spelling import features_in
 from .values import Tres, among_hosts
 
-_FIELD_OF = {"cpu": "cores", "mem": "memory"}
+_FIELD_OF = {"cpu": "cores", "mem": "memory", "node": "nodes"}
 #: The tables that bound what one user holds over all jobs, and so bound one job too.
 TOTALS = ("per_user", "per_account", "shared")
 
@@ -64,14 +64,19 @@ class Placement:
 
     @cached_property
     def amounts(self) -> Tres:
-        """What the job asks for, by Slurm's names for resources."""
+        """What the job asks for on all of its nodes, by Slurm's names for resources."""
         job = self.job
-        amounts = {"cpu": job.cores, "gres/gpu": job.gpus}
+        amounts = {"node": 1, "cpu": job.cores, "gres/gpu": job.gpus}
         if job.gpu_type:
             amounts[f"gres/gpu:{job.gpu_type.lower()}"] = job.gpus
         if self.memory:
             amounts["mem"] = self.memory
-        return amounts
+        return {resource: job.nodes * amount for resource, amount in amounts.items()}
+
+    def has_flag(self, flag: str) -> bool:
+        """Whether its QoS has that flag, by which it may pass a limit of the partition."""
+        qos = self.facts.qos.get(self.qos or "")
+        return qos is not None and flag in qos.flags
 
     @cached_property
     def _limits(self) -> list[Limits]:
@@ -94,8 +99,7 @@ class Placement:
     @property
     def walltime_limit(self) -> Limit | None:
         found = [self.limit(lambda limits: limits.walltime)]
-        qos = self.facts.qos.get(self.qos or "")
-        if self.partition.max_walltime and not (qos and "partitiontimelimit" in qos.flags):
+        if self.partition.max_walltime and not self.has_flag("partitiontimelimit"):
             found.insert(0, Limit(self.partition.max_walltime, f"partition {self.partition.name}"))
         return min(filter(None, found), key=lambda limit: limit.value, default=None)
 
@@ -108,7 +112,7 @@ class Placement:
     def concurrent_limit(self) -> Limit | None:
         """How many such jobs may run at once."""
         found = [self.limit(lambda limits: limits.jobs), self.submit_limit]
-        for resource, amount in {**self.amounts, "node": 1}.items():
+        for resource, amount in self.amounts.items():
             for table in TOTALS:
                 # Several jobs can share a node, so only one that holds it whole counts against it.
                 counts = amount and (resource != "node" or "exclusive" in self.sent)
@@ -167,23 +171,30 @@ def _walltime(place: Placement) -> Iterator[Finding]:
 def _amount(resource: str, value: int) -> str:
     if resource == "mem":
         return describe_bytes(value)
-    return count(value, "core" if resource == "cpu" else f"{resource[9:]} GPU".strip())
+    noun = {"cpu": "core", "node": "node"}.get(resource) or f"{resource[9:]} GPU".strip()
+    return count(value, noun)
 
 
 def _limits(place: Placement) -> Iterator[Finding]:
     for resource, asked in place.amounts.items():
-        field, wanted = _FIELD_OF.get(resource, "gpus"), _amount(resource, asked)
-        caps = (place.amount_limit(table, resource) for table in ("per_job", "per_node", *TOTALS))
-        cap = min(filter(None, caps), key=lambda limit: limit.value, default=None)
-        if cap and asked > cap.value:
-            allowed = _amount(resource, cap.value)
+        field, nodes = _FIELD_OF.get(resource, "gpus"), place.job.nodes
+        caps = [
+            (cap, asked // nodes if table == "per_node" else asked)
+            for table in ("per_job", "per_node", *TOTALS)
+            if (cap := place.amount_limit(table, resource))
+        ]
+        if over := [(cap, counted) for cap, counted in caps if counted > cap.value]:
+            cap, counted = min(over, key=lambda pair: pair[0].value)
+            allowed, wanted = _amount(resource, cap.value), _amount(resource, counted)
+            if nodes > 1 and resource != "node":
+                wanted += f" on {nodes} nodes together" if counted == asked else " on each node"
             cause = _sentence(f"{cap.owner} allows {allowed} and you asked for {wanted}")
             yield Finding(field, cause, "Ask for less or choose another QoS", rests_on=cap.field)
         least = place.amount_limit("minimum", resource)
         if least and asked < least.value:
             amount = _amount(resource, least.value)
             cause = _sentence(f"{least.owner} is for jobs with {amount} or more")
-            certain = field == "gpus"  # Slurm may round the cores up, to whole nodes for instance
+            certain = field in ("gpus", "nodes")  # Slurm may round the cores up, as to whole nodes
             yield Finding(field, cause, "Ask for more or choose another QoS", certain, "qos")
     for limit in (place.submit_limit, place.limit(lambda limits: limits.jobs)):
         if limit and limit.value == 0:
@@ -194,20 +205,31 @@ def _limits(place: Placement) -> Iterator[Finding]:
 def _partition_size(place: Placement) -> Iterator[Finding]:
     partition, cores = place.partition, place.job.cores
     allows = f"Partition {partition.name} allows"
+    nodes, each = place.job.nodes, "a job" if place.job.nodes == 1 else "a node"
+    if nodes < partition.min_nodes and not place.has_flag("partitionminnodes"):
+        cause = (
+            f"Partition {partition.name} is only for jobs of {partition.min_nodes} nodes or more."
+        )
+        yield Finding("nodes", cause, "Ask for more")
+    if nodes > (partition.max_nodes or nodes) and not place.has_flag("partitionmaxnodes"):
+        allowed = count(partition.max_nodes or 0, "node")
+        yield Finding(
+            "nodes", f"{allows} {allowed} a job and you asked for {nodes}.", "Ask for fewer"
+        )
     if partition.max_cores and cores > partition.max_cores:
-        cause = f"{allows} {count(partition.max_cores, 'core')} a job and you asked for {cores}."
+        cause = f"{allows} {count(partition.max_cores, 'core')} {each} and you asked for {cores}."
         yield Finding("cores", cause, "Ask for fewer")
     cap = partition.max_memory or place.facts.config.max_memory
     most = cap.for_cores(cores)
     if most and place.memory and place.memory > most:
         if cap.per_core:
             needed = -(-place.memory // cap.per_core)
-            each = describe_bytes(cap.per_core)
-            cause = f"{allows} {each} a core, so Slurm may take and charge {needed} cores."
+            size = describe_bytes(cap.per_core)
+            cause = f"{allows} {size} a core, so Slurm may take and charge {needed} cores."
             yield Finding("memory", cause, "Ask for less, or for that many cores", certain=False)
         else:
             wanted = describe_bytes(place.memory)
-            cause = f"{allows} {describe_bytes(most)} a job and you asked for {wanted}."
+            cause = f"{allows} {describe_bytes(most)} {each} and you asked for {wanted}."
             yield Finding("memory", cause, "Ask for less")
 
 
@@ -250,11 +272,15 @@ def fitting_nodes(place: Placement) -> list[Nodes] | Finding:
     if place.memory and most < place.memory:
         sizes = f"at most {describe_bytes(most)} and you asked for {describe_bytes(place.memory)}"
         return Finding("memory", f"The {where} have {sizes}.", "Ask for less in each job")
-    return [nodes for nodes in shapes if nodes.memory >= (place.memory or 0)]
+    shapes = [nodes for nodes in shapes if nodes.memory >= (place.memory or 0)]
+    if (there := sum(nodes.count for nodes in shapes)) < job.nodes:
+        cause = f"Partition {name} has {count(there, 'such node')} and you asked for {job.nodes}."
+        return Finding("nodes", cause, "Ask for fewer")
+    return shapes
 
 
 def waits_for_repair(place: Placement) -> bool:
-    """Whether nodes fit the job, but all of them are out of service."""
+    """Whether nodes fit the job, but too many of them are out of service."""
     fitting = fitting_nodes(place)
     if not isinstance(fitting, list):
         return False
@@ -262,7 +288,7 @@ def waits_for_repair(place: Placement) -> bool:
     states = {node: up for nodes in fitting for node, up in nodes.takes_jobs.items()}
     wanted = among_hosts(states, lists["nodelist"]) if "nodelist" in lists else set(states)
     open_to_it = wanted - among_hosts(states, lists.get("exclude", ""))
-    return bool(open_to_it) and not any(map(states.get, open_to_it))
+    return len(open_to_it) >= place.job.nodes > sum(states[node] for node in open_to_it)
 
 
 def _nodes(place: Placement) -> Iterator[Finding]:
@@ -272,8 +298,12 @@ def _nodes(place: Placement) -> Iterator[Finding]:
     if isinstance(fitting, Finding):
         yield replace(fitting, certain=place.facts.sees_all_nodes(place.partition))
     elif waits_for_repair(place):
-        cause = f"Every node of partition {place.partition.name} that fits is out of service."
-        yield Finding("partition", cause, "The job waits until one is back", certain=False)
+        name, way_out = place.partition.name, "The job waits until one is back"
+        cause = f"Every node of partition {name} that fits is out of service."
+        if place.job.nodes > 1:
+            cause = f"Too many of the nodes of partition {name} that fit are out of service."
+            way_out = "The job waits until enough are back"
+        yield Finding("partition", cause, way_out, certain=False)
 
 
 def findings(place: Placement) -> list[Finding]:

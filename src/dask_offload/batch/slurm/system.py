@@ -31,6 +31,14 @@ _ONE_TASK = (
     "export SLURM_JOB_NAME=bash",
 )
 
+_ON_EACH_NODE = (
+    *("--ntasks-per-node=1", "--export=ALL", "--mpi=none", "--input=none", "--label"),
+    # The scheduler dismisses the other launchers once one has gone, and they clean up.
+    *("--kill-on-bad-exit=0", "--wait=30"),
+)
+# Each node looks like a job of one task. Lightning would log and save nothing on any but task 0.
+_ALONE = ("env", "SLURM_PROCID=0", "SLURM_NTASKS=1", "SLURM_NPROCS=1", "SLURM_JOB_NAME=bash")
+
 _MEMORY_VARIABLES = {
     "job": "SLURM_MEM_PER_NODE",
     "core": "SLURM_MEM_PER_CPU",
@@ -191,6 +199,7 @@ class SlurmSystem(BatchSystem):
 
     id_forms = ("${SLURM_ARRAY_JOB_ID}_${SLURM_ARRAY_TASK_ID}", "$SLURM_JOB_ID")
     node_variable = "SLURMD_NODENAME"
+    node_number_variable = "SLURM_NODEID"
     end_variable = "SLURM_JOB_END_TIME"  # since 23.02
     memory_variables = _MEMORY_VARIABLES
     steering_variables = environment.STEERS_SLURM
@@ -224,6 +233,13 @@ class SlurmSystem(BatchSystem):
 
     def setup(self, settings: Settings) -> list[str]:
         return [*_ONE_TASK, *([_CORES_FOR_SRUN] if settings.launch_prefix else [])]
+
+    def launch_words(self, job: Resolved, prefix: Sequence[str]) -> list[str]:
+        if job.nodes == 1:
+            return list(prefix)
+        srun, *rest = prefix if prefix and Path(prefix[0]).name == "srun" else ["srun", *prefix]
+        size = (f"--nodes={job.nodes}", f"--ntasks={job.nodes}", f"--cpus-per-task={job.cores}")
+        return [srun, *size, *_ON_EACH_NODE, *rest, *_ALONE]
 
     def explain_running(self, reason: str | None) -> Explanation | None:
         return explain.NOT_AT_WORK.get(reason)

@@ -14,7 +14,7 @@ from distributed import Scheduler, SchedulerPlugin
 
 from ..compat.messaging import on_request, on_stream, tell_client
 from ..jobs.base import JobScheduler
-from ..jobs.job import Job
+from ..jobs.job import Job, Node
 from ..jobs.lease import Lease
 from ..jobs.shares import device_ids, needs_of_a_cell
 from ..jobs.state import Event
@@ -69,7 +69,7 @@ class Kernels(SchedulerPlugin):
         on_stream(scheduler, EndCell, lambda _, end: self._end_cell(end.session))
         on_request(scheduler, SignalKernel, self._signal)
         scheduler.calls[SignalKernel] = self._signal
-        scheduler.from_launchers[KernelEnded] = self._end_kernel
+        scheduler.from_launchers[KernelEnded] = lambda job, _, ended: self._end_kernel(job, ended)
         scheduler.from_launchers[KernelsChanged] = self._note_reports
         scheduler.add_plugin(self)
 
@@ -102,7 +102,7 @@ class Kernels(SchedulerPlugin):
             asked.session, kernel.share, asked.notebook, asked.kernel_id, asked.hash_seed
         )
         try:
-            ready = await job.link.ask(order)
+            ready = await job.link_of(kernel.share).ask(order)
         except OSError as error:
             if not job.left and self._kernels.get(asked.session) is kernel:
                 del self._kernels[asked.session]
@@ -122,7 +122,7 @@ class Kernels(SchedulerPlugin):
         if (cell := self._cells.get(asked.session)) and cell.lease.granted:
             self._send_ready(cell, kernel)
         else:  # its cell has given up meanwhile, and a kernel that is never dialled keeps its job
-            job.link.tell(SignalKernel(asked.session, GIVEN_BACK, if_unused=True))
+            job.tell(SignalKernel(asked.session, GIVEN_BACK, if_unused=True))
 
     def _send_ready(self, cell: _Cell, kernel: _Kernel) -> None:
         if kernel.ready:
@@ -140,7 +140,7 @@ class Kernels(SchedulerPlugin):
         if cell := self._cells.pop(session, None):
             self._scheduler.leases.end(cell.lease)
             if cell.is_first and (kernel := self._kernels.get(session)):
-                kernel.job.link.tell(SignalKernel(session, GIVEN_BACK, if_unused=True))
+                kernel.job.tell(SignalKernel(session, GIVEN_BACK, if_unused=True))
 
     def remove_client(self, scheduler: Scheduler, client: str) -> None:
         """A kernel ends with its notebook by itself, unless its cell is stuck in C code."""
@@ -158,7 +158,6 @@ class Kernels(SchedulerPlugin):
 
     def lose(self, job: Job) -> None:
         """Its launcher has gone."""
-        job.kernels = []
         for session, kernel in list(self._kernels.items()):
             if kernel.job is job:
                 instance = kernel.ready.instance if kernel.ready else ""
@@ -186,9 +185,9 @@ class Kernels(SchedulerPlugin):
             self._scheduler.drains.change(job, Event.RETIRE)
         return limits.job_ended(key, "The cell", job, seconds) if job.left else None
 
-    def _note_reports(self, job: Job, news: KernelsChanged) -> None:
+    def _note_reports(self, job: Job, node: Node, news: KernelsChanged) -> None:
         if not job.left:
-            job.kernels, job.sources = news.kernels, news.sources
+            node.kernels, node.sources = news.kernels, news.sources
             self._note_clients(job)
 
     def _note_clients(self, job: Job) -> None:
@@ -198,7 +197,7 @@ class Kernels(SchedulerPlugin):
 
     async def _signal(self, order: SignalKernel) -> None:
         if kernel := self._kernels.get(order.session):
-            kernel.job.link.tell(order)
+            kernel.job.tell(order)
 
     def count_on(self, job: Job, share: int) -> int:
         return sum(each.job is job and each.share == share for each in self._kernels.values())
@@ -233,7 +232,8 @@ class Kernels(SchedulerPlugin):
 
     async def _save(self, job: Job, order: SaveKernels) -> list[KernelReport]:
         with contextlib.suppress(OSError, asyncio.TimeoutError):
-            return await asyncio.wait_for(job.link.ask(order), _ANSWER_SECONDS)
+            answers = await asyncio.wait_for(job.ask(order), _ANSWER_SECONDS)
+            return [kernel for left in answers for kernel in left]
         return [
             KernelReport(session, job.id, hold=_UNREACHED)
             for session, kernel in self._kernels.items()

@@ -17,7 +17,7 @@ from ..launch import Launch
 from ..protocol.server import Orders, Report
 from ..protocol.wire import Message
 from .demand import Demand
-from .job import Job
+from .job import Job, Node
 from .pools import Pools
 from .retry_limits import RetryLimits
 from .state import State
@@ -47,7 +47,7 @@ class JobScheduler(HookedScheduler):
         self.retry_limits = {n: RetryLimits(each.walltime) for n, each in launch.all_pools.items()}
         self.news = asyncio.Event()  # set for what the server should not wait a tick to hear
         self.calls: dict[type[Message], Callable[[Any], Awaitable[object]]] = {}  # the server's
-        self.from_launchers: dict[type[Message], Callable[[Job, Any], object]] = {}
+        self.from_launchers: dict[type[Message], Callable[[Job, Node, Any], object]] = {}
         self.reporters: list[Callable[[Report], Report]] = []  # each fills in some fields
         self.orders: Orders | None = None  # the server's latest, or None without a server
         self.stop_after: float | None = launch.stop_after  # as the server last gave it
@@ -66,7 +66,8 @@ class JobScheduler(HookedScheduler):
     def open_shares(self, pool: str) -> Iterator[tuple[Job, int, WorkerState]]:
         """Where a new lease of that pool could go."""
         for job in self.jobs.values():
-            if job.launch.pool == pool and job.state is State.SERVING and not job.silent:
+            is_open = job.state is State.SERVING and job.is_whole and not job.silent
+            if is_open and job.launch.pool == pool:
                 for share in range(job.launch.workers):
                     if worker := self.worker_of(job, share):
                         yield job, share, worker

@@ -1,4 +1,4 @@
-"""Stay in touch with each job's launcher. Runs in the scheduler.
+"""Stay in touch with each job's launchers. Runs in the scheduler.
 
 A launcher runs no task, so it is silent only when its whole job is stopped, as by a suspension.
 """
@@ -12,22 +12,26 @@ from dataclasses import replace
 from ..compat.scheduler import mark_frozen
 from ..launch import PROLOGUE_VARIABLE
 from ..protocol.jobs import Alive
-from ..protocol.server import Report
+from ..protocol.server import GpuReport, Report
 from .base import JobScheduler
-from .job import Job
+from .job import Job, Node
 from .state import Event
 
 _SILENT_SECONDS = 10
 _LATE_SECONDS = 3
 
 
-def _note_life(job: Job, alive: Alive) -> None:
-    job.log_trouble, job.heard = alive.log_trouble, time.monotonic()
-    since = {gpu.id: gpu.idle_since for gpu in job.gpus}
-    job.gpus = [
+def _note_life(_: Job, node: Node, alive: Alive) -> None:
+    node.log_trouble, node.heard = alive.log_trouble, time.monotonic()
+    since = {gpu.id: gpu.idle_since for gpu in node.gpus}
+    node.gpus = [
         replace(gpu, idle_since=since.get(gpu.id) or time.time()) if gpu.utilization == 0 else gpu
         for gpu in alive.gpus
     ]
+
+
+def _gpus_of(job: Job) -> list[GpuReport]:
+    return [gpu for _, node in sorted(job.nodes.items()) for gpu in node.gpus]
 
 
 class Launchers:
@@ -42,24 +46,26 @@ class Launchers:
     def _add_news(self, report: Report) -> Report:
         jobs = self._scheduler.live_jobs()
         unwritten = [
-            f"The log of job {job.id} cannot be written ({job.log_trouble}). Its tasks go on, "
+            f"The log of job {job.id} cannot be written ({node.log_trouble}). Its tasks go on, "
             "but what they print is not kept there. Free some space."
             for job in jobs
-            if job.log_trouble
+            for node in job.nodes.values()
+            if node.log_trouble
         ]
         prologues = [
             os.environ.get(PROLOGUE_VARIABLE),
             next((job.prologue_warning for job in jobs if job.prologue_warning), None),
         ]
         notes = [*report.notes, *unwritten[:1], *dict.fromkeys(filter(None, prologues))]
-        return replace(report, notes=notes, gpus={job.id: job.gpus for job in jobs if job.gpus})
+        gpus = {job.id: readings for job in jobs if (readings := _gpus_of(job))}
+        return replace(report, notes=notes, gpus=gpus)
 
     def look(self) -> None:
         now, jobs = time.monotonic(), self._scheduler.live_jobs()
         was_busy, self._last_look = now > self._last_look + _LATE_SECONDS, now
         for job in jobs:
             if not was_busy:  # or what it said may be still unread
-                job.silent = now > job.heard + _SILENT_SECONDS
+                job.silent = any(now > node.heard + _SILENT_SECONDS for node in job.nodes.values())
             self._keep_workers(job)
 
     def _keep_workers(self, job: Job) -> None:

@@ -9,6 +9,7 @@ import contextlib
 import os
 import re
 import threading
+import time
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,6 +21,7 @@ _CUT = "[dask-offload] The first %d bytes of this log are left out.\n"
 _CUT_PATTERN = re.compile(re.escape(_CUT).replace("%d", "([0-9]{1,18})").encode())
 _CHUNK_BYTES = 2**16
 _LAST_WORDS_SECONDS = 2
+_SHORTEN_SECONDS = 2
 
 
 def read_cut(file: BinaryIO) -> tuple[int, int]:
@@ -48,9 +50,13 @@ def shorten(path: Path, most: int = MOST_BYTES) -> None:
 
 
 class JobLog:
-    """Stands between the log and all that this process and its descendants print."""
+    """Stands between the log and all that this process and its descendants print.
 
-    def __init__(self, path: Path) -> None:
+    Where several nodes share the log, one of their launchers must call `keep_short`.
+    """
+
+    def __init__(self, path: Path, is_shared: bool = False) -> None:
+        self._is_shared = is_shared
         self.trouble: str | None = None  # why the last write failed
         self.path = path
         self._file = os.dup(1)
@@ -81,14 +87,23 @@ class JobLog:
             self.start()
         self._copier.join(_LAST_WORDS_SECONDS)
 
+    def keep_short(self) -> None:
+        """Run it on a thread."""
+        while True:
+            self._shorten()
+            time.sleep(_SHORTEN_SECONDS)
+
+    def _shorten(self) -> None:
+        with contextlib.suppress(OSError):
+            shorten(self.path, MOST_BYTES - 2 * _CHUNK_BYTES)
+
     def _copy(self) -> None:
         unchecked = 0
         while data := os.read(self._pipe, _CHUNK_BYTES):
             self._write(data)
-            if (unchecked := unchecked + len(data)) >= _CHUNK_BYTES:
+            if (unchecked := unchecked + len(data)) >= _CHUNK_BYTES and not self._is_shared:
                 unchecked = 0
-                with contextlib.suppress(OSError):
-                    shorten(self.path, MOST_BYTES - 2 * _CHUNK_BYTES)
+                self._shorten()
         self._write(self._last_words.encode(errors="replace"))
 
     def _write(self, data: bytes) -> None:

@@ -32,7 +32,7 @@ def _job_memory(launch: Launch, variables: Mapping[str, str], fallback: int) -> 
 
 def cores_of(launch: Launch, worker: int) -> int:
     """How many of the job's cores are this worker's, however many tasks it runs at once."""
-    return max(1, len(range(worker, launch.cores, launch.workers)))
+    return max(1, len(range(worker % launch.node_workers, launch.cores, launch.node_workers)))
 
 
 def supply_of(launch: Launch, worker: int) -> Amount:
@@ -47,16 +47,20 @@ def needs_of_a_cell(launch: Launch) -> dict[str, float]:
 
 
 def device_ids(launch: Launch, worker: int) -> list[int]:
-    """The job's GPUs that this worker gets. Workers share one only where there are too few."""
+    """Which of its node's GPUs this worker gets. Workers share one only where there are too few."""
     if not launch.gpus:
         return []
-    return list(range(worker, launch.gpus, launch.workers)) or [worker % launch.gpus]
+    first = worker % launch.node_workers
+    return list(range(first, launch.gpus, launch.node_workers)) or [first % launch.gpus]
 
 
 def deal(launch: Launch, variables: Mapping[str, str], fallback_memory: int) -> list[Share]:
-    """A share for each worker. `fallback_memory` is for where neither spec nor job gives any."""
+    """A share for each of the job's workers, as this node would give it.
+
+    `fallback_memory` is for where neither spec nor job gives any.
+    """
     devices = Devices.of_job(launch, variables) if launch.gpus else None
-    memory = _job_memory(launch, variables, fallback_memory) // launch.workers
+    memory = _job_memory(launch, variables, fallback_memory) // launch.node_workers
 
     def share(index: int) -> Share:
         own = devices.showing(device_ids(launch, index)) | devices.for_children() if devices else {}

@@ -24,6 +24,7 @@ class Join(Message):
     left: float | None  # seconds of walltime. Not a date: the two clocks may differ
     warning: str | None = None  # about its prologue
     pool: str = MAIN
+    number: int = 0  # of its node, within the job
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,7 @@ class Dispatcher:
         for attempt in stopping:
             if attempt and attempt.has_begun and not attempt.told_to_stop:
                 attempt.told_to_stop = True
-                attempt.job.link.tell(StopRun(attempt.run.id))
+                attempt.job.tell(StopRun(attempt.run.id))
         is_held = any(run.awaited for run in self._running)
         if self._staged and not is_held:
             self._give_up_short_jobs()
@@ -185,8 +185,9 @@ class Dispatcher:
 
     def _capacities(self, pool: str) -> list[Capacity]:
         scheduler, launch, capacities = self._scheduler, self._scheduler.pools.shapes[pool], []
-        loads: defaultdict[Job, Counter[int]] = defaultdict(Counter)
+        loads: defaultdict[tuple[Job, int], Counter[int]] = defaultdict(Counter)
         for job, share, worker in scheduler.open_shares(pool):
+            node = launch.node_of(share)
             capacity = Capacity(
                 job.id,
                 share,
@@ -194,8 +195,8 @@ class Dispatcher:
                 supply=launch.resources,
                 devices=device_ids(launch, share),
                 deadline=job.deadline or 2.0**62,
-                # One for the job, since a run may name another share's device.
-                device_load=loads[job] if launch.gpus >= launch.workers else Counter(),
+                # One for the node, since a run may name another share's device.
+                device_load=loads[job, node] if launch.gpus >= launch.node_workers else Counter(),
                 is_ending=_is_too_short(job, 2 * notice_seconds(launch.walltime)),
             )
             # As many as it has threads are enough to fill it.
@@ -221,7 +222,7 @@ class Dispatcher:
         order = StartRun(json.dumps(vars(run)), lease.shares[0], list(lease.devices), notice)
         attempt.has_begun = True
         try:
-            ended, grace = await job.link.ask(order), 0.0
+            ended, grace = await job.link_of(order.share).ask(order), 0.0
         except OSError as error:  # its supervisor may outlive the launcher, to let it save
             ended, grace = RunEnded(None, interrupted=True, fault=str(error)), GRACE_SECONDS + 1
         # A program that saves its state may well exit with 0 on Slurm's SIGTERM, as Lightning does.

@@ -89,7 +89,7 @@ class Control:
         for job in self._scheduler.jobs.values():
             if (deadline := orders.deadlines.get(job.id, job.deadline)) != job.deadline:
                 job.deadline = deadline
-                job.link.tell(TimeLeft(None if deadline is None else deadline - time.time()))
+                job.tell(TimeLeft(None if deadline is None else deadline - time.time()))
             if job.id in orders.gone:
                 job.take(Event.LEFT)
             else:
@@ -181,10 +181,10 @@ class Control:
         results = {t for worker in workers for t in worker.has_what if own >= (t.who_has or own)}
         return JobReport(
             pool=job.launch.pool,
-            node=job.node,
+            node=",".join(node.name for _, node in sorted(job.nodes.items())),
             deadline=job.deadline,
             left=job.left,
-            workers=len(workers),
+            workers=len(workers) if job.is_whole else 0,  # it has not started until then
             tasks=self._scheduler.work_on(job),
             busy_seconds=round(job.busy_seconds, 1),
             results=len(results),

@@ -17,12 +17,12 @@ from ..compat.messaging import NO_ANSWER, on_connection
 from ..compat.scheduler import EXPECTED, fail_killed, killed, mark_closing
 from ..jobs.base import JobScheduler
 from ..jobs.drain import Drains
-from ..jobs.job import Job, job_id
+from ..jobs.job import Job, Node, job_id
 from ..jobs.leases import Leases
 from ..jobs.link import Link
 from ..jobs.state import Event
 from ..launch import Launch
-from ..protocol.jobs import Join
+from ..protocol.jobs import Join, TimeLeft
 from ..protocol.kernel import WaitForWorkers
 from ..protocol.server import Release, Report, SaveVariables
 from ..task import REQUEUE_MARK
@@ -87,12 +87,17 @@ class OffloadScheduler(JobScheduler):
 
     async def _admit(self, comm: Comm, join: Join) -> object:
         """Hold a launcher's connection for as long as its job lives."""
-        deadline = None if join.left is None else time.time() + join.left
-        launch = self.pools.shapes[join.pool]
-        entry = self.jobs[join.job] = Job(join.job, launch, join.node, deadline, Link(comm))
-        entry.prologue_warning = join.warning
+        entry, node = self.jobs.get(join.job), Node(join.node, Link(comm))
+        if entry is None or join.number in entry.nodes:  # or it has been started anew
+            deadline = None if join.left is None else time.time() + join.left
+            entry = self.jobs[join.job] = Job(join.job, self.pools.shapes[join.pool], deadline)
+        entry.nodes[join.number], entry.prologue_warning = node, join.warning
         self.news.set()
-        await entry.link.serve(self.from_launchers, entry)
+        if entry.left:
+            node.link.close()
+        elif len(entry.nodes) > 1 and entry.deadline:  # the server's may have come before this node
+            node.link.tell(TimeLeft(entry.deadline - time.time()))
+        await node.link.serve(self.from_launchers, entry, node)
         entry.take(Event.LEFT)
         self.kernels.lose(entry)
         self.news.set()

@@ -147,7 +147,7 @@ class ClientCode(SchedulerPlugin):
     async def _find_stale(self) -> list[str]:
         # Looked at here: this host is the editor's, and NFS shows others an edit late.
         self._imported.look()
-        kernels = (job.sources for job in self._scheduler.live_jobs())
+        kernels = (n.sources for job in self._scheduler.live_jobs() for n in job.nodes.values())
         everyone = (self._imported.sources, *self._imported_by.values(), *kernels)
         sources = {(name, tuple(source)) for each in everyone for name, source in each.items()}
         self.stale = await asyncio.to_thread(modules.edited, sources) if sources else []  # type: ignore[arg-type]
@@ -179,8 +179,9 @@ class ClientCode(SchedulerPlugin):
         if failure is None:
             order = ReloadModules(stale)
             for job in self._scheduler.jobs.values():
-                job.link.tell(order)
-                job.sources = {n: source for n, source in job.sources.items() if n not in stale}
+                job.tell(order)
+                for node in job.nodes.values():
+                    node.sources = {n: s for n, s in node.sources.items() if n not in stale}
             answers = await self._scheduler.broadcast(msg=with_op(order), on_error="ignore")
             for worker, fields in answers.items():
                 answer = order.read_answer(fields)

@@ -57,7 +57,7 @@ class WorkerDeaths:
             return
         cause, advice = _cause(death, worker), "The job's log may say why."
         if _may_be_memory(death):
-            fewer = " or fewer workers_per_job" if job.launch.workers > 1 else ""
+            fewer = " or fewer workers_per_job" if job.launch.node_workers > 1 else ""
             advice = f"Ask for more memory{fewer}, or work on smaller pieces."
             scheduler.give_notice("death", f"A worker of job {job.id} {cause}. {advice}")
         tasks, retrying = list(worker.processing), set()

@@ -1,7 +1,8 @@
-"""A job's first process. It starts all the others, runs no user's code, and ends them all.
+"""A job's first process on each node. It starts all the others, runs no user's code, and ends them.
 
-The job ends when the scheduler dismisses it or goes away, at a signal, when no worker is
-left, and on Local at the walltime. None of these waits for a write, or fails with one.
+It ends when the scheduler dismisses it or goes away, at a signal, when no worker is left, and on
+Local at the walltime. None of these waits for a write, or fails with one. The scheduler then
+dismisses the job's other launchers.
 """
 
 from __future__ import annotations
@@ -38,6 +39,7 @@ def main(folder: Path) -> int:
     """Run one job of that start folder's cluster. Returns the exit code."""
     launch = Launch.of_this_job(folder)
     job = _job_id(launch)
+    node = int(os.environ[launch.node_number_variable or ""]) if launch.nodes > 1 else 0
     host = network.LOOPBACK if launch.local else None
     if launch.interface:
         host = network.interface_address(launch.interface)
@@ -68,19 +70,19 @@ def main(folder: Path) -> int:
     fair_memory = MEMORY_LIMIT * min(launch.cores, CPU_COUNT) // CPU_COUNT
     dealt = shares.deal(launch, os.environ, fair_memory)
     scratch = Scratch(job, deadline)
-    nannies = [
-        context.Process(  # type: ignore[attr-defined]
-            target=run_nanny, args=(folder, address, f"{job}-{index}", host, share, scratch.folder)
+    nannies = {
+        n: context.Process(  # type: ignore[attr-defined]
+            target=run_nanny, args=(folder, address, f"{job}-{n}", host, dealt[n], scratch.folder)
         )
-        for index, share in enumerate(dealt)
-    ]
-    log, why = JobLog(Path(launch.logs, f"{job}.log")), ""
+        for n in launch.shares_on(node)
+    }
+    log, why = JobLog(Path(launch.logs, f"{job}.log"), is_shared=launch.nodes > 1), ""
     os.environ[LOG_VARIABLE] = str(log.path)
     try:
-        for nanny in nannies:
+        for nanny in nannies.values():
             nanny.start()
         log.start()
-        this_job = ThisJob(job, launch, folder, address, host, deadline, dealt, nannies)
+        this_job = ThisJob(job, node, launch, folder, address, host, deadline, dealt, nannies)
         code, why = asyncio.run(this_job.until_end(log, scratch))
         return code
     finally:

@@ -10,7 +10,7 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Coroutine, Iterator, Sequence
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -48,16 +48,17 @@ def _meanwhile(*chores: Coroutine[Any, Any, None]) -> Iterator[None]:
 
 @dataclass
 class ThisJob:
-    """A job as its launcher knows it. It has a nanny for each share."""
+    """A job as one of its launchers knows it. It has a nanny for each share of its own node."""
 
     id: str
+    node: int
     launch: Launch
     folder: Path  # of the cluster's start
     scheduler: str
     host: str | None  # to listen on, unless that is the one which reaches the scheduler
     deadline: float | None
     shares: Sequence[Share]
-    nannies: Sequence[BaseProcess]
+    nannies: Mapping[int, BaseProcess]
     _gpus: list[GpuReport] = field(default_factory=list)
 
     async def until_end(self, log: JobLog, scratch: Scratch) -> tuple[int, str]:
@@ -78,10 +79,11 @@ class ThisJob:
                 end(0, "The scheduler no longer needs this job.")
 
         async def mind_nannies() -> None:
-            while any(nanny.is_alive() for nanny in self.nannies):  # noqa: ASYNC110
+            nannies = self.nannies.values()
+            while any(nanny.is_alive() for nanny in nannies):  # noqa: ASYNC110
                 await asyncio.sleep(0.2)
             await asyncio.sleep(0.5)  # a closing scheduler sends its workers away first
-            end(int(any(nanny.exitcode for nanny in self.nannies)), "No worker is left.")
+            end(int(any(nanny.exitcode for nanny in nannies)), "No worker is left.")
 
         def keep_scratch() -> None:
             if scratch.keep_until_taken(outcome.done):
@@ -94,6 +96,8 @@ class ThisJob:
             over = WALLTIME_EXIT_CODE, "The walltime is over."
             loop.call_later(self.deadline - time.time(), end, *over)
         threading.Thread(target=keep_scratch, daemon=True).start()
+        if self.launch.nodes > 1 and self.node == 0:  # where the batch system writes the log
+            threading.Thread(target=log.keep_short, daemon=True).start()
         if self.launch.gpus:
             threading.Thread(target=self._read_gpus, daemon=True).start()
         with _meanwhile(serve(), mind_nannies()):
@@ -107,7 +111,7 @@ class ThisJob:
         link = Link(comm)
         node = os.environ.get(launch.node_variable or "") or socket.gethostname()
         left = self.deadline and self.deadline - time.time()
-        link.tell(Join(self.id, node, left, os.getenv(PROLOGUE_VARIABLE), launch.pool))
+        link.tell(Join(self.id, node, left, os.getenv(PROLOGUE_VARIABLE), launch.pool, self.node))
 
         def move_deadline(news: TimeLeft) -> None:
             scratch.set_deadline(None if news.seconds is None else time.time() + news.seconds)
@@ -129,10 +133,11 @@ class ThisJob:
 
     def _read_gpus(self) -> None:
         names = Devices.inherited(self.shares[0].variables).names or []
+        first = self.node * self.launch.gpus
         while True:
             self._gpus = [
                 GpuReport(place, g.name, g.utilization, g.memory_used_bytes, g.memory_total_bytes)
-                for place, g in enumerate(readers.pick(readers.read(nvml=True), names))
+                for place, g in enumerate(readers.pick(readers.read(nvml=True), names), first)
                 if g
             ]
             time.sleep(_GPU_SECONDS)
