@@ -57,6 +57,7 @@ nav:
       - reference/settings.md
       - reference/sites.md
       - reference/security.md
+      - reference/private-server.md
       - reference/moving.md
       - reference/alternatives.md
   - Development:

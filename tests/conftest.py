@@ -1,6 +1,7 @@
 import contextlib
 import gc
 import importlib
+import os
 import pkgutil
 
 import hypothesis
@@ -29,6 +30,8 @@ for package in ("catalog", "cli", "client", "manager", "server"):
         importlib.import_module(module.name)
 
 Jupyter.launch = QUICK_LAUNCH
+# A test that ends its Jupyter means to have no server, and one with no home must not get any.
+os.environ["DASK_OFFLOAD_PRIVATE_SERVER"] = "0"
 
 
 @pytest.hookimpl(wrapper=True)

@@ -189,7 +189,7 @@ def test_a_failure_is_our_exception_with_the_servers_message(jupyter):
         dask_offload.connect("a")
 
 
-def test_without_a_server_connect_still_reaches_a_running_cluster(start_jupyter):
+def test_where_no_server_may_start_connect_still_reaches_a_running_cluster(start_jupyter):
     jupyter = start_jupyter()
     jupyter.create("kept", "local", keep_running=True)
     jupyter.create("other", "slurm", jobs=1)

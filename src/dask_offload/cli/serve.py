@@ -12,14 +12,15 @@ import signal
 import socket
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import click
 from jupyter_server.serverapp import ServerApp
-from traitlets.config import Config
+from traitlets.config import Application, Config
 
 from ..client import rest
-from ..locations import SOCKET_VARIABLE
+from ..locations import FOR_A_COMMAND, SOCKET_VARIABLE, mark
 from ..model.errors import OffloadError
 from .terminal import say
 
@@ -57,6 +58,16 @@ class OffloadServer(ServerApp):
         """Leave signals to `_Session`. Jupyter would ask before it stops, and die of a hang-up."""
 
 
+class _PrivateServer(OffloadServer):
+    """Nobody reads its log, so config that fails is an error. JupyterLab's counts too."""
+
+    raise_config_file_errors = True
+
+    def load_config_file(self, suppress_errors: bool = False) -> None:  # type: ignore[override]
+        super().load_config_file(suppress_errors)
+        Application.load_config_file(self, "jupyter_lab_config", self.config_file_paths)
+
+
 class _Session:
     """Runs the server until a signal comes, or until the user's command ends."""
 
@@ -85,6 +96,10 @@ class _Session:
                 say("Stopping the clusters, but for those with --keep-running.")
         finally:
             self._server.stop()
+
+    async def stop_at_signal(self) -> None:
+        await self._signal
+        self._server.stop()
 
     async def _until_announced(self) -> None:
         """Wait for the file by which clients find the server.
@@ -144,27 +159,39 @@ def _refuse_taken(port: int) -> None:
 def serve(command: Sequence[str], port: int, config_file: str | None) -> None:
     """Run the server until a signal, or for as long as `command` runs."""
     _refuse_taken(port)
-    if not command and rest.server_note():
+    if not command and rest.private_origin() is None and rest.server_note():
         say("Another server of yours runs on this host. It keeps its clusters; new ones go here.")
-    os.environ.pop(SOCKET_VARIABLE, None)
-    settings: dict[str, Any] = {
-        "ip": _LOOPBACK,
-        "port": port,
-        "port_retries": 0,
-        "allow_root": True,
-        "open_browser": False,
-        "jpserver_extensions": {"dask_offload": True},
-        "reraise_server_extension_failures": True,
-        "log_level": logging.WARNING,
-        "config_file": config_file or "",
-    }
-    token = Config({"IdentityProvider": {"token": secrets.token_hex(24)}})
-    server = OffloadServer.instance(config=token, **settings)
-    try:
-        server.initialize(argv=[], find_extensions=False)
-    except OSError as error:
-        raise OffloadError(f"The server cannot start: {error}.") from None
+    server = _initialized(OffloadServer, "dask_offload", port=port, config_file=config_file or "")
+    if command:
+        mark(FOR_A_COMMAND)
     session = _Session(server, command)
     server.io_loop.add_callback(session.run)
     server.start()
     raise click.exceptions.Exit(session.exit_code)
+
+
+def serve_privately(root: Path) -> None:
+    """Run a server that ends by itself, or at a signal."""
+    server = _initialized(_PrivateServer, "dask_offload.server.private", port=0, root_dir=str(root))
+    server.io_loop.add_callback(_Session(server, ()).stop_at_signal)
+    server.start()
+
+
+def _initialized(kind: type[OffloadServer], extension: str, **settings: Any) -> OffloadServer:
+    os.environ.pop(SOCKET_VARIABLE, None)
+    server = kind.instance(
+        config=Config({"IdentityProvider": {"token": secrets.token_hex(24)}}),
+        ip=_LOOPBACK,
+        port_retries=0,
+        allow_root=True,
+        open_browser=False,
+        jpserver_extensions={extension: True},
+        reraise_server_extension_failures=True,
+        log_level=logging.WARNING,
+        **settings,
+    )
+    try:
+        server.initialize(argv=[], find_extensions=False)
+    except OSError as error:
+        raise OffloadError(f"The server cannot start: {error}.") from None
+    return server

@@ -102,7 +102,12 @@ def _needs_our_python(name: str, fields: dict[str, Any]) -> bool:
     # The job script ends: exec [prefix] PYTHON boot.py job FOLDER
     default, ours = Path(shlex.split(check.script.splitlines()[-1])[-4]), Path(sys.executable)
     # The folder counts too: every venv's python is a link to the same file.
-    return (default.parent.resolve(), default.resolve()) != (ours.parent.resolve(), ours.resolve())
+    if (default.parent.resolve(), default.resolve()) != (ours.parent.resolve(), ours.resolve()):
+        return True
+    try:
+        return Cluster(name).spec.python == sys.executable  # either comes to the same, so it stays
+    except OffloadError:
+        return rest.private_origin() is not None  # the next such server may have another Python
 
 
 def _bring_in_line(cluster: Cluster, fields: dict[str, Any]) -> bool:

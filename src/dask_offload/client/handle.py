@@ -69,12 +69,12 @@ class Handle:
 
     @property
     def dashboard_link(self) -> str | None:
-        """A path on the Jupyter server. None unless the scheduler runs beside that server."""
+        """A path on Jupyter, or a URL on a private server. None unless the scheduler is there."""
         try:
             url = self.info().dashboard_url
         except OffloadError:
             return None  # showing a Client reads this, and must work without a server
-        return url and f"{url}status"
+        return url and f"{rest.private_origin() or ''}{url}status"
 
     def _resolved(self, pool: str | None = None) -> Resolved:
         info = self.info()
