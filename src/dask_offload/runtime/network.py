@@ -29,6 +29,12 @@ def interface_address(interface: str) -> str:
     return addresses[interface]
 
 
+def interface_of(address: str) -> str | None:
+    """The name of this host's interface that has that address."""
+    everyone = psutil.net_if_addrs().items()
+    return next((name for name, own in everyone if any(e.address == address for e in own)), None)
+
+
 def names_of_this_host() -> list[str]:
     """What another node may dial, best first.
 

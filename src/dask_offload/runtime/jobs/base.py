@@ -63,14 +63,18 @@ class JobScheduler(HookedScheduler):
     def live_jobs(self) -> list[Job]:
         return [job for job in self.jobs.values() if not job.left]
 
-    def open_shares(self, pool: str) -> Iterator[tuple[Job, int, WorkerState]]:
+    def open_jobs(self, pool: str) -> Iterator[Job]:
         """Where a new lease of that pool could go."""
         for job in self.jobs.values():
             is_open = job.state is State.SERVING and job.is_whole and not job.silent
             if is_open and job.launch.pool == pool:
-                for share in range(job.launch.workers):
-                    if worker := self.worker_of(job, share):
-                        yield job, share, worker
+                yield job
+
+    def open_shares(self, pool: str) -> Iterator[tuple[Job, int, WorkerState]]:
+        for job in self.open_jobs(pool):
+            for share in range(job.launch.workers):
+                if worker := self.worker_of(job, share):
+                    yield job, share, worker
 
     def worker_of(self, job: Job, share: int) -> WorkerState | None:
         return worker_named(self, f"{job.id}-{share}")

@@ -17,6 +17,7 @@ from distributed.scheduler import TaskState, WorkerState
 from ..pools import MAIN
 from .lease import Lease
 from .pools import Pools
+from .seats import part_of_a_job
 
 _UNFINISHED = ("waiting", "queued", "no-worker", "processing")
 _TASKS_SAMPLED = 10_000
@@ -172,7 +173,7 @@ class Demand(SchedulerPlugin):
         """Tasks that have a choice fill the jobs that run, and then ask the first open pool."""
         load = defaultdict(float, self.staged)
         for lease in self.leases:
-            load[lease.pool] += self.share_of(lease.needs, lease.pool)
+            load[lease.pool] += self.share_of(lease.needs, lease.pool, lease.width)
         for (pools, needs), tasks in sorted(kinds.items(), key=lambda kind: len(kind[0][0])):
             shares = {pool: self.share_of(dict(needs), pool) for pool in pools}
             for pool in pools if len(pools) > 1 else ():
@@ -195,10 +196,10 @@ class Demand(SchedulerPlugin):
         counts[pools[0]] += workers - counts.total()
         return {pool: n / self._pools.shapes[pool].workers for pool, n in counts.items() if n}
 
-    def share_of(self, needs: Mapping[str, float], pool: str) -> float:
-        """How much of a job of that pool one task takes that has these needs."""
+    def share_of(self, needs: Mapping[str, float], pool: str, ranks: int = 0) -> float:
+        """How much of a job of that pool one task takes that has these needs, or so many ranks."""
         launch = self._pools.shapes[pool]
-        share = 1 / launch.slots
+        share = max(1 / launch.slots, part_of_a_job(launch, ranks) if ranks else 0)
         for name, need in needs.items():
             supply = launch.resources.get(name, 0)
             if 0 < need <= supply:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import time
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from distributed.scheduler import WorkerState
 
 from ..compat.dashboard import draw_on_task_stream
 from ..compat.scheduler import awaited_by
+from . import seats
 from .base import JobScheduler
 from .job import Job
 from .lease import Amount, Lease
@@ -24,7 +26,11 @@ OnAnswer = Callable[[str | None], object]
 
 
 class Leases:
-    """The oldest comes first. One that waits has a place too, which keeps younger runs from it."""
+    """The oldest comes first. One that waits has a place too, which keeps younger runs from it.
+
+    One of several ranks takes nothing until all its shares fit, so no two wait for each other. No
+    younger lease gets in its way meanwhile, so its turn comes.
+    """
 
     def __init__(self, scheduler: JobScheduler) -> None:
         self._scheduler = scheduler
@@ -37,7 +43,9 @@ class Leases:
         """Its owner must `end` it, whatever the answer."""
         self._waiting[lease] = on_answer
         self._scheduler.demand.leases.add(lease)
-        if job := self._job_of(lease):
+        if (job := self._job_of(lease)) and lease.width and not lease.ranks:
+            self._seat(lease, job, self._choose_seats(lease, job, first=lease.shares[0])[1])
+        elif job:
             job.leases.append(lease)
         self.grant()
 
@@ -87,7 +95,7 @@ class Leases:
 
     def _try(self, lease: Lease) -> None:
         if not lease.is_pinned:
-            self._place(lease)
+            (self._place_ranks if lease.width else self._place)(lease)
         if (job := self._job_of(lease)) is None:
             if why := self._why_in_vain(lease.pool):
                 self._waiting.pop(lease)(why)
@@ -108,13 +116,63 @@ class Leases:
         has_job = any(job.launch.pool == pool for job in self._scheduler.live_jobs())
         return None if has_job else self._scheduler.pools.why_closed([pool])
 
-    def _fits(self, lease: Lease, job: Job, share: int, worker: WorkerState | None = None) -> bool:
+    def _fits(
+        self, lease: Lease, job: Job, share: int, worker: WorkerState | None = None, cores: int = 0
+    ) -> bool:
         """Beside the other leases there. Given the share's worker, also beside its tasks."""
         supply = supply_of(job.launch, share)
-        others = (each for each in job.leases_on(share) if each.is_taken and each is not lease)
+        others = (each for each in job.leases_on(share) if self._is_ahead(each, of=lease))
         tasks = itertools.islice(worker.processing if worker else (), supply.cores)
-        taken = Amount.of(others, (task.resource_restrictions or {} for task in tasks))
-        return supply.has_room(taken, lease.needs)
+        taken = Amount.of(others, share, (task.resource_restrictions or {} for task in tasks))
+        return supply.has_room(taken, lease.needs, cores or lease.cores_on(share))
+
+    def _is_ahead(self, other: Lease, of: Lease) -> bool:
+        if other is of or other.is_taken:
+            return other is not of
+        is_wide = other.width > 1 and not of.is_taken
+        return is_wide and next(each for each in self._waiting if each in (other, of)) is other
+
+    def _choose_seats(
+        self, lease: Lease, job: Job, first: int | None = None
+    ) -> tuple[seats.Cost, list[seats.Seat]]:
+        scheduler, own = self._scheduler, lease.cores_by_share if lease.job == job.id else {}
+
+        @functools.cache
+        def cost(seat: seats.Seat) -> seats.Cost:
+            def fits(share: int, worker: WorkerState | None = None) -> bool:
+                cores = min(seat.cores, supply_of(job.launch, share).cores)
+                return self._fits(lease, job, share, worker, cores)
+
+            share = seat.shares[0]
+            others = sum(each is not lease for each in job.leases_on(share))
+            return (
+                not all(map(fits, seat.shares)),
+                not all(fits(each, scheduler.worker_of(job, each)) for each in seat.shares),
+                own.get(share, 0) < seat.cores,
+                others + scheduler.kernels.count_on(job, share),
+            )
+
+        chosen = seats.choose(job.launch, lease.width, cost, first)
+        return seats.total(map(cost, chosen)), chosen
+
+    def _place_ranks(self, lease: Lease) -> None:
+        """As `_place` does."""
+        jobs = self._scheduler.open_jobs(lease.pool)
+        offers = ((job, *self._choose_seats(lease, job)) for job in jobs)
+        best = min(offers, key=lambda offer: (offer[1], -(offer[0].deadline or 0)), default=None)
+        if best is None:
+            self._take_off_job(lease)
+            return
+        job, _, chosen = best
+        if (job.id, seats.cores_taken(job.launch, chosen)) != (lease.job, lease.cores_by_share):
+            self._take_off_job(lease)
+            self._seat(lease, job, chosen)
+
+    def _seat(self, lease: Lease, job: Job, chosen: list[seats.Seat]) -> None:
+        lease.job, lease.cores_by_share = job.id, seats.cores_taken(job.launch, chosen)
+        lease.shares, lease.ranks = list(lease.cores_by_share), seats.ranks_of(job.launch, chosen)
+        lease.devices = lease.ranks[0].devices
+        job.leases.append(lease)
 
     def _place(self, lease: Lease) -> None:
         """Where it can begin soonest. Among equals it stays, or else avoids others."""
@@ -146,6 +204,7 @@ class Leases:
         lease.job, lease.is_taken = None, False
 
     def _draw(self, lease: Lease, since: float) -> float:
-        now, row = time.time(), f"{lease.job}-{lease.shares[0]}"
-        draw_on_task_stream(self._scheduler, lease.name, row, since, now)
+        now = time.time()
+        for share in lease.shares:
+            draw_on_task_stream(self._scheduler, lease.name, f"{lease.job}-{share}", since, now)
         return now

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..gpus.devices import Devices
 from ..launch import Launch
-from .lease import Amount
+from .lease import Amount, Lease
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,16 @@ def needs_of_a_cell(launch: Launch) -> dict[str, float]:
     """It sees all of its share's GPUs, so it takes them all."""
     supply = launch.resources.get("GPU")
     return {"GPU": min(supply, max(1, len(device_ids(launch, 0))))} if supply else {}
+
+
+def lease_for_ranks(
+    name: str, launch: Launch, ranks: int, needs: Mapping[str, float] | None = None
+) -> Lease:
+    """No more than a job has. As many as a node has GPUs are always on one node.
+
+    It takes `needs` of each share that it is on, and all of that share's GPUs.
+    """
+    return Lease(name, launch.pool, {**(needs or {}), **needs_of_a_cell(launch)}, width=ranks)
 
 
 def device_ids(launch: Launch, worker: int) -> list[int]:

@@ -64,7 +64,7 @@ class Withholding(SchedulerPlugin):
             if (worker := scheduler.worker_of(job, share)) is None:
                 continue
             leases = [each for each in job.leases_on(share) if each.is_taken and not each.is_lent]
-            taken = self._taken[worker] = Amount.of(leases)
+            taken = self._taken[worker] = Amount.of(leases, share)
             if not leases:
                 del self._taken[worker]
             # Where no task has moved since it was idle, a cell need not wait for its answer.

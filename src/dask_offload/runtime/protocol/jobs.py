@@ -145,6 +145,53 @@ class ReloadModules(Request[Reloaded]):
 
 
 @dataclass(frozen=True)
+class Rank:
+    """One of the processes of a lease that has several. A group is those of one node."""
+
+    rank: int
+    local_rank: int
+    group_rank: int
+    world_size: int
+    local_world_size: int
+    groups: int
+    share: int  # which says whose launcher starts it
+    devices: list[int]  # that it sees, counted within its node. Its own is at `local_rank`
+
+
+@dataclass(frozen=True)
+class Meeting(Message):
+    """Where ranks find each other."""
+
+    key: str
+    host: str
+    port: int
+
+
+@dataclass(frozen=True)
+class OpenMeeting(Request[Meeting]):
+    """To rank 0's launcher: listen for ranks."""
+
+    key: str
+    on_one_node: bool
+
+
+@dataclass(frozen=True)
+class ServeMeeting(Request[str]):
+    """To that launcher: answer them, with this Python. The answer is why that has failed."""
+
+    key: str
+    python: str | None
+    env: dict[str, str]
+
+
+@dataclass(frozen=True)
+class CloseMeeting(Message):
+    """To that launcher: the ranks have ended."""
+
+    key: str
+
+
+@dataclass(frozen=True)
 class RunEnded(Message):
     """How an attempt of a run ended."""
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
 #: Raise it in a release that adds or changes a message or a field.
-VERSION = 2
+VERSION = 3
 
 T = TypeVar("T")
 

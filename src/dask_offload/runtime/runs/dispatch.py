@@ -203,7 +203,8 @@ class Dispatcher:
             for task in itertools.islice(worker.processing, capacity.threads):
                 capacity.take(task.resource_restrictions or {})
             for lease in job.leases_on(share):
-                capacity.take(lease.needs, lease.devices, lease.cores)
+                devices = capacity.devices if lease.width else lease.devices
+                capacity.take(lease.needs, devices, lease.cores_on(share))
             capacities.append(capacity)
         return capacities
 

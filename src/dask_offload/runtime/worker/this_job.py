@@ -28,6 +28,7 @@ from ..jobs.link import Link
 from ..jobs.log import JobLog
 from ..jobs.scratch import Scratch
 from ..jobs.shares import Share
+from ..jobs.torchrun import Meetings
 from ..launch import PROLOGUE_VARIABLE, WALLTIME_EXIT_CODE, Launch
 from ..protocol.jobs import Alive, Join, TimeLeft
 from ..protocol.server import GpuReport
@@ -126,10 +127,12 @@ class ThisJob:
         start = functools.partial(
             KernelProcess, host=host, scheduler=self.scheduler, certificate=certificate, key=key
         )
+        meetings = Meetings(host, self.shares)
         kernels = KernelHost(self.id, link, self.shares, start, self._worker_memory)
         runs = RunHost(self.shares)
         with _meanwhile(speak(), kernels.watch()):
-            await link.serve({TimeLeft: move_deadline, **kernels.handlers, **runs.handlers})
+            handlers = {**meetings.handlers, **kernels.handlers, **runs.handlers}
+            await link.serve({TimeLeft: move_deadline, **handlers})
 
     def _read_gpus(self) -> None:
         names = Devices.inherited(self.shares[0].variables).names or []
