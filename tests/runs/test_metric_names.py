@@ -90,7 +90,58 @@ AS_BEFORE = {
     "model=resnet loss=0.5 device: cuda mem: 300 MB f1: 0.3": "loss=0.5 mem=300 f1=0.3",
     "Epoch 1/3 acc: 0.91 (0.02)": "acc=0.91",
 }
-CASES = QUALIFIED | UNSIGNED | TABLES | AS_BEFORE
+HEADED = {
+    "Training...\nloss: 1\nValidating...\nloss: 2\nTraining...\nloss: 3": (
+        "loss=3 validating_loss=2"
+    ),
+    "Epoch 1 loss: 1\nINFO - Evaluating on the test set\nloss: 2": "loss=1 test_loss=2",
+    "Running Validation...\n acc: 1\nRunning Test...\n acc: 2": "validation_acc=1 test_acc=2",
+    "loss: 1\nValidating...\nval_loss: 2\nloss: 3": "loss=3 val_loss=2",
+    "loss: 1\nEvaluating...\niter 9 loss: 2\nValidation done\nloss: 3": "loss=3",
+    "Start training\nloss: 1\nSaving\nloss: 2": "loss=2",
+    "Fold 1\nEpoch 1 acc: 1\n-- Fold 2/2 --\nEpoch 1 acc: 2\nOverall:\nacc: 3": (
+        "fold_1_acc=1 fold_2_acc=2 acc=3"
+    ),
+    "Using fold 3\nEpoch 1 acc: 1\nEpoch 2 acc: 2": "acc=2",
+    "Random Forest\nacc: 1\n== svm ==\nacc: 2\nKNN:\nacc: 3": (
+        "random_forest_acc=1 svm_acc=2 knn_acc=3"
+    ),
+    "My Model\nloss: 1\nloss: 2\nsaved\nloss: 3\nNew Record\nloss: 4": "loss=4",
+    "My Model\nEpoch 1\nloss: 1\nNew Record\nloss: 2": "loss=2",
+    "Before tuning: acc 0.5\nAfter tuning: acc 0.9": "before_tuning_acc=0.5 after_tuning_acc=0.9",
+    "Acc before pruning: 0.9\nAcc after pruning: 0.8": (
+        "acc_before_pruning=0.9 acc_after_pruning=0.8"
+    ),
+    "Loss after 10 steps: 0.9\nLoss after 20 steps: 0.8": "Loss=0.8",
+}
+NOT_THE_FIRST_NUMBER = {
+    "Test Accuracy = 9426 / 10000 = 0.9426\nAccuracy: 45 / 50": "test_accuracy=0.9426",
+    "loss, acc = 0.12, 0.96\nloss and acc: 0.12 0.96\nDice: 0.8 (liver), 0.6 (tumor)": "",
+    "loss: 1.2 x 10^-3\nloss: 3.1×10⁻⁴\nloss = 0.5 * mse + 0.1 * kl": "",  # noqa: RUF001
+    "AUC: 0.81 (95% CI 0.75 to 0.86)": "AUC=0.81",
+    "loss: 0.5, 0.3 sec/batch, acc: 0.9 1.5it/s": "loss=0.5 acc=0.9",
+    "acc (k=5): 0.94\nacc (k=7): 0.95": "acc_k_5=0.94 acc_k_7=0.95",
+    " Average Precision  (AP) @[ IoU=0.50      | area=   all | maxDets=100 ] = 0.581": (
+        "average_ap_iou_0.50_area_all_maxdets_100=0.581"
+    ),
+}
+KERAS_CALLS = {
+    "4/4 - 0s - loss: 1": "loss=1",
+    "4/4 - 0s - loss: 1\n4/4 - 0s - loss: 2": "call_1_loss=1 call_2_loss=2",
+    # `fit` for one epoch at a time, and then `evaluate`.
+    "1/4 ━ loss: 9\r4/4 ━ loss: 1 - val_loss: 2\n1/4 ━ loss: 9\r4/4 ━ loss: 3 - val_loss: 4\n"
+    "4/4 ━ loss: 9\r4/4 ━ loss: 5\n": "loss=3 val_loss=4 eval_loss=5",
+    # A callback evaluates in each epoch, and the script once more.
+    "Epoch 1/2\n9/9 - 0s - loss: 1\n4/4 - 0s - loss: 2\n"
+    "Epoch 2/2\n9/9 - 0s - loss: 3\n4/4 - 0s - loss: 4\n4/4 - 0s - loss: 5": (
+        "loss=3 call_1_eval_loss=4 call_2_eval_loss=5"
+    ),
+    "Epoch 2/2\n9/9 - 0s - loss: 1\n4/4 - 0s - loss: 2\n"
+    "Epoch 3/3\n9/9 - 0s - loss: 3\n4/4 - 0s - loss: 4": (
+        "loss=3 call_1_eval_loss=2 call_2_eval_loss=4"
+    ),
+}
+CASES = QUALIFIED | UNSIGNED | TABLES | AS_BEFORE | HEADED | NOT_THE_FIRST_NUMBER | KERAS_CALLS
 
 
 @pytest.mark.parametrize("text", CASES, ids=range(len(CASES)))

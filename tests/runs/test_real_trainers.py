@@ -21,6 +21,7 @@ TRAINERS = {
     "lightning": ("epoch", {"abs": 1e-3, "rel": 5e-3}, {"v_num"}),
     "keras": ("epoch", {"abs": 1e-4}, set()),
     "keras_lines": ("epoch", {"abs": 1e-4}, set()),
+    "keras_calls": ("epoch", {"abs": 1e-4}, {"call_1_loss", "call_1_acc"}),
     "skorch": ("epoch", {"abs": 1e-4}, set()),
     "xgboost": ("step", {"abs": 1e-5}, set()),
 }

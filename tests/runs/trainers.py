@@ -82,20 +82,29 @@ def with_lightning():
     return held | {"test_loss": {2: tested["test_loss"]}}
 
 
-def with_keras(verbose=1, tested=TEST):
+def with_keras(verbose=1, tested=(TEST,), tests_first=False):
     import keras
 
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, activation="softmax")])
     model.compile(keras.optimizers.SGD(0.3), "sparse_categorical_crossentropy", metrics=["acc"])
+    if tests_first:
+        model.evaluate(*TEST, 12, verbose)
     saving = keras.callbacks.ModelCheckpoint("best.keras", save_best_only=True, verbose=1)
     fitted = model.fit(*TRAIN, 12, 3, verbose, [saving], validation_data=VALID)
-    scores = model.evaluate(*tested, 12, verbose, return_dict=True)
     held = {name: dict(enumerate(values, 1)) for name, values in fitted.history.items()}
-    return held | {f"eval_{name}": {3: value} for name, value in scores.items()}
+    for call, data in enumerate(tested, 1 + tests_first):
+        prefix = f"call_{call}_eval" if len(tested) > 1 else "eval"
+        scores = model.evaluate(*data, 12, verbose, return_dict=True)
+        held |= {f"{prefix}_{name}": {3: value} for name, value in scores.items()}
+    return held
+
+
+def with_keras_calls():
+    return with_keras(tested=(VALID, TEST, (X[:9], Y[:9]), (X[9:18], Y[9:18])), tests_first=True)
 
 
 def with_keras_lines():
-    return with_keras(verbose=2, tested=(X[48:], Y[48:]))  # as many batches as in training
+    return with_keras(verbose=2, tested=[(X[48:], Y[48:])])  # as many batches as in training
 
 
 def with_skorch():

@@ -21,7 +21,7 @@ from .metric_series import UNKNOWN, Series
 from .metric_words import Value
 
 #: Raise it when logs are read in another way. Those that are still there are then read again.
-FORMAT = 2
+FORMAT = 3
 MOST_NAMES = 100
 
 _CHUNK_BYTES = 2**17

@@ -98,6 +98,8 @@ def _label(words: list[str]) -> Label:
         if any(map(vocabulary.is_measure, words)):  # they are about that, as in "val loss is low"
             certain = []
     hints = [word for word in telling if word not in certain and not is_joining(word)]
+    if hints:
+        hints = [word for word in telling if word in ("before", "after")] + hints
     return Label(tuple(certain), tuple(hints))
 
 

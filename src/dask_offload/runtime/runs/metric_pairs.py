@@ -20,10 +20,12 @@ _PAIR = re.compile(
     (?: (?P<sign>["']?[\ \t]*[:=][\ \t]*["']?) | [\ \t]+ )
     (?: (?P<hits>[0-9]{{1,15}})\ ?/\ ?(?P<of>[0-9]{{1,15}})
         \ ?\(\ *(?P<percent>[0-9]+\.?[0-9]*)\ ?%\)
-      | (?P<call>(?:tensor|tf\.Tensor|(?:np\.)?float[0-9]+|np\.int[0-9]+|[Aa]rray)\()?
+      | (?:[0-9]{{1,15}}\ ?/\ ?[0-9]{{1,15}}\ ?=\ ?)?
+        (?P<call>(?:tensor|tf\.Tensor|(?:np\.)?float[0-9]+|np\.int[0-9]+|[Aa]rray)\()?
         (?P<value>{NUMBER})
         (?! \w | \.\w | [:,/-][0-9] | %\ *[\[━█]  # a unit, version, time, date, fraction or bar
-          | \ ?(?:-+>|→|/)\ ?[0-9]*\.[0-9] )  # one of two values
+          | \ ?(?:-+>|→|/|to)\ ?[0-9]*\.[0-9]  # one of two values
+          | \ ?[*×·]\ ?[0-9] | \ x\ ?[0-9]{{2}}[\^e] | \ \*\ \w+\ [+*/-]\  )  # the start of a formula
         (?(call) [^()]{{0,80}}\)? )
         (?: (?:(?P<unit>%)|) \ ?\(\ *(?P<second>{NUMBER})(?(unit)%?)\) | \ ?% )? )
     (?: \ ?\((?P<behind>(?i:{SPLIT}))\) | \ on\ (?:the\ )?(?P<on>(?i:{SPLIT}))\b )?""",
@@ -46,12 +48,19 @@ _BATCHES = re.compile(
 _SPLIT_FIELD = re.compile(
     rf"""\b(?:split|phase|mode|stage|subset)["']? ?[:=] ?["']?({SPLIT})\b""", re.IGNORECASE
 )
-_ABOUT = re.compile(r"(?<![^\s|])(?P<what>[\w@-]+) (?P<rest>(?:on|of|for|over|per) [\w ]{0,50})$")
+_ABOUT = re.compile(
+    r"(?<![^\s|])(?P<what>[\w@-]+) (?P<rest>(?:on|of|for|over|per|before|after|with|without) [\w ]{0,50})$"
+)
 _ENDS_A_PAIR = re.compile(
     r"\s*(?:$|[,;|()\[\]*]|[-/]\s|\.(?:\s|$))"
     r"|\s+[^\W\d][\w@/.-]*(?: [^\W\d][\w@/.-]*)?[\s:=]+-?\.?\d"
 )
 _ANOTHER_DECIMAL = re.compile(r"\s+-?[0-9]*\.[0-9]")
+_REST_OF_A_LIST = re.compile(
+    r"(?: \(\w+\))?(?:, ?| | and )-?[0-9]*\.[0-9]+(?:e-?[0-9]+)?%?(?: ?(?:$|[,;|(])| [0-9])"
+)
+_OUT_OF = re.compile(r" ?/ ?[0-9]")
+_COUNTED = re.compile(r"[0-9]+ (?:[\w-]+ )?(?:steps|epochs|batches|iterations|examples|samples)")
 _NO_METRIC = re.compile(r"(?i:line(?:no)?)|.*\.py|DEBUG|INFO|WARNING|ERROR|CRITICAL")
 _EXCEPTION = re.compile(r".+(?:Error|Exception|Exit)")
 _MOST_DEPTH = 20
@@ -214,6 +223,10 @@ class _Text:
             percent, whole = float(match["percent"]), int(match["of"])
             is_share = bool(whole) and abs(100 * int(match["hits"]) / whole - percent) <= 1
             return is_share and bool(is_measure(name))
+        if _REST_OF_A_LIST.match(self._text, match.end()):  # as in `loss, acc = 0.1, 0.9`
+            return False
+        if value.isdigit() and _OUT_OF.match(self._text, match.end()) and is_measure(name):
+            return False
         if match["sign"]:  # but not `train:12`, `cuda:0` or `localhost:8080`
             return not (match["sign"] == ":" and value.isdigit() and name.lower() not in AXES)
         # With only a space between them, most words and numbers are prose.
@@ -238,7 +251,8 @@ def _without_about(between: str, match: re.Match[str]) -> tuple[str, str, Words]
         is_position = name.lower() in AXES and rest[0] not in ("per", "over")
         if not (is_position or is_measure(name)):
             between, splits = between[: about.start()], list(filter(is_split, rest))
-            name = about["what"] if splits else joined([about["what"], *rest])
+            is_so_far = rest[0] == "after" and _COUNTED.fullmatch(" ".join(rest[1:]))
+            name = about["what"] if splits or is_so_far else joined([about["what"], *rest])
     if note := (match["note"] or "").strip("% "):
         if is_split(note):
             splits = [note]

@@ -10,9 +10,11 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
+from .metric_headings import Headings
+from .metric_keras import Keras
 from .metric_pairs import read_pairs
 from .metric_tables import Tables
 from .metric_words import (
@@ -21,7 +23,7 @@ from .metric_words import (
     Found,
     Row,
     Value,
-    is_setting,
+    is_counter,
     joined,
     split_in,
     to_value,
@@ -45,16 +47,18 @@ _BAR = re.compile(
     re.VERBOSE,
 )
 _DRAWING = re.compile(r"[0-9]{1,3}%\|[^|]*\|")
-_KERAS_EPOCH = re.compile(r"Epoch [0-9]+/[0-9]+")
-_KERAS_BAR = re.compile(r" *([0-9]{1,15})/([0-9]{1,15}) (?:(━|\[[=>.]+\])|- [0-9]+s )")
-_SECTION = re.compile(r"^\W*[*=#┃-]|:\s*$|\b(?:results?|metrics?)\b", re.IGNORECASE)
-_WORD = re.compile(r"\w+")
+# In `Accuracy (k=5): 0.9`, and in COCO's `(AP) @[ IoU=0.50 | area=all ] = 0.5`, 5 is no metric.
+_CONDITIONS = re.compile(
+    r"""\(? \b(?P<name>[A-Za-z]\w{0,40}) \)? \ ?@?[(\[] (?P<conditions>[\w\ ]{1,20}=[^()\[\]]{1,60})
+    [)\]] (?=\ ?[:=]\ *-?[0-9]*\.[0-9])""",
+    re.VERBOSE,
+)
+_CLOSES_A_NAME = re.compile(r"[)\]] ?[:=]")
 _FRAME = re.compile(r' *File (?:".*", line [0-9]|\S+:[0-9])|Cell In\[')
 _INDENT = re.compile(r" |-+> ")  # IPython points at the line that failed
 _WARNING = re.compile(r":[0-9]+: \w*Warning: ")
 _ATTEMPT = re.compile(ATTEMPT_LINE.format("[0-9]+"))
 _LONGEST_FOR_PATTERN = 2000
-_LONGEST_SECTION = 100
 _MOST_HINTS = 500
 
 
@@ -72,26 +76,6 @@ class Line:
 
 
 @dataclass
-class _KerasEpoch:
-    """Keras's `evaluate` prints the names that `fit` does, but with no line for an epoch first."""
-
-    batches: int = 0
-    done: int = 0
-    ends: int = 0  # how often its bar was full
-    is_over: bool = False
-
-    def excludes(self, bar: re.Match[str]) -> bool:
-        done, batches, is_drawn = int(bar[1]), int(bar[2]), bool(bar[3])
-        self.batches = self.batches or batches
-        if batches != self.batches:
-            return True
-        self.ends += done == batches
-        self.is_over |= done < self.done or self.ends > 1 + is_drawn
-        self.done = done
-        return self.is_over
-
-
-@dataclass
 class Memory:
     """All that reading carries from one line to the next."""
 
@@ -99,17 +83,16 @@ class Memory:
     quoted: int = 0
     #: By name, the one hint that it has had, or None once it has had two.
     hints: dict[str, str | None] = field(default_factory=dict)
-    section: str = ""  # as after the line "Test results:"
-    below: list[str] = field(default_factory=list)  # the names in that section so far
     split: str = ""  # of the latest value
+    headings: Headings = field(default_factory=Headings)
     tables: Tables = field(default_factory=Tables)
-    keras: _KerasEpoch | None = None
+    keras: Keras = field(default_factory=Keras)
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> Memory:
         """The reverse of `dataclasses.asdict`."""
-        keras = fields["keras"] and _KerasEpoch(**fields["keras"])
-        return replace(cls(**fields), tables=Tables(**fields["tables"]), keras=keras)
+        parts = {"headings": Headings, "tables": Tables, "keras": Keras}
+        return cls(**fields | {name: kind(**fields[name]) for name, kind in parts.items()})
 
 
 def compile_pattern(text: str) -> re.Pattern[str]:
@@ -139,6 +122,15 @@ def _parts(line: str) -> Iterator[str]:
     yield line[end:]
 
 
+def _with_conditions_in_names(line: str) -> str:
+    def name(match: re.Match[str]) -> str:
+        if any(is_counter(key) for key in re.findall(r"(\w+) ?=", match["conditions"])):
+            return match[0]
+        return "_".join([match["name"], *re.findall(r"[\w.]+", match["conditions"])])
+
+    return _CONDITIONS.sub(name, line) if _CLOSES_A_NAME.search(line) else line
+
+
 class Parser:
     """Reads a log line by line. Give it an earlier parser's `memory` to go on where that ended."""
 
@@ -148,13 +140,16 @@ class Parser:
 
     def read(self, text: str) -> Iterator[Line]:
         """The lines that say anything. A progress bar's every state counts as a line."""
-        for line in _TERMINAL_CODES.sub("", text).replace("\xa0", " ").splitlines():
+        text = _TERMINAL_CODES.sub("", text).replace("\xa0", " ")
+        for line, whole in zip(text.splitlines(), text.splitlines(keepends=True), strict=True):
             if self._is_source(line) or not line:
                 continue
             if _ATTEMPT.fullmatch(line):
                 self.memory = Memory(hints=self.memory.hints)
                 yield Line(begins_attempt=True)
-            elif (found := self._read_line(line)).metrics or found.position or found.renamed:
+                continue
+            found = self._read_line(line, stays=not whole.endswith("\r"))
+            if found.metrics or found.position or found.renamed:
                 yield found
 
     def _is_source(self, line: str) -> bool:
@@ -167,16 +162,16 @@ class Parser:
             memory.quoted = 1
         return False
 
-    def _read_line(self, line: str) -> Line:
+    def _read_line(self, line: str, stays: bool) -> Line:
         read, tables = Line(), self.memory.tables
         plain = _CHATTER.sub(" ", _URL_OR_LOGGER.sub(" ", line)) if ":" in line else line
         if (row := tables.read(plain)) is not None:
             self._add(read, row, plain)
         else:
             for part in filter(str.strip, _parts(plain)):
-                values, position = read_pairs(part)
-                row = Row(self._for_keras(part, values), position)
-                self._note_section(part, row)
+                values, position = read_pairs(_with_conditions_in_names(part))
+                values = self.memory.keras.read(part, values, position.get("epoch"), stays)
+                self.memory.headings.note(part, row := Row(values, position))
                 self._add(read, row, part)
             tables.pass_over(plain, bool(read.metrics))
         for name, value in self._own_pairs(line):
@@ -186,38 +181,13 @@ class Parser:
                     read.position[AXES[name]] = number
         return read
 
-    def _for_keras(self, line: str, values: list[Found]) -> list[Found]:
-        epoch = self.memory.keras
-        if _KERAS_EPOCH.fullmatch(line):
-            self.memory.keras = _KerasEpoch()
-        bar = _KERAS_BAR.match(line) if values else None
-        if epoch and bar and epoch.excludes(bar) and not any(split_in(v.name) for v in values):
-            return [each._replace(name=joined(["eval", each.name])) for each in values]
-        return values
-
-    def _note_section(self, line: str, row: Row) -> None:
-        """A heading speaks for the values right below it, until the training goes on."""
-        if not row.values:
-            is_heading = len(line) < _LONGEST_SECTION and _SECTION.search(line)
-            words = _WORD.findall(line.lower()) if is_heading else []
-            telling = [word for word in words if word in ("best", "final") or split_in(word)]
-            self.memory.section, self.memory.below = "_".join(dict.fromkeys(telling)), []
-        elif row.position.keys() - {"round"} and len(row.values) > len(row.position):
-            self.memory.section = ""
-
     def _add(self, read: Line, row: Row, line: str) -> None:
         read.position = row.position | read.position
         if not row.values:
             return
         memory = self.memory
-        if memory.section and "train" not in memory.section:
-            names = [each.name for each in row.values]
-            is_over = set(names) & set(memory.below) or len(memory.below) > _MOST_HINTS
-            memory.section, memory.below = "" if is_over else memory.section, memory.below + names
-        section = memory.section
-        if not section and line.lstrip().startswith("* "):  # it sums up the lines above
-            section = memory.split
-        values = [self._as_known(_within(section, each)) for each in row.values]
+        above = memory.split if line.lstrip().startswith("* ") else ""  # it sums up those lines
+        values = list(map(self._as_known, memory.headings.qualify(row.values, above, memory.hints)))
         for name, _, hint in values:
             self._note_hint(name, hint, read)
         named: dict[str, set[Value]] = {}
@@ -251,12 +221,3 @@ class Parser:
             if name := groups.pop("name", "").strip()[:LONGEST_NAME]:
                 yield name, groups["value"]
             yield from (pair for pair in groups.items() if pair[0] != "value")
-
-
-def _within(section: str, found: Found) -> Found:
-    name, hint = found.name, found.hint
-    if not section or is_setting(name) or name.lower() in AXES:
-        return found
-    has_split = split_in(name) or split_in(hint)
-    words = [w for w in section.split("_") if w not in name and not (has_split and split_in(w))]
-    return found._replace(hint="_".join(filter(None, [*words, hint])))
