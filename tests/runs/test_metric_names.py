@@ -112,7 +112,7 @@ HEADED = {
     "Acc before pruning: 0.9\nAcc after pruning: 0.8": (
         "acc_before_pruning=0.9 acc_after_pruning=0.8"
     ),
-    "Loss after 10 steps: 0.9\nLoss after 20 steps: 0.8": "Loss=0.8",
+    "Loss after 1 epoch: 0.9\nLoss after 20 rounds: 0.8": "Loss=0.8",
 }
 NOT_THE_FIRST_NUMBER = {
     "Test Accuracy = 9426 / 10000 = 0.9426\nAccuracy: 45 / 50": "test_accuracy=0.9426",

@@ -25,14 +25,14 @@ _PAIR = re.compile(
         (?P<value>{NUMBER})
         (?! \w | \.\w | [:,/-][0-9] | %\ *[\[━█]  # a unit, version, time, date, fraction or bar
           | \ ?(?:-+>|→|/|to)\ ?[0-9]*\.[0-9]  # one of two values
-          | \ ?[*×·]\ ?[0-9] | \ x\ ?[0-9]{{2}}[\^e] | \ \*\ \w+\ [+*/-]\  )  # the start of a formula
+          | \ ?[*\u00d7·]\ ?[0-9] | \ x\ ?[0-9]{{2}}[\^e] | \ \*\ \w+\ [+*/-]\  )  # a formula
         (?(call) [^()]{{0,80}}\)? )
         (?: (?:(?P<unit>%)|) \ ?\(\ *(?P<second>{NUMBER})(?(unit)%?)\) | \ ?% )? )
     (?: \ ?\((?P<behind>(?i:{SPLIT}))\) | \ on\ (?:the\ )?(?P<on>(?i:{SPLIT}))\b )?""",
     re.VERBOSE,
 )
 _POSITION = re.compile(
-    rf"""(?<![\w-]) (?<!best\ ) (?<!per\ ) (?<!over\ )
+    rf"""(?<![\w-]) (?<!best\ ) (?<!per\ ) (?<!over\ ) (?<!after\ [0-9]\ )
     (?:(?:global_)?(?P<axis>step|epoch)|{vocabulary.ROUND}) ["']?\ *(?:[:=]\ *)?
     ["'\[\#(]?\ ? (?P<value>[0-9]{{1,15}}(?:\.[0-9]+)?) (?! \w | \.[0-9] | %\ *\| )""",
     re.VERBOSE | re.IGNORECASE,
@@ -49,7 +49,8 @@ _SPLIT_FIELD = re.compile(
     rf"""\b(?:split|phase|mode|stage|subset)["']? ?[:=] ?["']?({SPLIT})\b""", re.IGNORECASE
 )
 _ABOUT = re.compile(
-    r"(?<![^\s|])(?P<what>[\w@-]+) (?P<rest>(?:on|of|for|over|per|before|after|with|without) [\w ]{0,50})$"
+    r"(?<![^\s|])(?P<what>[\w@-]+) "
+    r"(?P<rest>(?:on|of|for|over|per|before|after|with|without) [\w ]{0,50})$"
 )
 _ENDS_A_PAIR = re.compile(
     r"\s*(?:$|[,;|()\[\]*]|[-/]\s|\.(?:\s|$))"
@@ -60,7 +61,6 @@ _REST_OF_A_LIST = re.compile(
     r"(?: \(\w+\))?(?:, ?| | and )-?[0-9]*\.[0-9]+(?:e-?[0-9]+)?%?(?: ?(?:$|[,;|(])| [0-9])"
 )
 _OUT_OF = re.compile(r" ?/ ?[0-9]")
-_COUNTED = re.compile(r"[0-9]+ (?:[\w-]+ )?(?:steps|epochs|batches|iterations|examples|samples)")
 _NO_METRIC = re.compile(r"(?i:line(?:no)?)|.*\.py|DEBUG|INFO|WARNING|ERROR|CRITICAL")
 _EXCEPTION = re.compile(r".+(?:Error|Exception|Exit)")
 _MOST_DEPTH = 20
@@ -248,10 +248,10 @@ def _without_about(between: str, match: re.Match[str]) -> tuple[str, str, Words]
     about = "=" not in (match["sign"] or "=") and _ABOUT.search(between, max(len(between) - 99, 0))
     if about and (is_measure(about["what"]) or about["rest"].startswith("per ")):
         rest = [*about["rest"].split(), name]
-        is_position = name.lower() in AXES and rest[0] not in ("per", "over")
+        is_so_far = rest[0] == "after" and rest[1].isdigit()  # as in `Loss after 3 rounds`
+        is_position = name.lower() in AXES and rest[0] not in ("per", "over") and not is_so_far
         if not (is_position or is_measure(name)):
             between, splits = between[: about.start()], list(filter(is_split, rest))
-            is_so_far = rest[0] == "after" and _COUNTED.fullmatch(" ".join(rest[1:]))
             name = about["what"] if splits or is_so_far else joined([about["what"], *rest])
     if note := (match["note"] or "").strip("% "):
         if is_split(note):
