@@ -8,11 +8,7 @@ import numpy
 weights = numpy.zeros((300, 2**20), "uint8")
 west = 1`;
 
-test('Tab knows a variable that has stayed in the job', async ({
-  lab,
-  page,
-  server,
-}) => {
+test('Tab knows a variable that has stayed in the job', async ({ lab, page, server }) => {
   const { keyboard } = page;
   await server.create({ ...NO_JOBS, memory: '2g', scaling: { mode: 'fixed', jobs: 1 } });
   server.writeNotebook('remote.ipynb', '');
