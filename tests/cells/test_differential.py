@@ -5,8 +5,10 @@ The plain run has the job's devices, and the notebook that offloads has none.
 """
 
 import os
+import random
 
 import pytest
+from in_background import BackgroundNotebook
 from notebooks import notebook
 from two_sides import Notebook
 
@@ -40,17 +42,25 @@ def test_nor_does_packing_plain_data_into_any_container(seed, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", SEEDS[: COUNT // 2])
+def test_nor_does_sending_cells_to_the_background(seed):
+    compare(3 * 10**6 + seed, LIMITS[seed % len(LIMITS)], share_behind=0.7)
+
+
+@pytest.mark.filterwarnings("ignore")
 def test_a_new_object_is_not_taken_for_a_freed_one_that_lay_elsewhere():
     """In this notebook, a new object's attributes get the address of a series' empty dict."""
     compare(585, LIMITS[0])
 
 
-def compare(seed, limit):
+def compare(seed, limit, share_behind=0):
     cells, offloaded, between = notebook(seed)
-    mixed = Notebook(limit)
+    draw, mixed = random.Random(seed), (BackgroundNotebook if share_behind else Notebook)(limit)
+    behind = [{place for place in sorted(offloaded) if draw.random() < share_behind}]
     plain = Notebook(devices_at_home=accelerator.COUNT).play(cells, ())
     shown = "\n".join(
         f"# {'there' if i in offloaded else 'here'}\n{c}" for i, c in enumerate(cells)
     )
-    assert mixed.play(cells, offloaded, between) == plain, shown[len(cells[0]) :]
+    printed = mixed.play(cells, offloaded, between, *(behind if share_behind else ()))
+    assert printed == plain, shown[len(cells[0]) :]
     assert mixed.notes == [], shown[len(cells[0]) :]

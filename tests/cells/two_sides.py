@@ -23,6 +23,7 @@ from dask_offload.client.cells.reads import wanted_by
 from dask_offload.runtime.cells.channel import Channel, Chunk, Closed, pickled
 from dask_offload.runtime.cells.dialogue import Code, Finished, Note, Run, Started, Text, Welcome
 from dask_offload.runtime.cells.following import scope
+from dask_offload.runtime.cells.remote.alone import Alone
 from dask_offload.runtime.cells.remote.inbox import Inbox
 from dask_offload.runtime.cells.remote.keeping import Keeping
 from dask_offload.runtime.cells.remote.main import Kernel
@@ -117,6 +118,7 @@ class _Inbox(Inbox):
     def __init__(self, channel, turn):
         self.from_notebook, self.pieces = _Messages(turn), _Messages(turn)
         self.is_stopped, self.cell_came, self.why_ending = False, None, None
+        self.is_alone = False
         channel.listen(self._take)
 
     wake = tell_launcher = _nothing
@@ -129,6 +131,7 @@ class _Kernel(Kernel):
         self.main, self._channel, self._turn = new_main("there", devices), channel, turn
         self._inbox = inbox = _Inbox(channel, turn)
         self._output = types.SimpleNamespace(send=lambda message, **_: channel.send(message))
+        self._output.transcript = None
         self._shell = types.SimpleNamespace(refresh_modules=_nothing)
         self._runner = types.SimpleNamespace(run=self._run_code)
         ending = types.SimpleNamespace(begin_cell=_nothing, interrupted=None)
@@ -139,6 +142,7 @@ class _Kernel(Kernel):
         self._saver = Saver(self._remote_end, self._keeping, inbox)
         self._saver.foretell = _nothing  # it would only say, each time, that there is no store
         self._settings, self._start_seconds, self._extras = Settings({}), 1.0, {}
+        self._alone = Alone(self._remote_end, self._saver, self._keeping, inbox)
 
     _report = _nothing
 

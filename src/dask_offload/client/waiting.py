@@ -13,7 +13,7 @@ from datetime import datetime, timezone
 
 from ..model import status
 from ..model.errors import OffloadError
-from . import rest
+from . import notebook, rest
 from .handle import Handle, has_settled, wait_until
 from .waiting_line import Line, describe
 
@@ -75,7 +75,8 @@ class Watch:
     ) -> None:
         self._cluster, self._has_workers, self._is_queued = cluster, has_workers, is_queued
         self._context = contextvars.copy_context()
-        self._visible = threading.current_thread() is threading.main_thread()
+        is_main = threading.current_thread() is threading.main_thread()
+        self._visible = is_main or (is_queued and notebook.in_kernel())  # under a background cell
         self._line = Line()
         self._drawing = threading.Lock()
         self._over = threading.Event()

@@ -188,6 +188,7 @@ class ClusterLoop:
                     for name, p in resolved.all_pools.items()
                     if resolved.pools
                 },
+                minimums={name: p.scaling.minimum for name, p in resolved.all_pools.items()},
             )
         )
 

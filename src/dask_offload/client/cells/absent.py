@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +19,11 @@ from ...runtime.cells.sync.saving import CannotLoad
 from ...runtime.cells.sync.whereabouts import Away
 from ...runtime.compat.helpers import MEMORY_LIMIT
 from ...runtime.protocol.store import Place
-from ...runtime.store import files, saves
+from ...runtime.store import files, kept, saves
 from ...runtime.store.folders import VARIABLES, OwnFolders, sizes_in
 from ...runtime.wording import describe_bytes
 from ..waiting_line import Line
-from . import interrupts, memory_limits
+from . import interrupts, memory_limits, predecessors
 from .spool import Spool
 
 _QUIET_SECONDS = 1
@@ -41,8 +41,10 @@ def room_in_memory() -> int:
 class Absent:
     """For one cluster."""
 
-    def __init__(self, local_end: LocalEnd, cluster: str, session: str) -> None:
-        self._local_end, self._cluster, self._session = local_end, cluster, session
+    def __init__(self, local_end: LocalEnd, place: str, session: str) -> None:
+        self._local_end, self._place, self._session = local_end, place, session
+        self._cluster = place.partition("/")[0]
+        self.is_kept: Callable[[], bool] = lambda: False  # asked as the kernel exits
         self._folders: OwnFolders | None = None
         self._stamps: set[str] = set()
         self._history: dict[str, set[str]] = {}  # each variable's stamps, since its last save
@@ -53,10 +55,20 @@ class Absent:
 
     def make_folders(self, places: list[Place]) -> list[Place]:
         name = f"{VARIABLES}-{self._session}"
-        self._folders = self._folders or OwnFolders(name, VARIABLES, self._cluster)
+        if self._folders is None:
+            self._folders = OwnFolders(name, VARIABLES, self._place, predecessors.this_notebook())
+            self._folders.is_kept = self.is_kept
         made = self._folders.make(places)
         self.places = [*made, *(p for p in self.places if p.folder not in {m.folder for m in made})]
+        predecessors.note_session(self._session, self.places)
         return made
+
+    def remove_notes(self, *names: str) -> None:
+        """Of those that a remote kernel leaves for a notebook that is gone."""
+        for place in self.places:
+            for name in names:
+                with contextlib.suppress(OSError):
+                    Path(place.folder, name).unlink()
 
     def stored(self) -> set[str]:
         return {name for place in self.places for name, _ in sizes_in(place.folder)}
@@ -105,7 +117,8 @@ class Absent:
             for place in self.places:
                 for name, _ in sizes_in(place.folder):
                     is_kept = saves.save_of(name) in stamps
-                    if drafts_too if name.endswith(files.DRAFT) else not is_kept:
+                    is_due = drafts_too if name.endswith(files.DRAFT) else not is_kept
+                    if is_due and not name.startswith(kept.PICTURE):
                         with contextlib.suppress(OSError):
                             Path(place.folder, name).unlink()
         announced -= announced - stamps

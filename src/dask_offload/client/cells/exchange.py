@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -28,6 +29,7 @@ from ...runtime.cells.sync.messages import Trouble
 from ...runtime.cells.sync.names import Wanted
 from ...runtime.cells.sync.object_table import each_chunk
 from ...runtime.cells.sync.outgoing import Outgoing
+from . import turns
 from .absent import Absent, room_in_memory
 from .link import Link
 from .monitor import KernelGone, Monitor
@@ -51,6 +53,9 @@ class Exchange:
     replaced: set[str] = field(default_factory=set)  # the names that it has bound or deleted
     was_stopped: bool = False
     has_begun: bool = False  # the user's code, which has not asked to start over
+    on_begun: Callable[[], object] = lambda: None
+    #: Given the variables that it has bound or changed, while the remote kernel still has them.
+    on_applied: Callable[[set[str]], object] | None = None
 
     def go(self, monitor: Monitor, run: Run, wanted: Wanted) -> Trouble | Withdrawn | Finished:
         """Until the user's code has ended. Raises KernelGone."""
@@ -71,8 +76,10 @@ class Exchange:
         self.settings.agree(run.settings)
         if run.code:
             self.has_begun = True
+            self.on_begun()
             monitor.begin_running()
-        self.finished = finished = cast(Finished, self._next(monitor))
+        with turns.resting():
+            self.finished = finished = cast(Finished, self._next(monitor))
         monitor.end_running(has_raised=finished.error is not None)
         return finished
 
@@ -152,6 +159,10 @@ class Exchange:
                 for name in outcome.unloadable:
                     self.absent.note_lost(name, self.cell, "when the remote kernel ended")
         has_stayed = bool(reply.answer.remote or outcome.unloadable)
+        self.link.commits += 1
+        if self.on_applied:
+            changed = (each.token for each in reply.answer.shipment.records if not each.is_new)
+            self.on_applied(outcome.bound | self.outgoing.variables_holding(changed))
         self.absent.tidy(self.link.saved)  # now, since the next save may need the room
         room = room_in_memory() if has_stayed else None
         self.link.channel.send(Commit(room, self.absent.outdated() if has_stayed else {}))

@@ -1,7 +1,8 @@
 """Keep an interrupt from cutting our own steps in two. Runs in the user's kernel.
 
 One may come at any moment: between asking for a lease and noting that, say. So it waits,
-except in the few calls that take long and can be dropped at any point.
+except in the few calls that take long and can be dropped at any point. To cancel a background
+cell is to give its thread such an interrupt.
 """
 
 from __future__ import annotations
@@ -9,13 +10,18 @@ from __future__ import annotations
 import functools
 import signal
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
+
+from . import turns
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_is_pending = _is_allowed = False
+_pending: set[threading.Thread] = set()
+_is_allowed = False
+_LOOK_SECONDS = 0.05
 
 
 def _in_main_thread() -> bool:
@@ -44,12 +50,19 @@ class handled_by:
 
 
 class held(handled_by):
-    """An interrupt is raised as the block ends, unless something in it has taken it."""
+    """For our own steps. An interrupt is raised as the block ends, unless it has been taken."""
 
     def __init__(self) -> None:
         super().__init__(_take)
 
+    def __enter__(self) -> None:
+        super().__enter__()
+        self._was_working = turns.set_working(True)
+        turns.take()
+
     def __exit__(self, error: object, *_: object) -> None:
+        turns.give_back()
+        turns.set_working(self._was_working)
         super().__exit__(error)
         if take_pending() and error is None:
             raise KeyboardInterrupt
@@ -67,16 +80,29 @@ def held_in(function: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
-def put_off() -> None:
-    global _is_pending
-    _is_pending = True
+def put_off(thread: threading.Thread | None = None) -> None:
+    _pending.add(thread or threading.current_thread())
+
+
+def is_pending(thread: threading.Thread) -> bool:
+    return thread in _pending
 
 
 def take_pending() -> bool:
-    global _is_pending
-    if came := _is_pending and _in_main_thread():
-        _is_pending = False
+    if came := bool(_pending) and threading.current_thread() in _pending:
+        _pending.discard(threading.current_thread())
     return came
+
+
+def wait_until(condition: Callable[[], object]) -> None:
+    """For what another thread does. Raises an interrupt."""
+    __tracebackhide__ = True
+    while not condition():
+        with turns.resting(), turns.given_up():
+            while not (condition() or is_pending(threading.current_thread())):
+                time.sleep(_LOOK_SECONDS)
+        if take_pending():
+            raise KeyboardInterrupt
 
 
 def allowed_in(function: Callable[..., T], *args: Any) -> T:
@@ -84,6 +110,8 @@ def allowed_in(function: Callable[..., T], *args: Any) -> T:
     __tracebackhide__ = True
     global _is_allowed
     if not _in_main_thread():
+        if take_pending():
+            raise KeyboardInterrupt
         return function(*args)
     was_allowed = _is_allowed
     try:

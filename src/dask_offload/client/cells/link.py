@@ -75,6 +75,7 @@ class Link:
         self.events: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.saved: set[str] = set()  # stamps. This host may see their files only later
         self.ended: KernelEnded | None = None
+        self.commits = 0  # the replies that the notebook has taken
         self.channel, self._copies, self._pieces = channel, copies, list[bytes]()
         self._show, self._is_watched, self._lock = show, False, threading.Lock()
         self._heard_why, self._heard_all = threading.Event(), threading.Event()

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import re
+import shlex
 from typing import Any
 
 from dask.utils import parse_bytes
@@ -25,13 +25,44 @@ from ..connecting import latest_clients
 from ..handle import Handle
 from ..output import say
 from ..tracebacks import without_our_frames
-from . import interrupts, routing, status
-from .offloader import Offloader
+from . import attaching, interrupts, routing, status
+from .offloader import Offloader, Options
 
 _cell_magic: Any = cell_magic  # their own types refuse a name
 _line_magic: Any = line_magic
-_VERBS = ("on", "off", "status", "restart")
-_POOL_FLAG = re.compile(r"\s--pool(?:=|\s+)(\S+)")
+#: Each with its flags. A NAME may follow where None is among them.
+_VERBS: dict[str, tuple[str | None, ...]] = {
+    **dict.fromkeys(("off", "status", "wait", "cancel"), ()),
+    "on": (None, "--pool"),
+    "restart": (None, "--pool", "--force"),
+    "attach": (None, "--from", "--replace"),
+    "forget": (None, "--from"),
+}
+_WITH_A_VALUE = ("--pool", "--from")
+_USAGE = (
+    "Write %offload on [NAME], off, status, restart, wait, cancel, attach or forget. To offload "
+    "one cell, begin it with %%offload, with two percent signs."
+)
+
+
+def _parse(line: str) -> tuple[str, dict[str | None, str]]:
+    try:
+        verb, *words = shlex.split(line, comments=True) or [""]
+    except ValueError:
+        raise UsageError("A quote is not closed.") from None
+    given: dict[str | None, str] = {}
+    while words:
+        flag, _, value = words[0].partition("=")
+        if not (word := words.pop(0)).startswith("--"):
+            flag, value = "", word
+        elif flag in _WITH_A_VALUE and not (value := value or (words.pop(0) if words else "")):
+            raise UsageError(f"{flag} needs a name.")
+        if (flag or None) not in _VERBS.get(verb.lower(), ()) or (flag or None) in given:
+            raise UsageError(_USAGE)
+        given[flag or None] = value
+    if verb.lower() not in _VERBS:
+        raise UsageError(_USAGE)
+    return verb.lower(), given
 
 
 def _unquoted(given: str | None, what: str) -> str | None:
@@ -71,6 +102,7 @@ class Offload(Magics):
         shell.ast_transformers.append(effects)  # second, so it sees only what runs here
         shell.events.register("post_run_cell", effects.end)
         shell.input_transformers_cleanup.append(self._unmark)
+        attaching.announce()
 
     @validate("home_limit")
     def _check_limit(self, proposal: Any) -> Any:
@@ -105,8 +137,10 @@ class Offload(Magics):
     def _options(self, line: str) -> Any:
         """IPython has a cell's first line read three times."""
         options = parse_argstring(self.run_cell, line)
-        if options.setup and (options.i or options.o or options.again):
-            raise UsageError("--setup runs a cell on both sides, so it takes no -i, -o or --again.")
+        if options.setup and (options.i or options.o or options.again or options.background):
+            raise UsageError(
+                "--setup runs a cell on both sides, so it takes no -i, -o, --again or --background."
+            )
         return options
 
     def _place(self, given: str | None, pool: str | None) -> str:
@@ -122,6 +156,7 @@ class Offload(Magics):
     @argument("-o", action="append", metavar="NAMES", help="Bring back only these: -o x,y")
     @argument("--pool", metavar="NAME", help="Run it in this pool, and not in the main one.")
     @argument("--again", action="store_true", help="If its job is lost, run it anew on the next.")
+    @argument("-b", "--background", action="store_true", help="Return at once, and let it run on.")
     @argument("--setup", action="store_true", help="Run it here, and again in each remote kernel.")
     @_cell_magic("offload")
     @without_our_frames
@@ -135,8 +170,8 @@ class Offload(Magics):
         only, bring = _names(options.i), _names(options.o)
         if routing.runs_here(cluster):
             return self.shell.run_cell(cell).raise_error()
-        first_line = f"%%offload {line}"
-        value = self.offloader.offload(cluster, cell, first_line, only, bring, again=options.again)
+        given = Options(f"%%offload {line}", only, bring, options.again, options.background)
+        value = self.offloader.offload(cluster, cell, given)
         return None if self.offloader.is_cells_own_magic else value
 
     @_cell_magic("here")
@@ -155,23 +190,20 @@ class Offload(Magics):
         %offload off             Later cells run in the notebook.
         %offload status          List the variables that are not in the notebook.
         %offload restart [NAME]  Start the remote kernel anew, which frees its GPU memory.
+        %offload wait            Wait for the cells in the background.
+        %offload cancel          Interrupt them.
+        %offload attach [NAME]   Take over what this notebook's last kernel has left.
+        %offload forget [NAME]   Delete that.
 
         `on` and `restart` take --pool NAME, for a pool other than the main one.
-        `restart` loses nothing, unless you add --force.
+        `restart` loses nothing, unless you add --force. Nor does `attach`, without --replace.
+        `attach` and `forget` take --from NOTEBOOK, for what another notebook has left.
         """
-        line = line.partition("#")[0]
-        pool = next(iter(_POOL_FLAG.findall(line)), None)
-        verb, *names = _POOL_FLAG.sub("", line, count=1).split() or [""]
-        verb, offloader = verb.lower(), self.offloader
-        if force := verb == "restart" and "--force" in names:
-            names.remove("--force")
-        if verb not in _VERBS or len(names) > (verb in ("on", "restart")):
-            raise UsageError(
-                "Write %offload on [NAME], off, status or restart. To offload one cell, begin it "
-                "with %%offload, with two percent signs."
-            )
+        __tracebackhide__ = True
+        (verb, given), offloader = _parse(line), self.offloader
+        name, pool = _unquoted(given.get(None), "cluster"), given.get("--pool")
         if verb == "on":
-            place = self._place(names[0] if names else None, pool)
+            place = self._place(name, pool)
             if not routing.runs_here(place) and place not in latest_clients:
                 cluster, pool = routing.cluster_and_pool(place)
                 info = Handle(cluster).info()  # which raises for a wrong name
@@ -179,14 +211,32 @@ class Offload(Magics):
             offloader.always = offloader.last_used = place
         elif verb == "off":
             offloader.always = None
-        elif verb == "status":
-            with interrupts.held():
-                print(status.describe(offloader.sessions.values(), offloader.always))
         else:
-            self._restart(self._place(names[0] if names else None, pool), force=force)
+            with offloader.raising_failures(), interrupts.held():
+                self._act(verb, name, given)
 
-    @interrupts.held_in
+    def _act(self, verb: str, name: str | None, given: dict[str | None, str]) -> None:
+        __tracebackhide__ = True
+        offloader, background = self.offloader, self.offloader.background
+        if verb == "status":
+            print(status.describe(offloader.sessions.values(), offloader.always, background.cells))
+        elif verb == "restart":
+            self._restart(self._place(name, given.get("--pool")), force="--force" in given)
+        elif verb == "wait":
+            background.wait(background.cells, None)
+        elif verb == "cancel":
+            background.cancel()
+        elif verb == "forget":
+            attaching.forget(name, given.get("--from"))
+        else:
+            offloader.attaching.attach(name, given.get("--from"), replace="--replace" in given)
+            offloader.prepare_rest_of_cell()
+
     def _restart(self, cluster: str, *, force: bool) -> None:
+        if any(c.place == cluster and not c.ended for c in self.offloader.background.cells):
+            raise OffloadError(
+                f"A cell runs in the background on {cluster}. First run %offload wait, or cancel."
+            )
         session = self.offloader.sessions.get(cluster)
         if not (session and session.link):
             say(f"There is no remote kernel on {cluster}. The next offloaded cell starts one.")

@@ -19,7 +19,7 @@ from ...runtime.cells.dialogue import Go, Heard, Progress, Prompt, Stop, Typed
 from ...runtime.wording import describe_bytes, names_in_words
 from ..output import say
 from ..waiting_line import Line
-from . import interrupts
+from . import interrupts, turns
 from .link import Link
 from .screen import Screen
 
@@ -97,7 +97,8 @@ class Monitor(contextlib.ExitStack):
         """The next message that is not for the screen. Raises KernelGone."""
         while True:
             try:
-                message = self._link.events.get(timeout=_TICK_SECONDS)
+                with turns.given_up():
+                    message = self._link.events.get(timeout=_TICK_SECONDS)
             except queue.Empty:
                 message = Closed() if self._link.channel.is_closed else None
             self._mind_interrupts()
@@ -156,7 +157,7 @@ class Monitor(contextlib.ExitStack):
 
 def _ask(prompt: Prompt) -> Typed:
     try:
-        with interrupts.handled_by(signal.default_int_handler):
+        with turns.given_up(), interrupts.handled_by(signal.default_int_handler):
             return Typed((getpass.getpass if prompt.is_password else builtins.input)(prompt.text))
     except BaseException as error:
         return Typed(error=(type(error).__name__, str(error)))

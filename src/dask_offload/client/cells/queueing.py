@@ -7,19 +7,17 @@ import concurrent.futures
 import contextlib
 import functools
 import os
-import re
-import sys
 import threading
 import time
 import uuid
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...model.errors import OffloadError
 from ...runtime.protocol.cells import CellRefused, EndCell, KernelReady, QueueCell
-from .. import notebook
-from . import interrupts
+from . import interrupts, turns
 
 if TYPE_CHECKING:
     from ..dask_client import Client
@@ -29,15 +27,6 @@ _LOOK_SECONDS = 0.1
 # Under Run All, short cells share a lease, since asking takes a fifth of an empty cell's time.
 _NEXT_CELL_SECONDS = 0.02
 _SHARED_SECONDS = 0.25
-
-
-@functools.cache
-def _this_notebook() -> tuple[str | None, str | None]:
-    """Its path, and Jupyter's id of its kernel."""
-    app = getattr(sys.modules.get("ipykernel.kernelapp"), "IPKernelApp", None)
-    file = app.instance().connection_file if app and notebook.in_kernel() else ""
-    found = re.search(r"kernel-([^/]+)\.json$", file)
-    return os.environ.get("JPY_SESSION_NAME") or None, found[1] if found else None
 
 
 @functools.cache
@@ -64,10 +53,10 @@ class Queueing:
             self._answer.set_result(answer)
 
     @contextlib.contextmanager
-    def lease(self, client: Client, pool: str, key: str | None, may_share: bool) -> Iterator[str]:
+    def lease(self, client: Client, asked: QueueCell, may_share: bool) -> Iterator[str]:
         """Within this context a cell waits for its lease, or has it.
 
-        It gives the lease's key, which a further try of that cell is to bring.
+        It gives the lease's key. `asked` has that for a further try of the cell, and else none.
         """
         __tracebackhide__ = True
         interrupts.allowed_in(client.share_folders)
@@ -75,20 +64,20 @@ class Queueing:
             self._turn, self._is_in_turn = self._turn + 1, True
         try:
             is_granted = self._answer.done() and isinstance(self._answer.result(), KernelReady)
-            if key or not (may_share and is_granted and time.monotonic() < self._shared_until):
-                self._ask(client, pool, key or uuid.uuid4().hex)
+            if asked.key or not (
+                may_share and is_granted and time.monotonic() < self._shared_until
+            ):
+                self._ask(client, asked)
             yield self._key
         finally:
             self._is_in_turn = False
             client.after(_NEXT_CELL_SECONDS, functools.partial(self._follow_up, client, self._turn))
 
-    def _ask(self, client: Client, pool: str, key: str) -> None:
+    def _ask(self, client: Client, asked: QueueCell) -> None:
         """This also ends any lease that the session has."""
-        self._key, self._answer = key, concurrent.futures.Future()
-        self._shared_until = time.monotonic() + _SHARED_SECONDS
-        seed = first_environment().get("PYTHONHASHSEED")
-        asked = QueueCell(self._session, key, pool, *_this_notebook(), seed)
-        client.tell_scheduler(*client.announce_cell(), asked, at_once=True)
+        self._key, self._answer = asked.key or uuid.uuid4().hex, concurrent.futures.Future()
+        self._shared_until = 0 if asked.is_background else time.monotonic() + _SHARED_SECONDS
+        client.tell_scheduler(*client.announce_cell(), replace(asked, key=self._key), at_once=True)
 
     def _follow_up(self, client: Client, turn: int) -> None:
         """End the lease, or else announce the cell that has come to share it."""
@@ -110,17 +99,23 @@ class Queueing:
 
     def _wait_in_queue(self, client: Client) -> None:
         __tracebackhide__ = True
+        wait = functools.partial(self._wait, client, threading.current_thread())
         try:
-            interrupts.allowed_in(lambda: client.sync(self._wait, client, is_queued=True))
+            with turns.resting(), turns.given_up():
+                interrupts.allowed_in(lambda: client.sync(wait, is_queued=True))
+            if interrupts.take_pending():
+                raise KeyboardInterrupt
         except KeyboardInterrupt:
             raise KeyboardInterrupt(
                 f"The cell no longer waits for {client.cluster_name}."
             ) from None
 
-    async def _wait(self, client: Client) -> None:
+    async def _wait(self, client: Client, thread: threading.Thread) -> None:
         """On the client's event loop, which shows why it waits."""
         turn, answer = self._turn, asyncio.wrap_future(self._answer)
         while self._turn == turn and self._is_in_turn and not answer.done():
+            if thread is not threading.main_thread() and interrupts.is_pending(thread):
+                return
             if client.status != "running":
                 raise OffloadError(f"The connection to {client.cluster_name} was closed.")
             await asyncio.wait([answer], timeout=_LOOK_SECONDS)

@@ -16,7 +16,7 @@ _SHELL_CALLS = ("system", "getoutput")
 _LISTING_MAGICS = {"who", "whos", "who_ls", "run", "debug", "pdb", "psearch", "macro", "rerun"}
 _LISTING_CALLS = ("dir", "vars", "locals", "breakpoint", "set_trace", "embed")
 _LONGEST_QUERY = 10_000
-_CODE_MAGICS = ("time", "timeit", "prun", "capture")
+CODE_MAGICS = ("time", "timeit", "prun", "capture")
 
 
 def _globals_used(table: symtable.SymbolTable) -> Iterator[str]:
@@ -178,7 +178,7 @@ def wanted_by(source: str, transform: Callable[[str], str] | None = None) -> Wan
                 uses.maybe |= names.words_in(text)
     for method, texts in ipython_calls(tree) if has_magics else ():
         uses.attributes |= names.words_in(" ".join(texts))
-        if transform and "magic" in method and texts[:1] and texts[0] in _CODE_MAGICS:
+        if transform and "magic" in method and texts[:1] and texts[0] in CODE_MAGICS:
             with contextlib.suppress(SyntaxError):  # the magic's own options, or its error
                 uses.add(wanted_by(transform(texts[-1]), transform).uses)
     at_top = (each for node in tree.body if isinstance(node, ast.Delete) for each in node.targets)

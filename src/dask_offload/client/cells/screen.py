@@ -36,13 +36,23 @@ def widget_of(comm: Any) -> Any:
     return getattr(comm._msg_callback, "__self__", None)
 
 
+class Outlet:
+    """Where the running cell's output goes, whatever a later one does to the streams."""
+
+    def __init__(self, shell: Any) -> None:
+        self.cell, self.display_pub = notebook.cells().current, shell.display_pub
+        self.stdout, self.stderr = sys.stdout, sys.stderr
+
+
 class Screen:
     """`on_event` gets what the browser sends to a widget that the remote kernel has too."""
 
     def __init__(self, shell: Any, on_event: Callable[[CommMessage], object]) -> None:
         self._shell, self._on_event = shell, on_event
         self.wants_text = True
-        self.has_shown_error = self.has_new_widgets = False
+        self.has_new_widgets = False
+        self.traceback: Traceback | None = None  # that the latest cell has shown
+        self._apart: Outlet | None = None
         self._cell, self._is_muted = 0, False
         self.moved: list[tuple[Any, list[str]]] = []  # widgets' connections, and what has changed
         self.shared: weakref.WeakSet[Any] = weakref.WeakSet()  # those that both sides have
@@ -55,12 +65,10 @@ class Screen:
         finally:
             self._is_muted = False
 
-    def begin_cell(self) -> None:
-        self._cell, self.has_shown_error, self.has_new_widgets = (
-            notebook.cells().current,
-            False,
-            False,
-        )
+    def begin_cell(self, apart: Outlet | None = None) -> None:
+        """`apart` is that of a background cell."""
+        self._cell, self._apart = apart.cell if apart else notebook.cells().current, apart
+        self.traceback, self.has_new_widgets = None, False
 
     def show_later(self, message: object) -> None:
         """From any thread: under the cell that last ran there."""
@@ -69,6 +77,7 @@ class Screen:
 
     def show(self, message: object) -> bool:
         """Returns whether it was something to show."""
+        streams, display = self._apart or sys, (self._apart or self._shell).display_pub
         match message:
             case Text() | Logged() | Display() | Clear() | Traceback() | Magic() if self._is_muted:
                 pass
@@ -76,23 +85,24 @@ class Screen:
                 self._run_magic(name, line)
             case Text(stream, text):
                 if self.wants_text:
-                    getattr(sys, stream).write(text)
+                    getattr(streams, stream).write(text)
                 if not notebook.in_kernel():  # which sends it in its own good time
-                    getattr(sys, stream).flush()
+                    getattr(streams, stream).flush()
             case Note(text):
                 say(text)
             case Logged(fields):
                 if self.wants_text:
                     handlers.deliver(fields)
-            case Display("result", data, metadata) if sys.displayhook is self._shell.displayhook:
+            case Display("result", data, metadata) if self._has_prompt():
                 self._show_result(data, metadata)
             case Display(kind, data, metadata, transient):
-                publish = self._shell.display_pub.publish
-                publish(data, metadata=metadata, transient=transient, update=kind == "update")
+                display.publish(
+                    data, metadata=metadata, transient=transient, update=kind == "update"
+                )
             case Clear(wait):
-                self._shell.display_pub.clear_output(wait)
+                display.clear_output(wait)
             case Traceback(name, text, lines):
-                self.has_shown_error = True
+                self.traceback = message
                 self._shell._showtraceback(type(error := named_error(name, text)), error, lines)
             case CommMessage():
                 if notebook.in_kernel():
@@ -100,6 +110,9 @@ class Screen:
             case _:
                 return False
         return True
+
+    def _has_prompt(self) -> bool:
+        return sys.displayhook is self._shell.displayhook and not self._apart
 
     def _run_magic(self, name: str, line: str) -> None:
         try:

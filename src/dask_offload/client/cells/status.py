@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ...runtime.wording import describe_bytes
 
 if TYPE_CHECKING:
+    from .background import Cell
     from .session import Session
 
 
@@ -39,8 +40,11 @@ def _rows(session: Session) -> Iterator[tuple[str, ...]]:
         yield name, "", "", "lost"
 
 
-def describe(sessions: Collection[Session], always: str | None) -> str:
+def describe(sessions: Collection[Session], always: str | None, cells: Collection[Cell]) -> str:
     lines = [f"Cells run on {always}." if always else "Cells run here, unless marked %%offload."]
+    lines += [
+        f"Background cell {cell} on {cell.place} {cell.describe()}: {cell.title}" for cell in cells
+    ]
     if rows := [row for session in sessions for row in _rows(session)]:
         lines += table([("variable", "type", "size", "where"), *rows])
     if waiting := [session.cluster for session in sessions if session.unfinished]:

@@ -34,6 +34,7 @@ class Welcome:
     kept: list[str]
     places: list[Place]  # its own folders in the store
     at_home: set[str]  # the stamps of the saves that it has in its memory
+    instance: str = ""
 
 
 @dataclass
@@ -61,6 +62,7 @@ class Code:
     absent: dict[str, str]  # why the notebook's other variables are not there
     devices: list[str] | None = None  # the names that are each side's own. None for no change
     replay: Replay | None = None
+    is_background: bool = False
 
 
 @dataclass

@@ -20,14 +20,17 @@ from ..jobs.shares import device_ids, needs_of_a_cell
 from ..jobs.state import Event
 from ..protocol.cells import (
     GIVEN_BACK,
+    NOTEBOOK_GONE,
     CellRefused,
     EndCell,
+    HasKernel,
     KernelEnded,
     KernelReady,
     KernelsChanged,
     OpenKernel,
     QueueCell,
     SaveKernels,
+    ended_since,
 )
 from ..protocol.server import KernelReport, SignalKernel
 
@@ -36,6 +39,7 @@ _ORPHAN_SECONDS = 5
 _SAVE_SECONDS = 1800
 _UNREACHED_SECONDS = 90  # longer than a launcher waits for a cell to stop
 _PAUSE_SECONDS = 0.05
+_LOOK_SECONDS = 0.25
 _UNREACHED = "its job does not answer, so it is not known what a remote kernel there has saved"
 
 
@@ -68,6 +72,7 @@ class Kernels(SchedulerPlugin):
         on_stream(scheduler, QueueCell, self._queue)
         on_stream(scheduler, EndCell, lambda _, end: self._end_cell(end.session))
         on_request(scheduler, SignalKernel, self._signal)
+        on_request(scheduler, HasKernel, lambda asked: asked.session in self._kernels)
         scheduler.calls[SignalKernel] = self._signal
         scheduler.from_launchers[KernelEnded] = lambda job, _, ended: self._end_kernel(job, ended)
         scheduler.from_launchers[KernelsChanged] = self._note_reports
@@ -143,14 +148,21 @@ class Kernels(SchedulerPlugin):
                 kernel.job.tell(SignalKernel(session, GIVEN_BACK, if_unused=True))
 
     def remove_client(self, scheduler: Scheduler, client: str) -> None:
-        """A kernel ends with its notebook by itself, unless its cell is stuck in C code."""
+        """A kernel ends its cell by itself, unless that is stuck in C code. The lease lasts."""
 
         async def end_cell(cell: _Cell) -> None:
             session = cell.asked.session
             await asyncio.sleep(_ORPHAN_SECONDS if cell.lease.granted else 0)
             if self._cells.get(session) is cell:
-                await self._signal(SignalKernel(session, "lost its notebook", cell=cell.asked.key))
-                self._end_cell(session)
+                await self._signal(SignalKernel(session, GIVEN_BACK, if_unused=True))
+            if self._cells.get(session) is cell and not cell.asked.is_background:
+                await self._signal(SignalKernel(session, why=NOTEBOOK_GONE, cell=cell.asked.key))
+            while self._cells.get(session) is cell:
+                kernel = self._kernels.get(session)
+                reports = kernel.job.kernels if kernel and cell.lease.granted else ()
+                if not any(each.id == session and each.busy for each in reports):
+                    self._end_cell(session)
+                await asyncio.sleep(_LOOK_SECONDS)
 
         for cell in self._cells.values():
             if cell.client == client:
@@ -169,11 +181,23 @@ class Kernels(SchedulerPlugin):
         if kernel is None or kernel.job is not job:  # a job's last words can follow its end
             return
         del self._kernels[ended.session]
-        if cell and cell.lease.granted and kernel.ready:
+        if cell and ended.cause == ended_since(NOTEBOOK_GONE):
+            self._end_cell(ended.session)
+            self._give_back(job)
+        elif cell and cell.lease.granted and kernel.ready:
             ended = replace(ended, give_up=self._count_try(cell, job, ended))
         elif cell:  # its notebook has been told nothing, so it may go anywhere
             self._queue(cell.client, cell.asked)
         tell_client(self._scheduler, kernel.client, ended)
+
+    def _give_back(self, job: Job) -> None:
+        """It has served a notebook that is gone. Only a fixed number of jobs is kept up."""
+        scheduler, pool = self._scheduler, job.launch.pool
+        least = scheduler.orders.minimums.get(pool, 0) if scheduler.orders else 0
+        is_used = scheduler.work_on(job) or any(k.job is job for k in self._kernels.values())
+        if not is_used and sum(j.launch.pool == pool for j in scheduler.live_jobs()) > least:
+            scheduler.demand.forget_past()
+            scheduler.drains.change(job, Event.RELEASE)
 
     def _count_try(self, cell: _Cell, job: Job, ended: KernelEnded) -> str | None:
         """Why that cell must not go on to yet another job."""

@@ -14,6 +14,8 @@ from .wire import Message, Request
 
 #: The `farewell` of a kernel that `SaveKernels` has told to leave.
 GIVEN_BACK = "ended when its job was given back"
+#: Why a kernel ends whose notebook's connection has closed.
+NOTEBOOK_GONE = "its notebook has gone"
 
 
 def ended_since(why: str) -> str:
@@ -31,11 +33,19 @@ class QueueCell(Message):
     notebook: str | None
     kernel_id: str | None  # Jupyter's
     hash_seed: str | None = None  # the notebook's, where it is known
+    is_background: bool = False  # once it runs, it outlasts the connection
 
 
 @dataclass(frozen=True)
 class EndCell(Message):
     """From a notebook: its cell is over, or waits no longer."""
+
+    session: str
+
+
+@dataclass(frozen=True)
+class HasKernel(Request[bool]):
+    """From a notebook that attaches: whether that session's remote kernel is still there."""
 
     session: str
 

@@ -137,6 +137,7 @@ class Orders(Message):
     suspended: list[str] = field(default_factory=list)
     more_jobs: bool = True  # are queued, or about to be
     pools: dict[str, PoolOrders] = field(default_factory=dict)
+    minimums: dict[str, int] = field(default_factory=dict)  # of each pool's jobs
 
 
 @dataclass(frozen=True)

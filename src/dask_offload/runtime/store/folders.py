@@ -1,6 +1,7 @@
-"""The store's folders: each belongs to one scheduler or one notebook, and goes with its owner.
+"""The store's folders: each belongs to one scheduler or one notebook.
 
-Runs in those owners, in the jobs that write there, and in the server, which sweeps.
+Runs in those owners, in the jobs that write there, and in the server, which sweeps. Results go with
+their scheduler. Variables stay for some days, unless their room is needed.
 """
 
 from __future__ import annotations
@@ -8,65 +9,41 @@ from __future__ import annotations
 import atexit
 import contextlib
 import errno
-import json
 import os
 import re
 import shutil
-import socket
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-import psutil
-
 from ..launch import close_to_others
-from ..locks import started_at
 from ..protocol.store import Place
 from ..wording import describe_bytes
-from . import files
+from . import files, kept, owners
+from .owners import OWNER_FILE, RESULTS, VARIABLES, Notebook, Owner
 
-OWNER_FILE = "owner.json"
-RESULTS, VARIABLES = "results", "variables"
+__all__ = ["OWNER_FILE", "RESULTS", "VARIABLES", "FreeSpace", "NoRoom", "OwnFolders"]
 
 _OURS = re.compile(f"({RESULTS}|{VARIABLES})-[0-9a-f]{{32}}")  # nothing else is counted or removed
-_FORMAT = 1
-_HEARTBEAT_SECONDS = 300
-_SILENT_SECONDS = 24 * 3600  # after which an owner on another host counts as dead
 
 
 class NoRoom(Exception):
     """Values cannot be saved. Its text is the cause, with the setting that helps."""
 
 
-@dataclass(frozen=True)
-class Owner:
-    """The process whose values a folder holds."""
-
-    kind: str  # RESULTS or VARIABLES
-    cluster: str
-    host: str
-    pid: int
-    started: float  # seconds after the host did, which a change of the clock leaves alone
-    format: int = _FORMAT
-
-
-def _this_host() -> str:
-    """Containers may share a name, but not their numbers for processes."""
-    with contextlib.suppress(OSError):
-        return f"{socket.gethostname()} {Path('/proc/self/ns/pid').readlink()}"
-    return socket.gethostname()
-
-
 class OwnFolders:
-    """This process's folder in each of the store's places. They are removed as it exits."""
+    """This process's folder in each of the store's places.
 
-    def __init__(self, name: str, kind: str, cluster: str) -> None:
-        self._name, self._pid = name, os.getpid()
-        self._owner = Owner(kind, cluster, _this_host(), self._pid, started_at(psutil.Process()))
+    They are removed as it exits, unless `is_kept` says otherwise then.
+    """
+
+    def __init__(self, name: str, kind: str, place: str, notebook: Notebook | None = None) -> None:
+        self._name, self._owner = name, owners.this_process(kind, place, notebook or Notebook())
         self.folders: list[Path] = []
-        atexit.register(self.remove)
+        self.is_kept: Callable[[], bool] = lambda: False
+        atexit.register(self._at_exit)
         threading.Thread(target=self._beat, daemon=True, name="dask-offload-store").start()
 
     def make(self, places: Iterable[Place]) -> list[Place]:
@@ -89,18 +66,26 @@ class OwnFolders:
             files.check_private(each)
         if folder not in self.folders:
             self.folders.append(folder)
-        if _owner_of(folder) != self._owner:
-            (folder / OWNER_FILE).touch(mode=0o600)
-            (folder / OWNER_FILE).write_text(json.dumps(asdict(self._owner)))
+        if owners.read(folder) != self._owner:
+            owners.write(folder, self._owner)
+
+    def _at_exit(self) -> None:
+        if os.getpid() == self._owner.pid:  # and not a fork of it
+            (self.leave if self.is_kept() else self.remove)()
+
+    def leave(self) -> None:
+        """For a later kernel to take."""
+        while self.folders:
+            with contextlib.suppress(OSError):
+                owners.write(self.folders.pop(), replace(self._owner, has_left=True))
 
     def remove(self) -> None:
-        if os.getpid() == self._pid:  # and not a fork of it
-            for folder in self.folders:
-                shutil.rmtree(folder, ignore_errors=True)
+        while self.folders and os.getpid() == self._owner.pid:
+            shutil.rmtree(self.folders.pop(), ignore_errors=True)
 
     def _beat(self) -> None:
         while True:
-            time.sleep(_HEARTBEAT_SECONDS)
+            time.sleep(owners.HEARTBEAT_SECONDS)
             for folder in self.folders:
                 with contextlib.suppress(OSError):
                     os.utime(folder / OWNER_FILE)
@@ -129,8 +114,12 @@ def sizes_in(folder: Path | str) -> Iterator[tuple[str, int]]:
     """The name and size of each value's file or draft. The links to one file share its size."""
     for entry in _entries(folder):
         with contextlib.suppress(OSError):
-            if entry.name != OWNER_FILE:
+            if entry.name != OWNER_FILE and not entry.name.startswith(kept.NOTES):
                 yield entry.name, entry.stat().st_size // max(entry.stat().st_nlink, 1)
+
+
+def _is_picture(name: str) -> bool:
+    return name.startswith(kept.PICTURE)
 
 
 class FreeSpace:
@@ -148,10 +137,42 @@ class FreeSpace:
         everyone = _folders_in(self.folder.parent)
         self.left = place.limit - sum(size for each in everyone for _, size in sizes_in(each))
         self._lock = threading.Lock()
+        self.cleared: list[str] = []  # the notebooks whose kept variables have made room
+
+    def _spare(self) -> list[tuple[Path, Owner, list[tuple[str, int]]]]:
+        """What is only kept in case: of notebooks that are gone, and then of the others."""
+        gone, pictures = [], []
+        for folder in _folders_in(self.folder.parent):
+            owner, sizes = owners.read(folder), list(sizes_in(folder))
+            with contextlib.suppress(OSError):
+                if owner is None or owner.kind != VARIABLES or not sizes:
+                    continue
+                if not owners.has_died(folder, owner):
+                    pictures.append((folder, owner, [s for s in sizes if _is_picture(s[0])]))
+                elif folder != self.folder and not owners.is_at_work(folder):
+                    gone.append((owners.last_sign(folder), folder, owner, sizes))
+        return [each[1:] for each in sorted(gone, key=lambda each: each[0])] + pictures
+
+    def clear(self, wanted: int) -> bool:
+        """Delete what is spare, the oldest first, if that frees so many bytes."""
+        spare = self._spare()
+        if sum(size for _, _, sizes in spare for _, size in sizes) < wanted:
+            return False
+        for folder, owner, sizes in spare:
+            if wanted <= 0:
+                break
+            if owners.has_died(folder, owner):
+                shutil.rmtree(folder, ignore_errors=True)
+                self.cleared.append(owner.notebook.path or "an earlier kernel")
+            for name, size in sizes:
+                with contextlib.suppress(OSError):
+                    (folder / name).unlink()
+                wanted, self.left = wanted - size, self.left + size
+        return True
 
     def check(self, size: int) -> None:
         """Raises NoRoom."""
-        if size > self.left:
+        if size > self.left and not self.clear(size - self.left):
             raise NoRoom(
                 f"{describe_bytes(size)} do not fit in the store, which has "
                 f"{describe_bytes(max(self.left, 0))} left of {describe_bytes(self._limit)}. "
@@ -165,41 +186,14 @@ class FreeSpace:
             self.left -= size
 
 
-def _owner_of(folder: Path) -> Owner | None:
-    try:
-        fields = json.loads((folder / OWNER_FILE).read_text())
-        return Owner(**{name: fields[name] for name in Owner.__dataclass_fields__})
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
-
-
-def _is_abandoned(folder: Path, owner: Owner | None) -> bool:
-    """Raises OSError where that cannot be told."""
-    if owner and owner.format > _FORMAT:
-        return False  # a later release has its own rule
-    if owner and owner.host == _this_host():
-        try:
-            is_zombie = (process := psutil.Process(owner.pid)).status() == psutil.STATUS_ZOMBIE
-            return is_zombie or abs(started_at(process) - owner.started) > 2
-        except psutil.NoSuchProcess:
-            return True
-        except psutil.Error:
-            pass
-    try:  # also an owner whose file cannot be understood goes on touching it
-        last_sign = (folder / OWNER_FILE).stat().st_mtime
-    except FileNotFoundError:
-        last_sign = folder.stat().st_mtime
-    return time.time() > last_sign + _SILENT_SECONDS
-
-
 def sweep(store: Path) -> list[tuple[Path, Owner]]:
-    """Remove the folders whose owners have died. Returns the others."""
+    """Remove the folders that are no longer kept. Returns the others."""
     living = []
     with contextlib.suppress(OSError):
         files.check_private(store)
         for folder in _folders_in(store):
             with contextlib.suppress(OSError):
-                if _is_abandoned(folder, owner := _owner_of(folder)):
+                if owners.has_expired(folder, owner := owners.read(folder)):
                     shutil.rmtree(folder)
                 elif owner:
                     living.append((folder, owner))

@@ -13,10 +13,10 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
-from ...protocol.cells import Interrupted, KernelState, SaveKernels
+from ...protocol.cells import NOTEBOOK_GONE, Interrupted, KernelState, SaveKernels
 from ...protocol.jobs import ReloadModules
 from ...protocol.server import json_line
 from ...protocol.wire import Message, decode, encode
@@ -50,6 +50,20 @@ def _close_files() -> None:
     flush_files()
 
 
+class NotebookGone(BaseException):
+    """Raised by a wait for the notebook's next message."""
+
+
+class Messages(queue.SimpleQueue[Any]):
+    """From the notebook. Once `Closed` has come, nothing waits for more."""
+
+    def get(self, block: bool = True, timeout: float | None = None) -> Any:
+        if isinstance(message := super().get(block, timeout), Closed):
+            self.put(message)
+            raise NotebookGone("The notebook's kernel ended before the cell had begun.")
+        return message
+
+
 class Inbox:
     """Threads fill its queues, so it notices the end of either side whatever a cell does."""
 
@@ -58,11 +72,12 @@ class Inbox:
         self._arrival = asyncio.Event()
         self._telling = threading.Lock()
         self._state = encode(KernelState())
-        self.from_notebook: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.from_notebook, self.pieces, self.go = Messages(), Messages(), Messages()
         self.orders: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self.typed: queue.SimpleQueue[Typed] = queue.SimpleQueue()
-        self.pieces: queue.SimpleQueue[Piece] = queue.SimpleQueue()
-        self.go: queue.SimpleQueue[Go] = queue.SimpleQueue()
+        self.is_alone = False  # its notebook has gone
+        self.on_alone: Callable[[], object] = lambda: None
+        self._is_background = False  # the latest cell
         self.is_stopped = False  # the user has interrupted the transfer that is under way
         self.cell_came: float | None = None  # when, until it has had its wait for saves
         self.why_ending: str | None = None  # once the launcher has said that it must
@@ -76,7 +91,14 @@ class Inbox:
 
     def _take(self, message: object) -> None:
         if isinstance(message, Closed):
-            self.leave("lost its connection to the notebook")
+            self.is_alone = True
+            if not self._is_background:
+                self.why_ending = self.why_ending or NOTEBOOK_GONE
+            for each in (self.from_notebook, self.pieces, self.go):
+                each.put(message)
+            self.typed.put(Typed(error=("EOFError", "The notebook has gone.")))
+            self.wake()
+            self.on_alone()
         elif isinstance(message, Typed):
             self.typed.put(message)
         elif isinstance(message, Piece):
@@ -87,7 +109,9 @@ class Inbox:
             self.is_stopped = True
         else:
             if isinstance(message, Run | Again):
-                self.is_stopped, self.go = False, queue.SimpleQueue()
+                self.is_stopped, self.go = False, Messages()
+            if isinstance(message, Run):
+                self._is_background = bool(message.code and message.code.is_background)
             if isinstance(message, Run) and message.key:
                 self.cell_came = time.monotonic()
             self.from_notebook.put(message)

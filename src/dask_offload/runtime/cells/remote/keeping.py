@@ -5,6 +5,7 @@ Runs in the remote kernel. The notebook keeps the same pieces in its memory that
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import threading
 import time
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ...protocol.store import Place
-from ...store import saves
+from ...store import kept, owners, saves
 from ...store.folders import FreeSpace, NoRoom, sizes_in, why_unwritable
 from ...wording import describe_bytes, names_in_words
 from ..channel import Channel
@@ -25,6 +26,7 @@ from .inbox import Inbox
 
 Pieces = Callable[[], Iterator[Any]]
 
+_HEADROOM = 2**30
 _MOST_OPEN = 64  # drafts that wait for the disk
 _LOOK_SHARE = 0.05  # of a run of saves, for measuring what others have put in the store
 
@@ -73,7 +75,25 @@ class Keeping:
         self._open: set[Future[bool]] = set()  # each has a file open
         self._room: FreeSpace | None = None
         self._measure_at = 0.0
+        self._is_alone = False
         self.room_at_home = 0
+
+    def folder(self) -> Path:
+        """Raises NoRoom."""
+        return FreeSpace(self._places).folder
+
+    def go_on_alone(self) -> Path:
+        """With no notebook to take copies, the store's limit gives way. Raises NoRoom."""
+        self._is_alone, self.room_at_home, self._room = True, 0, None
+        return self.folder()
+
+    def keep_showing_life(self) -> None:
+        """On a thread, from when the notebook has gone."""
+        with contextlib.suppress(NoRoom, OSError):
+            sign = self.folder() / kept.GONE
+            while True:
+                sign.touch(mode=0o600)
+                time.sleep(owners.HEARTBEAT_SECONDS)
 
     def note_outdated(self, stamps: dict[str, list[str]]) -> None:
         """By variable. The notebook has no more use for these."""
@@ -89,10 +109,10 @@ class Keeping:
             self._send_home(stamp, pieces)
             self.room_at_home -= size
             return self._publisher.submit(lambda: True)
-        kept = self._publisher.submit(self._publish, draft, names, self._outdated)
-        self._open.add(kept)
-        kept.add_done_callback(self._open.discard)
-        return kept
+        publishing = self._publisher.submit(self._publish, draft, names, self._outdated)
+        self._open.add(publishing)
+        publishing.add_done_callback(self._open.discard)
+        return publishing
 
     def foretell(self, groups: dict[str, list[str]], size_of: Callable[[list[str]], int]) -> None:
         """Say now what will not fit in the store."""
@@ -106,6 +126,13 @@ class Keeping:
                 room.take(size)
             except NoRoom as error:
                 room_at_home -= size * self._fits_at_home(stamp, names, size, room_at_home, error)
+        if room:
+            self._tell_of_clearing(room)
+
+    def _tell_of_clearing(self, room: FreeSpace) -> None:
+        while room.cleared:
+            whose = room.cleared.pop()
+            self._channel.send(Note(f"To make room, what was kept of {whose} has been deleted."))
 
     def read(self, stamp: str) -> Iterator[Any]:
         if stamp not in self._at_home:
@@ -122,6 +149,8 @@ class Keeping:
         began = time.monotonic()
         if self._room is None or size > self._room.left or began > self._measure_at:
             self._room = FreeSpace(self._places)
+            if self._is_alone:
+                self._room.left = max(self._room.left, size + _HEADROOM)
             self._measure_at = began + (time.monotonic() - began) / _LOOK_SHARE
         return self._room
 
@@ -140,10 +169,13 @@ class Keeping:
             except OSError as error:
                 raise NoRoom(why_unwritable(error, room.folder.parent)) from None
         except NoRoom:
-            if not self._outdated.remove(room.folder):
+            is_disk = size <= room.left
+            if not (self._outdated.remove(room.folder) or (is_disk and room.clear(max(size, 1)))):
                 raise
             self._room = None
             return self._write_draft(stamp, names, size, pieces)
+        finally:
+            self._tell_of_clearing(room)
         room.left -= draft.written
         return draft
 

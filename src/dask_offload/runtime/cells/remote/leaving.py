@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 import time
+import traceback
+from collections.abc import Callable
 from typing import NoReturn
 
-from ...protocol.cells import GIVEN_BACK, SaveKernels, ended_since
+from ...protocol.cells import GIVEN_BACK, NOTEBOOK_GONE, SaveKernels, ended_since
 from ...wording import names_in_words
 from ..dialogue import Note, NotRestarted, Progress, Requeued, Run
 from .children import Children
@@ -28,6 +30,7 @@ class Leaving:
         self.children = Children()
         self.ending = Ending(inbox, lambda: runner.is_running, self._save_beside_cell)
         self.has_unsent = False  # a cell's results, which the notebook has yet to take
+        self.keep_alone: Callable[[], object] = lambda: None
 
     def hold(self, *, afresh: bool = False) -> str | None:
         """Why this process keeps its job, in words for the card."""
@@ -94,6 +97,8 @@ class Leaving:
         It returns only where that would lose something, and says what.
         """
         saver = self._saver
+        if self._inbox.is_alone:
+            return NOTEBOOK_GONE
         saver.save_all()
         if lost := saver.unsaved_inputs():
             return f"{names_in_words(lost)}, which it uses, would be lost"
@@ -129,4 +134,10 @@ class Leaving:
 
     def leave(self, farewell: str) -> NoReturn:
         self._output.flush()
+        if self._inbox.is_alone:
+            self._inbox.tell_launcher(is_saving=True)
+            try:
+                self.keep_alone()
+            except BaseException:
+                self._output.write_log(traceback.format_exc().encode(errors="replace"))
         self._inbox.leave(farewell)

@@ -10,6 +10,7 @@ import importlib.util
 import os
 import socket
 import sys
+import threading
 import time
 import types
 from collections.abc import Iterator
@@ -19,9 +20,11 @@ import psutil
 
 from ... import modules
 from ...importing import after_each_import, when_imported
-from ...protocol.cells import KernelStart, SaveKernels
+from ...protocol.cells import NOTEBOOK_GONE, KernelStart, SaveKernels, ended_since
 from ...protocol.jobs import ReloadModules
 from ...protocol.wire import decode
+from ...store import kept
+from ...store.folders import NoRoom
 from ...task import REQUEUE_MARK
 from ..channel import Channel, Chunk
 from ..dialogue import (
@@ -35,6 +38,7 @@ from ..dialogue import (
     Kept,
     Leave,
     Needed,
+    Note,
     Progress,
     Reply,
     Run,
@@ -52,9 +56,11 @@ from ..sync.messages import ERROR, VALUE, Tidy, Trouble
 from ..sync.object_table import each_chunk
 from ..sync.remote_end import RemoteEnd
 from ..sync.survey import Survey
+from ..transcript import Writer
 from . import comms, setup, spawning, threads
+from .alone import Alone
 from .dask_client import DaskClient
-from .inbox import Inbox
+from .inbox import Inbox, NotebookGone
 from .keeping import Keeping
 from .leaving import Leaving
 from .output import Output
@@ -78,7 +84,9 @@ def serve(
     """What `kernel_boot.py` hands over to. It never returns."""
 
     async def live() -> None:
-        await Kernel(Channel(inbound, outbound), link, decode(KernelStart, start)).live()
+        with contextlib.suppress(NotebookGone):  # before it has said anything
+            await Kernel(Channel(inbound, outbound), link, decode(KernelStart, start)).live()
+        os._exit(0)
 
     faulthandler.enable(all_threads=False)
     # Not `asyncio.run`, which takes over interrupts.
@@ -110,6 +118,10 @@ class Kernel:
         self._keeping = Keeping(welcome, inbox, channel)
         self._saver = Saver(self._remote_end, self._keeping, inbox)
         self._leaving = Leaving(inbox, self._output, self._runner, self._saver)
+        self._alone = Alone(self._remote_end, self._saver, self._keeping, inbox)
+        self._alone.inventory.instance = welcome.instance
+        self._leaving.keep_alone = lambda: self._alone.keep(self._settings.changes)
+        inbox.on_alone = threading.Thread(target=self._keeping.keep_showing_life, daemon=True).start
         self._settings = Settings(  # last, since it takes the environment as it is now
             table(Environment(os.environ, welcome.withheld, welcome.kept), sys.path, is_remote=True)
         )
@@ -119,6 +131,11 @@ class Kernel:
         self._extras: dict[str, Any] = {}  # the latest cell's value and error, until they are home
 
     async def live(self) -> None:
+        with contextlib.suppress(NotebookGone):
+            await self._serve()
+        self._leaving.leave(ended_since(NOTEBOOK_GONE))
+
+    async def _serve(self) -> None:
         inbox, saver = self._inbox, self._saver
         while True:
             with contextlib.suppress(asyncio.CancelledError):  # an interrupt that came too late
@@ -165,7 +182,9 @@ class Kernel:
             self._remote_end.withdraw()
             self._output.send(Withdrawn())
             return True
-        saver.in_use = run.request.remote
+        saver.in_use, self._alone.code = run.request.remote, run.code
+        if run.code and run.code.is_background:
+            self._begin_transcript()
         if run.key:
             leaving.before_running()
         began = time.monotonic()
@@ -187,7 +206,11 @@ class Kernel:
         callbacks = comms.callbacks(self._remote_end.side.namespace)
         saver.has_callbacks = callbacks is not None
         raised = None if error is None else (type(error).__name__, _text_of(error))
+        self._alone.inventory.error = ["OffloadError", failure] if failure else [*(raised or ())]
         self._output.send(Finished(raised, notes, callbacks, failure))
+        if transcript := self._output.transcript:
+            self._output.transcript = None
+            transcript.close()
         self._extras = {n: v for n, v in ((VALUE, value), (ERROR, error)) if v is not None}
         leaving.has_unsent = True
         del value, error
@@ -196,8 +219,18 @@ class Kernel:
         except RuntimeError as broken:
             print(broken, file=sys.stderr)
             leaving.leave("ended, since an error broke its CUDA context")
+        if self._inbox.is_alone:
+            raise NotebookGone
         self._reply(self._remote_end.survey(self._extras))
         return True
+
+    def _begin_transcript(self) -> None:
+        try:
+            self._output.transcript = Writer(self._keeping.folder() / kept.OUTPUT)
+        except NoRoom as why:
+            self._output.send(
+                Note(f"If this notebook's kernel ends, the cell's work is lost: {why}.")
+            )
 
     async def _run_or_replay(self, run: Run) -> tuple[object, BaseException | None, list[Any]]:
         code, namespace = run.code, self._remote_end.side.namespace
@@ -283,6 +316,7 @@ class Kernel:
         assert isinstance(message, Commit)
         self._report(cell=None, is_saving=bool(survey.answer.remote or self._inbox.why_ending))
         self._remote_end.commit(survey)
+        self._alone.note_commit()
         settings.agree(changes)
         self._extras, self._saver.in_use, self._leaving.has_unsent = {}, (), False
         if message.room is not None:

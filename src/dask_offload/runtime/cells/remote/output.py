@@ -22,6 +22,7 @@ from ...protocol.cells import KernelStart
 from ..channel import Channel, pickled
 from ..dialogue import Logged, Text
 from ..state.handlers import FOR_HANDLER
+from ..transcript import Writer
 
 _PIPE_BYTES = 2**20
 _GATHER_SECONDS = 0.005  # or a loop that prints would send a message a word
@@ -45,6 +46,7 @@ class Output:
                 fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         for stream in (sys.stdout, sys.stderr):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+        self.transcript: Writer | None = None
         logging.lastResort = _LastResort(self)
         self._thread = threading.Thread(target=self._pass_on, daemon=True, name="offload")
         self._thread.start()
@@ -76,8 +78,13 @@ class Output:
             os.read(self._woken, 1)
             data, sent = self._waiting.get()
             self._send_text()
-            self._channel.send_bytes(data)
+            self._send(data)
             sent.set()
+
+    def _send(self, data: bytes) -> None:
+        if transcript := self.transcript:
+            transcript.add(data)
+        self._channel.send_bytes(data)
 
     def _send_text(self) -> None:
         for pipe, stream in self._pipes.items():
@@ -85,7 +92,7 @@ class Output:
                 if not (data := os.read(pipe, _PIPE_BYTES)):
                     time.sleep(_GATHER_SECONDS)  # the cell has closed it
                 elif text := self._decoders[pipe].decode(data):
-                    self._channel.send(Text(stream, text))
+                    self._send(pickled(Text(stream, text)))
                 self.write_log(data)
 
     def write_log(self, data: bytes) -> None:

@@ -41,7 +41,7 @@ class Runner:
 
     def __init__(self, shell: Any, inbox: Inbox, output: Output) -> None:
         self._shell, self._inbox, self._output = shell, inbox, output
-        self.is_running = False
+        self.is_running = self._is_background = False
         builtins.input = lambda prompt="": self._ask(str(prompt), is_password=False)
         getpass.getpass = lambda prompt="Password: ", stream=None: self._ask(
             prompt, is_password=True
@@ -51,6 +51,8 @@ class Runner:
     def _ask(self, prompt: str, *, is_password: bool) -> str:
         if not self.is_running or self._output.is_forked:
             raise EOFError("Only a running cell can ask for input.")
+        if self._is_background or self._inbox.is_alone:
+            raise EOFError("A cell in the background cannot ask for input.")
         while not self._inbox.typed.empty():  # the answer to a prompt that was interrupted
             self._inbox.typed.get()
         self._output.send(Prompt(prompt, is_password))
@@ -67,6 +69,7 @@ class Runner:
         outcome: tuple[object, BaseException | None] = None, None
         before, task = set(threading.enumerate()), asyncio.current_task()
         assert task is not None
+        self._is_background = bool(code and code.is_background)
 
         def interrupt_or_cancel(*_: object) -> None:
             if asyncio.current_task() is task:

@@ -6,6 +6,7 @@ And `finish` updates them all, or puts them all back.
 
 from __future__ import annotations
 
+import contextlib
 import io
 import linecache
 import pickle
@@ -13,7 +14,7 @@ import pkgutil
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from .form import Role, Side, StandIn, reason
@@ -60,6 +61,14 @@ class _StepUnpickler(Unpickler):
         return self._resolve(place)
 
 
+@contextlib.contextmanager
+def _without_warnings() -> Iterator[None]:
+    """The code that made these values has warned already. This affects every thread."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
 def _references(value: object) -> int:
     return sys.getrefcount(value)
 
@@ -93,7 +102,11 @@ class Loader:
             self._held_back.append((token, chunk, data))
 
     def finish(
-        self, filled: Callable[[int, Any], None] = lambda *_: None, *, needs_all: bool = True
+        self,
+        filled: Callable[[int, Any], None] = lambda *_: None,
+        *,
+        needs_all: bool = True,
+        is_quiet: bool = True,
     ) -> bool:
         """Returns whether the shipment was applied. If not, this side's objects are as before.
 
@@ -103,8 +116,7 @@ class Loader:
         for file, source in self._shipment.sources.items():
             remember_source(file, source)
         is_applied = False
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the code that made these values has warned already
+        with _without_warnings() if is_quiet else contextlib.nullcontext():
             try:
                 one_way = self._update(filled)
                 if not (self.failures if needs_all else self.failed_updates()):

@@ -26,7 +26,7 @@ from .object_table import Entry, ObjectTable, with_loose_holders, with_new_below
 from .outgoing import Outgoing
 from .paths import shortened
 from .walk import Node, Walk, is_code
-from .whereabouts import Away, Whereabouts
+from .whereabouts import AS_SENT, Away, Whereabouts
 
 _ONLY_KEPT = 2  # the table's reference, and the call's
 
@@ -112,12 +112,15 @@ class LocalEnd(Whereabouts):
                 value = StandIn(f"{name} cannot come to the notebook. Use it in an offloaded cell")
             self.side.module_variables.take({name: value})
 
+    def gather(self, wanted: Wanted) -> Gathering:
+        return Gathering(self, self.objects, self._link_uses, wanted)
+
     @collector_paused()
     def prepare(self, wanted: Wanted) -> Outgoing:
         """Raises CannotTravel."""
         earlier = self.tidy()
         self._dropped.update(earlier.dropped if earlier else ())  # told again, until a cell starts
-        found = Gathering(self, self.objects, self._link_uses, wanted)
+        found = self.gather(wanted)
         if failures := found.leave_out_broken():
             raise CannotTravel(failures)
         # Code first, since a `__setstate__` may use it. Then what code uses, which was found last.
@@ -172,7 +175,7 @@ class LocalEnd(Whereabouts):
         self.objects.agree(outgoing.order, outgoing.going)
         for name in outgoing.request.tidy.dropped:
             self._copied.pop(name, None)
-        self._dropped.clear()
+        self._dropped.difference_update(outgoing.request.tidy.dropped)
         outgoing.chunks = []  # they refer to their objects
 
     def withdraw(self, outgoing: Outgoing, trouble: Trouble | None, wanted: Wanted) -> None:
@@ -300,7 +303,7 @@ class LocalEnd(Whereabouts):
 
         is_applied = False
         try:
-            is_applied = loader.finish(bind, needs_all=False)
+            is_applied = loader.finish(bind, needs_all=False, is_quiet=AS_SENT.get() is None)
         finally:
             for name in () if is_applied else bound:
                 if name in earlier:

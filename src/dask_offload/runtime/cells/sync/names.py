@@ -49,8 +49,10 @@ class Uses:
     anything: bool = False
     unpickles: bool = False
     has_code: bool = False  # some function of the notebook's was met
+    stores: set[str] = field(default_factory=set)  # its functions may bind or delete these
 
     def add(self, other: Uses) -> None:
+        self.stores |= other.stores
         self.sure |= other.sure
         self.maybe |= other.maybe
         self.attributes |= other.attributes
@@ -111,6 +113,8 @@ def of_code(code: types.CodeType) -> Uses:
         name = step.argval if isinstance(step.argval, str) else None
         if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "DELETE_GLOBAL") and name:
             uses.sure.add(name)
+        if step.opname in ("STORE_GLOBAL", "DELETE_GLOBAL") and name:
+            uses.stores.add(name)
         is_attribute = step.opname in ("LOAD_ATTR", "LOAD_METHOD")
         if name and step.opcode in dis.hasname:
             uses.unpickles |= loads_pickles(previous if is_attribute else None, name)

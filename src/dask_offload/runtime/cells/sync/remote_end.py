@@ -44,6 +44,7 @@ class RemoteEnd:
         )
         self._shells = dict(side.namespace)
         self._provided = self._shells  # no variables, while they keep these values
+        self.is_begun = False  # a request, whose answer the notebook has yet to take
 
     def provide(self, values: Mapping[str, Any]) -> None:
         """The next cell finds these too, though the notebook does not send them."""
@@ -112,6 +113,7 @@ class RemoteEnd:
         for token in held.reach.keys() - set(request.pinned):
             if not has_finalizer(held.reach[token].obj):
                 held.reach[token].obj = None
+        self.is_begun = True
         return None
 
     def _refuse(self, trouble: Trouble) -> Trouble:
@@ -181,6 +183,15 @@ class RemoteEnd:
         self._request.decline()
         return self.survey()
 
+    def survey_for_nobody(self) -> Survey:
+        """The notebook has gone. So all that is new stays, and only its other variables count."""
+        request, held = self._request, self.held
+        others = (own for name, own in held.own.items() if name not in request.remote)
+        anchors = {hold for own in others for hold in own.anchors}
+        request.needed = [token for token, hold in held.reach.items() if hold in anchors]
+        request.room = 2**62
+        return self.survey(most=0)
+
     @collector_paused()
     def commit(self, survey: Survey) -> None:
         """The notebook has loaded the answer."""
@@ -206,4 +217,4 @@ class RemoteEnd:
         held.saved = {stamp: digest for stamp, digest in held.saved.items() if stamp in stamps}
         self.objects.forget(answer.forgotten)
         held.forget(answer.forgotten)
-        held.reach = {}
+        held.reach, self.is_begun = {}, False

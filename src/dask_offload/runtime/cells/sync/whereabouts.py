@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import types
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 from .messages import Remote
 from .names import NOT_VARIABLES, Uses, scan
 from .walk import is_code
+
+#: For a background cell's thread: the variables as they were when that cell was sent.
+AS_SENT: ContextVar[Any] = ContextVar("as_sent", default=None)
 
 
 @dataclass
@@ -27,10 +31,14 @@ class Whereabouts:
 
     def __init__(self, namespace: dict[str, Any], is_hidden: Callable[[str, bool], bool]) -> None:
         """`is_hidden(name, is_read)` rules out what the shell has defined."""
-        self.namespace, self._is_hidden = namespace, is_hidden
+        self._globals, self._is_hidden = namespace, is_hidden
         self.away: dict[str, Away] = {}
         #: By variable, the others that go with it, since its changes cannot stay remote without.
         self.tied: dict[str, set[str]] = {}
+
+    @property
+    def namespace(self) -> dict[str, Any]:
+        return self._globals if (as_sent := AS_SENT.get()) is None else as_sent
 
     def has(self, name: str, is_read: bool = False) -> bool:
         is_special = name in NOT_VARIABLES
@@ -55,7 +63,7 @@ class Whereabouts:
                 values += self.away[name].anchors
             values = [value for value in values if not issubclass(type(value), types.ModuleType)]
             values = list(filter(is_code, values)) if shallow else values
-            uses.add(scan(values, self.namespace, lambda _: False, scanned)[0])
+            uses.add(scan(values, self._globals, lambda _: False, scanned)[0])
         return uses
 
     def away_among(self, wanted: Uses) -> list[str]:
