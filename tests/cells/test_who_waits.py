@@ -23,6 +23,13 @@ def square(x):
 def count():
     global calls
     calls = 1
+def ticker():
+    ticks = 0
+    def tick():
+        nonlocal ticks
+        ticks += 1
+    return tick
+tick = ticker()
 def peek():
     return len(log)
 """
@@ -33,11 +40,11 @@ def peek():
     [
         ("log.append(rate)", "print(rate, other, math.pi)", False),
         ("log.append(rate)", "rate = 5", False),
-        ("log.append(square(2), )", "print(square(3))", False),
+        ("log.append(square(2))", "print(square(3))", False),
         ("log.append(folder / 'a')", "print(folder)", False),
         ("table += 1", "print(copied.sum(), np.ones(2))", False),
         ("first['b'] = 1", "second['b'] = 2", False),
-        ("net.bias.data += 1", "print(spare(torch.ones(2)).shape)", False),
+        ("net.bias.data.add_(1)", "print(spare(torch.ones(2)).shape)", False),
         ("log.append(1)", "print(log)", True),
         ("log.append(1)", "print(holder)", True),
         ("log.append(1)", "print(boxed)", True),
@@ -47,6 +54,7 @@ def peek():
         ("row += 1", "print(table)", True),
         ("net.weight.data += 1", "print(weights)", True),
         ("print(net.weight.grad)", "loss.backward()", True),
+        ("tick()", "tick()", True),
         ("Net.size = 3", "print(Net.size)", True),
         ("result = 1", "print(result)", True),
         ("result = 1", "result = 2", True),

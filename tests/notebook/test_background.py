@@ -119,7 +119,7 @@ def test_what_can_be_refused_is_refused_at_once(kernel, gate):
 
 
 def test_it_returns_while_its_job_is_queued_and_can_be_cancelled_there(server, kernel, gate):
-    server.create("busy", "slurm", scaling=ON_DEMAND, extra_directives=["--begin=now+1hour"])
+    server.create("busy", "slurm", scaling=ON_DEMAND, directives=["--begin=now+1hour"])
     queued = behind(kernel, "x = 1", "busy")
     wait_for(lambda: any("Waiting" in line for line in queued.lines), "it to say why it waits")
     assert "waits for its job" in kernel.run("%offload status")

@@ -82,10 +82,18 @@ class Cell:
 
 
 class Kernel(contextlib.AbstractContextManager):
-    def __init__(self, jupyter, name="python3", path=None):
+    def __init__(self, jupyter, name="python3", path=None, notebook=None):
+        """With a `notebook`, it has a session, as one that JupyterLab starts."""
         self._jupyter = jupyter
         self._cells = {}
-        self.id = jupyter.call("POST", "/api/kernels", {"name": name, "path": path})["id"]
+        if notebook:
+            body = {"path": notebook, "name": notebook, "type": "notebook"}
+            for each in jupyter.call("GET", "/api/sessions"):  # or it would give that one again
+                if each["path"] == notebook:
+                    jupyter.call("PATCH", f"/api/sessions/{each['id']}", {"path": each["id"]})
+            self.id = jupyter.call("POST", "/api/sessions", body)["kernel"]["id"]
+        else:
+            self.id = jupyter.call("POST", "/api/kernels", {"name": name, "path": path})["id"]
         self._connect()
 
     def _connect(self):

@@ -26,6 +26,7 @@ from ...runtime.cells.sync.form import Role
 from ...runtime.cells.sync.gathering import Gathering
 from ...runtime.cells.sync.kinds import arrays, tensors
 from ...runtime.cells.sync.names import Uses, Wanted
+from ...runtime.cells.sync.walk import Node
 from ...runtime.cells.sync.whereabouts import Whereabouts
 from . import reads
 
@@ -141,6 +142,13 @@ def reach_of(source: str, wanted: Wanted, wheres: Collection[Whereabouts], shell
     return reach
 
 
+def _is_only_code(node: Node) -> bool:
+    """Only setting an attribute changes it. `super()` keeps its class in a closure's cell."""
+    if type(node.obj) is types.CellType:
+        return any(issubclass(type(each), type) for each in gc.get_referents(node.obj))
+    return node.role is Role.CODE
+
+
 class Claim:
     """What a background cell may change. `found` is what would be sent with it."""
 
@@ -157,8 +165,7 @@ class Claim:
             extra += [found.walk.add(each, "") for each in others]
             for node in filter(returning.can_change, found.below([*roots.values(), *extra])):
                 if not isinstance(node.obj, _NEVER_CHANGED):
-                    is_plain = node.role is Role.CODE and not getattr(node.obj, "__closure__", None)
-                    (self._code if is_plain else self._objects).add(id(node.obj))
+                    (self._code if _is_only_code(node) else self._objects).add(id(node.obj))
                     spans += _spans(node.obj) if node.memory else ()
             self.names |= (
                 reach.binds

@@ -153,7 +153,9 @@ class Session:
                     try:
                         assert self.link is not None
                         self.screen.wants_text = client.wants_output
-                        with self._settings.fixed_to(self.carrying.to_send(apart.settings) if apart else None):
+                        with self._settings.fixed_to(
+                            self.carrying.to_send(apart.settings) if apart else None
+                        ):
                             is_same = not self._setups.replay(self.link, self._replay)
                             first = outgoing if is_same else None
                             return self._travel(wanted, code, key, first, again=again, apart=apart)
