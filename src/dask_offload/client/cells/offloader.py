@@ -11,7 +11,7 @@ import contextlib
 import functools
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from IPython.core.error import UsageError
@@ -155,19 +155,21 @@ class Offloader:
         with self.raising_failures():
             raise error.with_traceback(None)
 
-    @contextlib.contextmanager
-    def raising_failures(self) -> Iterator[None]:
+    def raising_failures(self) -> contextlib.ExitStack:
         """A background cell's error is shown again, and raised as the running cell's own."""
+        stack = contextlib.ExitStack()  # and no generator, for the sake of a frozen error
+        stack.push(self._raise_instead)
+        return stack
+
+    def _raise_instead(self, _: object, raised: BaseException | None, __: object) -> None:
         __tracebackhide__ = True
-        try:
-            yield
-        except KeyboardInterrupt as interrupt:
-            raise interrupt if self._is_shown(interrupt) else endings.one_line(interrupt) from None
-        except CellFailed as failed:
-            error, shown = failed.cell.error, failed.cell.traceback
+        if isinstance(raised, KeyboardInterrupt) and not self._is_shown(raised):
+            raise endings.one_line(raised) from None
+        if isinstance(raised, CellFailed):
+            error, shown = raised.cell.error, raised.cell.traceback
             assert error is not None and shown is not None
             self._shell._showtraceback(type(error), error, shown.lines)
-            self._shown = error, failed.cell.place
+            self._shown = error, raised.cell.place
             raise error from error.__cause__
 
     def _is_shown(self, error: BaseException | None) -> bool:
