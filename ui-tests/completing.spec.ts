@@ -8,7 +8,11 @@ import numpy
 weights = numpy.zeros((300, 2**20), "uint8")
 west = 1`;
 
-test('Tab knows a variable that has stayed in the job', async ({ lab, page, server }) => {
+test('Tab and Shift+Tab know a variable that has stayed in the job', async ({
+  lab,
+  page,
+  server,
+}) => {
   const { keyboard } = page;
   await server.create({ ...NO_JOBS, memory: '2g', scaling: { mode: 'fixed', jobs: 1 } });
   server.writeNotebook('remote.ipynb', '');
@@ -29,9 +33,14 @@ test('Tab knows a variable that has stayed in the job', async ({ lab, page, serv
     await choices.filter({ hasText: offered[0] }).click();
   };
 
-  await test.step('Tab completes its name', async () => {
+  await test.step('Tab completes its name, and Shift+Tab describes it', async () => {
     await complete('we', ['weights', 'west']);
     await expect(editor).toHaveText('weights');
+    await expect(choices.first()).toBeHidden();
+    await editor.press('Shift+Tab');
+    await expect(page.locator('.jp-Tooltip')).toContainText(/Remote:\s+weights has 300 MiB/);
+    await expect(page.locator('.jp-Tooltip')).toContainText('ndarray');
+    await keyboard.press('Escape');
   });
 
   await test.step('Tab offers its attributes', async () => {

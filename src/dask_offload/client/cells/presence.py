@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
+import html
 import inspect
 import sys
 from collections.abc import Callable, Collection
@@ -109,8 +110,10 @@ class Presence:
         return "\n".join(f"{label + ':':<11}{text}" for label, text in fields.items() if text)
 
     def _inspect(self, usual: Callable[..., Any], oname: str, *args: Any, **kwargs: Any) -> Any:
-        text = self._describe(oname)
-        return {"text/plain": text} if text else usual(oname, *args, **kwargs)
+        if not (text := self._describe(oname)):
+            return usual(oname, *args, **kwargs)
+        # ipykernel says "not found" of an answer that has no HTML for it to remove.
+        return {"text/plain": text, "text/html": f"<pre>{html.escape(text)}</pre>"}
 
     def _pinfo(self, usual: Callable[..., Any], line: str = "", **options: Any) -> None:
         if text := self._describe(line.strip()):
