@@ -14,6 +14,12 @@ from support.accelerator import KIND
 
 ASK = "torch.cuda.is_available()"
 DEVICE = f"device = 'cuda' if {ASK} else 'cpu'"
+# Only the text is read, and these libraries take seconds to import.
+JAX = """
+Box = argparse.Namespace
+jax = Box(default_backend=lambda: 'cpu', devices=lambda: [Box(platform='cpu')])
+keras = Box(distribution=Box(list_devices=lambda kind: []))
+"""
 CONFIG = "@dataclasses.dataclass\nclass Config:\n    rate: float = 0.1\n    device: str = {}"
 
 
@@ -59,8 +65,14 @@ def in_the_way(cells, offloaded, notebook=None):
         ),
         ([f"s = torch.amp.GradScaler(enabled={ASK})"], "s", "s@1"),
         ([DEVICE], "device = torch.device(device)", "device@1"),
+        (["x = torch.ones(1).cuda(); kind = x.device.type"], "x, kind", "kind@1"),
+        (["net = torch.nn.Linear(1, 1).cuda(); on = next(net.parameters()).is_cuda"], "on", "on@1"),
+        ([JAX, "size = 64 if jax.default_backend() == 'gpu' else 8"], "size", "size@2"),
+        ([JAX, "n, kind = len(jax.devices()), jax.devices()[0].platform"], "kind", "kind@2"),
+        ([JAX, "n = len(keras.distribution.list_devices('gpu'))"], "n", "n@2"),
         # Nothing holds the answer, or the cell does not read it.
         (["device = 'cpu'"], "device", ""),
+        (["x = torch.ones(1); kind = x.device.type"], "kind", ""),
         ([DEVICE, "device = 'cpu'"], "device", ""),
         ([DEVICE, "globals()['device'] = 'cuda'"], "device", ""),
         ([DEVICE, "other = 1"], "other", ""),

@@ -255,3 +255,21 @@ def test_backward_through_the_other_sides_graph_names_the_variable():
     notebook.offload(START + TO_DEVICE + "loss = net(x).sum(); outs = {'a': [net(x)]}")
     assert "through loss, which" in notebook.here("(loss * 2).backward()")
     assert "through a tensor in outs," in notebook.here("outs['a'][0].sum().backward()")
+
+
+def test_a_thread_that_a_local_cell_starts_is_followed():
+    work = """
+from concurrent.futures import ThreadPoolExecutor
+with ThreadPoolExecutor(2) as threads:
+    half, kept = threads.map(lambda make: make(), [lambda: x / 2, x.cpu])
+"""
+    as_plain(work, "x += 1; show(half, kept)")
+
+
+def test_random_numbers_that_the_cpu_draws_for_a_gpu_are_told_of_once(monkeypatch, capsys):
+    monkeypatch.setattr("dask_offload.runtime.cells.following.modes._has_told_of_draws", False)
+    notebook = Notebook()
+    notebook.here(f"import torch; x = torch.rand(2).to('{KIND}'); torch.dropout(x, 0.5, False)")
+    assert capsys.readouterr().err == ""
+    notebook.here("torch.rand_like(x); torch.rand_like(x)")
+    assert capsys.readouterr().err.count(f"has drawn random numbers in place of {GPU}") == 1

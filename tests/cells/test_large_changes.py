@@ -77,6 +77,22 @@ def test_what_something_else_leads_to_is_never_left_out_of_date(holder, reading)
     assert notebook.here(f"print({reading})") == "1.0"
 
 
+@pytest.mark.parametrize("change", ["df.iloc[:, :] = df.a[0] + 1", "df['b'] = df.a + 1", "df += 1"])
+@pytest.mark.parametrize("beside", ["", "column = df.a", "other = df[:]", "flags = [df.flags]"])
+def test_a_frames_changes_stay_too(change, beside):
+    cells = [
+        f"import numpy as np, pandas as pd; df = pd.DataFrame({{'a': np.zeros(2**18)}}); {beside}",
+        change,
+        change,
+        "print(df.sum(), [each.sum() for each in globals().values() if type(each) is type(df.a)])",
+        "print(globals().get('other'), globals().get('flags', [df.flags])[0] is df.flags)",
+    ]
+    notebook, plain = Notebook(64 * KIB), Notebook().play(cells, ())
+    assert notebook.play(cells[:3], {1, 2}) == plain[:3]
+    assert ("df" in remote(notebook), notebook.received < 64 * KIB) == (True, True)
+    assert notebook.play(cells[3:], ()) == plain[3:]
+
+
 def test_a_holder_that_hides_it_from_pickle_keeps_it_shared():
     notebook = started("class Shy:\n __getstate__ = lambda self: {}\nshy = Shy(); shy.a = box.a")
     notebook.offload("box.a += 1; shy")
@@ -114,9 +130,10 @@ def test_changes_that_can_neither_stay_nor_fit_raise_by_name():
 
 
 @pytest.mark.slow
-def test_a_model_of_the_notebooks_trains_in_the_job_as_in_a_plain_run(monkeypatch):
-    # Once any test has compiled something, PyTorch keeps a weak reference to each new module.
-    monkeypatch.setattr("torch._dynamo.mutation_guard.GenerationTracker.tag", lambda _: None)
+def test_a_model_of_the_notebooks_trains_in_the_job_as_in_a_plain_run():
+    from torch._dynamo import mutation_guard
+
+    mutation_guard.install_generation_tagging_init()  # as the first `torch.compile` does
     end = "print(losses, model[1].weight.sum(), opt.state[model[1].bias], schedule.last_epoch)"
     cells = [MODEL, STEP, STEP, "print(model[1].bias[0])", STEP, STEP, end]
     notebook, printed = Notebook(256 * KIB), []

@@ -74,6 +74,33 @@ NOTEBOOKS = {
         "pairs[0].a.append(1); pairs.append(Pair(3, 4))",
         "print(pairs, hasattr(pairs[0], '__dict__'))",
     ],
+    "what a frame's pickle copies or drops": [
+        "import pandas as pd; df = pd.DataFrame({'a': [1]}); attrs, flags = df.attrs, df.flags",
+        "df.attrs['k'] = 1; df.flags.allows_duplicate_labels = False; df.name = 'x'",
+        "print(attrs, flags, df.flags is flags, df.name)",
+    ],
+    "an array that NumPy's pickle copies": [
+        "import numpy as np; curve = np.polynomial.Polynomial([1, 2]); terms = curve.coef",
+        "curve.coef[0] = 7",
+        "print(terms, curve(0))",
+    ],
+    "what was added to one of Python's own objects": [
+        "import random; dice = random.Random(0); dice.log = log = []",
+        "dice.log.append(dice.random())",
+        "print(log, dice.log is log)",
+    ],
+    "the order of sets": [
+        "words = set(map(str, range(40))); words -= set(map(str, range(30)))\n"
+        "class Tags(set): pass\ntags = Tags(range(99)); tags -= {*range(99)} - {1, 8, 64}\n"
+        "frozen = frozenset(iter([7, 15, 0])); few = {8, 0, 16}; few.remove(8)",
+        "print(words, tags, frozen, few); words.add('x'); few.add(24); print(words.pop())",
+        "print(words, tags, frozen, few, words.pop(), frozenset(words))",
+    ],
+    "a set of what each side hashes by its address": [
+        "class Key: pass\nkeys = [Key() for _ in range(50)]; both = set(keys), frozenset(keys)",
+        "print([all(key in each for key in keys) for each in both]); both[0].remove(keys[0])",
+        "print([sum(key in each for key in keys) for each in both])",
+    ],
     "names with two underscores": [
         "__version__ = '1'",
         "__version__ += '.1'; __all__ = [__version__]",
@@ -139,6 +166,12 @@ def test_a_librarys_object_goes_either_way(name):
         (
             "class Loud:\n def __reduce__(self): raise ValueError('word\\n' * 999)\nit = [Loud()]",
             r"^it\[0\] \(ValueError: (word ){1,50}\w*…\)$",
+        ),
+        ("import ctypes; it = ctypes.c_int.from_buffer(bytearray(4))", "another object's memory"),
+        (
+            "import io, numpy; it = [text := io.BytesIO(b'a')]\n"
+            "it.append(numpy.frombuffer(text.getbuffer(), 'u1'))",
+            r"^it\[1\] \(it shares a part of its memory",
         ),
         (
             "import some_library; rows = []; it = Box(db=some_library.Database(rows))",

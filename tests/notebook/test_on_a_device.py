@@ -55,6 +55,18 @@ def test_a_device_that_was_chosen_at_home_is_refused_before_a_job_is_asked_for(s
     assert error_of(notebook, "print(device)") == ""
 
 
+def test_so_is_a_call_that_is_given_such_a_choice_or_reads_one(notebook):
+    notebook.run(
+        "import dask_offload\nbring = dask_offload.offload('gpu')\n"
+        "given, reading = bring(lambda on: on), bring(lambda: on)"
+    )
+    number = notebook.cell("1").of_kind("execute_result")[0]["execution_count"] + 1
+    refusal = f'on holds the answer "no GPU": cell [{number}] chose it'
+    assert refusal in error_of(notebook, "on = torch.accelerator.is_available()\ngiven(on)")
+    assert refusal in error_of(notebook, "reading.submit()")
+    assert notebook.run("print(given(False))") == "False"
+
+
 def test_a_model_and_the_random_state_outlive_the_job_and_no_device_starts_unasked(site, notebook):
     notebook.run("%config Offload.home_limit = 0\ntorch.manual_seed(1)")
     make = f"torch.manual_seed(1); net = torch.nn.Linear(2, 1, bias=False).to('{KIND}')"

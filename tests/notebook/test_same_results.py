@@ -96,6 +96,16 @@ NOTEBOOKS = {
         "log.info('five'); print(open('study.log').read(), keeper.seen); log.handlers.clear()",
         "☁print(log.handlers)",
     ],
+    "log handlers that no variable names": [
+        "import io, logging; diary = logging.getLogger('diary'); heard, text = [], io.StringIO()\n"
+        "diary.addHandler(logging.StreamHandler(text))",
+        "☁class Hearer(logging.Handler):\n def emit(self, record): heard.append(record.msg)\n"
+        "diary.addHandler(Hearer()); diary.warning('one')",
+        "diary.warning('two'); print(heard)",
+        "☁diary.warning('three')",
+        "☁diary.warning('four'); print(heard, text.getvalue().split(), len(diary.handlers))",
+        "print(heard, text.getvalue().split()); diary.handlers.clear()",
+    ],
     "a SummaryWriter": [
         "import glob, tempfile; from torch.utils.tensorboard import SummaryWriter\n"
         "writer = SummaryWriter(tempfile.mkdtemp(dir='.')); writer.add_text('at-home', '')",

@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
+import sys
 import uuid
 from collections.abc import Callable, Iterable
+from types import FrameType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast
 
 from ..model.errors import OffloadError
@@ -28,6 +30,9 @@ R = TypeVar("R")
 RUNTIME = "dask_offload_runtime"
 #: The module there that has all that a kernel calls by name.
 ENTRY = f"{RUNTIME}.entry"
+
+#: Each may refuse a call. It is given the function, the arguments, the caller and its pool.
+checks: list[Callable[[Any, list[Any], FrameType, tuple[str, str | None]], None]] = []
 
 
 def _submit(
@@ -152,6 +157,7 @@ class Offloaded(Generic[P, R]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if _is_in_task():
             return self._function(*args, **kwargs)
+        self._check(*args, *kwargs.values())
         client = client_for(self._cluster)
         call = (self._label, self._function, args, kwargs, self._options_for(client))
         if not hasattr(client, "dialled"):  # with debug=True
@@ -160,6 +166,12 @@ class Offloaded(Generic[P, R]):
             )
         result: R = _call_in_place(cast("Client", client), *call)
         return result
+
+    def _check(self, *arguments: Any) -> None:
+        __tracebackhide__ = True
+        where = self._cluster, self._options.get("pool")
+        for check in checks if "resources" not in self._options else ():
+            check(self._function, [*arguments], sys._getframe(2), where)
 
     def _options_for(self, client: distributed.Client) -> dict[str, Any]:
         """A call has a GPU to itself, unless the user has said what it needs."""
@@ -175,11 +187,13 @@ class Offloaded(Generic[P, R]):
 
     def submit(self, /, *args: P.args, **kwargs: P.kwargs) -> distributed.Future[R]:
         """Start one call on copies of its arguments, and return its future at once."""
+        self._check(*args, *kwargs.values())
         client = client_for(self._cluster)
         return _submit(client, self._label, self._function, args, kwargs, self._options_for(client))
 
     def map(self, /, *iterables: Iterable[Any], **kwargs: Any) -> list[distributed.Future[R]]:
         """Start a call for each item, and return their futures. Every call gets `kwargs`."""
+        self._check(*kwargs.values())
         function = functools.partial(self._function, **kwargs) if kwargs else self._function
         client = client_for(self._cluster)
         options = {"pure": False, **self._options_for(client)}

@@ -10,7 +10,7 @@ frame = pd.DataFrame({"size": rng.random(80), "kind": pd.Categorical(rng.choice(
 frame.loc[::9, "size"] = np.nan
 label = frame["size"].fillna(0) + (frame["kind"] == "b")
 training = xgb.DMatrix(frame[:60], label[:60], weight=rng.random(60), enable_categorical=True)
-params, scores = {"max_depth": 2, "subsample": 0.8, "seed_per_iteration": True, "nthread": 1}, {}
+params, scores = {"max_depth": 2, "subsample": 0.8, "colsample_bynode": 0.5, "nthread": 1}, {}
 
 # %% offload
 testing = xgb.DMatrix(frame[60:], label[60:], enable_categorical=True)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import inspect
+import os
 import re
 import sys
 import types
@@ -27,12 +28,16 @@ Path = tuple[str, ...]
 _PROBE = re.compile(
     r"(\b(cuda|accelerator|xpu)\.|^)(is_available|device_count|is_bf16_supported)\b"
     r"|\b(current_accelerator|is_torch_(cuda|bf16_gpu)_available)\b"
+    r"|\bjax\.((local_)?(devices|device_count)|default_backend)\b"
+    r"|\b(distribution|config|experimental)\.list_(physical_|logical_)?devices\b"
 )
 _WORTH_READING = re.compile(
     "|".join(["_available", "device_count", "_supported", "accelerator", *libraries.CLASS_NAMES])
-    + r"|\bimport\b"
+    + r"|\bimport\b|devices\(|default_backend|\.device\.type|\.is_cuda"
 )
-_CONVERSIONS = frozenset({"device", "int", "bool", "str", "min", "max"})
+_CONVERSIONS = frozenset({"device", "int", "bool", "str", "min", "max", "len"})
+_LIBRARIES = ("torch", "jax", "tensorflow")
+_DRIVERS = ("/dev/nvidiactl", "/dev/kfd")
 _SCALARS = (bool, int, float, str, type(None))
 _TORCHS_SCALARS = ("device", "dtype", "tensortype")
 _OF_MODELS_AND_DATA = ("forward", "predict", "tokenize", "dataset", "shape")
@@ -69,6 +74,12 @@ def _path(node: ast.AST) -> Path | None:
 def _is_probe(node: ast.AST) -> bool:
     called = _path(node.func) if isinstance(node, ast.Call) else None
     return bool(called and _PROBE.search(".".join(called)))
+
+
+def _lacks_gpu() -> bool:
+    if "torch" in sys.modules:
+        return bool(devices.missing_kinds())
+    return not any(map(os.path.exists, _DRIVERS))
 
 
 def _stored_paths(node: ast.AST) -> Iterator[Path]:
@@ -123,13 +134,17 @@ def _is_model_or_data(value: object) -> bool:
     return is_data_set or any(hasattr(cls, name) for name in _OF_MODELS_AND_DATA)
 
 
+def _tensor_of(value: Any) -> Any:
+    """A tensor itself, or a module's first. None for all else."""
+    if (torch := sys.modules.get("torch")) and issubclass(type(value), torch.nn.Module):
+        return next(torch.nn.Module.parameters(value), None)
+    return value if torch and issubclass(type(value), torch.Tensor) else None
+
+
 def _is_on_cpu(value: Any) -> bool:
     """A tensor, a module, or an estimator with a `device`."""
-    torch = devices.torch()
-    if issubclass(type(value), torch.nn.Module):
-        value = next(torch.nn.Module.parameters(value), None)
-    if issubclass(type(value), torch.Tensor):
-        return all(devices.home_of(each) == "cpu" for each in tensors.storages_of(value))
+    if (tensor := _tensor_of(value)) is not None:
+        return all(devices.home_of(each) == "cpu" for each in tensors.storages_of(tensor))
     return _is_cpu(_part(value, "device"))
 
 
@@ -189,17 +204,18 @@ class Choices:
                 del table[path]
 
     def is_worth_reading(self, cell: str) -> bool:
-        if "torch" not in sys.modules:
+        if sys.modules.keys().isdisjoint(_LIBRARIES):
             return False
         known = {path[0] for table in self._tables() for path in table}
         return bool(_WORTH_READING.search(cell) or (known and known & words_in(cell)))
 
-    def read_local_cell(self, source: str, cell: Cell) -> None:
-        """Once it has run."""
+    def read_local_cell(self, source: str, cell: Cell, line: int = sys.maxsize) -> None:
+        """Once it has run, or has come to that line."""
         self._cell = cell
         with contextlib.suppress(SyntaxError, RecursionError):
-            if devices.missing_kinds():
-                self._read(ast.parse(source).body, (), is_certain=True, is_asked=False)
+            if _lacks_gpu():
+                body = [each for each in ast.parse(source).body if (each.end_lineno or 0) < line]
+                self._read(body, (), is_certain=True, is_asked=False)
 
     def _read(self, body: list[ast.stmt], at: Path, *, is_certain: bool, is_asked: bool) -> None:
         """`is_asked` is for the branches of an `if` that tests an answer."""
@@ -307,8 +323,16 @@ class Choices:
                 path = _path(function) or ("",)
                 converts = path[-1] in _CONVERSIONS and any(map(self._is_answer, arguments))
                 return converts or _is_probe(node) or self._askers.get(path, False)
-            case ast.Attribute(holder, "type") if self._is_answer(holder):
+            case ast.Attribute(holder, "type" | "platform") if self._is_answer(holder):
                 return True
+            case ast.Attribute(ast.Attribute(holder, "device"), "type") | ast.Attribute(
+                holder, "is_cuda"
+            ):
+                named = (self._value(path) for path in map(_path, ast.walk(holder)) if path)
+                held = (each for each in map(_tensor_of, named) if each is not None)
+                return any(map(tensors.missing_device, held))
+            case ast.Subscript(ast.Call() as call):
+                return _is_probe(call)
             case ast.Name() | ast.Attribute() | ast.Subscript():
                 return _path(node) in self._answers
             case ast.IfExp() | ast.BoolOp() | ast.UnaryOp() | ast.BinOp() | ast.Compare():
@@ -343,6 +367,12 @@ class Choices:
             found += [each] * (id(value) == each.picture and libraries.is_bound_to_cpu(value))
         kept = (c for c in found if not any(c.path[: len(path)] == path for path in own))
         return sorted(kept, key=lambda choice: choice.cell.number)
+
+    def given(self, choices: list[Choice], arguments: Collection[object]) -> list[Choice]:
+        """Those that are among a call's arguments, or inside one of them."""
+        ids = set(map(id, arguments))
+        starts = ((each, each.path[: n + 1]) for each in choices for n in range(len(each.path)))
+        return [each for each, start in starts if id(self._value(start)) in ids]
 
     def note_gpu_cell(self, used: Collection[str]) -> list[Choice]:
         """It has run. Returns the models and tensors that it found and left on the CPU."""

@@ -8,13 +8,14 @@ also in `backward()` and under `vmap`, and marks what it makes. Importing this i
 from __future__ import annotations
 
 import contextlib
-import functools
 import importlib
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..sync.kinds import devices, tensors
+from ..sync.wrapping import wrap
 
 torch = devices.torch()
 _Tensor = torch.Tensor
@@ -23,6 +24,7 @@ _FunctionMode: Any = torch.overrides.TorchFunctionMode
 _modes: Any = importlib.import_module("torch.utils._python_dispatch")
 _DispatchMode: Any = _modes.TorchDispatchMode
 _FACTORIES = _defaults._device_constructors()
+_DRAWS = torch.Tag.nondeterministic_seeded
 
 Arguments = tuple[Any, ...]
 Options = dict[str, Any]
@@ -36,6 +38,7 @@ class _Call(threading.local):
 
 
 _call = _Call()
+_has_told_of_draws = False
 _missing_kinds: list[str] = []  # asked once a cell, since CUDA's build looks for its driver
 
 
@@ -226,6 +229,18 @@ class _Requests(_FunctionMode):  # type: ignore[misc]
         return _make(None, () if is_factory else (*args, *kwargs.values()), function, args, kwargs)
 
 
+def _tell_of_draws(before: Any, device: str) -> None:
+    global _has_told_of_draws
+    with tensors.as_plain_tensors():
+        _has_told_of_draws = not torch.equal(before, torch.get_rng_state())
+    if _has_told_of_draws:
+        print(
+            f"[dask-offload] The CPU has drawn random numbers in place of {device}, so they and "
+            "later draws are not those of a run on a GPU. To get those, run this cell on one.",
+            file=sys.stderr,
+        )
+
+
 class _Results(_DispatchMode):  # type: ignore[misc]
     supports_higher_order_operators = True
 
@@ -233,7 +248,9 @@ class _Results(_DispatchMode):  # type: ignore[misc]
         self, operation: Any, _: Any, args: Arguments = (), kwargs: Options | None = None
     ) -> Any:
         __tracebackhide__ = True
+        may_draw = not _has_told_of_draws and _DRAWS in getattr(operation, "tags", ())
         with tensors.as_plain_tensors():
+            before = torch.get_rng_state() if may_draw else None
             result = operation(*args, **(kwargs or {}))
         if _call.target == "cpu" or not (made := list(_tensors_in([result]))):
             return result
@@ -241,6 +258,8 @@ class _Results(_DispatchMode):  # type: ignore[misc]
         # An operation such as `one_hot` begins with a new tensor that is made from none.
         home = _call.target or _first_missing(inputs) or _first_missing(_tensors_in(_call.inputs))
         if home:
+            if before is not None:
+                _tell_of_draws(before, home)
             is_fresh = operation is torch.ops.aten.lift_fresh.default  # as `torch.tensor` makes it
             old = () if is_fresh else [s for each in inputs for s in tensors.storages_of(each)]
             for storage in (s for each in made for s in tensors.storages_of(each)):
@@ -260,7 +279,7 @@ def _overlooking_ours(has_torch_function: Any, values: Any) -> bool:
 def _backward(run: Any, outputs: Any, *args: Any, **kwargs: Any) -> Any:
     """Autograd puts each gradient beside its tensor, with no operation where both are here."""
     __tracebackhide__ = True
-    if not any(isinstance(each, _Results) for each in _modes._get_current_dispatch_mode_stack()):
+    if not _is_followed():
         return run(outputs, *args, **kwargs)  # another thread's
     with _Requests():  # which is off within a call that it handles, but hooks are the user's code
         grads = _make(None, (), run, (outputs, *args), kwargs)
@@ -279,6 +298,30 @@ def _unfollowed(function: Any, *args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
 
 
+def _start_followed(start: Any, thread: Any) -> None:
+    """Modes are a thread's own. Entering one would also set flags that all threads share."""
+    run, own = thread.run, vars(thread).get("run")
+
+    def followed() -> None:
+        vars(thread).update(run=own) if own else vars(thread).pop("run")
+        torch._C._push_on_torch_function_stack(_Requests())
+        torch._C._push_on_torch_dispatch_stack(_Results())
+        try:
+            run()
+        finally:
+            torch._C._pop_torch_dispatch_stack(None)
+            torch._C._pop_torch_function_stack()
+
+    if _is_followed() and thread.ident is None:
+        thread.run = followed
+    start(thread)
+
+
+def _is_followed() -> bool:
+    """Of this thread."""
+    return any(isinstance(each, _Results) for each in _modes._get_current_dispatch_mode_stack())
+
+
 def _restore_on_cpu(storage: Any, location: str) -> Any:
     """For `torch.load`. None leaves the storage to PyTorch's own rules."""
     if location.partition(":")[0] not in _missing_kinds:
@@ -290,7 +333,7 @@ def _restore_on_cpu(storage: Any, location: str) -> Any:
 @contextlib.contextmanager
 def _wrapped(module: Any, name: str, wrapper: Any) -> Iterator[None]:
     real = getattr(module, name)
-    setattr(module, name, functools.partial(wrapper, real))
+    wrap(module, name, wrapper)
     try:
         yield
     finally:
@@ -310,6 +353,7 @@ def following() -> Iterator[None]:
             _wrapped(torch.overrides, "has_torch_function", _overlooking_ours),
             _wrapped(torch.autograd, "_engine_run_backward", _backward),
             _wrapped(torch.jit._trace, "_check_trace", _unfollowed),
+            _wrapped(threading.Thread, "start", _start_followed),
             _Requests(),
             _Results(),
         ):

@@ -144,7 +144,7 @@ def note_for_job(side: Side) -> list[str]:
 
 @contextlib.contextmanager
 def followed() -> Iterator[None]:
-    """Within it, this thread's tensors go where they would with a GPU. It imports no PyTorch."""
+    """Within it, tensors go where they would with a GPU, also in new threads."""
     is_over = False
 
     def follow() -> None:

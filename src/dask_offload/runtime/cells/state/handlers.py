@@ -1,20 +1,23 @@
 """Keep the user's log handlers on their loggers, on both sides.
 
 Python's own handlers for a file or a standard stream exist on each side. Any other kind works in
-the notebook, and a relay takes its place in the remote kernel.
+the notebook, and a relay takes its place in the remote kernel. Such a one travels as a module's
+variable does: home from the cell that adds it, and along with a cell that shares something with it.
 """
 
 from __future__ import annotations
 
 import logging
+import pickle
 import sys
 from typing import Any
 
 from ...log_levels import OTHERS_LOGGERS
 from ...modules import is_own_module
+from ..sync import names
 from ..sync.form import Side
 from ..sync.kinds import logs
-from ..sync.walk import Walk, reach
+from ..sync.walk import Walk, is_code, reach
 
 #: The field of a relayed record that names its handler.
 FOR_HANDLER = "offload_handler"
@@ -26,7 +29,13 @@ _FILES = ("FileHandler", "RotatingFileHandler", "TimedRotatingFileHandler", "Wat
 Recipe = tuple[type, str | None, tuple[tuple[str, Any], ...]]  # a class, a stream, attributes
 Loggers = dict[str, tuple[bool, list[tuple[str, Recipe | None]]]]  # with whether each propagates
 
+#: The name under which handlers travel.
+VARIABLE = "logging.<handlers>"
+
 _written: set[str] = set()
+_arrived: list[Any] = []  # with the latest exchange
+_older: list[Any] = []  # weak references to the handlers from before the cell
+_stuck: list[str] = []
 
 
 class _Relay(logging.Handler):
@@ -38,7 +47,7 @@ class _Relay(logging.Handler):
 
     def handle(self, record: logging.LogRecord) -> bool:
         name = logs.name_of(self)
-        if (copy := logs.NAMED.get(name)) is not None and _is_variable(copy):
+        if (copy := logs.NAMED.get(name)) is not None and (copy in _arrived or _is_variable(copy)):
             return record.levelno >= copy.level and bool(copy.handle(record))
         assert logging.lastResort is not None
         logging.lastResort.emit(logging.makeLogRecord({**vars(record), FOR_HANDLER: name}))
@@ -101,6 +110,62 @@ def _handlers(logger: Any, is_librarys: bool) -> list[tuple[str, Recipe | None]]
             logger.handlers[place] = _Relay(logs.name_of(handler))
         found.append((logs.name_of(handler), recipe))
     return found
+
+
+def _all() -> list[Any]:
+    return logging._handlerList  # type: ignore[attr-defined, no-any-return]
+
+
+def begin_cell() -> None:
+    """In the remote kernel, once the cell's variables are loaded."""
+    _arrived.clear()
+    _older[:] = _all()
+
+
+def take(arrived: object) -> None:
+    _arrived[:] = arrived if isinstance(arrived, tuple) else ()
+
+
+def _is_added_by_the_user(handler: Any) -> bool:
+    home = type(handler).__module__
+    is_users = home == "__main__" or is_own_module(home)
+    loggers = [("", logging.root), *logging.root.manager.loggerDict.copy().items()]
+    places = (name for name, each in loggers if handler in getattr(each, "handlers", ()))
+    return type(handler) not in (logging.NullHandler, _Relay) and any(
+        is_users or not _is_librarys(name) for name in places
+    )
+
+
+def _shares(handler: Any, walk: Walk) -> bool:
+    """Whether it writes to something that the cell can read."""
+    parts = (each for each in list(vars(handler).values()) if id(each) in walk.nodes)
+    if any(walk.nodes[id(each)].filler and not is_code(each) for each in parts):
+        return True
+    if type(handler).__module__ != "__main__":
+        return False
+    namespace = walk.side.namespace
+    used = names.scan([type(handler)], namespace, lambda _: False, set())[0].sure & walk.uses.sure
+    return any(name in namespace and not is_code(namespace[name]) for name in used)
+
+
+def going(walk: Walk) -> tuple[Any, ...]:
+    """Those that are to travel with the walk's variables."""
+    if _is_remote():
+        found = [ref() for ref in _all() if ref not in _older] if _all() != _older else []
+    else:
+        found = [each for ref in _all() if (each := ref()) is not None and _shares(each, walk)]
+    found = [each for each in found if _is_added_by_the_user(each) and not _recipe(each)]
+    able = tuple(filter(_can_travel, found))
+    _stuck.extend(type(each).__name__ for each in found if each not in able)
+    return able
+
+
+def check(_: object) -> None:
+    """As a setting's `read`, whose failure becomes a note."""
+    if _stuck:
+        name, _stuck[:] = _stuck[0], []
+        side = "ends with the remote kernel" if _is_remote() else "stays in the notebook"
+        raise pickle.PicklingError(f"a {name} cannot travel, so it {side}")
 
 
 def read(_: object) -> Loggers:

@@ -19,7 +19,7 @@ from ..sync import returning
 from ..sync.form import StandIn, Step, reason
 from ..sync.kinds.code import module_attribute
 from ..sync.walk import Node, Walk, reach
-from . import generators, own_modules, patches, places
+from . import generators, handlers, own_modules, patches, places
 
 _waiting: dict[str, Any] = {}  # for their modules to be imported
 _stand_ins: dict[str, tuple[int, StandIn]] = {}  # with the id of what each stands for
@@ -92,6 +92,8 @@ def gather(walk: Walk, left_out: Collection[str], refused: Mapping[Any, str]) ->
             del roots[name]
         elif why:
             roots[name] = walk.add(_stand_in(name, value, why), name)
+    if going := handlers.going(walk):
+        roots[handlers.VARIABLE] = walk.add(going, handlers.VARIABLE)
     return roots
 
 
@@ -105,6 +107,9 @@ def _stand_in(name: str, value: Any, why: str) -> StandIn:
 def take(values: Mapping[str, Any]) -> None:
     """Bind those that have arrived, each once its module is imported."""
     for name, value in values.items():
+        if name == handlers.VARIABLE:
+            handlers.take(value)
+            continue
         if name in _stand_ins and value is _stand_ins[name][1]:
             continue
         if name not in _waiting and places.owner_of(name) is places.Missing:
@@ -129,6 +134,7 @@ def _bind(name: str) -> None:
 
 def keep_only(wanted: Iterable[str]) -> None:
     """In the remote kernel: undo what the notebook has not taken, or no longer has."""
+    handlers.begin_cell()
     for name in own_modules.changed.difference(wanted):
         own_modules.changed.remove(name)
         places.bind(name, own_modules.first_value(name))

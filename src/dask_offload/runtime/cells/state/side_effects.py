@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ..sync import kinds
 from . import imports, own_modules, patches
 
 
@@ -18,6 +19,7 @@ class SideEffects:
         self._namespace = namespace
         self._trees: list[ast.Module] = []
         own_modules.watch()
+        kinds.watch_libraries()
         for source in earlier_cells:
             with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # they have been shown

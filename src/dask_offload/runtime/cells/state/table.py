@@ -248,6 +248,7 @@ def table(
         ),
         "log levels": Setting("logging", log_levels, _set_log_levels),
         "log handlers": Setting("logging", handlers.read, handlers.write),
+        "what a log handler gets": Setting("logging", handlers.check, lambda *_: None),
         "warning filters": Setting("warnings", _filters, _set_filters),
         "decimal's context": Setting(
             "decimal", lambda m: m.getcontext(), lambda m, v: m.setcontext(v)
@@ -292,6 +293,7 @@ def table(
         "XGBoost's verbosity": Setting(
             "xgboost", lambda m: m.get_config()["verbosity"], lambda m, v: m.set_config(verbosity=v)
         ),
+        "XGBoost's random state": _in_library("xgboost", "xgboost", is_random=True),
         "PyTorch's random state": Setting(
             "torch", pytorch.random_state, pytorch.set_random_state, is_random=True
         ),

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ...task import REQUEUE_MARK
-from . import errors
+from . import errors, kinds
 from .form import Side, reason, type_name
 from .kinds import devices
 from .loading import Loader, loads
@@ -99,6 +99,7 @@ def carry_out(
     client: Callable[[], Any],
 ) -> Packed:
     """`values` are the futures' results, by key."""
+    kinds.watch_libraries()
     namespace: dict[str, Any] = {"__name__": "__main__", "__builtins__": builtins}
     remote_end = RemoteEnd(Side(namespace, values.__getitem__, client, private_classes=True))
     try:

@@ -9,9 +9,10 @@ from __future__ import annotations
 import contextlib
 import sys
 import weakref
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from .form import Role
 from .kinds import instances, tensors
 from .names import scan
 from .object_table import OwnReference
@@ -28,11 +29,13 @@ def still_needed(walk: Walk, going: list[Node], leaving: set[Node], known: list[
     """
     needed = {node for node in leaving if _has_more_here(node)}
     needed |= {node for node in going if hasattr(type(node.obj), "__del__")}
+    tags = _tags_of_torch()
     weak = {
         Node(each, 0, ""): node
         for node in going
+        if node.role is not Role.INNER  # pandas only counts its blocks that way
         for each in weakref.getweakrefs(node.obj)
-        if type(each) is not OwnReference
+        if type(each) is not OwnReference and each is not tags.get(node.key)
     }
     rest = set(going)
     while True:
@@ -41,6 +44,15 @@ def still_needed(walk: Walk, going: list[Node], leaving: set[Node], known: list[
         needed = {weak.get(node, node) for node in referred_to_elsewhere(walk, known, among)}
         if not needed:
             return leaving - rest
+
+
+def _tags_of_torch() -> Mapping[Any, object]:
+    """Once anything is compiled, PyTorch has a weak reference to each new module, by its id.
+
+    It never follows one.
+    """
+    tracker = getattr(sys.modules.get("torch._dynamo.mutation_guard"), "GenerationTracker", None)
+    return getattr(getattr(tracker, "generation_values", None), "refs", {})
 
 
 def _has_more_here(node: Node) -> bool:

@@ -214,6 +214,8 @@ class Loader:
         def resolve(place: Any) -> Any:
             if place in (NAMESPACE, THIS_SIDE):
                 return self._side.namespace if place == NAMESPACE else self._side
+            if isinstance(place, frozenset):
+                return place
             if isinstance(place, str):
                 return pkgutil.resolve_name(place)
             if isinstance(place, tuple):

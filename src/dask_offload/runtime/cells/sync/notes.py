@@ -8,7 +8,7 @@ from ...wording import describe_bytes, names_in_words
 from .messages import Answer
 from .walk import Node
 
-OVERLAP = "it shares a part of its memory with another tensor or array: use clone()"
+OVERLAP = "it shares a part of its memory with another object: use clone() or copy()"
 
 
 def copy_of(name: str) -> str:

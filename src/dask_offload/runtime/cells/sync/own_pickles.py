@@ -23,8 +23,9 @@ from .form import Form, Side
 from .kinds import arrays, instances
 from .kinds.layout import Layout, attributes_of
 
-# What their pickles leave out is a cache, or belongs to the screen.
+# What their pickles leave out is a cache, or belongs to the screen, unless it is a variable.
 _TRUSTED = frozenset({"matplotlib", "mpl_toolkits", "numpy", "pandas", *sys.stdlib_module_names})
+_MADE_AGAIN = re.compile("cache|canvas")
 _OF_THE_PROCESS = re.compile(r"(^|_)(fd|fileno|pid|handle|ptr|pointer|address|id|hash)s?_*$")
 _LOWEST_ADDRESS = 2**32
 _MOST_LOOKED_AT = 5000
@@ -54,7 +55,7 @@ class OwnPickles:
         layout = self._layout(type(value))
         homes = {str(each.__module__) for each in layout.hooked}
         if all(home.partition(".")[0] in _TRUSTED for home in homes):
-            return pickled
+            return self._check_trusted(value, layout, pickled)
         hidden = _hidden(value, layout, pickled)
         is_users = all(home == "__main__" or is_own_module(home) for home in homes)
         is_wanted = (
@@ -65,6 +66,33 @@ class OwnPickles:
         )
         if not (is_wanted and _can_be_taken_apart(value, layout, hidden, is_users)):
             return self._with_hidden(value, pickled, hidden)
+        return self._taken_apart(value, layout)
+
+    def _check_trusted(self, value: Any, layout: Layout, pickled: Form) -> Form:
+        if not layout.is_python:  # as `random.Random`, whose pickle drops what was added to it
+            added = _hidden(value, layout, pickled)
+            added = [
+                pair
+                for pair in added
+                if pair[0] in (attributes_of(value) or ()) and pair[0][:1] != "_"
+            ]
+            return (
+                pickled._replace(fill=(*pickled.fill, tuple(added)))
+                if added and pickled.fill
+                else pickled
+            )
+        hidden = [p for p in _not_in_state(value, layout, pickled) if not _MADE_AGAIN.search(p[0])]
+        is_wanted = id(value) in self._side.taken_apart or (
+            any(map(self._is_variable, _inside([item for _, item in hidden], {id(value)}, False)))
+            and any(map(self._is_variable, _below(value, pickled, hidden, enters_objects=False)))
+        )
+        if not is_wanted:
+            return pickled
+        if _can_be_taken_apart(value, layout, hidden, False):
+            return self._taken_apart(value, layout)
+        return self._with_hidden(value, pickled, hidden)
+
+    def _taken_apart(self, value: Any, layout: Layout) -> Form:
         self._side.note_taken_apart(value)
         return instances.by_attributes(value, self._side, layout)._replace(fallback=self._pickled)
 
@@ -98,11 +126,16 @@ def _state(pickled: Form) -> Any:
     return pickled.fill and pickled.fill[2]
 
 
+def _not_in_state(value: Any, layout: Layout, pickled: Form) -> Attributes:
+    state, attributes = _state(pickled), _attributes(value, layout)
+    if type(state) is not dict:
+        return attributes
+    return [(n, item) for n, item in attributes if state.get(n, state) is not item]
+
+
 def _hidden(value: Any, layout: Layout, pickled: Form) -> Attributes:
     """The attributes that are not in the pickle as they are."""
-    state, attributes = _state(pickled), _attributes(value, layout)
-    if type(state) is dict:
-        attributes = [(n, item) for n, item in attributes if state.get(n, state) is not item]
+    attributes = _not_in_state(value, layout, pickled)
     shown = _shown(pickled) if attributes else set()
     return [(n, item) for n, item in attributes if type(item) in _ATOMS or id(item) not in shown]
 

@@ -10,13 +10,12 @@ from __future__ import annotations
 import gc
 import io
 import itertools
-import operator
 import pickle
 import pkgutil
 import struct
 import sys
 from collections.abc import Callable, Hashable, Mapping, Set
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from .form import Step
 from .kinds.containers import BLOB_BYTES, fill_list, fill_mapping
@@ -30,10 +29,35 @@ _DEEPEST = 20
 _PIECE = BLOB_BYTES - 1  # a longer one would get a token, and be kept
 
 
+T = TypeVar("T")
+
+
+class Holders(Generic[T]):
+    """What each container is packed in. The table is made at the first question."""
+
+    def __init__(self) -> None:
+        self.all: set[T] = set()
+        self._by_id: dict[int, T] = {}
+        self._waiting: list[tuple[list[int], T]] = []
+
+    def add(self, holder: T, ids: list[int]) -> None:
+        self.all.add(holder)
+        self._waiting.append((ids, holder))
+
+    def of(self, value: object) -> T | None:
+        if type(value) not in _PLAIN:
+            return None
+        for ids, holder in self._waiting:
+            self._by_id.update(dict.fromkeys(ids, holder))
+        self._waiting.clear()
+        return self._by_id.get(id(value))
+
+
 def _objects_in(holders: list[Any]) -> list[Any]:
     parts = gc.get_referents(*holders)
-    is_atom = map(_ATOMS.__contains__, map(type, parts))
-    return list(itertools.compress(parts, map(operator.not_, is_atom)))
+    if _ATOMS.issuperset(map(type, parts)):
+        return []
+    return [each for each in parts if type(each) not in _ATOMS]
 
 
 def _counts(objects: list[Any]) -> list[int]:

@@ -6,7 +6,6 @@ not depend on tokens, and one node can change or fail without the others.
 
 from __future__ import annotations
 
-import array
 import gc
 import io
 import pickle
@@ -17,9 +16,9 @@ from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
 
-from . import kinds, names, plain_data, setup_values
+from . import kinds, names, plain_data, setup_values, shared_memory
 from .form import SIDE, Form, Role, Side, StandIn, Step, reason
-from .kinds import arrays, code, containers, instances, tensors
+from .kinds import code, containers, instances, set_order
 from .memory import Memory, digest
 from .own_pickles import OwnPickles, fall_back
 
@@ -130,6 +129,8 @@ class _Pickler(pickle.Pickler):
             return None
         if cls is str or cls is bytes:
             return self._blob(value) if len(value) >= containers.BLOB_BYTES else None
+        if cls is frozenset:
+            return set_order.Frozen(value)
         if cls is pickle.PickleBuffer:
             raw = value.raw()
             if raw.nbytes < containers.BLOB_BYTES:
@@ -148,6 +149,8 @@ class _Pickler(pickle.Pickler):
         cls = type(value)
         if issubclass(cls, _CODE):
             return self._walk.by_name(value)
+        if cls is set_order.Frozen:
+            return NotImplemented
         describe, reduce = self._walk.rule(cls)
         step = reduce(value, self._walk.side) if reduce else None
         step = step or (describe and kinds.describe_temporary(value))
@@ -181,7 +184,7 @@ class Walk:
         self._pending: list[Node] = []
         #: What `plain_data` must not pack, by id. With None it packs nothing.
         self.apart: Set[Hashable] | None = frozenset()
-        self._packed_in: dict[int, Node] = {}
+        self._packed_in = plain_data.Holders[Node]()
         self._to_pack_again: set[Node] = set()
         self._own_pickles: OwnPickles | None = None
         self._has_broken = False
@@ -220,43 +223,14 @@ class Walk:
 
     def _drop_unused(self, root: Node, fresh: list[Node]) -> None:
         """Those that only a form which was given up led to. A packed one may be another root's."""
-        roots = [root, *set(self._packed_in.values()).intersection(fresh)]
+        roots = [root, *self._packed_in.all.intersection(fresh)]
         for node in set(fresh).difference(reach(roots, set(fresh).__contains__)):
             self.nodes.pop(node.key).obj = None
         self._constants.clear()
 
     def close(self) -> None:
-        """Find the storages that lie in the memory of an array, or of another storage."""
-        owners = [node for node in self.nodes.values() if node.memory]
-        borrowed = {
-            n for n in owners if n.memory is tensors.memory_of and tensors.is_borrowed(n.obj)
-        }
-        if not borrowed:
-            return
-        buffers = (
-            n for n in self.nodes.values() if type(n.obj) in (bytearray, array.array) and n.obj
-        )
-        blocks = [(tensors.address_of(n.obj), -memoryview(n.obj).nbytes, 0, n) for n in buffers]
-        for node in owners:
-            if node.memory is arrays.memory_of:
-                blocks.append((arrays.address(node.obj), -node.obj.nbytes, 0, node))
-            elif node.memory is tensors.memory_of and node.obj.device.type == "cpu":
-                blocks.append(
-                    (node.obj.data_ptr(), -node.obj.nbytes(), self._rank(node, borrowed), node)
-                )
-        outer, outer_start, outer_end = None, 0, 0
-        for start, size, _, node in sorted(blocks, key=lambda block: block[:3]):
-            if start - size > outer_end:
-                if start < outer_end and (node in borrowed or outer in borrowed):
-                    self.overlapping.append(node)
-                outer, outer_start, outer_end = node, start, start - size
-            elif outer and node in borrowed:
-                tensors.lend(node.obj, outer.obj, start - outer_start)
-                self._describe(node)
-
-    def _rank(self, node: Node, borrowed: set[Node]) -> int:
-        """Of two that cover the same memory, the lower counts as its owner."""
-        return 1 + (node in borrowed) + (not self.side.knows(node.obj))
+        """Find the objects that lie in another's memory."""
+        self.overlapping += shared_memory.find(self.nodes, self.side, self._describe)
 
     def rule(self, cls: type) -> Any:
         if cls not in self._rules:
@@ -296,8 +270,8 @@ class Walk:
             node = self.nodes[id(value)] = Node(value, id(value), origin)
             if not (self._stop_at and self._stop_at(value)):
                 self._pending.append(node)
-            if id(value) in self._packed_in:  # some object's own pickle has reached into it
-                self._to_pack_again.add(self._packed_in[id(value)])
+            if holder := self._packed_in.of(value):  # some object's own pickle has reached into it
+                self._to_pack_again.add(holder)
         return node
 
     def blob(self, value: Any, origin: str) -> Node:
@@ -374,7 +348,7 @@ class Walk:
             return step
         if made := plain_data.packed(step, self.apart, self.singletons):
             step, node.filler = made[0], plain_data.fill
-            self._packed_in.update(dict.fromkeys(made[1], node))
+            self._packed_in.add(node, made[1])
         return step
 
     def _dump(self, step: Step, node: Node) -> tuple[bytes, list[Node]]:

@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from ....importing import when_imported
 from ..form import Form, Side, Step
 from . import (
     arrays,
@@ -40,6 +41,7 @@ _INLINE: dict[str, Reduce | None] = {k: v for each in _MODULES for k, v in each.
 # The file in `libraries` for a package. It is loaded when one of that package's classes is met.
 _LIBRARIES = {
     "accelerate.": "accelerate",
+    "jaxlib.": "jax",
     "keras.": "keras",
     "numba.": "numba",
     "tensorboardX.": "tensorboard",
@@ -53,6 +55,17 @@ def _load_rules(module: str) -> None:
     for package, file in _LIBRARIES.items():
         if module.startswith(package):
             _FORMS.update(importlib.import_module(f"{__name__}.libraries.{file}").FORMS)
+
+
+def _watch(file: str) -> None:
+    importlib.import_module(f"{__name__}.libraries.{file}").watch()
+
+
+@functools.cache
+def watch_libraries() -> None:
+    """From their import on, note what these libraries keep where it cannot be read later."""
+    for package in ("jax", "numba", "xgboost"):
+        when_imported(package, functools.partial(_watch, package))
 
 
 def _name(cls: type) -> str:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import array
 import contextlib
+import gc
 import importlib
 import mmap
 import pickle
@@ -72,6 +73,21 @@ def _owner(value: Any) -> Any:
         else:  # `as_strided` puts an object of its own in between
             link = getattr(link, "base", None) if hasattr(link, "__array_interface__") else None
     return owner
+
+
+def lenders(value: Any) -> list[Any]:
+    """What an array can write to, if its memory is that of something like a `BytesIO`."""
+    link = _bare_base(value)
+    if link is None or not _bare(value).flags.writeable:
+        return []
+    link = link.obj if isinstance(link, memoryview) else link
+    if (
+        not _bare(value).size
+        or isinstance(link, _numpy().ndarray)
+        or tensors.storage_behind(link) is not None
+    ):
+        return []
+    return gc.get_referents(link) if type(link).__name__ == "_BytesIOBuffer" else [link]
 
 
 def _bare_base(value: Any) -> Any:

@@ -14,6 +14,7 @@ from typing import Any
 
 from ..form import Form, Role, Side, Step, call
 from ..memory import HostMemory
+from . import set_order
 
 #: Text and bytes of this size travel in chunks, and only once.
 BLOB_BYTES = 2**16
@@ -38,6 +39,8 @@ def content(value: Any, base: Any) -> tuple[Any, ...]:
         keys = tuple(base.__iter__(value))
         return keys, tuple(dict.__getitem__(value, key) for key in keys)
     items = tuple(base.__iter__(value))
+    if base is set:
+        return items, set_order.slots_of(value)
     return (items, value.maxlen) if base is collections.deque else (items,)
 
 
@@ -46,11 +49,12 @@ def refill(value: Any, base: Any, *held: Any) -> None:
     if base is collections.deque:
         base.__init__(value, *held)
         return
+    if base is set:
+        fill_set(value, *held)
+        return
     base.clear(value)
     if base is list:
         list.extend(value, held[0])
-    elif base is set:
-        set.update(value, held[0])
     elif base is collections.OrderedDict:
         for key, item in zip(*held, strict=True):
             base.__setitem__(value, key, item)
@@ -74,9 +78,12 @@ def fill_list(value: list[Any], items: tuple[Any, ...]) -> None:
     value[:] = items
 
 
-def fill_set(value: set[Any], items: tuple[Any, ...]) -> None:
-    value.clear()
-    value.update(items)
+def fill_set(value: Any, items: tuple[Any, ...], slots: set_order.Slots = ()) -> None:
+    if isinstance(value, set):
+        set_order.refill(value, items, slots)
+    else:  # a weak one
+        value.clear()
+        value.update(items)
 
 
 def fill_mapping(value: Any, keys: tuple[Any, ...], items: tuple[Any, ...]) -> None:
@@ -167,7 +174,9 @@ FORMS: dict[str, Callable[[Any, Side], Form]] = {
         _empty(value, side), (fill_list, tuple(value)), "list"
     ),
     "builtins.dict": _dict,
-    "builtins.set": lambda value, side: Form(_empty(value, side), (fill_set, tuple(value)), "set"),
+    "builtins.set": lambda value, side: Form(
+        _empty(value, side), (fill_set, *content(value, set)), "set"
+    ),
     "builtins.bytearray": lambda value, _: Form((bytearray,), (_fill_bytes, bytes(value))),
     "array.array": lambda value, _: Form(
         (array.array, value.typecode), (_fill_bytes, value.tobytes())

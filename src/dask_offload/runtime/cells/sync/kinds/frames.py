@@ -1,7 +1,8 @@
-"""The blocks inside pandas' frames and series. For both sides.
+"""pandas' frames and series, and the blocks inside them. For both sides.
 
 Frames share memory until one of them is written to, and each block's `refs` knows whether it does.
 pandas' pickle drops that. With memory still shared, a write to one frame would change another.
+It also copies `attrs` and `flags`, and drops the attributes that a user has added.
 """
 
 from __future__ import annotations
@@ -10,6 +11,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ..form import Form, Role, Side, Step, call
+from . import instances
+from .layout import Layout
+
+_CACHES = ("_item_cache", "_cacher", "_is_copy")  # of pandas 2, which also keeps its accessors
 
 
 class _Elsewhere:
@@ -53,7 +58,32 @@ def _new_manager(cls: Any, blocks: tuple[Any, ...], axes: tuple[Any, ...]) -> An
     return cls(blocks, list(axes), verify_integrity=False)
 
 
+def _new_frame(cls: Any) -> Any:
+    return object.__new__(cls)
+
+
+def _fill_frame(frame: Any, pairs: tuple[tuple[str, Any], ...], has_cache: bool) -> None:
+    vars(frame).clear()
+    vars(frame).update(pairs, **({"_item_cache": {}} if has_cache else {}))
+
+
+def _frame(frame: Any, side: Side) -> Form:
+    cls, own = type(frame), vars(frame)
+    if _has_a_pickle_of_its_own(cls):
+        return instances.by_pickle(frame, side)
+    pairs = tuple(p for p in own.items() if p[0] not in _CACHES and p[0] not in cls._accessors)
+    return Form((_new_frame, cls), (_fill_frame, pairs, "_item_cache" in own), id(cls))
+
+
+def _has_a_pickle_of_its_own(cls: type) -> bool:
+    if cls.__module__.partition(".")[0] == "pandas":
+        return False
+    layout = Layout(cls)
+    return bool(layout.slots or len(layout.hooked) > 1)
+
+
 FORMS: dict[str, Callable[[Any, Side], Form]] = {
+    "pandas.NDFrame": _frame,
     "pandas.BlockValuesRefs": _refs,
     "pandas.Block": _block,
     "pandas.BlockManager": lambda manager, _: _inner(

@@ -193,7 +193,9 @@ def _set_state(value: Any, state: Any) -> None:
         setattr(value, name, item)
 
 
-def fill_reduced(value: Any, wipe: bool, state: Any, items: Any, pairs: Any, setter: Any) -> None:
+def fill_reduced(
+    value: Any, wipe: bool, state: Any, items: Any, pairs: Any, setter: Any, added: Any = ()
+) -> None:
     """What pickle does to an object after its constructor, but fit to be done again."""
     kept = {}
     if wipe and attributes_of(value):
@@ -211,6 +213,8 @@ def fill_reduced(value: Any, wipe: bool, state: Any, items: Any, pairs: Any, set
         if wipe and type(state) is dict:
             _undo_copies(attributes_of(value) or {}, state)
     _keep(value, kept)
+    if added:
+        vars(value).update(added)
 
 
 def _keep(value: Any, kept: dict[str, Any]) -> None:
@@ -258,6 +262,10 @@ def _by_protocol(value: Any, side: Side, layout: Layout) -> Form:
         id(type(value)),
         role=Role.OWN_PICKLING if is_bare else Role.REMADE,
     )
+
+
+def by_pickle(value: Any, side: Side) -> Form:
+    return _by_protocol(value, side, Layout(type(value)))
 
 
 def new_exception(cls: Any, builtin: Any, *arguments: Any) -> BaseException:
@@ -337,7 +345,13 @@ def _callbacks(registry: Any, side: Side) -> Form:
             owner = getattr(proxy(), "__self__", proxy())
             if not any(word in str(owner.__module__) for word in ("backend", "pylab", "widgets")):
                 registry._pickled_cids.add(number)
-    return _by_protocol(registry, side, Layout(type(registry)))
+    return by_pickle(registry, side)
+
+
+def _c_data(value: Any, side: Side) -> Form:
+    if not value._b_needsfree_:
+        raise pickle.PicklingError("it lies in another object's memory, and would go as a copy")
+    return by_pickle(value, side)
 
 
 def rule_for(cls: type) -> Callable[[Any, Side], Form]:
@@ -373,6 +387,7 @@ def _by_tblib(cls: type) -> bool:
 
 
 FORMS: dict[str, Callable[[Any, Side], Form]] = {
+    "_ctypes._CData": _c_data,
     "torch.Optimizer": _optimizer,
     "torch.Module": _module,
     "matplotlib.CallbackRegistry": _callbacks,

@@ -50,9 +50,13 @@ def _fill(iterator: Any, items: tuple[Any, ...], source: Any = None, pairs: bool
             next(iterator)
 
 
+ONE_WAY = "is_one_way"
+
+
 def is_one_way(iterator: Any, filler: Any) -> bool:
-    """Whether this fill moves an iterator that cannot be moved back."""
-    return filler is _fill and not isinstance(iterator, Remaining)
+    """Whether this fill moves an iterator that cannot be moved back, or is marked as one-way."""
+    is_moved = filler is _fill and not isinstance(iterator, Remaining)
+    return is_moved or hasattr(filler, ONE_WAY)
 
 
 def _new() -> Remaining:

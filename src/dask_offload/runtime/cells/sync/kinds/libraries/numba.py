@@ -1,12 +1,14 @@
 """Numba's compiled functions, and its random states. For both sides.
 
 Its pickle gives a function a copy of its globals. Here the Python function travels as any other,
-and is compiled again.
+and is compiled again. A signature that the other side has compiled gets the globals of that time.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
+import importlib
 import pickle
 import sys
 import uuid
@@ -15,12 +17,17 @@ from typing import Any
 
 from ... import names
 from ...form import Form, Role, Side
+from ...wrapping import wrap
+from .. import compiled_in
 from ..code import module_attribute
 
 Pairs = tuple[tuple[str, Any], ...]
 
 # What each class calls the signatures to compile.
 _SIGNATURES = ("sigs", "siglist", "typesigs")
+_MARKS, _ROUND = "_offload_marks", "_offload_round"
+
+_arriving: dict[Any, Pairs] = {}  # the marks of one that compiles as it is made, by its function
 
 
 @contextlib.contextmanager
@@ -37,16 +44,67 @@ def _given(function: Any, used: Pairs) -> Iterator[None]:
         namespace.update(earlier)
 
 
+def _dispatcher(compiled: Any) -> Any:
+    """The part that compiles, and on which we note what it has read."""
+    builder = getattr(compiled, "gufunc_builder", None)
+    return builder.nb_func if builder else getattr(compiled, "_dispatcher", compiled)
+
+
 def _python_function(compiled: Any) -> Any:
-    return getattr(compiled, "_dispatcher", compiled).py_func
+    return _dispatcher(compiled).py_func
 
 
-def _rebuild(cls: Any, function: Any, state: Pairs, signatures: bytes, used: Pairs) -> Any:
+def _compile(real: Any, dispatcher: Any, sig: Any, *args: Any, **kwargs: Any) -> Any:
+    __tracebackhide__ = True
+    if not compiled_in.is_notebooks(function := dispatcher.py_func):
+        return real(dispatcher, sig, *args, **kwargs)
+    read = sys.modules["numba.core.sigutils"].normalize_signature
+    key = tuple(read(sig)[0])
+    if any(tuple(read(each)[0]) == key for each in dispatcher.overloads):
+        return real(dispatcher, sig, *args, **kwargs)
+    noted = dict(vars(dispatcher).get(_MARKS) or _arriving.get(function, ()))
+    now = compiled_in.marks_of(function)
+    stale = compiled_in.changed(noted.setdefault(str(key), now), now)
+    for name in (name for name, mark in stale.items() if type(mark) is not tuple):
+        raise compiled_in.CompiledWithOther(function, name)
+    with _given(function, tuple((name, mark[0]) for name, mark in stale.items())):
+        compiled = real(dispatcher, sig, *args, **kwargs)
+    vars(dispatcher)[_MARKS] = tuple(noted.items())
+    return compiled
+
+
+def _recompile(real: Any, dispatcher: Any) -> None:
+    """The other side then makes its copy anew."""
+    vars(dispatcher).update({_MARKS: (), _ROUND: uuid.uuid4().hex})
+    real(dispatcher)
+
+
+@functools.cache
+def watch() -> None:
+    plain = importlib.import_module("numba.core.dispatcher").Dispatcher
+    for cls in (plain, importlib.import_module("numba.np.ufunc.ufuncbuilder").UFuncDispatcher):
+        wrap(cls, "compile", _compile)
+    wrap(plain, "recompile", _recompile)
+
+
+def _rebuild(
+    cls: Any, function: Any, state: Pairs, signatures: bytes, used: Pairs, marks: Pairs = ()
+) -> Any:
     given = {**dict(state), **pickle.loads(signatures)}
     if "uuid" in given:  # by which it would find the old one, whose function may have changed
         given["uuid"] = uuid.uuid4().hex
-    with _given(function, used):
-        return cls._rebuild(**given)
+    _arriving[function] = marks
+    try:
+        with _given(function, used):
+            return cls._rebuild(**given)
+    finally:
+        del _arriving[function]
+
+
+def _fill(compiled: Any, marks: Pairs, *loops: Any) -> None:
+    vars(_dispatcher(compiled))[_MARKS] = marks
+    if loops:
+        _add_loops(compiled, *loops)
 
 
 def _add_loops(ufunc: Any, signatures: bytes, is_frozen: bool, used: Pairs) -> None:
@@ -70,12 +128,14 @@ def _compiled(compiled: Any, side: Side) -> Form:
     read = sorted(names.of_code(function.__code__).sure) if any(signatures.values()) else ()
     found = ((each, function.__globals__.get(each, compiled)) for each in read)
     used = tuple(pair for pair in found if pair[1] is not compiled)
-    fill = None
+    own = vars(_dispatcher(compiled))
+    marks = own.get(_MARKS, ())
+    fill: tuple[Any, ...] = (_fill, marks)
     if "siglist" in signatures:
-        fill = (_add_loops, pickle.dumps(signatures["siglist"]), state["frozen"], used)
-        signatures, state["frozen"] = {"siglist": []}, False
+        fill += (pickle.dumps(signatures["siglist"]), state["frozen"], used)
+        signatures, state["frozen"], used = {"siglist": []}, False, ()
     build = (_rebuild, cls, function, tuple(state.items()), pickle.dumps(signatures))
-    return Form((*build, () if fill else used), fill, id(cls), role=Role.CODE)
+    return Form((*build, used, marks), fill, (id(cls), own.get(_ROUND)), role=Role.CODE)
 
 
 FORMS: dict[str, Callable[[Any, Side], Form]] = dict.fromkeys(
