@@ -150,7 +150,7 @@ class Advice:
         """The statements of the running cell that are over."""
         source = "".join(linecache.getlines(frame.f_code.co_filename))
         if self._choices.is_worth_reading(source):
-            cell = Cell(self._shell.execution_count)
+            cell = Cell(len(self._shell.history_manager.input_hist_raw) - 1)
             self._choices.read_local_cell(source, cell, frame.f_lineno)
 
     def after_offloading(

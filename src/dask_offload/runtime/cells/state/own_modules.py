@@ -22,6 +22,7 @@ from ...importing import after_each_import
 from ...modules import is_own_module
 from ..sync import returning
 from ..sync.form import Side
+from ..sync.kinds import compiled_in
 from ..sync.walk import Node, Walk, is_code, reach
 from . import places
 
@@ -205,6 +206,9 @@ def _note(module: str) -> None:
     if is_own_module(module):
         for names in (changed, large) if module in _modules else ():
             names -= {name for name in names if _module_of(name) is _modules[module]}
+        own = vars(sys.modules[module])
+        for name in [name for name in own if name.startswith(compiled_in.NOTES)]:
+            del own[name]  # they are of the functions that a reload has replaced
         _modules[module] = _Module(module)
         loads[module] += 1
         containers.cache_clear()
@@ -217,6 +221,12 @@ def watch() -> None:
     for module in list(sys.modules):
         _note(module)
     after_each_import(_note)
+    compiled_in.has_changed = _has_changed
+
+
+def _has_changed(name: str) -> bool:
+    look(large)
+    return name in changed
 
 
 def _module_of(name: str) -> _Module | None:

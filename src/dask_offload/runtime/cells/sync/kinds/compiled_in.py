@@ -10,15 +10,21 @@ import contextlib
 import functools
 import sys
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from ....modules import is_own_module
 from .. import names
 from ..memory import digest
 from .layout import attributes_of
 
 #: By a global's name: a number or a text as itself, in a tuple, and any other value as a digest.
 Marks = tuple[tuple[str, Any], ...]
+
+NOTES = "_offload_compiled"
+
+#: Whether a module's variable differs from its import's, which each side has made for itself.
+has_changed: Callable[[str], bool] = lambda _: False  # noqa: E731 (`own_modules` sets it)
 
 _ATOMS = (bool, int, float, complex, str, bytes, type(None))
 _MOST_PARTS = 10_000
@@ -37,10 +43,21 @@ class CompiledWithOther(RuntimeError):
         )
 
 
-def is_notebooks(function: Any) -> bool:
-    return (
-        type(function) is types.FunctionType and function.__globals__.get("__name__") == "__main__"
-    )
+def _home(function: Any) -> str | None:
+    """The notebook or the user's module that has its globals. None for all else."""
+    home = function.__globals__.get("__name__") if type(function) is types.FunctionType else None
+    return home if home == "__main__" or (home and is_own_module(home)) else None
+
+
+def is_users(function: Any) -> bool:
+    return _home(function) is not None
+
+
+def place_of_notes(holder: Any, function: Any, is_modules: bool) -> tuple[dict[str, Any], str]:
+    """A table and a key that travel. A module's function goes by name, without its attributes."""
+    if is_modules and _home(function) not in (None, "__main__"):
+        return function.__globals__, NOTES + function.__qualname__.replace(".", "_")
+    return vars(holder), NOTES
 
 
 class _Reader:
@@ -67,10 +84,10 @@ class _Reader:
         cls = type(value)
         if cls is types.FunctionType:
             cells = [c.cell_contents for c in value.__closure__ or () if c != types.CellType()]
-            if not is_notebooks(value):  # it may wrap one of the notebook's
+            if not (home := _home(value)):  # it may wrap one of the user's
                 return [value.__code__.co_name, *filter(callable, cells)]
             for name in names.of_code(value.__code__).sure & value.__globals__.keys():
-                self.globals[name] = value.__globals__[name]
+                self.globals[f"{home}.{name}".removeprefix("__main__.")] = value.__globals__[name]
             return [value.__code__, value.__defaults__, *cells]
         if cls is types.CodeType:
             self.words.update(value.co_names, (c for c in value.co_consts if type(c) is str))
@@ -84,10 +101,15 @@ class _Reader:
         if issubclass(cls, dict):
             return self._named(value) or list(value.items())
         if issubclass(cls, type):
-            own = vars(value) if value.__module__ == "__main__" else {}
+            home = str(value.__module__)
+            own = vars(value) if home == "__main__" or is_own_module(home) else {}
             return [value.__name__, own.get("__call__"), *self._named(own)]
         own = attributes_of(value) or {}
-        if cls.__module__ in _CONFIGS:
+        if cls is types.ModuleType:
+            named = self._named(own) if is_own_module(value.__name__) else []
+            self.globals.update((f"{value.__name__}.{name}", each) for name, each in named)
+            return []
+        if cls.__module__ in _CONFIGS or is_own_module(str(cls.__module__)):
             return [cls, *self._named(own)]
         if "py_func" in own:  # numba's, which notes by itself what it has read
             return [getattr(own["py_func"], "__code__", None)]
@@ -116,7 +138,7 @@ def mark_of(value: Any) -> Any:
 
 
 def marks_of(function: Any) -> Marks:
-    """For the globals that the notebook's code in it reads, also through other functions.
+    """For the globals that the user's code in it reads, also through other functions.
 
     A callback runs at each call, so beside one a list or a dict is taken for its log.
     """
@@ -132,4 +154,5 @@ def marks_of(function: Any) -> Marks:
 def changed(earlier: Marks, now: Marks) -> dict[str, Any]:
     """Those of the earlier marks that are no longer true."""
     marks = dict(now)
-    return {name: mark for name, mark in earlier if repr(marks.get(name, mark)) != repr(mark)}
+    found = ((name, mark) for name, mark in earlier if repr(marks.get(name, mark)) != repr(mark))
+    return {name: mark for name, mark in found if not names.is_in_module(name) or has_changed(name)}

@@ -27,7 +27,6 @@ _EACH_SIDES_OWN = re.compile("platform|device|backend|xla|cuda|rocm|gpu|tpu|cpu|
 _PLAIN = (bool, int, float, str, enum.Enum, type(None))
 _SMALL = 1024
 _IDENTITY = "JAX's array"
-_TRACES = "_offload_traces"
 _ADDRESS = re.compile("0x[0-9a-f]+")
 _ALL, _ONE = "clear_caches", "clear_cache"
 
@@ -135,7 +134,8 @@ def _trace(trace: Any, function: Any, info: Any, *rest: Any) -> Any:
             key = _key(function, info, *rest[-3:])
     if key is None:
         return trace(function, info, *rest)
-    traces = vars(function).get(_TRACES, ())
+    table, place = _notes(function)
+    traces = table.get(place, ())
     for earlier, cache, then in traces:
         if earlier == key:
             if cache != _this_cache and (stale := compiled_in.changed(then, marks)):
@@ -144,16 +144,20 @@ def _trace(trace: Any, function: Any, info: Any, *rest: Any) -> Any:
     traced = trace(function, info, *rest)
     written = compiled_in.changed(marks, compiled_in.marks_of(function))  # as by a counter
     marks = tuple(pair for pair in marks if pair[0] not in written)
-    vars(function)[_TRACES] = (*traces, (key, _this_cache, marks))
+    table[place] = (*traces, (key, _this_cache, marks))
     return traced
 
 
+def _notes(function: Any) -> tuple[dict[str, Any], str]:
+    is_named = "<" not in getattr(function, "__qualname__", "<")
+    return compiled_in.place_of_notes(function, function, is_named)
+
+
 def _can_be_noted(function: Any) -> bool:
-    """It travels with its attributes. JAX's own functions are many, and read none of ours."""
-    is_wrapper = type(function) is types.FunctionType and function.__closure__
-    return bool(
-        is_wrapper or compiled_in.is_notebooks(function) or type(function) is functools.partial
-    )
+    """A bound method has no attributes. JAX's own functions are many, and read no user's global."""
+    if type(function) is types.FunctionType:
+        return bool(function.__closure__) or compiled_in.is_users(function)
+    return type(function) is not types.MethodType and instances.attributes_of(function) is not None
 
 
 def _clear_all(clear: Any) -> None:
@@ -163,7 +167,9 @@ def _clear_all(clear: Any) -> None:
 
 def _clear_one(clear: Any, compiled: Any) -> None:
     _cleared[_ONE] = uuid.uuid4().hex
-    (instances.attributes_of(compiled._fun) or {}).pop(_TRACES, None)
+    if _can_be_noted(compiled._fun):
+        table, place = _notes(compiled._fun)
+        table[place] = ()
     clear(compiled)
 
 

@@ -25,7 +25,7 @@ Pairs = tuple[tuple[str, Any], ...]
 
 # What each class calls the signatures to compile.
 _SIGNATURES = ("sigs", "siglist", "typesigs")
-_MARKS, _ROUND = "_offload_marks", "_offload_round"
+_MARKS, _ROUND = compiled_in.NOTES, "_offload_round"
 
 _arriving: dict[Any, Pairs] = {}  # the marks of one that compiles as it is made, by its function
 
@@ -54,28 +54,37 @@ def _python_function(compiled: Any) -> Any:
     return _dispatcher(compiled).py_func
 
 
+def _notes(dispatcher: Any) -> tuple[dict[str, Any], str]:
+    function = dispatcher.py_func
+    named = function.__globals__.get(function.__qualname__)
+    return compiled_in.place_of_notes(dispatcher, function, _dispatcher(named) is dispatcher)
+
+
 def _compile(real: Any, dispatcher: Any, sig: Any, *args: Any, **kwargs: Any) -> Any:
     __tracebackhide__ = True
-    if not compiled_in.is_notebooks(function := dispatcher.py_func):
+    if not compiled_in.is_users(function := dispatcher.py_func):
         return real(dispatcher, sig, *args, **kwargs)
     read = sys.modules["numba.core.sigutils"].normalize_signature
     key = tuple(read(sig)[0])
     if any(tuple(read(each)[0]) == key for each in dispatcher.overloads):
         return real(dispatcher, sig, *args, **kwargs)
-    noted = dict(vars(dispatcher).get(_MARKS) or _arriving.get(function, ()))
+    table, place = _notes(dispatcher)
+    noted = dict(table.get(place) or _arriving.get(function, ()))
     now = compiled_in.marks_of(function)
     stale = compiled_in.changed(noted.setdefault(str(key), now), now)
-    for name in (name for name, mark in stale.items() if type(mark) is not tuple):
+    own = {name.removeprefix(f"{function.__module__}."): mark for name, mark in stale.items()}
+    for name in (name for name, mark in own.items() if type(mark) is not tuple or "." in name):
         raise compiled_in.CompiledWithOther(function, name)
-    with _given(function, tuple((name, mark[0]) for name, mark in stale.items())):
+    with _given(function, tuple((name, mark[0]) for name, mark in own.items())):
         compiled = real(dispatcher, sig, *args, **kwargs)
-    vars(dispatcher)[_MARKS] = tuple(noted.items())
+    table[place] = tuple(noted.items())
     return compiled
 
 
 def _recompile(real: Any, dispatcher: Any) -> None:
     """The other side then makes its copy anew."""
-    vars(dispatcher).update({_MARKS: (), _ROUND: uuid.uuid4().hex})
+    table, place = _notes(dispatcher)
+    table[place], vars(dispatcher)[_ROUND] = (), uuid.uuid4().hex
     real(dispatcher)
 
 
