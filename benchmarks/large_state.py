@@ -26,15 +26,16 @@ LORA_CHANGES = "print(4 * sum(p.nbytes for each in adapters for p in each.parame
 # JAX has no device here, so this counts the bytes that it is asked to hand to the host.
 COUNT_JAX = """
 import jax
-def count(cls, name):
-    real, counts = getattr(cls, name), vars(jax)
+def count(owner, name):
+    real, counts, array = getattr(owner, name), vars(jax), jax.Array
     def counted(self, *args, **kwargs):
-        counts["copied"] += self.nbytes
+        counts["copied"] += self.nbytes if isinstance(self, array) else 0
         return real(self, *args, **kwargs)
-    setattr(cls, name, counted)
+    setattr(owner, name, counted)
 vars(jax)["copied"] = 0
 for name in ("__array__", "__reduce__", "__dlpack__"):
     count(type(jax.numpy.ones(1)), name)
+count(__import__("numpy"), "asarray")
 del count
 """
 

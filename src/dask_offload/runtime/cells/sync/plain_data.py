@@ -53,11 +53,13 @@ class Holders(Generic[T]):
         return self._by_id.get(id(value))
 
 
-def _objects_in(holders: list[Any]) -> list[Any]:
+def _objects_in(holders: list[Any]) -> tuple[list[Any], bool]:
+    """And whether all of them are plain. Each pass over them counts, so none is made in vain."""
     parts = gc.get_referents(*holders)
-    if _ATOMS.issuperset(map(type, parts)):
-        return []
-    return [each for each in parts if type(each) not in _ATOMS]
+    found = set(map(type, parts))
+    if not found.isdisjoint(_ATOMS):
+        parts = [each for each in parts if type(each) not in _ATOMS] if found - _ATOMS else []
+    return parts, found - _ATOMS <= _PLAIN
 
 
 def _counts(objects: list[Any]) -> list[int]:
@@ -66,7 +68,7 @@ def _counts(objects: list[Any]) -> list[int]:
 
 def _count_with_one_holder() -> int:
     holders: list[Any] = [[[]]]
-    objects = _objects_in(holders)
+    objects, _ = _objects_in(holders)
     return _counts(objects)[0]
 
 
@@ -78,10 +80,10 @@ def _inside(step: Step, apart: Set[Hashable], holes: dict[int, Any]) -> list[int
     found: list[int] = []
     holders, most = list(step[1:]), _SOLE + 1  # the step's tuples hold the first level once more
     for _ in range(_DEEPEST):
-        if not (objects := _objects_in(holders)):
+        objects, is_plain = _objects_in(holders)
+        if not objects:
             return found
         counts, ids = _counts(objects), list(map(id, objects))
-        is_plain = _PLAIN.issuperset(map(type, objects))
         if not (is_plain and max(counts) <= most and apart.isdisjoint(ids)):
             each = list(zip(counts, ids, objects, strict=True))
             holes |= {i: o for n, i, o in each if n > most or type(o) not in _PLAIN or i in apart}
@@ -89,7 +91,7 @@ def _inside(step: Step, apart: Set[Hashable], holes: dict[int, Any]) -> list[int
             ids = list(map(id, objects))
         found += ids
         holders, most = objects, _SOLE
-    holes |= {id(each): each for each in _objects_in(holders)}
+    holes |= {id(each): each for each in _objects_in(holders)[0]}
     return found
 
 

@@ -58,8 +58,9 @@ _GONE = _mark_of_removed()
 def slots_of(value: Any) -> Slots:
     if _GONE is None:
         return ()
-    fill, used, mask, address, _, finger = fields = (live := _fields(value)).tolist()
-    keys = _table(address, mask + 1)[::2].tolist() if live.tolist() == fields else []
+    fill, used, mask, address, _, finger = (live := _fields(value)).tolist()
+    column = _table(address, mask + 1)[::2]
+    keys = column.tolist() if live[_TABLE] == address else []  # a thread may have made it grow
     slots = map(bool, keys)
     if fill != used:
         return bytes(map(operator.add, slots, map(_GONE.__eq__, keys))), finger
