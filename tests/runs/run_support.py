@@ -62,6 +62,10 @@ class Runs:
             raise AssertionError(f"{error}\n{json.dumps(last, indent=1)}\n{scheduler}") from None
         return last
 
+    def until_ended(self, run_id):
+        wait_for(lambda: self.get(run_id)["state"] not in ("staged", "running"), "the run's end")
+        return self.get(run_id)
+
     def devices(self, run_id):
         self.until_started(run_id)
         return self.log(run_id).strip().removeprefix("devices=")

@@ -1,35 +1,63 @@
-"""What Lightning makes of the variables that a run has in a real Slurm job."""
+"""Lightning really fits with two ranks in a Slurm job, and resumes."""
 
 import json
 
-import pytest
 from run_support import Runs
 
-SHOW = "import json, os; print(json.dumps({k: v for k, v in os.environ.items() if 'SLURM' in k}))"
+FIT = """\
+import json, os, signal, socket, sys
+import lightning, torch
+
+if "MASTER_PORT" not in os.environ:  # Lightning's own store would listen on every address
+    listener = socket.create_server(("127.0.0.1", 0))
+    port, options = listener.getsockname()[1], {"master_listen_fd": listener.detach()}
+    store = torch.distributed.TCPStore("127.0.0.1", port, None, True, **options)
+    os.environ.update(MASTER_PORT=str(port), TORCHELASTIC_USE_AGENT_STORE="True")
+    os.environ.update(GLOO_SOCKET_IFNAME="lo")
+steps = []
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_it_starts_its_own_ranks_and_a_run_that_resumes_keeps_its_handler(jupyter, tmp_path):
-    from lightning import Trainer
-    from lightning.pytorch.plugins.environments import LightningEnvironment
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(4, 1)
 
-    jupyter.create("lit", "slurm", cores=1, memory="500m", jobs=1)
+    def training_step(self, batch, _):
+        steps.append(self.global_step)
+        if "told" in sys.argv and (self.global_rank, self.global_step) == (1, 3):
+            signal.raise_signal(signal.SIGUSR1)
+        return self.layer(batch).square().mean()
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), lr=0.1, momentum=0.9)
+
+
+torch.manual_seed(0)
+model, data = Model(), torch.utils.data.DataLoader(torch.randn(8, 4), batch_size=2)
+trainer = lightning.Trainer(accelerator="cpu", devices=2, max_epochs=8, enable_progress_bar=False)
+trainer.fit(model, data)
+found = {"ranks": torch.distributed.get_world_size(), "weights": model.layer.weight.tolist()}
+trainer.print("FOUND", json.dumps(found | {"steps": steps, "folder": trainer.logger.version}))
+"""
+
+
+def test_each_trial_has_two_ranks_its_own_folder_and_its_own_checkpoint(jupyter, tmp_path):
+    (tmp_path / "fit.py").write_text(FIT)
+    jupyter.create("lit", "slurm", cores=2, workers_per_job=1, jobs=1)
     runs = Runs(jupyter, "lit", tmp_path)
-    plain, resuming = (runs.stage("python", "-c", SHOW, resume=each) for each in (False, True))
-    runs.until("completed", plain, resuming)
 
-    def look(run, **options):
-        with pytest.MonkeyPatch.context() as patch:
-            for name, value in json.loads(runs.log(run)).items():
-                patch.setenv(name, value)
-            trainer = Trainer(accelerator="cpu", default_root_dir=tmp_path, **options)
-            where = trainer._accelerator_connector.cluster_environment
-            where.validate_settings(trainer.num_devices, trainer.num_nodes)  # as `fit` does
-            return trainer.world_size, trainer.logger.version, getattr(where, "auto_requeue", False)
+    def fit(*words, **fields):
+        run = runs.stage("python", "fit.py", *words, **fields)
+        assert runs.until_ended(run)["state"] == "completed", runs.log(run)
+        return runs.get(run), json.loads(runs.log(run).partition("FOUND ")[2].splitlines()[0])
 
-    (tmp_path / "lightning_logs" / "version_70").mkdir(parents=True)
-    assert look(plain, devices=2) == (2, 71, False)
-    assert look(resuming, devices=1)[::2] == (1, True)
-    with pytest.raises(ValueError, match="You set `devices=2`"):
-        look(resuming, devices=2)
-    assert look(resuming, devices=2, plugins=LightningEnvironment())[0] == 2
+    _, plain = fit()
+    assert (plain["ranks"], plain["steps"]) == (2, [*range(16)])
+    folders = [plain["folder"]]
+    # One rank signals itself, so a retry stands in for the next job.
+    for fields in ({}, {"ranks": 2}):
+        run, resumed = fit("told", resume=True, retries=1, **fields)
+        assert (run["attempts"], resumed["ranks"], resumed["steps"]) == (2, 2, [*range(4, 16)])
+        assert resumed["weights"] == plain["weights"]
+        folders.append(resumed["folder"])
+    assert len(set(folders)) == 3

@@ -117,8 +117,8 @@ def test_a_damaged_line_is_kept_and_named_and_the_other_runs_go_on(runs, server)
 
 def test_runs_that_a_newer_version_wrote_are_left_alone(runs, server):
     journal = server.folder("a") / "runs.jsonl"
-    journal.write_text('{"format":2}\n')
+    journal.write_text('{"format":3}\n')
     response = server.request("POST", runs.route, {"command": ["true"]})
-    assert (response.status_code, journal.read_text()) == (503, '{"format":2}\n')
+    assert (response.status_code, journal.read_text()) == (503, '{"format":3}\n')
     assert "Upgrade" in response.json()["message"]
     assert "Upgrade" in server.get("a")["warnings"][0]

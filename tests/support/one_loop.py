@@ -133,13 +133,17 @@ class Launcher:
         self.signals = []
         self.started = []  # a run's id for each start
         self.devices = {}  # by run
-        self._running = {}
+        self.store_fault = asyncio.get_running_loop().create_future()
+        self.running = {}  # by run and rank
         self.handlers = {
             cells.OpenKernel: self._open_kernel,
             cells.SaveKernels: self._save_kernels,
             server.SignalKernel: self.signals.append,
             jobs.StartRun: self._run,
-            jobs.StopRun: lambda order: self.end_run(order.run, 143),
+            jobs.StopRun: self._stop,
+            jobs.OpenMeeting: lambda order: jobs.Meeting(order.key, "127.0.0.1", 1),
+            jobs.ServeMeeting: lambda _: asyncio.shield(self.store_fault),
+            jobs.CloseMeeting: lambda _: None,
         }
 
     def report(self, session, **fields):
@@ -147,8 +151,12 @@ class Launcher:
         self.kernels[session] = replace(self.kernels[session], **fields)
         self.link.tell(cells.KernelsChanged(list(self.kernels.values()), {}))
 
-    def end_run(self, run, exit_code=0):
-        self._running.pop(run).set_result(jobs.RunEnded(exit_code))
+    def end_run(self, run, exit_code=0, rank=None, **more):
+        self.running.pop((run, rank)).set_result(jobs.RunEnded(exit_code, **more))
+
+    def _stop(self, order):
+        for run, rank in [key for key in self.running if key[0] == order.run]:
+            self.end_run(run, 143, rank)
 
     def _open_kernel(self, order):
         self.kernels[order.session] = server.KernelReport(order.session, self.id)
@@ -166,8 +174,9 @@ class Launcher:
         run = json.loads(order.run)["id"]
         self.started.append(run)
         self.devices[run] = order.devices
-        self._running[run] = asyncio.get_running_loop().create_future()
-        return self._running[run]
+        ending = asyncio.get_running_loop().create_future()
+        self.running[run, order.rank and order.rank.rank] = ending
+        return ending
 
 
 class Cluster(contextlib.AsyncExitStack):

@@ -44,6 +44,8 @@ export function messageOf(error: unknown): string {
 export interface LogSource {
   job?: string | null;
   run?: string | null;
+  /** Of that run, if not 0. */
+  rank?: string | null;
 }
 
 export type RunSelection = { ids: string[] } | { sweep: string };
@@ -166,7 +168,11 @@ export class Api {
 
   /** The end of a log, or what follows `offset`. */
   log(name: string, source: LogSource, offset: number | null): Promise<Log> {
-    const query = offset === null ? POLLED : { ...POLLED, offset: String(offset) };
+    const query = {
+      ...POLLED,
+      ...(offset !== null && { offset: String(offset) }),
+      ...(source.rank && { rank: source.rank }),
+    };
     const path = source.run ? ['runs', source.run, 'log'] : ['logs', source.job ?? 'scheduler'];
     return this.request('GET', ['clusters', name, ...path], { query });
   }

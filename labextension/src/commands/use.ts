@@ -91,6 +91,10 @@ export function addUseCommands(parts: Parts): void {
     icon: textEditorIcon,
     appliesTo: isReadable,
     execute: ({ name }, args) =>
-      openLog(name, { job: textArgument(args, 'job'), run: textArgument(args, 'run') }),
+      openLog(name, {
+        job: textArgument(args, 'job'),
+        run: textArgument(args, 'run'),
+        rank: textArgument(args, 'rank'),
+      }),
   });
 }

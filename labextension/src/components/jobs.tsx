@@ -10,6 +10,7 @@ import { JobRow, JobRows, listIds, poolGpus } from '../model/jobs';
 import { isOver } from '../model/rules';
 import { CommandButton } from './buttons';
 import { useServices } from './context';
+import { Folded } from './folded';
 import { GpuLine } from './gpus';
 import { Explanation, LogTail } from './notes';
 import { Said } from './notices';
@@ -41,16 +42,6 @@ export function Jobs(props: { cluster: Cluster; rows: JobRows; said: Said }): JS
 }
 
 /** Draws its content only while open, since a cluster may have a thousand jobs. */
-function Folded(props: { summary: string; children: React.ReactNode }): JSX.Element {
-  const [isOpen, setOpen] = React.useState(false);
-  return (
-    <details className="dask-offload-folded" onToggle={event => setOpen(event.currentTarget.open)}>
-      <summary>{props.summary}</summary>
-      {isOpen && props.children}
-    </details>
-  );
-}
-
 function JobList(props: { cluster: Cluster; rows: JobRow[]; said: Said }): JSX.Element {
   const { cluster, rows, said } = props;
   const { trans } = useServices();

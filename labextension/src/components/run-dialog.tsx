@@ -24,7 +24,7 @@ interface Question {
   count: (options: RunOptions) => Promise<number>;
 }
 
-type TextField = 'arguments' | 'sets' | 'trials';
+type TextField = 'arguments' | 'sets' | 'trials' | 'ranks';
 
 const COUNT_DELAY_MS = 200;
 
@@ -58,7 +58,7 @@ class Body extends ReactWidget {
     const { question, trans } = this;
     const isNotebook = question.file.endsWith('.ipynb');
     const elsewhere = question.problems.filter(
-      p => !/^(arguments|sets|trials)/.test(p.field ?? ''),
+      p => !/^(arguments|sets|trials|ranks)/.test(p.field ?? ''),
     );
     const use = isNotebook
       ? trans.__('They go after the cell that is tagged "parameters".')
@@ -79,7 +79,15 @@ class Body extends ReactWidget {
           trans.__('How many to draw at random. A range needs it.'),
         )}
         {question.pools.length > 0 && this.pool()}
+        {!isNotebook &&
+          this.text(
+            'ranks',
+            trans.__('Ranks'),
+            trans.__('One process'),
+            trans.__('A number or "all", to run it as torchrun would: one a GPU, or else one a core.'),
+          )}
         {question.withGpus.includes(this.options.pool || MAIN) &&
+          !this.options.ranks.trim() &&
           this.switch('gpu', trans.__('Give each run a GPU to itself'))}
         {this.switch('snapshot', trans.__('Snapshot: run the code as it is now'))}
         {this.switch('resume', trans.__('Resume on the next job when its own ends'))}

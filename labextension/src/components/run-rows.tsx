@@ -8,8 +8,10 @@ import { CommandIDs } from '../commands/ids';
 import { describeRunCounts, describeRunTime, describeState } from '../model/describe';
 import { joinFacts } from '../model/format';
 import { isUnfinished } from '../model/rules';
+import { describeRanks } from '../model/run-options';
 import { Button, CommandButton } from './buttons';
 import { useServices } from './context';
+import { Folded } from './folded';
 import { Words } from './words';
 
 /** The heading over the runs of a sweep, with what can be done to all of them. */
@@ -59,6 +61,7 @@ export function RunRow(props: { name: string; run: Run; above?: Run }): JSX.Elem
             text={joinFacts(
               describeState(state, trans),
               describeRunTime(run, Date.now(), trans),
+              describeRanks(run, trans),
               snapshot && trans.__('snapshot'),
             )}
           />
@@ -66,6 +69,7 @@ export function RunRow(props: { name: string; run: Run; above?: Run }): JSX.Elem
         <Actions name={name} run={run} />
       </div>
       {hasNews && <p>{run.message}</p>}
+      <RankLogs name={name} run={run} />
       <ExecutedCopy run={run} />
     </li>
   );
@@ -108,6 +112,32 @@ function Actions({ name, run }: { name: string; run: Run }): JSX.Element {
         </>
       )}
     </span>
+  );
+}
+
+/** Rank 0 has the run's own log. */
+function RankLogs({ name, run }: { name: string; run: Run }): JSX.Element | null {
+  const { trans } = useServices();
+  if ((run.world_size ?? 1) < 2) {
+    return null;
+  }
+  return (
+    <Folded summary={trans.__("Each rank's log")}>
+      <div className="dask-offload-links dask-offload-wrap">
+        {Array.from({ length: run.world_size ?? 0 }, (_, rank) => (
+          <CommandButton
+            key={rank}
+            look="link"
+            command={CommandIDs.showLog}
+            args={{ name, run: run.id, ...(rank > 0 && { rank: `${rank}` }) }}
+            title={undefined}
+            aria-label={trans.__('Log of rank %1 of run %2', rank, run.id)}
+          >
+            {trans.__('Rank %1', rank)}
+          </CommandButton>
+        ))}
+      </div>
+    </Folded>
   );
 }
 

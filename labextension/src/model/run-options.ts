@@ -1,7 +1,9 @@
 /** What Run on Cluster asks, and the request that the answers make. */
 
+import { TranslationBundle } from '@jupyterlab/translation';
+
 import { Api } from '../api/client';
-import { RunRequest } from '../api/types';
+import { Run, RunRequest } from '../api/types';
 
 /** As typed. Only the server judges it. */
 export interface RunOptions {
@@ -9,6 +11,8 @@ export interface RunOptions {
   /** One NAME=VALUES a line. */
   sets: string;
   trials: string;
+  /** A number or `all`. Empty for one plain process. */
+  ranks: string;
   /** Empty on a cluster without pools. */
   pool: string;
   gpu: boolean;
@@ -20,6 +24,7 @@ export const NO_OPTIONS: RunOptions = {
   arguments: '',
   sets: '',
   trials: '',
+  ranks: '',
   pool: '',
   gpu: true,
   snapshot: false,
@@ -29,7 +34,9 @@ export const NO_OPTIONS: RunOptions = {
 const sharedOf = (file: string, options: RunOptions): Partial<RunRequest> => ({
   file,
   ...(options.pool && { pool: options.pool }),
-  ...(options.gpu && { resources: { GPU: 1 } }),
+  ...(options.ranks.trim()
+    ? { ranks: options.ranks.trim() as RunRequest['ranks'] }
+    : options.gpu && { resources: { GPU: 1 } }),
   ...(options.snapshot && { snapshot: true }),
   ...(options.resume && { resume: true }),
 });
@@ -41,6 +48,15 @@ function sweepOf(file: string, options: RunOptions): object | null {
   return sets.length || words || trials
     ? { ...sharedOf(file, options), arguments: words, sets, trials: trials || null }
     : null;
+}
+
+/** Null for a run that has none. */
+export function describeRanks(run: Run, trans: TranslationBundle): string | null {
+  const ranks = run.world_size ?? run.ranks;
+  if (typeof ranks === 'number') {
+    return trans._n('%1 rank', '%1 ranks', ranks);
+  }
+  return ranks ? trans.__('all ranks') : null;
 }
 
 /** How many runs `stageFile` would stage. It rejects for params that the server refuses. */

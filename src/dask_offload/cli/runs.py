@@ -4,6 +4,8 @@ import contextlib
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from textwrap import indent
 
 import click
 
@@ -11,6 +13,7 @@ from ..client import rest
 from ..model.errors import OffloadError
 from ..model.runs import MAX_PAGE, ChangedRuns, Run, RunCounts
 from ..model.units import count
+from ..runtime.runs.journal import log_of_rank
 from . import clusters, staging, views
 from .group import FAILED
 from .logs import Output
@@ -18,6 +21,7 @@ from .terminal import Progress, one_line, say, show, show_json, ticks
 from .watch import UNFINISHED, Watch, each_run, get_page, get_run
 
 _MOST_WARNINGS = 8
+_LAST_LINES = 20
 
 
 def _subject(runs: Sequence[Run]) -> str:
@@ -77,7 +81,7 @@ def _waiting_for(watch: Watch) -> str:
     return f"{own} {cluster.message}" if len(watch.runs) > 1 else f"{watch.name}: {cluster.message}"
 
 
-def _follow(watch: Watch, with_output: bool) -> int:
+def _follow(watch: Watch, with_output: bool, rank: int = 0) -> int:
     """Print one run's output until it has ended. Returns its exit code."""
     output, attempts = Output(), 0
     with Progress() as progress:
@@ -90,7 +94,7 @@ def _follow(watch: Watch, with_output: bool) -> int:
                 say(f"Run {run.id}: {run.message}")
             attempts = run.attempts
             if with_output and run.attempts:
-                output.print_new(run.log_path)
+                output.print_new(_log_path(run, rank))
             if watch.ended:
                 break
             if error := watch.obstacle():
@@ -99,8 +103,24 @@ def _follow(watch: Watch, with_output: bool) -> int:
                 progress.update(_waiting_for(watch))
     if run.state == "completed":
         return 0
+    if with_output and run.failed_rank not in (None, rank):
+        _show_last_words(watch.name, run)
     say(f"Run {run.id}: {run.message}")
     return run.exit_code or FAILED
+
+
+def _log_path(run: Run, rank: int) -> str:
+    if rank >= (run.world_size or 1) and (run.attempts or not run.ranks):
+        has = f"ranks 0 to {run.world_size - 1}" if run.world_size else "one process"
+        raise OffloadError(f"Run {run.id} has no rank {rank}. It has {has}.", status=404)
+    return str(log_of_rank(Path(run.log_path), rank))
+
+
+def _show_last_words(name: str, run: Run) -> None:
+    route, query = ("clusters", name, "runs", run.id, "log"), {"rank": run.failed_rank}
+    if lines := rest.request("GET", *route, query=query)["text"].rstrip().splitlines():
+        tail = indent("\n".join(lines[-_LAST_LINES:]), "  ")
+        say(f"The log of rank {run.failed_rank} ends:\n{tail}")
 
 
 def _await_all(watch: Watch, quiet: bool) -> int:
@@ -117,7 +137,8 @@ def _await_all(watch: Watch, quiet: bool) -> int:
             progress.update(_waiting_for(watch))
     say(f"{count(len(watch.runs), 'run')}: {_tally(watch.runs)}.")
     if bad := [run for run in watch.runs if run.state != "completed"]:
-        say(f"To see why: dask offload runs {watch.name} {bad[0].id} --log")
+        rank = f" --rank {bad[0].failed_rank}" if bad[0].failed_rank else ""
+        say(f"To see why: dask offload runs {watch.name} {bad[0].id} --log{rank}")
     return FAILED if bad else 0
 
 
@@ -153,13 +174,14 @@ def run_once(name: str, options: Mapping[str, object], as_json: bool) -> None:
     raise error or click.exceptions.Exit(code)
 
 
-def print_log(name: str, run_id: str, follow: bool) -> None:
+def print_log(name: str, run_id: str, follow: bool, rank: int = 0) -> None:
     run = get_run(name, run_id)
+    path = _log_path(run, rank)
     if follow:
         with _leaving(name, [run]):
-            raise click.exceptions.Exit(_follow(Watch(name, [run]), True))
+            raise click.exceptions.Exit(_follow(Watch(name, [run]), True, rank))
     if run.attempts:
-        Output().print_new(run.log_path)
+        Output().print_new(path)
     else:
         say(f"Run {run.id} has not started. {run.message}")
 

@@ -150,6 +150,7 @@ def run_text(run: Run) -> str:
         ("Resources", quantities(run.resources)),
         ("Pool", None if run.pool == MAIN else run.pool),
         ("GPUs", ",".join(map(str, run.gpus))),
+        ("Ranks", run.world_size or run.ranks),
         ("Params", " ".join(f"{name}={value}" for name, value in run.params.items())),
         ("Metrics", " ".join(f"{name}={value}" for name, value in run.metrics.items())),
         ("Sweep", run.sweep),

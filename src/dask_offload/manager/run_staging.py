@@ -157,7 +157,7 @@ class Staging:
         pool = request.pool or usual_pool(supplies, request.resources or {})
         supply = supplies[known_pool(pool, supplies, resolved.name)]
         needs = (request.resources or {}, request.gpus or [])
-        if why := why_impossible(*needs, supply, resolved.all_pools[pool].gpus, local):
+        if why := why_impossible(*needs, supply, resolved.all_pools[pool], local, request.ranks):
             raise Invalid.at(*why)
         path = self.existing(request.file, self._root) if request.file else None
         cwd = str(Path(path).parent if path else self._root)
@@ -254,7 +254,7 @@ def sweep_requests(sweep: SweepRequest) -> list[dict[str, Any]]:
     with _blaming("arguments"):
         trials.refuse_unset(axes, arguments)
     shared = sweep.model_dump(
-        include={"resources", "pool", "snapshot", "resume"}, exclude_none=True
+        include={"resources", "pool", "ranks", "snapshot", "resume"}, exclude_none=True
     )
     template = {**shared, "command": command, "cwd": str(path.parent)}
     with _blaming("sets"):

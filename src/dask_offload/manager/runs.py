@@ -5,6 +5,7 @@ It works the same for a cluster that is stopped, or that runs on another host. T
 
 import contextlib
 import re
+import shutil
 import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -24,8 +25,8 @@ from ..model.runs import (
 )
 from ..model.status import Log
 from ..model.validation import parse
-from ..runtime.runs import metric_file, moving, workspace
-from ..runtime.runs.journal import JOURNAL_FILE, Fields, Journal, StoredRun
+from ..runtime.runs import lightning_path, metric_file, moving, workspace
+from ..runtime.runs.journal import JOURNAL_FILE, Fields, Journal, StoredRun, log_of_rank
 from . import logs
 from .context import ServerContext
 from .pool_renames import refuse_lost_pool
@@ -147,10 +148,11 @@ class RunBook:
 
     def log(self, run_id: str, offset: int | None, rank: int = 0) -> Log:
         run = self._stored(run_id)
-        if rank:
+        if rank >= (run.world_size or 1) and (run.attempts or not run.ranks):
             raise NotFound(f"Run {run_id} has no rank {rank}.")
         # Until it has started, a file of that name is one that a deleted cluster left behind.
-        return logs.read(run.log, offset, whole=True) if run.attempts else logs.EMPTY
+        path = log_of_rank(run.log, rank)
+        return logs.read(path, offset, whole=True) if run.attempts else logs.EMPTY
 
     def select(self, body: object) -> list[str]:
         """The ids of the runs that a `Selection` means, oldest first."""
@@ -204,7 +206,10 @@ class RunBook:
             workspace.close(workspace.folder_of(run))
         self._return_notebook(run)
         self._metrics.forget(run)
-        for path in (run.log, metric_file.path_for(run.log)):
+        own = [log_of_rank(run.log, rank) for rank in range(run.world_size or 1)]
+        for log in own:
+            shutil.rmtree(lightning_path.folder_beside(log), ignore_errors=True)
+        for path in (*own, metric_file.path_for(run.log)):
             with contextlib.suppress(OSError):
                 path.unlink()
 

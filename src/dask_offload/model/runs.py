@@ -17,6 +17,7 @@ from .validation import Answer, Request
 
 MAX_RUNS_AT_ONCE = 10_000
 MAX_PAGE = 1000
+MAX_RANKS = 65_536
 DEFAULT_PAGE = 100
 FILE_SUFFIXES = (".py", ".sh", ".ipynb")
 SNAPSHOT_ID = re.compile(r"[0-9a-f]{16}")
@@ -51,6 +52,16 @@ def _snapshot(value: object, validate: Callable[[object], Any]) -> Any:
     raise ValueError("It must be true, false, or the snapshot of an earlier run.")
 
 
+def _ranks(value: object, validate: Callable[[object], Any]) -> Any:
+    try:
+        return validate(value)
+    except ValueError:
+        raise ValueError(f"It must be a whole number from 1 to {MAX_RANKS:,}, or 'all'.") from None
+
+
+Ranks = Annotated[
+    Annotated[Whole, Field(ge=1, le=MAX_RANKS)] | Literal["all"], WrapValidator(_ranks)
+]
 Param = bool | int | float | str
 #: A number, or "nan", "inf" or "-inf".
 Metric = int | float | str
@@ -74,6 +85,8 @@ class RunRequest(Request):
     gpus: Annotated[list[Annotated[Whole, Field(ge=0, le=127)]], Field(max_length=128)] | None = (
         None
     )
+    #: Run it as torchrun would, in so many processes or "all": one a GPU, or else one a core.
+    ranks: Ranks | None = None
     #: How often it starts again after it has failed or was cut off. Default: never.
     retries: Annotated[Whole, Field(ge=0, le=100)] | None = None
     #: What sets it apart from other trials. A notebook gets them, and a command is left as it is.
@@ -101,6 +114,17 @@ class RunRequest(Request):
         return self
 
     @model_validator(mode="after")
+    def _fit_for_ranks(self) -> RunRequest:
+        program = self.file or (self.command or [""])[0]
+        if self.ranks and self.gpus:
+            raise ValueError("Give either ranks or gpus: each rank gets a GPU by itself.")
+        if self.ranks and program.endswith(".ipynb"):
+            raise ValueError("A notebook runs in one process. Give ranks to a script.")
+        if self.ranks and program.rpartition("/")[2] == "torchrun":
+            raise ValueError("Ranks take the place of torchrun. Begin the command with python.")
+        return self
+
+    @model_validator(mode="after")
     def _literals_are_python(self) -> RunRequest:
         for name in self.literals or ():
             if not isinstance(text := (self.params or {}).get(name), str):
@@ -121,6 +145,7 @@ class SweepRequest(Request):
     trials: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)] | None = None
     resources: Resources | None = None
     pool: PoolName | None = None
+    ranks: Ranks | None = None
     snapshot: StrictBool | None = None
     resume: StrictBool | None = None
 
@@ -166,6 +191,7 @@ class Run(Answer):
     resources: dict[str, float]
     pool: str = MAIN
     gpus: list[int]
+    ranks: int | Literal["all"] | None = None
     retries: int
     params: dict[str, Param] = Field({})
     literals: list[str] = Field([])
@@ -177,13 +203,15 @@ class Run(Answer):
     message: str  # one sentence: why it waits, where it runs, or how it ended
     cut_off: bool = False  # it failed because its job, worker or cluster ended under it
     exit_code: int | None = None  # 128 + n after signal n; None until it ends, or if unknown
+    world_size: int | None = None  # how many ranks have a log, once it has started
+    failed_rank: int | None = None  # the first to fail, whose `exit_code` that is
     job: str | None = None
     attempts: int = 0  # how often it has started
     staged: datetime
     started: datetime | None = None  # of the latest attempt, as are `job` and `ended`
     ended: datetime | None = None
     seconds: float = 0  # that its attempts have taken, without one that is running
-    log_path: str  # of the file that holds its output, once it has started
+    log_path: str  # of the file that holds its output, or rank 0's, once it has started
     output: str | None = None  # the path of a notebook's executed copy, once it has started
     output_in_jupyter: str | None = None  # that path from Jupyter's root, if Jupyter can open it
     metrics: dict[str, Metric] = Field({})  # the last value of each name in its output

@@ -1020,6 +1020,8 @@ export interface components {
       /** @default main */
       pool: string;
       gpus: number[];
+      /** @default null */
+      ranks: number | 'all' | null;
       retries: number;
       /** @default {} */
       params: {
@@ -1041,6 +1043,10 @@ export interface components {
       cut_off: boolean;
       /** @default null */
       exit_code: number | null;
+      /** @default null */
+      world_size: number | null;
+      /** @default null */
+      failed_rank: number | null;
       /** @default null */
       job: string | null;
       /** @default 0 */
@@ -1128,6 +1134,8 @@ export interface components {
       pool: string | null;
       /** @default null */
       gpus: number[] | null;
+      /** @default null */
+      ranks: number | 'all' | null;
       /** @default null */
       retries: number | null;
       /** @default null */
@@ -1389,6 +1397,8 @@ export interface components {
       } | null;
       /** @default null */
       pool: string | null;
+      /** @default null */
+      ranks: number | 'all' | null;
       /** @default null */
       snapshot: boolean | null;
       /** @default null */

@@ -1,6 +1,7 @@
 """The commands for runs: their flags and help."""
 
 import random
+import re
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,11 @@ class EndsInCommand(click.Command):
     help="The only devices it sees, such as 0,1. To reserve one, use --resources GPU=1.",
 )
 @click.option(
+    "--ranks",
+    metavar="N|all",
+    help="Run it as torchrun would, in N processes: one a GPU, or else one a core.",
+)
+@click.option(
     "--env",
     metavar="NAME[=VALUE]",
     multiple=True,
@@ -108,6 +114,7 @@ def run(
     label: str | None,
     snapshot: bool,
     resume: bool,
+    ranks: str | None,
     **fields: Any,
 ) -> None:
     """Run a command on a cluster, or many trials of it.
@@ -118,6 +125,7 @@ def run(
 
     \b
       dask offload run gpu --resources GPU=1 -- python train.py
+      dask offload run gpu --ranks all -- python train.py
       dask offload run gpu --set 'lr=[0.1,0.01]' -- python train.py '--lr={lr}'
       dask offload run gpu --stage --set 'n=[1:10]' --trials 5 -- sleep '{n}'
       dask offload run gpu --snapshot --set 'lr=[0.1,0.01]' -- fit.ipynb
@@ -131,6 +139,8 @@ def run(
 
     template = given({**fields, "command": list(command), "cwd": folder, "name": label})
     template |= given({"snapshot": snapshot or None, "resume": resume or None})
+    if ranks is not None:
+        template["ranks"] = int(ranks) if re.fullmatch(r"[0-9]{1,9}", ranks) else ranks
     requests = staging.requests_for(template, chosen)
     if dry_run:
         staging.show_requests(requests, as_json)
@@ -180,6 +190,7 @@ def _choose(
 )
 @click.option("--log", is_flag=True, help="Print one run's output.")
 @click.option("-f", "--follow", is_flag=True, help="Print it as it comes, and exit with its code.")
+@click.option("--rank", metavar="N", type=click.IntRange(min=0), help="Whose output. Default: 0.")
 @click.option("--stop", is_flag=True, help="Stop the runs.")
 @click.option("--delete", is_flag=True, help="Stop the runs, and forget them and their output.")
 @click.option("--compare", is_flag=True, help="Show each run's params and metrics.")
@@ -195,6 +206,7 @@ def runs(
     limit: int | None,
     log: bool,
     follow: bool,
+    rank: int | None,
     stop: bool,
     delete: bool,
     compare: bool,
@@ -217,6 +229,8 @@ def runs(
         raise click.UsageError("Give only one of --log, --stop, --delete and --compare.")
     if (sort is not None or reverse or as_csv) and not compare:
         raise click.UsageError("--sort, --reverse and --csv go with --compare.")
+    if rank is not None and not (log or follow):
+        raise click.UsageError("--rank goes with --log or --follow.")
     if as_csv and as_json:
         raise click.UsageError("Give only one of --csv and --json.")
     if ids and sweep is not None:
@@ -231,7 +245,7 @@ def runs(
 
     wanted = [str(each) for each in ids or ()] if sweep is None else runs.ids_of_sweep(name, sweep)
     if log or follow:
-        runs.print_log(name, wanted[0], follow)
+        runs.print_log(name, wanted[0], follow, rank or 0)
     elif compare:
         table = comparing.chosen(name, wanted, states, sort, reverse, limit)
         comparing.print_table(name, table, as_csv, as_json)

@@ -9,6 +9,7 @@ from pathlib import Path, PurePath
 from ...catalog.machine import enclosure
 from ...model.runs import Metric, Run
 from ...model.units import count
+from ...runtime.jobs.ranks import count_ranks
 from ...runtime.runs.assignment import lost_pool, why_impossible
 from ...runtime.runs.journal import StoredRun
 from ..messages import why_closed
@@ -23,7 +24,7 @@ def _why_it_waits(run: StoredRun, record: Record, held: bool) -> str:
         return lost_pool(run)
     resolved, start = record.resolved.all_pools[run.pool], record.start
     supply, local = record.resolved.supplies[run.pool], record.resolved.kind == "local"
-    if why := why_impossible(run.resources, run.gpus, supply, resolved.gpus, local):
+    if why := why_impossible(run.resources, run.gpus, supply, resolved, local, run.ranks):
         return why[1]
     if record.state not in ("starting", "running"):
         return "It waits for you to start the cluster."
@@ -34,6 +35,9 @@ def _why_it_waits(run: StoredRun, record: Record, held: bool) -> str:
             what = f"the pool {run.pool}" if start.pools else "the cluster"
             return f"It waits for you to scale {what} up."
         return "It waits for a job to start."
+    if run.ranks:
+        unit = "GPU" if resolved.gpus else "core"
+        return f"It waits for a job with {count(count_ranks(resolved, run.ranks), unit)} free."
     needs = " ".join(f"{name}={need:g}" for name, need in run.resources.items())
     return f"It waits for a worker with {f'{needs} and ' if needs else ''}a core free."
 
@@ -45,7 +49,8 @@ def _how_it_failed(run: StoredRun) -> str:
         return run.cause
     name = _SIGNALS.get(run.exit_code or 0)
     hint = f", which stands for the signal {name}" if name else ""
-    return f"It failed with exit code {run.exit_code}{hint}."
+    who = "It failed" if run.failed_rank is None else f"Rank {run.failed_rank} failed first,"
+    return f"{who} with exit code {run.exit_code}{hint}."
 
 
 def _message(run: StoredRun, record: Record, held: bool) -> str:

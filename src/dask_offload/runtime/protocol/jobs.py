@@ -199,20 +199,24 @@ class RunEnded(Message):
     interrupted: bool = False
     fault: str | None = None  # what kept it from starting, or interrupted it
     signalled: bool = False  # it was told that its job's end is near
+    rank: int | None = None  # whose end this is, of a run that has ranks
+    lost_peer: bool = False  # its last words are that another rank has gone
 
 
 @dataclass(frozen=True)
 class StartRun(Request[RunEnded]):
-    """To a launcher: carry out a run on that share, with those of the job's GPUs."""
+    """To a launcher: carry out a run on that share, with those of its node's GPUs."""
 
     run: str  # a `StoredRun`'s fields as JSON, since Dask's own format has no integer over 64 bits
     share: int
     devices: list[int]
     notice: float | None  # seconds before the job's end at which to signal the run
+    rank: Rank | None = None  # of a run that has ranks, each of which gets such an order
+    meeting: Meeting | None = None
 
 
 @dataclass(frozen=True)
 class StopRun(Message):
-    """To a launcher: end that run."""
+    """To a launcher: end that run, with all its ranks."""
 
     run: int

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..jobs.ranks import JobSize, why_too_many_ranks
 from ..pools import lacking, named_pools
 from .journal import StoredRun
 
@@ -21,24 +22,28 @@ def why_impossible(
     resources: Mapping[str, float],
     gpus: Sequence[int],
     supply: Mapping[str, float],
-    job_gpus: int,
+    job: JobSize,
     local: bool,
+    ranks: int | str | None = None,
 ) -> tuple[str, str] | None:
     """Why no share could ever take a run: the field at fault and the cause. None where one could.
 
     A Local job that asks for no GPU has the machine's.
     """
     where = next((f"pool {pool}" for pool in named_pools(supply)), "this cluster")
+    if ranks and (why := why_too_many_ranks(job, ranks, where, local=local)):
+        return "ranks", why
     for name, need in resources.items():
         if need > supply.get(name, 0):
             amounts = (f"{key}={n:g}" for key, n in supply.items() if not named_pools([key]))
             has = " ".join(amounts) or "no resources"
             cause = f"It needs {name}={need:g}, and each worker of {where} has {has}."
             return "resources", f"{cause} Ask for less, or give the cluster more."
-    if gpus and (job_gpus or not local) and max(gpus) >= job_gpus:
-        has = {0: "no GPU", 1: "only device 0"}.get(job_gpus, f"devices 0 to {job_gpus - 1}")
-        cause = f"It asks for device {max(gpus)}, and each job of {where} has {has}."
-        return "gpus", f"{cause} Ids count within the job's own GPUs."
+    if gpus and (job.gpus or not local) and max(gpus) >= job.gpus:
+        has = {0: "no GPU", 1: "only device 0"}.get(job.gpus, f"devices 0 to {job.gpus - 1}")
+        unit = "job" if job.nodes == 1 else "node"
+        cause = f"It asks for device {max(gpus)}, and each {unit} of {where} has {has}."
+        return "gpus", f"{cause} Ids count within the {unit}'s own GPUs."
     return None
 
 

@@ -1,7 +1,8 @@
 """Hand staged runs to jobs. Runs in the scheduler, so that they go on with no Jupyter.
 
 A run asks for a lease only once a share has room for it, so a long queue costs the scheduler
-little. Its start is on disk before its command starts.
+little. One with ranks asks once it is the oldest, and so keeps its place from younger ones.
+A run's start is on disk before its command starts.
 """
 
 from __future__ import annotations
@@ -22,10 +23,11 @@ from pathlib import Path
 from ..jobs.base import JobScheduler
 from ..jobs.job import Job
 from ..jobs.lease import Lease
-from ..jobs.shares import device_ids, supply_of
+from ..jobs.ranks import count_ranks
+from ..jobs.shares import device_ids, lease_for_ranks, supply_of
 from ..jobs.state import RETIRED, Event, State
 from ..protocol.jobs import RunEnded, StartRun, StopRun
-from . import workspace
+from . import ranked, workspace
 from .assignment import Capacity, expected_seconds, lost_pool, place, why_impossible
 from .journal import JOURNAL_FILE, Fields, Journal, StoredRun
 from .resuming import notice_seconds
@@ -40,12 +42,13 @@ _KILLED = (128 + signal.SIGTERM, 128 + signal.SIGKILL)
 @dataclass
 class _Attempt:
     run: StoredRun
-    job: Job
+    job: Job  # one with ranks may yet get another
     lease: Lease
     task: asyncio.Task[None] | None = None  # once its lease is granted
     has_begun: bool = False
     told_to_stop: bool = False
-    outcome: tuple[int | None, str | None, str | None, bool] | None = None  # for `StoredRun.ending`
+    # For `StoredRun.ending`:
+    outcome: tuple[int | None, str | None, str | None, bool, int | None] | None = None
 
 
 def _is_too_short(job: Job, seconds: float) -> bool:
@@ -115,6 +118,7 @@ class Dispatcher:
             if attempt and attempt.has_begun and not attempt.told_to_stop:
                 attempt.told_to_stop = True
                 attempt.job.tell(StopRun(attempt.run.id))
+        self._drop_unwanted()
         is_held = any(run.awaited for run in self._running)
         if self._staged and not is_held:
             self._give_up_short_jobs()
@@ -123,6 +127,13 @@ class Dispatcher:
         left = {pool: max(0, jobs - leased.get(pool, 0)) for pool, jobs in self._load.items()}
         self._scheduler.demand.staged = {} if is_held else left
 
+    def _drop_unwanted(self) -> None:
+        """A run that was stopped as it waited keeps no place."""
+        if waiting := {i for i, attempt in self._attempts.items() if attempt.task is None}:
+            dropped = [self._attempts.pop(i) for i in waiting - {run.id for run in self._staged}]
+            for attempt in dropped:
+                self._scheduler.leases.end(attempt.lease)
+
     def _survey(self) -> None:
         shapes = self._scheduler.pools.shapes
 
@@ -130,7 +141,7 @@ class Dispatcher:
             if (launch := shapes.get(run.pool)) is None:
                 return "pool", lost_pool(run)
             supply = launch.resources
-            return why_impossible(run.resources, run.gpus, supply, launch.gpus, launch.local)
+            return why_impossible(run.resources, run.gpus, supply, launch, launch.local, run.ranks)
 
         def refusals(runs: Mapping[int, StoredRun]) -> dict[int, Fields]:
             return {
@@ -171,17 +182,41 @@ class Dispatcher:
     def _load_of(self, runs: Iterable[StoredRun]) -> dict[str, float]:
         load: defaultdict[str, float] = defaultdict(float)
         for run in runs:
-            load[run.pool] += self._scheduler.demand.share_of(run.resources, run.pool)
+            ranks = count_ranks(self._scheduler.pools.shapes[run.pool], run.ranks or 0)
+            load[run.pool] += self._scheduler.demand.share_of(run.resources, run.pool, ranks)
         return load
 
     def _place(self, staged: list[StoredRun]) -> None:
+        """No run overtakes one with ranks that has no place yet, nor does that overtake any."""
         for pool in self._load:
-            runs = (run for run in staged if run.pool == pool)
-            for run, capacity, devices in place(runs, self._capacities(pool)):
-                job, share = capacity.job, capacity.share
-                lease = Lease(run.name, pool, run.resources, job, [share], devices, is_pinned=True)
-                attempt = self._attempts[run.id] = _Attempt(run, self._scheduler.jobs[job], lease)
-                self._scheduler.leases.ask(lease, functools.partial(self._begin, attempt))
+            own = (run for run in staged if run.pool == pool)
+            for has_ranks, alike in itertools.groupby(own, key=lambda run: bool(run.ranks)):
+                runs = list(alike)
+                if not (all(map(self._ask_for_ranks, runs)) if has_ranks else self._ask(runs)):
+                    break
+
+    def _ask(self, runs: list[StoredRun]) -> bool:
+        """Returns whether all have found room."""
+        pool = runs[0].pool
+        for run, capacity, devices in place(runs, self._capacities(pool)):
+            job, share = capacity.job, capacity.share
+            lease = Lease(run.name, pool, run.resources, job, [share], devices, is_pinned=True)
+            self._queue(_Attempt(run, self._scheduler.jobs[job], lease))
+        return all(run.id in self._attempts for run in runs)
+
+    def _ask_for_ranks(self, run: StoredRun) -> bool:
+        """Unless there is no job, or an older one with ranks still waits for its seats."""
+        job = next(self._scheduler.open_jobs(run.pool), None)
+        leases = (each.lease for each in self._attempts.values() if each.task is None)
+        if job is None or any(e.width and e.pool == run.pool and not e.is_taken for e in leases):
+            return False
+        ranks = count_ranks(job.launch, run.ranks or 0)
+        self._queue(_Attempt(run, job, lease_for_ranks(run.name, job.launch, ranks, run.resources)))
+        return True
+
+    def _queue(self, attempt: _Attempt) -> None:
+        self._attempts[attempt.run.id] = attempt
+        self._scheduler.leases.ask(attempt.lease, functools.partial(self._begin, attempt))
 
     def _capacities(self, pool: str) -> list[Capacity]:
         scheduler, launch, capacities = self._scheduler, self._scheduler.pools.shapes[pool], []
@@ -210,6 +245,7 @@ class Dispatcher:
 
     def _begin(self, attempt: _Attempt, refusal: str | None) -> None:
         if not refusal:
+            attempt.job = self._scheduler.jobs[str(attempt.lease.job)]
             attempt.task = asyncio.create_task(self._carry_out(attempt))
             attempt.task.add_done_callback(lambda _: self._wake.set())
 
@@ -221,9 +257,13 @@ class Dispatcher:
             return
         notice = notice_seconds(job.launch.walltime) if run.resume else None
         order = StartRun(json.dumps(vars(run)), lease.shares[0], list(lease.devices), notice)
-        attempt.has_begun = True
+        begun, grace = functools.partial(setattr, attempt, "has_begun", True), 0.0
         try:
-            ended, grace = await job.link_of(order.share).ask(order), 0.0
+            if lease.ranks:
+                ended = await ranked.carry_out(job, run, lease.ranks, order, begun)
+            else:
+                begun()
+                ended = await job.link_of(order.share).ask(order)
         except OSError as error:  # its supervisor may outlive the launcher, to let it save
             ended, grace = RunEnded(None, interrupted=True, fault=str(error)), GRACE_SECONDS + 1
         # A program that saves its state may well exit with 0 on Slurm's SIGTERM, as Lightning does.
@@ -232,7 +272,8 @@ class Dispatcher:
             await asyncio.sleep(1)  # Slurm ends a job by signalling each process, in any order
             is_cut_off |= job.left is not None
         cause = _cause(job, ended.fault) if is_cut_off else None
-        attempt.outcome = ended.exit_code, cause, None if grace else ended.fault, ended.signalled
+        fault = None if grace else ended.fault
+        attempt.outcome = ended.exit_code, cause, fault, ended.signalled, ended.rank
         if ended.signalled and ended.exit_code and not attempt.told_to_stop:
             self._give_up(job)  # or the run would start on it again
         if run.snapshot or run.retries or run.resume:
@@ -247,8 +288,10 @@ class Dispatcher:
             run = runs.get(attempt.run.id)
             if run is None or run.state != "staged" or any(r.awaited for r in runs.values()):
                 return {}
-            fresh = dict.fromkeys(("ended", "exit_code", "cause")) | {"cut_off": False}
+            fresh: Fields = dict.fromkeys(("ended", "exit_code", "cause")) | {"cut_off": False}
             fresh["is_read"] = True
+            if size := attempt.lease.width:
+                fresh |= {"world_size": max(size, run.world_size or 0), "failed_rank": None}
             where = {"start": self._folder.name, "job": attempt.job.id, "started": time.time()}
             return {run.id: {"state": "running", "attempts": run.attempts + 1} | where | fresh}
 
@@ -284,4 +327,8 @@ class Dispatcher:
 
 def _is_over(attempt: _Attempt) -> bool:
     """It has ended, or its job has stopped serving before its lease was granted."""
-    return attempt.task.done() if attempt.task else attempt.job.state is not State.SERVING
+    if attempt.task:
+        return attempt.task.done()
+    return (
+        attempt.job.state is not State.SERVING if attempt.lease.is_pinned else not attempt.lease.job
+    )

@@ -24,12 +24,14 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from .. import locks
+from ..jobs.ranks import ALL
 from ..pools import MAIN
 from . import resuming
 from .metric_file import Metrics
 
 JOURNAL_FILE = "runs.jsonl"
-FORMAT = 1
+#: Only a line that stages ranks has 2, since a reader of 1 would run one process in their place.
+FORMAT = 2
 STATES = ("staged", "running", "completed", "failed", "stopped")
 
 _LOCK_PATIENCE = 10
@@ -37,6 +39,11 @@ _TAIL_BYTES = 64
 _READING_SECONDS = 0.2
 
 Fields = dict[str, Any]
+
+
+def log_of_rank(log: Path, rank: int) -> Path:
+    """Rank 0 has the run's own."""
+    return log.with_suffix(f".rank-{rank}.log") if rank else log
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,9 @@ class StoredRun:
     snapshot: str | None = None  # its folder
     script: str | None = None  # within the snapshot's code. None for `python -m`
     script_at: int = 0  # which word of the command is the script, or `-m`
+    ranks: int | str | None = None  # as it was asked for
+    world_size: int | None = None  # the most that an attempt has had
+    failed_rank: int | None = None  # the first, in the last attempt
     resume: bool = False
     resumes: int = 0  # the attempts that were followed by another for that reason
     reached: list[float] = field(default_factory=list)  # see `resuming.progress`
@@ -91,15 +101,16 @@ class StoredRun:
         return Path(self.logs, f"{self.id}.log")
 
     @property
-    def outputs(self) -> list[Path]:
-        """Where a notebook's executed copy goes: beside it, or else beside the run's log.
+    def stamp(self) -> str:
+        """With its id, this sets it apart from another cluster's."""
+        return time.strftime("%Y%m%d-%H%M%S", time.gmtime(self.staged))
 
-        The time sets it apart from another cluster's.
-        """
+    @property
+    def outputs(self) -> list[Path]:
+        """Where a notebook's executed copy goes: beside it, or else beside the run's log."""
         if not (self.path and self.path.endswith(".ipynb")):
             return []
-        stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(self.staged))
-        beside = Path(self.path).with_suffix(f".run-{self.id}-{stamp}.ipynb")
+        beside = Path(self.path).with_suffix(f".run-{self.id}-{self.stamp}.ipynb")
         return [beside, Path(self.logs, beside.name)]
 
     @property
@@ -119,10 +130,12 @@ class StoredRun:
         cut_off_by: str | None,
         fault: str | None = None,
         signalled: bool = False,
+        rank: int | None = None,
     ) -> Fields:
         """The change that ends a running attempt.
 
         `fault` is what kept it from starting. `signalled`: it was told that its job's end is near.
+        `rank` is the first that failed.
         """
         resumption: Fields = {}
         if self.stopping:
@@ -142,6 +155,7 @@ class StoredRun:
             "exit_code": exit_code,
             "cut_off": bool(cut_off_by),
             "cause": cut_off_by or fault,
+            "failed_rank": None if cut_off_by or self.stopping else rank,
             "stopping": False,
             "awaited": False,
             **resumption,
@@ -178,6 +192,8 @@ def _checked(fields: Fields) -> Fields:
     for name in _ITEM_TYPES.keys() & known.keys():
         items = known[name].values() if isinstance(known[name], dict) else known[name] or ()
         typed = typed and all(isinstance(item, _ITEM_TYPES[name]) for item in items)
+    ranks = known.get("ranks")
+    typed = typed and (ranks in (None, ALL) or (isinstance(ranks, int) and ranks > 0))
     if not typed or known.get("state", "staged") not in STATES:
         raise ValueError("a field is of the wrong kind")
     return known
@@ -329,7 +345,8 @@ class Journal:
         self.version += 1
 
     def _append(self, file: BinaryIO, lock: locks.Lock, entry: Fields) -> None:
-        line = json.dumps({"format": FORMAT, **entry, "at": time.time()}, separators=(",", ":"))
+        needed = FORMAT if any(run.get("ranks") for run in entry.get("stage", ())) else 1
+        line = json.dumps({"format": needed, **entry, "at": time.time()}, separators=(",", ":"))
         torn = self._tail and not self._tail.endswith(b"\n")
         data = memoryview((b"\n" if torn else b"") + line.encode() + b"\n")
         replaced = OSError(errno.EBUSY, "Another host has taken over its lock", str(self.path))

@@ -12,16 +12,18 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..gpus.devices import Devices
 from ..jobs.link import Handlers
 from ..jobs.shares import Share
-from ..launch import RESUMING_VARIABLE
+from ..jobs.torchrun import LOST_PEER, Meetings
 from ..protocol.jobs import RunEnded, StartRun, StopRun
 from ..task import time_left
-from .journal import StoredRun
+from . import lightning_path
+from .journal import StoredRun, log_of_rank
 from .metric_parser import ATTEMPT_LINE
 from .supervisor import MARK_VARIABLE, end_orphans
 from .workspace import Workspace, close, folder_of
@@ -30,27 +32,35 @@ _HERE = Path(__file__).parent
 _CANNOT_START = 126  # as a shell has it
 _READ_EVERY = 1
 _CLOCK_EVERY = 0.5
+_LAST_BYTES = 2000
 _LOST_SUPERVISOR = "the process that watched over it was killed"
 
 
 class RunHost:
     """A run starts with the variables of its share."""
 
-    def __init__(self, shares: Sequence[Share]) -> None:
-        self._shares = shares
-        self._stops: dict[int, threading.Event] = {}  # by run
+    def __init__(self, shares: Sequence[Share], meetings: Meetings) -> None:
+        self._shares, self._meetings = shares, meetings
+        self._stops: dict[threading.Event, int] = {}  # of each process, with its run
         self.handlers: Handlers = {StartRun: self._run, StopRun: self._stop}
 
     async def _run(self, order: StartRun) -> RunEnded:
         run = StoredRun(**json.loads(order.run))
         inherited = {**os.environ, **self._shares[order.share].variables}
-        stop = self._stops[run.id] = threading.Event()
+        of_rank: dict[str, str] = {}
+        if order.rank and order.meeting:
+            inherited = self._meetings.defaults(order.rank) | inherited
+            of_rank = self._meetings.variables(order.rank, order.meeting)
+        stop = threading.Event()
+        self._stops[stop] = run.id
         ended = concurrent.futures.Future[RunEnded]()
         ended.set_running_or_notify_cancel()
 
         def carry_out() -> None:
             try:
-                ended.set_result(_carry_out(run, order, inherited, stop))
+                ended.set_result(
+                    _carry_out(replace(run, env=run.env | of_rank), order, inherited, stop)
+                )
             except Exception as error:
                 ended.set_exception(error)
 
@@ -59,32 +69,54 @@ class RunHost:
         try:
             return await asyncio.wrap_future(ended)
         finally:
-            del self._stops[run.id]
+            del self._stops[stop]
 
     def _stop(self, order: StopRun) -> None:
-        if stop := self._stops.get(order.run):
-            stop.set()
+        for stop, run in self._stops.items():
+            if run == order.run:
+                stop.set()
+
+
+def cannot_start(error: OSError) -> RunEnded:
+    return RunEnded(_CANNOT_START, fault=f"It could not start: {error}.")
 
 
 def _carry_out(
     run: StoredRun, start: StartRun, inherited: Mapping[str, str], stop: threading.Event
 ) -> RunEnded:
+    path = log_of_rank(run.log, start.rank.rank if start.rank else 0)
     try:
-        run.log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with run.log.open("a" if run.attempts > 1 else "w", buffering=1) as log:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            log = stack.enter_context(path.open("a" if run.attempts > 1 else "w", buffering=1))
             if run.attempts > 1:
                 print(f"\n{ATTEMPT_LINE.format(run.attempts)}", file=log)
-            workspace = Workspace.make(run)
-            with _reading_metrics(run), _closing_workspace(run):
-                try:
-                    env = _variables(run, inherited, start.devices, workspace)
-                except LookupError as error:
-                    print(error, file=log)
-                    return RunEnded(_CANNOT_START, fault=str(error))
-                order = {"words": _words(run, workspace), "cwd": run.cwd, "env": env}
-                return _supervise(order, log.fileno(), stop, start.notice)
+            begins = log.tell()
+            if path == run.log:
+                stack.enter_context(_reading_metrics(run))
+            if start.rank:  # the scheduler makes and closes the one that all ranks share
+                workspace = Workspace.read(folder) if (folder := folder_of(run)) else None
+            else:
+                workspace = Workspace.make(run)
+                stack.enter_context(_closing_workspace(run))
+            try:
+                env = _variables(run, inherited, start.devices, workspace)
+            except LookupError as error:
+                print(error, file=log)
+                return RunEnded(_CANNOT_START, fault=str(error))
+            stack.enter_context(lightning_path.offered(run, path, env))
+            order = {"words": _words(run, workspace), "cwd": run.cwd, "env": env}
+            ended = _supervise(order, log.fileno(), stop, start.notice)
     except OSError as error:
-        return RunEnded(_CANNOT_START, fault=f"It could not start: {error}.")
+        return cannot_start(error)
+    return replace(ended, lost_peer=_has_lost_peer(path, begins)) if start.rank else ended
+
+
+def _has_lost_peer(log: Path, since: int) -> bool:
+    with contextlib.suppress(OSError), log.open("rb") as file:
+        file.seek(max(since, file.seek(0, os.SEEK_END) - _LAST_BYTES))
+        return bool(LOST_PEER.search(file.read().decode(errors="replace")))
+    return False
 
 
 def _words(run: StoredRun, workspace: Workspace | None) -> list[str]:
@@ -112,9 +144,7 @@ def _variables(
     path = os.pathsep.join([str(Path(sys.executable).parent), inherited.get("PATH", os.defpath)])
     visible = Devices.inherited(inherited).showing(devices) if devices else {}
     own = {"RUN_ID": str(run.id), "RUN_ATTEMPT": str(run.attempts)}
-    pairs = inherited.get(RESUMING_VARIABLE, "").split() if run.resume else []
-    resuming = dict(pair.partition("=")[::2] for pair in pairs)
-    env = {**inherited, **resuming, "PATH": path, "PWD": run.cwd, **run.env, **visible, **own}
+    env = {**inherited, "PATH": path, "PWD": run.cwd, **run.env, **visible, **own}
     if workspace and env.get("PYTHONPATH"):
         given = (os.path.normpath(Path(run.cwd, p)) for p in env["PYTHONPATH"].split(os.pathsep))
         env["PYTHONPATH"] = os.pathsep.join(map(workspace.counterpart, given))
@@ -149,6 +179,11 @@ def _closing_workspace(run: StoredRun) -> Iterator[None]:
             close(folder_of(run), run.attempts)
 
 
+def _until_next_look(notice: float) -> float:
+    """On the dot, so that all ranks are told before one of them has left."""
+    return min(_CLOCK_EVERY, left) if (left := time_left() - notice) > 0 else _CLOCK_EVERY
+
+
 def _supervise(
     order: dict[str, Any], log: int, stop: threading.Event, notice: float | None
 ) -> RunEnded:
@@ -168,7 +203,7 @@ def _supervise(
                 orders.write(json.dumps(order).encode() + b"\n")
                 orders.flush()
                 # Again and again, since Slurm may move the end, and a handler may come late.
-                while not stop.wait(None if notice is None else _CLOCK_EVERY):
+                while not stop.wait(None if notice is None else _until_next_look(notice)):
                     if notice and time_left() <= notice:
                         orders.write(b"\n")
                         orders.flush()

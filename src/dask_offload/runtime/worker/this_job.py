@@ -129,7 +129,7 @@ class ThisJob:
         )
         meetings = Meetings(host, self.shares)
         kernels = KernelHost(self.id, link, self.shares, start, self._worker_memory)
-        runs = RunHost(self.shares)
+        runs = RunHost(self.shares, meetings)
         with _meanwhile(speak(), kernels.watch()):
             handlers = {**meetings.handlers, **kernels.handlers, **runs.handlers}
             await link.serve({TimeLeft: move_deadline, **handlers})
