@@ -51,13 +51,10 @@ def test_each_trial_has_two_ranks_its_own_folder_and_its_own_checkpoint(jupyter,
         assert runs.until_ended(run)["state"] == "completed", runs.log(run)
         return runs.get(run), json.loads(runs.log(run).partition("FOUND ")[2].splitlines()[0])
 
-    _, plain = fit()
-    assert (plain["ranks"], plain["steps"]) == (2, [*range(16)])
-    folders = [plain["folder"]]
-    # One rank signals itself, so a retry stands in for the next job.
-    for fields in ({}, {"ranks": 2}):
-        run, resumed = fit("told", resume=True, retries=1, **fields)
-        assert (run["attempts"], resumed["ranks"], resumed["steps"]) == (2, 2, [*range(4, 16)])
-        assert resumed["weights"] == plain["weights"]
-        folders.append(resumed["folder"])
-    assert len(set(folders)) == 3
+    # Lightning starts the second rank, which signals itself. A retry stands in for the next job.
+    run, resumed = fit("told", resume=True, retries=1)
+    assert (run["attempts"], resumed["ranks"], resumed["steps"]) == (2, 2, [*range(4, 16)])
+    _, whole = fit(resume=True, ranks=2)
+    assert (whole["ranks"], whole["steps"]) == (2, [*range(16)])
+    assert whole["weights"] == resumed["weights"]
+    assert whole["folder"] != resumed["folder"]

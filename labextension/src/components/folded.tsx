@@ -1,4 +1,4 @@
-/** Content that is drawn only once it is unfolded. */
+/** Content that is drawn only while it is open, since a cluster may have a thousand jobs. */
 
 import * as React from 'react';
 

@@ -41,7 +41,6 @@ export function Jobs(props: { cluster: Cluster; rows: JobRows; said: Said }): JS
   );
 }
 
-/** Draws its content only while open, since a cluster may have a thousand jobs. */
 function JobList(props: { cluster: Cluster; rows: JobRow[]; said: Said }): JSX.Element {
   const { cluster, rows, said } = props;
   const { trans } = useServices();

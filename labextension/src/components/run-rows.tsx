@@ -123,7 +123,7 @@ function RankLogs({ name, run }: { name: string; run: Run }): JSX.Element | null
   }
   return (
     <Folded summary={trans.__("Each rank's log")}>
-      <div className="dask-offload-links dask-offload-wrap">
+      <div className="dask-offload-links">
         {Array.from({ length: run.world_size ?? 0 }, (_, rank) => (
           <CommandButton
             key={rank}
