@@ -8,7 +8,10 @@ import { LogModel } from '../model/log';
 import { Followed, TerminalLines } from './terminal';
 import { WatchedWidget } from './watched';
 
-function labelOf({ cluster, source: { job, run, rank } }: LogModel, trans: TranslationBundle): string {
+function labelOf(
+  { cluster, source: { job, run, rank } }: LogModel,
+  trans: TranslationBundle,
+): string {
   if (rank) {
     return trans.__('%1: run %2, rank %3 log', cluster, run, rank);
   }

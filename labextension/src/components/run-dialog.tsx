@@ -84,7 +84,9 @@ class Body extends ReactWidget {
             'ranks',
             trans.__('Ranks'),
             trans.__('One process'),
-            trans.__('A number or "all", to run it as torchrun would: one a GPU, or else one a core.'),
+            trans.__(
+              'A number or "all", to run it as torchrun would: one a GPU, or else one a core.',
+            ),
           )}
         {question.withGpus.includes(this.options.pool || MAIN) &&
           !this.options.ranks.trim() &&
