@@ -39,7 +39,7 @@ import { Inserter } from './editor/inserter';
 import { ClusterModel } from './model/clusters';
 import { Losses } from './model/losses';
 import { notebookOf } from './model/notebooks';
-import { Notifier } from './notifications';
+import { Notifier, notifyOfCells } from './notifications';
 import { PLUGIN_ID, Settings } from './settings';
 
 const SELECTION = 'dask-offload:selection';
@@ -87,6 +87,7 @@ function activate(
   const notifier = new Notifier(commands, trans);
   model.news.connect((_, news) => notifier.tell(news));
   model.changed.connect(() => notifier.withdrawOutdated(name => model.find(name)));
+  notifyOfCells(app, model, trans);
 
   app.shell.add(panel, 'left', { rank: 250, type: 'Dask Clusters' });
   restorer?.add(panel, panel.id);

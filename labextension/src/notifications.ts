@@ -1,14 +1,20 @@
-/** Shows JupyterLab notifications when a cluster changes. */
+/** Shows JupyterLab notifications when a cluster changes, or a background cell ends. */
 
+import { JupyterFrontEnd } from '@jupyterlab/application';
 import { Notification } from '@jupyterlab/apputils';
+import { PathExt } from '@jupyterlab/coreutils';
 import { TranslationBundle } from '@jupyterlab/translation';
 import { CommandRegistry } from '@lumino/commands';
 
 import { Cluster } from './api/types';
 import { CommandIDs } from './commands/ids';
+import { showCell } from './editor/cells';
+import { describeEnd, Ends } from './model/background';
+import { ClusterModel } from './model/clusters';
 import { formatDuration } from './model/format';
 import { sentenceOf } from './model/glance';
 import { News, stillHolds } from './model/news';
+import { fileOf, notebookOf } from './model/notebooks';
 
 /** Shows at most one notification for each cluster. A newer one replaces the older. */
 export class Notifier {
@@ -69,4 +75,30 @@ export class Notifier {
     });
     this.shown.set(name, { id, about: news.type });
   }
+}
+
+/** Each stays, but for a success that the same notebook's next cell replaces. */
+export function notifyOfCells(
+  { commands, serviceManager: { sessions } }: JupyterFrontEnd,
+  model: ClusterModel,
+  trans: TranslationBundle,
+): void {
+  const ends = new Ends(() => localStorage);
+  const successes = new Map<string, string>();
+  model.changed.connect(() => {
+    for (const cell of ends.newsIn(model.clusters ?? [])) {
+      const path = notebookOf(sessions, cell, trans);
+      const older = successes.get(path);
+      if (older) {
+        Notification.dismiss(older);
+      }
+      const callback = (): void =>
+        void showCell(commands, notebookOf(sessions, cell, trans), cell.cell_id);
+      const actions = fileOf(sessions, cell) ? [{ label: trans.__('Show'), callback }] : [];
+      const type = cell.state === 'failed' ? 'error' : cell.state === 'ended' ? 'info' : 'success';
+      const text = describeEnd(cell, PathExt.basename(path), trans);
+      const id = Notification.emit(text, type, { autoClose: false, actions });
+      successes.set(path, type === 'success' ? id : '');
+    }
+  });
 }

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 
 import { RemoteKernel } from '../src/api/types';
 import { Losses } from '../src/model/losses';
-import { cluster, job, trans } from './samples';
+import { cell, cluster, job, trans } from './samples';
 
 const losses = new Losses(trans, ({ notebook }) => notebook ?? '');
 
@@ -90,8 +90,10 @@ test.each([
 });
 
 test('a restart names what cannot be saved, the processes that end, and a running cell', () => {
-  expect(losses.ofRestart(kernel({ variables: 3 }))).toEqual([]);
-  expect(losses.ofRestart({ ...unsavable, busy: true, processes: ['sleep 70'] })).toEqual([
+  expect(losses.ofRestart(cluster(), kernel({ variables: 3 }))).toEqual([]);
+  expect(
+    losses.ofRestart(cluster(), { ...unsavable, busy: true, processes: ['sleep 70'] }),
+  ).toEqual([
     expect.stringContaining("will lose what cannot be saved: rows, a widget's callback."),
     'A process that a cell started will end: sleep 70',
     expect.stringContaining('will be interrupted'),
@@ -100,5 +102,23 @@ test('a restart names what cannot be saved, the processes that end, and a runnin
 
 test('a long list of names ends in a count', () => {
   const many = kernel({ unsavable: Array.from({ length: 25 }, (_, index) => `v${index}`) });
-  expect(losses.ofRestart(many).join()).toMatch(/v19 and 5 more\.$/);
+  expect(losses.ofRestart(cluster(), many).join()).toMatch(/v19 and 5 more\.$/);
+});
+
+test('what ends a remote kernel names its background cell, and those that wait in vain', () => {
+  const behind = cell({ id: 'second', number: 4, state: 'waiting', title: 'test()' });
+  const elsewhere = cell({ queue: 'two', kernel: 'two', notebook: 'b.ipynb', state: 'waiting' });
+  const background = [cell({ state: 'completed' }), cell(), behind, elsewhere];
+  const busy = kernel({ busy: true });
+  const full = cluster({ jobs: [job()], kernels: [busy], background, tasks: 1 });
+  const own = [
+    'Background cell [3] of a.ipynb, “train()”, will be interrupted. What it has done is kept, as far as it can be.',
+    'Background cell [4] of a.ipynb, “test()”, will not run.',
+  ];
+  const all = [...own, 'Background cell [3] of b.ipynb, “train()”, will not run.'];
+  expect(losses.ofStop(full)).toEqual(all);
+  expect(losses.ofDelete(full)).toEqual([...all, SETTINGS]);
+  expect(losses.ofRestart(full, busy)).toEqual(own);
+  expect(losses.ofRelease(full, job()).slice(0, -1)).toEqual(own);
+  expect(losses.ofRelease(full, job({ id: '8' })).slice(0, -1)).toEqual([]);
 });

@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 
-import { moveTo, optionsOf, readPlaces } from '../src/editor/magics';
+import { Flags } from '../src/editor/flags';
+import { changeFlags, flagsOf, moveTo, optionsOf, readPlaces } from '../src/editor/magics';
 
 const placeOfLast = (sources: (string | null)[]) => readPlaces(sources).pop();
 
@@ -18,6 +19,8 @@ test.each<[string[], string, string | null]>([
   [[], '\n  %%offload "gpu"  \nx', 'gpu'],
   [[], '%%offload -i x, -o "" big\nx', 'big'],
   [[], '%%offload -o x\nx', ''],
+  [[], '%%offload --gpus 2 --rank all -bo x big\nx', 'big'],
+  [['%offload on --pool cpu gpu # now'], 'x', 'gpu'],
   [[], '%%time\n%%offload gpu\nx', 'gpu'],
   [[], '%%writefile a.py\n%%offload gpu', null],
   [[], 'x\n%%offload gpu', null],
@@ -79,6 +82,43 @@ test('any cell that is moved is read as being there, and moving it back restores
       const edited = moved(above, source, there);
       expect(placeOfLast([...above, edited])?.away).toBe(there);
       expect(moved(above, edited, back)).toBe(source);
+    }),
+    { seed: 1 },
+  );
+});
+
+function flagged(above: string[], source: string, changes: Flags): string {
+  const place = placeOfLast([...above, source]) ?? expect.unreachable();
+  const { start, end, text } = changeFlags(source, place, changes);
+  return source.slice(0, start) + text + source.slice(end);
+}
+
+const [BEHIND, IN_FRONT] = [{ '--background': true as const }, { '--background': undefined }];
+
+test.each<[string[], string, Flags, string]>([
+  [[], '%%offload gpu\nx', BEHIND, '%%offload gpu --background\nx'],
+  [[], '%%time\n%%offload -o "a b"\nx', BEHIND, '%%time\n%%offload -o "a b" --background\nx'],
+  [[], '%%offload -b gpu --again --later\nx', IN_FRONT, '%%offload gpu --again --later\nx'],
+  [[], '%%offload --back gpu\nx', IN_FRONT, '%%offload gpu\nx'],
+  [[], '%%offload gpu -bo b\nx', IN_FRONT, '%%offload gpu -o b\nx'],
+  [[], '%%offload --ranks=2 gpu -b\nx', { '--ranks': 'all' }, '%%offload gpu -b --ranks all\nx'],
+  [[], '%%offload --gpus 2 gpu\nx', { '--gpus': undefined }, '%%offload gpu\nx'],
+  [['%offload on gpu --pool big'], 'x', BEHIND, '%%offload gpu --pool big --background\nx'],
+])('below %j, %j with %j is %j', (above, source, changes, result) => {
+  expect(flagged(above, source, changes)).toBe(result);
+});
+
+test('a flag that is set is read back, and the cluster and the other flags stay', () => {
+  const parts = ['-b', '--again', '-i x,y', '-o "a b"', '-ob', '--pool=p', '--gpus 2', '--ra all'];
+  const lines = fc.shuffledSubarray([...parts, 'gpu']).map(all => `%%offload ${all.join(' ')}\nx`);
+  const changes = fc.constantFrom<Flags>(BEHIND, IN_FRONT, { '--gpus': '4' }, { '--ranks': '2' });
+  fc.assert(
+    fc.property(lines, changes, (source, change) => {
+      const edited = flagged([], source, change);
+      expect(flagsOf(edited)).toEqual({ ...flagsOf(source), ...change });
+      expect(placeOfLast([edited])?.away).toBe(
+        source.includes('gpu ') || source.includes('gpu\n') ? 'gpu' : '',
+      );
     }),
     { seed: 1 },
   );

@@ -2,7 +2,17 @@ import { ServerConnection } from '@jupyterlab/services';
 import { nullTranslator } from '@jupyterlab/translation';
 
 import { Api } from '../src/api/client';
-import { Check, Cluster, Gpu, Job, Partition, Qos, Resolved, Site } from '../src/api/types';
+import {
+  BackgroundCell,
+  Check,
+  Cluster,
+  Gpu,
+  Job,
+  Partition,
+  Qos,
+  Resolved,
+  Site,
+} from '../src/api/types';
 
 export const trans = nullTranslator.load('dask_offload');
 
@@ -59,6 +69,8 @@ export function cluster(changes: Partial<Cluster> = {}): Cluster {
     tasks: 0,
     results: 0,
     kernels: [],
+    background: [],
+    overnight: {},
     stored: { results: 0, variables: 0, bytes: 0 },
     runs: { staged: 0, running: 0, completed: 0, failed: 0, stopped: 0 },
     stale_modules: [],
@@ -72,6 +84,13 @@ export function cluster(changes: Partial<Cluster> = {}): Cluster {
     dashboard_url: null,
     ...changes,
   };
+}
+
+export function cell(changes: Partial<BackgroundCell> = {}): BackgroundCell {
+  const where = { notebook: 'a.ipynb', notebook_in_jupyter: null, kernel_id: null, cell_id: null };
+  const how = { seconds: 90, behind: null, is_alone: false, error: null };
+  const which = { id: 'first', queue: 'one', kernel: 'one', number: 3, title: 'train()' };
+  return { ...which, ...where, state: 'running', ...how, ...changes };
 }
 
 export function check(changes: Partial<Check> = {}): Check {

@@ -88,7 +88,7 @@ def test_generated_requests_get_documented_answers(harmless, verb, path):
         server.until_state("a", "failed")
     run = server.call("POST", "clusters/a/runs", {"command": ["true"]})
     existing = {"name": "a", "job_id": "scheduler", "run_id": run["id"], "profile": "mine"}
-    existing["kernel"] = "none-has-begun"
+    existing["kernel"] = existing["queue"] = "none-has-begun"
     statuses = set()
 
     for mode in GenerationMode:

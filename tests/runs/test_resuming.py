@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from dask_offload.manager.views import run as run_view
+from dask_offload.manager.views import overnight
 from dask_offload.model.spec import Fixed
 from dask_offload.runtime.runs import run_host
 from dask_offload.runtime.runs.assignment import Capacity, place
@@ -105,9 +105,9 @@ def test_staging_says_what_would_stop_a_nights_work(bench, monkeypatch):
         bench.record.resolved = bench.record.resolved.model_copy(update=changes)
         return " ".join(bench.stage("train", resume=True).warnings)
 
-    monkeypatch.setattr(run_view, "_enclosure", lambda: None)
+    monkeypatch.setattr(overnight, "_enclosure", lambda: None)
     assert "lacks keep_running" in warnings()
     assert warnings(keep_running=True).startswith("The next job is only submitted while Jupyter")
     assert "scaled to no jobs" in warnings(scaling=Fixed(jobs=0))
-    monkeypatch.setattr(run_view, "_enclosure", lambda: "Slurm job 5")
+    monkeypatch.setattr(overnight, "_enclosure", lambda: "Slurm job 5")
     assert "inside Slurm job 5" in warnings()

@@ -107,6 +107,10 @@ export class Api {
     return this.request('POST', ['clusters', name, 'kernels', kernel, signal]);
   }
 
+  cancelCells(name: string, queue: string): Promise<Cluster> {
+    return this.request('POST', ['clusters', name, 'background', queue, 'cancel']);
+  }
+
   async reload(name: string): Promise<void> {
     await this.request('POST', ['clusters', name, 'reload']);
   }

@@ -32,6 +32,7 @@ export type Site = Omit<Schemas['Site'], 'profiles' | 'kept_profiles'> & {
 
 export type ErrorBody = Schemas['Error'];
 export type Account = Schemas['Account'];
+export type BackgroundCell = Schemas['BackgroundCell'];
 export type ChangedRuns = Schemas['ChangedRuns'];
 export type Check = Schemas['Check'];
 export type Comparison = Schemas['Comparison'];

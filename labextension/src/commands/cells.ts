@@ -2,29 +2,19 @@
 
 import { Notification } from '@jupyterlab/apputils';
 import { Cell } from '@jupyterlab/cells';
-import { INotebookTracker, NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
+import { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 import { homeIcon } from '@jupyterlab/ui-components';
 
 import { pickCluster } from '../components/cluster-menu';
 import { offloadIcon } from '../components/icons';
+import { markBackgroundCells } from '../editor/background';
 import { codeCells, ensureLoader, markCells, moveCell, PlacedCell } from '../editor/cells';
-import { focusCell, removeSpentOutputs } from '../editor/cells';
+import { focusCell, selectedIn } from '../editor/cells';
 import { describeLack, lacksPackage } from '../editor/probe';
 import { isReadable } from '../model/rules';
+import { addCellOptionCommands } from './cell-options';
 import { CommandIDs } from './ids';
 import { Parts, textArgument } from './register';
-
-/** The selected code cells whose text may be changed. */
-function selectedIn(panel: NotebookPanel | null): PlacedCell[] {
-  const language = panel?.model?.defaultKernelLanguage;
-  if (!panel || panel.model?.readOnly || (language && language.toLowerCase() !== 'python')) {
-    return [];
-  }
-  return codeCells(panel.content).filter(
-    ({ cell }) =>
-      panel.content.isSelectedOrActive(cell) && cell.model.getMetadata('editable') !== false,
-  );
-}
 
 /** Cells that can never be offloaded have no say. */
 function areAway(cells: PlacedCell[]): boolean {
@@ -160,7 +150,12 @@ export function addCellCommands(parts: Parts, notebooks: INotebookTracker): void
     },
   });
 
-  const redraw = (): void => commands.notifyCommandChanged(CommandIDs.offloadCell);
+  addCellOptionCommands(parts, notebooks);
+
+  const redraw = (): void => {
+    commands.notifyCommandChanged(CommandIDs.offloadCell);
+    commands.notifyCommandChanged(CommandIDs.cellOptions);
+  };
   const describe = (away: string): string =>
     away ? trans.__('Runs on the cluster %1', away) : trans.__('Runs on a cluster');
   const follow = (panel: NotebookPanel): void => markCells(panel, describe, redraw);
@@ -168,5 +163,5 @@ export function addCellCommands(parts: Parts, notebooks: INotebookTracker): void
   notebooks.widgetAdded.connect((_, panel) => follow(panel));
   notebooks.activeCellChanged.connect(redraw);
   notebooks.selectionChanged.connect(redraw);
-  NotebookActions.executed.connect((_, { cell }) => removeSpentOutputs(cell));
+  markBackgroundCells(model, notebooks);
 }

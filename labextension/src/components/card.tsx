@@ -8,6 +8,7 @@ import { CARD_MENU, CommandIDs } from '../commands/ids';
 import { describeState } from '../model/describe';
 import { glance } from '../model/glance';
 import { isAtRest, isReadable } from '../model/rules';
+import { BackgroundCells } from './background';
 import { CommandButton, createMenu, IconButton, MenuButton } from './buttons';
 import { CardViews } from './card-views';
 import { useServices } from './context';
@@ -79,6 +80,7 @@ export function Card(props: {
       {views.scaling === name && resolved && (
         <ScalingEditor name={name} resolved={resolved} onClose={() => views.scale(null)} />
       )}
+      <BackgroundCells cluster={cluster} />
       {isOpen && <Details cluster={cluster} said={notices} views={views} />}
     </section>
   );

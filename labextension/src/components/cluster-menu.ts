@@ -1,20 +1,40 @@
-/** The menu that asks which cluster a cell is to run on. */
+/** The menus of a cell's buttons, such as the one that asks which cluster it is to run on. */
 
 import { Notebook } from '@jupyterlab/notebook';
 import { TranslationBundle } from '@jupyterlab/translation';
 import { CommandRegistry } from '@lumino/commands';
 import { PromiseDelegate } from '@lumino/coreutils';
+import { Menu } from '@lumino/widgets';
 
 import { Cluster } from '../api/types';
+import { MenuGroups } from '../commands/ids';
 import { describeJobSize, describeState } from '../model/describe';
 import { joinFacts } from '../model/format';
 import { createMenu } from './buttons';
 import { offloadIcon } from './icons';
 
-/** It opens under the active cell's button, or else at its text. Null where it is closed unanswered. */
+/** It opens under that item of the active cell's toolbar, or else at the cell's text. */
+export function openCellMenu(
+  commands: CommandRegistry,
+  groups: MenuGroups,
+  { activeCell: cell, node }: Notebook,
+  item: string,
+  label: string,
+): Menu {
+  const menu = createMenu(commands, groups);
+  const focused = document.activeElement as HTMLElement | null;
+  menu.contentNode.setAttribute('aria-label', label);
+  menu.aboutToClose.connect(() => focused?.focus({ preventScroll: true }));
+  const below = cell?.node.querySelector(`[data-jp-item-name="${item}"]`)?.getBoundingClientRect();
+  const { left, top } = (cell?.inputArea?.editorWidget.node ?? node).getBoundingClientRect();
+  menu.open(below?.width ? below.left : left, below?.width ? below.bottom : top);
+  return menu;
+}
+
+/** Null where it is closed unanswered. */
 export function pickCluster(
   clusters: Cluster[],
-  { activeCell: cell, node }: Notebook,
+  notebook: Notebook,
   proposed: string | undefined,
   trans: TranslationBundle,
 ): Promise<string | null> {
@@ -26,16 +46,8 @@ export function pickCluster(
     commands.addCommand(name, { label, icon: offloadIcon, execute: () => choice.resolve(name) });
   }
   const names = clusters.map(({ name }) => name);
-  const menu = createMenu(commands, [names]);
-  const focused = document.activeElement as HTMLElement | null;
-  menu.contentNode.setAttribute('aria-label', trans.__('Offload to'));
-  menu.aboutToClose.connect(() => focused?.focus({ preventScroll: true }));
+  const menu = openCellMenu(commands, [names], notebook, 'dask-offload', trans.__('Offload to'));
   menu.disposed.connect(() => choice.resolve(null));
-
-  const button = cell?.node.querySelector('[data-jp-item-name="dask-offload"]');
-  const below = button?.getBoundingClientRect();
-  const { left, top } = (cell?.inputArea?.editorWidget.node ?? node).getBoundingClientRect();
-  menu.open(below?.width ? below.left : left, below?.width ? below.bottom : top);
   const first = names.find(name => name === proposed) ?? names[0];
   menu.activeItem = menu.items.find(({ command }) => command === first) ?? null;
   return choice.promise;

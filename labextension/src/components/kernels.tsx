@@ -1,5 +1,6 @@
 /** The rows of notebooks whose cells run on a cluster. */
 
+import { ReadonlyJSONObject } from '@lumino/coreutils';
 import * as React from 'react';
 
 import { Cluster, RemoteKernel } from '../api/types';
@@ -20,6 +21,20 @@ export function Kernels({ cluster }: { cluster: Cluster }): JSX.Element | null {
   ) : null;
 }
 
+/** It opens the notebook, where that can be found. `args` are those of that command. */
+export function NotebookName({ args }: { args: ReadonlyJSONObject }): JSX.Element {
+  const { commands } = useServices();
+  return (
+    <span className="dask-offload-grow dask-offload-line dask-offload-job-id">
+      {commands.isEnabled(CommandIDs.openNotebook, args) ? (
+        <CommandButton look="link" command={CommandIDs.openNotebook} args={args} />
+      ) : (
+        commands.label(CommandIDs.openNotebook, args)
+      )}
+    </span>
+  );
+}
+
 function KernelRow({ name, kernel }: { name: string; kernel: RemoteKernel }): JSX.Element {
   const { busy, gpu_memory_bytes: onGpu, memory_bytes: memory, variables } = kernel;
   const { commands, trans } = useServices();
@@ -29,13 +44,7 @@ function KernelRow({ name, kernel }: { name: string; kernel: RemoteKernel }): JS
     <li className="dask-offload-job dask-offload-kernel" aria-label={notebook}>
       <div className="dask-offload-row">
         <span className="dask-offload-dot" data-state={busy ? 'running' : 'stopped'} />
-        <span className="dask-offload-grow dask-offload-line dask-offload-job-id">
-          {commands.isEnabled(CommandIDs.openNotebook, args) ? (
-            <CommandButton look="link" command={CommandIDs.openNotebook} args={args} />
-          ) : (
-            notebook
-          )}
-        </span>
+        <NotebookName args={args} />
         <span className="dask-offload-muted">{busy ? trans.__('Busy') : trans.__('Idle')}</span>
       </div>
       <Figures

@@ -3,6 +3,7 @@
 import { Cell, CodeCell } from '@jupyterlab/cells';
 import { CodeEditor } from '@jupyterlab/codeeditor';
 import { Notebook, NotebookPanel } from '@jupyterlab/notebook';
+import { CommandRegistry } from '@lumino/commands';
 import { Throttler } from '@lumino/polling';
 
 import { Away, CellPlace, Edit, LOAD_EXTENSION, moveTo, optionsOf, readPlaces } from './magics';
@@ -28,6 +29,18 @@ export function codeCells({ widgets }: Notebook): PlacedCell[] {
   });
 }
 
+/** The selected code cells whose text may be changed. */
+export function selectedIn(panel: NotebookPanel | null): PlacedCell[] {
+  const language = panel?.model?.defaultKernelLanguage;
+  if (!panel || panel.model?.readOnly || (language && language.toLowerCase() !== 'python')) {
+    return [];
+  }
+  return codeCells(panel.content).filter(
+    ({ cell }) =>
+      panel.content.isSelectedOrActive(cell) && cell.model.getMetadata('editable') !== false,
+  );
+}
+
 /** Make an edit an undo step of its own. Those that come close together would merge into one. */
 export function applyEdit({ sharedModel }: CodeEditor.IModel, { start, end, text }: Edit): void {
   const { undoManager } = sharedModel as { undoManager?: { stopCapturing(): void } | null };
@@ -37,7 +50,7 @@ export function applyEdit({ sharedModel }: CodeEditor.IModel, { start, end, text
 }
 
 export function moveCell({ cell, place }: PlacedCell, away: Away | null): void {
-  const { editor, model } = cell;
+  const { model } = cell;
   const source = model.sharedModel.getSource();
   const kept: unknown = model.getMetadata(KEPT_OPTIONS);
   const edit = moveTo(source, place, away, typeof kept === 'string' ? kept : '');
@@ -47,6 +60,11 @@ export function moveCell({ cell, place }: PlacedCell, away: Away | null): void {
   } else if (kept !== undefined) {
     model.deleteMetadata(KEPT_OPTIONS);
   }
+  editCell(cell, edit);
+}
+
+/** Change the magics that a cell begins with. */
+export function editCell({ editor, model }: Cell, edit: Edit): void {
   const cursor = editor?.getOffsetAt(editor.getCursorPosition());
   applyEdit(model, edit);
   // What is typed next must not land in front of the magic.
@@ -91,6 +109,25 @@ export function ensureLoader(
   notebook.mode = mode;
   // It rejects where the kernel is restarted meanwhile, which the cell's prompt shows.
   CodeCell.execute(notebook.widgets[index] as CodeCell, sessionContext).catch(() => undefined);
+}
+
+/** Open that notebook, and go to the cell with that id, if it still has one. */
+export async function showCell(
+  commands: CommandRegistry,
+  path: string,
+  id?: string | null,
+): Promise<void> {
+  const panel: unknown = await commands.execute('docmanager:open', { path });
+  if (id && panel instanceof NotebookPanel) {
+    await panel.revealed;
+    const { content: notebook } = panel;
+    const index = notebook.widgets.findIndex(({ model }) => model.id === id);
+    if (index >= 0) {
+      notebook.deselectAll();
+      notebook.activeCellIndex = index;
+      await notebook.scrollToItem(index);
+    }
+  }
 }
 
 /** Take the focus back from a form or a toolbar, so that the next key finds the active cell. */

@@ -1,5 +1,7 @@
 /** Reads from the text of a notebook's cells where each runs, and works out the edit that moves one. */
 
+import { Flags, flagsIn, nameIn, withFlags, withoutName, wordsOf } from './flags';
+
 export const LOAD_EXTENSION = '%load_ext dask_offload';
 
 /** A cluster's name. It is empty where the kernel chooses: the last one used, or the only one. */
@@ -11,6 +13,8 @@ export interface CellPlace {
   away: Away | null;
   /** Where an `%offload on` above it sends the cells that do not say otherwise. */
   byDefault: Away | null;
+  /** The words after that `%offload on`, which may name a pool too. */
+  defaultWords: string[];
   /** Whether it stays in the notebook even then, for something that it uses. */
   isRooted: boolean;
   /** Whether a cell above it loads the magics. */
@@ -25,8 +29,7 @@ export interface Edit {
 }
 
 const LOADS = /^[ \t]*%(?:re)?load_ext[ \t]+dask_offload[ \t]*$/m;
-const SWITCHES =
-  /^[ \t]*%offload[ \t]+(on|off)\b(?:[ \t]+--pool(?:=|[ \t]+)\S+)?[ \t]*["']?([^\s"'#]*)/gm;
+const SWITCHES = /^[ \t]*%offload[ \t]+(on|off)\b([^#\n]*)/gm;
 /** As in `client/cells/routing.py`, which has the last word. */
 const ROOTING_MAGIC =
   /^[ \t]*(?:%(?:offload|pip|conda|mamba|micromamba|uv|(?:re|un)?load_ext|config|store|reset|xdel|hist(?:ory)?|load|recall|save)|!(?:\S+ -m |uv )?(?:pip3?|conda|mamba|micromamba))\b/m;
@@ -35,8 +38,6 @@ const STEERS_CLUSTER =
 const MAKES_CLIENT = /^[ \t]*(\w+)[ \t]*=[ \t]*(?:(?:dask_offload\.)?connect|(?:\w+\.)*Client)\(/gm;
 /** Under these, the rest of a cell is not IPython's to run. */
 const NOT_PYTHON = /^\s*%%(?!(?:offload|here|time|timeit|capture|prun)\b)/;
-/** Each is followed by a value, which is not the cluster's name. */
-const OPTIONS = ['-i', '-o', '--pool'];
 
 /** Our line among the cell magics that begin a cell, with its line break. */
 function findLine(source: string): (Edit & { magic: string; words: string[] }) | null {
@@ -44,7 +45,7 @@ function findLine(source: string): (Edit & { magic: string; words: string[] }) |
   for (let match; (match = lines.exec(source));) {
     const [, text = '', magic = '', rest = ''] = match;
     if (magic === 'offload' || magic === 'here') {
-      const words = rest.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? [];
+      const words = wordsOf(rest);
       return { start: lines.lastIndex - text.length, end: lines.lastIndex, text, magic, words };
     }
     if (NOT_PYTHON.test(text)) {
@@ -54,13 +55,11 @@ function findLine(source: string): (Edit & { magic: string; words: string[] }) |
   return null;
 }
 
-const nameIndex = (words: string[]): number =>
-  words.findIndex((word, at) => !word.startsWith('-') && !OPTIONS.includes(words[at - 1] ?? ''));
-
 /** `sources` are those of the code cells, from the top. Other cells are null, in and out. */
 export function readPlaces(sources: (string | null)[]): (CellPlace | null)[] {
   const clients = new Set<string>();
   let byDefault: Away | null = null;
+  let defaultWords: string[] = [];
   let isLoaded = false;
   return sources.map(source => {
     if (source === null) {
@@ -77,12 +76,19 @@ export function readPlaces(sources: (string | null)[]): (CellPlace | null)[] {
     const isRooted = ROOTING_MAGIC.test(code);
     let away = isRooted || usesClient || line ? null : byDefault;
     if (line?.magic === 'offload') {
-      away = line.words[nameIndex(line.words)]?.replace(/^["']|["']$/g, '') ?? '';
+      away = nameIn(line.words);
     }
-    const place = { away, byDefault: usesClient ? null : byDefault, isRooted, isLoaded };
+    const place = {
+      away,
+      byDefault: usesClient ? null : byDefault,
+      defaultWords,
+      isRooted,
+      isLoaded,
+    };
     isLoaded ||= LOADS.test(code);
-    for (const [, word, name = ''] of code.matchAll(SWITCHES)) {
-      byDefault = word === 'on' ? name : null;
+    for (const [, word, rest = ''] of code.matchAll(SWITCHES)) {
+      defaultWords = word === 'on' ? wordsOf(rest) : [];
+      byDefault = word === 'on' ? nameIn(defaultWords) : null;
     }
     return place;
   });
@@ -90,8 +96,18 @@ export function readPlaces(sources: (string | null)[]): (CellPlace | null)[] {
 
 /** What its `%%offload` line has besides the cluster's name. */
 export function optionsOf(source: string): string {
-  const words = findLine(source)?.words ?? [];
-  return words.filter((_, at) => at !== nameIndex(words)).join(' ');
+  return withoutName(findLine(source)?.words ?? []).join(' ');
+}
+
+/** Of an offloaded cell. Given its place, also those of the `%offload on` that sends it. */
+export function flagsOf(source: string, place?: CellPlace): Flags {
+  return flagsIn(findLine(source)?.words ?? place?.defaultWords ?? []);
+}
+
+/** The edit of an offloaded cell's line. One that `%offload on` sends gets a line of its own. */
+export function changeFlags(source: string, place: CellPlace, changes: Flags): Edit {
+  const { start, end, words } = findLine(source) ?? { start: 0, end: 0, words: place.defaultWords };
+  return { start, end, text: `${['%%offload', ...withFlags(words, changes)].join(' ')}\n` };
 }
 
 /**

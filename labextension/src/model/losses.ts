@@ -2,26 +2,36 @@
 
 import { TranslationBundle } from '@jupyterlab/translation';
 
-import { Cluster, Job, RemoteKernel } from '../api/types';
+import { BackgroundCell, Cluster, Job, RemoteKernel } from '../api/types';
+import { isUnderWay } from './background';
 import { RUN_STATES } from './describe';
+import { OfNotebook } from './notebooks';
 
 const MOST_NAMED = 20;
 
 const present = (...sentences: (string | false)[]): string[] =>
   sentences.filter(sentence => sentence !== false);
 
+/** Those that run in these kernels, and those behind them. Any other would go to the next job. */
+function cellsOf(kernels: RemoteKernel[], cells: BackgroundCell[]): BackgroundCell[] {
+  const queues = cells
+    .filter(({ kernel, state }) => state === 'running' && kernels.some(({ id }) => id === kernel))
+    .map(({ queue }) => queue);
+  return cells.filter(({ queue }) => queues.includes(queue));
+}
+
 export class Losses {
   constructor(
     private readonly trans: TranslationBundle,
-    private readonly notebookOf: (kernel: RemoteKernel) => string,
+    private readonly notebookOf: (owned: OfNotebook) => string,
   ) {}
 
-  ofStop({ jobs, kernels, results, runs, tasks }: Cluster): string[] {
+  ofStop({ background, jobs, kernels, results, runs, tasks }: Cluster): string[] {
     const { trans } = this;
     // Each run and each cell is a task as well.
     const others = tasks - runs.running - kernels.filter(({ busy }) => busy).length;
     return present(
-      ...this.ofEnding(jobs, kernels),
+      ...this.ofEnding(jobs, kernels, background),
       runs.running > 0 &&
         trans._n('%1 run will be cut off.', '%1 runs will be cut off.', runs.running),
       others > 0 &&
@@ -43,11 +53,11 @@ export class Losses {
   }
 
   /** A job that is released by name ends whatever it holds. */
-  ofRelease({ kernels }: Cluster, job: Job): string[] {
+  ofRelease({ background, kernels }: Cluster, job: Job): string[] {
     const { trans } = this;
     const own = kernels.filter(kernel => kernel.job === job.id);
     return present(
-      ...this.ofEnding([job], own),
+      ...this.ofEnding([job], own, cellsOf(own, background)),
       job.state === 'draining' &&
         trans.__('It is being given back already. What it has not saved yet may be lost.'),
       // The scheduler finds out what holds a job only as it gives that job back.
@@ -75,12 +85,26 @@ export class Losses {
     );
   }
 
-  ofRestart(kernel: RemoteKernel): string[] {
-    return this.ofEnding([], [kernel]);
+  ofRestart({ background }: Cluster, kernel: RemoteKernel): string[] {
+    return this.ofEnding([], [kernel], cellsOf([kernel], background));
   }
 
-  private ofEnding(jobs: Job[], kernels: RemoteKernel[]): string[] {
+  ofCells(cells: BackgroundCell[]): string[] {
     const { notebookOf, trans } = this;
+    return cells.filter(isUnderWay).map(cell => {
+      const facts = [cell.number, notebookOf(cell), cell.title];
+      return cell.state === 'running'
+        ? trans.__(
+            'Background cell [%1] of %2, “%3”, will be interrupted. What it has done is kept, as far as it can be.',
+            ...facts,
+          )
+        : trans.__('Background cell [%1] of %2, “%3”, will not run.', ...facts);
+    });
+  }
+
+  private ofEnding(jobs: Job[], kernels: RemoteKernel[], cells: BackgroundCell[]): string[] {
+    const { notebookOf, trans } = this;
+    const inBackground = cells.filter(({ state }) => state === 'running').map(cell => cell.kernel);
     const losing = kernels.filter(kernel => this.unsavable(kernel));
     const isNamed = ({ id, held }: Job): boolean =>
       !held?.results && losing.some(({ job }) => job === id);
@@ -98,8 +122,9 @@ export class Losses {
       ...kernels.flatMap(({ processes = [] }) =>
         processes.map(command => trans.__('A process that a cell started will end: %1', command)),
       ),
+      ...this.ofCells(cells),
       ...kernels
-        .filter(({ busy }) => busy)
+        .filter(({ busy, id }) => busy && !inBackground.includes(id))
         .map(kernel =>
           trans.__(
             'The running cell of %1 will be interrupted. What it has done is then saved, as far as it can be.',

@@ -181,8 +181,14 @@ def _unsavable(cluster: Cluster) -> list[str]:
     return [each for kernel in cluster.kernels for each in kernel.unsavable]
 
 
+def _cells(cluster: Cluster) -> list[str]:
+    return [f"background cell {each.label}" for each in cluster.background if not each.has_ended]
+
+
 def stop(name: str, wait: bool, as_json: bool) -> None:
-    if losses := _unsavable(get(name)):
+    if cells := _cells(cluster := get(name)):
+        click.echo(f"This interrupts {listing(cells, 'and')}.", err=True)
+    if losses := _unsavable(cluster):
         click.echo(f"Lost, since it cannot be saved: {listing(losses, 'and')}.", err=True)
     report(stop_and_wait(name) if wait else call("POST", name, "stop"), as_json)
 
@@ -190,7 +196,9 @@ def stop(name: str, wait: bool, as_json: bool) -> None:
 def delete(name: str, yes: bool, as_json: bool) -> None:
     cluster = get(name)
     to_do, unsavable = cluster.runs.staged + cluster.runs.running, _unsavable(cluster)
-    losses = [f"{count(to_do, 'run')} staged or running"] * bool(to_do) + unsavable
+    losses = (
+        [f"{count(to_do, 'run')} staged or running"] * bool(to_do) + _cells(cluster) + unsavable
+    )
     if losses and not yes:
         loss = f"{name} has {listing(losses, 'and')}, which would be lost."
         if not (sys.stdin.isatty() and click.confirm(f"{loss} Delete it?", err=True)):

@@ -89,6 +89,7 @@ def cluster_text(cluster: Cluster, dashboard: str | None) -> str:
         *(spec_facts(cluster.resolved) if cluster.resolved else ()),
         ("Workers", cluster.workers),
         ("Runs", tally(cluster.runs)),
+        *(("Background", cell.describe()) for cell in cluster.background if not cell.has_ended),
         ("Stops in", None if stops is None else f"{describe_duration(stops)}, unless it gets work"),
         ("Held by", cluster.holder),
         ("Dashboard", dashboard),

@@ -46,6 +46,7 @@ def _details(info: status.Cluster) -> Iterator[str]:
     else:
         yield from [_shape(spec)] if spec else []
         yield from map(_job, jobs)
+    yield from (f"Background cell {c.describe()}" for c in info.background if not c.has_ended)
     yield from _totals(info)
 
 

@@ -18,6 +18,7 @@ from ..model.status import STOPPED, Cluster, Log
 from ..model.validation import parse
 from ..runtime.launch import DASHBOARD_SOCKET
 from ..runtime.locks import Lock
+from ..runtime.protocol.background import CancelCells
 from ..runtime.protocol.server import SignalKernel
 from ..runtime.protocol.wire import Message
 from . import logs, saved_values, start_folder
@@ -168,6 +169,13 @@ class ClusterManager:
             raise NotFound(f"{name} has no remote kernel {kernel[:80]!r}.")
         ending = ("was ended by force", "it was restarted") if restart else ()
         await self.call(name, SignalKernel(kernel, *ending))
+        return await self.get(name)
+
+    async def cancel_cells(self, name: str, queue: str) -> Cluster:
+        """Interrupt a notebook's background cells on one pool. Those that have ended stay so."""
+        if all(each.queue != queue for each in (await self.get(name)).background):
+            raise NotFound(f"{name} has no background cells in a queue {queue[:80]!r}.")
+        await self.call(name, CancelCells(queue))
         return await self.get(name)
 
     async def log(self, name: str, job_id: str, offset: int | None) -> Log:

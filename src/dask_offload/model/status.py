@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
+from .background import BackgroundCell
 from .errors import Problem
 from .runs import RunCounts
 from .spec import MAIN, Resolved, Spec
@@ -138,6 +139,8 @@ class Cluster(Answer):
     tasks: int = 0  # running or ready to run
     results: int = 0  # in workers' memory or in the store, and lost by a stop
     kernels: list[RemoteKernel] = Field([])
+    background: list[BackgroundCell] = Field([])  # in the order in which they were sent
+    overnight: dict[str, list[str]] = Field({})  # by pool: what would stop a long cell there
     stored: Stored = Stored()
     runs: RunCounts = RunCounts()  # also while it is stopped
     stale_modules: list[str] = Field([])  # edited since the workers imported them

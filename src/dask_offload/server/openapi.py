@@ -54,7 +54,7 @@ Draft = create_model(
 _ERRORS = {
     400: "The body is not JSON, or an argument is wrong.",
     403: "Not logged in, or not allowed.",
-    404: "No such cluster, job, remote kernel, run, sweep, profile or route.",
+    404: "No such cluster, job, remote kernel, queue, run, sweep, profile or route.",
     409: "The name is taken, the state is wrong, or another server holds the cluster.",
     413: "The body is too large, or nests too deeply.",
     422: "Bad fields. Each problem names one.",
@@ -119,6 +119,8 @@ _OPERATIONS = [
     _Operation(f"POST {_CLUSTER}/kernels/{{kernel}}/restart", "restart_kernel",
                "Have a remote kernel save its variables and end. The next cell starts a new one",
                Cluster),
+    _Operation(f"POST {_CLUSTER}/background/{{queue}}/cancel", "cancel_cells",
+               "Interrupt a notebook's background cells on one pool", Cluster, 202),
     _Operation(f"GET {_CLUSTER}/logs/{{job_id}}", "get_log",
                'Part of the log of a job, or of "scheduler"', Log, arguments=["offset"]),
     _Operation(f"GET {_CLUSTER}/runs", "list_runs", "A page of runs, newest first", RunPage,

@@ -126,6 +126,11 @@ async def restart_kernel(request: Handler, name: str, kernel: str) -> object:
     return await request.manager.signal_kernel(name, kernel, restart=True)
 
 
+@api.route("POST clusters/{name}/background/{queue}/cancel", 202)
+async def cancel_cells(request: Handler, name: str, queue: str) -> object:
+    return await request.manager.cancel_cells(name, queue)
+
+
 @api.route("GET clusters/{name}/logs/{job_id}")
 async def get_log(request: Handler, name: str, job_id: str) -> object:
     return await request.manager.log(name, job_id, request.whole("offset"))

@@ -30,6 +30,27 @@ export interface components {
       maximum: number;
     };
     /**
+     * BackgroundCell
+     * @description A notebook's cell that waits or runs in the background, or has lately ended.
+     */
+    BackgroundCell: {
+      id: string;
+      queue: string;
+      kernel: string;
+      notebook: string | null;
+      notebook_in_jupyter: string | null;
+      kernel_id: string | null;
+      cell_id: string | null;
+      number: number;
+      title: string;
+      /** @enum {string} */
+      state: 'waiting' | 'running' | 'completed' | 'failed' | 'cancelled' | 'ended';
+      seconds: number;
+      behind: number | null;
+      is_alone: boolean;
+      error: string | null;
+    };
+    /**
      * ChangedRuns
      * @description What has come of stopping or deleting a selection.
      */
@@ -93,6 +114,12 @@ export interface components {
       results: number;
       /** @default [] */
       kernels: components['schemas']['RemoteKernel'][];
+      /** @default [] */
+      background: components['schemas']['BackgroundCell'][];
+      /** @default {} */
+      overnight: {
+        [key: string]: string[];
+      };
       /**
        * @default {
        *       "results": 0,

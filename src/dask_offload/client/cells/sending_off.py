@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 from ...model.errors import OffloadError
+from ...model.units import describe_duration
 from ...runtime.cells.dialogue import Code
 from ...runtime.cells.sync.local_end import CannotTravel
 from ...runtime.cells.sync.names import Wanted
+from ...runtime.protocol.background import JobsTime
 from ...runtime.store import kept
 from ..handle import Handle
 from ..output import say
-from . import endings, overlap
+from . import endings, overlap, routing
 from .background import Background, Cell
 from .carrying import Apart
+from .listing import Listing
 from .screen import Outlet
 
 if TYPE_CHECKING:
     from .session import Session
 
 _LONGEST_TITLE = 60
+_ASK_SECONDS = 5
 
 
 def title_of(source: str) -> str:
@@ -37,6 +42,8 @@ class SendingOff:
     def __init__(self, shell: Any, background: Background, sessions: dict[str, Session]) -> None:
         self._shell, self._background, self._sessions = shell, background, sessions
         self._warned: set[str] = set()
+        self._timed_jobs: set[tuple[str, str]] = set()  # each with its cluster
+        self._listing = Listing(background, sessions)
         background.on_change = self._note_change
 
     def reach(self, source: str, wanted: Wanted) -> overlap.Reach:
@@ -75,6 +82,7 @@ class SendingOff:
                 cell.note_begun()
                 cell.claim = cell.claim or find_claim()
                 self._note_change(cell)
+                self._tell_walltime(session)
 
             session.screen.begin_cell(outlet)
             try:
@@ -88,27 +96,40 @@ class SendingOff:
         cell = Cell(place, code.count, title_of(code.source), cell_id, find_claim, work)
         if self._background.cells:
             self._background.check(cell, self.reach(code.source, wanted))
-        self._warn(session)
+        self._warn(place)
         cell.claim = self._claim(session, code, wanted, checks=not cell.ahead)
         settings, outlet = session.carrying.snapshot(), Outlet(self._shell)
+        self._listing.add(cell)
         self._background.start(cell)
 
-    def _warn(self, session: Session) -> None:
+    def _warn(self, place: str) -> None:
         """Of what would stop a night's work. A wrong name raises."""
-        with contextlib.suppress(OffloadError) if session.link else contextlib.nullcontext():
-            for warning in _overnight(Handle(session.cluster).info()):
+        (cluster, pool), link = routing.cluster_and_pool(place), self._sessions[place].link
+        with contextlib.suppress(OffloadError) if link else contextlib.nullcontext():
+            for warning in Handle(cluster).info().overnight.get(pool, ()):
                 if warning not in self._warned:
                     self._warned.add(warning)
                     say(warning)
 
+    def _tell_walltime(self, session: Session) -> None:
+        """Once for each job, as a cell begins there."""
+        link, client, seconds = session.link, session.contact.heard, None
+        if link and client and (session.cluster, link.job) not in self._timed_jobs:
+            self._timed_jobs.add((session.cluster, link.job))
+            with contextlib.suppress(Exception):  # the cell needs no scheduler
+                seconds = client.sync(client.ask, JobsTime(link.job), callback_timeout=_ASK_SECONDS)
+        if link and seconds:
+            end = time.strftime("%a %H:%M", time.localtime(time.time() + seconds))
+            say(
+                f"Job {link.job} reaches its walltime in {describe_duration(seconds)}, on {end}. "
+                "A cell that still runs is interrupted shortly before, and keeps what it has done."
+            )
+
     def _note_change(self, changed: Cell) -> None:
+        self._listing.note_change(changed)
         session = self._sessions[changed.place]
         session.inventory.cells = _as_kept(self._background.cells, changed.place)
         session.inventory.write_news(None)
-
-
-def _overnight(info: Any) -> list[str]:
-    return [] if info.resolved.keep_running else [f"{info.name} stops when Jupyter shuts down."]
 
 
 def _as_kept(cells: Collection[Cell], place: str) -> list[kept.Cell]:

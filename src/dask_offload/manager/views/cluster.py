@@ -15,7 +15,9 @@ from ..prologue import without_failure
 from ..record import Record
 from ..store import Unreadable
 from ..transitions import seconds_run
+from .background import cell_view
 from .job import job_view
+from .overnight import overnight
 
 _PLAIN = """\
 import json
@@ -77,6 +79,7 @@ class Viewer:
         log_tail = without_failure(start.outcome.log_tail) if start.outcome else None
         stops_at = report.stops_at if report else None
         here = report and start.host == self._context.name
+        root, resolved = self._context.working_directory, record.resolved
         return Cluster(
             name=name,
             spec=record.spec,
@@ -93,6 +96,8 @@ class Viewer:
             tasks=report.tasks if report else 0,
             results=report.results if report else 0,
             kernels=[RemoteKernel(**vars(each)) for each in (report.kernels if report else ())],
+            background=[cell_view(c, now, root) for c in (report.background if report else ())],
+            overnight={pool: [*overnight(resolved, pool, "cell")] for pool in resolved.all_pools},
             stored=Stored(
                 results=report.stored_results if report else 0,
                 bytes=report.stored_bytes if report else 0,

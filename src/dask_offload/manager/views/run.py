@@ -1,12 +1,10 @@
 """Build the API's `Run` from a run in the journal."""
 
-import functools
 import os
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path, PurePath
 
-from ...catalog.machine import enclosure
 from ...model.runs import Metric, Run
 from ...model.units import count
 from ...runtime.jobs.ranks import count_ranks
@@ -14,9 +12,9 @@ from ...runtime.runs.assignment import lost_pool, why_impossible
 from ...runtime.runs.journal import StoredRun
 from ..messages import why_closed
 from ..record import Record
+from .overnight import overnight
 
 _SIGNALS = {128 + number: number.name for number in signal.Signals}
-_enclosure = functools.cache(enclosure)
 
 
 def _why_it_waits(run: StoredRun, record: Record, held: bool) -> str:
@@ -66,26 +64,6 @@ def _message(run: StoredRun, record: Record, held: bool) -> str:
     return f"{text} It had {count(run.attempts, 'attempt')}." if run.attempts > 1 else text
 
 
-def _overnight(record: Record, pool: str, resume: bool) -> Iterator[str]:
-    """What would stop a night's work. `resume` is for a run that counts on more jobs than one."""
-    resolved = record.resolved
-    if not resolved.keep_running:
-        yield (
-            f"{resolved.name} stops when Jupyter shuts down, since it lacks keep_running. Set that "
-            f"under Edit and Advanced, or with `dask offload keep {resolved.name}`."
-        )
-    if pool in resolved.all_pools and resolved.all_pools[pool].scaling.maximum == 0:
-        what = f"Pool {pool}" if resolved.pools else resolved.name
-        yield f"{what} is scaled to no jobs, so no run starts until you scale it up."
-    if resume and (inside := _enclosure()):
-        yield f"Jupyter runs inside {inside}, and runs stop when that ends."
-    elif resume and resolved.keep_running:
-        yield (
-            "The next job is only submitted while Jupyter or `dask offload serve` is up. "
-            "Until then, a run waits to resume."
-        )
-
-
 def _seconds(run: StoredRun) -> float:
     if run.seconds is None and run.started and run.ended:
         return max(0, run.ended - run.started)
@@ -106,7 +84,7 @@ def run_view(
 ) -> Run:
     """`metrics` is None while its log is being read. `root` is Jupyter's."""
     output = run.output if run.attempts else None
-    warnings = [*_overnight(record, run.pool, run.resume), *run.notes]
+    warnings = [*overnight(record.resolved, run.pool, "run", run.resume), *run.notes]
     return Run.model_validate(
         {
             **vars(run),

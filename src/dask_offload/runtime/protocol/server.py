@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..pools import MAIN
+from .background import CancelCells, CellReport
 from .wire import Message, Request
 
 
@@ -111,6 +112,7 @@ class Report(Message):
     run_trouble: str | None = None  # why the runs' journal cannot be used
     stalls: list[Stall] = field(default_factory=list)
     kernels: list[KernelReport] = field(default_factory=list)
+    background: list[CellReport] = field(default_factory=list)
     stored_results: int = 0
     stored_bytes: int = 0
     pools: dict[str, PoolReport] = field(default_factory=dict)
@@ -183,7 +185,7 @@ class SaveVariables(Message):
 
 #: What a server can have a scheduler do at once. Each travels as `[op, fields]`.
 CALLS: dict[str, type[Message]] = {
-    kind.op: kind for kind in (Reload, SignalKernel, Release, SaveVariables)
+    kind.op: kind for kind in (Reload, SignalKernel, Release, SaveVariables, CancelCells)
 }
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from distributed.comm.core import Comm
 from distributed.scheduler import TaskState, WorkerState
 
+from ..cells.background_table import BackgroundCells
 from ..cells.kernel_table import Kernels
 from ..compat.dashboard import LazyApplication
 from ..compat.messaging import NO_ANSWER, on_connection
@@ -48,6 +49,7 @@ class OffloadScheduler(JobScheduler):
         self._deaths, self._client_code = WorkerDeaths(self, relay), ClientCode(self, relay)
         self.reporters.append(self._add_warnings)
         self.kernels = Kernels(self)
+        BackgroundCells(self)
         self.drains = Drains(self)
         self.calls[Release] = self._release
         self.calls[SaveVariables] = self._save_variables
