@@ -6,12 +6,14 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import cast
 
+from ...runtime.cells import carried
+from ...runtime.cells.channel import dial
 from ...runtime.protocol.cells import GIVEN_BACK, CellRefused, KernelEnded, KernelReady
 from ...runtime.protocol.server import SignalKernel
 from ..api import client_for
 from ..dask_client import Client
 from . import interrupts, turns
-from .link import Link, dial
+from .link import Link
 from .queueing import Queueing
 
 _CAUSE_SECONDS = 10  # for the scheduler to learn why a kernel has gone
@@ -52,9 +54,11 @@ class Contact:
     ) -> Link:
         """Raises OSError."""
         context = client.security.get_connection_args("client")["ssl_context"]
+        entry = carried.pickled_entry("cells.remote.main", "serve")
         try:
             with turns.given_up():
-                channel = interrupts.allowed_in(dial, ready, context)
+                where = ready.host, ready.port, ready.secret
+                channel = interrupts.allowed_in(dial, *where, context, entry)
         except BaseException:  # it may have taken one of the two connections, and takes no others
             self._order(GIVEN_BACK)
             raise

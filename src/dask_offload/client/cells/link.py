@@ -2,53 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import queue
-import socket
-import ssl
 import threading
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...runtime.cells import carried
 from ...runtime.cells.channel import Channel, Chunk, Closed
 from ...runtime.cells.dialogue import Piece, Recall, Saved
 from ...runtime.protocol.cells import KernelEnded, KernelReady
 
-_DIAL_SECONDS = 10
 _LAST_WORDS_SECONDS = 5
-_GREETING_SECONDS = 300  # Python can take minutes to start from a cold network file system
-
-_sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
-
-
-def _let_go_in_child() -> None:
-    """A fork that outlives this kernel must not keep the remote one alive."""
-    for each in _sockets:
-        socket.socket.close(each)
-
-
-os.register_at_fork(after_in_child=_let_go_in_child)
-
-
-def dial(ready: KernelReady, context: ssl.SSLContext | None) -> Channel:
-    """Raises OSError."""
-    with contextlib.ExitStack() as on_failure:
-        found = []
-        for role in "><":
-            connection = socket.create_connection((ready.host, ready.port), _DIAL_SECONDS)
-            on_failure.enter_context(connection).settimeout(_GREETING_SECONDS)
-            if context:
-                connection = on_failure.enter_context(context.wrap_socket(connection))
-            connection.sendall(f"{ready.secret}{role}".encode())
-            _sockets.add(connection)
-            found.append(connection)
-        channel = Channel(*reversed(found))
-        channel.send_bytes(carried.pickled_entry("cells.remote.main", "serve"))
-        on_failure.pop_all()
-    return channel
 
 
 def why_unreachable(cluster: str, ready: KernelReady, error: OSError) -> str:
@@ -75,6 +38,7 @@ class Link:
         self.events: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.saved: set[str] = set()  # stamps. This host may see their files only later
         self.ended: KernelEnded | None = None
+        self.view = ready.view
         self.commits = 0  # the replies that the notebook has taken
         self.channel, self._copies, self._pieces = channel, copies, list[bytes]()
         self._show, self._is_watched, self._lock = show, False, threading.Lock()

@@ -25,7 +25,7 @@ from ..connecting import latest_clients
 from ..handle import Handle
 from ..output import say
 from ..tracebacks import without_our_frames
-from . import attaching, interrupts, routing, status
+from . import attaching, interrupts, routing, status, widths
 from .offloader import Offloader, Options
 
 _cell_magic: Any = cell_magic  # their own types refuse a name
@@ -118,8 +118,9 @@ class Offload(Magics):
         if magic == "%%offload":
             with contextlib.suppress(UsageError, OffloadError):  # the magic says so
                 options = self._options(rest)
-                is_home = options.setup or routing.runs_here(
-                    self._place(options.cluster, options.pool)
+                is_home = options.setup or (
+                    not options.ranks
+                    and routing.runs_here(self._place(options.cluster, options.pool))
                 )
         if not is_home:
             return lines
@@ -137,10 +138,20 @@ class Offload(Magics):
     def _options(self, line: str) -> Any:
         """IPython has a cell's first line read three times."""
         options = parse_argstring(self.run_cell, line)
-        if options.setup and (options.i or options.o or options.again or options.background):
-            raise UsageError(
-                "--setup runs a cell on both sides, so it takes no -i, -o, --again or --background."
-            )
+        options.gpus = widths.parse(options.gpus, "--gpus")
+        options.ranks = widths.parse(options.ranks, "--ranks")
+        others = (
+            options.i,
+            options.o,
+            options.again,
+            options.background,
+            options.gpus,
+            options.ranks,
+        )
+        if options.setup and any(others):
+            raise UsageError("--setup runs a cell on both sides, so it takes no other option.")
+        if options.gpus and options.ranks:
+            raise UsageError("Give --gpus for one process, or --ranks for one on each GPU.")
         return options
 
     def _place(self, given: str | None, pool: str | None) -> str:
@@ -157,6 +168,8 @@ class Offload(Magics):
     @argument("--pool", metavar="NAME", help="Run it in this pool, and not in the main one.")
     @argument("--again", action="store_true", help="If its job is lost, run it anew on the next.")
     @argument("-b", "--background", action="store_true", help="Return at once, and let it run on.")
+    @argument("--gpus", metavar="N", help="Let it see so many GPUs of one node, or all.")
+    @argument("--ranks", metavar="N", help="Run it in so many processes, or all, as torchrun does.")
     @argument("--setup", action="store_true", help="Run it here, and again in each remote kernel.")
     @_cell_magic("offload")
     @without_our_frames
@@ -169,8 +182,14 @@ class Offload(Magics):
         cluster = self._place(options.cluster, options.pool)
         only, bring = _names(options.i), _names(options.o)
         if routing.runs_here(cluster):
+            if options.ranks:
+                raise OffloadError(
+                    f"--ranks needs a job of its own, and cells of {cluster} run where they are "
+                    "here. Use another pool, or a script with dask offload run --ranks."
+                )
             return self.shell.run_cell(cell).raise_error()
-        given = Options(f"%%offload {line}", only, bring, options.again, options.background)
+        width = widths.of(cluster, options.gpus, options.ranks)
+        given = Options(f"%%offload {line}", only, bring, options.again, options.background, width)
         value = self.offloader.offload(cluster, cell, given)
         return None if self.offloader.is_cells_own_magic else value
 

@@ -33,6 +33,7 @@ from .presence import Presence
 from .screen import named_error
 from .sending_off import SendingOff
 from .setup import Setups
+from .widths import Width
 
 if TYPE_CHECKING:
     from .carrying import Apart
@@ -53,6 +54,7 @@ class Options(NamedTuple):
     bring: list[str] | None = None
     again: bool = False
     background: bool = False
+    width: Width = Width()
 
 
 class Offloader:
@@ -322,7 +324,7 @@ class Offloader:
         session.limit = self._limit()
         used = self._advice.before_offloading(code.source, wanted, session.local_end, cluster)
         try:
-            exchange = session.run(wanted, code, options.again, apart)
+            exchange = session.run(wanted, code, options.again, apart, options.width)
         except OffloadError as failure:
             raise endings.for_a_cell(failure, session.cluster) from None
         outcome = exchange.outcome

@@ -76,7 +76,8 @@ class Queueing:
     def _ask(self, client: Client, asked: QueueCell) -> None:
         """This also ends any lease that the session has."""
         self._key, self._answer = asked.key or uuid.uuid4().hex, concurrent.futures.Future()
-        self._shared_until = 0 if asked.is_background else time.monotonic() + _SHARED_SECONDS
+        is_special = asked.is_background or asked.ranks
+        self._shared_until = time.monotonic() + _SHARED_SECONDS * (not is_special)
         client.tell_scheduler(*client.announce_cell(), replace(asked, key=self._key), at_once=True)
 
     def _follow_up(self, client: Client, turn: int) -> None:

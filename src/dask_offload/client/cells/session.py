@@ -6,9 +6,7 @@ Runs in the user's kernel.
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
-import math
 import pickle
 import re
 import threading
@@ -22,16 +20,12 @@ from ...model.errors import OffloadError
 from ...runtime.cells.dialogue import (
     Code,
     CommMessage,
-    Finished,
-    GiveUp,
     Leave,
-    Run,
     Welcome,
-    Withdrawn,
 )
 from ...runtime.cells.state import module_variables, own_modules
 from ...runtime.cells.sync.form import Side
-from ...runtime.cells.sync.local_end import CannotTravel, LocalEnd
+from ...runtime.cells.sync.local_end import LocalEnd
 from ...runtime.cells.sync.names import Uses, Wanted
 from ...runtime.cells.sync.outgoing import Outgoing
 from ...runtime.compat.cells import future_of
@@ -41,19 +35,21 @@ from ...runtime.wording import names_in_words
 from ..dask_client import Client
 from ..output import say
 from ..pools import pool_of
-from . import endings, interrupts, predecessors
-from .absent import Absent, room_in_memory
+from . import endings, interrupts, predecessors, widths
+from .absent import Absent
 from .carrying import Agreement, Apart, Carrying
 from .contact import Contact
 from .exchange import Exchange
 from .inventory import Inventory
 from .link import Link, why_unreachable
-from .monitor import KernelGone, Monitor
+from .monitor import KernelGone
 from .queueing import first_environment
+from .requests import Requests
 from .routing import cluster_and_pool
 from .screen import Screen
 from .setup import Setups
 from .widgets import Callbacks
+from .widths import Width
 
 _MOST_DIALS = 3
 _REDIAL_SECONDS = 1
@@ -74,7 +70,8 @@ class Session:
         setups: Setups,
         on_outcome: Callable[[Session, Exchange], object],
     ) -> None:
-        self._setups, self._on_outcome = setups, on_outcome
+        self._setups = setups
+        self._requests = Requests(self, lambda exchange: on_outcome(self, exchange))
         self.cluster, self._pool = cluster_and_pool(place)
         self.id, self._shell = uuid.uuid4().hex, shell
         self.screen, self.contact = Screen(shell, self._pass_event), Contact(self.cluster, self.id)
@@ -87,6 +84,7 @@ class Session:
         self.inventory.states, self.absent.is_kept = lambda: self.carrying.carried, self._is_kept
         self.callbacks, self.limit, self._last_count = Callbacks(), 0, 0
         self.unfinished: Exchange | None = None  # its results have yet to come home
+        self._knows_of_gpus = False
         self._user: threading.Thread | None = None  # that speaks with the remote kernel
 
     @property
@@ -126,54 +124,77 @@ class Session:
         if getattr(client, "dialled", None) != self.contact.client().dialled:
             raise pickle.PicklingError(f"it does not belong to {self.cluster} as that runs now")
 
-    def run(self, wanted: Wanted, code: Code, again: bool, apart: Apart | None = None) -> Exchange:
+    def run(
+        self, wanted: Wanted, code: Code, again: bool, apart: Apart | None, width: Width
+    ) -> Exchange:
         """Run a cell there. Once it has begun, it runs anew only with `again`, or if it asks to."""
         __tracebackhide__ = True
+        requests, tries = self._requests, itertools.count(1)
         if not apart:
             self.carrying.bring_home()
         with self._using():
+            self._widen(width)
             # What is refused should not ask for a job. With a kernel, its lease comes meanwhile.
-            outgoing = None if self.link else self._prepare(wanted)
+            outgoing = None if self.link else requests.prepare(wanted)
             client = self.contact.client()  # once, or a cell that met a Stop would start it again
             notebook, seed = predecessors.this_notebook(), first_environment().get("PYTHONHASHSEED")
             where = pool_of(client, self._pool, {}), notebook.path, notebook.kernel_id
-            asked, tries = QueueCell(self.id, "", *where, seed, bool(apart)), itertools.count(1)
+            asked = QueueCell(self.id, "", *where, seed, bool(apart), *width)
             follows, self._last_count = code.count == self._last_count + 1, code.count
             while True:
-                may_share = bool(follows and self.link and not apart)
+                may_share = bool(follows and self.link and not (apart or width.ranks))
                 with self.contact.queueing.lease(client, asked, may_share) as key:
                     asked = replace(asked, key=key)
-                    outgoing = outgoing or self._prepare(wanted, reads_settings=not apart)
+                    outgoing = outgoing or requests.prepare(wanted, reads_settings=not apart)
                     ready = self.contact.queueing.wait(client)
                     if self.link and self.link.instance != ready.instance:
                         self._note_loss()
                         outgoing = None
-                    if not (self.link or self._connect(client, ready, next(tries))):
+                    if not self.link and (
+                        not self._connect(client, ready, next(tries)) or self._widen(width)
+                    ):
+                        outgoing = None
                         continue
+                    self.screen.wants_text = client.wants_output
+                    code.ranks = widths.ranks_for(ready, wanted)
                     try:
-                        assert self.link is not None
-                        self.screen.wants_text = client.wants_output
-                        with self._settings.fixed_to(
-                            self.carrying.to_send(apart.settings) if apart else None
-                        ):
-                            is_same = not self._setups.replay(self.link, self._replay)
-                            first = outgoing if is_same else None
-                            return self._travel(wanted, code, key, first, again=again, apart=apart)
+                        return self._send(wanted, code, key, outgoing, again, apart)
                     except KernelGone as gone:
                         news = endings.start_over_or_raise(
                             self.cluster, *self._take_kernel_end(), gone.has_begun, again
                         )
-                        outgoing = self._prepare(wanted)  # it raises if its variables are lost
+                        outgoing = requests.prepare(wanted)  # it raises if its variables are lost
                         say(news)
 
-    def _replay(self, wanted: Wanted, code: Code) -> Exchange:
-        try:
-            with self.screen.muted():
-                return self._travel(wanted, code)
-        except KernelGone:
-            raise KernelGone from None  # the cell that waits for it has not begun
-        finally:
-            self._settings.forget()
+    def _send(
+        self,
+        wanted: Wanted,
+        code: Code,
+        key: str,
+        outgoing: Outgoing | None,
+        again: bool,
+        apart: Apart | None,
+    ) -> Exchange:
+        __tracebackhide__ = True
+        requests = self._requests
+        assert self.link is not None
+        with requests.settings.fixed_to(self.carrying.to_send(apart.settings) if apart else None):
+            outgoing = None if self._setups.replay(self.link, requests.replay) else outgoing
+            return requests.travel(wanted, code, key, outgoing, again=again, apart=apart)
+
+    def _widen(self, width: Width) -> bool:
+        """End a kernel that sees other GPUs. One that would lose something can still lead ranks."""
+        __tracebackhide__ = True
+        if not self.link or self.link.view == width.view:
+            return False
+        if not (losses := self._ask_to_leave(force=False)):
+            self._note_loss()
+        elif not width.ranks:
+            raise OffloadError(
+                f"To see other GPUs, the remote kernel must start anew, and {losses} "
+                "would be lost. Delete what you no longer need, or run %offload restart --force."
+            )
+        return not losses
 
     def _connect(self, client: Client, ready: KernelReady, attempt: int) -> bool:
         try:
@@ -185,112 +206,13 @@ class Session:
             return False
         places, at_home = self.absent.make_folders(ready.places), {*self.absent.copies}
         self.absent.remove_notes(kept.GONE, kept.REMOTES)
-        link.channel.send(Welcome(ready.withheld, ready.kept, places, at_home, link.instance))
-        self._settings = Agreement(ready)
+        kernel = link.instance, ready.view == 0
+        link.channel.send(Welcome(ready.withheld, ready.kept, places, at_home, *kernel))
+        if not self._knows_of_gpus and (advice := widths.advice(ready)):
+            self._knows_of_gpus = True
+            say(advice)
+        self._requests.settings = Agreement(ready)
         return True
-
-    def _prepare(self, wanted: Wanted, *, reads_settings: bool = False) -> Outgoing:
-        __tracebackhide__ = True
-        if lost := sorted(wanted.uses.sure & self.absent.lost.keys()):
-            raise OffloadError(" ".join(self.absent.lost[name] for name in lost))
-        room = room_in_memory()  # first: its reads let the client's thread ask for the lease
-        try:
-            outgoing = interrupts.allowed_in(self.local_end.prepare, wanted)
-        except CannotTravel as error:
-            raise endings.cannot_travel(self.cluster, error) from None
-        outgoing.request.limit, outgoing.request.room = self.limit, room
-        outgoing.settings = self._settings.changes() if reads_settings and self.link else None
-        return outgoing
-
-    @contextlib.contextmanager
-    def _monitoring(self) -> Iterator[Monitor]:
-        link = self.link
-        assert link is not None
-        with Monitor(link, self.screen, self.contact.signal, self.at_risk) as monitor:
-            try:
-                yield monitor
-            except (KernelGone, OffloadError, KeyboardInterrupt):
-                raise
-            except BaseException:  # the two sides are out of step, and must not go on
-                self.contact.signal("was ended, since a transfer failed in the notebook")
-                raise
-
-    def _travel(
-        self,
-        wanted: Wanted,
-        code: Code | None,
-        key: str | None = None,
-        outgoing: Outgoing | None = None,
-        *,
-        event: CommMessage | None = None,
-        again: bool = False,
-        apart: Apart | None = None,
-    ) -> Exchange:
-        __tracebackhide__ = True
-        link, cell = self.link, (code and code.count) or None
-        assert link is not None
-        if code:
-            self.screen.begin_cell(apart.outlet if apart else None)
-        with contextlib.ExitStack() as after_trouble:
-            while True:
-                outgoing = outgoing or self._prepare(wanted)
-                # A cell that may start over needs its variables as they are now. Beside one in the
-                # background, the others are read from the store.
-                uses, changes = outgoing.walk.uses, outgoing.settings
-                save_first = bool(again or apart or "Requeue" in uses.attributes | uses.sure)
-                changes = self._settings.changes() if changes is None else changes
-                run = Run(outgoing.request, changes, key, code, event, save_first)
-                exchange = Exchange(
-                    self.local_end, self.absent, self._settings, link, outgoing, cell
-                )
-                exchange.on_begun = apart.on_begun if apart else self.inventory.write_soon
-                if apart:
-                    exchange.on_applied = functools.partial(self._keep_results, apart, cell)
-                after_trouble.pop_all()
-                try:
-                    with self._monitoring() as monitor:
-                        answer = exchange.go(monitor, run, wanted)
-                        if isinstance(answer, Finished):
-                            self.callbacks.note(answer, wanted, self.screen, self._shell.user_ns)
-                            return self._come_back(exchange, monitor)
-                except KernelGone as gone:
-                    gone.has_begun = exchange.has_begun
-                    raise
-                after_trouble.callback(link.channel.send, GiveUp())
-                if isinstance(answer, Withdrawn) or monitor.is_stopped:
-                    raise KeyboardInterrupt
-                if answer.unreadable:
-                    causes = "; ".join(f"{n} ({why})" for n, why in answer.unreadable.items())
-                    raise OffloadError(f"These cannot be restored from the store: {causes}.")
-                outgoing = None
-
-    def _keep_results(self, apart: Apart, cell: int | None, names: set[str]) -> None:
-        if (left := self._settings.fixed) is not None:
-            self.carrying.note_left(apart.settings, left)
-        self.inventory.keep(names, cell)
-        self.inventory.write_news(None, math.inf)
-        self.absent.remove_notes(kept.OUTPUT)
-
-    def _come_back(self, exchange: Exchange, monitor: Monitor) -> Exchange:
-        self.unfinished = exchange
-        exchange.come_back(monitor)
-        if exchange.outcome is None:
-            say(
-                "Nothing of the cell has come home. The transfer goes on before the next cell, "
-                "unless that is %offload restart --force."
-            )
-            raise KeyboardInterrupt
-        self.unfinished = None
-        self._on_outcome(self, exchange)
-        exchange.outgoing.walk.let_go()  # or the frames of an error would keep its objects
-        self.absent.unloadable.update(exchange.outcome.unloadable)
-        for note in dict.fromkeys(exchange.outcome.notes):
-            say(note)
-        if exchange.outcome.failure:
-            raise OffloadError(exchange.outcome.failure)
-        if monitor.is_stopped:
-            raise KeyboardInterrupt
-        return exchange
 
     def catch_up(self) -> None:
         """Before any cell: notice a kernel that has gone, and finish an interrupted transfer."""
@@ -301,8 +223,8 @@ class Session:
             try:
                 if self.link.channel.is_closed or not self.unfinished:
                     raise KernelGone
-                with self._monitoring() as monitor:
-                    self._come_back(self.unfinished, monitor)
+                with self._requests.monitoring() as monitor:
+                    self._requests.come_back(self.unfinished, monitor)
             except KernelGone:
                 self._note_loss()
 
@@ -314,7 +236,9 @@ class Session:
         if not self.is_busy and (loaded := [n for n in names if n in away and away[n].is_loaded]):
             with self._using():
                 try:
-                    self._travel(Wanted(Uses(set(loaded)), bring=loaded, is_fetch=True), None)
+                    self._requests.travel(
+                        Wanted(Uses(set(loaded)), bring=loaded, is_fetch=True), None
+                    )
                 except KernelGone:
                     self._note_loss()
         for name in names:
@@ -333,7 +257,9 @@ class Session:
                     self.catch_up()
                     if wanted := self.callbacks.wanted():
                         code = Code("", "", 0, True, self.parent_header(), {}, self.absent.lost)
-                        if failure := self._travel(wanted, code, event=event).finished.failure:
+                        if failure := self._requests.travel(
+                            wanted, code, event=event
+                        ).finished.failure:
                             say(failure)
                 except KernelGone:
                     self._note_loss()
@@ -365,16 +291,22 @@ class Session:
 
     def restart(self, *, force: bool) -> list[str]:
         """End the kernel once it has saved. Returns the names that `force` has lost."""
+        with self._using():
+            if losses := self._ask_to_leave(force=force):
+                raise OffloadError(
+                    f"The remote kernel is not restarted, since {losses} would be lost. "
+                    "To restart it even so, add --force."
+                )
+            return self._take_kernel_end()[1]
+
+    def _ask_to_leave(self, *, force: bool) -> str:
+        """Returns what would be lost, where it stays for that."""
         assert self.link is not None
-        with self._using(), contextlib.suppress(KernelGone), self._monitoring() as monitor:
+        with contextlib.suppress(KernelGone), self._requests.monitoring() as monitor:
             monitor.measure("Saving variables", 0)
             self.link.channel.send(Leave(force))
-            losses = names_in_words(monitor.next().losses)
-            raise OffloadError(
-                f"The remote kernel is not restarted, since {losses} would be lost. "
-                "To restart it even so, add --force."
-            )
-        return self._take_kernel_end()[1]
+            return names_in_words(monitor.next().losses)
+        return ""
 
     def _take_kernel_end(self) -> tuple[KernelEnded, list[str]]:
         """The kernel has gone. Returns why, and the names that went with it."""

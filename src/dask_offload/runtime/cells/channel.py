@@ -7,11 +7,14 @@ threads at once. Bulk bytes go as they lie in memory, with no pickle around them
 from __future__ import annotations
 
 import contextlib
+import os
 import pickle
 import socket
+import ssl
 import struct
 import threading
 import traceback
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -22,6 +25,8 @@ HEADER = struct.Struct("!QqQ")
 
 _CHUNKS_AHEAD = 4
 _SMALL = 2**14
+_DIAL_SECONDS = 10
+_GREETING_SECONDS = 300  # Python can take minutes to start from a cold network file system
 # A host that vanishes closes nothing. This notices within about two minutes.
 _KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}
 
@@ -116,3 +121,35 @@ class Channel:
                     raise EOFError
                 start += count
         return data
+
+
+_dialled: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+
+
+def _let_go_in_child() -> None:
+    """A fork that outlives this process must not keep the other side alive."""
+    for each in _dialled:
+        socket.socket.close(each)
+
+
+os.register_at_fork(after_in_child=_let_go_in_child)
+
+
+def dial(
+    host: str, port: int, secret: str, context: ssl.SSLContext | None, entry: bytes
+) -> Channel:
+    """To `kernel_boot.py`, which then runs `entry`. Raises OSError."""
+    with contextlib.ExitStack() as on_failure:
+        found = []
+        for role in "><":
+            connection = socket.create_connection((host, port), _DIAL_SECONDS)
+            on_failure.enter_context(connection).settimeout(_GREETING_SECONDS)
+            if context:
+                connection = on_failure.enter_context(context.wrap_socket(connection))
+            connection.sendall(f"{secret}{role}".encode())
+            _dialled.add(connection)
+            found.append(connection)
+        channel = Channel(*reversed(found))
+        channel.send_bytes(entry)
+        on_failure.pop_all()
+    return channel

@@ -21,6 +21,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..protocol.cells import RankAddress
 from ..protocol.store import Place
 from .sync.messages import Answer, Remote, Request
 from .sync.names import Uses
@@ -35,6 +36,7 @@ class Welcome:
     places: list[Place]  # its own folders in the store
     at_home: set[str]  # the stamps of the saves that it has in its memory
     instance: str = ""
+    only_leads: bool = False  # it has left the job's GPUs to the ranks
 
 
 @dataclass
@@ -47,6 +49,16 @@ class Replay:
     devices: list[str] = field(default_factory=list)
     #: The names with a value that cannot travel, and whether that is all of it or some parts.
     own: dict[str, bool] = field(default_factory=dict)
+
+
+@dataclass
+class Ranks:
+    """Goes with a cell that runs in several processes, which wait for the remote kernel."""
+
+    key: str
+    addresses: list[RankAddress]
+    entry: bytes  # the code that they are to run
+    sure: set[str]  # the variables that the cell cannot do without
 
 
 @dataclass
@@ -63,6 +75,8 @@ class Code:
     devices: list[str] | None = None  # the names that are each side's own. None for no change
     replay: Replay | None = None
     is_background: bool = False
+    ranks: Ranks | None = None
+    is_rank: bool = False  # it has come to one of them
 
 
 @dataclass
@@ -97,6 +111,10 @@ class End:
 
 class Stop:
     """The user has interrupted."""
+
+
+class Interrupt:
+    """For a rank, whose cell is to be interrupted."""
 
 
 class GiveUp:

@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ..gpus.devices import Devices
+from ..jobs import forking
 from ..jobs.link import Handlers, Link
 from ..jobs.shares import Share
 from ..protocol.cells import (
@@ -16,6 +18,7 @@ from ..protocol.cells import (
     KernelReady,
     KernelsChanged,
     OpenKernel,
+    RankEnded,
     SaveKernels,
     ended_since,
 )
@@ -44,14 +47,14 @@ class _Kernel:
 
 
 class KernelHost:
-    """By session. `start` makes a share's kernel, and `worker_memory` measures a share's worker."""
+    """By session. `start` makes a process, and `worker_memory` measures a share's worker."""
 
     def __init__(
         self,
         job: str,
         link: Link,
         shares: Sequence[Share],
-        start: Callable[[Share, str | None], KernelProcess],
+        start: Callable[[dict[str, str]], KernelProcess],
         worker_memory: Callable[[int], int],
     ) -> None:
         self._job, self._link, self._shares = job, link, shares
@@ -64,10 +67,15 @@ class KernelHost:
             SignalKernel: self._signal,
             SaveKernels: self._save,
             ReloadModules: self._reload,
+            RankEnded: self._pass_on,
         }
 
     def _open(self, opened: OpenKernel) -> KernelReady:
-        process = self._start(self._shares[opened.share], opened.hash_seed)
+        own = self._shares[opened.share].variables
+        cores = sum(self._shares[share].cores for share in opened.shares)
+        if opened.devices is not None:
+            own = own | Devices.inherited(own).showing(opened.devices)
+        process = self._start(forking.variables_for_a_kernel(cores, opened.hash_seed) | own)
         kernel = self._kernels[opened.session] = _Kernel(process, opened)
         kernel.follower = asyncio.create_task(self._follow(kernel))
         return KernelReady("", process.instance, *process.address, process.secret, self._job)
@@ -83,6 +91,10 @@ class KernelHost:
                 session, process.instance, cause, is_blameless, words, process.state.is_requeued
             )
         )
+
+    def _pass_on(self, ended: RankEnded) -> None:
+        if kernel := self._kernels.get(ended.session):
+            kernel.process.tell(ended)
 
     def _signal(self, order: SignalKernel) -> None:
         kernel = self._kernels.get(order.session)
@@ -101,7 +113,8 @@ class KernelHost:
         kernels = [
             kernel
             for kernel in self._kernels.values()
-            if order.shares is None or kernel.opened.share in order.shares
+            if order.shares is None or {*kernel.opened.shares} & {*order.shares}
+            if kernel.opened.session != order.but
         ]
         for kernel in kernels:
             if order.why:
@@ -135,8 +148,9 @@ class KernelHost:
 
         Where that is the worker, Dask sees to it.
         """
-        limit, earlier = self._shares[share].memory, self._sizes.get(share, {})
         kernels = {name: k for name, k in self._kernels.items() if k.opened.share == share}
+        shares = {each for kernel in kernels.values() for each in kernel.opened.shares}
+        limit, earlier = self._shares[share].memory * len(shares), self._sizes.get(share, {})
         sizes = {session: kernel.process.memory() for session, kernel in kernels.items()}
         sizes[""] = self._worker_memory(share)
         if (excess := sum(sizes.values()) - limit) <= 0:
@@ -151,8 +165,9 @@ class KernelHost:
                 kernel.process.tell(SaveKernels(leave=True))
                 excess -= sizes[session]
         if excess > 0 and grower in remaining:
+            each = " per worker" if len(shares) == 1 else ""
             remaining[grower].kill(
-                f"ran out of memory (the limit is {describe_bytes(limit)} per worker). "
+                f"ran out of memory (the limit is {describe_bytes(limit)}{each}). "
                 "Ask for more memory, or work on smaller pieces"
             )
 

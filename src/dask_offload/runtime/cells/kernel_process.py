@@ -15,8 +15,6 @@ from pathlib import Path
 
 import psutil
 
-from ..jobs import forking
-from ..jobs.shares import Share
 from ..protocol.cells import Interrupted, KernelStart, KernelState
 from ..protocol.server import json_line
 from ..protocol.wire import Message, decode, encode, with_op
@@ -33,8 +31,7 @@ class KernelProcess:
 
     def __init__(
         self,
-        share: Share,
-        hash_seed: str | None,
+        variables: dict[str, str],
         host: str,
         scheduler: str,
         certificate: str | None,
@@ -63,7 +60,7 @@ class KernelProcess:
                 stdout=out_end,
                 stderr=err_end,
                 pass_fds=(theirs.fileno(), *descriptors),
-                env=forking.variables_for_a_kernel(share.cores, hash_seed) | share.variables,
+                env=variables,
                 start_new_session=True,
             )
         self._measured = psutil.Process(self._process.pid)

@@ -16,7 +16,8 @@ from ..compat.messaging import on_request, on_stream, tell_client
 from ..jobs.base import JobScheduler
 from ..jobs.job import Job, Node
 from ..jobs.lease import Lease
-from ..jobs.shares import device_ids, needs_of_a_cell
+from ..jobs.ranks import why_too_many_gpus, why_too_many_ranks
+from ..jobs.shares import device_ids, lease_for_ranks, needs_of_a_cell
 from ..jobs.state import Event
 from ..protocol.cells import (
     GIVEN_BACK,
@@ -29,10 +30,13 @@ from ..protocol.cells import (
     KernelsChanged,
     OpenKernel,
     QueueCell,
+    RankAddress,
+    RankEnded,
     SaveKernels,
     ended_since,
 )
 from ..protocol.server import KernelReport, SignalKernel
+from .rank_table import keep_ranks
 
 _ANSWER_SECONDS = 10
 _ORPHAN_SECONDS = 5
@@ -48,6 +52,8 @@ class _Kernel:
     job: Job
     share: int
     client: str
+    view: int | None
+    wide: Lease | None  # a lease like those of its cells, where it sees several shares' GPUs
     ready: KernelReady | None = None  # once it listens
 
 
@@ -57,6 +63,8 @@ class _Cell:
     client: str
     lease: Lease
     is_first: bool = False  # on its kernel
+    keeping: asyncio.Task[None] | None = None  # its ranks
+    ranks: tuple[str, list[RankAddress]] | None = None
 
 
 class Kernels(SchedulerPlugin):
@@ -75,37 +83,76 @@ class Kernels(SchedulerPlugin):
         on_request(scheduler, HasKernel, lambda asked: asked.session in self._kernels)
         scheduler.calls[SignalKernel] = self._signal
         scheduler.from_launchers[KernelEnded] = lambda job, _, ended: self._end_kernel(job, ended)
+        scheduler.from_launchers[RankEnded] = lambda job, _, ended: job.tell(ended)
         scheduler.from_launchers[KernelsChanged] = self._note_reports
         scheduler.add_plugin(self)
 
     def _queue(self, client: str, asked: QueueCell) -> None:
         self._end_cell(asked.session)
-        needs = needs_of_a_cell(self._scheduler.pools.shapes[asked.pool])
-        lease = Lease("cell", asked.pool, needs)
-        if kernel := self._kernels.get(asked.session):
+        launch, kernel = self._scheduler.pools.shapes[asked.pool], self._kernels.get(asked.session)
+        why = why_too_many_ranks(launch, asked.ranks, local=launch.local) if asked.ranks else None
+        if why := why or (why_too_many_gpus(launch, asked.view) if asked.view else None):
+            self._tell(client, CellRefused(asked.key, why))
+            return
+        lease = Lease("cell", asked.pool, needs_of_a_cell(launch))
+        if width := asked.ranks or (not kernel and asked.view):
+            lease = lease_for_ranks("cell", launch, width)
+        if kernel and kernel.wide and not asked.ranks:
+            lease = kernel.wide.again()
+        elif kernel:
             lease.job, lease.shares, lease.is_pinned = kernel.job.id, [kernel.share], True
             lease.devices = device_ids(kernel.job.launch, kernel.share)
+        if kernel:
             kernel.client = client  # the notebook may have connected anew
         cell = self._cells[asked.session] = _Cell(asked, client, lease)
         self._scheduler.leases.ask(lease, functools.partial(self._answer, cell))
 
     def _answer(self, cell: _Cell, refusal: str | None) -> None:
-        session, lease = cell.asked.session, cell.lease
+        asked, lease = cell.asked, cell.lease
         if refusal:
-            self._tell(cell.client, CellRefused(cell.asked.key, refusal))
-        elif kernel := self._kernels.get(session):
+            self._tell(cell.client, CellRefused(asked.key, refusal))
+            return
+        job = self._scheduler.jobs[str(lease.job)]
+        if kernel := self._kernels.get(asked.session):
             cell.is_first = kernel.ready is None
-            self._send_ready(cell, kernel)
         else:
-            job, cell.is_first = self._scheduler.jobs[str(lease.job)], True
-            kernel = self._kernels[session] = _Kernel(job, lease.shares[0], cell.client)
-            self._start(self._open(cell.asked, kernel))
+            cell.is_first, wide = True, lease.again() if asked.view else None
+            kernel = _Kernel(job, lease.shares[0], cell.client, asked.view, wide)
+            self._kernels[asked.session] = kernel
+            self._start(self._open(asked, kernel, lease.again()))
+        if lease.width:
+            cell.keeping = self._start(self._widen(cell, kernel))
+        else:
+            self._send_ready(cell, kernel)
 
-    async def _open(self, asked: QueueCell, kernel: _Kernel) -> None:
+    async def _widen(self, cell: _Cell, kernel: _Kernel) -> None:
+        """Free the GPUs of other notebooks' idle kernels, and start any ranks."""
+
+        def note_ranks(key: str, addresses: list[RankAddress]) -> None:
+            cell.ranks = key, addresses
+            self._send_ready(cell, kernel)
+
+        job, asked = kernel.job, cell.asked
+        theirs = [k.share for k in self._kernels.values() if k.job is job and k is not kernel]
+        if job.launch.gpus and (shares := {*theirs} & {*cell.lease.shares}):
+            await self.send_idle_away(job, sorted(shares), but=asked.session)
+        if not asked.ranks:
+            note_ranks("", [])
+            return
+        try:
+            await keep_ranks(job, asked, cell.lease.ranks, note_ranks)
+        except OSError as error:
+            if not job.left:
+                why = f"Job {job.id} cannot start the cell's ranks: {error}."
+                self._tell(cell.client, CellRefused(asked.key, why))
+
+    async def _open(self, asked: QueueCell, kernel: _Kernel, lease: Lease) -> None:
         job, launch = kernel.job, kernel.job.launch
-        order = OpenKernel(
-            asked.session, kernel.share, asked.notebook, asked.kernel_id, asked.hash_seed
-        )
+        near = [s for s in lease.shares if launch.node_of(s) == launch.node_of(kernel.share)]
+        devices = None if asked.view is None else list(lease.devices[: asked.view])
+        whose = asked.notebook, asked.kernel_id, asked.hash_seed
+        shares = [kernel.share] if devices is None else near
+        order = OpenKernel(asked.session, kernel.share, *whose, shares, devices)
         try:
             ready = await job.link_of(kernel.share).ask(order)
         except OSError as error:
@@ -123,6 +170,8 @@ class Kernels(SchedulerPlugin):
             withheld=launch.withheld,
             kept=launch.kept,
             places=launch.places,
+            view=asked.view,
+            seen=len(device_ids(launch, kernel.share) if devices is None else devices),
         )
         if (cell := self._cells.get(asked.session)) and cell.lease.granted:
             self._send_ready(cell, kernel)
@@ -130,19 +179,24 @@ class Kernels(SchedulerPlugin):
             job.tell(SignalKernel(asked.session, GIVEN_BACK, if_unused=True))
 
     def _send_ready(self, cell: _Cell, kernel: _Kernel) -> None:
-        if kernel.ready:
+        if kernel.ready and (cell.ranks or not cell.lease.width):
             self._note_clients(kernel.job)
-            self._tell(cell.client, replace(kernel.ready, key=cell.asked.key))
+            meeting, ranks = cell.ranks or ("", [])
+            ready = replace(kernel.ready, key=cell.asked.key, meeting=meeting, ranks=ranks)
+            self._tell(cell.client, ready)
 
     def _tell(self, client: str, message: KernelReady | KernelEnded | CellRefused) -> None:
         tell_client(self._scheduler, client, message, at_once=True)
 
-    def _start(self, chore: Coroutine[Any, Any, None]) -> None:
+    def _start(self, chore: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._chores.add(task := asyncio.create_task(chore))
         task.add_done_callback(self._chores.discard)
+        return task
 
     def _end_cell(self, session: str) -> None:
         if cell := self._cells.pop(session, None):
+            if cell.keeping:
+                cell.keeping.cancel()
             self._scheduler.leases.end(cell.lease)
             if cell.is_first and (kernel := self._kernels.get(session)):
                 kernel.job.tell(SignalKernel(session, GIVEN_BACK, if_unused=True))
@@ -181,6 +235,8 @@ class Kernels(SchedulerPlugin):
         if kernel is None or kernel.job is not job:  # a job's last words can follow its end
             return
         del self._kernels[ended.session]
+        if cell and cell.keeping:
+            cell.keeping.cancel()
         if cell and ended.cause == ended_since(NOTEBOOK_GONE):
             self._end_cell(ended.session)
             self._give_back(job)
@@ -242,9 +298,9 @@ class Kernels(SchedulerPlugin):
                 return
             await asyncio.sleep(_PAUSE_SECONDS)
 
-    async def send_idle_away(self, job: Job, shares: Sequence[int]) -> None:
+    async def send_idle_away(self, job: Job, shares: Sequence[int], but: str = "") -> None:
         """Those whose end loses nothing. It returns once they have gone."""
-        order = SaveKernels(leave=True, shares=list(shares))
+        order = SaveKernels(leave=True, shares=list(shares), but=but)
         while not all(each.busy or each.hold for each in await self.save([job], order)):  # noqa: ASYNC110
             await asyncio.sleep(_PAUSE_SECONDS)
 

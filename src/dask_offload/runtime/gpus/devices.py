@@ -73,7 +73,7 @@ class Devices:
 
     def showing(self, ids: Sequence[int]) -> dict[str, str]:
         """The variables that leave only these devices visible. May raise LookupError."""
-        if self.names is not None and max(ids) >= len(self.names):
+        if self.names is not None and max(ids, default=0) >= len(self.names):
             raise LookupError(f"There is no device {max(ids)}: this job has {len(self.names)}.")
         names = dict.fromkeys(str(i) if self.names is None else self.names[i] for i in ids)
         return {

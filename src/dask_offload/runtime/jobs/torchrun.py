@@ -10,7 +10,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
-import re
 import secrets
 import socket
 import subprocess
@@ -24,12 +23,6 @@ from ..protocol.jobs import CloseMeeting, Meeting, OpenMeeting, Rank, ServeMeeti
 from .job import Job
 from .link import Handlers
 from .shares import Share
-
-#: In the error of a rank that fails only because another has gone.
-LOST_PEER = re.compile(
-    r"Connection (closed|reset) by (remote )?peer|Connection was likely closed|Broken pipe"
-    r"|ncclRemoteError|remote process exited"
-)
 
 _BACKLOG = 4096
 # Some releases take a socket only for their older server.

@@ -7,7 +7,7 @@ A session is one notebook's use of one pool. An instance is one process that ser
 
 from dataclasses import dataclass, field
 
-from .jobs import Source
+from .jobs import Meeting, Rank, Source
 from .server import KernelReport
 from .store import Place
 from .wire import Message, Request
@@ -34,6 +34,9 @@ class QueueCell(Message):
     kernel_id: str | None  # Jupyter's
     hash_seed: str | None = None  # the notebook's, where it is known
     is_background: bool = False  # once it runs, it outlasts the connection
+    #: How many GPUs a new remote kernel is to see. None for its share's, and 0 to lead ranks.
+    view: int | None = None
+    ranks: int = 0
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,15 @@ class CellRefused(Message):
 
 
 @dataclass(frozen=True)
+class RankAddress(Message):
+    """Where a rank waits for the remote kernel that leads it."""
+
+    host: str
+    port: int
+    secret: str
+
+
+@dataclass(frozen=True)
 class KernelReady(Message):
     """To the notebook: its cell has its lease, and this is where to send it."""
 
@@ -72,6 +84,10 @@ class KernelReady(Message):
     withheld: list[str] = field(default_factory=list)  # patterns of environment variables
     kept: list[str] = field(default_factory=list)  # and the exceptions to those
     places: list[Place] = field(default_factory=list)
+    view: int | None = None
+    seen: int = 0  # of the `gpus`, which are those of one node
+    meeting: str = ""  # the key of that of its `ranks`
+    ranks: list[RankAddress] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -83,6 +99,36 @@ class OpenKernel(Request[KernelReady]):
     notebook: str | None
     kernel_id: str | None
     hash_seed: str | None = None
+    shares: list[int] = field(default_factory=list)  # all whose memory and GPUs it may use
+    devices: list[int] | None = None  # that it sees, if not its share's
+
+
+@dataclass(frozen=True)
+class OpenRank(Request[RankAddress]):
+    """To a launcher: start a process for that rank of a cell."""
+
+    session: str
+    rank: Rank
+    place: Meeting
+    hash_seed: str | None
+
+
+@dataclass(frozen=True)
+class CloseRanks(Message):
+    """To the launchers: end what is left of the ranks of that meeting."""
+
+    key: str
+
+
+@dataclass(frozen=True)
+class RankEnded(Message):
+    """From a launcher, and on to the remote kernel. With no `rank`, their meeting has failed."""
+
+    session: str
+    key: str
+    rank: int | None
+    cause: str
+    last_words: str = ""
 
 
 @dataclass(frozen=True)
@@ -113,6 +159,7 @@ class SaveKernels(Request[list[KernelReport]]):
     leave: bool = False  # then end, if nothing would be lost
     why: str | None = None  # interrupt its cell, save and end in any case. It follows "since"
     shares: list[int] | None = None  # only the kernels of these
+    but: str = ""  # and not that of this session
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 They travel on Dask's connections. Both ends run one start's copy of the runtime.
 """
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -142,6 +143,13 @@ class ReloadModules(Request[Reloaded]):
     """To every worker and launcher: import these modules again."""
 
     names: list[str]
+
+
+#: What a rank says that has failed only because another has gone.
+LOST_PEER = re.compile(
+    r"Connection (closed|reset) by (remote )?peer|Connection was likely closed|Broken pipe"
+    r"|ncclRemoteError|remote process exited"
+)
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,8 @@ from typing import Any
 from ..gpus.devices import Devices
 from ..jobs.link import Handlers
 from ..jobs.shares import Share
-from ..jobs.torchrun import LOST_PEER, Meetings
-from ..protocol.jobs import RunEnded, StartRun, StopRun
+from ..jobs.torchrun import Meetings
+from ..protocol.jobs import LOST_PEER, RunEnded, StartRun, StopRun
 from ..task import time_left
 from . import lightning_path
 from .journal import StoredRun, log_of_rank

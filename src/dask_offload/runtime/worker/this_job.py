@@ -22,6 +22,7 @@ from distributed.comm.core import connect
 
 from ..cells.kernel_host import KernelHost
 from ..cells.kernel_process import KernelProcess
+from ..cells.rank_host import RankHost
 from ..gpus import readers
 from ..gpus.devices import Devices
 from ..jobs.link import Link
@@ -130,8 +131,9 @@ class ThisJob:
         meetings = Meetings(host, self.shares)
         kernels = KernelHost(self.id, link, self.shares, start, self._worker_memory)
         runs = RunHost(self.shares, meetings)
+        ranks = RankHost(link, meetings, start)
         with _meanwhile(speak(), kernels.watch()):
-            handlers = {**meetings.handlers, **kernels.handlers, **runs.handlers}
+            handlers = {**meetings.handlers, **kernels.handlers, **ranks.handlers, **runs.handlers}
             await link.serve({TimeLeft: move_deadline, **handlers})
 
     def _read_gpus(self) -> None:

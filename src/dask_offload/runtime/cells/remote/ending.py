@@ -50,6 +50,7 @@ class Ending:
         self._second_at = math.inf
         self._share = 1.0  # of the margin that is left when the latest cell is interrupted
         self.interrupted: str | None = None  # why it has interrupted the latest cell
+        self.interrupts = True
         self._follow_deadline()
         os.environ[DEADLINE_FILE_VARIABLE] = str(self._file)
         threading.Thread(target=self._watch, daemon=True, name="offload").start()
@@ -80,7 +81,7 @@ class Ending:
             if ordered:  # its launcher waits for all but the cell's own code
                 self._inbox.tell_launcher(is_saving=not self._is_running())
             why = ordered or (WALLTIME if self.is_late(self._share) else None)
-            if not (why and self._is_running()):
+            if not (why and self.interrupts and self._is_running()):
                 continue
             if not self.interrupted:
                 patience = (
@@ -89,14 +90,14 @@ class Ending:
                     else min(self._share * self._margin / 2, _MOST_PATIENCE)
                 )
                 self.interrupted, self._second_at = why, time.monotonic() + patience
-                _interrupt()
+                interrupt()
             elif time.monotonic() > self._second_at:
                 self._second_at = math.inf
-                _interrupt()
+                interrupt()
                 self._save_the_rest()
 
 
-def _interrupt() -> None:
+def interrupt() -> None:
     """As Jupyter does, with the cell's children. Any thread may take the first signal."""
     os.killpg(0, signal.SIGINT)
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGURG)

@@ -13,15 +13,16 @@ import signal
 import socket
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
-from ...protocol.cells import NOTEBOOK_GONE, Interrupted, KernelState, SaveKernels
+from ...protocol.cells import NOTEBOOK_GONE, Interrupted, KernelState, RankEnded, SaveKernels
 from ...protocol.jobs import ReloadModules
 from ...protocol.server import json_line
 from ...protocol.wire import Message, decode, encode
 from ..channel import Channel, Closed
-from ..dialogue import Again, Go, Piece, Run, Stop, Typed
+from ..dialogue import Again, Go, Interrupt, Piece, Run, Stop, Typed
 
 _ORDERS: dict[str, type[Message]] = {kind.op: kind for kind in (SaveKernels, ReloadModules)}
 _CLOSING_SECONDS = 2
@@ -77,6 +78,8 @@ class Inbox:
         self.typed: queue.SimpleQueue[Typed] = queue.SimpleQueue()
         self.is_alone = False  # its notebook has gone
         self.on_alone: Callable[[], object] = lambda: None
+        self.on_interrupt: Callable[[], object] = lambda: None
+        self.ranks_ended: deque[RankEnded] = deque(maxlen=1000)
         self._is_background = False  # the latest cell
         self.is_stopped = False  # the user has interrupted the transfer that is under way
         self.cell_came: float | None = None  # when, until it has had its wait for saves
@@ -105,6 +108,8 @@ class Inbox:
             self.pieces.put(message)
         elif isinstance(message, Go):
             self.go.put(message)
+        elif isinstance(message, Interrupt):
+            self.on_interrupt()
         elif isinstance(message, Stop):
             self.is_stopped = True
         else:
@@ -122,6 +127,8 @@ class Inbox:
             for fields in map(json.loads, lines):
                 if fields["op"] == Interrupted.op:  # this wakes the main thread to act on it
                     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGURG)
+                elif fields["op"] == RankEnded.op:
+                    self.ranks_ended.append(decode(RankEnded, fields))
                 elif kind := _ORDERS.get(fields["op"]):
                     order = decode(kind, fields)
                     if isinstance(order, SaveKernels):

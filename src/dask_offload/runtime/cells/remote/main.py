@@ -64,6 +64,7 @@ from .inbox import Inbox, NotebookGone
 from .keeping import Keeping
 from .leaving import Leaving
 from .output import Output
+from .ranks.leader import Failure, Leader
 from .running import Runner
 from .saver import Saver
 
@@ -79,13 +80,19 @@ class _Stopped(Exception):
 
 
 def serve(
-    inbound: socket.socket, outbound: socket.socket, link: socket.socket, start: dict[str, Any]
+    inbound: socket.socket,
+    outbound: socket.socket,
+    link: socket.socket,
+    start: dict[str, Any],
+    kind: type[Kernel] | None = None,
 ) -> None:
     """What `kernel_boot.py` hands over to. It never returns."""
 
     async def live() -> None:
         with contextlib.suppress(NotebookGone):  # before it has said anything
-            await Kernel(Channel(inbound, outbound), link, decode(KernelStart, start)).live()
+            await (kind or Kernel)(
+                Channel(inbound, outbound), link, decode(KernelStart, start)
+            ).live()
         os._exit(0)
 
     faulthandler.enable(all_threads=False)
@@ -98,6 +105,7 @@ class Kernel:
     """All of the user's code runs in one asyncio task, so that context variables last."""
 
     _is_replay = False  # of a setup cell, from which nothing goes home
+    _only_leads = False
 
     def __init__(self, channel: Channel, link: socket.socket, start: KernelStart) -> None:
         self._channel = channel
@@ -122,9 +130,11 @@ class Kernel:
         self._alone.inventory.instance = welcome.instance
         self._leaving.keep_alone = lambda: self._alone.keep(self._settings.changes)
         inbox.on_alone = threading.Thread(target=self._keeping.keep_showing_life, daemon=True).start
-        self._settings = Settings(  # last, since it takes the environment as it is now
-            table(Environment(os.environ, welcome.withheld, welcome.kept), sys.path, is_remote=True)
-        )
+        environment = Environment(os.environ, welcome.withheld, welcome.kept)  # last, as it is now
+        self._settings = Settings(settings := table(environment, sys.path, is_remote=True))
+        self._leader = leader = Leader(side, settings, inbox, self._show, start, welcome)
+        self._runner.run_ranks = lambda code: leader.run(code, self._remote_end.provided)
+        self._only_leads = welcome.only_leads
         self._start_seconds = 0.0
         self._imported = modules.Imported()
         after_each_import(self._imported.note)  # also of a reload that the notebook asks for
@@ -190,13 +200,16 @@ class Kernel:
         began = time.monotonic()
         leaving.ending.begin_cell()
         self._inbox.tell_launcher(is_saving=False)
-        lacks_gpu = bool(run.code) and scope.is_needed_in_job(self._remote_end.side.namespace)
+        is_own = run.code is not None and not (run.code.ranks or self._only_leads)
+        lacks_gpu = is_own and scope.is_needed_in_job(self._remote_end.side.namespace)
         with scope.followed() if lacks_gpu else contextlib.nullcontext():
             value, error, left_running = await self._run_or_replay(run)
         with saver.lock:  # for a save beside the cell to end
             saver.budget.note_cell(time.monotonic() - began)
         why = leaving.ending.interrupted
         failure = why and f"The cell was interrupted, since {why}. What it had done is kept."
+        if isinstance(error, Failure):
+            error, failure = None, failure or str(error)
         if error is None and not failure:
             failure = threads.why_wrong(left_running, self._remote_end.side.namespace)
         if error is not None and repr(error).startswith(REQUEUE_MARK):
@@ -221,8 +234,11 @@ class Kernel:
             leaving.leave("ended, since an error broke its CUDA context")
         if self._inbox.is_alone:
             raise NotebookGone
-        self._reply(self._remote_end.survey(self._extras))
+        self._answer()
         return True
+
+    def _answer(self) -> None:
+        self._reply(self._remote_end.survey(self._extras))
 
     def _begin_transcript(self) -> None:
         try:
@@ -235,10 +251,14 @@ class Kernel:
     async def _run_or_replay(self, run: Run) -> tuple[object, BaseException | None, list[Any]]:
         code, namespace = run.code, self._remote_end.side.namespace
         replay = code and code.replay
+        if code and replay:
+            self._leader.note_setup(code)
         with setup.replaying(replay, namespace) if replay else contextlib.nullcontext():
             outcome = await self._runner.run(code, run.event)
         if replay:
             run.request.decline()
+        if replay and self._only_leads and isinstance(outcome[1], Exception):
+            return None, None, []  # it may need a GPU, and the ranks run it again
         return outcome
 
     def _show(self, message: object) -> None:

@@ -39,6 +39,8 @@ def _awaits(code: Code) -> bool:
 class Runner:
     """`shell` is the `Shell` of `shell` or of `plain`."""
 
+    run_ranks: Callable[[Code], tuple[object, BaseException | None]]
+
     def __init__(self, shell: Any, inbox: Inbox, output: Output) -> None:
         self._shell, self._inbox, self._output = shell, inbox, output
         self.is_running = self._is_background = False
@@ -52,7 +54,7 @@ class Runner:
         if not self.is_running or self._output.is_forked:
             raise EOFError("Only a running cell can ask for input.")
         if self._is_background or self._inbox.is_alone:
-            raise EOFError("A cell in the background cannot ask for input.")
+            raise EOFError("A cell in the background, or in ranks, cannot ask for input.")
         while not self._inbox.typed.empty():  # the answer to a prompt that was interrupted
             self._inbox.typed.get()
         self._output.send(Prompt(prompt, is_password))
@@ -69,7 +71,7 @@ class Runner:
         outcome: tuple[object, BaseException | None] = None, None
         before, task = set(threading.enumerate()), asyncio.current_task()
         assert task is not None
-        self._is_background = bool(code and code.is_background)
+        self._is_background = bool(code and (code.is_background or code.is_rank))
 
         def interrupt_or_cancel(*_: object) -> None:
             if asyncio.current_task() is task:
@@ -92,6 +94,8 @@ class Runner:
                     raise KeyboardInterrupt
                 if code and event:
                     self._shell.handle(event, code)
+                elif code and code.ranks:
+                    outcome = self.run_ranks(code)
                 elif code:
                     outcome = await self._shell.run(code)
             finally:

@@ -13,9 +13,9 @@ def _refuse_notebooks_code(_: object, value: Any) -> Any:
     if is_code and value.__module__ == "__main__" and context.get_spawning_popen():
         raise pickle.PicklingError(
             f"{value.__qualname__} is defined in the notebook, so a spawned process cannot load "
-            "it. Move it to a module and import it, or start the processes with "
-            "start_method='fork' before anything has used the GPU. Or put the training in a "
-            "script, and give that to dask offload run."
+            "it. To train in several processes, begin the cell with %%offload --ranks N, and call "
+            "it directly. Or move it to a module and import it, or start the processes with "
+            "start_method='fork' before anything has used the GPU."
         )
     return NotImplemented
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ...importing import when_imported
@@ -183,3 +183,24 @@ def choose_again(arrived: Mapping[int, Any]) -> dict[int, str]:
         except Exception as error:
             failures[token] = f"it chose the CPU in the notebook, and now fails: {reason(error)}"
     return failures
+
+
+def choose_for_ranks(arrived: Mapping[int, Any], named: Container[int]) -> dict[int, str]:
+    """`choose_again`, in a rank. What was made for one process would train there all alone.
+
+    `named` has the ids of the variables' values. Others, such as a model's last trainer, may stay.
+    """
+    failures = {}
+    for token, rule in _in_order(arrived) if "torch" in sys.modules else ():
+        value = arrived[token]
+        try:
+            if rule.mend is _construct_again or not (id(value) in named or rule.is_safe(value)):
+                continue
+            if not rule.is_safe(value):
+                raise ValueError("it has been used, and cannot choose again")
+            if rule.mend is _mend_trainer:
+                _mend_arguments(value.args)
+            rule.mend(value)
+        except Exception as error:
+            failures[token] = f"it was not made for this cell's ranks: {reason(error)}"
+    return failures | choose_again(arrived)

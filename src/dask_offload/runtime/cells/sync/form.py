@@ -54,6 +54,7 @@ class Side:
     adopt_comm: Callable[[str], Any] | None = None  # joins the front end's model of a widget
     private_classes: bool = False  # cloudpickle is not to take them for those that it has loaded
     knows: Callable[[object], bool] = lambda _: False  # whether an object is on both sides
+    why_broken: Callable[[Any], str | None] | None = None  # for what must not travel, but could
     module_containers: Callable[[], dict[int, tuple[Any, str]]] = dict
     module_variables: Any = None  # `state.module_variables`, where they travel
     #: The containers that each side has by itself: the module or class and the name, by id.

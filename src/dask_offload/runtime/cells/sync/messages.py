@@ -37,6 +37,7 @@ class Request:
     #: Those of `remote` to make anew around these anchors: from the store, or else from themselves.
     saved: dict[str, Remote] = field(default_factory=dict)
     is_declined: bool = False
+    is_last: bool = False  # the other side is a rank, where nothing can stay
     needed: list[int] = field(default_factory=list)  # the notebook cannot let go of these
     left_out: list[str] = field(default_factory=list)  # module variables not to look at
 

@@ -43,17 +43,18 @@ class RemoteEnd:
             read,
         )
         self._shells = dict(side.namespace)
-        self._provided = self._shells  # no variables, while they keep these values
+        self.provided = self._shells  # no variables, while they keep these values
+        self.choose_again: Callable[[dict[int, Any]], dict[int, str]] = device_choices.choose_again
         self.is_begun = False  # a request, whose answer the notebook has yet to take
 
     def provide(self, values: Mapping[str, Any]) -> None:
         """The next cell finds these too, though the notebook does not send them."""
-        self._provided = {**self._shells, **values} if values else self._shells
+        self.provided = {**self._shells, **values} if values else self._shells
 
     def tidy(self, tidy: Tidy) -> None:
         self.held.stand_ins = list(filter(None, map(self.held.of, tidy.stand_ins)))
         for name in tidy.dropped:
-            if name not in self._provided:
+            if name not in self.provided:
                 self.side.namespace.pop(name, None)
             self.held.drop(name)
 
@@ -91,7 +92,7 @@ class RemoteEnd:
             waiting.setdefault(token, []).append(name)
         present = {n: held.reach[t].obj for n, t in request.names.items() if t in held.reach}
         present |= {name: held.own[name].value for name in request.remote if name in held.own}
-        namespace.update(present := {**self._provided, **present})
+        namespace.update(present := {**self.provided, **present})
         for name in namespace.keys() - present.keys():
             del namespace[name]
         # A `__setstate__` may use the notebook's globals, so each is bound as soon as it is whole.
@@ -101,7 +102,7 @@ class RemoteEnd:
         if trouble := self._restore(request.saved):
             return self._refuse(trouble)
         self.objects.adopt(loader.loaded, loader.blobs())
-        if failures := device_choices.choose_again(loader.loaded):  # as the cell's first change
+        if failures := self.choose_again(loader.loaded):  # as the cell's first change
             return self._refuse(Trouble(failures=failures))
         if (variables := self.side.module_variables) and not request.is_fetch:
             sent = [name for name in (*request.names, *request.remote) if is_in_module(name)]
@@ -160,7 +161,7 @@ class RemoteEnd:
             for name, value in list(self.side.namespace.items())
             if isinstance(name, str)
             and name not in NOT_VARIABLES
-            and not (name in self._provided and value is self._provided[name])
+            and not (name in self.provided and value is self.provided[name])
             and value is not _PLACEHOLDER
         }
 

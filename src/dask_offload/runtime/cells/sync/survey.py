@@ -28,6 +28,7 @@ from .references import referred_to_elsewhere
 from .saving import Picture
 from .walk import Node, Walk, is_code, reach
 
+_STAYS = "is only in the remote kernel"
 _SMALL_ERROR = 2**20  # it comes home whatever the limit, so that `except` can catch it
 
 
@@ -68,7 +69,8 @@ class Survey:
             self.going = with_loose_holders(self.order, self.going)
         stuck = {node: self._path(node) for node in self.going if node.broken and not node.entry}
         for node, path in stuck.items():
-            node.broken = f"{path} is only in the remote kernel ({node.broken})"
+            where = "was only in the ranks of its cell" if request.is_last else _STAYS
+            node.broken = f"{path} {where} ({node.broken})"
         shipment, self.chunks = objects.pack(self.order, self.going)
         answer = self.answer = Answer(shipment, {name: bound[name].token for name in home})
         answer.remote = self._describe(bound.keys() - home - {*EXTRAS})
@@ -212,6 +214,7 @@ class Survey:
             for name, node in bound.items()
         }
         broken = {name for name, nodes in new.items() if any(node.broken for node in nodes)}
+        broken -= bound.keys() - {*EXTRAS} if request.is_last else set()
         own = {name: self._held.own[name] for name in request.remote if name in bound}
         before = {name for name in own if own[name].key == key_of(bound[name].obj)}
         left_out = {name for name in before if own[name].remote.left_out}

@@ -293,6 +293,8 @@ class Walk:
                 form = fallback(value)
             elif type(value) is StandIn:
                 form = Form((StandIn, value._why), identity="stand-in")
+            elif self.side.why_broken and (why := self.side.why_broken(value)):
+                raise ValueError(why)
             elif key := setup_values.keys.get(id(value)):
                 form = Form((setup_values.get, key), identity=key)
                 self.uses.add(setup_values.uses[key])

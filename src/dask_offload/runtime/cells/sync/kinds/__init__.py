@@ -45,6 +45,7 @@ _LIBRARIES = {
     "keras.": "keras",
     "numba.": "numba",
     "tensorboardX.": "tensorboard",
+    "torch.nn.parallel.distributed": "ddp",
     "torch.utils.tensorboard.": "tensorboard",
     "xgboost.": "xgboost",
 }

@@ -20,6 +20,7 @@ _MIXERS = (-0x61C8864680B583EB, -0x40A7B892E31B1A47, -0x6B2FB644ECCEEE15)
 
 has_marked = False  # whether this process has ever had a storage that belongs elsewhere
 missing_default: str | None = None  # the default device, where this process lacks it
+own_index = 0  # of a rank's GPU, which gets what belongs on the first
 _stand_ins: dict[str, Any] = {}
 
 
@@ -64,6 +65,9 @@ def mark(storage: Any, device: str) -> None:
 
 def allocate(size: int, device: str) -> Any:
     kind, _, index = device.partition(":")
+    if own_index and kind not in ("cpu", "meta") and not int(index or 0) and _count(kind):
+        getattr(torch(), kind).set_device(own_index)
+        device = f"{kind}:{own_index}"
     if kind in ("cpu", "meta") or int(index or 0) < (count := _count(kind)):
         return torch().UntypedStorage(size, device=device)
     mark(storage := torch().UntypedStorage(size, device=f"{kind}:0" if count else "cpu"), device)
