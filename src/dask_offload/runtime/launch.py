@@ -41,8 +41,6 @@ WALLTIME_EXIT_CODE = 124  # of a Local job, as timeout(1) has it
 PROLOGUE_VARIABLE = "DASK_OFFLOAD_PROLOGUE_WARNING"
 #: Set by a job's script, in a cluster that has pools.
 POOL_VARIABLE = "DASK_OFFLOAD_POOL"
-#: From the batch system: `NAME=value` for each variable that only a run which resumes gets.
-RESUMING_VARIABLE = "DASK_OFFLOAD_RESUMING"
 
 
 def close_to_others(folder: Path) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 from ...model.settings import Settings
 from ...model.site import SlurmSite
 from ...model.spec import Resolved
-from ...runtime.launch import RESUMING_VARIABLE
 from ..jobs import Cause, Explanation, Group, KnownJob, NewJob, Phase, Sighting, Submission
 from ..site import Allowance, DryRun, Placed, Request, SiteFacts
 from ..system import BatchConnection, BatchRefused, BatchSystem
@@ -24,12 +23,8 @@ from .rules import Placement
 # srun of Slurm 22.05 and 23.02 gives its task one core, unless it is told again.
 _CORES_FOR_SRUN = 'export SRUN_CPUS_PER_TASK="${SLURM_CPUS_PER_TASK:-$SLURM_CPUS_ON_NODE}"'
 # Lightning takes a job's one task for its whole world, and the job's id for its log's version,
-# unless the job has a shell's name. But only under another name does it save at the walltime's
-# signal, and with the count of tasks it then refuses several devices, instead of using one.
-_ONE_TASK = (
-    f'export {RESUMING_VARIABLE}="SLURM_NTASKS_PER_NODE=1 SLURM_JOB_NAME=$SLURM_JOB_NAME"',
-    "export SLURM_JOB_NAME=bash",
-)
+# unless the job has a shell's name.
+_AS_A_SHELL = "export SLURM_JOB_NAME=bash"
 
 _ON_EACH_NODE = (
     *("--ntasks-per-node=1", "--export=ALL", "--mpi=none", "--input=none", "--label"),
@@ -232,7 +227,7 @@ class SlurmSystem(BatchSystem):
         return [f"#SBATCH {option}" for option in sbatch_options(job, settings)]
 
     def setup(self, settings: Settings) -> list[str]:
-        return [*_ONE_TASK, *([_CORES_FOR_SRUN] if settings.launch_prefix else [])]
+        return [_AS_A_SHELL, *([_CORES_FOR_SRUN] if settings.launch_prefix else [])]
 
     def launch_words(self, job: Resolved, prefix: Sequence[str]) -> list[str]:
         if job.nodes == 1:
