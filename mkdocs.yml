@@ -28,6 +28,7 @@ nav:
   - First steps: index.md
   - Guide:
       - cells.md
+      - many-gpus.md
       - notebooks.md
       - panel.md
       - dashboards.md

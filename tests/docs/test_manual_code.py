@@ -49,6 +49,7 @@ THEN = {
     "cells.md": "assert losses == [1, 0.5]",
     "experiments.md": "assert (best['lr'], best['loss']) == (0.1, 0.5)",
     "index.md": "assert dask_offload.Cluster('demo').state == 'stopped'",
+    "many-gpus.md": "assert model(x).square().mean() < 1e-3",
     "moving.md": "assert client.cluster.spec.scaling.maximum == 2",
     "notebooks.md": "assert future.result() is None",
     "pools.md": "assert (total, cluster.spec.pools['cpu'].scaling.jobs) == (10, 0)",

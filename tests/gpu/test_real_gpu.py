@@ -10,8 +10,10 @@ import cloudpickle
 import pytest
 
 import dask_offload
+from support.cells import ON_DEMAND, open_notebook
 from support.jupyter import Jupyter, live
 from support.kernel import Kernel
+from support.ranked_training import LIBRARIES, in_cells, under_torchrun
 from support.waiting import wait_for
 
 pytestmark = pytest.mark.slow
@@ -124,3 +126,19 @@ def test_memory_is_freed_by_del_by_an_error_and_by_stop(server, notebook):
 
     server.call("POST", "clusters/gpu/stop")
     until_under(before, "Stop to free the GPU")
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_ranks_train_with_nccl_as_under_torchrun(server, library, tmp_path):
+    if len(ask_driver("uuid")) < 2:
+        pytest.skip("it needs two GPUs")
+
+    def give_back():
+        server.call("POST", "clusters/two/release")
+        server.until("two", lambda cluster: not live(cluster), "the job to go back")
+
+    server.create("two", "local", gpus=2, cores=2, memory="16g", scaling=ON_DEMAND)
+    with open_notebook(server) as kernel:
+        kernel.run("os.environ['CUDA_VISIBLE_DEVICES'] = ''")
+        weights = in_cells(kernel, library, ("two", "two"), give_back, on_gpu=True)
+    assert weights == under_torchrun(library, tmp_path, on_gpu=True)

@@ -94,3 +94,22 @@ child.start(); child.join(); print(child.exitcode, torch.{KIND}.is_initialized()
     look = "net.weight.data.mul_(2); print(net(x).item(), best)"
     assert there(notebook, look) == "24.0 tensor([[3., 3.]])"
     assert notebook.run("print(torch._C._len_torch_function_stack())") == "0"
+
+
+@pytest.mark.skipif(accelerator.COUNT < 2, reason="it needs two GPUs")
+def test_what_is_on_the_first_gpu_arrives_on_each_ranks_own(site, tmp_path):
+    site.delete_clusters()
+    where = {"partition": "BigCats"} if accelerator.IS_PRETEND else {}
+    site.create("two", "slurm" if where else "local", gpus=2, cores=2, memory="4g", **where)
+    with Kernel(site, path="") as kernel:
+        kernel.run(f"{accelerator.PRELUDE}\nos.environ['CUDA_VISIBLE_DEVICES'] = ''\nimport torch")
+        kernel.run("%load_ext dask_offload")
+        draw = f"torch.rand(1, device='{KIND}').item()"
+        start = f"torch.manual_seed(1); w = torch.ones(2).to('{KIND}'); {draw}"
+        expected = there(kernel, f"{start}; print({draw}); {start};", "two")
+        note = f"open(f'{tmp_path}/{{os.environ[\"RANK\"]}}', 'w')"
+        code = f"w += 1\nwith {note} as file: print(w.device, {draw}, end='', file=file)"
+        there(kernel, code, "two --ranks 2")
+        for rank in "01":
+            assert (tmp_path / rank).read_text() == f"{KIND}:{rank} {expected}"
+        assert there(kernel, "print(w.device, w.tolist())", "two") == f"{KIND}:0 [2.0, 2.0]"

@@ -76,18 +76,23 @@ LIBRARIES = {
 }
 
 
+def torchrun(script):
+    """What it prints in two ranks."""
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", script]
+    # Its store listens on every address, so it gets a network that has only loopback.
+    alone = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && "$@"', "sh"]
+    env = os.environ | dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), "lo")
+    env["OMP_NUM_THREADS"] = "1"  # its default, which it would announce
+    return subprocess.check_output([*alone, *command], cwd=script.parent, env=env, text=True)
+
+
 def under_torchrun(library, folder, *, on_gpu=False):
     """The line that rank 0 prints after each of two rounds."""
     model, steps = LIBRARIES[library]
     show = f"if os.environ['RANK'] == '0': {WEIGHTS}\n"
     script = folder / "train.py"
     script.write_text(SETUP.format(on_gpu=on_gpu) + model + (steps + show) * 2)
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    # Its store listens on every address, so it gets a network that has only loopback.
-    alone = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && "$@"', "sh"]
-    env = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
-    printed = subprocess.check_output([*alone, *torchrun, script], cwd=folder, env=env, text=True)
-    return [line for line in printed.splitlines() if line.startswith("weights")]
+    return [line for line in torchrun(script).splitlines() if line.startswith("weights")]
 
 
 def in_cells(kernel, library, places, give_back, *, on_gpu=False):

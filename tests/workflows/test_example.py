@@ -1,4 +1,4 @@
-"""The fine-tuning example. It downloads a small model."""
+"""The fine-tuning examples. They download a small model."""
 
 import shutil
 
@@ -21,3 +21,10 @@ def test_fine_tuning_gives_the_same_on_slurm_and_on_this_machine(
     with monkeypatch.context() as patch:
         patch.setenv("PATH", str(tmp_path / "no-slurm"))
         assert (results(), len(expected)) == (expected, 5)
+
+
+def test_fine_tuning_in_ranks(start_jupyter, tmp_path):
+    start_jupyter()
+    printed = run_example("many-gpus.ipynb", tmp_path)
+    assert "Trained in 2 ranks" in printed
+    assert "Did you paint the fence: a question\nGo and paint the fence: an order" in printed

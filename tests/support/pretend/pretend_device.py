@@ -161,6 +161,10 @@ def current_device():
     return torch._C._accelerator_getDeviceIndex()
 
 
+def set_device(index):
+    torch._C._accelerator_setDeviceIndex(index)
+
+
 @contextlib.contextmanager
 def device(which):
     with torch.accelerator.device_index(getattr(which, "index", which)):
