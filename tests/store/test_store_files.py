@@ -119,7 +119,7 @@ def test_a_sweep_removes_only_what_dead_owners_have_left(tmp_path):
     kept[2].mkdir()
     silent = owned_by(host="elsewhere")
     for old in (silent / folders.OWNER_FILE, kept[2]):
-        os.utime(old, (0, 0))
+        os.utime(old, (1, 1))
     owned_by(pid=ended.pid)
     owned_by(started=-100)  # another process has its number now
     folders.sweep(tmp_path)
@@ -134,7 +134,7 @@ def test_a_sweep_spares_an_owner_that_is_not_known_to_be_dead(tmp_path, monkeypa
     torn.write_text("{")
     newer.write_text(json.dumps({**json.loads(newer.read_text()), "format": 2, "host": "far"}))
     for old in (torn.parent, newer):
-        os.utime(old, (0, 0))
+        os.utime(old, (1, 1))
     monkeypatch.setattr(psutil, "Process", denied)
     folders.sweep(tmp_path)
     assert [file.exists() for file in (hidden, torn, newer)] == [True] * 3

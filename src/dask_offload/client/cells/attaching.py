@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import shutil
 import time
 import types
 from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...model.errors import OffloadError
 from ...runtime import locks
 from ...runtime.cells.transcript import Reader
-from ...runtime.protocol.cells import HasKernel
+from ...runtime.protocol.cells import NOTEBOOK_GONE, HasKernel, ended_since
 from ...runtime.protocol.server import SignalKernel
 from ...runtime.protocol.store import Place
 from ...runtime.protocol.wire import Request
@@ -25,6 +25,7 @@ from ..handle import Handle
 from ..output import say
 from . import interrupts, overlap, predecessors, turns
 from .background import Background, Cell
+from .left_behind import Brought, LeftBehind
 from .predecessors import Predecessor
 from .screen import Outlet, named_error
 
@@ -63,18 +64,18 @@ def _chosen(cluster: str | None, source: str | None) -> list[Predecessor]:
 
 
 def _claim(each: Predecessor) -> OwnFolders:
-    """Of two kernels that try at once, one gets it."""
-    taken = f"Another kernel has just attached to what was kept on {each.owner.place}."
-    try:
-        with locks.take_or_raise(each.folders[0] / kept.LOCK, _LOCK_SECONDS):
-            if not each.has_gone():
-                raise OffloadError(taken)
-            notebook = predecessors.this_notebook()
-            folders = OwnFolders(each.folders[0].name, owners.VARIABLES, each.owner.place, notebook)
-            folders.is_kept = lambda: True
-            folders.make(Place(str(folder.parent), 0) for folder in each.folders)
-    except FileNotFoundError:
-        raise OffloadError(taken) from None
+    """Of two kernels that try at once, one gets it. On a disk that is full, both may."""
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):
+            held.enter_context(locks.take_or_raise(each.folders[0] / kept.LOCK, _LOCK_SECONDS))
+        if not each.has_gone():
+            raise OffloadError(
+                f"Another kernel has just attached to what was kept on {each.owner.place}."
+            )
+        notebook = predecessors.this_notebook()
+        folders = OwnFolders(each.folders[0].name, owners.VARIABLES, each.owner.place, notebook)
+        folders.is_kept = lambda: True
+        folders.make(Place(str(folder.parent), 0) for folder in each.folders)
     return folders
 
 
@@ -111,9 +112,17 @@ def forget(cluster: str | None, source: str | None) -> None:
         folders = _claim(each)
         if not each.find(kept.REMOTES):
             with contextlib.suppress(OffloadError, OSError):
-                _ask(each, SignalKernel(each.session, "was forgotten"))
+                _ask(each, SignalKernel(each.session, ended_since(NOTEBOOK_GONE)))
         folders.remove()
         say(f"What was kept on {each.owner.place} has been deleted.")
+
+
+@dataclass
+class _Wish:
+    """One `%offload attach`, which may reach several clusters."""
+
+    replace: bool
+    brought: Brought = field(default_factory=Brought)
 
 
 class Attaching:
@@ -136,31 +145,31 @@ class Attaching:
         kernel = first.owner.host, first.owner.pid
         found = [first, *(p for p in others if (p.owner.host, p.owner.pid) == kernel)]
         with contextlib.ExitStack() as undo:
-            cells = []
+            cells, wish = [], _Wish(replace)
             for each in found:
                 undo.callback((folders := _claim(each)).leave)
-                cells.append(self._cell_for(each, folders, replace=replace))
+                cells.append(self._cell_for(each, folders, wish))
             undo.pop_all()
+        if len(found) <= len(others):
+            say("A kernel before that one has left work too. To take it as well, attach again.")
         for cell in cells:
             self._background.start(cell)
         over = [cell for cell in cells if not cell.began]
         self._background.wait(over, None)
 
-    def _cell_for(self, each: Predecessor, folders: OwnFolders, *, replace: bool) -> Cell:
+    def _cell_for(self, each: Predecessor, folders: OwnFolders, wish: _Wish) -> Cell:
         __tracebackhide__ = True
-        from .left_behind import LeftBehind
-
         left, place = LeftBehind(each), each.owner.place
         running = left.running if not each.find(kept.REMOTES) else None
         names = {*left.variables, *(running.names if running else ())}
-        if not replace:
+        if not wish.replace:
             self._refuse_taken(names)
         self._session(place)
         reach = overlap.Reach(binds=names)
-        work = functools.partial(self._follow, each, folders, Outlet(self._shell), replace)
+        work = functools.partial(self._follow, each, folders, Outlet(self._shell), wish)
         count, title = self._shell.displayhook.prompt_count, running.title if running else "attach"
         cell = Cell(place, count, title, None, lambda: overlap.Claim(reach), work)
-        cell.began = running.began if running else None
+        cell.began, cell.on_end = running.began if running else None, folders.leave
         self._background.check(cell, reach)
         return cell
 
@@ -177,23 +186,17 @@ class Attaching:
             )
 
     def _follow(
-        self, each: Predecessor, folders: OwnFolders, outlet: Outlet, replace: bool, cell: Cell
+        self, each: Predecessor, folders: OwnFolders, outlet: Outlet, wish: _Wish, cell: Cell
     ) -> None:
-        from .left_behind import LeftBehind
-
         session = self._session(each.owner.place)
         session.screen.begin_cell(outlet)
         if cell.began:
             cell.note_begun(cell.began)
-        try:
-            self._await_end(each, session)
-            left = LeftBehind(each)
-            if not replace:
-                self._refuse_taken(left.variables)
-            left.bring(session, self._sessions)
-        except BaseException:
-            folders.leave()
-            raise
+        self._await_end(each, session)
+        left = LeftBehind(each)
+        if not wish.replace:
+            self._refuse_taken(left.variables.keys() - wish.brought.ranks.keys())
+        left.bring(session, self._sessions, wish.brought)
         folders.remove()
         for line in left.report():
             say(line)
@@ -205,12 +208,13 @@ class Attaching:
     def _await_end(self, each: Predecessor, session: Session) -> None:
         """Of the earlier kernel's remote one, whose output is shown meanwhile."""
         readers, ask_at = [Reader(folder / kept.OUTPUT) for folder in each.folders], 0.0
-        inventory = each.read(kept.NOTEBOOKS)
+        inventory, has_said = each.read(kept.NOTEBOOKS), False
         is_over = bool(inventory and not inventory.instance and not each.find(kept.GONE))
         while True:
             is_over = is_over or bool(each.find(kept.REMOTES))
             for message in (message for reader in readers for message in reader.news()):
-                session.screen.show(message)
+                with contextlib.suppress(Exception):  # no output is worth the cell's results
+                    session.screen.show(message)
             if is_over:
                 return
             with turns.resting(), turns.given_up():
@@ -219,13 +223,18 @@ class Attaching:
                     _ask(each, SignalKernel(each.session))
                 elif time.monotonic() > ask_at:
                     ask_at = time.monotonic() + _ASK_SECONDS
-                    with contextlib.suppress(OffloadError, OSError):
+                    try:
                         is_over = not _ask(each, HasKernel(each.session))
-                        _look_afresh(each.folders if is_over else ())
+                    except (OffloadError, OSError) as error:
+                        if not has_said:
+                            say(f"Waiting to learn whether the remote kernel still runs: {error}")
+                        has_said = True
+                    _look_afresh(each.folders if is_over else ())
 
 
 def _look_afresh(folders: Collection[Path]) -> None:
     """A network file system remembers which files a folder lacked, until this host changes it."""
     for folder in folders:
-        (folder / f"{kept.NOTES}look").mkdir(exist_ok=True)
-        shutil.rmtree(folder / f"{kept.NOTES}look")
+        with contextlib.suppress(OSError):
+            (folder / f"{kept.NOTES}look").touch(mode=0o600)
+            (folder / f"{kept.NOTES}look").unlink()

@@ -17,6 +17,7 @@ from typing import Any
 from ...model.units import describe_duration
 from ...runtime.cells.dialogue import Traceback
 from ...runtime.cells.sync.whereabouts import AS_SENT
+from ...runtime.store import kept
 from ...runtime.wording import names_in_words
 from .. import notebook
 from ..output import say
@@ -80,6 +81,8 @@ class Cell:
     traceback: Traceback | None = None  # of that, where it has been shown
     failed: Cell | None = None  # itself, or the one for which it has not run
     line: Line = field(default_factory=Line)
+    #: For one that stands for an earlier kernel's. It is called also where that one never runs.
+    on_end: Callable[[], object] | None = None
 
     def __str__(self) -> str:
         return f"[{self.count}]"
@@ -239,6 +242,8 @@ class Background:
     def _end(self, cell: Cell) -> None:
         del self._as_sent[cell], self._threads[cell]
         cell.draw("")
+        if cell.on_end:
+            cell.on_end()
         for each in self.cells:
             if cell in each.ahead and not each.ended:
                 each.claim = None
@@ -248,6 +253,15 @@ class Background:
         self.on_change(cell)
         if not (cell.failed or notebook.in_kernel()):
             say(f"Background cell {cell} has ended.")
+
+    def as_kept(self, place: str) -> list[kept.Cell]:
+        """From any thread: what a later kernel is to know of them."""
+        found = []
+        for cell in [each for each in self.cells if each.place == place and not each.on_end]:
+            names, shown = sorted(claim.names if (claim := cell.claim) else ()), cell.traceback
+            error = [shown.name, shown.text] if shown and cell.failed is cell else []
+            found.append(kept.Cell(cell.count, cell.title, names, cell.began, error))
+        return found
 
     def interrupt(self, place: str | None = None) -> list[Cell]:
         """From any thread. Returns those that had not ended."""

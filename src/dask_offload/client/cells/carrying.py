@@ -8,26 +8,36 @@ from __future__ import annotations
 
 import contextlib
 import pickle
-from collections.abc import Callable, Iterator, Mapping
+import re
+import sys
+import types
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from ...runtime.cells.state.settings import Settings
 from ...runtime.cells.state.table import Environment, table
 from ...runtime.cells.sync.names import Uses
 from ...runtime.protocol.cells import KernelReady
+from .. import notebook
 from .queueing import first_environment
 from .screen import Outlet
 
 _VARIABLES = "environment variables"
-_SETS_STATE = ("setstate", "set_state", "set_rng_state")
+_PYTHONS, _NUMPYS = "random's state", "NumPy's random state"
+_TORCHS = ("PyTorch's random state", "CUDA's random state")
+_SETS_TORCHS = {"manual_seed", "manual_seed_all", "set_rng_state", "set_rng_state_all"}
+_SEEDS_ALL = re.compile(r"(set|fix)_?\w*seeds?|seed_(all|everything)")
+_SETS_OTHERS = {"seed", "setstate", "set_state"}
+_NOT_OTHERS = {"__main__", "numpy", "numpy.random", "torch"}
 
 
 @dataclass
 class Snapshot:
-    """`is_seeded` says that a local cell has seeded a generator since the one before."""
+    """`seeded` has the random states that local cells have set since the one before."""
 
     values: dict[str, bytes]
-    is_seeded: bool
+    seeded: set[str]
 
 
 @dataclass
@@ -84,6 +94,36 @@ def is_random(name: str) -> bool:
     return "random" in name or name == "Keras's settings"
 
 
+def _package_of(value: Any) -> str:
+    if type(value) is types.ModuleType:
+        return value.__name__
+    is_named = issubclass(type(value), (type, types.FunctionType))
+    return str((value if is_named else type(value)).__module__).partition(".")[0]
+
+
+def seeded_by(uses: Uses, namespace: Mapping[str, Any], every: Iterable[str]) -> set[str]:
+    """The random states that some code sets.
+
+    Only its words can tell, since a generator that is seeded anew may get the state that it had.
+    """
+    values = {name: namespace[name] for name in uses.sure & namespace.keys()}
+    bare = uses.sure - {name for name, value in values.items() if not callable(value)}
+    words = bare | uses.attributes
+    if any(map(_SEEDS_ALL.fullmatch, words)):
+        return set(every)
+    found = set(_TORCHS if words & _SETS_TORCHS else ())
+    if words & _SETS_OTHERS:
+        packages = {*map(_package_of, values.values()), *uses.sure - values.keys()}
+        packages |= {"random"} & uses.attributes if "numpy" not in packages else set()
+        if "random" in packages or bare & _SETS_OTHERS:
+            found.add(_PYTHONS)
+        if "numpy.random" in packages or "random" in uses.attributes or bare & _SETS_OTHERS:
+            found.add(_NUMPYS)
+        if {*map(_package_of, values.values())} - sys.stdlib_module_names - _NOT_OTHERS:
+            found.update({*every} - {_PYTHONS, _NUMPYS, *_TORCHS})
+    return found
+
+
 class Carrying:
     """`carried` is what the latest background cell has left, where that is not what it was sent."""
 
@@ -91,22 +131,23 @@ class Carrying:
         self._table = table(Environment(first_environment(), [], []))
         self.carried: dict[str, bytes] = {}
         self._sent: dict[str, bytes] = {}  # the notebook's own, as that cell was sent
-        self._is_seeded = False
+        self._seeded: set[str] = set()
 
     def note_local_cell(self, uses: Uses) -> None:
-        words = uses.sure | uses.attributes
-        self._is_seeded |= any("seed" in word or word in _SETS_STATE for word in words)
+        self._seeded.update(
+            seeded_by(uses, notebook.shell().user_ns, filter(is_random, self._table))
+        )
 
     def snapshot(self) -> Snapshot:
-        is_seeded, self._is_seeded = self._is_seeded, False
-        return Snapshot(Settings(self._table).changes(), is_seeded)
+        seeded, self._seeded = self._seeded, set()
+        return Snapshot(Settings(self._table).changes(), seeded)
 
     def _still_carried(self, now: Snapshot) -> dict[str, bytes]:
         """What a local cell has set since goes first. One that only draws numbers does not."""
 
         def holds(name: str) -> bool:
             if is_random(name):
-                return not now.is_seeded
+                return name not in now.seeded
             return now.values.get(name) == self._sent.get(name)
 
         return {n: data for n, data in self.carried.items() if n in self._table and holds(n)}
@@ -128,4 +169,4 @@ class Carrying:
             values, settings = self._still_carried(self.snapshot()), Settings(self._table)
             settings.before_loading(values)
             settings.after_loading(values)
-        self.carried, self._is_seeded = {}, False
+        self.carried, self._seeded = {}, set()

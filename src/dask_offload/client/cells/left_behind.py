@@ -3,26 +3,38 @@
 from __future__ import annotations
 
 import base64
+import math
 import os
 import types
 from collections.abc import Collection, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...model.errors import OffloadError
-from ...runtime.cells.sync import kept_objects
 from ...runtime.cells.sync.whereabouts import Away
 from ...runtime.protocol.store import Place
 from ...runtime.store import files, kept, saves
 from ...runtime.store.folders import sizes_in
 from ...runtime.wording import describe_bytes, names_in_words
-from .absent import room_in_memory
 from .predecessors import Predecessor
-from .session import Session
+
+if TYPE_CHECKING:
+    from .session import Session
 
 _STILL_KEPT = "Nothing was attached, and all is still kept."
-_CUT_OFF = "The cell ended with its job before it could save, so its variables are as before it."
+_CUT_OFF = (
+    "The cell's remote kernel ended with nothing saved, so its variables are as before it. Its "
+    "job's log may say why."
+)
+
+
+@dataclass
+class Brought:
+    """What has come from a kernel's other clusters. Of two values, the higher rank is the later."""
+
+    ranks: dict[str, int] = field(default_factory=dict)
+    pictured: set[str] = field(default_factory=set)  # the places that had objects of the notebook's
 
 
 class LeftBehind:
@@ -35,8 +47,12 @@ class LeftBehind:
             self._theirs = theirs = source.read(kept.REMOTES)
         except OSError as error:
             raise OffloadError(f"{files.why_unreadable(error)}. {_STILL_KEPT}") from None
-        self.running = next((each for each in ours.cells if each.began), None)
-        self.error = theirs.error if theirs else ["OffloadError", _CUT_OFF] * bool(self.running)
+        self.running = next((each for each in ours.cells if each.began and not each.error), None)
+        self.error = next((each.error for each in ours.cells if each.error), list[str]())
+        if self.running:
+            self.error = theirs.error if theirs else ["OffloadError", _CUT_OFF]
+        self._latest = {*theirs.deleted} if theirs else set[str]()  # what its last cell has done
+        self._apart: set[str] = set()
         found = {name: self._checked(each) for name, each in ours.variables.items()}
         self._older = set(found)
         if theirs:
@@ -44,12 +60,15 @@ class LeftBehind:
             for name, each in theirs.variables.items():
                 had = found.get(name)
                 mends = had and had.missing and had.stamp == each.stamp
+                if each.left_out and had and not had.stamp:  # by `-o`, so the notebook's stays
+                    continue
+                if each.is_cells:
+                    self._latest.add(name)
                 if each.is_cells or mends or not is_current:
                     cell = each.cell or (had and had.cell)
                     found[name] = self._checked(replace(each, cell=cell or None))
                     self._older.discard(name)
             found = {name: each for name, each in found.items() if name not in theirs.deleted}
-            self.error = theirs.error if self.running else []
         self.missing = {name: each.missing for name, each in found.items() if each.missing}
         self.variables = {name: each for name, each in found.items() if not each.missing}
 
@@ -62,6 +81,9 @@ class LeftBehind:
 
     def _load(self, session: Session) -> dict[str, list[Any]]:
         """By variable, its value or its anchors."""
+        from ...runtime.cells.sync import kept_objects
+        from .absent import room_in_memory
+
         pictured = {name: each for name, each in self.variables.items() if each.picture}
         size = max((each.picture_size for each in pictured.values()), default=0)
         if size > (room := room_in_memory()):
@@ -88,9 +110,19 @@ class LeftBehind:
             )
         return {name: [*map(loader.get, tokens)] for name, tokens in roots.items()}
 
-    def bring(self, session: Session, sessions: Collection[Session]) -> None:
+    def _rank(self, name: str) -> int:
+        is_remote = name in self.variables and self.variables[name].stamp
+        return 2 if name in self._latest else 1 if is_remote else 0
+
+    def bring(self, session: Session, sessions: Collection[Session], brought: Brought) -> None:
         """Whole or not at all."""
+        from ...runtime.cells.sync import kept_objects
+
         namespace = session.local_end.side.namespace
+        ranks = {name: self._rank(name) for name in (*self.variables, *self.missing, *self._latest)}
+        for name in [name for name in ranks if brought.ranks.get(name, -1) >= ranks[name]]:
+            for each_table in (ranks, self.variables, self.missing):
+                each_table.pop(name, None)
         for name in [name for name, each in self.variables.items() if each.type == "module"]:
             if type(namespace.get(name)) is types.ModuleType:
                 del self.variables[name]
@@ -99,11 +131,17 @@ class LeftBehind:
             self._link_saves(session)
         except OSError as error:
             raise OffloadError(f"{files.why_unreadable(error)}. {_STILL_KEPT}") from None
+        outdated = {*self.variables, *(ranks.keys() & brought.ranks.keys())}
+        brought.ranks |= ranks
+        if values:
+            self._apart = {*brought.pictured}
+            brought.pictured.add(self._source.owner.place)
         for each in sessions:
-            each.forget(self.variables)
+            each.forget(outdated)
+        for name in outdated:
+            namespace.pop(name, None)
         for name, variable in self.variables.items():
             if variable.stamp:
-                namespace.pop(name, None)
                 remote, anchors = kept_objects.as_remote(variable), values.get(name, [])
                 session.local_end.away[name] = Away(remote, anchors, variable.cell, is_loaded=False)
             else:
@@ -114,7 +152,7 @@ class LeftBehind:
             session.absent.note_lost(name, None, f"with the earlier kernel: {self.missing[name]}")
         states = self._ours.states | (self._theirs.states if self._theirs else {})
         session.carrying.take_over({name: base64.b64decode(text) for name, text in states.items()})
-        session.inventory.write_all()
+        session.inventory.write_news(None, math.inf)
 
     def _link_saves(self, session: Session) -> None:
         """Into this kernel's own folders. The old ones go only once all is in place."""
@@ -135,7 +173,13 @@ class LeftBehind:
         older = {name for name, each in self.variables.items() if each.picture} & self._older
         if before and older:
             yield f"{names_in_words(older)} may lack the changes from cell [{before}] on."
+        if self._apart:
+            others = names_in_words(self._apart)
+            yield f"An object that one of them shared with a variable from {others} is now two."
+        if (theirs := self._theirs) and theirs.error and theirs.last_cell and not self.running:
+            how = ": ".join(filter(None, theirs.error)).removeprefix("OffloadError: ")
+            yield f"Cell [{theirs.last_cell}] did not run to its end. {how}"
         for name, why in sorted(self.missing.items()):
             yield f"Not brought: {name}, since {why}."
-        for each in (each for each in self._ours.cells if not each.began):
+        for each in (each for each in self._ours.cells if not (each.began or each.error)):
             yield f"Background cell [{each.count}] ({each.title}) had not begun, and will not run."

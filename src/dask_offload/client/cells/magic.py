@@ -38,11 +38,20 @@ _VERBS: dict[str, tuple[str | None, ...]] = {
     "attach": (None, "--from", "--replace"),
     "forget": (None, "--from"),
 }
-_WITH_A_VALUE = ("--pool", "--from")
+_WITH_A_VALUE = {"--pool": "NAME", "--from": "NOTEBOOK"}
 _USAGE = (
     "Write %offload on [NAME], off, status, restart, wait, cancel, attach or forget. To offload "
     "one cell, begin it with %%offload, with two percent signs."
 )
+
+
+def _usage_of(verb: str) -> str:
+    parts = (
+        f"{flag} {_WITH_A_VALUE[flag]}" if flag in _WITH_A_VALUE else flag or "NAME"
+        for flag in _VERBS[verb]
+    )
+    options = "".join(f" [{part}]" for part in parts)
+    return f"Write %offload {verb}{options}." if options else f"%offload {verb} takes nothing more."
 
 
 def _parse(line: str) -> tuple[str, dict[str | None, str]]:
@@ -50,19 +59,23 @@ def _parse(line: str) -> tuple[str, dict[str | None, str]]:
         verb, *words = shlex.split(line, comments=True) or [""]
     except ValueError:
         raise UsageError("A quote is not closed.") from None
+    if (verb := verb.lower()) not in _VERBS:
+        raise UsageError(_USAGE)
     given: dict[str | None, str] = {}
     while words:
-        flag, _, value = words[0].partition("=")
-        if not (word := words.pop(0)).startswith("--"):
-            flag, value = "", word
-        elif flag in _WITH_A_VALUE and not (value := value or (words.pop(0) if words else "")):
-            raise UsageError(f"{flag} needs a name.")
-        if (flag or None) not in _VERBS.get(verb.lower(), ()) or (flag or None) in given:
-            raise UsageError(_USAGE)
-        given[flag or None] = value
-    if verb.lower() not in _VERBS:
-        raise UsageError(_USAGE)
-    return verb.lower(), given
+        word = words.pop(0)
+        name, _, value = word.partition("=")
+        if name in _WITH_A_VALUE:
+            flag: str | None = name
+            value = value or (words.pop(0) if words else "")
+            if not value or value.startswith("--"):
+                raise UsageError(f"{flag} needs a name.")
+        else:
+            flag, value = (word, "") if word.startswith("--") else (None, word)
+        if flag not in _VERBS[verb] or flag in given:
+            raise UsageError(_usage_of(verb))
+        given[flag] = value
+    return verb, given
 
 
 def _unquoted(given: str | None, what: str) -> str | None:

@@ -16,6 +16,7 @@ import itertools
 import pathlib
 import sys
 import types
+import weakref
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,6 +32,7 @@ from ...runtime.cells.sync.whereabouts import Whereabouts
 from . import reads
 
 _SETTERS = frozenset({"setattr", "delattr", "__dict__", "__setattr__"})
+_BINDING_MAGICS = ("store", "aimport")
 _NEVER_CHANGED = (pathlib.PurePath, enum.Enum)
 
 
@@ -73,8 +75,12 @@ def _note_source(reach: Reach, source: str, transform: Callable[[str], str]) -> 
         if method == "run_cell_magic" and len(texts) > 1:  # as in `%%capture out`
             reach.binds |= names.words_in(texts[1])
         if "magic" in method and texts[:1] and texts[0] in reads.CODE_MAGICS:
-            with contextlib.suppress(SyntaxError):
+            try:
                 _note_source(reach, transform(texts[-1]), transform)
+            except SyntaxError:  # the magic has options
+                reach.binds |= names.words_in(texts[-1])
+        elif method == "run_line_magic" and texts[:1] and texts[0] in _BINDING_MAGICS:
+            reach.binds |= names.words_in(texts[-1])
 
 
 def _is_a(value: object, module: str, name: str) -> bool:
@@ -99,7 +105,13 @@ def _spans(value: Any) -> Iterator[tuple[int, int]]:
 
 
 def _unseen_parts(value: Any) -> list[Any]:
-    """What an array or a tensor holds, which the garbage collector does not know of."""
+    """What an array, a tensor or a weak reference leads to, unknown to the garbage collector."""
+    if issubclass(type(value), weakref.ref):
+        return [weakref.ref.__call__(value)]
+    if type(value) in weakref.ProxyTypes:
+        with contextlib.suppress(Exception):  # it is dead
+            return [value.__getattribute__.__self__]
+        return []
     if _is_a(value, "torch", "Tensor"):
         with tensors.as_plain_tensors():
             return [value.grad if value.is_leaf else None, *tensors.graph_leaves(value)]
@@ -109,18 +121,24 @@ def _unseen_parts(value: Any) -> list[Any]:
 
 def reach_of(source: str, wanted: Wanted, wheres: Collection[Whereabouts], shell: Any) -> Reach:
     """Of a cell, with the variables as they are now. There is one of `wheres` for each cluster."""
-    reach, first = Reach(binds=wanted.assigned | wanted.only_deleted), next(iter(wheres))
+    away_names = {name for where in wheres for name in where.away}
+    # A remote variable goes along with any cell that spells its name, even for a local one.
+    reach, first = (
+        Reach(binds=wanted.assigned & away_names | wanted.only_deleted),
+        next(iter(wheres)),
+    )
     reach.uses.add(wanted.uses)
     _note_source(reach, source, shell.transform_cell)
 
-    def has_memory(value: Any) -> bool:
+    def hides_parts(value: Any) -> bool:
         if type(value) is types.FunctionType and value.__globals__ is shell.user_ns:
             reach.sets_attributes |= _sets_attributes(value.__code__)
         elif issubclass(type(value), types.ModuleType):
             reach.has_own_module |= getattr(value, "__name__", "") in own_modules.loads
         elif type(value) is types.FunctionType or issubclass(type(value), type):
             reach.has_own_module |= str(value.__module__) in own_modules.loads
-        return _is_a(value, "numpy", "ndarray") or _is_a(value, "torch", "Tensor")
+        is_weak = issubclass(type(value), (weakref.ref, *weakref.ProxyTypes))
+        return is_weak or _is_a(value, "numpy", "ndarray") or _is_a(value, "torch", "Tensor")
 
     looked, alive = set[str](), []  # what has an id among those seen must not be freed meanwhile
     while fresh := reach.reads - looked:
@@ -133,7 +151,7 @@ def reach_of(source: str, wanted: Wanted, wheres: Collection[Whereabouts], shell
             todo += away.anchors
         while todo:
             alive.append(todo)
-            uses, found = names.scan([todo], shell.user_ns, has_memory, reach.ids)
+            uses, found = names.scan([todo], shell.user_ns, hides_parts, reach.ids)
             reach.uses.add(uses)
             reach.memory += itertools.chain(*map(_spans, found))
             todo = [*gc.get_referents(*found), *itertools.chain(*map(_unseen_parts, found))]

@@ -12,6 +12,7 @@ import json
 import os
 import re
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from ...runtime.store.owners import Notebook, Owner
 from .. import notebook
 
 _FORMAT = 1
+_UNSEEN_SECONDS = 30 * 24 * 3600  # for a store that this host lacks, or that is down
 _SILENT_SECONDS = 3 * owners.HEARTBEAT_SECONDS
 
 
@@ -59,7 +61,7 @@ def note_session(session: str, places: list[Place]) -> None:
     with contextlib.suppress(OSError):  # only a later attach needs it
         _notes().mkdir(mode=0o700, parents=True, exist_ok=True)
         text = json.dumps({"format": _FORMAT, "places": to_plain(places)})
-        (_notes() / f"{session}.json").write_text(text)
+        files.write_text(_notes() / f"{session}.json", text)
 
 
 @dataclass
@@ -99,9 +101,11 @@ def _read(note: Path) -> Predecessor | None:
     fields = json.loads(note.read_text())
     if fields["format"] > _FORMAT:
         return None
-    places = [each for each in decode(list[Place], fields["places"]) if Path(each.folder).exists()]
-    if not places:
-        note.unlink()
+    named = decode(list[Place], fields["places"])
+    if not (places := [each for each in named if Path(each.folder).exists()]):
+        is_seen = all(Path(each.folder).parent.exists() for each in named if not each.trouble)
+        if is_seen or time.time() > note.stat().st_mtime + _UNSEEN_SECONDS:
+            note.unlink()
         return None
     folders = [Path(place.folder) for place in places]
     for folder in folders:  # its pickles are to be loaded
@@ -109,7 +113,7 @@ def _read(note: Path) -> Predecessor | None:
     if (owner := owners.read(folders[0])) is None:
         return None
     found = Predecessor(note.stem, places, owner, max(map(owners.last_sign, folders)))
-    is_ours = (owner.host, owner.pid) == (owners.this_host(), os.getpid()) and not owner.has_left
+    is_ours = (owner.host, owner.pid) == (owners.this_host(), os.getpid()) and not found.has_gone()
     has_some = any(map(found.find, (kept.NOTEBOOKS, kept.REMOTES, kept.GONE)))
     return found if has_some and not is_ours else None
 

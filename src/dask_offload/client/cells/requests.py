@@ -20,7 +20,6 @@ from ...runtime.cells.dialogue import (
 from ...runtime.cells.sync.local_end import CannotTravel, LocalEnd
 from ...runtime.cells.sync.names import Wanted
 from ...runtime.cells.sync.outgoing import Outgoing
-from ...runtime.store import kept
 from ..output import say
 from . import endings, interrupts
 from .absent import Absent, room_in_memory
@@ -129,8 +128,9 @@ class Requests:
                 exchange = Exchange(
                     session.local_end, session.absent, self.settings, link, outgoing, cell
                 )
-                exchange.on_begun = apart.on_begun if apart else session.inventory.write_soon
+                exchange.on_begun = functools.partial(session.inventory.note_cell, cell)
                 if apart:
+                    exchange.on_begun = apart.on_begun
                     exchange.on_applied = functools.partial(self._keep_results, apart, cell)
                 after_trouble.pop_all()
                 try:
@@ -158,7 +158,6 @@ class Requests:
             session.carrying.note_left(apart.settings, left)
         session.inventory.keep(names, cell)
         session.inventory.write_news(None, math.inf)
-        session.absent.remove_notes(kept.OUTPUT)
 
     def come_back(self, exchange: Exchange, monitor: Monitor) -> Exchange:
         session = self._session
@@ -171,6 +170,8 @@ class Requests:
             )
             raise KeyboardInterrupt
         session.unfinished = None
+        if not exchange.on_applied:
+            session.inventory.note_cell(exchange.cell)
         self._on_outcome(exchange)
         exchange.outgoing.walk.let_go()  # or the frames of an error would keep its objects
         session.absent.unloadable.update(exchange.outcome.unloadable)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ...model.errors import OffloadError
@@ -13,7 +14,6 @@ from ...runtime.cells.dialogue import Code
 from ...runtime.cells.sync.local_end import CannotTravel
 from ...runtime.cells.sync.names import Wanted
 from ...runtime.protocol.background import JobsTime
-from ...runtime.store import kept
 from ..handle import Handle
 from ..output import say
 from . import endings, overlap, routing
@@ -128,15 +128,5 @@ class SendingOff:
     def _note_change(self, changed: Cell) -> None:
         self._listing.note_change(changed)
         session = self._sessions[changed.place]
-        session.inventory.cells = _as_kept(self._background.cells, changed.place)
+        session.inventory.cells = functools.partial(self._background.as_kept, changed.place)
         session.inventory.write_news(None)
-
-
-def _as_kept(cells: Collection[Cell], place: str) -> list[kept.Cell]:
-    return [
-        kept.Cell(
-            each.count, each.title, sorted(each.claim.names if each.claim else ()), each.began
-        )
-        for each in cells
-        if each.place == place and not each.ended
-    ]

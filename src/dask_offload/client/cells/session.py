@@ -107,9 +107,8 @@ class Session:
             self._user = earlier
 
     def _is_kept(self) -> bool:
-        with interrupts.held():
-            self.inventory.write_all()
-            return bool(self.inventory or self._user or self.unfinished)
+        self.inventory.close()
+        return bool(self.inventory or self._user or self.unfinished)
 
     def _is_hidden(self, name: str, is_read: bool) -> bool:
         if self._shell.user_ns_hidden.get(name, self) is not self.local_end.namespace.get(name):
@@ -318,7 +317,7 @@ class Session:
         self.contact.link = self.unfinished = None
         self.local_end.start_over()
         self.absent.tidy(link.saved, drafts_too=True)
-        self.absent.remove_notes(kept.GONE, kept.REMOTES, kept.OUTPUT)
+        self.absent.remove_notes(kept.GONE, kept.REMOTES)
         self.callbacks.lose()
         return ended, lost
 

@@ -70,6 +70,18 @@ def publish(draft: Path) -> Path:
         raise
 
 
+def write_text(path: Path, text: str) -> None:
+    """Raises OSError. The earlier text then stays, also on a disk that is full."""
+    draft = path.with_name(path.name + DRAFT)
+    try:
+        draft.touch(mode=0o600)
+        draft.write_text(text)
+        draft.replace(path)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise
+
+
 def read(path: Path) -> Iterator[bytearray]:
     """The pieces, each once it has been checked. Raises OSError, which `why_unreadable` words."""
     check_place(path)

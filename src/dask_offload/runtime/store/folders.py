@@ -15,7 +15,6 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from ..launch import close_to_others
@@ -66,8 +65,7 @@ class OwnFolders:
             files.check_private(each)
         if folder not in self.folders:
             self.folders.append(folder)
-        if owners.read(folder) != self._owner:
-            owners.write(folder, self._owner)
+        owners.write(folder, self._owner)
 
     def _at_exit(self) -> None:
         if os.getpid() == self._owner.pid:  # and not a fork of it
@@ -77,7 +75,7 @@ class OwnFolders:
         """For a later kernel to take."""
         while self.folders:
             with contextlib.suppress(OSError):
-                owners.write(self.folders.pop(), replace(self._owner, has_left=True))
+                owners.leave(self.folders.pop(), self._owner)
 
     def remove(self) -> None:
         while self.folders and os.getpid() == self._owner.pid:
@@ -122,6 +120,11 @@ def _is_picture(name: str) -> bool:
     return name.startswith(kept.PICTURE)
 
 
+def _has_second_copies(folder: Path) -> bool:
+    """Its pictures are the only ones where it is being attached, or its kernel's end is unknown."""
+    return not any((folder / name).exists() for name in (kept.GONE, kept.REMOTES, kept.LOCK))
+
+
 class FreeSpace:
     """The first of an owner's folders that this host sees, and what is left of its limit."""
 
@@ -147,10 +150,11 @@ class FreeSpace:
             with contextlib.suppress(OSError):
                 if owner is None or owner.kind != VARIABLES or not sizes:
                     continue
-                if not owners.has_died(folder, owner):
+                if owners.has_died(folder, owner):
+                    if folder != self.folder and not owners.is_at_work(folder):
+                        gone.append((owners.last_sign(folder), folder, owner, sizes))
+                elif _has_second_copies(folder):
                     pictures.append((folder, owner, [s for s in sizes if _is_picture(s[0])]))
-                elif folder != self.folder and not owners.is_at_work(folder):
-                    gone.append((owners.last_sign(folder), folder, owner, sizes))
         return [each[1:] for each in sorted(gone, key=lambda each: each[0])] + pictures
 
     def clear(self, wanted: int) -> bool:
@@ -161,14 +165,16 @@ class FreeSpace:
         for folder, owner, sizes in spare:
             if wanted <= 0:
                 break
-            if owners.has_died(folder, owner):
+            if owners.has_died(folder, owners.read(folder)):
                 shutil.rmtree(folder, ignore_errors=True)
                 self.cleared.append(owner.notebook.path or "an earlier kernel")
+            elif not _has_second_copies(folder):  # it has just been attached
+                continue
             for name, size in sizes:
                 with contextlib.suppress(OSError):
                     (folder / name).unlink()
                 wanted, self.left = wanted - size, self.left + size
-        return True
+        return wanted <= 0
 
     def check(self, size: int) -> None:
         """Raises NoRoom."""
@@ -197,4 +203,5 @@ def sweep(store: Path) -> list[tuple[Path, Owner]]:
                     shutil.rmtree(folder)
                 elif owner:
                     living.append((folder, owner))
+                    owners.note_if_dead(folder, owner)
     return living

@@ -18,6 +18,7 @@ from . import files
 NOTES = "kept."
 NOTEBOOKS, REMOTES = f"{NOTES}json", f"{NOTES}remote.json"
 GONE = f"{NOTES}gone"  # a remote kernel touches it for as long as it goes on alone
+DEAD = f"{NOTES}dead-"  # and the owner, for hosts that cannot see its process
 OUTPUT, LOCK = f"{NOTES}output", f"{NOTES}lock"
 PICTURE = "kept_"
 
@@ -45,12 +46,13 @@ class Variable:
 
 @dataclass
 class Cell:
-    """One in the background that has not ended."""
+    """One in the background that has not ended, or whose error no cell has raised."""
 
     count: int
     title: str
     names: list[str]  # that it may bind or change
     began: float | None = None
+    error: list[str] = field(default_factory=list)  # its name and text
 
 
 @dataclass
@@ -64,6 +66,7 @@ class Inventory:
     cells: list[Cell] = field(default_factory=list)
     before_cell: int | None = None  # the pictures may lack the changes from that one on
     # Only the remote kernel's has these, of its last cell.
+    last_cell: int | None = None
     deleted: list[str] = field(default_factory=list)
     handed_over: list[int] = field(default_factory=list)
     error: list[str] = field(default_factory=list)  # its name and text
@@ -72,10 +75,7 @@ class Inventory:
 
 def write(path: Path, inventory: Inventory) -> None:
     """Raises OSError."""
-    draft = path.with_name(path.name + files.DRAFT)
-    draft.touch(mode=0o600)
-    draft.write_text(json.dumps(encode(inventory)))
-    draft.replace(path)
+    files.write_text(path, json.dumps(encode(inventory)))
 
 
 def read(path: Path) -> Inventory | None:

@@ -17,7 +17,7 @@ import psutil
 
 from ..locks import started_at
 from ..protocol.wire import decode
-from . import kept
+from . import files, kept
 
 OWNER_FILE = "owner.json"
 RESULTS, VARIABLES = "results", "variables"
@@ -51,7 +51,6 @@ class Owner:
     format: int = 1
     place: str = ""  # the cluster with its pool
     notebook: Notebook = field(default_factory=Notebook)
-    has_left: bool = False
 
 
 def this_host() -> str:
@@ -68,8 +67,9 @@ def this_process(kind: str, place: str, notebook: Notebook) -> Owner:
 
 def write(folder: Path, owner: Owner) -> None:
     """Raises OSError."""
-    (folder / OWNER_FILE).touch(mode=0o600)
-    (folder / OWNER_FILE).write_text(json.dumps(asdict(owner)))
+    _death_note(folder, owner).unlink(missing_ok=True)
+    if read(folder) != owner:
+        files.write_text(folder / OWNER_FILE, json.dumps(asdict(owner)))
 
 
 def read(folder: Path) -> Owner | None:
@@ -92,11 +92,27 @@ def last_sign(folder: Path) -> float:
     return max(signs) or folder.stat().st_mtime
 
 
+def _death_note(folder: Path, owner: Owner) -> Path:
+    return folder / f"{kept.DEAD}{owner.pid}-{owner.started:.0f}"
+
+
+def leave(folder: Path, owner: Owner) -> None:
+    """As if it had died. An empty file says so, since a full disk may still take that."""
+    _death_note(folder, owner).touch(mode=0o600)
+
+
+def note_if_dead(folder: Path, owner: Owner) -> None:
+    """Jobs on other hosts can then take its room. Raises OSError."""
+    is_news = owner.host == this_host() and not _death_note(folder, owner).exists()
+    if is_news and has_died(folder, owner):
+        leave(folder, owner)
+
+
 def has_died(folder: Path, owner: Owner | None, silence: float = _SILENT_SECONDS) -> bool:
     """Raises OSError where that cannot be told."""
     if owner and owner.format > _FORMATS.get(owner.kind, 1):
         return False  # a later release has its own rule
-    if owner and owner.has_left:
+    if owner and _death_note(folder, owner).exists():
         return True
     if owner and owner.host == this_host():
         try:
@@ -128,6 +144,8 @@ def has_expired(folder: Path, owner: Owner | None) -> bool:
         return False
     if owner is None or owner.format == 1:
         return True
-    if (folder / kept.NOTEBOOKS).exists() or (folder / kept.REMOTES).exists():
+    names = {path.name for path in folder.iterdir()} - {OWNER_FILE}
+    # The saves may lie in another of its folders than the inventory does.
+    if any(n in (kept.NOTEBOOKS, kept.REMOTES) or not n.startswith(kept.NOTES) for n in names):
         return time.time() > last_sign(folder) + KEPT_DAYS * 24 * 3600
     return not is_at_work(folder)

@@ -154,7 +154,9 @@ class Draft:
 
     def _new_row(self, piece: Any, digest: bytes) -> _Row:
         start, length = self.written, memoryview(piece).nbytes
-        adding = self._adder.submit(zlib.crc32, piece) if length >= _WORTH_A_THREAD else None
+        adding = None
+        with contextlib.suppress(RuntimeError):  # a notebook that exits gets no new thread
+            adding = self._adder.submit(zlib.crc32, piece) if length >= _WORTH_A_THREAD else None
         self._append(piece)
         return _Row(0, start, length, adding.result() if adding else zlib.crc32(piece), digest)
 

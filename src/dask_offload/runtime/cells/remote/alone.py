@@ -8,7 +8,7 @@ import math
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,7 @@ class Alone:
         self._at_home: dict[str, Any] = {}  # the notebook's variables that it has changed
         self._cells: set[str] = set()
         self._latest: set[int] = set()
+        self._picture = kept.PICTURE + uuid.uuid4().hex
 
     def note_commit(self) -> None:
         """The notebook has taken a reply."""
@@ -47,13 +48,14 @@ class Alone:
 
     def keep(self, states: Callable[[], Mapping[str, bytes]]) -> None:
         """A disk that is full gets some minutes, in which the card says so."""
+        folder = self._keeping.go_on_alone()
         if self._remote_end.is_begun:
-            self._take_last_cell()
+            self._take_last_cell(folder)
             if self.code and self.code.is_background:
                 self.inventory.states = {
                     name: base64.b64encode(data).decode() for name, data in states().items()
                 }
-        folder, give_up = self._keeping.go_on_alone(), time.monotonic() + UNSAVABLE_SECONDS
+        give_up = time.monotonic() + UNSAVABLE_SECONDS
         held, self._saver.in_use = self._remote_end.held, ()
         held.saved = {
             stamp: each for stamp, each in held.saved.items() if (folder / stamp).exists()
@@ -67,9 +69,9 @@ class Alone:
         whys = (each.why for each in orders if isinstance(each, SaveKernels))
         return any(why not in (None, NOTEBOOK_GONE) for why in whys)
 
-    def _take_last_cell(self) -> None:
+    def _take_last_cell(self, folder: Path) -> None:
         remote_end, inventory = self._remote_end, self.inventory
-        survey = remote_end.survey_for_nobody()
+        survey = remote_end.survey_for_nobody(kept_objects.shared_with(inventory.instance, folder))
         answer, roots = survey.answer, survey.roots
         self._at_home = {
             name: root.obj
@@ -80,6 +82,7 @@ class Alone:
         self._cells = {*self._at_home, *answer.remote}
         self._latest = {node.token for node in survey.order} - {0, *answer.discarded}
         inventory.deleted, inventory.handed_over = answer.deleted, answer.handed_over
+        inventory.last_cell = (self.code and self.code.count) or None
         remote_end.commit(survey)
 
     def _try(self, folder: Path, *, is_last: bool) -> str | None:
@@ -87,41 +90,55 @@ class Alone:
         self._saver.save_all()
         if (why := self._saver.lack_of_room()) and not is_last:
             return why
+        is_empty = not (self._remote_end.held.own or self._at_home or any(sizes_in(folder)))
+        if is_empty and not (folder / kept.NOTEBOOKS).exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            return None
+        values = self._list_variables()
         try:
-            self._write(folder)
+            self._write_picture(folder, values)
+            kept.write(folder / kept.REMOTES, self.inventory)
         except OSError as error:
-            is_vain = is_last or not folder.exists()
-            return None if is_vain else why_unwritable(error, folder.parent)
+            why = why_unwritable(error, folder.parent)
+            if folder.exists() and not is_last:
+                self._keeping.make_room()
+                return why
+            self._write_without_picture(folder, values, why)
         return None
 
-    def _write(self, folder: Path) -> None:
-        remote_end, count = self._remote_end, self.code.count if self.code else None
-        own, variables = remote_end.held.own, self.inventory.variables
-        if not (
-            own or self._at_home or any(sizes_in(folder)) or (folder / kept.NOTEBOOKS).exists()
-        ):
-            shutil.rmtree(folder, ignore_errors=True)
-            return
+    def _list_variables(self) -> dict[str, list[Any]]:
+        """Returns what the picture needs of each: its value, or its anchors."""
+        own, refused = self._remote_end.held.own, self._saver.refusals()
+        variables = {name: kept_objects.describe(each.remote, None) for name, each in own.items()}
+        variables |= {name: kept.Variable(type_name(v), 0) for name, v in self._at_home.items()}
+        for name, each in variables.items():
+            each.is_cells = name in self._cells
+            each.cell = self.inventory.last_cell if each.is_cells else None
+            each.missing = each.missing or refused.get(each.stamp)
+            if is_in_module(name):
+                each.missing = "it is inside a module"
+        self.inventory.variables = variables
         values = {name: [hold.obj for hold in each.anchors] for name, each in own.items()}
-        values |= {name: [value] for name, value in self._at_home.items()}
-        name = kept.PICTURE + uuid.uuid4().hex
+        return {n: v for n, v in values.items() if v} | {n: [v] for n, v in self._at_home.items()}
+
+    def _write_picture(self, folder: Path, values: dict[str, list[Any]]) -> None:
+        remote_end, variables = self._remote_end, self.inventory.variables
         with contextlib.closing(kept_objects.Picture(remote_end.objects, values)) as picture:
-            for each in values:
-                if each in own:
-                    variables[each] = kept_objects.describe(own[each].remote, None)
-                else:
-                    variables[each] = kept.Variable(
-                        type_name(values[each][0]), picture.size_of(each)
-                    )
-                variables[each].picture, variables[each].is_cells = name, each in self._cells
-                variables[each].picture_size = picture.size
-                variables[each].cell = count if each in self._cells else None
-                if is_in_module(each):
-                    variables[each].missing = "it is inside a module"
-            for each, why in picture.leave_out(math.inf).items():
-                variables[each].missing = why
-            rank = self.inventory.commits, 0
-            draft = saves.Draft(folder / name, picture.size)
-            draft.write(picture.pieces(self.inventory.instance, rank, self._latest), digest)
-        draft.publish()
-        kept.write(folder / kept.REMOTES, self.inventory)
+            for name in values:
+                variables[name].size = variables[name].size or picture.size_of(name)
+                variables[name].picture, variables[name].picture_size = self._picture, picture.size
+            for name, why in picture.leave_out(math.inf, remote_end.held.own).items():
+                variables[name].missing = why
+            if values and not (folder / self._picture).exists():
+                rank = self.inventory.commits, 0
+                draft = saves.Draft(folder / self._picture, picture.size)
+                draft.write(picture.pieces(self.inventory.instance, rank, self._latest), digest)
+                draft.publish()
+
+    def _write_without_picture(self, folder: Path, names: Iterable[str], why: str) -> None:
+        """What has been saved can still be attached, and the rest is named."""
+        for name in () if (folder / self._picture).exists() else names:
+            self.inventory.variables[name].picture, self.inventory.variables[name].missing = "", why
+        with contextlib.suppress(OSError):
+            (folder / kept.OUTPUT).unlink(missing_ok=True)  # for its room
+            kept.write(folder / kept.REMOTES, self.inventory)

@@ -87,6 +87,11 @@ class Keeping:
         self._is_alone, self.room_at_home, self._room = True, 0, None
         return self.folder()
 
+    def make_room(self) -> None:
+        """On a disk that is full: delete one thing that is spare."""
+        with contextlib.suppress(NoRoom):
+            FreeSpace(self._places).clear(1)
+
     def keep_showing_life(self) -> None:
         """On a thread, from when the notebook has gone."""
         with contextlib.suppress(NoRoom, OSError):

@@ -179,6 +179,10 @@ class Saver:
         unsaved = self._remote_end.unsaved()
         return sorted({*self._unpicklable(), *(n for each in self._refused for n in unsaved[each])})
 
+    def refusals(self) -> dict[str, str]:
+        """By stamp, why a group has not been saved."""
+        return self._unsavable | {stamp: why for stamp, (why, _) in self._refused.items()}
+
     def lack_of_room(self) -> str | None:
         """What fits neither in the store nor in the notebook, in words for the card."""
         self._collect()

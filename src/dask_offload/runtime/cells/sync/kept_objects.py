@@ -6,11 +6,13 @@ changed after the notebook had gone takes the place of the notebook's state, whe
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 import pickle
 import secrets
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,8 @@ from .messages import Remote
 from .names import Uses
 from .object_table import ObjectTable, Record, Shipment, each_chunk, ship
 from .walk import Node, Walk, is_code, reach
+
+UNPICKLABLE = "it cannot be pickled"
 
 _NAMES = ("sure", "maybe", "attributes", "stores")
 _FLAGS = ("anything", "unpickles", "has_code")
@@ -39,7 +43,7 @@ def describe(remote: Remote, cell: int | None) -> kept.Variable:
     uses = {name: sorted(getattr(remote.uses, name)) for name in _NAMES}
     uses["flags"] = [name for name in _FLAGS if getattr(remote.uses, name)]
     group = remote.stamp, len(remote.anchors), remote.group, remote.group_size, remote.left_out
-    missing = remote.broken and f"it cannot be pickled ({remote.broken})"
+    missing = remote.broken and f"{UNPICKLABLE} ({remote.broken})"
     return kept.Variable(remote.type, remote.size, cell, "", missing, False, *group, uses)
 
 
@@ -51,11 +55,15 @@ def as_remote(each: kept.Variable) -> Remote:
     return Remote(each.type, each.size, None, each.left_out, *group)
 
 
+def _refuse_dask(_: object) -> None:
+    raise pickle.PicklingError("Dask's futures and clients end with their notebook's kernel")
+
+
 class Picture:
     """`values` has for each variable its value, or else its anchors. `close` lets go of them."""
 
     def __init__(self, objects: ObjectTable, values: Mapping[str, Sequence[Any]]) -> None:
-        self._objects, self._walk = objects, Walk(objects.side)
+        self._objects, self._walk = objects, Walk(replace(objects.side, check_dask=_refuse_dask))
         self._walk.apart = objects.keys()
         self._roots = {n: [self._walk.add(each, n) for each in values[n]] for n in sorted(values)}
         self._walk.close()
@@ -68,10 +76,14 @@ class Picture:
     def size_of(self, name: str) -> int:
         return returning.size(reach(self._roots[name]))
 
-    def leave_out(self, room: float) -> dict[str, str]:
-        """Keep the smallest that fit in so many bytes. Returns why each of the others is not."""
-        broken = {name: n.broken for name, roots in self._roots.items() for n in roots if n.broken}
-        left = {name: f"it cannot be pickled ({why})" for name, why in broken.items()}
+    def leave_out(self, room: float, remote: Collection[str]) -> dict[str, str]:
+        """Keep the smallest that fit in so many bytes. Returns why each of the others is not.
+
+        A part that cannot be pickled, such as an anchor of one that is `remote`, gets a stand-in.
+        """
+        values = ((name, roots[0]) for name, roots in self._roots.items() if name not in remote)
+        broken = {name: root.broken for name, root in values if root.broken}
+        left = {name: f"{UNPICKLABLE} ({why})" for name, why in broken.items()}
         if self.size > room:
             nodes = {name: reach(roots) for name, roots in self._roots.items() if name not in left}
             fitting = returning.fitting(sorted(nodes, key=self.size_of), nodes, int(room))
@@ -157,3 +169,16 @@ class Merged:
                     loader.take(token, chunk, data)
         loader.finish(needs_all=False, is_quiet=False)
         return loader
+
+
+def shared_with(instance: str, folder: Path) -> dict[str, set[int]]:
+    """By variable in the notebook's pictures, its objects' tokens with that remote kernel."""
+    with contextlib.suppress(OSError):  # attaching then names what this costs
+        variables = (kept.read(folder / kept.NOTEBOOKS) or kept.Inventory()).variables
+        pictures = {name: each.picture for name, each in variables.items() if each.picture}
+        merged = Merged(folder / picture for picture in {*pictures.values()})
+        return {
+            name: {n - number_of(instance, 0) for n in merged.below(merged.roots[picture][name])}
+            for name, picture in pictures.items()
+        }
+    return {}

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from ...store.files import why_unreadable
@@ -184,12 +184,20 @@ class RemoteEnd:
         self._request.decline()
         return self.survey()
 
-    def survey_for_nobody(self) -> Survey:
-        """The notebook has gone. So all that is new stays, and only its other variables count."""
+    def survey_for_nobody(self, kept: Mapping[str, Container[int]]) -> Survey:
+        """The notebook has gone. So all that is new stays, and only its other variables count.
+
+        `kept` has the tokens that each variable in its inventory leads to.
+        """
         request, held = self._request, self.held
         others = (own for name, own in held.own.items() if name not in request.remote)
         anchors = {hold for own in others for hold in own.anchors}
-        request.needed = [token for token, hold in held.reach.items() if hold in anchors]
+        unsent = [kept[name] for name in kept.keys() - {*request.names, *request.remote}]
+        request.needed = [
+            token
+            for token, hold in held.reach.items()
+            if hold in anchors or any(token in tokens for tokens in unsent)
+        ]
         request.room = 2**62
         return self.survey(most=0)
 
