@@ -118,7 +118,7 @@ class _Inbox(Inbox):
     def __init__(self, channel, turn):
         self.from_notebook, self.pieces = _Messages(turn), _Messages(turn)
         self.is_stopped, self.cell_came, self.why_ending = False, None, None
-        self.is_alone = False
+        self.is_alone, self.orders = False, queue.SimpleQueue()
         channel.listen(self._take)
 
     wake = tell_launcher = _nothing
@@ -242,13 +242,16 @@ class Notebook:
             run = Run(outgoing.request, {}, None, code, None, False)
             with self._beside_kernel():
                 if isinstance(answer := exchange.go(monitor, run, wanted), Finished):
-                    exchange.come_back(monitor)
+                    self._come_back(exchange, monitor)
                 else:
                     assert not answer.unreadable
         self.sent, self.received = link.channel.carried, link.channel.other.carried
         self.notes += exchange.outcome.notes
         failure = exchange.outcome.failure
         return f"OffloadError: {failure}" if failure else "".join(texts)
+
+    def _come_back(self, exchange, monitor):
+        exchange.come_back(monitor)
 
     def _tidy(self):
         if tidy := self.local_end.tidy():
