@@ -24,8 +24,8 @@ from common import QUICK_LAUNCH, Jupyter, site
 FAULTS = (
     *("wrong results", "wrong names", "bare NameErrors", "lost variables", "unexplained errors"),
     *("cells that ran twice", "cells that ran late", "hangs"),
-    *("leaked jobs", "leaked processes", "leaked files", "unreadable records", "server errors"),
-    "events that broke",
+    *("held jobs", "leaked jobs", "leaked processes", "leaked files"),
+    *("unreadable records", "server errors", "events that broke"),
 )
 
 

@@ -45,6 +45,7 @@ def note(cell, step, seen=None):
 """
 # A bare `dir()` would bring every variable home first.
 STATUS = "%offload status\nprint('here:', *dir(__import__('sys').modules[__name__]))"
+WAIT = "%offload wait"
 
 
 class Place(NamedTuple):
@@ -84,6 +85,7 @@ class Cell:
     steps: list[Step] = field(default_factory=list)
     command: str | None = None
     again: bool = False
+    background: bool = False
     refusal: str | None = None  # a word that its error must have
 
     began: float | None = None
@@ -92,12 +94,14 @@ class Cell:
     error: str | None = None  # such as "NameError: ..."
     traceback: str = ""
     notes: list[Note] = field(default_factory=list)
+    display: str | None = None  # the id of the line that a cell has while it is in the background
 
     @property
     def source(self):
         if self.command:
             return self.command
-        lines = [f"%%offload {self.place}" + " --again" * self.again] if self.place else []
+        flags = " --again" * self.again + " --background" * self.background
+        lines = [f"%%offload {self.place}{flags}"] if self.place else []
         lines.append(f"note({self.number}, 0)")
         for index, step in enumerate(self.steps, 1):
             lines.append(
@@ -114,6 +118,10 @@ class Cell:
     @property
     def starts(self):
         return [note for note in self.notes if note.step == 0]
+
+    @property
+    def is_whole(self):
+        return len(self.last_attempt) == len(self.steps) + 1
 
     @property
     def last_attempt(self):
@@ -179,6 +187,16 @@ class Author:
     def audit(self):
         """A cell for each variable, since an error would hide the next."""
         return [self.cell(None, [Step(f"see({name})")]) for name in NAMES]
+
+    def wait(self):
+        return self.cell(command=WAIT)
+
+    def night(self, chance, place):
+        """In the background. Each variable that it names leads to `log`, so it changes them all."""
+        cell = self.work(chance, place, seconds=chance.choice([0.3, 4]))
+        cell.steps.insert(0, Step(f"log.append({cell.number})"))
+        cell.background = True
+        return cell
 
     def status(self):
         return self.cell(command=STATUS)

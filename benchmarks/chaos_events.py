@@ -13,9 +13,11 @@ from dask_offload.client.cells.magic import Offload
 # So that the run can be tried on a release that lacks them.
 HAS_AGAIN = "--again" in Offload.run_cell.__doc__
 HAS_FORCE = "--force" in Offload.run_line.__doc__
+HAS_BACKGROUND = "--background" in Offload.run_cell.__doc__
 
 _MOST_PENDING = 6
 _AIM_SECONDS = 3
+_NIGHT_SECONDS = 20
 _PAST_THE_WALLTIME = 150
 _FOR_A_CALM_SITE = ("walltime", "kill_jupyter")
 
@@ -131,6 +133,38 @@ class Event:
     def run_all(self):
         for _ in range(self.chance.randint(3, 6)):
             self.notebook.send(self._work(self._anywhere(), self.chance.choice([0, 0, 0, 0.1])))
+
+    def background(self):
+        """A Run All in which most offloaded cells go there. Any later event may hit them."""
+        for _ in range(self.chance.randint(2, 4)):
+            place = self._anywhere()
+            cell = self._work(place, self.chance.choice([0, 0.3, 1.5]) if place else 0)
+            cell.background = place is not None and self.chance.random() < 0.8
+            self.notebook.send(cell)
+        self.notebook.send(self.author.wait())
+
+    def _begin_night(self):
+        """A background cell that has begun, with no other cell under way. Or else None."""
+        notebook = self.notebook
+        notebook.send(self.author.wait())
+        if not self.site.wait(lambda: not notebook.pending, _NIGHT_SECONDS):
+            return None
+        notebook.send(cell := self.author.night(self.chance, self._place()))
+        self.site.wait(lambda: cell.notes or cell.ended, _NIGHT_SECONDS)
+        time.sleep(self.chance.choice([0, 0.01, 0.3, 0.35]))  # also just as it ends
+        return cell if cell.notes and notebook.current is cell else None
+
+    def kill_kernel(self):
+        """The next one attaches."""
+        cell = self._begin_night()
+        self.notebook.kill()
+        self._go_on(self.notebook, cell)
+
+    def _go_on(self, notebook, cell):
+        if cell:
+            self.site.attach(notebook, cell, at_once=self.chance.random() < 0.5)
+        else:
+            self.site.replace(notebook)
 
     def interrupt(self):
         """Up to 0.3 s after a cell is sent, or after its code has begun."""
@@ -265,19 +299,22 @@ class Event:
 
     def kill_jupyter(self):
         """Its kernels end with it."""
-        self._aim()
+        if not (cell := HAS_BACKGROUND and self.chance.random() < 0.5 and self._begin_night()):
+            self._aim()
         self.site.jupyter.crash()
         for notebook in self.site.notebooks:
             notebook.kill()
         self.site.jupyter.start()
         for notebook in list(self.site.notebooks):
-            self.site.replace(notebook)
+            self._go_on(notebook, notebook is self.notebook and cell)
 
 
-# Of about 100. A weight of 1.25 gives 25 in 2,000 events.
+# Of about 110. A weight of 1.25 gives 23 in 2,000 events.
 WEIGHTS = {
     "cell": 30,
     "run_all": 12,
+    "background": 6 * HAS_BACKGROUND,
+    "kill_kernel": 2.5 * HAS_BACKGROUND,
     "interrupt": 28,
     "unpicklable_input": 2,
     "unloadable_input": 2,

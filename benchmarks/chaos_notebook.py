@@ -11,7 +11,7 @@ import time
 
 import common  # noqa: F401 (it puts the tests' helpers on the path)
 import psutil
-from chaos_cells import FIRST_CELL, Author, Note
+from chaos_cells import FIRST_CELL, NAMES, Author, Note
 from chaos_oracle import Fault, Oracle
 
 from support.kernel import Kernel
@@ -27,15 +27,40 @@ class Notebook:
         self.name, self.author, self.oracle = trace.stem, Author(), Oracle(history)
         self.place = None  # where it last offloaded
         self.pending = collections.deque()
-        self._cells, self._by_request = {}, {}
-        self._kernel = Kernel(jupyter, path="")
-        first = FIRST_CELL.format(trace=str(trace)) + "print(os.getpid())"
-        self.process = psutil.Process(int(self._kernel.run(first)))
+        self._cells, self._by_request, self._by_display = {}, {}, {}
         trace.touch()
-        self._trace, self._offset = trace, 0
-        self._requests = []
+        self._jupyter, self._trace, self._offset = jupyter, trace, 0
         self._remote_kernels = {}
-        self._last_news = time.time()
+        self.start_kernel()
+
+    def start_kernel(self):
+        self._kernel = Kernel(self._jupyter, notebook=f"{self.name}.ipynb")
+        first = FIRST_CELL.format(trace=str(self._trace)) + "print(os.getpid())"
+        self.process = psutil.Process(int(self._kernel.run(first)))
+        self._requests, self._last_news = [], time.time()
+
+    def attach(self, cell):
+        """In a new kernel, once the last was killed under that cell. Returns whether it goes on.
+
+        Raises Fault.
+        """
+        self.start_kernel()
+        attached = self._kernel.start("%offload attach --replace").finish()
+        waited = self._kernel.start("%offload wait").finish()
+        cell.ended, cell.output = time.time(), attached.stdout + attached.stderr
+        cell.error = attached.error or waited.error
+        self.read_trace()
+        if (names := self.oracle.take_over(cell)) is None:
+            return False
+        if cell.error and "What it had done is kept" not in cell.error:
+            raise Fault("unexplained errors", cell.error)
+        if not cell.error and attached.stdout != "done\n":
+            raise Fault("wrong results", f"the output that it had missed is {attached.stdout!r}")
+        for name in {*NAMES} - names:  # which it may or may not have brought
+            self._kernel.start(f"del {name}").finish()
+        self.author.names = names
+        self.send(self.author.status(), *self.author.audit())
+        return True
 
     def send(self, *cells):
         for cell in cells:
@@ -92,10 +117,16 @@ class Notebook:
             is_idle = content["execution_state"] == "idle"
             count = self._requests.index(request) + is_idle
             for over in filter(None, map(self._by_request.get, self._requests[:count])):
-                over.began, over.ended = over.began or at, at
+                over.began, over.ended = over.began or at, over.ended if over.display else at
             del self._requests[:count]
             if cell:
                 cell.began = cell.began or at
+        elif message["msg_type"].endswith("display_data"):
+            text, display = content["data"]["text/plain"], content["transient"].get("display_id")
+            if cell and text.startswith("In the background"):
+                cell.display, self._by_display[display] = display, cell
+            elif not text and display in self._by_display:
+                self._by_display.pop(display).ended = at
         elif cell and message["msg_type"] == "stream":
             cell.output += content["text"]
         elif cell and message["msg_type"] == "error":
@@ -137,6 +168,9 @@ class Notebook:
         self._kernel.client.stop_channels()
         with contextlib.suppress(psutil.Error):
             self.process.kill()
+        self.pending.clear()
+        with contextlib.suppress(OSError):  # Jupyter would start it again, if that still runs
+            self._jupyter.request("DELETE", f"/api/kernels/{self._kernel.id}")
 
     def describe(self, clock):
         """Its latest cells, for whoever looks into a fault. `clock` words a time."""

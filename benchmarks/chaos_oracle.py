@@ -12,7 +12,7 @@ import time
 import types
 from dataclasses import dataclass
 
-from chaos_cells import NAMES, STATUS, Place, names_in
+from chaos_cells import NAMES, STATUS, WAIT, Place, names_in
 
 CRASH_SECONDS = 6  # from a kill or scancel until the job is dead, with Slurm's KillWait
 ENDING_SECONDS = 15  # from Stop or Release until it is
@@ -24,6 +24,7 @@ SIGNAL_SECONDS = 0.05
 _CUT_SHORT = ("interrupted", "ended with their job", "ended at the walltime")
 _NAMED_LOSS = re.compile(r"(\w+), from cell \[\d+\], was lost")
 _LISTED_LOSS = re.compile(r"Lost with [^:]*: ([^.]*)")
+_NOT_RUN = re.compile(r"has failed, so this cell has not run|has not run, since cell")
 _UNDEFINED = re.compile(r"NameError: name '(\w+)' is not defined")
 
 
@@ -140,6 +141,7 @@ class Oracle:
         self._budgets = collections.defaultdict(lambda: 2.0)  # by remote kernel
         self._out_of_reach = {}  # by name: the last change of a value whose loss is known
         self.interrupts = []
+        self._background_until, self._failures = 0, 0  # of those, the ones still to be raised
 
     @property
     def usable(self):
@@ -163,6 +165,11 @@ class Oracle:
         lost = _NAMED_LOSS.findall(text) + names_in(" ".join(_LISTED_LOSS.findall(text)))
         for name in lost:
             self._judge_loss(name, cell)
+        if _NOT_RUN.search(cell.output):
+            return self._judge_not_run(cell)
+        if cell.background:
+            self._background_until = max(self._background_until, cell.ended)
+            self._failures += bool(cell.error and cell.display)
         if cell.command:
             return self._judge_command(cell)
         before, self._runs = self._runs, self._follow(cell)
@@ -177,6 +184,48 @@ class Oracle:
             return f"{ending}, {moment} their code"
         return ending
 
+    def _judge_not_run(self, cell):
+        """A background cell's error is raised once, and cells behind it in the queue never run."""
+        if cell.notes or not self._failures:
+            raise Fault("unexplained errors", f"it ran, or none has failed: {cell.output}")
+        self._failures -= not cell.display
+        return "not run, behind one that failed"
+
+    def take_over(self, cell):
+        """The kernel has been killed under that cell. Returns the names that must be kept.
+
+        None where a fault or a crash may have cut it short. The plain runs keep only those names.
+        """
+        blows = self._blows_under(cell)
+        if any(blow.is_crash for blow in blows):
+            return None
+        self._runs = self._follow(cell)
+        if not cell.is_whole:
+            may_fail = any(self._try_next_step(run, cell)[1] for run in self._runs)
+            is_short = cell.place == self._history.short_of_time
+            if not (blows or may_fail or is_short or self._out_of_reach or self._has_locked()):
+                raise Fault("wrong results", "the background cell did not run to its end")
+            return None
+        changed = {n for step in cell.steps for n in names_in(step.code.split(" = ")[0])}
+
+        def is_kept(name, value):
+            is_there = value.remote and value.remote.place == cell.place
+            is_sure = name in changed or (is_there and not self._may_be_lost(value, cell.ended))
+            return is_sure and not value.is_locked
+
+        names = set(NAMES)
+        for run in self._runs:
+            names &= {n for n in run.names.keys() & NAMES if is_kept(n, run.names[n])}
+        for run in self._runs:
+            run.names = {name: run.names[name] for name in ("log", *names)}
+            for remote in filter(None, (value.remote for value in run.values())):
+                remote.saved = -math.inf
+        self._out_of_reach, self._failures = {}, 0
+        return names
+
+    def _has_locked(self):
+        return any(value.is_locked for value in self._values())
+
     def _values(self):
         return [value for run in self._runs for value in run.values()]
 
@@ -189,7 +238,9 @@ class Oracle:
         """An interrupt that lands in IPython's own code may leave no error to show."""
         if cell.error and not cell.error.startswith("KeyboardInterrupt"):
             return False
-        return any(cell.began - SIGNAL_SECONDS < at < cell.ended for at in self.interrupts)
+        is_sent = cell.display is not None  # to the background, where no interrupt reaches
+        is_hit = any(cell.began - SIGNAL_SECONDS < at < cell.ended for at in self.interrupts)
+        return is_hit and not (is_sent and cell.notes)
 
     def _blows_under(self, cell):
         job = cell.starts[0].job if cell.starts and not cell.again else None
@@ -273,8 +324,8 @@ class Oracle:
         return any(blow.is_crash for blow in self._blows_under(cell))
 
     def _judge_ending(self, cell):
-        error, is_whole = cell.error or "", len(cell.last_attempt) == len(cell.steps) + 1
-        if not error and is_whole and "done\n" in cell.output:
+        error = cell.error or ""
+        if not error and cell.is_whole and "done\n" in cell.output:
             return "right"
         if self._was_stopped_by_user(cell):
             return "interrupted"
@@ -310,6 +361,10 @@ class Oracle:
     def _judge_command(self, cell):
         if self._was_stopped_by_user(cell):
             return "interrupted"
+        if cell.began < self._background_until and cell.command != WAIT:
+            if cell.error and "runs in the background" not in cell.error:
+                raise Fault("unexplained errors", cell.error)
+            return "beside one in the background"
         if cell.command == STATUS and not cell.error:
             self._judge_status(cell)
         elif cell.error:

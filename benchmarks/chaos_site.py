@@ -17,6 +17,7 @@ from common import live
 
 import dask_offload
 from dask_offload.manager.record import Record
+from support.kernel import Kernel
 
 # The QoS allows one GPU at a time, so a job of `gpu` gets no successor before its walltime.
 CLUSTERS = {
@@ -58,6 +59,7 @@ class Site:
         self._filler, self._empties_at = self._store / f"variables-{uuid.uuid4().hex}", math.inf
         self._clients, self._graphs, self._helped_at = {}, [], 0
         self._numbers, self._closed = itertools.count(1), []
+        self._must_end = []  # the remote kernels of notebooks that are gone, and since when
         for name, fields in CLUSTERS.items():
             jupyter.create(name, jobs=1, release_after="20s", **fields)
         self.notebooks = [self._open(), self._open()]
@@ -69,7 +71,23 @@ class Site:
     def replace(self, notebook):
         """For one that has ended."""
         self._closed.append(notebook)
+        self._must_end += [(time.time(), each) for each in notebook.remote_kernels()]
         self.notebooks[self.notebooks.index(notebook)] = self._open()
+
+    def attach(self, notebook, cell, *, at_once):
+        """Its kernel has been killed under that cell. Else it waits for the remote ones to end."""
+        if not at_once and not self.wait(lambda: not notebook.remote_kernels(), self._patience):
+            self.report(Fault("held jobs", notebook.remote_kernels()), notebook)
+        try:
+            if notebook.attach(cell):
+                moment = "at once" if at_once else "once the remote kernel had ended"
+                self.outcomes[f"attached: {moment}"] += 1
+                return
+            self.outcomes["attached: to a cell that was cut short"] += 1
+        except Fault as fault:
+            self.report(fault, notebook)
+        notebook.close()
+        self.replace(notebook)
 
     def _clock(self, at):
         return "now" if at is None else f"{at - self._began:.3f}"
@@ -174,6 +192,9 @@ class Site:
             except Fault as fault:
                 self._recover(fault, notebook)
         self._collect_graphs()
+        while self._must_end and time.time() > self._must_end[0][0] + self._patience:
+            if (process := self._must_end.pop(0)[1]).is_running():
+                self.report(Fault("held jobs", f"{process} has outlived its notebook"))
 
     def _mind_wait(self, notebook):
         cell = notebook.current
@@ -202,8 +223,9 @@ class Site:
 
     def _recover(self, fault, notebook):
         self.report(fault, notebook)
+        place = fault.kind == "hangs" and notebook.current.place
         notebook.kill()
-        if fault.kind == "hangs" and (place := notebook.current.place):
+        if place:
             self.log(f"stop {place.cluster}, which may be stuck")
             self.history.strike(place.cluster, is_crash=True)
             self.stop(place.cluster)
@@ -237,8 +259,18 @@ class Site:
             self.stop(name)
         self._expect_none("leaked jobs", self.slurm.jobs)
         self._expect_none("leaked processes", self.jupyter.cluster_processes)
+        self._forget()
         self._expect_none("leaked files", lambda: list(self._store.rglob("*")), 90)
         self._check_records()
+
+    def _forget(self):
+        """What is kept for the notebooks' next kernels."""
+        with Kernel(self.jupyter) as kernel:
+            kernel.run("%load_ext dask_offload")
+            for notebook in self._closed:
+                error = kernel.start(f"%offload forget --from {notebook.name}.ipynb").finish().error
+                if error and "Nothing is kept" not in error:
+                    self.report(Fault("unexplained errors", error))
 
     def _jobs(self):
         return self.slurm.jobs() + [job["id"] for job in live(self.jupyter.get("here"))]

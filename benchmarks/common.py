@@ -28,6 +28,7 @@ def site():
     with SlurmSite() as slurm, tempfile.TemporaryDirectory(prefix="bench-") as folder:
         os.environ["SLURM_CONF"] = slurm.env["SLURM_CONF"]
         os.environ["JUPYTER_DATA_DIR"] = str(Path(folder, "data"))
+        os.environ["DASK_OFFLOAD_PRIVATE_SERVER"] = "0"  # or one would stand in for a dead Jupyter
         os.environ.pop("DASK_OFFLOAD_SOCKET", None)
         yield slurm, Path(folder)
 
