@@ -29,6 +29,7 @@ nav:
   - Guide:
       - cells.md
       - many-gpus.md
+      - background.md
       - notebooks.md
       - panel.md
       - dashboards.md

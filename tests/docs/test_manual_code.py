@@ -28,6 +28,12 @@ GIVEN = {
 import dask_offload
 dask_offload.create("gpu", kind="slurm", gpu_type="t4")
 """,
+    "background.md": f"""
+%load_ext dask_offload
+{WITH_GPU}
+model, losses = [], []
+def train_one_epoch(model): return 0.5
+""",
     "cells.md": """
 import dask_offload
 dask_offload.create("gpu", kind="slurm", gpu_type="t4")
@@ -46,6 +52,7 @@ def step(model, batch): return 1 / batch
 # What must be true once a page has run.
 THEN = {
     "README.md": "assert model.weight.grad.shape == (1, 8) and loss.item() > 0",
+    "background.md": "assert len(losses) == 100",
     "cells.md": "assert losses == [1, 0.5]",
     "experiments.md": "assert (best['lr'], best['loss']) == (0.1, 0.5)",
     "index.md": "assert dask_offload.Cluster('demo').state == 'stopped'",
