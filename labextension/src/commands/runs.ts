@@ -21,6 +21,17 @@ const RUNNABLE = /\.(py|sh|ipynb)$/;
 /** From here on it asks, since Run may be pressed before the dialog has shown its count. */
 const MANY_RUNS = 50;
 
+interface SelectionCommand {
+  label: string;
+  longLabel: string;
+  caption: string;
+  /** Whether runs that have ended are left out of a sweep's count. */
+  onlyLive: boolean;
+  question: (count: number) => string;
+  losses: (which: string) => string[];
+  act: (name: string, selection: RunSelection) => Promise<unknown>;
+}
+
 function runnableIn(browser: FileBrowser | null | undefined): string[] {
   return [...(browser?.selectedItems() ?? [])]
     .filter(({ path, type }) => type !== 'directory' && RUNNABLE.test(path))
@@ -169,42 +180,47 @@ export function addRunCommands(parts: Parts, browsers: IFileBrowserFactory | nul
     return { selection: { sweep }, count, which: trans.__('Sweep %1', sweep) };
   };
 
-  addClusterCommand(parts, CommandIDs.stopRuns, {
+  /** It asks first, with the count. */
+  const addForSelection = (id: string, command: SelectionCommand): void =>
+    addClusterCommand(parts, id, {
+      ...command,
+      appliesTo: isOurs,
+      execute: ({ name }, args) =>
+        model.act(name, async () => {
+          const { selection, count, which } = await selected(name, args, command.onlyLive);
+          const { label, losses, question } = command;
+          if (count && (await confirm(question(count), losses(which), label))) {
+            await command.act(name, selection);
+          }
+        }),
+    });
+
+  addForSelection(CommandIDs.stopRuns, {
     label: trans.__('Stop'),
     longLabel: trans.__('Stop Dask Runs'),
     caption: trans.__('End those that run, and start none of the others'),
-    appliesTo: isOurs,
-    execute: ({ name }, args) =>
-      model.act(name, async () => {
-        const { selection, count, which } = await selected(name, args, true);
-        const question = trans._n('Stop %1 run?', 'Stop %1 runs?', count);
-        const loss = trans.__('%1: what a running one has not saved will be lost.', which);
-        if (count && (await confirm(question, [loss], trans.__('Stop')))) {
-          await api.stopRuns(name, selection);
-        }
-      }),
+    onlyLive: true,
+    question: count => trans._n('Stop %1 run?', 'Stop %1 runs?', count),
+    losses: which => [trans.__('%1: what a running one has not saved will be lost.', which)],
+    act: (name, selection) => api.stopRuns(name, selection),
   });
 
-  addClusterCommand(parts, CommandIDs.deleteRuns, {
+  addForSelection(CommandIDs.deleteRuns, {
     label: trans.__('Delete'),
     longLabel: trans.__('Delete Dask Runs'),
     caption: trans.__('Stop and forget, with the log and the metrics'),
-    appliesTo: isOurs,
-    execute: ({ name }, args) =>
-      model.act(name, async () => {
-        const { selection, count, which } = await selected(name, args, false);
-        const question = trans._n('Delete %1 run?', 'Delete %1 runs?', count);
-        const losses = [
-          trans.__('%1: logs, params and metrics will be lost.', which),
-          trans.__('A run that has not ended is stopped. The files that runs wrote stay.'),
-        ];
-        if (count && (await confirm(question, losses, trans.__('Delete')))) {
-          const { running } = await api.deleteRuns(name, selection);
-          if (running.length) {
-            const ids = listIds(running.map(id => ({ id })));
-            throw new Error(trans.__('These runs have not ended yet: %1. Try again.', ids));
-          }
-        }
-      }),
+    onlyLive: false,
+    question: count => trans._n('Delete %1 run?', 'Delete %1 runs?', count),
+    losses: which => [
+      trans.__('%1: logs, params and metrics will be lost.', which),
+      trans.__('A run that has not ended is stopped. The files that runs wrote stay.'),
+    ],
+    act: async (name, selection) => {
+      const { running } = await api.deleteRuns(name, selection);
+      if (running.length) {
+        const ids = listIds(running.map(id => ({ id })));
+        throw new Error(trans.__('These runs have not ended yet: %1. Try again.', ids));
+      }
+    },
   });
 }
