@@ -69,7 +69,7 @@ def test_a_secret_that_a_log_shows_is_kept_out_of_the_report(doctor):
 def test_with_no_server_the_first_step_fails(own_home, offload):
     output = offload("doctor", code=1).stdout
     assert output.startswith("FAILED   server")
-    assert "dask offload serve" in output
+    assert "DASK_OFFLOAD_PRIVATE_SERVER is 0" in output
 
 
 def test_a_signal_while_the_job_waits_cancels_it(jupyter, slurm, spawn):

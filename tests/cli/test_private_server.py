@@ -37,6 +37,7 @@ cluster = dask_offload.create("gpu", kind="slurm")
 %load_ext dask_offload
 x = 20
 get_ipython().run_cell_magic("offload", "gpu", "y = x + 1; job = os.environ['SLURM_JOB_ID']")
+print(cluster.info().overnight["main"], f'href="{cluster.dashboard_link}"' in cluster._repr_html_())
 print(y, job.isdigit(), cluster.dashboard_link)
 """
 
@@ -89,8 +90,11 @@ def test_ipython_gets_a_server_that_lasts_as_long_as_its_cluster(home, slurm):
     (home / "config" / "jupyter_lab_config.py").write_text(lab_config)
     (home / "session.ipy").write_text(SESSION)
     session = begin("-m", "IPython", "--colors=nocolor", "session.ipy")
-    y, was_in_a_job, link = finish(session).split()[-3:]
-    assert (y, was_in_a_job) == ("21", "True")
+    output = finish(session)
+    card_has_link, y, was_in_a_job, link = output.split()[-4:]
+    assert (card_has_link, y, was_in_a_job) == ("True", "21", "True")
+    assert "gpu goes on after you leave" in output
+    assert "when Jupyter shuts down" not in output
     (server,) = servers(home)
     assert os.getsid(server.pid) != session.pid
     assert "OF_THIS_SESSION" not in server.environ()

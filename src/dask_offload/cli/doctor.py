@@ -70,13 +70,13 @@ class _Examination:
     def _server(self) -> Finding:
         try:
             rest.request("GET", "clusters")
-        except rest.NoServer:
-            raise Failed(
-                f"No server with dask-offload runs for you on {socket.gethostname()}.",
-                "Start `jupyter lab` or `dask offload serve` here. If Jupyter is up, run "
-                "`jupyter server extension enable dask_offload` and restart it.",
-            ) from None
-        return Finding("ok", f"It answers on {socket.gethostname()}.")
+        except rest.NoServer as error:
+            mend = (
+                "If Jupyter is up, restart it after `jupyter server extension enable dask_offload`."
+            )
+            raise Failed(error.message, mend) from None
+        which = "A private one" if rest.private_origin() else "It"
+        return Finding("ok", f"{which} answers on {socket.gethostname()}.")
 
     def _settings(self) -> Finding:
         with Progress() as progress:

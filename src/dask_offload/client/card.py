@@ -71,13 +71,13 @@ def as_text(info: status.Cluster) -> str:
     return "\n  ".join([head, *_details(info), *_warnings(info)])
 
 
-def as_html(info: status.Cluster) -> str:
+def as_html(info: status.Cluster, origin: str = "") -> str:
+    """`origin` is the server's address, for a page that is not its own."""
     colour = f"var(--jp-{_COLOURS.get(info.state, 'border')}-color1, gray)"
     head = f'<span style="color: {colour}">&#9679;</span> <b>{escape(info.name)}</b> {info.state}'
     if info.dashboard_url:
-        head += (
-            f' &middot; <a href="{escape(info.dashboard_url)}status" target="_blank">Dashboard</a>'
-        )
+        link = escape(f"{origin}{info.dashboard_url}status")
+        head += f' &middot; <a href="{link}" target="_blank">Dashboard</a>'
     rows = [
         f"<div>{head}</div><div>{escape(info.message)}</div>",
         *(f'<div style="opacity: 0.75">{escape(line)}</div>' for line in _details(info)),

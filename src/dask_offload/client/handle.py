@@ -266,7 +266,7 @@ class Handle:
 
     def _repr_html_(self) -> str:
         try:
-            return card.as_html(self.info())
+            return card.as_html(self.info(), rest.private_origin() or "")
         except OffloadError as error:
             return f"<p>{html.escape(f'{self.name}: {error}')}</p>"
 

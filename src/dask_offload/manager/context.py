@@ -22,4 +22,5 @@ class ServerContext:
     store: Store
     connections: Connections
     log: "Logger | LoggerAdapter[Any]"
+    is_private: bool = False  # a client has started it, and it stays while a cluster runs
     standbys: Standbys = field(default_factory=Standbys)

@@ -56,6 +56,14 @@ class ClusterManager:
         await self._ownership.close()
         await asyncio.to_thread(self._context.standbys.dismiss)
 
+    def own_states(self) -> set[str]:
+        """The states of the clusters that this server looks after."""
+        return self._ownership.states()
+
+    async def hand_over(self) -> None:
+        """Leave this server's clusters running for another, so that `close` stops none."""
+        await self._ownership.hand_over()
+
     async def warm(self, resolved: Resolved) -> None:
         """Start standby processes, so that a start of this spec need not wait for Dask's import."""
         with contextlib.suppress(Invalid):

@@ -93,14 +93,29 @@ class Ownership:
     async def close(self) -> None:
         """Stop every cluster of this server, except running ones with `keep_running`."""
         self._adopter.cancel()
+        message = "Stopped when Jupyter shut down."
+        if self._context.is_private:
+            message = "Stopped when its private server was told to end."
         for owned in self._owned.values():
             record = owned.loop.record
             if record.resolved.keep_running and record.state == "running":
                 owned.task.cancel()
             else:
-                owned.loop.stop(Outcome(message="Stopped when Jupyter shut down."))
+                owned.loop.stop(Outcome(message=message))
         if tasks := [*(o.task for o in self._owned.values()), *self._letting_go.values()]:
             await asyncio.wait(tasks, timeout=_SHUTDOWN_SECONDS)
+
+    async def hand_over(self) -> None:
+        """Let go of every cluster as it is, for another server to adopt, and adopt no more."""
+        self._adopter.cancel()
+        tasks = [owned.task for owned in self._owned.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def states(self) -> set[str]:
+        """The states that this server's clusters are in."""
+        return {owned.loop.record.state for owned in self._owned.values()}
 
     def loop(self, name: str) -> ClusterLoop | None:
         """The cluster's loop, or None if this server does not run it."""

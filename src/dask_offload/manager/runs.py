@@ -56,7 +56,7 @@ class RunBook:
     """The runs of one cluster. Each call takes the cluster's record as it is now."""
 
     def __init__(self, context: ServerContext, name: str) -> None:
-        self._name, self._root = name, context.working_directory
+        self._name, self._context, self._root = name, context, context.working_directory
         self._folder = context.store.folder(name)
         self._journal = Journal(self._folder / JOURNAL_FILE)
         self._pattern = context.settings.metric_pattern
@@ -287,4 +287,4 @@ class RunBook:
         with self._journal.reading() as runs:
             held = self._journal.counts["running"] > 0 and any(r.awaited for r in runs.values())
         paired = zip(chosen, self._metrics.last_values(chosen), strict=True)
-        return [run_view(run, record, held, last, self._root) for run, last in paired]
+        return [run_view(run, record, held, last, self._context) for run, last in paired]

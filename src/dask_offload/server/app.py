@@ -29,6 +29,7 @@ class DaskOffload(ExtensionApp, SettingTraits):
     """The Jupyter server extension. Its settings are `c.DaskOffload.*`."""
 
     name = "dask_offload"
+    is_private = False
 
     def initialize_settings(self) -> None:
         names = {*SettingTraits.class_traits(), *self.config.DaskOffload}
@@ -36,7 +37,7 @@ class DaskOffload(ExtensionApp, SettingTraits):
         values = {name: getattr(self, name, Undefined) for name in sorted(names)}
         given = {name: value for name, value in values.items() if value is not None}
         state = _state_directory(self.state_directory)
-        self._loader = Loader(self, given, state)
+        self._loader = Loader(self, given, state, self.is_private)
         self._socket = ApiSocket(state)
         self.settings[LOADER_SETTING] = self._loader
         hash_seeds.give_to_kernels(self.settings["kernel_manager"])

@@ -22,8 +22,11 @@ _LOOK_SECONDS = 15
 class Loader:
     """Holds the `Parts`, and imports them when a request or a stored cluster needs them."""
 
-    def __init__(self, app: ExtensionApp, given: Mapping[str, Any], state: Path) -> None:
+    def __init__(
+        self, app: ExtensionApp, given: Mapping[str, Any], state: Path, is_private: bool
+    ) -> None:
         self._app, self._given, self._state = app, given, state
+        self._is_private = is_private
         self._watcher: asyncio.Task[None] | None = None
         self._looking = asyncio.Lock()
         self.parts: Parts | None = None
@@ -41,7 +44,9 @@ class Loader:
     async def load(self) -> Parts:
         if self.parts is None:
             module = await asyncio.to_thread(importlib.import_module, ".parts", __package__)
-            self.parts = self.parts or module.Parts(self._app, self._given, self._state)
+            self.parts = self.parts or module.Parts(
+                self._app, self._given, self._state, self._is_private
+            )
         return self.parts
 
     async def load_for_stored_clusters(self) -> None:

@@ -23,7 +23,9 @@ from .defined import DefinedClusters
 class Parts:
     """This server's catalog and manager. Making it also applies the clusters from config."""
 
-    def __init__(self, app: ExtensionApp, given: Mapping[str, Any], state: Path) -> None:
+    def __init__(
+        self, app: ExtensionApp, given: Mapping[str, Any], state: Path, is_private: bool
+    ) -> None:
         server, log = app.serverapp, app.log
         assert server is not None and server.kernel_spec_manager is not None
         settings, problems = read_settings(given)
@@ -42,13 +44,18 @@ class Parts:
             ),
         )
         holder = f"the Jupyter server on {hostname} (pid {os.getpid()})"
+        root = Path(server.root_dir)
         context = ServerContext(
-            hostname, holder, Path(server.root_dir), settings, store, self._connections, log
+            hostname, holder, root, settings, store, self._connections, log, is_private
         )
         self.manager = ClusterManager(context, self.catalog, server.base_url)
         defined = DefinedClusters(context, self.catalog, self.manager)
         rival = server.jpserver_extensions.get("dask_labextension", False)
         self._defining = asyncio.create_task(defined.apply(beside_labextension=rival))
+
+    async def until_defined(self) -> None:
+        """Wait until the clusters from config are listed."""
+        await self._defining
 
     async def close(self) -> None:
         self._defining.cancel()

@@ -11,7 +11,7 @@ from http import HTTPStatus
 from typing import Any
 
 from ..locations import FOR_A_COMMAND, PRIVATE, SOCKET_VARIABLE, STATE_VARIABLE, live_servers, mark
-from ..manager.ownership import Ownership
+from ..manager.manager import ClusterManager
 from . import dashboard
 from .app import API_ROUTES, DaskOffload
 from .base import Handler
@@ -63,6 +63,8 @@ def _has_successor() -> bool:
 class PrivateOffload(DaskOffload):
     """`c.DaskOffload.*` applies to it too."""
 
+    is_private = True
+
     def initialize_settings(self) -> None:
         assert self.serverapp is not None
         # Whoever started us may have had a server with other config, and means the same clusters.
@@ -87,33 +89,30 @@ class PrivateOffload(DaskOffload):
         assert self.serverapp is not None
         try:
             parts = await self._loader.load()
-            await parts._defining  # the first request may be about one of config's clusters
+            await parts.until_defined()  # the first request may be about one of config's clusters
             self._socket.serve(self._routes, self.serverapp.web_app.settings)
             await asyncio.to_thread(self._socket.announce)
             os.dup2(2, 1)  # the client waits for this pipe to close
-            await self._serve(parts.manager._ownership)
+            await self._serve(parts.manager)
         except Exception:
             self.log.exception("The private server has failed")
         self.serverapp.stop()
 
-    async def _serve(self, ownership: Ownership) -> None:
+    async def _serve(self, manager: ClusterManager) -> None:
         requests = self._requests
         requests.last_ended = time.monotonic()
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
             has_successor = await asyncio.to_thread(_has_successor)
-            owned = list(ownership._owned.values())
-            if requests.open or any(each.loop.record.state != "running" for each in owned):
+            states = manager.own_states()
+            if requests.open or states - {"running"}:
                 continue
-            is_idle = not owned and time.monotonic() > requests.last_ended + _IDLE_SECONDS
+            is_idle = not states and time.monotonic() > requests.last_ended + _IDLE_SECONDS
             if is_idle or has_successor:
                 break
         requests.are_refused = True
         self._socket.close()
-        ownership._adopter.cancel()
-        for each in owned:
-            each.task.cancel()  # which leaves the cluster running, for the successor to adopt
-        await asyncio.gather(*(each.task for each in owned), return_exceptions=True)
+        await manager.hand_over()
 
 
 def _jupyter_server_extension_points() -> list[dict[str, Any]]:

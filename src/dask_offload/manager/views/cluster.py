@@ -97,7 +97,10 @@ class Viewer:
             results=report.results if report else 0,
             kernels=[RemoteKernel(**vars(each)) for each in (report.kernels if report else ())],
             background=[cell_view(c, now, root) for c in (report.background if report else ())],
-            overnight={pool: [*overnight(resolved, pool, "cell")] for pool in resolved.all_pools},
+            overnight={
+                pool: [*overnight(self._context, resolved, pool, "cell")]
+                for pool in resolved.all_pools
+            },
             stored=Stored(
                 results=report.stored_results if report else 0,
                 bytes=report.stored_bytes if report else 0,

@@ -10,6 +10,7 @@ from ...model.units import count
 from ...runtime.jobs.ranks import count_ranks
 from ...runtime.runs.assignment import lost_pool, why_impossible
 from ...runtime.runs.journal import StoredRun
+from ..context import ServerContext
 from ..messages import why_closed
 from ..record import Record
 from .overnight import overnight
@@ -80,11 +81,15 @@ def _from_root(file: Path, root: Path) -> str | None:
 
 
 def run_view(
-    run: StoredRun, record: Record, held: bool, metrics: Mapping[str, Metric] | None, root: Path
+    run: StoredRun,
+    record: Record,
+    held: bool,
+    metrics: Mapping[str, Metric] | None,
+    context: ServerContext,
 ) -> Run:
-    """`metrics` is None while its log is being read. `root` is Jupyter's."""
+    """`metrics` is None while its log is being read."""
     output = run.output if run.attempts else None
-    warnings = [*overnight(record.resolved, run.pool, "run", run.resume), *run.notes]
+    warnings = [*overnight(context, record.resolved, run.pool, "run", run.resume), *run.notes]
     return Run.model_validate(
         {
             **vars(run),
@@ -94,7 +99,7 @@ def run_view(
             "log_path": str(run.log),
             "seconds": round(_seconds(run), 3),
             "output": output and str(output),
-            "output_in_jupyter": output and _from_root(output, root),
+            "output_in_jupyter": output and _from_root(output, context.working_directory),
             "snapshot": run.snapshot and PurePath(run.snapshot).name,
             "metrics": metrics or {},
             "unread": metrics is None,
