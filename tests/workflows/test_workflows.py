@@ -1,7 +1,7 @@
 """Notebooks as the users of each library write them: offloaded, they print what a plain run does.
 
 In `notebooks/`, `# %%` begins a cell, `# %% offload` a marked one, and at `# %% release` the job is
-given back. Lines that begin with `>` are the results: the rest has times and progress bars.
+left idle until it goes. Lines that begin with `>` are the results: the rest has times and progress bars.
 """
 
 import re
@@ -10,11 +10,12 @@ from pathlib import Path
 import pytest
 
 from support.cells import ON_DEMAND
+from support.jupyter import live
 from support.kernel import Kernel
+from support.waiting import wait_for
 
 NOTEBOOKS = {path.stem: path for path in sorted(Path(__file__).with_name("notebooks").glob("*.py"))}
 START = "%load_ext dask_offload\nimport dask_offload"
-RELEASE = "%%here\ndask_offload.Cluster('gpu').release()"
 
 _plain = {}
 
@@ -23,6 +24,15 @@ def cells_of(name):
     """Each cell's mark and code."""
     parts = re.split(r"^# %% ?(.*)\n", NOTEBOOKS[name].read_text(), flags=re.MULTILINE)
     return list(zip(parts[1::2], parts[2::2], strict=True))
+
+
+def wait_until_given_back(jupyter, slurm):
+    """Only for being idle. A Release would also end a job that something holds."""
+    assert slurm.jobs() != []
+    jupyter.call("PATCH", "clusters/gpu", {"release_after": "1s"})
+    jupyter.until("gpu", lambda cluster: not live(cluster), "the idle job to be given back")
+    jupyter.call("PATCH", "clusters/gpu", {"release_after": "5m"})
+    wait_for(lambda: slurm.jobs() == [], "the job to leave Slurm")
 
 
 def play(jupyter, slurm, name, way):
@@ -39,8 +49,7 @@ def play(jupyter, slurm, name, way):
                 assert "[dask-offload]" not in cell.stderr
                 results += re.findall(r"^> .*", cell.stdout, flags=re.MULTILINE)
             elif way != "plain":
-                assert slurm.jobs() != []
-                assert (kernel.cell(RELEASE).stderr, slurm.jobs()) == ("", [])
+                wait_until_given_back(jupyter, slurm)
     return results
 
 
