@@ -23,6 +23,7 @@ from ...modules import is_own_module
 from ..sync import returning
 from ..sync.form import Side
 from ..sync.kinds import compiled_in
+from ..sync.names import is_compilers
 from ..sync.walk import Node, Walk, is_code, reach
 from . import places
 
@@ -86,7 +87,7 @@ def _table(owner: Any) -> dict[str, Any]:
     table = {
         name: value
         for name, value in list(vars(owner).items())
-        if not (str(name).startswith("__") or name in _CLASSES_OWN)
+        if not (str(name).startswith("__") or name in _CLASSES_OWN or is_compilers(name))
         or (type(value) is types.FunctionType and isinstance(owner, type))
     }
     if type(owner) is types.FunctionType:

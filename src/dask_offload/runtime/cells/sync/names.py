@@ -32,7 +32,19 @@ NOT_VARIABLES = frozenset(
     | {"__annotations__", "__annotate__", "__conditional_annotations__", "__warningregistry__"}
     | {"__return__", "__exception__", "__pdb_convenience_variables"}
 )
+_COMPILERS = re.compile(
+    r"__(compiled_fn|resume_at|builtins_dict|import|gen_rand_values|warnings_warn_wrapper"
+    r"|comprehension|_unnamed_scope)_|\w*_\d{6,}_c\d+$"
+)
 _WORD = re.compile(r"[^\W\d]\w*")
+
+
+def is_compilers(name: object) -> bool:
+    """Whether `torch.compile` has put it among a function's globals, for the code that it made.
+
+    It is no variable, and must stay for as long as that code does.
+    """
+    return isinstance(name, str) and _COMPILERS.match(name) is not None
 
 
 def words_in(text: str) -> set[str]:

@@ -67,6 +67,13 @@ def _count_torch(nodes: list[Node], explained: Counter[int]) -> set[Node]:
     return {node for node, count in users.items() if count > owners[id(node.obj)]}
 
 
+def _note_shared(holders: list[Any], walk: Walk, shared: dict[int, Node]) -> None:
+    """A tuple or a bound method has no node. It counts as a holder once all of its own do."""
+    for part in gc.get_referents(*holders):
+        if type(part) in (tuple, types.MethodType) and id(part) not in walk.nodes:
+            shared[id(part)] = Node(part, 0, "")
+
+
 def referred_to_elsewhere(
     walk: Walk, known: Iterable[int], among: list[Node] | None = None
 ) -> list[Node]:
@@ -79,8 +86,13 @@ def referred_to_elsewhere(
     ndarray = getattr(sys.modules.get("numpy"), "ndarray", ())
     holders = [node.obj for node in nodes if node.children or node.filler is not plain_data.fill]
     explained.update(id(each.base) for each in holders if type(each) is ndarray)
+    shared: dict[int, Node] = {}
     while holders:
+        if among:
+            _note_shared(holders, walk, shared)
         ids, holders = _private_parts(holders, _SOLE)  # no node: the walk holds those too
         explained.update(ids)
+        whole = [key for key, each in shared.items() if _references(each) - _OURS <= explained[key]]
+        holders += [shared.pop(key).obj for key in whole]
     held = _count_torch(nodes, explained)
     return [n for n in nodes if n in held or _references(n) - _OURS > explained[id(n.obj)]]

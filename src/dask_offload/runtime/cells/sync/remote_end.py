@@ -17,7 +17,7 @@ from .form import Side, StandIn
 from .holds import Holdings, Own, has_finalizer, key_of
 from .loading import Loader
 from .messages import BARE_ERROR, ERROR, EXTRAS, Remote, Request, Tidy, Trouble
-from .names import NOT_VARIABLES, is_in_module
+from .names import NOT_VARIABLES, is_compilers, is_in_module
 from .object_table import ObjectTable
 from .survey import Survey
 
@@ -94,7 +94,8 @@ class RemoteEnd:
         present |= {name: held.own[name].value for name in request.remote if name in held.own}
         namespace.update(present := {**self.provided, **present})
         for name in namespace.keys() - present.keys():
-            del namespace[name]
+            if not is_compilers(name):
+                del namespace[name]
         # A `__setstate__` may use the notebook's globals, so each is bound as soon as it is whole.
         if not loader.finish(lambda t, v: namespace.update(dict.fromkeys(waiting.get(t, ()), v))):
             return self._refuse(Trouble(failures=loader.failures))
@@ -160,8 +161,8 @@ class RemoteEnd:
             name: value
             for name, value in list(self.side.namespace.items())
             if isinstance(name, str)
-            and name not in NOT_VARIABLES
             and not (name in self.provided and value is self.provided[name])
+            and not (name in NOT_VARIABLES or is_compilers(name))
             and value is not _PLACEHOLDER
         }
 

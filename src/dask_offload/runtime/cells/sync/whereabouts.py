@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .messages import Remote
-from .names import NOT_VARIABLES, Uses, scan
+from .names import NOT_VARIABLES, Uses, is_compilers, scan
 from .walk import is_code
 
 #: For a background cell's thread: the variables as they were when that cell was sent.
@@ -41,7 +41,7 @@ class Whereabouts:
         return self._globals if (as_sent := AS_SENT.get()) is None else as_sent
 
     def has(self, name: str, is_read: bool = False) -> bool:
-        is_special = name in NOT_VARIABLES
+        is_special = name in NOT_VARIABLES or is_compilers(name)
         return name in self.namespace and not (is_special or self._is_hidden(name, is_read))
 
     def variables(self) -> dict[str, Any]:

@@ -41,11 +41,14 @@ _INLINE: dict[str, Reduce | None] = {k: v for each in _MODULES for k, v in each.
 # The file in `libraries` for a package. It is loaded when one of that package's classes is met.
 _LIBRARIES = {
     "accelerate.": "accelerate",
+    "gym.": "gym",
+    "gymnasium.": "gym",
     "jaxlib.": "jax",
     "keras.": "keras",
     "numba.": "numba",
     "tensorboardX.": "tensorboard",
     "torch.nn.parallel.distributed": "ddp",
+    "torch._dynamo.": "dynamo",
     "torch.utils.tensorboard.": "tensorboard",
     "xgboost.": "xgboost",
 }

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import copyreg
 import enum
 import functools
 import importlib
@@ -22,7 +23,7 @@ from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
 
-from ..form import SIDE, Form, Role, Side, Step
+from ..form import SIDE, Form, Role, Side, Step, call
 
 _FUNCTION_FIELDS = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__")
 _FUNCTION_MAPPINGS = ("__kwdefaults__", "__annotations__", "__dict__")
@@ -35,6 +36,8 @@ def is_importable(value: Any) -> bool:
     """Whether the other side finds a function, a class or a module by its name."""
     if isinstance(value, types.ModuleType):
         return bool(_reducer.dispatch_table[types.ModuleType](value)[1] == (value.__name__,))
+    if _is_made_by_its_pickle(value):
+        return False
     if isinstance(value, type) and _is_reloaded(value):
         return True
     reduced = _reducer.reducer_override(value)
@@ -43,6 +46,14 @@ def is_importable(value: Any) -> bool:
         isinstance(value, type) and reduced is not NotImplemented and len(reduced) == 2
     )
     return reduced is NotImplemented or is_interpreters or value.__module__ == "builtins"
+
+
+def _is_made_by_its_pickle(value: Any) -> bool:
+    """Whether it is a class that each unpickling would make anew, as those of DEAP's `creator`."""
+    metaclass = type(value)
+    if metaclass not in copyreg.dispatch_table or "__module__" not in vars(metaclass):
+        return False
+    return isinstance(value, type) and _reducer.reducer_override(value) is NotImplemented
 
 
 def _is_reloaded(cls: type) -> bool:
@@ -187,6 +198,9 @@ def _members(cls: type) -> tuple[Any, ...]:
 
 
 def _class(cls: type, _: Side) -> Form:
+    if _is_made_by_its_pickle(cls):
+        made: Any = copyreg.dispatch_table[type(cls)](cls)
+        return Form((call, made[0], *made[1]), role=Role.CODE)
     build, given = _reducer.reducer_override(cls)[:2]
     arguments = list(given)
     is_typed_tuple = typing.NamedTuple in vars(cls).get("__orig_bases__", ())  # it adds its own

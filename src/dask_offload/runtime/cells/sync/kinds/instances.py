@@ -136,6 +136,11 @@ def by_attributes(value: Any, side: Side, layout: Layout) -> Form:
     return Form((_blank, type(value)), fill, id(type(value)))
 
 
+def whole(value: Any, side: Side) -> Form:
+    """The rule for a class whose pickle is never to be used."""
+    return by_attributes(value, side, Layout(type(value)))
+
+
 def _fill_whole(value: Any, side: Side, *state: Any) -> None:
     """What only this side has, such as its connection, stays."""
     kept = {name: item for name, item in _left_out(value).items() if not side.knows(item)}
@@ -333,7 +338,9 @@ def _fill_optimizer(optimizer: Any, *state: Any) -> None:
 
 
 def _module(value: Any, side: Side) -> Form:
-    """A parametrized one, as after `weight_norm`, refuses to be pickled."""
+    """A parametrized one refuses to be pickled, and a pickle undoes `module.compile()`."""
+    if vars(value).get("_compiled_call_impl") is not None:
+        return whole(value, side)
     is_parametrized = "parametrizations" in vars(value).get("_modules", ())
     return (_plain if is_parametrized else _by_protocol)(value, side, Layout(type(value)))
 

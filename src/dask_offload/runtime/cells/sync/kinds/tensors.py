@@ -223,7 +223,7 @@ def fill_tensor(
 
 
 def _type_of(tensor: Any) -> tuple[Any, ...]:
-    return tensor.dtype, tensor.shape, tensor.device
+    return tensor.dtype, tensor.size(), tensor.device  # a lazy parameter has no `shape`
 
 
 def _set_grad(tensor: Any, grad: Any) -> None:

@@ -7,16 +7,10 @@ from typing import Any
 
 from ...form import Form, Side
 from .. import instances
-from ..layout import Layout
-
-
-def _by_attributes(value: Any, side: Side) -> Form:
-    return instances.by_attributes(value, side, Layout(type(value)))
-
 
 FORMS: dict[str, Callable[[Any, Side], Form]] = {
     # Under mixed precision it wraps a model's `forward`, and refuses to be pickled.
-    "accelerate.ConvertOutputsToFp32": _by_attributes,
+    "accelerate.ConvertOutputsToFp32": instances.whole,
     # A loader gives the class of the one that it wraps as its own, which its pickle trips over.
-    "accelerate.DataLoaderAdapter": _by_attributes,
+    "accelerate.DataLoaderAdapter": instances.whole,
 }
