@@ -12,6 +12,7 @@ from typing import Any
 
 import reference
 
+from dask_offload.model.systems import SYSTEMS
 from dask_offload.server.openapi import document
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -59,7 +60,12 @@ def panel_types(api: dict[str, Any]) -> str:
 def panel_fields(fields: dict[str, dict[str, Any]]) -> str:
     keys = ("help", "shape", "slurmOnly", "live", "perPool")
     table = {name: {key: field[key] for key in keys} for name, field in fields.items()}
-    return f"export const SPEC_FIELDS = {json.dumps(table)} as const;"
+    systems = {
+        kind: {"name": s.name, "queue": s.queue, "clusterClass": s.cluster_class, "lacks": s.lacks}
+        for kind, s in SYSTEMS.items()
+    }
+    tables = {"SPEC_FIELDS": table, "BATCH_SYSTEMS": systems}
+    return "\n\n".join(f"export const {n} = {json.dumps(t)} as const;" for n, t in tables.items())
 
 
 def cli_fields(fields: dict[str, dict[str, Any]]) -> str:

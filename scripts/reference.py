@@ -55,7 +55,7 @@ def schemas() -> dict[str, Schema]:
 def spec_fields() -> str:
     def row(name: str, field: Schema) -> list[str]:
         marks = {
-            "Slurm only": field.get("x-slurm-only"),
+            "batch only": field.get("x-slurm-only"),
             "per pool": name in schemas()["Pool"]["properties"],
             "live": field.get("x-live"),
         }

@@ -1,4 +1,4 @@
-"""Run your own Dask clusters from Jupyter, on this machine or on Slurm.
+"""Run your own Dask clusters from Jupyter, on this machine or on a batch system.
 
 Runs in the user's kernel or script. The Jupyter server and the command line import it too.
 

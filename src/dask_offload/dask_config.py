@@ -27,7 +27,7 @@ def collect() -> tuple[dict[str, Any], list[Problem]]:
         return dask.config.collect(dask.config.paths), []
     except Exception as error:  # even the import fails on a file that is not YAML
         said = " ".join(str(error).split())
-        return {}, [Problem("jobqueue.slurm", f"Dask's config cannot be read: {said}")]
+        return {}, [Problem("jobqueue", f"Dask's config cannot be read: {said}")]
 
 
 def may_have(section: str) -> bool:

@@ -6,8 +6,8 @@ import random
 
 import pytest
 
+from dask_offload.batch.errors import BatchRefused, BatchUnreachable
 from dask_offload.batch.jobs import NewJob, Sighting
-from dask_offload.batch.system import BatchRefused, BatchUnreachable
 from dask_offload.manager import transitions
 from dask_offload.manager.plan import Plan, has_given_up, plan
 from dask_offload.manager.reconciler import Reconciler

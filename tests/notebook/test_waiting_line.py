@@ -9,7 +9,7 @@ NOW = datetime(2030, 1, 1, 12, tzinfo=timezone.utc)
 
 
 def cluster(message, jobs=()):
-    return Cluster.model_construct(name="t4", message=message, jobs=list(jobs))
+    return Cluster.model_construct(resolved=None, name="t4", message=message, jobs=list(jobs))
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from dask_offload.batch.errors import BatchRefused, BatchUnreachable
 from dask_offload.batch.jobs import NewJob, Sighting
-from dask_offload.batch.system import BatchRefused, BatchUnreachable
 from dask_offload.manager import transitions
 from dask_offload.manager.messages import headline, shortfalls, why_closed
 from dask_offload.manager.plan import plan

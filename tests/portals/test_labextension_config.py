@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from dask_offload import dask_config
 from dask_offload.catalog.interop import labextension
+from dask_offload.model.settings import Settings
 from dask_offload.model.site import Machine
 from dask_offload.model.spec import Options
 
@@ -26,7 +27,9 @@ def _eight_cores():
 
 
 def read(text, **site):
-    return labextension.read_config(yaml.safe_load(text), Options(**site), max_jobs=50)
+    return labextension.read_config(
+        yaml.safe_load(text), lambda _: Options(**site), Settings(max_jobs=50)
+    )
 
 
 def profile(reading):
@@ -91,7 +94,7 @@ def test_the_sites_jobqueue_config_says_how_many_workers_a_job_has():
 @pytest.mark.parametrize(
     ("text", "key", "cause"),
     [
-        ("factory: {module: dask_jobqueue, class: PBSCluster}", "factory", "PBSCluster is neither"),
+        ("factory: {module: dask_jobqueue, class: OARCluster}", "factory", "OARCluster is none of"),
         ("factory: {args: [4]}", "factory.args", "by name"),
         ("factory: {kwargs: {processes: false}}", "factory.kwargs.processes", "no such setting"),
         ("factory: {kwargs: {memory_limit: 0.5}}", "factory.kwargs.memory_limit", "with a unit"),
@@ -125,7 +128,9 @@ VALUES = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_s
 )
 def test_no_config_makes_the_reader_fail(value, key):
     for base in ({}, yaml.safe_load(SLURM)):
-        reading = labextension.read_config({**base, key: value}, Options(), 50)
+        reading = labextension.read_config(
+            {**base, key: value}, lambda _: Options(), Settings(max_jobs=50)
+        )
         assert reading.profiles or reading.problems
 
 

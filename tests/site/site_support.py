@@ -2,6 +2,7 @@
 
 from jupyter_client.kernelspec import KernelSpecManager
 
+from dask_offload.batch.host import Host
 from dask_offload.batch.kinds import Connections
 from dask_offload.batch.slurm.choose_partition import place
 from dask_offload.batch.slurm.commands import Slurm
@@ -22,7 +23,7 @@ class Asker:
         self.settings = Settings(**settings)
         self.state = folder / "state"
         kernels = KernelSpecManager(kernel_dirs=[str(folder / "kernels")])
-        self.slurm = Slurm(self.settings)
+        self.slurm = Slurm(self.settings, Host(self.settings))
         self.connections = Connections(self.settings, "here")
         self.catalog = Catalog(
             self.settings, [], self.connections, kernels, self.state, self._script

@@ -1,14 +1,18 @@
 import asyncio
+from functools import partial
 
+from dask_offload.batch.dry_runs import DryRuns
+from dask_offload.batch.host import Host
 from dask_offload.batch.site import DryRun
 from dask_offload.batch.slurm.commands import Slurm
-from dask_offload.batch.slurm.dry_run import DryRuns
+from dask_offload.batch.slurm.dry_run import try_script
 from dask_offload.model.settings import Settings
 
 
 def ask_all(sbatch, questions):
     async def ask():
-        dry_runs = DryRuns(Slurm(Settings(commands={"sbatch": sbatch})))
+        settings = Settings(commands={"sbatch": sbatch})
+        dry_runs = DryRuns(partial(try_script, Slurm(settings, Host(settings))))
         return await asyncio.gather(*map(dry_runs.ask, questions))
 
     return asyncio.run(ask())

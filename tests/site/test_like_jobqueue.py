@@ -17,6 +17,7 @@ from site_support import by_field
 from dask_offload.batch.slurm.values import memory_limit
 from dask_offload.catalog.interop import labextension
 from dask_offload.catalog.interop.slurmcluster import import_code
+from dask_offload.model.settings import Settings
 from dask_offload.model.spec import Options
 from dask_offload.model.units import parse_slurm_time
 
@@ -238,4 +239,6 @@ def test_a_list_that_is_added_to_is_not_taken_as_it_began():
 @pytest.mark.parametrize("form", ["NFC", "NFD"])
 def test_an_accented_name_keeps_its_letters(form):
     config = {"initial": [{"name": unicodedata.normalize(form, "Équipe de José")}]}
-    assert list(labextension.read_config(config, Options(), 9).clusters) == ["Equipe-de-Jose"]
+    assert list(labextension.read_config(config, lambda _: Options(), Settings()).clusters) == [
+        "Equipe-de-Jose"
+    ]

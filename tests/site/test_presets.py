@@ -99,7 +99,7 @@ def test_broken_settings_are_named_and_local_still_works(without_slurm, dask_fol
     asker = without_slurm(profiles={"Wide": {"directives": ["-n 4"]}, "Medium": MEDIUM})
     site = asker.site()
     problems = by_field(site.problems)
-    assert "jobqueue.yaml" in problems["jobqueue.slurm"]
+    assert "jobqueue.yaml" in problems["jobqueue"]
     assert "one task" in problems["profiles.Wide.directives"]
     assert [profile.name for profile in site.profiles] == ["Medium"]
     assert asker.check(kind="local").problems == []

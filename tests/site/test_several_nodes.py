@@ -72,7 +72,7 @@ def test_it_waits_for_repair_while_too_few_nodes_are_in_service():
 )
 def test_a_local_cluster_refuses_them_by_name(fields, field):
     spec = Spec(name="a", kind="local", **fields)
-    pools = merge_pools([Layer(spec)], [], "local")
+    pools = merge_pools([Layer(spec)], [])
     (problem,) = judge(spec, "local", pools, None, Settings(), read_machine()).problems
     assert (problem.field, "has one node" in problem.message) == (field, True)
 

@@ -65,5 +65,5 @@ def test_a_broken_setting_is_named_in_the_site_and_the_log(start_jupyter, dask_f
     site = server.call("GET", "site")
     assert [profile["name"] for profile in site["profiles"]] == ["Good"]
     named = [problem["field"] for problem in site["problems"]]
-    assert named == ["DaskOffload.profiles.Bad.memory", "jobqueue.slurm"]
+    assert named == ["DaskOffload.profiles.Bad.memory", "jobqueue"]
     assert all(field in server.log() for field in named)

@@ -11,12 +11,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dask_offload.batch.slurm import ssh_script
+from dask_offload.batch import ssh_script
+from dask_offload.batch.errors import BatchUnreachable
+from dask_offload.batch.host import Output
 from dask_offload.batch.slurm.commands import Slurm
 from dask_offload.batch.slurm.discovery import discover
-from dask_offload.batch.slurm.host import Output
+from dask_offload.batch.slurm.environment import VARIABLES
 from dask_offload.batch.slurm.queue import Queue
-from dask_offload.batch.system import BatchUnreachable
+from dask_offload.batch.ssh import SubmitHost
 from dask_offload.model.settings import Settings, read_settings
 
 FAR = {"PATH": os.defpath, "FAR": "1", "SQUEUE_USERS": "x", "BASH_FUNC_far%%": "() { :; }"}
@@ -25,6 +27,7 @@ import json, os, sys
 print(json.dumps([sys.argv[1:], sys.stdin.buffer.read().decode(), dict(os.environ)]))
 """
 TEXT = st.text("'\"\\$`!;&|<>(){}*~#% \t\r\n-aé☁", max_size=12)
+THROUGH_SSH = Settings(submit_host="login")
 
 
 def run(text, far=FAR):
@@ -40,7 +43,7 @@ def run(text, far=FAR):
 def echo(words=(), stdin="", variables=None, far=FAR, **options):
     words = [sys.executable, "-Ic", ECHO, *words]
     return json.loads(
-        run(ssh_script.script(words, stdin, variables or {}, 60, **options), far).stdout
+        run(ssh_script.script(words, stdin, VARIABLES, variables or {}, 60, **options), far).stdout
     )
 
 
@@ -75,13 +78,13 @@ def test_an_exported_function_runs_in_the_job_and_not_before(tmp_path):
         "no.name": "1",
     }
     job = ["bash", "-c", "module load a; module load b"]
-    output = run(ssh_script.script(job, "", variables, 60, replace_all=True))
+    output = run(ssh_script.script(job, "", VARIABLES, variables, 60, replace_all=True))
     assert output == Output("loaded a\nloaded b\n", "")
     assert not (tmp_path / "ran").exists()
 
 
 def test_a_script_that_arrives_in_part_runs_nothing(tmp_path):
-    text = ssh_script.script(["mkdir", str(tmp_path / "ran")], "", {}, 60)
+    text = ssh_script.script(["mkdir", str(tmp_path / "ran")], "", VARIABLES, {}, 60)
     assert run(text[:-2]) is None
     assert not (tmp_path / "ran").exists()
     assert run(text) == Output("", "")
@@ -105,7 +108,7 @@ def another_user(command, tmp_path, monkeypatch):
     for name in ("sacctmgr", "scancel", "scontrol", "sinfo"):
         command(f"far/{name}", f'echo "{name} $*" >>{tmp_path}/calls')
     command("far/sbatch", 'echo "$USER"')
-    slurm = Slurm(Settings(submit_host="login"))
+    slurm = Slurm(THROUGH_SSH, SubmitHost(THROUGH_SSH))
     yield slurm
     asyncio.run(slurm.host.close())
 
@@ -128,7 +131,7 @@ def test_the_user_and_uid_are_the_far_sides(another_user, tmp_path):
 
 
 def test_a_command_that_hangs_is_killed_there_with_nobody_listening():
-    assert run(ssh_script.script(["sleep", "600"], "", {}, 1)).code == 137
+    assert run(ssh_script.script(["sleep", "600"], "", VARIABLES, {}, 1)).code == 137
 
 
 def test_commands_share_one_attempt_to_reach_the_host(command, tmp_path, monkeypatch):
@@ -137,7 +140,7 @@ def test_commands_share_one_attempt_to_reach_the_host(command, tmp_path, monkeyp
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
 
     async def ask():
-        slurm = Slurm(Settings(submit_host="login"))
+        slurm = Slurm(THROUGH_SSH, SubmitHost(THROUGH_SSH))
         errors = await asyncio.gather(*(slurm.run("sinfo") for _ in "abc"), return_exceptions=True)
         await slurm.host.close()
         return errors

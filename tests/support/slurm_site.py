@@ -274,7 +274,12 @@ def main():
     command = parser.parse_args().command
     if not shutil.which(command[0]):
         parser.error(f"{command[0]}: command not found")
-    with SlurmSite() as site, subprocess.Popen(command, env=os.environ | site.env) as child:
+    return run_in(SlurmSite(), command)
+
+
+def run_in(site, command):
+    """Start a site, and end it once the command has. Returns that command's exit code."""
+    with site, subprocess.Popen(command, env=os.environ | site.env) as child:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda number, _: child.send_signal(number))
     return child.returncode if child.returncode >= 0 else 128 - child.returncode

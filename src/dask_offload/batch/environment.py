@@ -1,10 +1,10 @@
 """Which of Jupyter's environment variables go on to schedulers, jobs and cells."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from ..model.settings import Settings
-from .kinds import batch_systems
 
 #: Jupyter's credentials, and Dask settings that would point a new cluster at another one.
 PRIVATE = (
@@ -37,7 +37,21 @@ def without(
     }
 
 
-def kept_from_cells(settings: Settings) -> tuple[list[str], list[str]]:
-    """Patterns of the variables that do not go with an offloaded cell, and of the exceptions."""
-    steering = (pattern for system in batch_systems() for pattern in system.steering_variables)
-    return [*PRIVATE, *steering, *THIS_HOST, *settings.drop_variables], settings.keep_variables
+@dataclass(frozen=True)
+class Variables:
+    """The variables that mean something to one batch system."""
+
+    #: Patterns of those that override a job's script, filter a query, or describe one of its jobs.
+    steering: Sequence[str] = ()
+    finding: Sequence[str] = ()  # those among them by which its commands find it
+    job_id: str = ""  # has the id of the job that a process runs in
+    fixed: Mapping[str, str] = field(default_factory=dict)  # so that its answers can be read
+    handed_on_by: str | None = None  # the command that gives its own variables to a job
+
+    def for_jobs(self, variables: Mapping[str, str], settings: Settings) -> dict[str, str]:
+        job_scratch = ("TMPDIR", "TMP") if self.job_id in variables else ()
+        dropped = (*PRIVATE, *self.steering, *THIS_HOST, *job_scratch)
+        return without(variables, dropped, self.finding, settings)
+
+    def for_commands(self, variables: Mapping[str, str], settings: Settings) -> dict[str, str]:
+        return {**self.for_jobs(variables, settings), **self.fixed}

@@ -29,6 +29,7 @@ class Submission:
     working_directory: Path
     logs: str  # the folder in which it writes `<id>.log`
     start_here: Callable[[Path], ProcessId]  # runs the script on this host, with that log
+    nodes: int = 1
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class KnownJob(Protocol):
     reason: str | None
     submitted: float
     started: float | None
+    deadline: float | None
     exit_code: int | None
     signal: int | None
     dismissed: bool

@@ -10,6 +10,7 @@ from ..model.spec import Resolved
 from ..runtime.launch import WALLTIME_EXIT_CODE
 from . import process
 from .environment import PRIVATE, without
+from .host import Host
 from .jobs import (
     FINISHED,
     UNKNOWN_END,
@@ -76,12 +77,12 @@ class LocalSystem(System):
     out_of_time = "TIMEOUT"
     id_forms = ("$DASK_OFFLOAD_JOB",)
 
-    def connect(self, settings: Settings, host: str) -> Connection:
-        return LocalConnection(host)
+    def connect(self, settings: Settings, host: Host) -> Connection:
+        return LocalConnection(host.here)
 
     def environment(self, variables: Mapping[str, str], settings: Settings) -> dict[str, str]:
         """The processes stay inside any job that Jupyter runs in, and keep its variables."""
-        finding = [name for system in batch_systems() for name in system.finding_variables]
+        finding = [name for system in batch_systems() for name in system.variables.finding]
         return without(variables, PRIVATE, finding, settings)
 
     def setup(self, settings: Settings) -> list[str]:

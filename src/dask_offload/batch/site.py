@@ -100,6 +100,13 @@ class DryRun:
     warnings: list[Problem] = field(default_factory=list)
 
 
+def unavailable(absent: str | None, out_of_reach: str | None) -> SlurmSite:
+    """The part of `GET site` for a system that cannot be used."""
+    if absent:
+        return SlurmSite(available=False, reason=absent, reason_code="not_installed")
+    return SlurmSite(available=False, reason=out_of_reach, reason_code="not_answering")
+
+
 @dataclass(frozen=True)
 class SiteFacts(ABC):
     """What a batch system has told of its site at one time. The methods ask it nothing more."""

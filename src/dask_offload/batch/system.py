@@ -6,29 +6,10 @@ from collections.abc import Mapping, Sequence
 from ..model.errors import Problem
 from ..model.settings import Settings
 from ..model.spec import Resolved
+from .environment import Variables
+from .host import Host
 from .jobs import Cause, Explanation, Group, KnownJob, NewJob, Sighting, Submission
 from .site import Allowance, Directives, DryRun, OwnJob, SiteFacts
-
-
-class BatchError(Exception):
-    """A system's command failed. The text is a sentence for the user."""
-
-
-class BatchMissing(BatchError):
-    """The command is not installed, or cannot be run."""
-
-
-class BatchUnreachable(BatchError):
-    """No answer came. What was asked may still happen."""
-
-    def __init__(self, text: str, runs_until: float = 0) -> None:
-        super().__init__(text)
-        #: Where the command could not be killed, the `time.monotonic()` by which it has ended.
-        self.runs_until = runs_until
-
-
-class BatchRefused(BatchError):
-    """It said no. The text is all that it printed, since a site's plugin speaks first."""
 
 
 class Connection(ABC):
@@ -66,9 +47,6 @@ class BatchConnection(Connection):
     async def end_of_own_job(self) -> float | None:
         """When the job that Jupyter runs in ends, in seconds since the epoch."""
 
-    @abstractmethod
-    async def close(self) -> None: ...
-
 
 class System(ABC):
     """How a job is asked for, and what the words in its `reason` mean. It has no state."""
@@ -80,13 +58,12 @@ class System(ABC):
     id_forms: Sequence[str]
     end_variable: str | None = None
     memory_variables: Mapping[str, str] = {}
-    #: Has a launcher's node, counted from 0, once `launch_words` has started one on each. A system
+    #: Has a launcher's node, counted from 0, once its job has started one on each. A system
     #: that cannot do so leaves it None, and a spec with several `nodes` is then refused.
     node_number_variable: str | None = None
 
     @abstractmethod
-    def connect(self, settings: Settings, host: str) -> Connection:
-        """`host` is this machine's name."""
+    def connect(self, settings: Settings, host: Host) -> Connection: ...
 
     @abstractmethod
     def environment(self, variables: Mapping[str, str], settings: Settings) -> dict[str, str]:
@@ -140,12 +117,9 @@ class System(ABC):
 class BatchSystem(System):
     """A system with a queue, a site and options of its own."""
 
-    #: Patterns of the variables that steer its commands, or describe one of its jobs.
-    steering_variables: Sequence[str]
-    #: Those among them by which its commands find it.
-    finding_variables: Sequence[str]
-    #: The one that names a job's node, also to a Local job inside it.
-    node_variable: str
+    variables: Variables
+    #: The variable that names a job's node, also to a Local job inside it.
+    node_variable: str | None = None
     #: For sentences: where `inherited_fields` come from.
     inherited_from: str
 
@@ -155,10 +129,16 @@ class BatchSystem(System):
     mends: Mapping[str, str]
 
     @abstractmethod
-    def connect(self, settings: Settings, host: str) -> BatchConnection: ...
+    def connect(self, settings: Settings, host: Host) -> BatchConnection: ...
 
     @abstractmethod
-    def read_directives(self, lines: Sequence[str]) -> Directives: ...
+    def read_directives(
+        self, lines: Sequence[str], settings: Settings, last_wins: bool = False
+    ) -> Directives:
+        """With `last_wins`, an option replaces an earlier one, and is no conflict with it."""
+
+    def environment(self, variables: Mapping[str, str], settings: Settings) -> dict[str, str]:
+        return self.variables.for_jobs(variables, settings)
 
     @abstractmethod
     def inherited_fields(self, variables: Mapping[str, str]) -> dict[str, str]:

@@ -15,7 +15,8 @@ from jupyter_client.kernelspec import KernelSpecManager
 from traitlets.log import get_logger
 
 from .. import dask_config
-from ..batch.kinds import BATCH_KINDS, Connections
+from ..batch.errors import BatchError
+from ..batch.kinds import Connections, kinds_here
 from ..batch.site import SiteFacts
 from ..model.errors import Conflict, Invalid, Problem, Unavailable
 from ..model.interpreter import Interpreter
@@ -23,6 +24,7 @@ from ..model.settings import Definition, Settings
 from ..model.site import KeptProfile, Limits, Profile, Site
 from ..model.spec import LIVE_FIELDS, MAIN, Kind, Options, Pool, Resolved, Spec
 from ..model.status import Check, PoolCheck
+from ..model.systems import SYSTEMS
 from ..model.validation import parse
 from .cache import Cached
 from .interop.slurmcluster import Code, Imported, export_code, import_code
@@ -75,13 +77,23 @@ class Catalog:
         self._render_script = render_script
         self._profiles = UserProfiles(state_directory / "profiles.json")
         self._connections = connections
-        self._discovery = {kind: Cached(partial(self._discover, kind)) for kind in BATCH_KINDS}
-        self._own_end = {kind: Cached(partial(self._end_of_own_job, kind)) for kind in BATCH_KINDS}
+        self._discovery = {kind: Cached(partial(self._discover, kind)) for kind in SYSTEMS}
+        self._found = Cached(self._find_kinds)
+        self._own_end = {kind: Cached(partial(self._end_of_own_job, kind)) for kind in SYSTEMS}
 
     async def site(self, refresh: bool = False) -> Site:
-        """The answer to `GET site`. `refresh` asks Slurm again instead of using the cache."""
-        facts = await (self._discovery["slurm"].get(0) if refresh else self._facts("slurm"))
-        return await asyncio.to_thread(self._describe, facts)
+        """The answer to `GET site`. `refresh` asks again instead of using the cache."""
+
+        async def ask(kind: Kind) -> SiteFacts:
+            return await (self._discovery[kind].get(0) if refresh else self._facts(kind))
+
+        found = (
+            self._found.get(0) if refresh else self._found.get(_FRESH_SECONDS, _PATIENCE_SECONDS)
+        )
+        slurm, kinds = await asyncio.gather(ask("slurm"), found)
+        others: list[Kind] = [kind for kind in kinds if kind != "slurm"]
+        facts = dict(zip(others, await asyncio.gather(*map(ask, others)), strict=True))
+        return await asyncio.to_thread(self._describe, {"slurm": slurm, **facts})
 
     async def check(self, data: object, *, ask_slurm: bool) -> Check:
         """Report on a spec without starting it. A bad spec gives problems, and raises nothing."""
@@ -154,16 +166,17 @@ class Catalog:
         return export_code(resolved, review.interpreter, self._settings, memory)
 
     async def read_code(self, data: object) -> Imported:
-        """The spec that a `SLURMCluster(...)` call comes to. Raises Invalid."""
+        """The spec that a call of dask-jobqueue's comes to. Raises Invalid."""
         code = parse(Code, data).code
         config, _ = await asyncio.to_thread(dask_config.collect)
-        return await asyncio.to_thread(import_code, code, config.get("jobqueue"))
+        return await asyncio.to_thread(import_code, code, config.get("jobqueue"), self._settings)
 
     async def save_profile(self, name: str, data: object) -> Profile:
         """Add or replace one of the user's profiles. Raises Invalid, Conflict or Unavailable."""
         name = profile_name(name)
         options = parse(Options, data)
-        await asyncio.to_thread(refuse_unsound, options)
+        await self._learn_kinds(options)
+        await asyncio.to_thread(lambda: refuse_unsound(options, self._presets().usual))
         if name.casefold() in map(str.casefold, self._settings.profiles):
             raise Conflict(f"The site has a profile {name!r}. Give yours another name.")
         await asyncio.to_thread(self._profiles.save, name, options)
@@ -219,6 +232,17 @@ class Catalog:
         get_logger().warning("dask-offload cannot honour a setting. %s", problem)
         self._setting_problems.append(problem)
 
+    async def _find_kinds(self) -> list[Kind]:
+        try:
+            return await self._connections.kinds()
+        except BatchError:  # `submit_host` does not answer, as each system will say for itself
+            return self._found.last or []
+
+    async def _learn_kinds(self, options: Options) -> None:
+        """Ask `submit_host` which systems it has, where the meaning of options depends on that."""
+        if self._settings.submit_host and options.kind is None:
+            await self._found.get(_FRESH_SECONDS, _PATIENCE_SECONDS)
+
     async def _discover(self, kind: Kind) -> SiteFacts:
         return await self._connections.to_batch(kind).discover()
 
@@ -232,16 +256,17 @@ class Catalog:
         return await discovery.get(max_age, _PATIENCE_SECONDS)
 
     def _presets(self) -> Presets:
-        presets = read_presets(self._settings, self._profiles)
+        kinds = self._found.last if self._settings.submit_host else kinds_here(self._settings)
+        presets = read_presets(self._settings, self._profiles, kinds or ["slurm"])
         for problem in set(presets.problems) - self._logged:
             get_logger().warning("dask-offload ignores a setting. %s", problem)
         self._logged = set(presets.problems)
         return presets
 
-    def _describe(self, facts: SiteFacts) -> Site:
+    def _describe(self, facts: dict[Kind, SiteFacts]) -> Site:
         presets, settings = self._presets(), self._settings
         return Site(
-            slurm=facts.view(),
+            **{str(kind): each.view() for kind, each in facts.items()},
             local=read_machine(),
             kernels=list_kernels(self._kernel_specs),
             profiles=presets.profiles,
@@ -259,6 +284,7 @@ class Catalog:
         Raises Invalid where the spec cannot even be resolved.
         """
         began = time.monotonic()
+        await self._learn_kinds(spec)
         kind, merged = await asyncio.to_thread(self._merge, spec)
         facts = await self._facts(kind) if kind != "local" else None
         review = await asyncio.to_thread(self._judge, spec, kind, merged, facts)

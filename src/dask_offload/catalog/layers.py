@@ -8,15 +8,34 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..batch.kinds import batch_system_of
-from ..batch.site import Share
+from ..batch.site import Directives, Share
 from ..model.errors import Invalid, Problem
 from ..model.pools import in_pool
+from ..model.settings import Settings
 from ..model.spec import MAIN, POOL_FIELDS, Adaptive, Kind, Options, Pool
 from ..model.units import parse_memory, parse_walltime
 from ..model.validation import parse
 
 _MEANING = {"memory": parse_memory, "walltime": parse_walltime}
 _SHARED = [field for field in Options.model_fields if field not in (*POOL_FIELDS, "pools")]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """Whose options the directives are, and how the site spells its resources."""
+
+    kind: Kind
+    settings: Settings
+
+    def of(self, *kinds: Kind | None) -> "Dialect":
+        """Of the first batch system among these. Local may hold what was written for this one."""
+        return replace(self, kind=next((k for k in kinds if k and k != "local"), self.kind))
+
+    def read(self, lines: Sequence[str], last_wins: bool = False) -> Directives:
+        return batch_system_of(self.kind).read_directives(lines, self.settings, last_wins)
+
+
+SLURM = Dialect("slurm", Settings())
 
 
 @dataclass(frozen=True)
@@ -59,14 +78,14 @@ def _same(field: str, one: Any, other: Any) -> bool:
     return bool(meaning(one) == meaning(other))
 
 
-def unfold(options: Options, kind: Kind | None = None) -> tuple[dict[str, Any], dict[str, Share]]:
+def unfold(options: Options, dialect: Dialect = SLURM) -> tuple[dict[str, Any], dict[str, Share]]:
     """Turn directives into the fields that they stand for.
 
     Returns all fields that are set, and the directives that give memory or cores per core or GPU.
     Raises Invalid.
     """
     given = {f: value for f in Options.model_fields if (value := getattr(options, f)) is not None}
-    reading = batch_system_of(kind).read_directives(options.directives or [])
+    reading = dialect.read(options.directives or [])
     refusals = list(reading.refusals)
     try:
         implied = parse(Options, reading.fields)
@@ -91,7 +110,7 @@ def unfold(options: Options, kind: Kind | None = None) -> tuple[dict[str, Any], 
     return given, shares
 
 
-def merge(layers: Iterable[Layer], kind: Kind | None = None) -> Merged:
+def merge(layers: Iterable[Layer], dialect: Dialect = SLURM) -> Merged:
     """Combine layers. The first layer that gives a field wins. Raises Invalid."""
     values: dict[str, Any] = {}
     shares: dict[str, Share] = {}
@@ -99,7 +118,7 @@ def merge(layers: Iterable[Layer], kind: Kind | None = None) -> Merged:
     unused: list[Problem] = []
     for layer in layers:
         try:
-            given, own_shares = unfold(layer.options, kind)
+            given, own_shares = unfold(layer.options, dialect)
         except Invalid as error:
             raise Invalid.of(*(_traced(problem, layer) for problem in error.problems)) from None
         settled = set(origins)
@@ -119,33 +138,33 @@ def merge(layers: Iterable[Layer], kind: Kind | None = None) -> Merged:
 
 
 def merge_pools(
-    chosen: Sequence[Layer], defaults: Sequence[Layer], kind: Kind | None = None
+    chosen: Sequence[Layer], defaults: Sequence[Layer], dialect: Dialect = SLURM
 ) -> dict[str, Merged]:
     """By pool, the main one first. `chosen` are the spec and its profile. Raises Invalid."""
-    merged = {MAIN: (main := merge([*chosen, *defaults], kind))}
+    merged = {MAIN: (main := merge([*chosen, *defaults], dialect))}
     for name, pool in (main.options.pools or {}).items():
         try:
-            merged[name] = _merge_pool(pool, main, defaults, kind)
+            merged[name] = _merge_pool(pool, main, defaults, dialect)
         except Invalid as error:
             raise Invalid.of(*(in_pool(name, problem) for problem in error.problems)) from None
     return merged
 
 
-def refuse_unsound(options: Options) -> None:
+def refuse_unsound(options: Options, usual: Dialect) -> None:
     """Raise Invalid where a profile contradicts itself, or one of its pools does."""
-    merge_pools([Layer(options)], [], options.kind)
+    merge_pools([Layer(options)], [], usual.of(options.kind))
 
 
-def _merge_pool(pool: Pool, main: Merged, defaults: Sequence[Layer], kind: Kind | None) -> Merged:
+def _merge_pool(pool: Pool, main: Merged, defaults: Sequence[Layer], dialect: Dialect) -> Merged:
     own = Options.model_construct(**{field: getattr(pool, field) for field in POOL_FIELDS})
-    given, _ = unfold(own, kind)
+    given, _ = unfold(own, dialect)
     if shared := sorted(given.keys() - {*POOL_FIELDS}):
         message = f"They set {shared[0]}, which is the same for all pools. Give it for the cluster."
         raise Invalid.at("directives", message)
     has_gpu = bool(given.get("gpus") or given.get("gpu_type"))
     usual = Options(scaling=Adaptive(maximum=1), gpus=None if has_gpu else 0)
     first = Layer(own, main.origins["pools"].source)
-    merged = merge([first, Layer(usual), *(replace(each, unused=()) for each in defaults)], kind)
+    merged = merge([first, Layer(usual), *(replace(each, unused=()) for each in defaults)], dialect)
 
     values = {field: getattr(main.options, field) for field in _SHARED} | {"pools": None}
     shares = merged.shares

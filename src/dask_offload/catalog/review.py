@@ -250,7 +250,7 @@ def ignored_on_local(options: Options) -> Iterator[Problem]:
     """A warning for each field that is set but applies only to a batch system."""
     for name in BATCH_ONLY:
         if getattr(options, name) and name != "nodes":  # several are refused
-            yield Problem(name, "It is for Slurm, and has no effect on this machine.")
+            yield Problem(name, "It is for a batch system, and has no effect on this machine.")
 
 
 def beyond_machine(resolved: Resolved, machine: Machine) -> Iterator[Problem]:

@@ -17,9 +17,10 @@ import dask_offload
 from ..batch.kinds import batch_system_of
 from ..client import rest
 from ..model.errors import Invalid, OffloadError
-from ..model.spec import BATCH_ONLY
+from ..model.spec import BATCH_ONLY, Kind
 from ..model.status import Check, Cluster, Job
-from ..model.units import count, describe_duration
+from ..model.systems import SYSTEMS
+from ..model.units import count, describe_duration, listing
 from . import clusters, site, views
 from .findings import Failed, Finding, secret_values, set_in, without_secrets
 from .group import FAILED, explain
@@ -52,20 +53,23 @@ class _Examination:
         self._job_checks = JobChecks(self.name, timeout)
         #: Those that the job gets from its spec, and that its log may show.
         self.variables = [*fields.get("env", {}).items(), *set_in(fields.get("prologue", []))]
-        self._on_slurm = True
+        self._kind: Kind = "slurm"
+        self._asked: Kind | None = None
 
-    def steps(self) -> dict[str, Callable[[], Finding]]:
-        return {
-            "server": self._server,
-            "settings": self._settings,
-            "Slurm commands": self._commands,
+    def steps(self) -> Iterator[tuple[str, Callable[[], Finding]]]:
+        """Each is to be taken before the next is asked for."""
+        yield from {"server": self._server, "settings": self._settings}.items()
+        self._choose_kind()
+        system = SYSTEMS.get(self._kind) or SYSTEMS[next(iter(self._site.systems))]
+        yield from {
+            f"{system.name} commands": self._commands,
             "site": self._partitions,
             "check": self._check,
             "scheduler": self._scheduler,
             "queue": self._queue,
             "worker connects": self._worker,
             **self._job_checks.steps(),
-        }
+        }.items()
 
     def _server(self) -> Finding:
         try:
@@ -87,35 +91,41 @@ class _Examination:
             return Finding("warning", "\n".join(map(str, problems)), mend)
         return Finding("ok", "No setting is broken.")
 
-    def _commands(self) -> Finding:
-        fields, slurm = self._fields, self._site.slurm
+    def _choose_kind(self) -> None:
+        """The one that is asked for, or else the site's usual system."""
         profiles = {each.name.casefold(): each.spec for each in self._site.profiles}
-        profile = profiles.get(fields.get("profile", "").casefold())
-        kind = fields.get("kind") or (profile and profile.kind)
-        self._on_slurm = kind != "local"
-        if not self._on_slurm:
+        profile = profiles.get(self._fields.get("profile", "").casefold())
+        self._asked = self._fields.get("kind") or (profile.kind if profile else None)
+        self._kind = self._asked or next(iter(self._site.systems))
+
+    def _commands(self) -> Finding:
+        if self._kind == "local":
             return Finding("skipped", "Local needs none.")
-        if slurm.available:
-            through = f" through ssh to {slurm.submit_host}" if slurm.submit_host else ""
-            return Finding("ok", f"Slurm answers{through}.")
-        reason, system = slurm.reason or "", batch_system_of("slurm")
-        if slurm.reason_code != "not_installed":
+        system, part = batch_system_of(self._kind), getattr(self._site, self._kind)
+        if part is None:
+            wanted = listing(SYSTEMS[self._kind].commands, "and")
+            raise Failed(f"There is no {system.name}: it takes {wanted}.", system.mend_absence)
+        if part.available:
+            through = f" through ssh to {part.submit_host}" if part.submit_host else ""
+            return Finding("ok", f"{system.name} answers{through}.")
+        reason = part.reason or ""
+        if part.reason_code != "not_installed":
             raise Failed(reason, system.mend_silence)
-        if kind or fields.keys() & BATCH_ONLY:
+        if self._asked or self._fields.keys() & BATCH_ONLY:
             raise Failed(reason, system.mend_absence)
-        self._on_slurm = False
+        self._kind = "local"
         return Finding("warning", f"{reason} Trying Local instead.", system.mend_absence)
 
     def _partitions(self) -> Finding:
-        slurm = self._site.slurm
-        if not self._on_slurm:
+        if self._kind == "local":
             return Finding("ok", f"This machine has {site.machine_size(self._site.local)}.")
-        usable = sum(partition.usable for partition in slurm.partitions)
-        if slurm.partitions and not usable:
-            closed = "\n".join(f"{each.name}: {each.reason}" for each in slurm.partitions)
+        part, queue = self._site.systems[self._kind], SYSTEMS[self._kind].queue
+        usable = sum(partition.usable for partition in part.partitions)
+        if part.partitions and not usable:
+            closed = "\n".join(f"{each.name}: {each.reason}" for each in part.partitions)
             raise Failed(closed, "Ask the site's staff for an account that may submit jobs.")
-        detail = f"You may use {count(usable, 'partition')} of {len(slurm.partitions)}."
-        unknown = [f"The {part} could not be read. {why}" for part, why in slurm.unknown.items()]
+        detail = f"You may use {count(usable, queue)} of {len(part.partitions)}."
+        unknown = [f"The {what} could not be read. {why}" for what, why in part.unknown.items()]
         return Finding("warning" if unknown else "ok", "\n".join([detail, *unknown]))
 
     def _check(self) -> Finding:
@@ -125,9 +135,9 @@ class _Examination:
         if not given.keys() & {"gpus", "gpu_type"}:  # a site may tie the cores to the GPUs
             tiny["cores"] = workers
         self._spec = {
-            "kind": "slurm" if self._on_slurm else "local",
+            "kind": self._kind,
             **({} if given.keys() & {"profile", "directives"} else tiny),
-            **({"walltime": "5m"} if self._on_slurm and "directives" not in given else {}),
+            **({"walltime": "5m"} if self._kind != "local" and "directives" not in given else {}),
             **given,
             "scaling": {"mode": "fixed", "jobs": 1},
             "keep_running": False,
@@ -239,7 +249,7 @@ def _print(step: str, finding: Finding) -> None:
     lines = "\n".join(filter(None, [finding.detail, finding.mend and f"To mend: {finding.mend}"]))
     result = "FAILED" if finding.result == "failed" else finding.result
     with contextlib.suppress(OSError):  # a closed pipe must not keep the job alive
-        show(hanging(f"{result:9}{step:17}", lines))
+        show(hanging(f"{result:9}{step:16} ", lines))
 
 
 def examine(fields: dict[str, Any], timeout: int, as_json: bool) -> None:
@@ -255,7 +265,7 @@ def examine(fields: dict[str, Any], timeout: int, as_json: bool) -> None:
 
     try:
         with _on_signals(signal.default_int_handler):
-            for step, take in examination.steps().items():
+            for step, take in examination.steps():
                 note(step, _attempt(take))
                 if findings[step].result == "failed":
                     break

@@ -17,7 +17,7 @@ _MENDS = {
     r"state_directory|cannot see": MEND_FOLDER,
     r"cannot reach the scheduler": (
         "Name a network that nodes share with this host in scheduler_interface (a flag here, or "
-        "in c.DaskOffload.slurm_defaults). Behind a firewall, set c.DaskOffload.scheduler_ports."
+        "in the site's defaults). Behind a firewall, set c.DaskOffload.scheduler_ports."
     ),
     **{sign: mend for system in batch_systems() for sign, mend in system.mends.items()},
     r"module: (command )?not found": 'Set c.DaskOffload.shell = "/bin/bash -l".',

@@ -42,7 +42,7 @@ class _Offload(click.Group):
 
 @click.group(cls=_Offload, context_settings={"help_option_names": ["-h", "--help"]})
 def offload() -> None:
-    """Run your own Dask clusters, here or on Slurm.
+    """Run your own Dask clusters, here or on Slurm, PBS, LSF or Grid Engine.
 
     These commands talk to your Jupyter server on this host, or to `dask offload serve`.
 
@@ -51,6 +51,6 @@ def offload() -> None:
       dask offload run demo -- python train.py
       dask offload stop demo
 
-    Exit codes: 0 done, 1 failed, 2 bad arguments or a refused spec, 3 no server or Slurm out of
+    Exit codes: 0 done, 1 failed, 2 bad arguments or a refused spec, 3 no server, or a system out of
     reach, 130 interrupted.
     """

@@ -97,7 +97,7 @@ class JobChecks:
                 raise Failed(
                     f"{socket.gethostname()} cannot reach the worker at {address} ({failure}).",
                     "Name a network that nodes share with this host in interface (a flag here, or "
-                    "in c.DaskOffload.slurm_defaults). A firewall must let this host dial any "
+                    "in the site's defaults). A firewall must let this host dial any "
                     "port there.",
                 )
         if (nodes := self._resolved.nodes) > 1:

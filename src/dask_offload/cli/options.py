@@ -134,7 +134,7 @@ _BY_FIELD: dict[str, dict[str, Any]] = {
     },
     "python": {"callback": read_by(_from_here)},
     "resources": {"help": "Per worker: 'MEM=100e9 CPU=32'.", "callback": read_by(parse_resources)},
-    "directives": {"help": "An sbatch option: --directives=--exclusive."},
+    "directives": {"help": "A submit option: --directives=--exclusive."},
     "pools": {
         "help": "Another kind of job: 'cpu cores=16 memory=64g scaling=0:10'.",
         "callback": read_by(parse_pools),

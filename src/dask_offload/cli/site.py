@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ..client import rest
 from ..model.site import Machine, Partition, Profile, Qos, Site, SlurmSite
+from ..model.systems import SYSTEMS
 from ..model.units import count, describe_bytes, format_duration
 from .terminal import say, show, show_json, table
 
@@ -27,32 +28,35 @@ def describe(refresh: bool, as_json: bool) -> None:
 
 
 def _sections(site: Site) -> Iterator[str]:
-    if site.slurm.available:
-        yield from _slurm_sections(site.slurm)
-    else:
-        yield f"Slurm is not available. {site.slurm.reason}"
+    for kind, part in site.systems.items():
+        name = SYSTEMS[kind].name
+        if not part.available:
+            yield f"{name} is not available. {part.reason}"
+        else:
+            yield from [f"{name}:"] * ([*site.systems] != ["slurm"])
+            yield from _batch_sections(part, SYSTEMS[kind].queue)
     if site.profiles:
         yield table([("PROFILE", "FROM", "SPEC"), *map(_profile_row, site.profiles)])
     kernels = ", ".join(kernel.name for kernel in site.kernels if kernel.usable)
     yield table([("This machine:", machine_size(site.local)), ("Kernels:", kernels)])
 
 
-def _slurm_sections(slurm: SlurmSite) -> Iterator[str]:
-    head = ("PARTITION", "TIME LIMIT", "NODES", "LARGEST", "GPUS (FREE/ALL)")
-    rows = [_partition_row(partition) for partition in slurm.partitions if partition.usable]
-    closed = [f"{each.name}: {each.reason}" for each in slurm.partitions if not each.usable]
+def _batch_sections(system: SlurmSite, queue: str) -> Iterator[str]:
+    head = (queue.upper(), "TIME LIMIT", "NODES", "LARGEST", "GPUS (FREE/ALL)")
+    rows = [_partition_row(partition) for partition in system.partitions if partition.usable]
+    closed = [f"{each.name}: {each.reason}" for each in system.partitions if not each.usable]
     yield table([head, *rows])
     if closed:
         yield "\n  ".join(["Not open to you:", *closed])
-    if slurm.qos:
+    if system.qos:
         head = ("QOS", "TIME LIMIT", "RUNNING JOBS", "QUEUED JOBS", "GPUS")
-        yield table([head, *map(_qos_row, slurm.qos)])
-    if slurm.accounts:
+        yield table([head, *map(_qos_row, system.qos)])
+    if system.accounts:
         accounts = [
-            (each.name + _DEFAULT * each.default, ", ".join(each.qos)) for each in slurm.accounts
+            (each.name + _DEFAULT * each.default, ", ".join(each.qos)) for each in system.accounts
         ]
-        yield table([("ACCOUNT", "QOS"), *accounts])
-    unknown = [f"The {part} could not be read. {why}" for part, why in slurm.unknown.items()]
+        yield table([("ACCOUNT", "QOS" if queue == "partition" else ""), *accounts])
+    unknown = [f"The {part} could not be read. {why}" for part, why in system.unknown.items()]
     yield "\n".join([f"{_DEFAULT} is your default.", *unknown])
 
 

@@ -8,6 +8,7 @@ from textwrap import indent
 from ..model.runs import Run, RunCounts
 from ..model.spec import MAIN, Resolved, Scaling
 from ..model.status import Cluster, GpuUse, Job
+from ..model.systems import SYSTEMS
 from ..model.units import count, describe_bytes, describe_duration
 from .terminal import table
 
@@ -60,9 +61,11 @@ def spec_facts(resolved: Resolved) -> Iterator[tuple[str, object]]:
         yield f"Pool {name}", "; ".join(map(str, facts))
     if resolved.pools:
         return
-    place = {"partition": resolved.partition, "QoS": resolved.qos, "account": resolved.account}
+    system = SYSTEMS.get(resolved.kind)
+    queue = system.queue if system else ""
+    place = {queue: resolved.partition, "QoS": resolved.qos, "account": resolved.account}
     named = (f"{word} {name}" for word, name in place.items() if name)
-    yield "Runs on", ", ".join(["Slurm", *named]) if resolved.kind == "slurm" else "this machine"
+    yield "Runs on", ", ".join([system.name, *named]) if system else "this machine"
     time = f", for {describe_duration(resolved.walltime)}" if resolved.walltime else ""
     yield "Each job", f"{job_size(resolved)}, {count(resolved.workers_per_job, 'worker')}{time}"
     yield "Resources", quantities(resolved.worker_resources)

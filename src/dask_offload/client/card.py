@@ -7,6 +7,7 @@ from html import escape
 
 from ..model import status
 from ..model.spec import Resolved
+from ..model.systems import SYSTEMS
 from ..model.units import count, describe_bytes, describe_duration, format_duration, listing
 
 _COLOURS = {"running": "success", "failed": "error", "starting": "warn", "stopping": "warn"}
@@ -24,7 +25,8 @@ def _shape(spec: Resolved) -> str:
         describe_bytes(spec.memory) if spec.memory else None,
         format_duration(spec.walltime) if spec.walltime else None,
     ]
-    place = "This machine" if spec.kind == "local" else f"Slurm {spec.partition or ''}".strip()
+    system = SYSTEMS.get(spec.kind)
+    place = f"{system.name} {spec.partition or ''}".strip() if system else "This machine"
     least, most = spec.scaling.minimum, count(spec.scaling.maximum, "job")
     jobs = f"{least} to {most} on demand" if spec.scaling.mode == "adaptive" else most
     nodes = f"{spec.nodes} nodes, each with " if spec.nodes > 1 else ""

@@ -13,13 +13,14 @@ from datetime import datetime
 from typing import Any
 
 from ..model import status
+from ..model.systems import SYSTEMS
 from ..model.units import HOUR, describe_duration
 from . import notebook
 
 # A kernel can empty an output, but not remove it. The panel removes those with this mark.
 _REMOVABLE = {"dask_offload": {"spent": True}}
 _JOB_COUNTS = re.compile(r"^\d+ \w+(, \d+ \w+)*\. (?=.)")
-_NAMES = ("Slurm", "Jupyter", "Dask", "Python")
+_NAMES = (*(system.name for system in SYSTEMS.values()), "Jupyter", "Dask", "Python")
 
 
 def _reason(info: status.Cluster) -> str:
@@ -41,7 +42,8 @@ def _start_estimate(info: status.Cluster, now: datetime) -> str:
         return ""
     is_soon = (min(starts) - now).total_seconds() < 12 * HOUR
     clock = min(starts).astimezone().strftime("%H:%M" if is_soon else "%H:%M on %a %d %b")
-    return f"; Slurm expects a start at {clock}"
+    system = SYSTEMS.get(info.resolved.kind if info.resolved else "slurm", SYSTEMS["slurm"])
+    return f"; {system.name} expects a start at {clock}"
 
 
 def describe(info: status.Cluster, waited: float, now: datetime) -> str:

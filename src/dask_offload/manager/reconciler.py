@@ -4,8 +4,8 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable, Collection, Sequence
 
+from ..batch.errors import BatchError, BatchUnreachable
 from ..batch.jobs import Group, NewJob, Sighting, Submission
-from ..batch.system import BatchError, BatchUnreachable
 from ..runtime.protocol.server import Report
 from . import logs, start_folder, transitions
 from .context import ServerContext
@@ -36,6 +36,7 @@ class Backend:
             working_directory=context.working_directory,
             logs=self._start.logs,
             start_here=lambda log: start_folder.run(context, record, "job", log, pool),
+            nodes=record.resolved.all_pools[pool].nodes,
         )
         jobs = await self._connection.submit(submission, count)
         new, known = [job.id for job in jobs], {job.id for job in self._start.jobs}

@@ -13,8 +13,7 @@ from pathlib import Path
 
 from .. import runtime
 from ..batch import process
-from ..batch.environment import kept_from_cells
-from ..batch.kinds import batch_system_of, system_of
+from ..batch.kinds import batch_system_of, kept_from_cells, system_of
 from ..batch.process import ProcessId
 from ..catalog import Approved
 from ..files import make_private_folder, remove_private_folder, socket_folder
@@ -81,7 +80,7 @@ def _launch(context: ServerContext, record: Record, pool: str = MAIN) -> files.L
     resolved, settings = record.resolved.of_pool(pool), context.settings
     cancel = context.connections.to(resolved.kind).cancel_command(record.start.tag)
     others = record.resolved.pools if pool == MAIN else {}
-    withheld, kept = kept_from_cells(settings)
+    withheld, kept = kept_from_cells(resolved.kind, settings)
     return files.Launch(
         pool=pool,
         pools={name: _launch(context, record, name) for name in others},

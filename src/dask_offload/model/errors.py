@@ -69,7 +69,7 @@ class Invalid(OffloadError):
 
 
 class Unavailable(OffloadError):
-    """Slurm or the disk cannot serve the request now. The same request may work later."""
+    """The batch system or the disk cannot serve the request now. It may work later."""
 
     status = 503
 

@@ -12,7 +12,12 @@ from .spec import MAX_JOBS, Options
 from .validation import Request, parse
 
 Port = Annotated[Whole, Field(ge=1, le=65535)]
-SlurmCommand = Literal["sbatch", "squeue", "scancel", "sinfo", "scontrol", "sacct", "sacctmgr"]
+Command = Literal[
+    "sbatch", "squeue", "scancel", "sinfo", "scontrol", "sacct", "sacctmgr",
+    "qsub", "qstat", "qdel", "qselect", "pbsnodes", "qconf", "qacct",
+    "bsub", "bjobs", "bkill", "bqueues", "bhosts", "bmgroup", "lshosts",
+]  # fmt: skip
+ResourceName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}$")]
 
 
 def _one_host(text: str) -> str:
@@ -39,13 +44,22 @@ class Settings(Request):
     profiles: dict[Line, Options] = Field({})
     clusters: dict[Name, Definition] = Field({})
     slurm_defaults: Options = Options()
+    pbs_defaults: Options = Options()
+    lsf_defaults: Options = Options()
+    sge_defaults: Options = Options()
     local_defaults: Options = Options()
     max_jobs: Annotated[Whole, Field(ge=1, le=MAX_JOBS)] = MAX_JOBS
     max_clusters: Annotated[Whole, Field(ge=1)] = 100
     memory_option: Literal["mem", "mem-per-cpu", "mem-per-gpu", "none"] = "mem"
     gpu_option: Literal["gres", "gpus", "gpus-per-node"] = "gres"
+    memory_resource: ResourceName | None = None
+    memory_per: Literal["job", "core"] | None = None
+    gpu_resource: ResourceName | None = None
+    gpus_per: Literal["job", "core"] = "job"
+    gpu_type_resource: ResourceName | None = None
+    parallel_environment: Annotated[str, Field(pattern=r"^[A-Za-z0-9_*][\w.*-]{0,63}$")] = "smp"
     omit_options: list[Line] = Field([])
-    commands: dict[SlurmCommand, Line] = Field({})
+    commands: dict[Command, Line] = Field({})
     submit_host: Annotated[Line, AfterValidator(_one_host)] | None = None
     slurm_timeout: Annotated[float, Field(gt=0, le=600)] = 30
     drop_variables: list[Line] = Field([])

@@ -1,4 +1,4 @@
-"""The answer to `GET site`: Slurm's resources, this machine, kernels and profiles.
+"""The answer to `GET site`: the batch systems' resources, this machine, kernels and profiles.
 
 A limit of None means that there is none, or that it is not known.
 """
@@ -8,7 +8,8 @@ from typing import Annotated, Literal, get_args
 from pydantic import BaseModel, Field, field_validator
 
 from .errors import Problem
-from .spec import Options
+from .spec import Kind, Options
+from .systems import SYSTEMS
 from .validation import OPEN_ENDED, Answer
 
 
@@ -34,7 +35,7 @@ class NodeSize(BaseModel):
 
 
 class Partition(BaseModel):
-    """A Slurm partition, and whether this user may submit to it."""
+    """A partition or queue, and whether this user may submit to it."""
 
     name: str
     default: bool = False
@@ -61,7 +62,7 @@ class Qos(BaseModel):
 
 
 class Account(BaseModel):
-    """A Slurm account that the user may charge."""
+    """An account, or project, that the user may charge."""
 
     name: str
     default: bool = False
@@ -73,7 +74,7 @@ UnavailableCode = Literal["not_installed", "not_answering"]
 
 
 class SlurmSite(BaseModel):
-    """What Slurm has for this user, or why Slurm cannot be used."""
+    """What Slurm, or another batch system, has for this user, or why it cannot be used."""
 
     available: bool
     reason: str | None = None  # why it is not available
@@ -148,9 +149,22 @@ class Site(Answer):
     """Everything that a spec can ask for on this server."""
 
     slurm: SlurmSite
+    # Each of these is None unless its commands are found.
+    pbs: SlurmSite | None = None
+    lsf: SlurmSite | None = None
+    sge: SlurmSite | None = None
     local: Machine
     kernels: list[Kernel]
     profiles: list[Profile]
     kept_profiles: list[KeptProfile] = Field([])
     limits: Limits
     problems: list[Problem] = Field([])  # broken settings, each named in `field`
+
+    @property
+    def systems(self) -> dict[Kind, SlurmSite]:
+        """The batch systems that are installed, or else Slurm with the reason why it is not."""
+        parts: dict[Kind, SlurmSite | None] = {kind: getattr(self, kind) for kind in SYSTEMS}
+        found = {
+            k: part for k, part in parts.items() if part and part.reason_code != "not_installed"
+        }
+        return found or {"slurm": self.slurm}

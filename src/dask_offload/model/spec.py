@@ -41,7 +41,7 @@ SHORTEST_AUTO_RELEASE = 30
 MAX_JOBS = 1000
 MAX_POOLS = 8
 
-Kind = Literal["local", "slurm"]
+Kind = Literal["local", "slurm", "pbs", "lsf", "sge"]
 JobCount = Annotated[Whole, Field(ge=0, le=MAX_JOBS)]
 
 
@@ -123,7 +123,7 @@ class Options(_Partial):
     gpu_type: Line | None = _option(
         "The GPU model. Alone, it means one GPU.", "TYPE", batch_only=True
     )
-    partition: Line | None = _option("Slurm's partition.", "NAME", batch_only=True)
+    partition: Line | None = _option("The partition, or queue.", "NAME", batch_only=True)
     qos: Line | None = _option("Slurm's quality of service.", "NAME", batch_only=True)
     account: Line | None = _option("The account to charge.", "NAME", batch_only=True)
     constraint: Line | None = _option(
@@ -149,7 +149,7 @@ class Options(_Partial):
         "A shell line to run first.", "LINE"
     )
     directives: Annotated[list[Line], Field(max_length=MAX_ITEMS)] | None = _option(
-        "More sbatch options.", "OPTION", batch_only=True
+        "More options for the submit command.", "OPTION", batch_only=True
     )
     local_directory: Line | None = _option("Where workers spill to disk.", "PATH")
     interface: Line | None = _option("The workers' network interface, such as ib0.", "NAME")

@@ -40,12 +40,12 @@ class GpuUse(BaseModel):
 
 
 class Job(BaseModel):
-    """One job of a cluster: a Slurm job, or a process on this machine, that runs workers."""
+    """One job of a cluster: a batch job, or a process on this machine, that runs workers."""
 
     id: str
     pool: str = MAIN
     state: JobState
-    reason: str | None = None  # Slurm's word: why it waits, or how it ended
+    reason: str | None = None  # its system's word: why it waits, or how it ended
     explanation: str
     attention: Attention = "none"
     node: str | None = None  # or all of them, as the batch system lists them
@@ -144,7 +144,7 @@ class Cluster(Answer):
     stored: Stored = Stored()
     runs: RunCounts = RunCounts()  # also while it is stopped
     stale_modules: list[str] = Field([])  # edited since the workers imported them
-    stale: bool = False  # Slurm does not answer, so `jobs` is the last known state
+    stale: bool = False  # the batch system does not answer, so `jobs` is the last known state
     holder: str | None = None  # the other Jupyter server that runs it
     stops_in_seconds: int | None = None  # while idle, under `stop_after`
     usage: Usage = Usage()

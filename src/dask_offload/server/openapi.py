@@ -58,13 +58,13 @@ _ERRORS = {
     409: "The name is taken, the state is wrong, or another server holds the cluster.",
     413: "The body is too large, or nests too deeply.",
     422: "Bad fields. Each problem names one.",
-    503: "Slurm, the scheduler or the disk is out of reach. The same request may work later.",
+    503: "The batch system, the scheduler or the disk is out of reach. It may work later.",
 }
 _BOUNDS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum"}
 _WHOLE = {"type": "integer", "minimum": 0}
 _ARGUMENTS: dict[str, tuple[dict[str, Any], str]] = {
-    "refresh": ({"type": "boolean", "default": False}, "Ask Slurm again."),
-    "ask_slurm": ({"type": "boolean", "default": True}, "Include Slurm's own dry run."),
+    "refresh": ({"type": "boolean", "default": False}, "Ask the batch system again."),
+    "ask_slurm": ({"type": "boolean", "default": True}, "Include the system's own dry run."),
     "warm": ({"type": "boolean", "default": False}, "Import Dask now, for a start soon after."),
     "offset": (_WHOLE, "Where to begin: for a log, the `end` of the last answer."),
     "limit": ({**_WHOLE, "default": DEFAULT_PAGE}, f"How many. At most {MAX_PAGE} are sent."),
@@ -152,7 +152,7 @@ _OPERATIONS = [
                status=204),
     _Operation("POST /jobqueue/export", "export_code", "A spec as SLURMCluster code", Code,
                body=Draft),
-    _Operation("POST /jobqueue/import", "import_code", "SLURMCluster code as a spec", Imported,
+    _Operation("POST /jobqueue/import", "import_code", "dask-jobqueue code as a spec", Imported,
                body=Code),
     _Operation("GET /openapi.json", "get_openapi", "This document", dict[str, Any]),
 ]

@@ -45,7 +45,7 @@ class GridEngine(Site):
     """One host. Its queues keep the stock shell, csh, which no job of ours may depend on."""
 
     kind, name, submit, lister = "sge", "Grid Engine", "qsub", "qstat"
-    queue, gpu_queue = "all.q", "gpu.q"
+    bad_directive = "-l nope=1"
 
     def __enter__(self):
         assert PROGRAMS.is_dir(), "The tests need Grid Engine. Run scripts/install-system-packages."
@@ -141,7 +141,9 @@ class GridEngine(Site):
 
         scheduler = wait_for(answers, "its scheduler", 60)
         self.run("qconf", "-as", HOST)
-        self._load("-Msconf", _changed(scheduler, schedule_interval="0:0:1", schedd_job_info="true"))
+        self._load(
+            "-Msconf", _changed(scheduler, schedule_interval="0:0:1", schedd_job_info="true")
+        )
         more = "gpu gpu INT <= YES JOB 0 0\ngpu_type gpu_type RESTRING == YES NO NONE 0\n"
         self._load("-Mc", self.run("qconf", "-sc") + more)
         self._load("-Ap", PARALLEL)
@@ -150,13 +152,18 @@ class GridEngine(Site):
         prolog.write_text(GPU_PROLOG)
         prolog.chmod(0o755)
         usual = {"hostlist": HOST, "slots": 8, "pe_list": "smp", "load_thresholds": "NONE"}
-        gpus = {"complex_values": "gpu=2,gpu_type=t4", "prolog": prolog, "seq_no": 1}
+        gpus = {"complex_values": "gpu_type=t4", "prolog": prolog, "seq_no": 1}
         for name, own in (
-            ("all.q", {"h_rt": "2:00:00"}),
+            ("all.q", {"h_rt": "2:00:00", "complex_values": "gpu=0"}),
             ("gpu.q", {"h_rt": "0:30:00", **gpus}),
             ("staff.q", {"user_lists": "deadlineusers", "seq_no": 2}),
         ):
             self._load("-Aq", _changed(self.run("qconf", "-sq"), qname=name, **usual, **own))
+        self.run("qconf", "-aattr", "exechost", "complex_values", "gpu=2", HOST)
+
+    @property
+    def daemons(self):
+        return list(self._daemons.processes.values())
 
     def jobs(self):
         listed = ElementTree.fromstring(self.run("qstat", "-xml")).iter("job_list")
@@ -168,11 +175,3 @@ class GridEngine(Site):
     def submit_other(self, name):
         command = ("qsub", "-terse", "-h", "-N", name, "-o", "/dev/null", "-b", "y", "true")
         return self.run(*command).strip()
-
-    @contextlib.contextmanager
-    def closed(self):
-        self.run("qmod", "-d", "*")
-        try:
-            yield
-        finally:
-            self.run("qmod", "-e", "*")

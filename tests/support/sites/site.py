@@ -17,9 +17,11 @@ class Job(NamedTuple):
 class Site:
     """A context manager. Any number can run side by side.
 
-    Each has `env`, which points a process at it, `jobs()`, `cancel(*ids)`, `submit_other(name)` for
-    a held job that no cluster owns, and `with closed():`, in which jobs are taken and do not start.
+    Each has `env`, which points a process at it, `jobs()`, `cancel(*ids)`, and `submit_other(name)`
+    for a held job that no cluster owns. `submit` and `lister` name two of its commands.
     """
+
+    gpus = 2  # of the type t4, on one node
 
     def run(self, *command):
         """Run a command against this site and return its output. It must succeed."""

@@ -46,7 +46,7 @@ export const SPEC_FIELDS = {
     perPool: true,
   },
   partition: {
-    help: "Slurm's partition.",
+    help: 'The partition, or queue.',
     shape: 'text',
     slurmOnly: true,
     live: false,
@@ -151,7 +151,7 @@ export const SPEC_FIELDS = {
     perPool: false,
   },
   directives: {
-    help: 'More sbatch options.',
+    help: 'More options for the submit command.',
     shape: 'lines',
     slurmOnly: true,
     live: false,
@@ -192,5 +192,22 @@ export const SPEC_FIELDS = {
     slurmOnly: false,
     live: false,
     perPool: false,
+  },
+} as const;
+
+export const BATCH_SYSTEMS = {
+  slurm: { name: 'Slurm', queue: 'partition', clusterClass: 'SLURMCluster', lacks: [] },
+  pbs: {
+    name: 'PBS',
+    queue: 'queue',
+    clusterClass: 'PBSCluster',
+    lacks: ['qos', 'constraint', 'reservation'],
+  },
+  lsf: { name: 'LSF', queue: 'queue', clusterClass: 'LSFCluster', lacks: ['qos', 'constraint'] },
+  sge: {
+    name: 'Grid Engine',
+    queue: 'queue',
+    clusterClass: 'SGECluster',
+    lacks: ['qos', 'constraint', 'nodes'],
   },
 } as const;

@@ -6,7 +6,7 @@ export interface components {
   schemas: {
     /**
      * Account
-     * @description A Slurm account that the user may charge.
+     * @description An account, or project, that the user may charge.
      */
     Account: {
       name: string;
@@ -164,7 +164,7 @@ export interface components {
     };
     /**
      * Code
-     * @description Python source that makes a `SLURMCluster`.
+     * @description Python source that makes one of dask-jobqueue's clusters.
      */
     Code: {
       code: string;
@@ -222,7 +222,7 @@ export interface components {
        * @description Where the jobs run.
        * @default null
        */
-      kind: ('local' | 'slurm') | null;
+      kind: ('local' | 'slurm' | 'pbs' | 'lsf' | 'sge') | null;
       /**
        * @description Nodes in a job. Each has its cores, memory, GPUs and workers.
        * @default null
@@ -259,7 +259,7 @@ export interface components {
        */
       gpu_type: string | null;
       /**
-       * @description Slurm's partition.
+       * @description The partition, or queue.
        * @default null
        */
       partition: string | null;
@@ -338,7 +338,7 @@ export interface components {
        */
       prologue: string[] | null;
       /**
-       * @description More sbatch options.
+       * @description More options for the submit command.
        * @default null
        */
       directives: string[] | null;
@@ -432,7 +432,7 @@ export interface components {
     };
     /**
      * Imported
-     * @description The spec read from `SLURMCluster` code, with a warning for each argument not honoured.
+     * @description The spec read from such code, with a warning for each argument not honoured.
      */
     Imported: {
       spec: components['schemas']['Options'];
@@ -440,7 +440,7 @@ export interface components {
     };
     /**
      * Job
-     * @description One job of a cluster: a Slurm job, or a process on this machine, that runs workers.
+     * @description One job of a cluster: a batch job, or a process on this machine, that runs workers.
      */
     Job: {
       id: string;
@@ -573,7 +573,7 @@ export interface components {
        * @description Where the jobs run.
        * @default null
        */
-      kind: ('local' | 'slurm') | null;
+      kind: ('local' | 'slurm' | 'pbs' | 'lsf' | 'sge') | null;
       /**
        * @description Nodes in a job. Each has its cores, memory, GPUs and workers.
        * @default null
@@ -610,7 +610,7 @@ export interface components {
        */
       gpu_type: string | null;
       /**
-       * @description Slurm's partition.
+       * @description The partition, or queue.
        * @default null
        */
       partition: string | null;
@@ -689,7 +689,7 @@ export interface components {
        */
       prologue: string[] | null;
       /**
-       * @description More sbatch options.
+       * @description More options for the submit command.
        * @default null
        */
       directives: string[] | null;
@@ -718,7 +718,7 @@ export interface components {
     };
     /**
      * Partition
-     * @description A Slurm partition, and whether this user may submit to it.
+     * @description A partition or queue, and whether this user may submit to it.
      */
     Partition: {
       name: string;
@@ -780,7 +780,7 @@ export interface components {
        */
       gpu_type: string | null;
       /**
-       * @description Slurm's partition.
+       * @description The partition, or queue.
        * @default null
        */
       partition: string | null;
@@ -822,7 +822,7 @@ export interface components {
         [key: string]: number;
       } | null;
       /**
-       * @description More sbatch options.
+       * @description More options for the submit command.
        * @default null
        */
       directives: string[] | null;
@@ -960,7 +960,7 @@ export interface components {
       directives: string[];
       name: string;
       /** @enum {string} */
-      kind: 'local' | 'slurm';
+      kind: 'local' | 'slurm' | 'pbs' | 'lsf' | 'sge';
       /** @default null */
       profile: string | null;
       /** @default null */
@@ -1194,6 +1194,12 @@ export interface components {
      */
     Site: {
       slurm: components['schemas']['SlurmSite'];
+      /** @default null */
+      pbs: components['schemas']['SlurmSite'] | null;
+      /** @default null */
+      lsf: components['schemas']['SlurmSite'] | null;
+      /** @default null */
+      sge: components['schemas']['SlurmSite'] | null;
       local: components['schemas']['Machine'];
       kernels: components['schemas']['Kernel'][];
       profiles: components['schemas']['Profile'][];
@@ -1205,7 +1211,7 @@ export interface components {
     };
     /**
      * SlurmSite
-     * @description What Slurm has for this user, or why Slurm cannot be used.
+     * @description What Slurm, or another batch system, has for this user, or why it cannot be used.
      */
     SlurmSite: {
       available: boolean;
@@ -1235,7 +1241,7 @@ export interface components {
        * @description Where the jobs run.
        * @default null
        */
-      kind: ('local' | 'slurm') | null;
+      kind: ('local' | 'slurm' | 'pbs' | 'lsf' | 'sge') | null;
       /**
        * @description Nodes in a job. Each has its cores, memory, GPUs and workers.
        * @default null
@@ -1272,7 +1278,7 @@ export interface components {
        */
       gpu_type: string | null;
       /**
-       * @description Slurm's partition.
+       * @description The partition, or queue.
        * @default null
        */
       partition: string | null;
@@ -1351,7 +1357,7 @@ export interface components {
        */
       prologue: string[] | null;
       /**
-       * @description More sbatch options.
+       * @description More options for the submit command.
        * @default null
        */
       directives: string[] | null;

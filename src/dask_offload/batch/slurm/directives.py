@@ -259,9 +259,9 @@ def read_directives(lines: Iterable[str], last_wins: bool = False) -> Reading:
     return reading
 
 
-def sort_directives(lines: Sequence[str]) -> Directives:
+def sort_directives(lines: Sequence[str], last_wins: bool = False) -> Directives:
     """`read_directives`, in the terms of any batch system."""
-    reading, shares, rest = read_directives(lines), [], []
+    reading, shares, rest = read_directives(lines, last_wins), [], []
     for each in reading.rest:
         if each.name == "cpus-per-gpu":
             shares.append(Share(str(each), "cores", "gpu", int(each.value or "")))

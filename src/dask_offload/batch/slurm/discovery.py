@@ -4,9 +4,9 @@ import asyncio
 import dataclasses
 import os
 
-from ...model.settings import SlurmCommand
 from ...model.site import Account, Gpu, NodeSize, Partition, Qos, SitePart, SlurmSite
-from ..system import BatchError, BatchMissing
+from ..errors import BatchError, BatchMissing
+from ..site import unavailable
 from . import parse
 from .commands import Slurm
 from .facts import Association, Facts, Limits, Nodes, PartitionFacts, unique
@@ -78,7 +78,7 @@ def assemble(answers: Answers, is_root: bool = False) -> Facts:
     )
 
 
-async def _ask(slurm: Slurm, command: SlurmCommand, *arguments: str) -> str | BatchError:
+async def _ask(slurm: Slurm, command: str, *arguments: str) -> str | BatchError:
     try:
         return (await slurm.run(command, *arguments)).stdout
     except BatchError as error:
@@ -104,7 +104,7 @@ async def _with_parents(facts: Facts, slurm: Slurm) -> Facts:
 async def discover(slurm: Slurm) -> Facts:
     """Run all the queries at once. A failure is recorded in the facts, not raised."""
     try:
-        if absent := await slurm.host.why_absent(slurm.path("sbatch")):
+        if absent := await slurm.why_absent("slurm"):
             return Facts(absent=absent)
         user = await slurm.host.user()
     except BatchError as error:
@@ -212,10 +212,8 @@ def _account(name: str, facts: Facts) -> Account:
 
 def site_view(facts: Facts) -> SlurmSite:
     """The partitions, QoS and accounts that this user sees, or why Slurm is unavailable."""
-    if facts.absent:
-        return SlurmSite(available=False, reason=facts.absent, reason_code="not_installed")
-    if facts.out_of_reach:
-        return SlurmSite(available=False, reason=facts.out_of_reach, reason_code="not_answering")
+    if facts.absent or facts.out_of_reach:
+        return unavailable(facts.absent, facts.out_of_reach)
     return SlurmSite(
         available=True,
         submit_host=facts.submit_host,

@@ -2,26 +2,21 @@
 
 from collections.abc import Mapping
 
-from ...model.settings import Settings
 from ...model.units import MIB
-from ..environment import PRIVATE, THIS_HOST, without
+from ..environment import Variables
 from ..site import OwnJob
 from .values import whole
 
-#: These override a job script, filter a query's output, or describe the job Jupyter runs in.
-STEERS_SLURM = (
-    *("SLURM_*", "SLURMD_*", "SRUN_*", "SALLOC_*", "SBATCH_*"),
-    *("SQUEUE_*", "SINFO_*", "SACCT_*", "SCONTROL_*", "SCANCEL_*", "PMI*"),
+VARIABLES = Variables(
+    steering=(
+        *("SLURM_*", "SLURMD_*", "SRUN_*", "SALLOC_*", "SBATCH_*"),
+        *("SQUEUE_*", "SINFO_*", "SACCT_*", "SCONTROL_*", "SCANCEL_*", "PMI*"),
+    ),
+    finding=("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUSTERS"),
+    job_id="SLURM_JOB_ID",
+    fixed={"SLURM_TIME_FORMAT": "%s"},  # seconds since the epoch: no time zone to guess
+    handed_on_by="sbatch",
 )
-FINDS_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_CLUSTERS")
-TIME_FORMAT = {"SLURM_TIME_FORMAT": "%s"}  # seconds since the epoch: no time zone to guess
-
-
-def slurm_environment(variables: Mapping[str, str], settings: Settings) -> dict[str, str]:
-    """The variables for Slurm's commands, and so for the jobs that sbatch makes."""
-    job_scratch = ("TMPDIR",) if "SLURM_JOB_ID" in variables else ()
-    dropped = (*PRIVATE, *STEERS_SLURM, *THIS_HOST, *job_scratch)
-    return without(variables, dropped, FINDS_SLURM, settings) | TIME_FORMAT
 
 
 def inherited_fields(variables: Mapping[str, str]) -> dict[str, str]:

@@ -3,14 +3,15 @@
 import asyncio
 import contextlib
 import re
-import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...model.units import parse_slurm_time
+from ..errors import BatchError, BatchRefused, BatchUnreachable
 from ..jobs import JOB_ID
-from ..system import BatchError, BatchRefused, BatchUnreachable
+from ..listings import Listings
 from .commands import Slurm
+from .environment import VARIABLES
 
 _FIELDS = "JobArrayID:|,Name:|,State:|,TimeLeft:|,StartTime:|,NodeList:|,exit_code:|,Reason:"
 
@@ -18,7 +19,6 @@ _SUBMITTED = re.compile(
     r"(?:Submitted batch job )?([0-9]+)(?:(?:;| on cluster )([\w.-]+))?", re.ASCII
 )
 _ALREADY_GONE = re.compile(r"invalid job id|already complet|no active jobs", re.IGNORECASE)
-_LONGEST_BACK_OFF = 60
 
 
 @dataclass(frozen=True)
@@ -88,13 +88,6 @@ def _on(site: str | None) -> list[str]:
     return [f"--clusters={site}"] if site else []
 
 
-@dataclass
-class _Query:
-    asked_at: float
-    answer: asyncio.Task[Listing]
-    failures_before: int
-
-
 class Queue:
     """Submits, lists and cancels this user's Slurm jobs.
 
@@ -103,15 +96,14 @@ class Queue:
 
     def __init__(self, slurm: Slurm) -> None:
         self._slurm = slurm
-        self._queries: dict[str | None, _Query] = {}
-        self._sbatch_runs_until = 0.0
+        self._listings = Listings(self._ask)
 
     async def submit(self, script: str, options: Sequence[str]) -> tuple[str, str | None]:
         """Run sbatch. Returns the job's id and its `site`."""
         try:
             output = await self._slurm.run("sbatch", "--parsable", *options, stdin=script)
         except BatchUnreachable as error:
-            self._sbatch_runs_until = max(self._sbatch_runs_until, error.runs_until)
+            self._listings.not_before(error.runs_until)
             raise
         submitted = parse_submission(output.stdout)
         if submitted is None:
@@ -120,7 +112,8 @@ class Queue:
 
     def cancel_all_command(self, name: str) -> tuple[list[str], str]:
         """`cancel_all` for another process to do: a command line, and its input."""
-        return self._slurm.host.as_own_user([self._slurm.path("scancel"), f"--name={name}"])
+        words = [self._slurm.path("scancel"), f"--name={name}"]
+        return self._slurm.host.for_another_process(words, VARIABLES, uid_option="--user=")
 
     async def cancel_all(self, name: str, site: str | None) -> None:
         user = await self._slurm.host.user()
@@ -151,33 +144,15 @@ class Queue:
 
         Raises BatchError. After a failure, the same error is raised until a pause has passed.
         """
-        # An sbatch behind a dropped connection may yet make a job, which a listing now would lack.
-        if (pause := self._sbatch_runs_until - time.monotonic()) > 0:
-            await asyncio.sleep(pause)
-        query = self._queries.get(site)
-        while query is None or query.asked_at < asked_since:
-            failures = 0
-            if query and not query.answer.done():
-                await asyncio.wait([query.answer])
-                query = self._queries[site]
-                continue
-            if query and query.answer.exception():
-                failures = query.failures_before + 1
-                if time.time() < query.asked_at + min(2**failures, _LONGEST_BACK_OFF):
-                    break
-            now = time.time()
-            query = _Query(now, asyncio.create_task(self._ask(site, now)), failures)
-            self._queries[site] = query
-            break
-        return await asyncio.shield(query.answer)
+        return Listing(*await self._listings.since(site, asked_since))
 
-    async def _ask(self, site: str | None, now: float) -> Listing:
+    async def _ask(self, site: str | None) -> dict[str, dict[str, QueuedJob]]:
         options = ("--me", "--all", "--array", "--noheader", "--states=all", f"--Format={_FIELDS}")
         output = await self._slurm.run("squeue", *options, *_on(site))
         by_name: dict[str, dict[str, QueuedJob]] = {}
         for job in await asyncio.to_thread(parse_queue, output.stdout):
             by_name.setdefault(job.name, {})[job.id] = job
-        return Listing(now, by_name)
+        return by_name
 
     async def history(self, ids: Collection[str], site: str | None) -> list[QueuedJob]:
         """How jobs ended that squeue has forgotten. Empty at a site without accounting."""

@@ -3,19 +3,23 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from ...model.settings import Settings
 from ...model.site import SlurmSite
 from ...model.spec import Resolved
+from ..dry_runs import DryRuns
+from ..errors import BatchRefused
+from ..host import Host
 from ..jobs import Cause, Explanation, Group, KnownJob, NewJob, Phase, Sighting, Submission
-from ..site import Allowance, DryRun, Placed, Request, SiteFacts
-from ..system import BatchConnection, BatchRefused, BatchSystem
+from ..site import Allowance, Directives, DryRun, Placed, Request, SiteFacts
+from ..system import BatchConnection, BatchSystem
 from . import choose_partition, directives, discovery, environment, explain, rules
 from .commands import Slurm
 from .directives import sbatch_options
 from .discovery import site_view
-from .dry_run import DryRuns
+from .dry_run import try_script
 from .facts import Facts
 from .queue import Queue, QueuedJob
 from .rules import Placement
@@ -106,9 +110,9 @@ class SlurmConnection(BatchConnection):
 
     steady_interval = 30.0
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._slurm = settings, Slurm(settings)
-        self._queue, self._dry_runs = Queue(self._slurm), DryRuns(self._slurm)
+    def __init__(self, settings: Settings, host: Host) -> None:
+        self._settings, self._slurm = settings, Slurm(settings, host)
+        self._queue, self._dry_runs = Queue(self._slurm), DryRuns(partial(try_script, self._slurm))
         self._refused_as_array: set[Path] = set()  # scripts
 
     async def submit(self, submission: Submission, count: int) -> list[NewJob]:
@@ -173,7 +177,7 @@ class SlurmConnection(BatchConnection):
         return SlurmFacts(facts.absent, facts.out_of_reach, facts)
 
     async def dry_run(self, job: Resolved, allowance: Allowance | None) -> DryRun:
-        verdict = await self._dry_runs.ask(sbatch_options(job, self._settings))
+        verdict = await self._dry_runs.ask(SYSTEM.header(job, self._settings))
         # --test-only says no while the nodes are down, though a real job would wait for them.
         return (
             replace(verdict, problems=[]) if allowance and allowance.waits_for_repair else verdict
@@ -181,9 +185,6 @@ class SlurmConnection(BatchConnection):
 
     async def end_of_own_job(self) -> float | None:
         return await discovery.end_of_own_job(self._slurm)
-
-    async def close(self) -> None:
-        await self._slurm.host.close()
 
 
 class SlurmSystem(BatchSystem):
@@ -197,8 +198,7 @@ class SlurmSystem(BatchSystem):
     node_number_variable = "SLURM_NODEID"
     end_variable = "SLURM_JOB_END_TIME"  # since 23.02
     memory_variables = _MEMORY_VARIABLES
-    steering_variables = environment.STEERS_SLURM
-    finding_variables = environment.FINDS_SLURM
+    variables = environment.VARIABLES
     inherited_from = "an SBATCH_ variable in Jupyter's environment"
 
     mend_absence = (
@@ -209,10 +209,8 @@ class SlurmSystem(BatchSystem):
     mend_silence = "Try `sinfo`. If that fails too, tell the site's staff."
     mends = _MENDS
 
-    read_directives = staticmethod(directives.sort_directives)
     inherited_fields = staticmethod(environment.inherited_fields)
     own_job = staticmethod(environment.own_job)
-    environment = staticmethod(environment.slurm_environment)
 
     explain_pending = staticmethod(explain.explain_pending)
     explain_refusal = staticmethod(explain.explain_refusal)
@@ -220,8 +218,13 @@ class SlurmSystem(BatchSystem):
     is_suspended = staticmethod(explain.is_suspended)
     is_submit_limit = staticmethod(explain.is_submit_limit)
 
-    def connect(self, settings: Settings, host: str) -> BatchConnection:
-        return SlurmConnection(settings)
+    def connect(self, settings: Settings, host: Host) -> BatchConnection:
+        return SlurmConnection(settings, host)
+
+    def read_directives(
+        self, lines: Sequence[str], settings: Settings, last_wins: bool = False
+    ) -> Directives:
+        return directives.sort_directives(lines, last_wins)
 
     def header(self, job: Resolved, settings: Settings) -> list[str]:
         return [f"#SBATCH {option}" for option in sbatch_options(job, settings)]

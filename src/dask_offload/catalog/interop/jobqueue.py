@@ -4,17 +4,17 @@ import itertools
 import math
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...batch.slurm.directives import read_directives
 from ...batch.slurm.values import memory_limit
 from ...model.errors import Invalid, Problem
-from ...model.spec import Options
+from ...model.spec import Kind, Options
 from ...model.units import GIB, MIB, format_memory
 from ...model.validation import parse
-from ..layers import unfold
+from ..layers import SLURM, Dialect, unfold
 from ..resolve import dask_split
+from . import other_queues
 
 # Each field's keys. The first that is set counts: the new name, or the one that Slurm is sent.
 _KEYS = {
@@ -44,6 +44,13 @@ _SETTINGS_INSTEAD = {
 }
 
 
+def keys_of(kind: Kind) -> frozenset[str]:
+    """The arguments that are read for one system."""
+    if kind == "slurm":
+        return KEYS
+    return KEYS - {"job_cpu", "job_mem"} | other_queues.OWN_KEYS[kind]
+
+
 def field_of(key: str) -> str | None:
     """The field of a spec that an argument stands for, if any."""
     return next((field for field, keys in _KEYS.items() if key in keys), None)
@@ -56,7 +63,7 @@ def why_unused(key: str) -> str:
     return "A spec has no such setting."
 
 
-def read_memory(key: str, value: Any) -> str:
+def read_memory(key: str, value: Any, rounded: Callable[[float], int] | None = None) -> str:
     """Turn dask-jobqueue's `memory` or `job_mem` into a spec's text for memory."""
     from dask.utils import parse_bytes
 
@@ -64,6 +71,8 @@ def read_memory(key: str, value: Any) -> str:
     size = memory_limit(str(value)) if key == "job_mem" else parse_bytes(value)
     if not size or not MIB <= size < math.inf:
         raise ValueError(f"{value!r} is not a size with a unit, such as 16GB.")
+    if rounded:
+        return format_memory(rounded(size))
     # dask-jobqueue asks Slurm for whole GiB of `memory`, from one GiB up.
     step = GIB if key == "memory" and size >= GIB else MIB
     return format_memory(math.ceil(size / step) * step)
@@ -99,8 +108,6 @@ def _resources(arguments: Any, notes: list[str]) -> dict[str, str] | None:
 
 def _convert(field: str, key: str, value: Any, notes: list[str]) -> Any:
     match field:
-        case "memory":
-            return read_memory(key, value)
         case "prologue" | "directives":
             return _lines(value)
         case "local_directory":  # pasted into a shell line there, so it may be in quotes
@@ -116,19 +123,21 @@ def _convert(field: str, key: str, value: Any, notes: list[str]) -> Any:
     return value
 
 
-def _header_in(prologue: list[str]) -> list[str]:
-    """dask-jobqueue writes the prologue right under the header, so sbatch reads on into it."""
+def _header_in(prologue: list[str], kind: Kind) -> list[str]:
+    """dask-jobqueue writes the prologue right under the header, so it is read as part of it."""
     comments = itertools.takewhile(lambda line: line.lstrip().startswith("#"), prologue)
-    return [line for line in comments if line.startswith("#SBATCH")]
+    return [line for line in comments if line.startswith(other_queues.PREFIXES[kind])]
 
 
-def _with_directives(fields: dict[str, Any], lines: list[str], notes: list[str]) -> dict[str, Any]:
+def _with_directives(
+    fields: dict[str, Any], lines: list[str], notes: list[str], dialect: Dialect
+) -> dict[str, Any]:
     """Let the directives override the fields, as dask-jobqueue does by writing them last."""
-    reading = read_directives(lines, last_wins=True)
+    reading = dialect.read(lines, last_wins=True)
     notes += reading.refusals
-    rest = [str(directive) for directive in reading.rest]
+    rest = [*(share.text for share in reading.shares), *reading.rest]
     try:
-        implied, shares = unfold(parse(Options, {**reading.fields, "directives": rest}))
+        implied, shares = unfold(parse(Options, {**reading.fields, "directives": rest}), dialect)
     except Invalid as error:
         notes.append(f"They are not used. {error.message}")
         return {field: value for field, value in fields.items() if field != "directives"}
@@ -146,22 +155,29 @@ def _threads(fields: dict[str, Any], cores: int) -> dict[str, int]:
     return {"workers_per_job": workers, "threads_per_worker": max(1, cores // workers)}
 
 
-def read_arguments(arguments: Mapping[str, Any]) -> tuple[Options, list[Problem], list[Problem]]:
-    """Read SLURMCluster's arguments.
+def read_arguments(
+    arguments: Mapping[str, Any], dialect: Dialect = SLURM
+) -> tuple[Options, list[Problem], list[Problem]]:
+    """Read the arguments of one system's cluster class.
 
     Returns the options, the arguments that are wrong, and those that are used only in part.
     """
-    given = {key: value for key, value in arguments.items() if value}
-    whole_node = str(arguments.get("job_mem")) == "0"
+    kind = dialect.kind
+    given = {key: value for key, value in arguments.items() if value and key in keys_of(kind)}
+    whole_node = kind == "slurm" and str(arguments.get("job_mem")) == "0"
     if whole_node:
         given.pop("job_mem", None)
     values: dict[str, Any] = {}  # by key
-    problems, remarks = [], []
+    header, problems = other_queues.take_header(given, dialect)
+    remarks, rounded = [], other_queues.rounding(kind, given)
     for field, keys in _KEYS.items():
         for key in filter(given.__contains__, keys):
             notes: list[str] = []
             try:
-                value = _convert(field, key, given[key], notes)
+                if field == "memory":
+                    value = read_memory(key, given[key], rounded)
+                else:
+                    value = _convert(field, key, given[key], notes)
                 values[key] = getattr(parse(Options, {field: value}), field)
             except Invalid as error:
                 problems += [Problem(key, problem.message) for problem in error.problems]
@@ -172,10 +188,11 @@ def read_arguments(arguments: Mapping[str, Any]) -> tuple[Options, list[Problem]
             remarks += [Problem(key, note) for note in notes]
     first = {field: next(filter(given.__contains__, keys), "") for field, keys in _KEYS.items()}
     fields = {field: values[key] for field, key in first.items() if key in values}
-    lines = [*fields.get("directives", []), *_header_in(fields.get("prologue", []))]
+    lines = [*header, *fields.get("directives", []), *_header_in(fields.get("prologue", []), kind)]
+    remarks += other_queues.differences(given, fields, lines, dialect)
     if lines or whole_node:
         notes = []
-        fields = _with_directives(fields, ["--mem=0"] * whole_node + lines, notes)
+        fields = _with_directives(fields, ["--mem=0"] * whole_node + lines, notes, dialect)
         remarks += [Problem(first["directives"] or first["prologue"], note) for note in notes]
     if "cores" in values:
         fields |= _threads(fields, values["cores"])

@@ -1,19 +1,29 @@
-"""Read the `jobqueue` section of Dask's config: `slurm` as defaults, and named ones as profiles."""
+"""Read the `jobqueue` section of Dask's config: a system's as defaults, others as profiles."""
 
 import contextlib
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...dask_config import mapping
 from ...model.errors import Invalid, Problem
-from ...model.settings import Settings
-from ...model.spec import Options
-from ..layers import Layer
+from ...model.spec import Kind, Options
+from ..layers import Dialect, Layer
 from ..profiles import profile_name
 from . import jobqueue
 
-_OTHER_QUEUES = ("pbs", "moab", "sge", "lsf", "oar", "htcondor", "local")
-_KEYS_OF_OTHER_QUEUES = ("resource_spec", "ncpus", "mem", "use_stdin", "lsf_units", "disk")
+_STOCK_SECTIONS = ("slurm", "pbs", "moab", "sge", "lsf", "oar", "htcondor", "local")
+#: Those that tell for which system a named section was written.
+_TELLING_KEYS = {
+    "job_cpu",
+    "job_mem",
+    "resource_spec",
+    "ncpus",
+    "mem",
+    "use_stdin",
+    "lsf_units",
+    "disk",
+}
 # dask-jobqueue's own values, which its sample file holds and nobody has chosen.
 _STOCK = {
     "name": ("dask-worker",),
@@ -33,26 +43,32 @@ class Reading:
     problems: list[Problem] = field(default_factory=list)
 
 
-def sections(config: object) -> dict[str, dict[str, Any]]:
-    """The arguments in each section that may be for Slurm, by the section's name with `_`."""
+def source_of(kind: Kind) -> str:
+    return f"Dask's jobqueue.{kind} config"
+
+
+def sections(config: object, kind: Kind) -> dict[str, dict[str, Any]]:
+    """The arguments in each section that may be for that system, by its name with `_`."""
     found = {}
     with contextlib.suppress(ValueError):
         for name, section in mapping(config).items():
             arguments = mapping(section) if isinstance(section, dict) else {}
-            foreign = name in _OTHER_QUEUES or arguments.keys() & _KEYS_OF_OTHER_QUEUES
-            if name == "slurm" or (arguments.keys() & jobqueue.KEYS and not foreign):
+            keys = jobqueue.keys_of(kind)
+            foreign = name in _STOCK_SECTIONS or arguments.keys() & _TELLING_KEYS - keys
+            if name == kind or (arguments.keys() & keys and not foreign):
                 found[name] = arguments
     return found
 
 
-def usable(arguments: dict[str, Any]) -> dict[str, Any]:
-    """The arguments, less a walltime that YAML has probably misread."""
+def usable(arguments: dict[str, Any], kind: Kind) -> dict[str, Any]:
+    """The arguments, less a walltime that YAML has probably misread for Slurm."""
     walltime = arguments.get("walltime")
-    misread = isinstance(walltime, int) and walltime > _LARGEST_PLAIN_MINUTES
+    misread = kind == "slurm" and isinstance(walltime, int) and walltime > _LARGEST_PLAIN_MINUTES
     return {key: value for key, value in arguments.items() if not (misread and key == "walltime")}
 
 
-def _unused(arguments: dict[str, Any], settings: Settings) -> list[Problem]:
+def _unused(arguments: dict[str, Any], dialect: Dialect) -> list[Problem]:
+    settings = dialect.settings
     made_up_for = {
         **dict.fromkeys(
             jobqueue.SKIP_KEYS, settings.memory_option != "mem" or settings.omit_options
@@ -64,18 +80,18 @@ def _unused(arguments: dict[str, Any], settings: Settings) -> list[Problem]:
         Problem(key, jobqueue.why_unused(key))
         for key, value in arguments.items()
         if value and value not in _STOCK.get(key, ())
-        if not (key in jobqueue.KEYS or made_up_for.get(key))
+        if not (key in jobqueue.keys_of(dialect.kind) or made_up_for.get(key))
     ]
 
 
-def _layer(name: str, given: dict[str, Any], settings: Settings, reading: Reading) -> Layer:
-    arguments = usable(given)
-    options, wrong, remarks = jobqueue.read_arguments(arguments)
+def _layer(name: str, given: dict[str, Any], dialect: Dialect, reading: Reading) -> Layer:
+    arguments = usable(given, dialect.kind)
+    options, wrong, remarks = jobqueue.read_arguments(arguments, dialect)
     if arguments.keys() != given.keys():
         message = f"YAML reads it as the number {given['walltime']}. Put quotes round it: "
         wrong.append(Problem("walltime", f"{message}'12:00:00'."))
     unused = []
-    for problem in (*wrong, *remarks, *_unused(arguments, settings)):
+    for problem in (*wrong, *remarks, *_unused(arguments, dialect)):
         key = str(problem.field)
         named = Problem(f"jobqueue.{name}.{key.replace('_', '-')}", problem.message)
         reading.problems.append(named)
@@ -84,30 +100,35 @@ def _layer(name: str, given: dict[str, Any], settings: Settings, reading: Readin
             unused.append(Problem(jobqueue.field_of(key), str(named)))
     worked_out = options.threads_per_worker and not arguments.get("processes")
     tied = ("threads_per_worker", *(["workers_per_job"] if worked_out else []))
-    if name == "slurm":
-        return Layer(options, "Dask's jobqueue.slurm config", False, tied, tuple(unused))
-    options = options.model_copy(update={"kind": "slurm"})
+    if name == dialect.kind:
+        return Layer(options, source_of(dialect.kind), False, tied, tuple(unused))
+    options = options.model_copy(update={"kind": dialect.kind})
     return Layer(options, f"profile {name!r}", True, tied, tuple(unused))
 
 
-def read_config(config: object, settings: Settings) -> Reading:
-    """Read the section. A part that cannot be used is named, and costs only itself."""
-    reading, found = Reading(), sections(config)
+def read_config(config: object, dialect: Dialect, taken: Collection[str] = ()) -> Reading:
+    """Read it for one system. A part that cannot be used is named, and costs only itself.
+
+    `taken` are the named sections that another system has.
+    """
+    kind = dialect.kind
+    reading, found = Reading(), sections(config, kind)
     try:
-        mapping(mapping(config).get("slurm"))
+        mapping(mapping(config).get(kind))
     except ValueError as error:
-        reading.problems.append(Problem("jobqueue.slurm", str(error)))
+        reading.problems.append(Problem(f"jobqueue.{kind}", str(error)))
     for name in map(str, config) if isinstance(config, dict) else ():
-        if name == "slurm":
-            reading.defaults = _layer(name, found[name], settings, reading)
+        if name == kind:
+            reading.defaults = _layer(name, found[name], dialect, reading)
         elif arguments := found.get(name.replace("-", "_")):
             try:
                 known_as = profile_name(name)
             except Invalid as error:
                 reading.problems.append(Problem(f"jobqueue.{name[:80]!a}", error.message))
             else:
-                reading.profiles[known_as] = _layer(name, arguments, settings, reading)
-        elif name.replace("-", "_") in jobqueue.KEYS:
-            message = "It is not used here. Indent it under slurm."
+                if known_as not in taken:
+                    reading.profiles[known_as] = _layer(name, arguments, dialect, reading)
+        elif name.replace("-", "_") in jobqueue.keys_of(kind):
+            message = f"It is not used here. Indent it under {kind}."
             reading.problems.append(Problem(f"jobqueue.{name}", message))
     return reading

@@ -4,25 +4,28 @@ import contextlib
 import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...dask_config import mapping
 from ...model.errors import Invalid, Problem
-from ...model.settings import Definition
-from ...model.spec import Options, Scaling
+from ...model.settings import Definition, Settings
+from ...model.spec import Kind, Options, Scaling
+from ...model.systems import SYSTEMS
+from ...model.units import listing
 from ...model.validation import parse
+from ..layers import Dialect
 from ..machine import read_machine
 from ..resolve import dask_split
 from .jobqueue import read_memory
-from .slurmcluster import read_call, read_scaling
+from .slurmcluster import KINDS, read_call, read_scaling
 
 PROFILE = "dask-labextension"
 
 _PACKAGES = {
     "LocalCluster": ("dask.distributed", "distributed"),
-    "SLURMCluster": ("dask_jobqueue",),
+    **dict.fromkeys(KINDS, ("dask_jobqueue",)),
 }
 _LOCAL_FIELDS = {
     "threads_per_worker": "cores",
@@ -85,10 +88,10 @@ def _local(arguments: dict[str, Any], reading: Reading) -> _Factory:
     return _Factory("LocalCluster", fields, 1, fitting, fitting if workers is None else workers)
 
 
-def _slurm(
-    arguments: dict[str, Any], usual: Options, max_jobs: int, jobqueue: object, reading: Reading
+def _batch(
+    arguments: dict[str, Any], usual: Options, dialect: Dialect, jobqueue: object, reading: Reading
 ) -> _Factory:
-    fields, unhonoured = read_call(arguments, jobqueue)
+    fields, unhonoured = read_call(arguments, jobqueue, dialect)
     for problem in unhonoured:
         reading.name(f"factory.kwargs.{problem.field}", problem.message)
     if usual.workers_per_job:
@@ -96,14 +99,15 @@ def _slurm(
     cores = fields.get("cores", usual.cores or 1)
     workers = fields.setdefault("workers_per_job", dask_split(cores))
     first = arguments.get("n_workers") or None
-    return _Factory("SLURMCluster", fields, workers, max_jobs, first)
+    name, max_jobs = SYSTEMS[dialect.kind].cluster_class, dialect.settings.max_jobs
+    return _Factory(name, fields, workers, max_jobs, first)
 
 
 def _factory_call(given: dict[str, Any], reading: Reading) -> tuple[str, dict[str, Any]]:
     module, name = str(given.get("module", "dask.distributed")), given.get("class", "LocalCluster")
     if not any(f"{module}.".startswith(f"{package}.") for package in _PACKAGES.get(name, ())):
         raise ValueError(
-            f"{module}.{name} is neither LocalCluster nor SLURMCluster, so this config is not "
+            f"{module}.{name} is none of {listing(_PACKAGES, 'and')}, so this config is not "
             "used. Keep dask-labextension for such clusters."
         )
     if given.get("args"):
@@ -163,10 +167,12 @@ def _read(config: dict[str, Any], factory: _Factory, reading: Reading) -> None:
             reading.clusters[name] = parse(Definition, fields)
 
 
-def read_config(section: object, site: Options, max_jobs: int, jobqueue: object = None) -> Reading:
+def read_config(
+    section: object, site: Callable[[Kind], Options], settings: Settings, jobqueue: object = None
+) -> Reading:
     """Read the `labextension` section of Dask's config.
 
-    `jobqueue` is that section of it, and `site` the options that `jobqueue.slurm` gives.
+    `jobqueue` is that section of it, and `site` gives the defaults that it has for a kind.
     """
     reading, config = Reading(), {}
     with reading.naming_faults(""):
@@ -177,5 +183,7 @@ def read_config(section: object, site: Options, max_jobs: int, jobqueue: object 
             if name == "LocalCluster":
                 _read(config, _local(arguments, reading), reading)
             else:
-                _read(config, _slurm(arguments, site, max_jobs, jobqueue, reading), reading)
+                dialect = Dialect(KINDS[name], settings)
+                factory = _batch(arguments, site(dialect.kind), dialect, jobqueue, reading)
+                _read(config, factory, reading)
     return reading

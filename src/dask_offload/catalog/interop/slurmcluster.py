@@ -1,4 +1,4 @@
-"""Convert between specs and dask-jobqueue's `SLURMCluster(...)` code. Pasted code is never run."""
+"""Read dask-jobqueue's calls as specs, and write `SLURMCluster(...)`. Pasted code is never run."""
 
 import math
 import shlex
@@ -10,12 +10,16 @@ from ...batch.slurm.directives import job_directives, quote
 from ...model.errors import Invalid, Problem
 from ...model.interpreter import Interpreter, shell_word
 from ...model.settings import Settings
-from ...model.spec import Options, Resolved, Scaling
+from ...model.spec import Kind, Options, Resolved, Scaling
+from ...model.systems import SYSTEMS
 from ...model.units import GIB, format_memory, listing
 from ...model.validation import Request, parse
+from ..layers import SLURM, Dialect
 from ..resolve import dask_split
 from . import jobqueue, jobqueue_config
 from .pasted import Pasted
+
+KINDS = {system.cluster_class: kind for kind, system in SYSTEMS.items()}
 
 _AS_ARGUMENT = {"partition": "queue", "account": "account", "time": "walltime", "mem": "job_mem"}
 # What dask-jobqueue always writes, and the text by which it can be told not to.
@@ -35,13 +39,13 @@ _GUESSED_MEMORY_PER_CORE = 2 * GIB
 
 
 class Code(Request):
-    """Python source that makes a `SLURMCluster`."""
+    """Python source that makes one of dask-jobqueue's clusters."""
 
     code: str
 
 
 class Imported(BaseModel):
-    """The spec read from `SLURMCluster` code, with a warning for each argument not honoured."""
+    """The spec read from such code, with a warning for each argument not honoured."""
 
     spec: Options
     warnings: list[Problem]
@@ -127,40 +131,45 @@ def read_scaling(method: str, arguments: dict[str, Any], workers_per_job: int) -
     return parse(Options, {"scaling": scaling}).scaling
 
 
-def _unused(arguments: dict[str, Any]) -> list[Problem]:
+def _unused(arguments: dict[str, Any], kind: Kind) -> list[Problem]:
     return [
         Problem(key, jobqueue.why_unused(key))
         for key, value in arguments.items()
-        if key not in (*jobqueue.KEYS, "n_workers", "config_name") and value not in (None, [])
+        if key not in (*jobqueue.keys_of(kind), "n_workers", "config_name")
+        and value not in (None, [])
     ]
 
 
 def read_call(
-    arguments: dict[str, Any], config: object = None
+    arguments: dict[str, Any], config: object = None, dialect: Dialect = SLURM
 ) -> tuple[dict[str, Any], list[Problem]]:
-    """The spec fields for SLURMCluster's arguments, and the arguments that are not honoured.
+    """The spec fields for a cluster's arguments, and the arguments that are not honoured.
 
     As in dask-jobqueue, `config`, the `jobqueue` section of Dask's config, gives those left out.
     """
-    sections, name = jobqueue_config.sections(config), arguments.get("config_name") or "slurm"
+    kind = dialect.kind
+    sections, name = jobqueue_config.sections(config, kind), arguments.get("config_name") or kind
     given = {key: value for key, value in arguments.items() if value is not None}
     section = sections.get(str(name).replace("-", "_"), {})
-    options, wrong, remarks = jobqueue.read_arguments(jobqueue_config.usable(section) | given)
-    if name != "slurm" and not section:
-        wrong.append(Problem("config_name", "Dask's config has no such section for Slurm."))
-    fields = {"kind": "slurm", **options.model_dump()}
+    everything = jobqueue_config.usable(section, kind) | given
+    options, wrong, remarks = jobqueue.read_arguments(everything, dialect)
+    if name != kind and not section:
+        message = f"Dask's config has no such section for {SYSTEMS[kind].name}."
+        wrong.append(Problem("config_name", message))
+    fields = {"kind": kind, **options.model_dump()}
     if options.cores and (options.gpus or options.resources) and not options.workers_per_job:
         # There the split is always Dask's. Here GPUs and resources would change it.
         fields["workers_per_job"] = dask_split(options.cores)
     # What the call has taken away must not come back as a default.
-    defaults = jobqueue.read_arguments(jobqueue_config.usable(sections.get("slurm", {})))[0]
+    usual = jobqueue_config.usable(sections.get(kind, {}), kind)
+    defaults = jobqueue.read_arguments(usual, dialect)[0]
     for field, value in defaults.model_dump().items():
         if field in _NOTHING:
             fields.setdefault(field, _NOTHING[field])
         elif field in _NAMES and field not in fields:
-            wrong.append(Problem(field, f"Here it is {value}, from jobqueue.slurm. Check that."))
+            wrong.append(Problem(field, f"Here it is {value}, from jobqueue.{kind}. Check that."))
     own = [remark for remark in remarks if remark.field in given]
-    return fields, [*wrong, *own, *_unused(arguments)]
+    return fields, [*wrong, *own, *_unused(arguments, kind)]
 
 
 def _read_request(method: str, given: dict[str, Any], workers: int) -> Scaling | None:
@@ -170,16 +179,15 @@ def _read_request(method: str, given: dict[str, Any], workers: int) -> Scaling |
     return read_scaling(method, given, workers)
 
 
-def import_code(code: str, config: object = None) -> Imported:
+def import_code(code: str, config: object = None, settings: Settings = SLURM.settings) -> Imported:
     """Read a spec from code. Each warning's `field` is an argument of the call. Raises Invalid."""
     pasted = Pasted(code)
-    clusters = pasted.calls("SLURMCluster")
+    clusters = pasted.calls(*KINDS)
     if len(clusters) != 1:
-        raise Invalid.at(
-            "code", f"It has {len(clusters)} calls of SLURMCluster(...). Paste exactly one."
-        )
+        message = f"It has {len(clusters)} calls of {listing(KINDS)}. Paste exactly one."
+        raise Invalid.at("code", message)
     arguments, warnings = pasted.arguments(clusters[0][1], "n_workers")
-    fields, unhonoured = read_call(arguments, config)
+    fields, unhonoured = read_call(arguments, config, Dialect(KINDS[clusters[0][0]], settings))
     warnings += unhonoured
     workers = fields.get("workers_per_job") or dask_split(fields.get("cores", 1))
     method, given = "scale", {"n": arguments["n_workers"]} if arguments.get("n_workers") else None

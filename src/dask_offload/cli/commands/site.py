@@ -10,7 +10,7 @@ from .runs import EndsInCommand
 
 
 @offload.command()
-@click.option("--refresh", is_flag=True, help="Ask Slurm again, even if it was asked just now.")
+@click.option("--refresh", is_flag=True, help="Ask the batch system again, even if just asked.")
 @json_flag
 def site(refresh: bool, as_json: bool) -> None:
     """Show the partitions, GPUs and profiles on offer."""

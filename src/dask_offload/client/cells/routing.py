@@ -27,7 +27,7 @@ _HOME_MAGICS = {
 }
 _INSTALLS = re.compile(r"\s*(\S+ -m |uv )?(pip3?|conda|mamba|micromamba) ")
 _FOR_JOBS = {"Requeue", "time_left"}
-_MAKE_CLIENTS = {"Client", "LocalCluster", "SLURMCluster"}
+_MAKE_CLIENTS = {"Client", "LocalCluster", "SLURMCluster", "PBSCluster", "LSFCluster", "SGECluster"}
 
 
 def cell_magics(cell: str) -> list[str]:

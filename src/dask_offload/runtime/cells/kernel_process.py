@@ -24,6 +24,7 @@ _LINE_BYTES = 2**24
 _LAST_BYTES = 2**16
 # Slurm signals all of a job's processes, and the kernel may just be the first to go.
 _JOB_END_SECONDS = 1.5
+_OF_A_JOBS_END = (signal.SIGTERM, signal.SIGKILL, signal.SIGUSR2)  # the last is LSF's
 
 
 class KernelProcess:
@@ -81,7 +82,7 @@ class KernelProcess:
             self._writer.close()
             self._kill_tree()
         words = "".join(map(_rest_of, self._pipes))
-        if not (self._cause or self.state.farewell) and code in (-signal.SIGTERM, -signal.SIGKILL):
+        if not (self._cause or self.state.farewell) and -code in _OF_A_JOBS_END:
             await asyncio.sleep(_JOB_END_SECONDS)
         return self._cause or self.state.farewell or _cause_of(code), words
 

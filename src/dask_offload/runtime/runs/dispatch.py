@@ -31,12 +31,12 @@ from . import ranked, workspace
 from .assignment import Capacity, expected_seconds, lost_pool, place, why_impossible
 from .journal import JOURNAL_FILE, Fields, Journal, StoredRun
 from .resuming import notice_seconds
-from .supervisor import GRACE_SECONDS
+from .supervisor import ENDING_SIGNALS, GRACE_SECONDS
 
 _TICK = 0.25
 _TIME_SHARE = 0.2  # of the scheduler's time, at most, however long the queue
 _CLOCK_SLACK = 5
-_KILLED = (128 + signal.SIGTERM, 128 + signal.SIGKILL)
+_KILLED = [128 + number for number in (*ENDING_SIGNALS, signal.SIGKILL)]
 
 
 @dataclass

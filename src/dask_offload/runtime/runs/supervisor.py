@@ -24,6 +24,8 @@ import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
 GRACE_SECONDS = 5
+#: What a batch system may first send to each process of a job that it ends. LSF has the last two.
+ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2)
 #: Has a value of its own in each attempt, which the attempt's processes inherit.
 MARK_VARIABLE = "DASK_OFFLOAD_RUN_MARK"
 
@@ -134,7 +136,8 @@ def main() -> dict[str, object]:
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)
     interrupted: list[int] = []
-    signal.signal(signal.SIGTERM, lambda number, _: interrupted.append(number))
+    for each in ENDING_SIGNALS:
+        signal.signal(each, lambda number, _: interrupted.append(number))
     signal.signal(signal.SIGCHLD, lambda *_: None)
     order = json.loads(sys.stdin.readline())
     try:

@@ -28,6 +28,7 @@ from ..jobs import forking, shares
 from ..jobs.log import LOG_VARIABLE, JobLog
 from ..jobs.scratch import Scratch, remove
 from ..launch import EXIT_FILE, SCHEDULER_FILE, Launch, current_sockets, make_again
+from ..runs.supervisor import ENDING_SIGNALS
 from ..task import DEADLINE_VARIABLE
 
 _SCHEDULER_PATIENCE = 180
@@ -116,7 +117,8 @@ def _lead_descendants() -> None:
 
 
 def _kill_descendants() -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    for number in ENDING_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
     for _ in range(5):  # again, for what was forked in the meantime
         descendants = psutil.Process().children(recursive=True)
         if not descendants:

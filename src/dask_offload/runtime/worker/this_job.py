@@ -6,7 +6,6 @@ import asyncio
 import contextlib
 import functools
 import os
-import signal
 import socket
 import threading
 import time
@@ -34,6 +33,7 @@ from ..launch import PROLOGUE_VARIABLE, WALLTIME_EXIT_CODE, Launch
 from ..protocol.jobs import Alive, Join, TimeLeft
 from ..protocol.server import GpuReport
 from ..runs.run_host import RunHost
+from ..runs.supervisor import ENDING_SIGNALS
 
 _CONNECT_SECONDS = 180
 _ALIVE_SECONDS = 2
@@ -92,8 +92,8 @@ class ThisJob:
                 why = f"Another user has taken the place of {scratch.folder}."
                 loop.call_soon_threadsafe(end, 1, why)
 
-        told = 128 + signal.SIGTERM, "The job was told to end."
-        loop.add_signal_handler(signal.SIGTERM, end, *told)
+        for number in ENDING_SIGNALS:
+            loop.add_signal_handler(number, end, 128 + number, "The job was told to end.")
         if self.launch.local and self.deadline:
             over = WALLTIME_EXIT_CODE, "The walltime is over."
             loop.call_later(self.deadline - time.time(), end, *over)

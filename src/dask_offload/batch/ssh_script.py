@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping, Sequence
 from shlex import join, quote
 
-from .environment import FINDS_SLURM, STEERS_SLURM, TIME_FORMAT
+from .environment import Variables
 from .host import Output
 
 #: What ssh runs.
@@ -39,23 +39,29 @@ def _export(name: str, value: str) -> str:
     return ":"  # a shell can hold no variable of that name
 
 
+def exports(variables: Mapping[str, str]) -> list[str]:
+    """Lines of bash that set them all. Functions come last, since one may be named `export`."""
+    return [_export(n, variables[n]) for n in sorted(variables, key=lambda n: "BASH_FUNC_" in n)]
+
+
 def script(
     words: Sequence[str],
     stdin: str,
+    system: Variables,
     variables: Mapping[str, str],
     seconds: float,
     *,
     replace_all: bool = False,
-    with_uid: bool = False,
+    uid_option: str | None = None,
 ) -> str:
     """Run `words`, and kill them after `seconds` even if the connection is gone by then.
 
-    They get the host's own environment, less what steers Slurm, and of `variables` only what finds
-    Slurm where the host says nothing. With `replace_all` they get `variables` in place of the rest.
+    They get the host's own environment, less what steers the system, and of `variables` only what
+    finds it where the host says nothing. With `replace_all`, `variables` replace the rest.
     """
-    finders = "|".join(FINDS_SLURM)
-    found = {name: variables[name] for name in FINDS_SLURM if name in variables}
-    given = {n: v for n, v in variables.items() if n not in found} if replace_all else TIME_FORMAT
+    finders = "|".join(system.finding) or "''"
+    found = {name: variables[name] for name in system.finding if name in variables}
+    given = {n: v for n, v in variables.items() if n not in found} if replace_all else system.fixed
     lines = [
         "{",  # so that none of it runs unless all of it has arrived
         f"printf '%s' '{_BEGIN}'; printf '%s' '{_BEGIN}' >&2",
@@ -63,12 +69,12 @@ def script(
         f"_program=$(type -P {quote(words[0])})",
         '[ -n "$_program" ] || { _end 127; exit; }',
         f'set -- "$(type -P timeout)" -s KILL {math.ceil(seconds)} "$_program" {join(words[1:])}'
-        + (' "--user=$(id -u)"' if with_uid else ""),
+        + (f' {quote(uid_option)}"$(id -u)"' if uid_option else ""),
         "{",
         *(f'[ -n "${name}" ] || {_export(name, value)}' for name, value in found.items()),
-        *_unset("*" if replace_all else "|".join(STEERS_SLURM), finders),
+        *_unset("*" if replace_all else "|".join(system.steering) or "''", finders),
         *(['for _name in $(compgen -A function); do export -nf "$_name"; done'] * replace_all),
-        *(_export(name, given[name]) for name in sorted(given, key=lambda n: "BASH_FUNC_" in n)),
+        *exports(given),
         "} 2>/dev/null",  # bash complains of its own variables, such as UID
         f'builtin printf %s {quote(stdin)} | "$@"',
         '_end "$?"',

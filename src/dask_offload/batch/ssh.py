@@ -14,12 +14,12 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...files import socket_folder
-from ...model.settings import Settings
-from ..system import BatchError, BatchMissing, BatchUnreachable
+from ..files import socket_folder
+from ..model.settings import Settings
 from . import ssh_script
-from .environment import slurm_environment
-from .host import Output, User, local_user, run_program
+from .environment import Variables
+from .errors import BatchError, BatchMissing, BatchUnreachable
+from .host import Host, Output, User, local_user, run_program
 
 _IDLE_SECONDS = 300  # for which the connection outlives its last use
 _RETRY_SECONDS = 5  # hosts bar those who fail to log in again and again
@@ -33,6 +33,7 @@ _OPTIONS = (
 )
 # Days may pass before another process runs ssh, and a stranger may have made the folder anew.
 _IF_STILL_OURS = '[ -O "$0" ] && [ ! -h "$0" ] && exec ssh "-S$0/ssh" "$@"; exec ssh "$@"'
+_FIND = ("sh", "-c", 'for each; do command -v "$each" >/dev/null && echo "$each"; done; :', "sh")
 _WHO = ("sh", "-c", 'id -u; id -un; printf "%s\\n" "$HOME"')
 
 
@@ -50,12 +51,13 @@ def _why_cut_off(host: str, raw: Output) -> str:
     return f"ssh cannot run commands on {host}: {said or f'exit code {raw.code}'}."
 
 
-class SubmitHost:
-    """Does on `submit_host` what `ThisHost` does here."""
+class SubmitHost(Host):
+    """Does on `submit_host` what `Host` does here."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, here: str = "") -> None:
+        super().__init__(settings, here)
         assert settings.submit_host
-        self._settings, self._host = settings, settings.submit_host
+        self._host = settings.submit_host
         self._sessions = asyncio.Semaphore(_SESSIONS)
         self._login: asyncio.Task[User] | None = None
         self._names_of_user: dict[str, str] = {}  # variables, where the far side's is another
@@ -67,19 +69,17 @@ class SubmitHost:
     async def user(self) -> User:
         return await self._logged_in()
 
-    async def why_absent(self, sbatch: str) -> str | None:
-        """Raises BatchUnreachable where the host cannot be asked."""
-        try:
-            found = await self.run(["sh", "-c", 'command -v "$0"', sbatch], "", submits=False)
-        except BatchMissing as error:
-            return f"submit_host cannot be used: {error}"
-        return f"{self._host} has no Slurm: {sbatch} was not found." if found.code else None
+    async def find(self, programs: Sequence[str]) -> set[str]:
+        """Raises BatchError where the host cannot be asked."""
+        return {*(await self.run([*_FIND, *programs], "", Variables())).stdout.splitlines()}
 
-    async def run(self, words: Sequence[str], stdin: str, submits: bool) -> Output:
+    async def run(
+        self, words: Sequence[str], stdin: str, variables: Variables, hands_on: bool = False
+    ) -> Output:
         await self._logged_in()
-        variables = slurm_environment(os.environ, self._settings) | self._names_of_user
+        ours = variables.for_commands(os.environ, self._settings) | self._names_of_user
         seconds = self._settings.slurm_timeout
-        text = ssh_script.script(words, stdin, variables, seconds, replace_all=submits)
+        text = ssh_script.script(words, stdin, variables, ours, seconds, replace_all=hands_on)
         async with self._sessions:
             ends = time.monotonic() + seconds + _GRACE_SECONDS
             try:
@@ -90,9 +90,14 @@ class SubmitHost:
         self._good_until = time.monotonic() + _IDLE_SECONDS / 2
         return output
 
-    def as_own_user(self, words: Sequence[str]) -> tuple[list[str], str]:
-        variables = slurm_environment(os.environ, self._settings)
-        text = ssh_script.script(words, "", variables, self._settings.slurm_timeout, with_uid=True)
+    def for_another_process(
+        self, words: Sequence[str], variables: Variables, uid_option: str | None = None
+    ) -> tuple[list[str], str]:
+        ours, seconds = (
+            variables.for_commands(os.environ, self._settings),
+            self._settings.slurm_timeout,
+        )
+        text = ssh_script.script(words, "", variables, ours, seconds, uid_option=uid_option)
         _, *rest = self._ssh("-oControlMaster=no", *self._own_options, command=ssh_script.SHELL)
         if not self._shares_ours:
             return ["ssh", *rest], text
@@ -111,7 +116,9 @@ class SubmitHost:
 
     async def _call(self, words: Sequence[str], stdin: str = "") -> Output:
         # BatchMode does not reach the ssh of a jump host, which would open a window to ask.
-        variables = slurm_environment(os.environ, self._settings) | {"SSH_ASKPASS_REQUIRE": "never"}
+        variables = Variables().for_jobs(os.environ, self._settings) | {
+            "SSH_ASKPASS_REQUIRE": "never"
+        }
         variables.pop("DISPLAY", None)
         return await run_program(words, stdin, variables, self._settings.slurm_timeout)
 
@@ -151,7 +158,7 @@ class SubmitHost:
         try:
             await self._read_config()
             answer = await self._send(
-                ssh_script.script(_WHO, "", {}, self._settings.slurm_timeout), "ssh"
+                ssh_script.script(_WHO, "", Variables(), {}, self._settings.slurm_timeout), "ssh"
             )
         finally:
             self._good_until = time.monotonic() + _RETRY_SECONDS

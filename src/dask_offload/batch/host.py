@@ -14,9 +14,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...model.settings import Settings
-from ..system import BatchMissing, BatchUnreachable
-from .environment import slurm_environment
+from ..model.settings import Settings
+from .environment import Variables
+from .errors import BatchMissing, BatchUnreachable
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Output:
 
 @dataclass(frozen=True)
 class User:
-    """Whom Slurm takes the commands to come from."""
+    """Whom a batch system takes the commands to come from."""
 
     name: str
     uid: int
@@ -66,36 +66,38 @@ async def run_program(
         raise BatchUnreachable(f"{name} gave no answer in {seconds:g} s.") from None
     finally:
         if process.returncode is None:
-            # The whole group, because a site's sbatch is often a wrapper script.
+            # The whole group, because a site's command is often a wrapper script.
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
     code = await process.wait()
     return Output(out.decode(errors="replace"), err.decode(errors="replace"), code)
 
 
-class ThisHost:
-    """Where Slurm's commands run unless `submit_host` is set."""
+class Host:
+    """Where a batch system's commands run: on this machine, whose name is `here`."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, here: str = "") -> None:
+        self._settings, self.here = settings, here
 
     async def user(self) -> User:
         return await asyncio.to_thread(local_user)
 
-    async def why_absent(self, sbatch: str) -> str | None:
-        """Why Slurm cannot be used at all, or None if that program is there."""
-        if await asyncio.to_thread(shutil.which, sbatch):
-            return None
-        return f"This machine has no Slurm: {sbatch} was not found."
+    async def find(self, programs: Sequence[str]) -> set[str]:
+        """Those of the programs that are there."""
+        return await asyncio.to_thread(lambda: set(filter(shutil.which, programs)))
 
-    async def run(self, words: Sequence[str], stdin: str, submits: bool) -> Output:
-        """`submits` says that the program hands its environment on to a job."""
-        variables = slurm_environment(os.environ, self._settings)
-        return await run_program(words, stdin, variables, self._settings.slurm_timeout)
+    async def run(
+        self, words: Sequence[str], stdin: str, variables: Variables, hands_on: bool = False
+    ) -> Output:
+        """`hands_on` says that the program gives its environment to a job."""
+        environment = variables.for_commands(os.environ, self._settings)
+        return await run_program(words, stdin, environment, self._settings.slurm_timeout)
 
-    def as_own_user(self, words: Sequence[str]) -> tuple[list[str], str]:
-        """A command line and its input, by which another process runs `words --user=UID`."""
-        return [*words, f"--user={os.getuid()}"], ""
+    def for_another_process(
+        self, words: Sequence[str], variables: Variables, uid_option: str | None = None
+    ) -> tuple[list[str], str]:
+        """A command line and its input that run `words`, and after them any option for the uid."""
+        return [*words, *([f"{uid_option}{os.getuid()}"] if uid_option else [])], ""
 
     async def close(self) -> None:
         """There is nothing to close."""

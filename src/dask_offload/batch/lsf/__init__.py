@@ -1,0 +1,1 @@
+"""IBM Spectrum LSF, from 10.1.0.2."""

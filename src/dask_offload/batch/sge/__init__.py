@@ -1,0 +1,1 @@
+"""Grid Engine: Son of Grid Engine, and its commercial and open relatives."""
