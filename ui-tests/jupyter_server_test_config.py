@@ -35,7 +35,7 @@ c.JupyterNotebookApp.expose_app_in_browser = True
 c.LanguageServerManager.autodetect = False
 
 c.DaskOffload.state_directory = os.environ["TEST_STATE_DIRECTORY"]
-c.DaskOffload.slurm_defaults = {"interface": "lo"}
+c.DaskOffload.slurm_defaults = c.DaskOffload.sge_defaults = {"interface": "lo"}
 c.DaskOffload.profiles = {
     "Medium GPU": {"kind": "slurm", "cores": 12, "memory": "96 GiB", "gpu_type": "3g.20gb"},
 }

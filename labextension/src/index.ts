@@ -128,7 +128,7 @@ async function keepSelection(dashboards: DashboardModel, state: IStateDB): Promi
 
 const plugin: JupyterFrontEndPlugin<void> = {
   id: PLUGIN_ID,
-  description: 'A sidebar that runs Dask clusters on this machine or on Slurm.',
+  description: 'A sidebar that runs Dask clusters on this machine or in batch jobs.',
   autoStart: true,
   optional: [
     ITranslator,

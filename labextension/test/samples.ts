@@ -133,6 +133,9 @@ function node(cores: number, gib: number, gpus = {}) {
 
 export function site(): Site {
   return {
+    pbs: null,
+    lsf: null,
+    sge: null,
     slurm: {
       available: true,
       reason_code: null,

@@ -24,6 +24,7 @@ export const test = galata.extend<
     serverArgs: string[];
     isOldestLab: boolean;
     hasProxy: boolean;
+    hasGridEngine: boolean;
     server: Server;
   }
 >({
@@ -31,11 +32,12 @@ export const test = galata.extend<
   serverArgs: [[], { scope: 'worker', option: true }],
   isOldestLab: [false, { scope: 'worker', option: true }],
   hasProxy: [false, { scope: 'worker', option: true }],
+  hasGridEngine: [false, { scope: 'worker', option: true }],
   server: [
-    async ({ hasSlurm, serverArgs, isOldestLab, hasProxy }, use) => {
+    async ({ hasSlurm, serverArgs, isOldestLab, hasProxy, hasGridEngine }, use) => {
       const server = new Server();
       try {
-        await server.start(hasSlurm, serverArgs, { isOldestLab, hasProxy });
+        await server.start(hasSlurm, serverArgs, { isOldestLab, hasProxy, hasGridEngine });
         await use(server);
       } finally {
         await server.stop();

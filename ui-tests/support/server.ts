@@ -39,7 +39,7 @@ export class Server {
   async start(
     hasSlurm: boolean,
     args: string[],
-    { isOldestLab = false, hasProxy = false } = {},
+    { isOldestLab = false, hasProxy = false, hasGridEngine = false } = {},
   ): Promise<void> {
     const port = await freePort();
     this.url = `http://127.0.0.1:${port}${PREFIX}`;
@@ -71,15 +71,17 @@ export class Server {
     fs.mkdirSync(this.root);
     const log = fs.openSync(this.logFile, 'w');
     const config = path.join(__dirname, '..', 'jupyter_server_test_config.py');
-    const child = spawn(
-      findProgram('jupyter-lab'),
-      [`--config=${config}`, `--port=${port}`, `--ServerApp.base_url=${PREFIX}/`, ...args],
-      {
-        cwd: this.root,
-        env,
-        stdio: ['ignore', log, log],
-      },
-    );
+    const lab = [findProgram('jupyter-lab'), `--config=${config}`, `--port=${port}`];
+    const inGridEngine = [
+      findProgram('python'),
+      path.join(__dirname, '../../tests/support/sites/run.py'),
+    ];
+    const [program = '', ...words] = [...(hasGridEngine ? inGridEngine : []), ...lab];
+    const child = spawn(program, [...words, `--ServerApp.base_url=${PREFIX}/`, ...args], {
+      cwd: this.root,
+      env,
+      stdio: ['ignore', log, log],
+    });
     this.child = child;
     const isSettled = () =>
       fetch(`${this.url}/api`).then(

@@ -57,7 +57,7 @@ export type RunCounts = Schemas['RunCounts'];
 export type RunMetrics = Schemas['RunMetrics'];
 export type RunPage = Schemas['RunPage'];
 export type RunRequest = Schemas['RunRequest'];
-export type SlurmSite = Schemas['SlurmSite'];
+export type BatchSite = Schemas['SlurmSite'];
 export type Totals = Schemas['Totals'];
 export type Usage = Schemas['Usage'];
 

@@ -17,6 +17,7 @@ import { propose, Remembered, toRemember, withGpu } from '../model/proposal';
 import { canChange, isAtRest, isReadable } from '../model/rules';
 import { CommandIDs } from './ids';
 import { addClusterCommand, Parts } from './register';
+import { available, systemOf } from '../model/systems';
 
 const LAST_REQUEST = 'dask-offload:last-request';
 
@@ -44,7 +45,7 @@ function addOpeningCommands(parts: Parts, state: IStateDB | null): void {
       // Without the site there is no form to draw, and the panel says why.
       if (model.site) {
         panel.openForm(new FormModel(model, trans, spec(), editing));
-        if (model.site.slurm.available) {
+        if (available(model.site).length) {
           void model.loadSite(true); // What is free changes by the second.
         }
       }
@@ -161,9 +162,9 @@ function addEditingCommands(parts: Parts, state: IStateDB | null): void {
   });
 
   add(CommandIDs.formPasteJobqueue, {
-    label: trans.__('Paste SLURMCluster…'),
+    label: () => trans.__('Paste %1…', systemOf(available(model.site)[0]).clusterClass),
     icon: pasteIcon,
-    appliesTo: form => !form.isLive && form.site?.slurm.available === true,
+    appliesTo: form => !form.isLive && available(form.site).length > 0,
     execute: form => form.showImport(true),
   });
 

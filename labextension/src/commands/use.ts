@@ -21,7 +21,7 @@ export function addUseCommands(parts: Parts): void {
 
   app.commands.addCommand(CommandIDs.refresh, {
     label: trans.__('Refresh Dask Clusters'),
-    caption: trans.__('Refresh the clusters, and ask Slurm what it offers'),
+    caption: trans.__('Refresh the clusters, and ask the site what it offers'),
     icon: args => (args.isPalette ? undefined : refreshIcon),
     execute: async () => {
       await Promise.all([model.refresh(), model.loadSite(true)]);

@@ -9,6 +9,7 @@ import { formatDuration, formatWait } from '../model/format';
 import { JobRow, JobRows, listIds, poolGpus } from '../model/jobs';
 import { isOver } from '../model/rules';
 import { CommandButton } from './buttons';
+import { systemOf } from '../model/systems';
 import { useServices } from './context';
 import { Folded } from './folded';
 import { GpuLine } from './gpus';
@@ -24,7 +25,9 @@ export function Jobs(props: { cluster: Cluster; rows: JobRows; said: Said }): JS
   return (
     <>
       {cluster.stale && current.length > 0 && (
-        <p className="dask-offload-muted">{trans.__('As Slurm last reported:')}</p>
+        <p className="dask-offload-muted">
+          {trans.__('As %1 last reported:', systemOf(cluster.resolved?.kind).name)}
+        </p>
       )}
       {current.length > 0 && <JobList cluster={cluster} rows={current} said={said} />}
       {hidden > 0 && (

@@ -47,7 +47,7 @@ export function ClusterList({ views }: { views: CardViews }): JSX.Element {
             <h3>{trans.__('No clusters yet')}</h3>
             <p>
               {trans.__(
-                'A cluster runs your cells and Dask tasks in Slurm jobs, or on this machine.',
+                'A cluster runs your cells and Dask tasks in batch jobs, or on this machine.',
               )}
             </p>
             <CommandButton look="primary" command={CommandIDs.create}>

@@ -34,7 +34,7 @@ const SWITCHES = /^[ \t]*%offload[ \t]+(on|off)\b([^#\n]*)/gm;
 const ROOTING_MAGIC =
   /^[ \t]*(?:%(?:offload|pip|conda|mamba|micromamba|uv|(?:re|un)?load_ext|config|store|reset|xdel|hist(?:ory)?|load|recall|save)|!(?:\S+ -m |uv )?(?:pip3?|conda|mamba|micromamba))\b/m;
 const STEERS_CLUSTER =
-  /\bdask_offload(?:\.| import )(?!time_left|Requeue)|\b(?:Client|LocalCluster|SLURMCluster)\(/;
+  /\bdask_offload(?:\.| import )(?!time_left|Requeue)|\b(?:Client|(?:Local|SLURM|PBS|LSF|SGE)Cluster)\(/;
 const MAKES_CLIENT = /^[ \t]*(\w+)[ \t]*=[ \t]*(?:(?:dask_offload\.)?connect|(?:\w+\.)*Client)\(/gm;
 /** Under these, the rest of a cell is not IPython's to run. */
 const NOT_PYTHON = /^\s*%%(?!(?:offload|here|time|timeit|capture|prun)\b)/;

@@ -2,7 +2,7 @@
 
 import { TranslationBundle } from '@jupyterlab/translation';
 
-import { Gpu, Partition, Qos, SlurmSite } from '../api/types';
+import { Gpu, Partition, Qos, BatchSite } from '../api/types';
 import { formatBytes, formatDuration } from './format';
 
 export interface Choice {
@@ -32,8 +32,8 @@ const READ_FROM: Record<ListField, string[]> = {
 };
 
 /** Why the site gave no list for a field, which must then be typed; or null. */
-export function whyUnlisted(slurm: SlurmSite, field: ListField): string | null {
-  return READ_FROM[field].map(part => slurm.unknown[part]).find(Boolean) ?? null;
+export function whyUnlisted(part: BatchSite, field: ListField): string | null {
+  return READ_FROM[field].map(what => part.unknown[what]).find(Boolean) ?? null;
 }
 
 function choice(name: string, obstacle: string | null, summary?: string): Choice {
@@ -74,10 +74,10 @@ function gpuObstacle(
 }
 
 /** A partition never disables a GPU type: the type is chosen first. */
-export function gpuChoices(slurm: SlurmSite, wanted: Wanted, trans: TranslationBundle): Choice[] {
-  const types = new Set(slurm.partitions.flatMap(({ gpus }) => gpus.flatMap(g => g.type ?? [])));
+export function gpuChoices(part: BatchSite, wanted: Wanted, trans: TranslationBundle): Choice[] {
+  const types = new Set(part.partitions.flatMap(({ gpus }) => gpus.flatMap(g => g.type ?? [])));
   return [...types].map(type => {
-    const homes = slurm.partitions.filter(partition => matchingGpus(partition, type).length);
+    const homes = part.partitions.filter(partition => matchingGpus(partition, type).length);
     const usable = homes.filter(partition => partition.usable);
     const chosen = usable.filter(partition => sameName(partition.name, wanted.partition));
     // Partitions share nodes, so their counts do not add up.
@@ -93,18 +93,18 @@ export function gpuChoices(slurm: SlurmSite, wanted: Wanted, trans: TranslationB
 }
 
 export function partitionChoices(
-  slurm: SlurmSite,
+  part: BatchSite,
   wanted: Wanted,
   trans: TranslationBundle,
 ): Choice[] {
-  return slurm.partitions.map(partition => {
+  return part.partitions.map(partition => {
     const { name, usable, reason, max_walltime_seconds: limit } = partition;
     if (!usable) {
       return choice(name, reason ?? trans.__('not open to you'));
     }
     return choice(
       name,
-      slurm.unknown.nodes ? null : gpuObstacle(partition, wanted, trans),
+      part.unknown.nodes ? null : gpuObstacle(partition, wanted, trans),
       limit === null ? undefined : trans.__('up to %1', formatDuration(limit, trans)),
     );
   });
@@ -119,9 +119,9 @@ function describeQos(qos: Qos, trans: TranslationBundle): string | undefined {
   return limits.length ? trans.__('up to %1', limits.join(', ')) : undefined;
 }
 
-export function qosChoices(slurm: SlurmSite, wanted: Wanted, trans: TranslationBundle): Choice[] {
-  const partition = pick(slurm.partitions, wanted.partition);
-  const account = pick(slurm.accounts, wanted.account);
+export function qosChoices(part: BatchSite, wanted: Wanted, trans: TranslationBundle): Choice[] {
+  const partition = pick(part.partitions, wanted.partition);
+  const account = pick(part.accounts, wanted.account);
   const obstacle = ({ name, max_gpus }: Qos): string | null => {
     if (partition && !partition.qos.includes(name)) {
       return trans.__('not accepted in %1', partition.name);
@@ -133,16 +133,16 @@ export function qosChoices(slurm: SlurmSite, wanted: Wanted, trans: TranslationB
       ? trans._n('allows only %1 GPU', 'allows only %1 GPUs', max_gpus)
       : null;
   };
-  return slurm.qos.map(qos => choice(qos.name, obstacle(qos), describeQos(qos, trans)));
+  return part.qos.map(qos => choice(qos.name, obstacle(qos), describeQos(qos, trans)));
 }
 
 export function accountChoices(
-  slurm: SlurmSite,
+  part: BatchSite,
   wanted: Wanted,
   trans: TranslationBundle,
 ): Choice[] {
-  const partition = pick(slurm.partitions, wanted.partition);
-  return slurm.accounts.map(({ name }) =>
+  const partition = pick(part.partitions, wanted.partition);
+  return part.accounts.map(({ name }) =>
     choice(
       name,
       partition && !partition.accounts.includes(name)
@@ -153,17 +153,17 @@ export function accountChoices(
 }
 
 /** The node features that `constraint` can choose between. */
-export function features(slurm: SlurmSite, wanted: Wanted): string[] {
-  const nodes = pick(slurm.partitions, wanted.partition)?.nodes ?? [];
+export function features(part: BatchSite, wanted: Wanted): string[] {
+  const nodes = pick(part.partitions, wanted.partition)?.nodes ?? [];
   return [...new Set(nodes.flatMap(node => node.features))];
 }
 
 export type Bounds = Partial<Record<'walltime' | 'cores' | 'memory', string>>;
 
 /** The tighter of the partition's and the QoS's limit on each size, in words. */
-export function bounds(slurm: SlurmSite, wanted: Wanted, trans: TranslationBundle): Bounds {
-  const partition = pick(slurm.partitions, wanted.partition);
-  const qos = pick(slurm.qos, wanted.qos);
+export function bounds(part: BatchSite, wanted: Wanted, trans: TranslationBundle): Bounds {
+  const partition = pick(part.partitions, wanted.partition);
+  const qos = pick(part.qos, wanted.qos);
   const nodes = (partition?.nodes ?? []).filter(
     node =>
       wanted.gpus === 0 ||

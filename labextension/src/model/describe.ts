@@ -9,6 +9,7 @@ import { formatBytes, formatDuration, formatShare, formatWait, joinFacts } from 
 import { resolvedBytes } from './format';
 import { countJobs } from './jobs';
 import { hasPools } from './pools';
+import { systemOf } from './systems';
 
 /** A GPU rests for moments between batches, which is not worth a word. */
 const NOTABLE_IDLE_SECONDS = 60;
@@ -94,7 +95,7 @@ export function describePool(
   const place =
     kind === 'local'
       ? trans.__('This machine')
-      : joinFacts(pool.partition ?? trans.__('Slurm'), pool.qos);
+      : joinFacts(pool.partition ?? systemOf(kind).name, pool.qos);
   const nodes = pool.nodes > 1 ? [trans.__('%1 nodes, each with', pool.nodes)] : [];
   const size = describeJobSize([{ ...pool, nodes: 1 }], trans);
   const gpus = pool.gpus > 0 ? size.splice(0, 1) : [];

@@ -6,6 +6,7 @@ import { SwitchField } from '../api/fields';
 import { Field, Kind, Problem, Resolved, Site, Spec } from '../api/types';
 import { partitionChoices, Wanted } from './choices';
 import { Draft, Edits, ScalingDraft, TextField, toScalingDraft, toText } from './draft';
+import { partOf, systemOf } from './systems';
 
 /** The values of the GPU list that are no type. No type has a space in its name. */
 export const NO_GPU = 'no gpu';
@@ -50,6 +51,12 @@ export abstract class FieldsModel {
     return this.draft.edits[field] ?? this.given[field] ?? this.defaults[field] ?? null;
   }
 
+  /** A field that the chosen system lacks is drawn only while it has a value to take away. */
+  suitsSystem(field: Field): boolean {
+    const isLacking = this.kind !== 'local' && systemOf(this.kind).lacks.includes(field);
+    return !isLacking || field in this.draft.edits || this.given[field] !== undefined;
+  }
+
   /** Of a job. The other sizes count for each. */
   get nodes(): number {
     return (this.kind !== 'local' && parseInt(this.effective('nodes'))) || 1;
@@ -83,12 +90,12 @@ export abstract class FieldsModel {
     return this.draft.edits[field] ?? toText(this.given[field]);
   }
 
-  /** A keystroke: checked against what the server already knows, without asking Slurm. */
+  /** A keystroke: checked against what the server already knows, without asking the site. */
   type(edits: Edits): void {
     this.edit(edits, false, 'gpus' in edits);
   }
 
-  /** A pick from a list: Slurm is asked too. */
+  /** A pick from a list: the site is asked too. */
   choose(edits: Edits): void {
     this.edit(edits, true, false);
   }
@@ -100,7 +107,9 @@ export abstract class FieldsModel {
     // A 0 overrules GPUs that come from the profile or the site's defaults.
     const gpus = value === NO_GPU ? '0' : value === ANY_GPU ? count || '1' : count;
     const wanted = { ...this.wanted, gpuType: gpu_type, gpus: value === NO_GPU ? 0 : 1 };
-    const choices = this.site ? partitionChoices(this.site.slurm, wanted, this.trans) : [];
+    const choices = this.site
+      ? partitionChoices(partOf(this.site, this.kind), wanted, this.trans)
+      : [];
     const lacksIt = choices.some(c => c.disabled && c.value === this.text('partition'));
     this.forgetDefaults(['gpus', 'gpu_type', 'partition']);
     this.choose({ gpu_type, gpus, ...(lacksIt && { partition: '' }) });

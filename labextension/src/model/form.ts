@@ -17,6 +17,7 @@ import { FieldsModel } from './fields';
 import { PoolForm } from './pool-form';
 import { findProfile, flatten, fromProfile, keptFor, overProfile } from './profiles';
 import { isAtRest } from './rules';
+import { asKind } from './systems';
 
 /** The form for a new cluster, or for the changes to the one named `editing`. */
 export class FormModel extends FieldsModel implements IDisposable {
@@ -104,8 +105,7 @@ export class FormModel extends FieldsModel implements IDisposable {
   }
 
   get kind(): Kind {
-    const kind = this.text('kind') || this.defaults.kind;
-    return kind === 'slurm' ? 'slurm' : 'local';
+    return asKind(this.text('kind') || this.defaults.kind);
   }
 
   get problems(): Problem[] {
@@ -209,7 +209,7 @@ export class FormModel extends FieldsModel implements IDisposable {
     const kernel = this.text('kernel');
     const kept = { name: this.text('name'), ...(kernel && !spec.python && { kernel }) };
     this.isImporting = false;
-    this.restart({ base: { ...kept, kind: 'slurm', ...spec }, edits: {} }, warnings);
+    this.restart({ base: { ...kept, ...spec }, edits: {} }, warnings);
   }
 
   exportCode(): Promise<string | null> {

@@ -4,6 +4,7 @@ import { SLURM_FIELDS } from '../api/fields';
 import { Options, Site, Spec } from '../api/types';
 import { freeName, without } from './draft';
 import { findProfile, flatten } from './profiles';
+import { available, partOf } from './systems';
 
 /** The last request, with the values that its profile had then. */
 export type Remembered = Partial<Spec> & { profileValues?: Options };
@@ -23,9 +24,11 @@ export function withGpu(spec: Partial<Spec>, site: Site | null): Partial<Spec> {
   if (!site || whole.gpus || whole.gpu_type) {
     return spec;
   }
-  const { available, partitions } = site.slurm;
-  const onSlurm = available && partitions.some(({ usable, gpus }) => usable && gpus.length);
-  const kind = site.local.gpus > 0 && whole.kind === 'local' ? 'local' : onSlurm && 'slurm';
+  const withGpus = available(site).filter(kind =>
+    partOf(site, kind).partitions.some(({ usable, gpus }) => usable && gpus.length),
+  );
+  const batch = withGpus.find(kind => kind === whole.kind) ?? withGpus[0];
+  const kind = site.local.gpus > 0 && whole.kind === 'local' ? 'local' : batch;
   // These were chosen for jobs without one.
   const rest = without(whole, ['partition', 'qos', 'cores', 'memory', 'workers_per_job', 'pools']);
   return kind ? { ...rest, kind, gpus: 1 } : spec;
@@ -43,12 +46,14 @@ export function propose(
     const kept = site?.kept_profiles.find(({ name }) => name === spec.profile);
     spec = flatten(kept?.spec ?? profileValues ?? {}, spec) as Partial<Spec>;
   }
-  if (site?.slurm.available) {
-    spec.kind ??= 'slurm';
-  } else if (spec.kind !== 'local') {
+  const kinds = available(site);
+  const wanted = spec.kind ?? profile?.spec.kind ?? kinds[0];
+  if (wanted === 'local' || kinds.some(kind => kind === wanted)) {
+    spec.kind = wanted;
+  } else {
     spec = {
       ...without(spec, [...SLURM_FIELDS, 'gpus', 'walltime', 'profile', 'pools']),
-      kind: 'local',
+      kind: kinds[0] ?? 'local',
     };
   }
   const profileDecides = spec.profile && (profile?.spec.kernel ?? profile?.spec.python);

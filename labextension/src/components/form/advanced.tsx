@@ -8,6 +8,7 @@ import { Field, Site } from '../../api/types';
 import { features } from '../../model/choices';
 import { TextField } from '../../model/draft';
 import { FieldsModel } from '../../model/fields';
+import { partOf, systemOf } from '../../model/systems';
 import { useServices } from '../context';
 import { Labelled, ListInput, TextInput } from './fields';
 import { Section } from './section';
@@ -105,7 +106,7 @@ function entries(form: FieldsModel, trans: TranslationBundle): Entry[] {
     {
       field: 'directives',
       label: trans.__('Directives'),
-      hint: trans.__('More sbatch options, one a line'),
+      hint: trans.__('More options for %1, one a line', systemOf(form.kind).name),
       lines: true,
     },
     {
@@ -123,9 +124,10 @@ function entries(form: FieldsModel, trans: TranslationBundle): Entry[] {
   const drawn = [...MAIN, ...worded.map(({ field }) => field)];
   const others = (Object.keys(FIELDS) as Entry['field'][]).filter(field => !drawn.includes(field));
   const all = [...worded, ...others.map(plainEntry)];
-  const mainOnSlurm: Field[] = ['gpus', 'walltime'];
+  const inMain: Field[] = ['gpus', 'walltime'];
+  const lacking = SLURM_FIELDS.filter(field => !form.suitsSystem(field));
   const notOnLocal: string[] = [...SLURM_FIELDS, ...(form.site?.local.gpus ? ['gpus'] : [])];
-  const elsewhere: string[] = form.kind === 'slurm' ? mainOnSlurm : notOnLocal;
+  const elsewhere: string[] = form.kind === 'local' ? notOnLocal : [...inMain, ...lacking];
   return all.filter(({ field }) => form.has(field) && !elsewhere.includes(field));
 }
 
@@ -177,6 +179,6 @@ function AdvancedField(props: Entry & { form: FieldsModel; site: Site }): JSX.El
     }));
     return <ListInput field={field} {...rest} choices={choices} />;
   }
-  const suggestions = field === 'constraint' ? features(site.slurm, form.wanted) : [];
+  const suggestions = field === 'constraint' ? features(partOf(site, form.kind), form.wanted) : [];
   return <TextInput field={field} {...rest} suggestions={suggestions} />;
 }

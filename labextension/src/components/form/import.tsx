@@ -1,10 +1,11 @@
-/** The box that fills the form from pasted `SLURMCluster` code. */
+/** The box that fills the form from pasted dask-jobqueue code. */
 
 import * as React from 'react';
 
 import { problemsOf } from '../../api/client';
 import { Problem } from '../../api/types';
 import { FormModel } from '../../model/form';
+import { available, systemOf } from '../../model/systems';
 import { Button } from '../buttons';
 import { useServices } from '../context';
 import { Note, ProblemList } from '../notes';
@@ -12,6 +13,7 @@ import { Note, ProblemList } from '../notes';
 /** The box that a `SLURMCluster(...)` call is pasted into. */
 export function ImportBox({ form }: { form: FormModel }): JSX.Element {
   const { trans } = useServices();
+  const { clusterClass } = systemOf(available(form.site)[0]);
   const id = React.useId();
   const [problems, setProblems] = React.useState<Problem[]>([]);
   const fill = (): void => {
@@ -19,13 +21,13 @@ export function ImportBox({ form }: { form: FormModel }): JSX.Element {
   };
   return (
     <div className="dask-offload-import">
-      <label htmlFor={id}>{trans.__('A SLURMCluster call with literal arguments')}</label>
+      <label htmlFor={id}>{trans.__('A %1 call with literal arguments', clusterClass)}</label>
       <textarea
         id={id}
         autoFocus
         rows={6}
         spellCheck={false}
-        placeholder={'SLURMCluster(cores=8, memory="32GiB")'}
+        placeholder={`${clusterClass}(cores=8, memory="32GiB")`}
         defaultValue={form.pasted}
         aria-invalid={problems.length > 0}
         onChange={event => (form.pasted = event.target.value)}

@@ -2,13 +2,14 @@
 
 import * as React from 'react';
 
-import { Field, Kind, Machine, Site, SlurmSite } from '../../api/types';
+import { Field, Kind, Machine, Site, BatchSite } from '../../api/types';
 import { accountChoices, bounds, Bounds, Choice, gpuChoices } from '../../model/choices';
 import { ListField, partitionChoices, qosChoices, whyUnlisted } from '../../model/choices';
 import { describeLocalGpus, describeScaling } from '../../model/describe';
 import { ANY_GPU, FieldsModel, NO_GPU } from '../../model/fields';
 import { FormModel } from '../../model/form';
 import { formatBytes, joinFacts } from '../../model/format';
+import { installed, partOf, systemOf } from '../../model/systems';
 import { useServices } from '../context';
 import { Radios, Select } from '../controls';
 import { ScalingInputs } from '../scaling';
@@ -21,15 +22,15 @@ export function mainFields(form: FieldsModel, site: Site): Field[] {
   if (site.profiles.length || form.text('profile')) {
     fields.push('profile');
   }
-  if (form.kind === 'slurm') {
+  if (form.kind !== 'local') {
     fields.push('gpu_type', 'partition', 'qos', 'account', 'walltime', 'nodes');
-    if (asksForGpus(form, site.slurm)) {
+    if (asksForGpus(form, partOf(site, form.kind))) {
       fields.push('gpus');
     }
   } else if (site.local.gpus > 0) {
     fields.push('gpus');
   }
-  return fields.filter(field => form.has(field));
+  return fields.filter(field => form.has(field) && form.suitsSystem(field));
 }
 
 export function MainFields({ form, site }: { form: FormModel; site: Site }): JSX.Element {
@@ -38,7 +39,7 @@ export function MainFields({ form, site }: { form: FormModel; site: Site }): JSX
     <>
       <TextInput form={form} field="name" label={trans.__('Name')} />
       {mainFields(form, site).includes('profile') && <ProfileField form={form} site={site} />}
-      <KindField form={form} slurm={site.slurm} />
+      <KindField form={form} site={site} />
       <JobFields form={form} site={site} />
     </>
   );
@@ -47,14 +48,13 @@ export function MainFields({ form, site }: { form: FormModel; site: Site }): JSX
 /** What each job gets, and how many there are. */
 export function JobFields({ form, site }: { form: FieldsModel; site: Site }): JSX.Element {
   const { trans } = useServices();
-  const { slurm, local } = site;
   const scaling = form.scaling && describeScaling(form.scaling, trans);
   return (
     <>
-      {form.kind === 'slurm' ? (
-        <SlurmFields form={form} slurm={slurm} />
+      {form.kind === 'local' ? (
+        <LocalFields form={form} local={site.local} />
       ) : (
-        <LocalFields form={form} local={local} />
+        <BatchFields form={form} part={partOf(site, form.kind)} />
       )}
       <Section form={form} title={trans.__('Scaling')} summary={scaling ?? ''} fields={['scaling']}>
         <div>
@@ -117,13 +117,13 @@ function LocalFields({ form, local }: { form: FieldsModel; local: Machine }): JS
 function ProfileField({ form, site }: { form: FormModel; site: Site }): JSX.Element {
   const { trans } = useServices();
   const choices = site.profiles.map(({ name, source, spec }): Choice => {
-    const disabled = spec.kind === 'slurm' && !site.slurm.available;
+    const disabled = !!spec.kind && spec.kind !== 'local' && !partOf(site, spec.kind).available;
     const owner = source === 'user' ? trans.__('yours') : undefined;
     return {
       value: name,
       label: name,
       disabled,
-      detail: disabled ? trans.__('needs Slurm') : owner,
+      detail: disabled ? trans.__('needs %1', systemOf(spec.kind ?? undefined).name) : owner,
     };
   });
   const name = form.profile?.name ?? form.text('profile');
@@ -148,11 +148,13 @@ function ProfileField({ form, site }: { form: FormModel; site: Site }): JSX.Elem
   );
 }
 
-function KindField({ form, slurm }: { form: FormModel; slurm: SlurmSite }): JSX.Element {
+function KindField({ form, site }: { form: FormModel; site: Site }): JSX.Element {
   const { trans } = useServices();
   const label = trans.__('Run on');
+  const kinds = [...new Set([...installed(site), form.kind])].filter(kind => kind !== 'local');
+  const hint = kinds.flatMap(kind => partOf(site, kind).reason ?? []).join(' ') || null;
   return (
-    <Labelled form={form} field="kind" label={label} hint={slurm.available ? null : slurm.reason}>
+    <Labelled form={form} field="kind" label={label} hint={hint}>
       {ties => (
         <Radios
           label={label}
@@ -161,7 +163,11 @@ function KindField({ form, slurm }: { form: FormModel; slurm: SlurmSite }): JSX.
           disabled={ties.disabled}
           choices={[
             { value: 'local', label: trans.__('This machine') },
-            { value: 'slurm', label: trans.__('Slurm'), disabled: !slurm.available },
+            ...kinds.map(kind => ({
+              value: kind,
+              label: systemOf(kind).name,
+              disabled: !partOf(site, kind).available,
+            })),
           ]}
           onChange={kind => form.chooseKind(kind as Kind)}
         />
@@ -170,21 +176,21 @@ function KindField({ form, slurm }: { form: FormModel; slurm: SlurmSite }): JSX.
   );
 }
 
-function asksForGpus(form: FieldsModel, slurm: SlurmSite): boolean {
-  return ![NO_GPU, ''].includes(form.gpu) || whyUnlisted(slurm, 'gpu_type') !== null;
+function asksForGpus(form: FieldsModel, part: BatchSite): boolean {
+  return ![NO_GPU, ''].includes(form.gpu) || whyUnlisted(part, 'gpu_type') !== null;
 }
 
-function SlurmFields({ form, slurm }: { form: FieldsModel; slurm: SlurmSite }): JSX.Element {
+function BatchFields({ form, part }: { form: FieldsModel; part: BatchSite }): JSX.Element {
   const { trans } = useServices();
   const { wanted } = form;
   const isPool = !form.has('account');
-  const listedBySite = { partition: slurm.partitions, qos: slurm.qos, account: slurm.accounts };
+  const listedBySite = { partition: part.partitions, qos: part.qos, account: part.accounts };
 
   const siteDefault = (field: keyof typeof listedBySite): string | undefined =>
     listedBySite[field].find(each => each.default)?.name;
 
   const listOrText = (field: ListField, label: string, list: JSX.Element): JSX.Element => {
-    const reason = whyUnlisted(slurm, field);
+    const reason = whyUnlisted(part, field);
     return reason ? <TextInput form={form} field={field} label={label} hint={reason} /> : list;
   };
   const listed = (
@@ -198,7 +204,7 @@ function SlurmFields({ form, slurm }: { form: FieldsModel; slurm: SlurmSite }): 
       <ListInput {...{ form, field, label, choices }} siteDefault={siteDefault(field)} />,
     );
 
-  const siteHasGpus = slurm.partitions.some(({ gpus }) => gpus.length);
+  const siteHasGpus = part.partitions.some(({ gpus }) => gpus.length);
   const gpuList = (
     <Labelled form={form} field="gpu_type" label={trans.__('GPU')}>
       {ties => (
@@ -208,7 +214,7 @@ function SlurmFields({ form, slurm }: { form: FieldsModel; slurm: SlurmSite }): 
           choices={[
             ...(form.gpu ? [] : [{ value: '', label: trans.__('Default') }]),
             { value: NO_GPU, label: trans.__('None') },
-            ...gpuChoices(slurm, wanted, trans),
+            ...gpuChoices(part, wanted, trans),
             {
               value: ANY_GPU,
               label: trans.__('Any type'),
@@ -221,7 +227,12 @@ function SlurmFields({ form, slurm }: { form: FieldsModel; slurm: SlurmSite }): 
     </Labelled>
   );
 
-  const limits = bounds(slurm, wanted, trans);
+  const isQueue = systemOf(form.kind).queue === 'queue';
+  const queueLabel = isQueue ? trans.__('Queue') : trans.__('Partition');
+  const hasQos = form.suitsSystem('qos');
+  const accountLabel = trans.__('Account');
+  const qosTitle = isPool ? trans.__('QoS') : trans.__('QoS and account');
+  const limits = bounds(part, wanted, trans);
   const cores = parseInt(form.effective('cores'));
   const size = joinFacts(
     form.nodes > 1 && trans.__('%1 nodes', form.nodes),
@@ -230,13 +241,20 @@ function SlurmFields({ form, slurm }: { form: FieldsModel; slurm: SlurmSite }): 
     form.effective('memory'),
   );
   const inForce = (field: 'qos' | 'account'): string | undefined =>
-    // Null is the server leaving the choice to Slurm, and undefined is not knowing yet.
+    // Null is the server leaving the choice to the site, and undefined is not knowing yet.
     wanted[field] || (form.defaults[field] === null ? siteDefault(field) : undefined);
+  // Only Slurm says that a user has no account. The others may take one that they do not list.
+  const accountInput =
+    isQueue && !part.accounts.length ? (
+      <TextInput form={form} field="account" label={accountLabel} />
+    ) : (
+      listed('account', accountLabel, accountChoices(part, wanted, trans))
+    );
 
   return (
     <>
       {listOrText('gpu_type', trans.__('GPU'), gpuList)}
-      {listed('partition', trans.__('Partition'), partitionChoices(slurm, wanted, trans))}
+      {listed('partition', queueLabel, partitionChoices(part, wanted, trans))}
       <TextInput form={form} field="walltime" label={trans.__('Walltime')} hint={limits.walltime} />
       <Section
         form={form}
@@ -245,7 +263,7 @@ function SlurmFields({ form, slurm }: { form: FieldsModel; slurm: SlurmSite }): 
         fields={['gpus', 'cores', 'memory', 'nodes']}
         startsOpen={isPool && !form.isLive}
       >
-        {asksForGpus(form, slurm) && (
+        {asksForGpus(form, part) && (
           <TextInput
             form={form}
             field="gpus"
@@ -254,17 +272,21 @@ function SlurmFields({ form, slurm }: { form: FieldsModel; slurm: SlurmSite }): 
           />
         )}
         <SizeFields form={form} limits={limits} />
-        <TextInput form={form} field="nodes" label={trans.__('Nodes per job')} numeric />
+        {form.suitsSystem('nodes') && (
+          <TextInput form={form} field="nodes" label={trans.__('Nodes per job')} numeric />
+        )}
       </Section>
-      <Section
-        form={form}
-        title={isPool ? trans.__('QoS') : trans.__('QoS and account')}
-        summary={joinFacts(inForce('qos'), !isPool && inForce('account'))}
-        fields={['qos', 'account']}
-      >
-        {listed('qos', trans.__('QoS'), qosChoices(slurm, wanted, trans))}
-        {!isPool && listed('account', trans.__('Account'), accountChoices(slurm, wanted, trans))}
-      </Section>
+      {(hasQos || !isPool) && (
+        <Section
+          form={form}
+          title={hasQos ? qosTitle : accountLabel}
+          summary={joinFacts(inForce('qos'), !isPool && inForce('account'))}
+          fields={['qos', 'account']}
+        >
+          {hasQos && listed('qos', trans.__('QoS'), qosChoices(part, wanted, trans))}
+          {!isPool && accountInput}
+        </Section>
+      )}
     </>
   );
 }
