@@ -58,6 +58,7 @@ nav:
       - reference/faults.md
       - reference/settings.md
       - reference/sites.md
+      - reference/systems.md
       - reference/security.md
       - reference/private-server.md
       - reference/moving.md

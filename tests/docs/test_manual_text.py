@@ -104,7 +104,9 @@ def test_jupyter_config_is_accepted(block):
 
 @pytest.mark.parametrize("block", blocks("yaml"), ids=str)
 def test_dask_config_is_honoured_in_full(block):
-    reading = labextension.read_config(yaml.safe_load(block.code)["labextension"], Options(), 1000)
+    reading = labextension.read_config(
+        yaml.safe_load(block.code)["labextension"], lambda _: Options(), Settings()
+    )
     assert reading.clusters and not reading.problems
 
 
