@@ -1,7 +1,7 @@
 """Notebooks as the users of each library write them: offloaded, they print what a plain run does.
 
 In `notebooks/`, `# %%` begins a cell, `# %% offload` a marked one, and at `# %% release` the job is
-left idle until it goes. Lines that begin with `>` are the results: the rest has times and progress bars.
+left idle until it goes. Lines that begin with `>` are the results: the rest has times.
 """
 
 import re
