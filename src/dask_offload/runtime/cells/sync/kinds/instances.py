@@ -133,7 +133,7 @@ def _plain(value: Any, side: Side, layout: Layout) -> Form:
 def by_attributes(value: Any, side: Side, layout: Layout) -> Form:
     """For an object whose class has a pickle of its own. It can change between the two forms."""
     fill = (_fill_whole, SIDE, *_state(value, layout, side))
-    return Form((_blank, type(value)), fill, id(type(value)))
+    return Form((_blank, type(value)), fill, _identity(value, layout))
 
 
 def whole(value: Any, side: Side) -> Form:
@@ -199,10 +199,19 @@ def _set_state(value: Any, state: Any) -> None:
 
 
 def fill_reduced(
-    value: Any, wipe: bool, state: Any, items: Any, pairs: Any, setter: Any, added: Any = ()
+    value: Any,
+    wipe: bool,
+    state: Any,
+    items: Any,
+    pairs: Any,
+    setter: Any,
+    added: Any = (),
+    cls: type | None = None,
 ) -> None:
     """What pickle does to an object after its constructor, but fit to be done again."""
     kept = {}
+    if cls and type(value) is not cls:  # as when a lazy layer has got its shape
+        object.__setattr__(value, "__class__", cls)
     if wipe and attributes_of(value):
         kept = _left_out(value)
         vars(value).clear()
@@ -263,8 +272,8 @@ def _by_protocol(value: Any, side: Side, layout: Layout) -> Form:
     is_bare = build is copyreg.__newobj__ and len(arguments) == 1  # type: ignore[attr-defined]
     return Form(
         (call, build, *arguments),
-        (fill_reduced, is_bare, *rest),
-        id(type(value)),
+        (fill_reduced, is_bare, *rest, (), type(value) if is_bare else None),
+        _identity(value, layout),
         role=Role.OWN_PICKLING if is_bare else Role.REMADE,
     )
 
