@@ -3,7 +3,7 @@
 import pytest
 
 from dask_offload.client.cells import queueing
-from dask_offload.runtime.protocol.cells import CellRefused, KernelReady
+from dask_offload.runtime.protocol.cells import CellRefused, KernelReady, QueueCell
 
 
 class Client:
@@ -39,8 +39,9 @@ def cell(client, monkeypatch):
     monkeypatch.setattr(queueing, "_SHARED_SECONDS", 3600)
     queue = queueing.Queueing("session")
 
-    def run(key=None, may_share=True, is_refused=False):
-        with queue.lease(client, "main", key, may_share) as key:
+    def run(key="", may_share=True, is_refused=False):
+        asked = QueueCell("session", key, "main", None, None)
+        with queue.lease(client, asked, may_share) as key:
             queue.hear(CellRefused(key, "") if is_refused else KernelReady(key, "", "", 0, "", "1"))
         return key
 

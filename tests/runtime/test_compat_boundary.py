@@ -64,7 +64,8 @@ def internals_in(node, extends_dask=False):
     if isinstance(node, ast.ClassDef):
         extends_dask = any(DASKS_CLASS.search(ast.unparse(base)) for base in node.bases)
     name = None
-    if isinstance(node, ast.Attribute) and (extends_dask or ast.unparse(node.value) != "self"):
+    not_dasks = ("threading",) if extends_dask else ("threading", "self")
+    if isinstance(node, ast.Attribute) and ast.unparse(node.value) not in not_dasks:
         name = node.attr
     elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and extends_dask:
         name = node.name

@@ -3,7 +3,13 @@
 import pytest
 
 from dask_offload.runtime.pools import MAIN
-from dask_offload.runtime.protocol.cells import CellRefused, KernelEnded, KernelReady, OpenKernel
+from dask_offload.runtime.protocol.cells import (
+    NOTEBOOK_GONE,
+    CellRefused,
+    KernelEnded,
+    KernelReady,
+    OpenKernel,
+)
 from dask_offload.runtime.protocol.server import PoolOrders
 from support.one_loop import Task, settle, until
 
@@ -135,7 +141,8 @@ async def test_a_lease_ends_with_its_notebooks_connection(cluster):
     await until(lambda: len(cluster.known(job).leases) == 1)
     await running.client.close()
     await last.begin_cell()
-    assert (job.signals[0].session, job.signals[0].cause) == ("a", "lost its notebook")
+    first = next(signal for signal in job.signals if not signal.if_unused)
+    assert (first.session, first.why) == ("a", NOTEBOOK_GONE)
     assert set(job.kernels) == {"a", "c"}
 
 

@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING
 
 from ...model.errors import OffloadError
 from ...runtime.protocol.background import (
-    CANCELLED,
-    COMPLETED,
     CancelCells,
     CellReport,
     CellsChanged,
+    Outcome,
     outcome_of,
     sendable,
 )
@@ -114,9 +113,9 @@ class Listing:
         )
 
 
-def _outcome(cell: Cell) -> tuple[str, str | None]:
+def _outcome(cell: Cell) -> tuple[Outcome, str | None]:
     if cell.failed is None:
-        return COMPLETED, None
+        return "completed", None
     if cell.failed is not cell:
-        return CANCELLED, f"It has not run, since cell {cell.failed} failed ahead of it."
+        return "cancelled", f"It has not run, since cell {cell.failed} failed ahead of it."
     return outcome_of(type(cell.error).__name__, cell.traceback.text if cell.traceback else "")

@@ -18,13 +18,11 @@ from ..compat.messaging import on_request, on_stream, tell_client
 from ..jobs.base import JobScheduler
 from ..jobs.job import Job, Node
 from ..protocol.background import (
-    COMPLETED,
-    ENDED,
-    FAILED,
     CancelCells,
     CellReport,
     CellsChanged,
     JobsTime,
+    Outcome,
     outcome_of,
 )
 from ..protocol.cells import NOTEBOOK_GONE, KernelEnded, ended_since
@@ -102,7 +100,7 @@ class BackgroundCells(SchedulerPlugin):
                 self._chores.add(task := asyncio.create_task(self._follow(cell)))
                 task.add_done_callback(self._chores.discard)
             else:
-                self._end(cell, FAILED, _NOT_RUN)
+                self._end(cell, "failed", _NOT_RUN)
 
     async def _follow(self, cell: _Cell) -> None:
         """Where a kernel attaches meanwhile, another `_Cell` has taken its place in the table."""
@@ -120,13 +118,13 @@ class BackgroundCells(SchedulerPlugin):
         left = await asyncio.to_thread(_what_it_left, folders)
         cause = cell.cause or (f"ended with job {job.id}" if job and job.left else None)
         if left:
-            self._end(cell, *(outcome_of(*left.error) if left.error else (COMPLETED, None)))
+            self._end(cell, *(outcome_of(*left.error) if left.error else ("completed", None)))
         elif cause in (None, ended_since(NOTEBOOK_GONE)):
-            self._end(cell, ENDED, None)
+            self._end(cell, "ended", None)
         else:
             self._end(cell, *outcome_of("OffloadError", f"The remote kernel {cause}."))
 
-    def _end(self, cell: _Cell, outcome: str, error: str | None) -> None:
+    def _end(self, cell: _Cell, outcome: Outcome, error: str | None) -> None:
         cell.report = replace(cell.report, ended=time.time(), outcome=outcome, error=error)
         self._scheduler.news.set()
 

@@ -4,11 +4,12 @@ A queue is one notebook's cells on one pool. Its id is that of the notebook's se
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 from .wire import Message, Request
 
-#: How a cell has ended. With `ENDED`, it had no notebook, and more is not known.
-COMPLETED, FAILED, CANCELLED, ENDED = "completed", "failed", "cancelled", "ended"
+#: How a cell has ended. With `ended`, it had no notebook, and more is not known.
+Outcome = Literal["completed", "failed", "cancelled", "ended"]
 
 _LONGEST_ERROR = 300
 
@@ -34,13 +35,13 @@ class CellReport:
     error: str | None = None
 
 
-def outcome_of(name: str, text: str) -> tuple[str, str | None]:
+def outcome_of(name: str, text: str) -> tuple[Outcome, str | None]:
     """The `outcome` and the `error` of a cell that has raised that."""
     if name == "KeyboardInterrupt":
-        return CANCELLED, None
+        return "cancelled", None
     line = text.strip().partition("\n")[0]
     line = line if name == "OffloadError" else ": ".join(filter(None, [name, line]))
-    return FAILED, sendable(line[:_LONGEST_ERROR] + "…" * (len(line) > _LONGEST_ERROR))
+    return "failed", sendable(line[:_LONGEST_ERROR] + "…" * (len(line) > _LONGEST_ERROR))
 
 
 def sendable(text: str) -> str:
