@@ -16,6 +16,7 @@ from support.waiting import wait_for
 
 NOTEBOOKS = {path.stem: path for path in sorted(Path(__file__).with_name("notebooks").glob("*.py"))}
 START = "%load_ext dask_offload\nimport dask_offload"
+NOTE = re.compile(r"\[dask-offload\] (?!This remote kernel is new.* inside (deap|pyro),)")
 
 _plain = {}
 
@@ -46,7 +47,7 @@ def play(jupyter, slurm, name, way):
         for mark, code in [*cells_of(name), ("release", "")]:
             if mark != "release":
                 cell = kernel.cell(f"%%offload gpu\n{code}" if mark and way == "marked" else code)
-                assert "[dask-offload]" not in cell.stderr
+                assert not NOTE.search(cell.stderr)
                 results += re.findall(r"^> .*", cell.stdout, flags=re.MULTILINE)
             elif way != "plain":
                 wait_until_given_back(jupyter, slurm)

@@ -2,7 +2,8 @@
 
 A library changes its own globals all the time, so only two kinds count: what a cell assigns by
 name, as in `ImageFile.LOAD_TRUNCATED_IMAGES = True`, and methods that were added to the classes
-which libraries invite that for, as by `tqdm.pandas()`.
+which libraries invite that for, as by `tqdm.pandas()`. The few globals in which a library is known to
+keep a user's model always count.
 """
 
 from __future__ import annotations
@@ -24,6 +25,11 @@ _EXTENDED = {
     ),
     "xarray": ("Dataset", "DataArray", "DataTree"),
     "polars": ("DataFrame", "LazyFrame", "Series", "Expr"),
+}
+_KEPT_INSIDE = {
+    "pyro.poutine.runtime": [
+        f"_PYRO_PARAM_STORE.{name}" for name in ("_params", "_param_to_name", "_constraints")
+    ],
 }
 _PATCHERS = ("__main__", "tqdm")
 _EACH_SIDES_OWN = ("__main__", "sys", "IPython", "ipykernel", "dask_offload", "distributed")
@@ -100,4 +106,6 @@ def changed() -> set[str]:
                 _sizes[path] = cls, len(vars(cls))
                 start = _name_of(cls, "") or path
                 assigned.update(f"{start}.{n}" for n, v in list(vars(cls).items()) if _is_patch(v))
+    for module in _KEPT_INSIDE.keys() & sys.modules.keys():
+        assigned.update(f"{module}.{name}" for name in _KEPT_INSIDE[module])
     return assigned
