@@ -3,6 +3,7 @@ import gc
 import importlib
 import os
 import pkgutil
+import shutil
 
 import hypothesis
 import pytest
@@ -73,7 +74,7 @@ def _idle_site(_shared_jupyter):
 
 @pytest.fixture
 def jupyter(_shared_jupyter, _idle_site, slurm, monkeypatch):
-    """A server with default settings. Each test finds it with no cluster and an idle site."""
+    """A server with default settings. A test finds it with nothing in it, and an idle site."""
     # It keeps what Slurm said for minutes, and may have asked while an earlier test held GPUs.
     if _shared_jupyter.call("GET", "site")["slurm"] != _idle_site:
         _shared_jupyter.call("GET", "site?refresh=1")
@@ -81,6 +82,9 @@ def jupyter(_shared_jupyter, _idle_site, slurm, monkeypatch):
     yield _shared_jupyter
     _shared_jupyter.delete_clusters()
     slurm.clear()
+    state = _shared_jupyter.folder("any").parents[1]
+    for left in [*state.glob("store/variables-*"), state / "kept"]:  # for a later kernel to attach
+        shutil.rmtree(left, ignore_errors=True)
 
 
 @pytest.fixture

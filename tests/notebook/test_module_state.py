@@ -174,7 +174,7 @@ def test_a_refusal_suggests_setup_and_a_device_stays_each_sides_own(notebook):
     assert there(notebook, "print(device)") == "cuda:0"
     assert notebook.run("print(device); device = 'cpu'") == "cpu"
     assert there(notebook, "print(device)") == "cpu"
-    assert "takes no -i" in notebook.cell("%%offload --setup -o x\nx = 1").stderr
+    assert "takes no other option" in notebook.cell("%%offload --setup -o x\nx = 1").stderr
 
 
 def test_a_setup_cell_that_fails_there_stops_the_cell_until_it_is_mended(notebook):

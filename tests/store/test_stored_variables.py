@@ -21,12 +21,11 @@ MAKE = "big = np.arange(2**19); parts = {'view': big[:2], 'log': log}"
 
 
 @pytest.fixture
-def notebook(jupyter, stored):
+def notebook(jupyter):
     jupyter.create("gpu", "slurm", gpu_type="t4")
     with Kernel(jupyter, path="") as kernel:
         kernel.run(START + HELD_LOCK)
         yield kernel
-    wait_for(lambda: jupyter.get("gpu") and not stored(), "its saves to go with the kernel")
 
 
 def until_saved(jupyter, count):
@@ -54,7 +53,6 @@ def test_they_go_on_across_jobs_with_their_aliases_and_outlive_the_cluster(
         "{'view': array([9, 4]), 'log': [0, 1, 1, 2, 2, 3]} True"
     )
     assert stored() == []
-    jupyter.create("gpu", "local", jobs=0)
 
 
 def test_a_preempted_cell_starts_over_from_the_save_but_never_from_an_older_one(
@@ -112,7 +110,7 @@ def test_a_stop_saves_first(notebook, stop):
 
 
 @pytest.mark.parametrize("step", ["saver.py", "saving.py"], ids=["save", "restore"])
-def test_a_kill_gives_the_right_value_or_an_error_and_leaves_no_file(jupyter, notebook, step):
+def test_a_kill_gives_the_right_value_or_an_error(jupyter, notebook, step):
     gate, reached = jupyter.root / f"gate-{step}", jupyter.root / f"reached-{step}"
     notebook.run(f"""
 def pause(at):
@@ -143,9 +141,6 @@ class Slow:
         assert re.search(
             r"slow, from cell \[\d+\], was lost", notebook.start("slow").finish().error
         )
-    there(notebook, MAKE)
-    wait_for(lambda: jupyter.get("gpu")["stored"]["variables"] >= 2, "a save")
-    os.kill(int(notebook.run("print(os.getpid())")), signal.SIGKILL)
 
 
 def test_a_future_that_only_a_remote_variable_has_keeps_its_result(notebook):

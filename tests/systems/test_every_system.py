@@ -40,7 +40,8 @@ def test_a_job_starts_is_adopted_after_a_crash_and_is_replaced_once_cancelled(
         return cluster["workers"] == 1 and first["id"] not in [job["id"] for job in live(cluster)]
 
     cluster = server.until("a", is_replaced, "another job")
-    said = "exit code 143" if kind == "local" else "cancelled from outside"
+    # A Local job is no child of the server that has adopted it.
+    said = "cause unknown" if kind == "local" else "cancelled from outside"
     assert said in job_of(cluster, first["id"])["explanation"]
     assert len(ours(server)) == 1
 
