@@ -8,36 +8,28 @@ from __future__ import annotations
 
 import contextlib
 import pickle
-import re
-import sys
-import types
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from ...runtime.cells.state.settings import Settings
 from ...runtime.cells.state.table import Environment, table
-from ...runtime.cells.sync.names import Uses
+from ...runtime.cells.sync.whereabouts import Whereabouts
 from ...runtime.protocol.cells import KernelReady
 from .. import notebook
 from .queueing import first_environment
 from .screen import Outlet
+from .seeding import seeded_by
 
 _VARIABLES = "environment variables"
-_PYTHONS, _NUMPYS = "random's state", "NumPy's random state"
-_TORCHS = ("PyTorch's random state", "CUDA's random state")
-_SETS_TORCHS = {"manual_seed", "manual_seed_all", "set_rng_state", "set_rng_state_all"}
-_SEEDS_ALL = re.compile(r"(set|fix)_?\w*seeds?|seed_(all|everything)")
-_SETS_OTHERS = {"seed", "setstate", "set_state"}
-_NOT_OTHERS = {"__main__", "numpy", "numpy.random", "torch"}
 
 
 @dataclass
 class Snapshot:
-    """`seeded` has the random states that local cells have set since the one before."""
+    """`seeded` counts how often local cells had set each random state."""
 
     values: dict[str, bytes]
-    seeded: set[str]
+    seeded: Counter[str]
 
 
 @dataclass
@@ -94,61 +86,29 @@ def is_random(name: str) -> bool:
     return "random" in name or name == "Keras's settings"
 
 
-def _package_of(value: Any) -> str:
-    if type(value) is types.ModuleType:
-        return value.__name__
-    is_named = issubclass(type(value), (type, types.FunctionType))
-    return str((value if is_named else type(value)).__module__).partition(".")[0]
-
-
-def seeded_by(uses: Uses, namespace: Mapping[str, Any], every: Iterable[str]) -> set[str]:
-    """The random states that some code sets.
-
-    Only its words can tell, since a generator that is seeded anew may get the state that it had.
-    """
-    values = {name: namespace[name] for name in uses.sure & namespace.keys()}
-    bare = uses.sure - {name for name, value in values.items() if not callable(value)}
-    words = bare | uses.attributes
-    if any(map(_SEEDS_ALL.fullmatch, words)):
-        return set(every)
-    found = set(_TORCHS if words & _SETS_TORCHS else ())
-    if words & _SETS_OTHERS:
-        packages = {*map(_package_of, values.values()), *uses.sure - values.keys()}
-        packages |= {"random"} & uses.attributes if "numpy" not in packages else set()
-        if "random" in packages or bare & _SETS_OTHERS:
-            found.add(_PYTHONS)
-        if "numpy.random" in packages or "random" in uses.attributes or bare & _SETS_OTHERS:
-            found.add(_NUMPYS)
-        if {*map(_package_of, values.values())} - sys.stdlib_module_names - _NOT_OTHERS:
-            found.update({*every} - {_PYTHONS, _NUMPYS, *_TORCHS})
-    return found
-
-
 class Carrying:
     """`carried` is what the latest background cell has left, where that is not what it was sent."""
 
     def __init__(self) -> None:
         self._table = table(Environment(first_environment(), [], []))
         self.carried: dict[str, bytes] = {}
-        self._sent: dict[str, bytes] = {}  # the notebook's own, as that cell was sent
-        self._seeded: set[str] = set()
+        self._sent = Snapshot({}, Counter())  # the notebook's own, as that cell was sent
+        self._seeded = Counter[str]()
 
-    def note_local_cell(self, uses: Uses) -> None:
-        self._seeded.update(
-            seeded_by(uses, notebook.shell().user_ns, filter(is_random, self._table))
-        )
+    def note_local_cell(self, source: str, where: Whereabouts) -> None:
+        every = [*filter(is_random, self._table)]
+        self._seeded.update(seeded_by(source, where, every, notebook.shell().transform_cell))
 
     def snapshot(self) -> Snapshot:
-        seeded, self._seeded = self._seeded, set()
-        return Snapshot(Settings(self._table).changes(), seeded)
+        return Snapshot(Settings(self._table).changes(), self._seeded.copy())
 
     def _still_carried(self, now: Snapshot) -> dict[str, bytes]:
         """What a local cell has set since goes first. One that only draws numbers does not."""
 
         def holds(name: str) -> bool:
             if is_random(name):
-                return name not in now.seeded
-            return now.values.get(name) == self._sent.get(name)
+                return now.seeded[name] == self._sent.seeded[name]
+            return now.values.get(name) == self._sent.values.get(name)
 
         return {n: data for n, data in self.carried.items() if n in self._table and holds(n)}
 
@@ -157,11 +117,11 @@ class Carrying:
 
     def note_left(self, sent: Snapshot, left: Mapping[str, bytes]) -> None:
         self.carried = {name: data for name, data in left.items() if data != sent.values.get(name)}
-        self._sent = sent.values
+        self._sent = sent
 
     def take_over(self, states: Mapping[str, bytes]) -> None:
-        """From a kernel that has gone."""
-        self.carried = {name: data for name, data in states.items() if is_random(name)}
+        """From a kernel that has gone, which may have left more than one folder."""
+        self.carried = self.carried | {n: data for n, data in states.items() if is_random(n)}
 
     def bring_home(self) -> None:
         """Ahead of a cell in the foreground, which goes on from them and brings its own home."""
@@ -169,4 +129,4 @@ class Carrying:
             values, settings = self._still_carried(self.snapshot()), Settings(self._table)
             settings.before_loading(values)
             settings.after_loading(values)
-        self.carried, self._seeded = {}, set()
+        self.carried, self._sent = {}, Snapshot({}, self._seeded.copy())

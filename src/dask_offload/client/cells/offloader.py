@@ -209,7 +209,7 @@ class Offloader:
                 return functools.partial(self.offload, self.always, cell, Options())
         wanted.uses.anything |= bool(self.background.cells and magics & _RESETS)
         self.background.before_cell(lambda: self._sending_off.reach(source, wanted))
-        self._prepare_local_cell(wanted, resets=bool(magics & _RESETS))
+        self._prepare_local_cell(source, wanted, resets=bool(magics & _RESETS))
         return None
 
     def prepare_rest_of_cell(self) -> None:
@@ -218,21 +218,19 @@ class Offloader:
             source = self._shell.transform_cell(self._running[-1].raw_cell)
             wanted = self._wanted_by(source)
             self.background.before_cell(lambda: self._sending_off.reach(source, wanted))
-            self._prepare_local_cell(wanted, resets=False)
+            self._prepare_local_cell(source, wanted, resets=False)
 
     def _wanted_by(self, source: str) -> Wanted:
         wanted = reads.wanted_by(source, self._shell.transform_cell)
         wanted.uses.maybe |= reads.words_in_variables(wanted.uses, self._shell.user_ns)
         return wanted
 
-    def _prepare_local_cell(self, wanted: Wanted, *, resets: bool) -> None:
+    def _prepare_local_cell(self, source: str, wanted: Wanted, *, resets: bool) -> None:
         """Fetch what it may read. For what it may delete or bind anew, a placeholder will do."""
         needed = set() if resets else self._fetch(wanted, self.sessions.values())
         for session in self.sessions.values():
             if session.carrying.carried or self.background.cells:
-                session.carrying.note_local_cell(
-                    session.local_end.all_uses(wanted.uses, shallow=True)
-                )
+                session.carrying.note_local_cell(source, session.local_end)
             absent = {*session.local_end.away, *session.absent.lost}
             named = (wanted.assigned | wanted.only_deleted) & absent - needed
             self._placeholders.place(absent if resets else named, session)
