@@ -88,3 +88,20 @@ def test_a_torn_file_brings_nothing_and_deletes_nothing(store):
     picture.write_bytes(whole)
     second.attach(first.folder)
     assert second.here("print(log, len(big))") == "[1] 9000"
+
+
+def test_a_variable_that_is_left_with_a_replaced_ones_objects_is_named(store):
+    model = """
+import pathlib, torch
+class Net(torch.nn.Linear): pass
+folder, model, spare = pathlib.Path("runs"), Net(2, 2), Net(2, 2)
+model.folder, model.losses, rate = folder, [], 0.1
+optimizer, inputs = torch.optim.SGD(model.parameters(), rate), torch.ones(2)
+scheduler, losses = torch.optim.lr_scheduler.StepLR(optimizer, 1), model.losses
+weights = model.weight.detach()
+def step():
+    model(inputs).sum().backward(); optimizer.step(); model.losses.append(1)
+"""
+    first, second = after(store, model, "step()")
+    second.here(model)
+    assert "to those: losses, scheduler and weights." in second.attach(first.folder)

@@ -5,7 +5,6 @@ from books import PAUSE, Book
 
 from support.cells import BIG, ON_DEMAND, START, begin, error_of, there
 from support.jupyter import live
-from support.waiting import wait_for
 
 MODEL = """
 class Model:
@@ -135,16 +134,19 @@ def test_what_cannot_be_loaded_stays_kept_until_it_is_forgotten(jupyter, book, s
         assert len(stored()) == len(before) - 1
 
 
-def test_its_error_is_raised_in_the_next_kernel_and_the_cell_behind_it_is_named(jupyter, book):
+def test_its_error_is_raised_two_kernels_later_and_the_cells_behind_it_are_named(jupyter, book):
     jupyter.create("gpu", "local", jobs=1)
     kernel = book.open()
     book.send_off(kernel, f"part = [1]{PAUSE}{{}}['lr']")
     kernel.run("%%offload gpu -b\npart.append(2)")
+    book.kill(kernel)
+    kernel = book.open()
+    assert "(part.append(2)) had not begun" in kernel.cell("%offload attach").stderr
+    kernel.run("%%offload gpu -b\npart.append(3)")
     kernel.restart()
     kernel.run(START)
-    attached = kernel.cell("%offload attach")
+    assert "(part.append(3)) had not begun" in kernel.cell("%offload attach").stderr
     waiting = kernel.start("%offload wait")
     book.gate.touch()
     assert "KeyError: 'lr'" in waiting.finish().error
-    wait_for(lambda: "(part.append(2)) had not begun" in attached.stderr, "what has not run")
     assert kernel.run("print(part)") == "[1]"

@@ -16,7 +16,6 @@ from ...runtime import locks
 from ...runtime.cells.transcript import Reader
 from ...runtime.protocol.cells import NOTEBOOK_GONE, HasKernel, ended_since
 from ...runtime.protocol.server import SignalKernel
-from ...runtime.protocol.store import Place
 from ...runtime.protocol.wire import Request
 from ...runtime.store import kept, owners
 from ...runtime.store.folders import OwnFolders
@@ -75,7 +74,7 @@ def _claim(each: Predecessor) -> OwnFolders:
         notebook = predecessors.this_notebook()
         folders = OwnFolders(each.folders[0].name, owners.VARIABLES, each.owner.place, notebook)
         folders.is_kept = lambda: True
-        folders.make(Place(str(folder.parent), 0) for folder in each.folders)
+        folders.make(each.stores)
     return folders
 
 
@@ -164,13 +163,15 @@ class Attaching:
         names = {*left.variables, *(running.names if running else ())}
         if not wish.replace:
             self._refuse_taken(names)
-        self._session(place)
+        self._session(place).absent.make_folders(each.stores)  # to note cells that queue behind
         reach = overlap.Reach(binds=names)
         work = functools.partial(self._follow, each, folders, Outlet(self._shell), wish)
         count, title = self._shell.displayhook.prompt_count, running.title if running else "attach"
         cell = Cell(place, count, title, None, lambda: overlap.Claim(reach), work)
         cell.began, cell.on_end = running.began if running else None, folders.leave
         self._background.check(cell, reach)
+        for line in left.unbegun():
+            say(line)
         return cell
 
     def _refuse_taken(self, names: Collection[str]) -> None:

@@ -174,7 +174,8 @@ class Background:
             interrupts.wait_until(lambda: all(each.ended for each in behind))
             self._drop([failed, *behind])
             also = f" Nor has {names_in_words(map(str, behind))}, behind it." if behind else ""
-            say(f"Background cell {failed} has failed, so this cell has not run.{also}")
+            if behind or failed.began or not failed.on_end:  # and is not this cell's own attach
+                say(f"Background cell {failed} has failed, so this cell has not run.{also}")
             raise CellFailed(failed)
 
     def _behind(self, first: Cell) -> list[Cell]:

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 from ...model.errors import OffloadError
 from ...runtime.cells.sync.whereabouts import Away
-from ...runtime.protocol.store import Place
 from ...runtime.store import files, kept, saves
 from ...runtime.store.folders import sizes_in
 from ...runtime.wording import describe_bytes, names_in_words
+from . import overlap
 from .predecessors import Predecessor
 
 if TYPE_CHECKING:
@@ -53,6 +53,7 @@ class LeftBehind:
             self.error = theirs.error if theirs else ["OffloadError", _CUT_OFF]
         self._latest = {*theirs.deleted} if theirs else set[str]()  # what its last cell has done
         self._apart: set[str] = set()
+        self._stale: set[str] = set()  # this kernel's, which shared objects with a replaced one
         found = {name: self._checked(each) for name, each in ours.variables.items()}
         self._older = set(found)
         if theirs:
@@ -132,6 +133,7 @@ class LeftBehind:
         except OSError as error:
             raise OffloadError(f"{files.why_unreadable(error)}. {_STILL_KEPT}") from None
         outdated = {*self.variables, *(ranks.keys() & brought.ranks.keys())}
+        self._stale = overlap.sharing_with(outdated, session.local_end)
         brought.ranks |= ranks
         if values:
             self._apart = {*brought.pictured}
@@ -157,8 +159,8 @@ class LeftBehind:
     def _link_saves(self, session: Session) -> None:
         """Into this kernel's own folders. The old ones go only once all is in place."""
         stamps = {each.stamp for each in self.variables.values()}
-        stores = [Place(str(Path(each.folder).parent), each.limit) for each in self._source.places]
-        for old, new in zip(self._source.folders, session.absent.make_folders(stores), strict=True):
+        made = session.absent.make_folders(self._source.stores)
+        for old, new in zip(self._source.folders, made, strict=True):
             for name, _ in sizes_in(old):
                 if saves.save_of(name) in stamps and not name.endswith(files.DRAFT):
                     try:
@@ -168,11 +170,18 @@ class LeftBehind:
 
     def report(self) -> Iterator[str]:
         place, before = self._source.owner.place, self._ours.before_cell
-        names = names_in_words(self.variables)
-        yield f"Attached from {place}: {names}." if names else f"No variable was kept on {place}."
+        if names := names_in_words(self.variables):
+            yield f"Attached from {place}: {names}."
+        elif not any(self.unbegun()):
+            yield f"No variable was kept on {place}."
         older = {name for name, each in self.variables.items() if each.picture} & self._older
         if before and older:
             yield f"{names_in_words(older)} may lack the changes from cell [{before}] on."
+        if self._stale:
+            yield (
+                f"Not replaced, and so no longer tied to those: {names_in_words(self._stale)}. "
+                "Make each again that should refer to what was attached."
+            )
         if self._apart:
             others = names_in_words(self._apart)
             yield f"An object that one of them shared with a variable from {others} is now two."
@@ -181,5 +190,7 @@ class LeftBehind:
             yield f"Cell [{theirs.last_cell}] did not run to its end. {how}"
         for name, why in sorted(self.missing.items()):
             yield f"Not brought: {name}, since {why}."
+
+    def unbegun(self) -> Iterator[str]:
         for each in (each for each in self._ours.cells if not (each.began or each.error)):
             yield f"Background cell [{each.count}] ({each.title}) had not begun, and will not run."

@@ -22,12 +22,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...runtime.cells.state import own_modules
-from ...runtime.cells.sync import names, returning
+from ...runtime.cells.sync import letting_go, names, returning
 from ...runtime.cells.sync.form import Role
 from ...runtime.cells.sync.gathering import Gathering
 from ...runtime.cells.sync.kinds import arrays, tensors
+from ...runtime.cells.sync.local_end import LocalEnd
 from ...runtime.cells.sync.names import Uses, Wanted
-from ...runtime.cells.sync.walk import Node
+from ...runtime.cells.sync.walk import Node, Walk
+from ...runtime.cells.sync.walk import reach as nodes_below
 from ...runtime.cells.sync.whereabouts import Whereabouts
 from . import reads
 
@@ -165,6 +167,19 @@ def _is_only_code(node: Node) -> bool:
     if type(node.obj) is types.CellType:
         return any(issubclass(type(each), type) for each in gc.get_referents(node.obj))
     return node.role is Role.CODE
+
+
+def sharing_with(variables: Collection[str], end: LocalEnd) -> set[str]:
+    """The other variables that lead to a mutable object of these."""
+    walk = Walk(end.side)
+    roots = [walk.add(end.namespace[name], name) for name in variables if end.has(name)]
+    walk.close()
+    data = nodes_below(roots, lambda node: node.role is not Role.CODE)
+    mutable = (node.obj for node in data if returning.can_change(node))
+    ids = {id(each) for each in mutable if not isinstance(each, _NEVER_CHANGED)}
+    found = set(letting_go.other_holders(end, ids, variables) if ids else ())
+    walk.let_go()
+    return found
 
 
 class Claim:

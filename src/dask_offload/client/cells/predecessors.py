@@ -77,6 +77,10 @@ class Predecessor:
     def folders(self) -> list[Path]:
         return [Path(place.folder) for place in self.places]
 
+    @property
+    def stores(self) -> list[Place]:
+        return [Place(str(Path(place.folder).parent), place.limit) for place in self.places]
+
     def find(self, name: str) -> Path | None:
         return next((each / name for each in self.folders if (each / name).exists()), None)
 
