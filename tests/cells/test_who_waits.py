@@ -8,6 +8,8 @@ import math, pathlib, numpy as np, pandas as pd, torch
 rate, folder, log, other = 0.1, pathlib.Path("data"), [], [1]
 table = np.zeros((4, 4))
 row, copied, holder = table[0], table.copy(), {"inner": log}
+records = np.zeros(2, [("loss", "f4")])
+record, flat = records[0], table.flat
 boxed = np.array([log, None], dtype=object)
 frames = [pd.DataFrame({"a": [n]}) for n in (1, 2)]
 first, second = frames
@@ -52,6 +54,8 @@ def peek():
         ("print(log)", "holder['inner'].append(1)", True),
         ("table += 1", "print(row)", True),
         ("row += 1", "print(table)", True),
+        ("row[0] = 1", "print(flat[0])", True),
+        ("records['loss'] = 1", "print(record)", True),
         ("net.weight.data += 1", "print(weights)", True),
         ("print(net.weight.grad)", "loss.backward()", True),
         ("tick()", "tick()", True),

@@ -89,6 +89,11 @@ def _is_a(value: object, module: str, name: str) -> bool:
     return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
 
 
+def _is_in_an_array(value: object) -> bool:
+    """Such as a record, which is a view though it is no array."""
+    return _is_a(value, "numpy", "void") or _is_a(value, "numpy", "flatiter")
+
+
 def _spans(value: Any) -> Iterator[tuple[int, int]]:
     """Where its memory begins and ends."""
     if _is_a(value, "numpy", "ndarray"):
@@ -117,6 +122,8 @@ def _unseen_parts(value: Any) -> list[Any]:
     if _is_a(value, "torch", "Tensor"):
         with tensors.as_plain_tensors():
             return [value.grad if value.is_leaf else None, *tensors.graph_leaves(value)]
+    if _is_in_an_array(value):
+        return [value.base]
     bare = sys.modules["numpy"].ndarray.view(value, sys.modules["numpy"].ndarray)
     return [value.base, bare.tolist() if bare.dtype.hasobject else None]
 
@@ -140,7 +147,8 @@ def reach_of(source: str, wanted: Wanted, wheres: Collection[Whereabouts], shell
         elif type(value) is types.FunctionType or issubclass(type(value), type):
             reach.has_own_module |= str(value.__module__) in own_modules.loads
         is_weak = issubclass(type(value), (weakref.ref, *weakref.ProxyTypes))
-        return is_weak or _is_a(value, "numpy", "ndarray") or _is_a(value, "torch", "Tensor")
+        is_array = _is_a(value, "numpy", "ndarray") or _is_in_an_array(value)
+        return is_weak or is_array or _is_a(value, "torch", "Tensor")
 
     looked, alive = set[str](), []  # what has an id among those seen must not be freed meanwhile
     while fresh := reach.reads - looked:
