@@ -50,6 +50,10 @@ class KeptNotebook(Notebook):
         with as_main(self._home):
             self._inventory.write_news(None, math.inf)
 
+    def begin_local_cell(self, most):
+        with as_main(self._home):
+            self._inventory.write_news(8, most)
+
     def die_under(self, source):
         """The remote kernel keeps what that cell has done."""
         self._is_dying = True

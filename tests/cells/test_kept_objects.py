@@ -105,3 +105,20 @@ def step():
     first, second = after(store, model, "step()")
     second.here(model)
     assert "to those: losses, scheduler and weights." in second.attach(first.folder)
+
+
+@pytest.mark.parametrize("kernels", [0, 2])
+def test_a_trained_variable_stays_kept_as_a_later_kernel_brings_it_home(store, kernels):
+    """Its save then goes, and the kernel may die before it has had a lull."""
+    last = KeptNotebook(store, 2000)
+    last.here("log = []")
+    last.offload("model = [bytearray(9000), log]")
+    last.keep("model", "log")
+    last.save()
+    for _ in range(kernels):
+        earlier, last = last, KeptNotebook(store)
+        last.attach(earlier.folder)
+    last.here("model")
+    last.begin_local_cell(most=100)
+    (after_crash := KeptNotebook(store)).attach(last.folder)
+    assert after_crash.here("print(len(model[0]), model[1] is log)") == "9000 True"

@@ -87,6 +87,11 @@ class Cell:
     def __str__(self) -> str:
         return f"[{self.count}]"
 
+    @property
+    def only_attaches(self) -> bool:
+        """To the user it is the `%offload attach` that waits for it, and no background cell."""
+        return bool(self.on_end and not self.began)
+
     def draw(self, text: str) -> None:
         if notebook.in_kernel():
             self.line.draw(text, text)
@@ -174,7 +179,7 @@ class Background:
             interrupts.wait_until(lambda: all(each.ended for each in behind))
             self._drop([failed, *behind])
             also = f" Nor has {names_in_words(map(str, behind))}, behind it." if behind else ""
-            if behind or failed.began or not failed.on_end:  # and is not this cell's own attach
+            if behind or not failed.only_attaches:
                 say(f"Background cell {failed} has failed, so this cell has not run.{also}")
             raise CellFailed(failed)
 
@@ -252,7 +257,7 @@ class Background:
             self._drop([cell])
         cell.ended = time.time()
         self.on_change(cell)
-        if not (cell.failed or notebook.in_kernel()):
+        if not (cell.failed or cell.only_attaches or notebook.in_kernel()):
             say(f"Background cell {cell} has ended.")
 
     def as_kept(self, place: str) -> list[kept.Cell]:

@@ -95,6 +95,7 @@ class Inventory:
         for name, each in away.items():
             if not is_in_module(name):
                 found[name] = kept_objects.describe(each.remote, each.cell), each.anchors
+                found[name][0].is_cells = name in self._named
         return found
 
     def note_cell(self, cell: int | None) -> None:
@@ -109,7 +110,10 @@ class Inventory:
         self.write_soon()
 
     def write_news(self, cell: int | None, most: float = _MOST_IN_A_HURRY) -> None:
-        """`cell` may change objects from now on. Of what is new, only so many bytes are written."""
+        """`cell` may change objects from now on. Of what is new, only so many bytes are written.
+
+        A variable that has come home is about to lose its save, so then all is written.
+        """
         if not self:
             return
         cells = self.cells()
@@ -122,10 +126,12 @@ class Inventory:
                 for name, each in wanted.items()
                 if name in fresh or name not in before or before[name].stamp != each[0].stamp
             }
+            if any(n in before and before[n].stamp and not news[n][0].stamp for n in news):
+                news, most = wanted, math.inf
             written = self._try_picture(news, most)
-            for name in [name for name, each in written.items() if each.missing == _NO_TIME]:
+            for name in [name for name, each in written.items() if each.missing]:
                 if name in before and name not in fresh and not written[name].stamp:
-                    written[name] = before[name]  # it has only come home
+                    written[name] = before[name]  # what was written last stays
             self._written = {name: written.get(name) or before[name] for name in wanted}
             self._written, self._fresh = (before if _is_ending() else {}) | self._written, set()
             if any(each.picture and each is before.get(n) for n, each in self._written.items()):
@@ -252,7 +258,8 @@ class Inventory:
                 yield piece
 
         draft = saves.Draft(path, 0)
-        draft.write(pieces(), digest, [path.with_name(n) for n in earlier if saves.save_of(n) == n])
+        alike = {*map(saves.save_of, earlier), *(each.stamp for each in self._written.values())}
+        draft.write(pieces(), digest, [path.with_name(name) for name in alike if name])
         draft.publish()
 
     def _stage(self) -> tuple[str, int]:

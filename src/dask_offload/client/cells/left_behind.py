@@ -66,8 +66,9 @@ class LeftBehind:
                 if each.is_cells:
                     self._latest.add(name)
                 if each.is_cells or mends or not is_current:
-                    cell = each.cell or (had and had.cell)
-                    found[name] = self._checked(replace(each, cell=cell or None))
+                    cell = each.cell or (had and had.cell) or None
+                    is_cells = each.is_cells or bool(had and had.is_cells)
+                    found[name] = self._checked(replace(each, cell=cell, is_cells=is_cells))
                     self._older.discard(name)
             found = {name: each for name, each in found.items() if name not in theirs.deleted}
         self.missing = {name: each.missing for name, each in found.items() if each.missing}

@@ -219,6 +219,8 @@ class Offloader:
             wanted = self._wanted_by(source)
             self.background.before_cell(lambda: self._sending_off.reach(source, wanted))
             self._prepare_local_cell(source, wanted, resets=False)
+            for session in self.sessions.values():
+                session.inventory.write_news(self._shell.displayhook.prompt_count)
 
     def _wanted_by(self, source: str) -> Wanted:
         wanted = reads.wanted_by(source, self._shell.transform_cell)

@@ -34,7 +34,9 @@ class Variable:
     cell: int | None = None  # that last changed it
     picture: str = ""
     missing: str | None = None  # why it is not kept
-    is_cells: bool = False  # the cell that the remote kernel ran last could reach it
+    #: The remote kernel's last cell could reach it, or in the notebook's inventory a background
+    #: cell has changed it. So it stays kept once it has come home.
+    is_cells: bool = False
     stamp: str = ""
     anchors: int = 0
     group: list[str] = field(default_factory=list)
