@@ -80,4 +80,5 @@ def test_a_seed_goes_to_the_next_cell_that_runs_and_to_no_later_one(monkeypatch)
     second, third = carrying.snapshot(), carrying.snapshot()
     assert carrying.to_send(second)[name] == second.values[name]
     carrying.note_left(second, {name: b"second"})
+    carrying.take_over({})  # from a folder that has no random states
     assert carrying.to_send(third)[name] == b"second"
