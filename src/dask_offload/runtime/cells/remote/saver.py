@@ -11,6 +11,7 @@ from typing import Any
 
 from ...store.folders import NoRoom
 from ...wording import names_in_words
+from ..state import module_variables
 from ..sync.form import StandIn, reason
 from ..sync.remote_end import RemoteEnd
 from .inbox import Inbox, flush_files
@@ -25,6 +26,11 @@ _LOOK_SECONDS = 0.05
 
 class _Abandoned(Exception):
     """A cell has come that does not wait, and a save that went on would mix two states."""
+
+
+def _is_alive(part: object) -> bool:
+    """What ended with a cell's ranks is only a stand-in here too."""
+    return type(part) is not StandIn or module_variables.stands_for_one(part)
 
 
 def _part_in_words(part: object) -> str:
@@ -170,7 +176,7 @@ class Saver:
         unsaved, held = self._remote_end.unsaved(), self._remote_end.held
         names = [name for name, own in held.own.items() if own.remote.broken]
         names += [name for stamp in self._unsavable for name in unsaved[stamp]]
-        names += [_part_in_words(hold.obj) for hold in held.stand_ins]
+        names += [_part_in_words(hold.obj) for hold in held.stand_ins if _is_alive(hold.obj)]
         return names + ["a widget's callback"] * self.has_callbacks
 
     def unsavable(self) -> list[str]:

@@ -104,6 +104,11 @@ def _stand_in(name: str, value: Any, why: str) -> StandIn:
     return _stand_ins[name][1]
 
 
+def stands_for_one(stand_in: StandIn) -> bool:
+    """Whether this process has the value, in a module. Others have nothing behind them."""
+    return any(each is stand_in for _, each in _stand_ins.values())
+
+
 def take(values: Mapping[str, Any]) -> None:
     """Bind those that have arrived, each once its module is imported."""
     for name, value in values.items():
