@@ -59,6 +59,17 @@ len(os.environ['CUDA_VISIBLE_DEVICES'].split(','))
     assert kernel.run("print(os.path.exists(f'/proc/{pid}/fd/0'))") == "False"
 
 
+def test_what_was_each_ranks_own_holds_no_job_and_is_named_later(server, kernel):
+    there(kernel, f"mine, same, own = np.arange(4)[{RANK}::2], [5], [held_lock()]", TWO)
+    server.call("POST", "clusters/gpu/release")
+    wait_for(lambda: not server.get("gpu")["kernels"], "the remote kernel to go")
+    kernel.run("def train(): return mine.sum() + same[0]")
+    assert "] mine differed among the ranks" in kernel.cell(f"%%offload {TWO}\ntrain()").stderr
+    assert not kernel.cell(f"%%offload {TWO}\nmine = np.arange(4)[{RANK}::2]; train()").stderr
+    kernel.run("mine = np.arange(4)")
+    assert not kernel.cell(f"%%offload {TWO}\ntrain()").stderr
+
+
 @pytest.mark.parametrize(
     ("fault", "words"),
     [

@@ -155,7 +155,7 @@ class Session:
                         outgoing = None
                         continue
                     self.screen.wants_text = client.wants_output
-                    code.ranks = widths.ranks_for(ready, wanted)
+                    code.ranks = widths.ranks_for(ready, wanted, outgoing)
                     try:
                         return self._send(wanted, code, key, outgoing, again, apart)
                     except KernelGone as gone:
@@ -179,7 +179,9 @@ class Session:
         assert self.link is not None
         with requests.settings.fixed_to(self.carrying.to_send(apart.settings) if apart else None):
             outgoing = None if self._setups.replay(self.link, requests.replay) else outgoing
-            return requests.travel(wanted, code, key, outgoing, again=again, apart=apart)
+            exchange = requests.travel(wanted, code, key, outgoing, again=again, apart=apart)
+        widths.note_uneven(exchange.finished)
+        return exchange
 
     def _widen(self, width: Width) -> bool:
         """End a kernel that sees other GPUs. One that would lose something can still lead ranks."""

@@ -9,12 +9,15 @@ from IPython.core.error import UsageError
 from ...model.errors import OffloadError
 from ...model.pools import known_pool
 from ...runtime.cells import carried
-from ...runtime.cells.dialogue import Ranks
+from ...runtime.cells.dialogue import Finished, Ranks
 from ...runtime.cells.sync.names import Wanted
+from ...runtime.cells.sync.outgoing import Outgoing
 from ...runtime.jobs import ranks as counts
 from ...runtime.protocol.cells import KernelReady
 from ..handle import Handle
 from .routing import cluster_and_pool
+
+_uneven: dict[str, str] = {}  # of all cells so far, on any cluster
 
 
 class Width(NamedTuple):
@@ -53,11 +56,17 @@ def of(place: str, gpus: int | str | None, ranks: int | str | None) -> Width:
     return Width(None if count * job.workers_per_job == job.gpus else count)
 
 
-def ranks_for(ready: KernelReady, wanted: Wanted) -> Ranks | None:
+def note_uneven(finished: Finished) -> None:
+    _uneven.update(finished.marks)
+
+
+def ranks_for(ready: KernelReady, wanted: Wanted, outgoing: Outgoing | None) -> Ranks | None:
     if not ready.ranks:
         return None
     entry = carried.pickled_entry("cells.remote.rank", "serve")
-    return Ranks(ready.meeting, ready.ranks, entry, wanted.uses.sure)
+    read = {*outgoing.request.names, *outgoing.request.remote} if outgoing else wanted.uses.sure
+    uneven = {name: _uneven[name] for name in read - wanted.assigned if name in _uneven}
+    return Ranks(ready.meeting, ready.ranks, entry, wanted.uses.sure, uneven)
 
 
 def advice(ready: KernelReady) -> str | None:

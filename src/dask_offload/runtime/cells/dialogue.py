@@ -59,6 +59,7 @@ class Ranks:
     addresses: list[RankAddress]
     entry: bytes  # the code that they are to run
     sure: set[str]  # the variables that the cell cannot do without
+    uneven: dict[str, str] = field(default_factory=dict)  # earlier `Finished.marks`, that it reads
 
 
 @dataclass
@@ -163,6 +164,8 @@ class Finished:
     notes: list[str] = field(default_factory=list)
     callbacks: Uses | None = None  # of the user's code that widgets there may call
     failure: str | None = None  # why it counts as failed, whatever its code did
+    #: A rank's, of all its variables. For the notebook, rank 0's of those that differed.
+    marks: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass

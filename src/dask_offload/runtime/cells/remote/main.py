@@ -220,7 +220,7 @@ class Kernel:
         saver.has_callbacks = callbacks is not None
         raised = None if error is None else (type(error).__name__, _text_of(error))
         self._alone.inventory.error = ["OffloadError", failure] if failure else [*(raised or ())]
-        self._output.send(Finished(raised, notes, callbacks, failure))
+        self._output.send(Finished(raised, notes, callbacks, failure, self._marks()))
         if transcript := self._output.transcript:
             self._output.transcript = None
             transcript.close()
@@ -236,6 +236,9 @@ class Kernel:
             raise NotebookGone
         self._answer()
         return True
+
+    def _marks(self) -> dict[str, str]:
+        return self._leader.take_uneven()
 
     def _answer(self) -> None:
         self._reply(self._remote_end.survey(self._extras))

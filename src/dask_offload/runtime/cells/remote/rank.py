@@ -18,6 +18,7 @@ from ..sync.form import type_name
 from ..sync.kinds import devices
 from . import ending, main
 from .inbox import flush_files
+from .ranks import marks
 
 # By package and class. Each has one rank's part, or its number, which another would take for all.
 _OF_ONE_RANK = {
@@ -76,6 +77,9 @@ class Rank(main.Kernel):
         except RuntimeError as broken:
             error = error or broken
         return value, error, threads
+
+    def _marks(self) -> dict[str, str]:
+        return marks.of(self._remote_end.side.namespace)
 
     def _answer(self) -> None:
         if self._is_first or self._is_replay:

@@ -14,6 +14,7 @@ from typing import Any
 from ....protocol.cells import KernelStart
 from ....protocol.jobs import LOST_PEER
 from ....task import Requeue
+from ....wording import names_in_words
 from ...channel import Chunk
 from ...dialogue import (
     Code,
@@ -39,6 +40,7 @@ from ...sync.names import Uses, Wanted
 from ...sync.object_table import each_chunk
 from ...sync.outgoing import Outgoing
 from ..inbox import Inbox
+from . import marks
 from .group import Group, Member
 
 _EACH_RANKS_OWN = (
@@ -74,6 +76,27 @@ class Leader:
         self._start = start
         self._welcome = Welcome([*welcome.withheld, *_EACH_RANKS_OWN], welcome.kept, [], set())
         self._setups: list[tuple[Code, dict[str, Any]]] = []
+        self._uneven: dict[str, str] = {}
+
+    def take_uneven(self) -> dict[str, str]:
+        """The marks of the variables that differed among the last cell's ranks."""
+        uneven, self._uneven = self._uneven, {}
+        return uneven
+
+    def _note_uneven(self, group: Group) -> None:
+        if group.members and (first := group.members[0].finished):
+            others = (each.finished.marks for each in group.members[1:] if each.finished)
+            self._uneven = marks.uneven(first.marks, others)
+
+    def _warn_of_uneven(self, ranks: Ranks) -> None:
+        values = self._side.namespace
+        names = [n for n, was in ranks.uneven.items() if marks.mark(values.get(n)) == was]
+        if names and len(ranks.addresses) > 1:
+            text = (
+                f"{names_in_words(sorted(names))} differed among the ranks of an earlier cell, "
+                "and now every rank has rank 0's. Make in this cell what is each rank's own."
+            )
+            self._show(Note(text))
 
     def note_setup(self, code: Code) -> None:
         assert code.replay is not None
@@ -85,7 +108,9 @@ class Leader:
         assert code.ranks is not None
         side = dataclasses.replace(self._side)  # a table of its own tells it what is known
         local_end = LocalEnd(side, lambda n, _: provided.get(n, self) is side.namespace[n])
+        self._warn_of_uneven(code.ranks)
         with Group(self._inbox, self._show) as group:
+            group.callback(self._note_uneven, group)
             group.callback(group.show_folded)
             try:
                 group.connect(code.ranks, self._start)
