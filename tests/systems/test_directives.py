@@ -46,6 +46,12 @@ TEXT = st.text("'\"\\$`#;|&:,=+@[]*- aé1", min_size=1, max_size=8).filter(str.s
         ),
         (
             "lsf",
+            {"nodes": 2},
+            {"omit_options": ["-W", "-gpu"]},
+            '-n 8|-R "span[ptile=4]"|-M 16384MB|-R "rusage[mem=8192MB]"',
+        ),
+        (
+            "lsf",
             {"cores": 1},
             {"gpus_per": "core", "memory_resource": "none"},
             "-n 1|-W 01:30|-gpu num=1/host:gmodel=a100",

@@ -125,6 +125,7 @@ def test_a_running_job_has_its_node_and_its_end(listed):
         (in_pbs("F"), "none", "cancelled from outside"),
         (in_pbs("M", "substate = 92"), "none", "left the queue"),
         (in_pbs("F", "Exit_status = -27"), "user", "memory limit"),
+        (in_pbs("F", "Exit_status = -25"), "user", "cores"),
         (in_pbs("F", "Exit_status = -3"), "site", "could not start it"),
         (in_pbs("F", "Exit_status = 137"), "user", "SIGKILL"),
         (in_pbs("F", "Exit_status = 73"), "user", "state_directory"),
@@ -141,6 +142,8 @@ def test_a_running_job_has_its_node_and_its_end(listed):
             "wallt",
         ),
         (in_lsf("EXIT", EXIT_REASON="TERM_PREEMPT: job killed"), "wait", "preempted"),
+        (in_lsf("EXIT", EXIT_CODE="130", EXIT_REASON="TERM_BUCKET_KILL"), "none", "cancelled"),
+        (in_lsf("EXIT", EXIT_CODE="152", EXIT_REASON="TERM_CPULIMIT"), "user", "a limit"),
         (in_lsf("ZOMBI"), "site", "Its node failed"),
     ],
 )
@@ -176,6 +179,17 @@ def test_pbs_queues_have_this_users_limits_and_their_own_nodes():
     assert [bool(each.closed) for each in (inner, owned, cards)] == [True, True, False]
     assert (cards.most_running, cards.most_queued, cards.most["memory"]) == (4, 9, 2**40)
     assert (cards.nodes, owned.nodes) == ([Node(32, gpus=4)], [Node(128)])
+
+
+def test_a_pbs_host_is_the_sum_of_its_vnodes():
+    def vnode(name, **resources):
+        lines = (f"     resources_available.{k} = {v}\n" for k, v in resources.items())
+        return f"{name}\n     state = free\n     resources_available.host = g1\n{''.join(lines)}\n"
+
+    socket = {"ncpus": 16, "mem": "1gb", "ngpus": 2, "gpu_type": "a100"}
+    nodes = vnode("g1", ncpus=0, mem="0kb") + vnode("g1[0]", **socket) + vnode("g1[1]", **socket)
+    (queue,) = pbs.queues("Queue: main\n    enabled = True\n", "", nodes, "ada", Settings())
+    assert queue.nodes == [Node(32, 2**31, 4, 4, "a100")]
 
 
 def test_grid_engines_gpus_are_those_free_and_those_taken_in_any_queue_of_the_host():

@@ -79,7 +79,8 @@ class Lsf(StandIn):
     bad_directive = '-R "nope["'
     commands = ("bsub", "bjobs", "bkill", "bqueues", "bhosts", "bmgroup", "lshosts")
     own = {  # noqa: RUF012
-        "blaunch": '#!/bin/sh\n[ "$1 $2" = "-no-shell gpu1" ] || exit 255\nshift 2; exec "$@"\n'
+        "blaunch": '#!/bin/sh\n[ "$1 $2 $3" = "-z gpu1 -no-shell" ] || exit 255\n'
+        'shift 3; exec "$@"\n'
     }
 
     def cancel(self, *ids):

@@ -79,7 +79,9 @@ class LsfGrammar(Grammar):
         if mebibytes := shared.mebibytes(job, settings, per_core=False):
             name = settings.memory_resource or "mem"
             if not any(each.flag == "-M" for each in extra):
-                own.append(option("-M", f"{mebibytes}MB"))
+                # Where LSF enforces it without cgroups, it is for the sum over all nodes.
+                times = 1 if shared.is_per_core(settings, usually=False) else job.nodes
+                own.append(option("-M", f"{mebibytes * times}MB"))
             if not any(re.search(rf"rusage\[[^]]*\b{name}\s*=", each.value) for each in extra):
                 own.append(option("-R", f"rusage[{name}={mebibytes}MB]"))
         if job.walltime:

@@ -21,6 +21,8 @@ _ENDS = {
     "TERM_RUNLIMIT|run ?time limit": states.WALLTIME,
     "TERM_MEMLIMIT|TERM_SWAP|memory usage limit": states.MEMORY,
     "TERM_(FORCE_)?(OWNER|ADMIN)|killed by (owner|root|an admin)": states.CANCELLED,
+    "TERM_BUCKET_KILL|with bkill": states.CANCELLED,
+    "TERM_CPULIMIT|CPU usage limit": states.OVER_LIMIT,
     "TERM_PREEMPT|preempt": states.PREEMPTED,
     "TERM_(ZOMBIE|PRE_EXEC_FAIL|CWD_NOTEXIST|RC)": states.NODE_FAILED,
 }

@@ -37,7 +37,7 @@ class Lsf(QueueSystem):
     # The variable has each host, and after it the number of its tasks.
     other_nodes = (
         "echo $LSB_MCPU_HOSTS | awk '{for (i = 3; i < NF; i += 2) print $i}'",
-        'blaunch -no-shell "$node"',  # or it reads the words again, as ssh does
+        'blaunch -z "$node" -no-shell',  # or it reads the words again, as ssh does
     )
     cancels, releases = "bkill", "bresume"
     mend_silence = "Try `bqueues`. If that fails too, tell the site's staff."

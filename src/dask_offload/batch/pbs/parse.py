@@ -5,7 +5,7 @@ It is their plain form that is read. Many releases write JSON that a job's own t
 
 import contextlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timezone
 
 from ...model.settings import Settings
@@ -21,7 +21,11 @@ Record = Mapping[str, str]
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _DELETED, _MOVED = "91", "94"  # substates of a job that has left the queue
 _BY_SIGNAL = 256  # and the signal's number
-_KILLED_FOR = {-26: states.MEMORY, -27: states.MEMORY, -29: states.WALLTIME}
+_KILLED_FOR = {
+    **dict.fromkeys((-24, -25, -28), states.OVER_LIMIT),  # on its cores, and its CPU time
+    **dict.fromkeys((-26, -27), states.MEMORY),
+    -29: states.WALLTIME,
+}
 
 
 def records(stdout: str, heading: str = "") -> dict[str, Record]:
@@ -112,16 +116,35 @@ def _closed(queue: Record, user: str) -> str | None:
     return None if is_open else "is only for other users"
 
 
-def _node(node: Record, gpus: str, gpu_type: str) -> Node:
-    total = whole(node.get(f"resources_available.{gpus}", "")) or 0
-    taken = whole(node.get(f"resources_assigned.{gpus}", "")) or 0
-    return Node(
-        cores=whole(node.get("resources_available.ncpus", "")) or 0,
-        memory=bytes_in(node.get("resources_available.mem", "")) or 0,
-        gpus=total,
-        free_gpus=max(0, total - taken) if node.get("state") == "free" else 0,
-        gpu_type=node.get(f"resources_available.{gpu_type}", "").partition(",")[0],
+def _node(vnodes: Sequence[Record], gpus: str, gpu_type: str) -> Node:
+    """A site may split a host into several, such as one for each socket. A chunk spans them."""
+
+    def offered(name: str) -> list[str]:
+        return [each.get(f"resources_available.{name}", "") for each in vnodes]
+
+    totals = [whole(each) or 0 for each in offered(gpus)]
+    free = (
+        max(0, total - (whole(each.get(f"resources_assigned.{gpus}", "")) or 0))
+        for each, total in zip(vnodes, totals, strict=True)
+        if each.get("state") == "free"
     )
+    return Node(
+        cores=sum(whole(each) or 0 for each in offered("ncpus")),
+        memory=sum(bytes_in(each) or 0 for each in offered("mem")),
+        gpus=sum(totals),
+        free_gpus=sum(free),
+        gpu_type=next(filter(None, offered(gpu_type)), "").partition(",")[0],
+    )
+
+
+def _by_queue(vnodes: Sequence[Record]) -> dict[str, list[Record]]:
+    """Under "" are those that belong to none."""
+    found: dict[str, list[Record]] = {}
+    for each in vnodes:
+        # Sites that give a node to several queues do so by a resource, most often named Qlist.
+        for name in (each.get("queue") or each.get("resources_available.Qlist", "")).split(","):
+            found.setdefault(name, []).append(each)
+    return found
 
 
 def queues(listed: str, server: str, nodes: str, user: str, settings: Settings) -> list[Queue]:
@@ -129,12 +152,13 @@ def queues(listed: str, server: str, nodes: str, user: str, settings: Settings) 
     _, gpus, gpu_type = resource_names(settings)
     usual = next(iter(records(server, "Server:").values()), {})
     by_queue: dict[str, list[Node]] = {}  # "" has those that belong to none
-    everywhere = []
-    for node in records(nodes).values():
-        everywhere.append(_node(node, gpus, gpu_type))
-        # Sites that give a node to several queues do so by a resource, most often named Qlist.
-        for name in (node.get("queue") or node.get("resources_available.Qlist", "")).split(","):
-            by_queue.setdefault(name, []).append(everywhere[-1])
+    hosts: dict[str, list[Record]] = {}
+    for name, vnode in records(nodes).items():
+        hosts.setdefault(vnode.get("resources_available.host", name), []).append(vnode)
+    everywhere = [_node(vnodes, gpus, gpu_type) for vnodes in hosts.values()]
+    for vnodes in hosts.values():
+        for name, part in _by_queue(vnodes).items():
+            by_queue.setdefault(name, []).append(_node(part, gpus, gpu_type))
     found = []
     for name, own in records(listed, "Queue:").items():
         queue = {**{k: v for k, v in usual.items() if k.startswith("resources_max")}, **own}

@@ -24,7 +24,7 @@ _ENDS = {
     DONE: FINISHED,
     CANCELLED: Explanation("It was cancelled from outside, by you or the site.", "none"),
     KILLED: Explanation("It was killed: cancelled from outside, or for lack of memory.", "none"),
-    OVER_LIMIT: Explanation("It went over a limit on its time or memory. Ask for more.", "user"),
+    OVER_LIMIT: Explanation("It went over a limit on time, memory or cores. Ask for more.", "user"),
     PREEMPTED: Explanation("It was preempted: a job of higher priority took its place.", "wait"),
     NODE_FAILED: Explanation("Its node failed, or could not start it.", "site"),
     None: Explanation(
