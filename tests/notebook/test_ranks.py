@@ -67,7 +67,8 @@ def test_what_was_each_ranks_own_holds_no_job_and_is_named_later(server, kernel)
     assert "] mine differed among the ranks" in kernel.cell(f"%%offload {TWO}\ntrain()").stderr
     assert not kernel.cell(f"%%offload {TWO}\nmine = np.arange(4)[{RANK}::2]; train()").stderr
     kernel.run("mine = np.arange(4)")
-    assert not kernel.cell(f"%%offload {TWO}\ntrain()").stderr
+    kernel.run("%%offload --setup\nnumber = os.environ.get('LOCAL_RANK', '0')")
+    assert "] number differed" in kernel.cell(f"%%offload {TWO}\ntrain(), number").stderr
 
 
 @pytest.mark.parametrize(

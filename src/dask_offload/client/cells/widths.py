@@ -65,8 +65,9 @@ def ranks_for(ready: KernelReady, wanted: Wanted, outgoing: Outgoing | None) -> 
         return None
     entry = carried.pickled_entry("cells.remote.rank", "serve")
     read = {*outgoing.request.names, *outgoing.request.remote} if outgoing else wanted.uses.sure
-    uneven = {name: _uneven[name] for name in read - wanted.assigned if name in _uneven}
-    return Ranks(ready.meeting, ready.ranks, entry, wanted.uses.sure, uneven)
+    return Ranks(
+        ready.meeting, ready.ranks, entry, wanted.uses.sure, read - wanted.assigned, {**_uneven}
+    )
 
 
 def advice(ready: KernelReady) -> str | None:

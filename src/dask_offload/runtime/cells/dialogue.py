@@ -59,7 +59,8 @@ class Ranks:
     addresses: list[RankAddress]
     entry: bytes  # the code that they are to run
     sure: set[str]  # the variables that the cell cannot do without
-    uneven: dict[str, str] = field(default_factory=dict)  # earlier `Finished.marks`, that it reads
+    read: set[str]  # and those that it may read
+    uneven: dict[str, str]  # the `Finished.marks` of earlier cells
 
 
 @dataclass

@@ -139,6 +139,7 @@ class Kernel:
         self._imported = modules.Imported()
         after_each_import(self._imported.note)  # also of a reload that the notebook asks for
         self._extras: dict[str, Any] = {}  # the latest cell's value and error, until they are home
+        self._marks: dict[str, str] = {}
 
     async def live(self) -> None:
         with contextlib.suppress(NotebookGone):
@@ -220,7 +221,7 @@ class Kernel:
         saver.has_callbacks = callbacks is not None
         raised = None if error is None else (type(error).__name__, _text_of(error))
         self._alone.inventory.error = ["OffloadError", failure] if failure else [*(raised or ())]
-        self._output.send(Finished(raised, notes, callbacks, failure, self._marks()))
+        self._output.send(Finished(raised, notes, callbacks, failure, self._marks))
         if transcript := self._output.transcript:
             self._output.transcript = None
             transcript.close()
@@ -237,7 +238,7 @@ class Kernel:
         self._answer()
         return True
 
-    def _marks(self) -> dict[str, str]:
+    def _take_marks(self) -> dict[str, str]:
         return self._leader.take_uneven()
 
     def _answer(self) -> None:
@@ -258,6 +259,7 @@ class Kernel:
             self._leader.note_setup(code)
         with setup.replaying(replay, namespace) if replay else contextlib.nullcontext():
             outcome = await self._runner.run(code, run.event)
+            self._marks = self._take_marks()  # while a setup cell's variables are there
         if replay:
             run.request.decline()
         if replay and self._only_leads and isinstance(outcome[1], Exception):

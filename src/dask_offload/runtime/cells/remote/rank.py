@@ -78,7 +78,7 @@ class Rank(main.Kernel):
             error = error or broken
         return value, error, threads
 
-    def _marks(self) -> dict[str, str]:
+    def _take_marks(self) -> dict[str, str]:
         return marks.of(self._remote_end.side.namespace)
 
     def _answer(self) -> None:

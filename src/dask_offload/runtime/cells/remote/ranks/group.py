@@ -33,6 +33,7 @@ from ...dialogue import (
     Traceback,
 )
 from ..inbox import Inbox
+from . import marks
 
 _TICK_SECONDS = 0.1
 _MOST_FOLDED = 2**16  # of each rank's text
@@ -105,6 +106,11 @@ class Group(contextlib.ExitStack):
     def ended(self, key: str) -> Iterator[RankEnded]:
         """What the launchers have said of that cell's ranks."""
         return (each for each in list(self._inbox.ranks_ended) if each.key == key)
+
+    def uneven(self) -> dict[str, str]:
+        """The marks of the variables that differ among those that have finished."""
+        first, *others = (each.finished.marks if each.finished else {} for each in self.members)
+        return marks.uneven(first, others)
 
     def listen(self) -> None:
         """For the next message, or a moment."""

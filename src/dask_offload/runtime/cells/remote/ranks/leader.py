@@ -83,17 +83,12 @@ class Leader:
         uneven, self._uneven = self._uneven, {}
         return uneven
 
-    def _note_uneven(self, group: Group) -> None:
-        if group.members and (first := group.members[0].finished):
-            others = (each.finished.marks for each in group.members[1:] if each.finished)
-            self._uneven = marks.uneven(first.marks, others)
-
-    def _warn_of_uneven(self, ranks: Ranks) -> None:
+    def _warn_of_uneven(self, ranks: Ranks, uneven: Mapping[str, str]) -> None:
         values = self._side.namespace
-        names = [n for n, was in ranks.uneven.items() if marks.mark(values.get(n)) == was]
+        names = [n for n in ranks.read & uneven.keys() if marks.mark(values.get(n)) == uneven[n]]
         if names and len(ranks.addresses) > 1:
             text = (
-                f"{names_in_words(sorted(names))} differed among the ranks of an earlier cell, "
+                f"{names_in_words(sorted(names))} differed among the ranks in an earlier cell, "
                 "and now every rank has rank 0's. Make in this cell what is each rank's own."
             )
             self._show(Note(text))
@@ -108,9 +103,7 @@ class Leader:
         assert code.ranks is not None
         side = dataclasses.replace(self._side)  # a table of its own tells it what is known
         local_end = LocalEnd(side, lambda n, _: provided.get(n, self) is side.namespace[n])
-        self._warn_of_uneven(code.ranks)
         with Group(self._inbox, self._show) as group:
-            group.callback(self._note_uneven, group)
             group.callback(group.show_folded)
             try:
                 group.connect(code.ranks, self._start)
@@ -118,8 +111,11 @@ class Leader:
                 raise Failure(f"A rank cannot be reached ({error}). {_AS_BEFORE}") from None
             group.send(self._welcome)
             cell = _Cell(group, local_end, code.ranks, self._show)
+            uneven = dict(code.ranks.uneven)
             for setup, inputs in self._setups:
-                cell.replay(setup, inputs, Settings(self._table))
+                uneven |= cell.replay(setup, inputs, Settings(self._table))
+            self._warn_of_uneven(code.ranks, uneven)
+            group.callback(lambda: self._uneven.update(group.uneven()))
             return cell.run(dataclasses.replace(code, ranks=None), Settings(self._table))
 
 
@@ -129,8 +125,8 @@ class _Cell:
     ) -> None:
         self._group, self._local_end, self._ranks, self._show = group, local_end, ranks, show
 
-    def replay(self, code: Code, inputs: dict[str, Any], settings: Settings) -> None:
-        """Nothing comes back of it, so all ranks go on to have the same objects."""
+    def replay(self, code: Code, inputs: dict[str, Any], settings: Settings) -> dict[str, str]:
+        """Only `Group.uneven` comes back of it, so all ranks go on to have the same objects."""
         group = self._group
         group.is_muted = True
         outgoing = self._begin(Wanted(Uses(), only=set(), bring=[], extras=inputs), code, settings)
@@ -140,9 +136,11 @@ class _Cell:
             raise Failure(f"The setup cell [{code.count}] failed in rank {failed.number} ({why}).")
         self._local_end.objects.forget([node.token for node in outgoing.order])
         group.send(Commit(None, {}))
+        uneven = group.uneven()
         for member in group.members:
             member.finished, member.answers = None, []
         group.is_muted, group.order = False, []
+        return uneven
 
     def run(self, code: Code, settings: Settings) -> tuple[object, BaseException | None]:
         group, uses = self._group, Uses({*self._ranks.sure}, anything=True)
