@@ -16,7 +16,7 @@ from ...form import Form, Side
 from ..devices import torch
 
 _OPTIONS = (
-    *("dim", "broadcast_buffers", "find_unused_parameters", "gradient_as_bucket_view"),
+    *("dim", "find_unused_parameters", "gradient_as_bucket_view"),
     *("static_graph", "skip_all_reduce_unused_params", "batched_grad_copy"),
 )
 _FLAGS = {"require_backward_grad_sync": True, "require_forward_param_sync": True}
@@ -52,6 +52,8 @@ def _join(wrapper: Any) -> None:
 
 def _waiting(wrapper: Any) -> tuple[Any, ...]:
     pairs = [(name, getattr(wrapper, name)) for name in _OPTIONS if hasattr(wrapper, name)]
+    if not wrapper.broadcast_buffers:  # newer releases warn if it is given at all
+        pairs.append(("broadcast_buffers", False))
     if not getattr(wrapper, "bucket_bytes_cap_default", False):
         pairs.append(("bucket_cap_mb", wrapper.bucket_bytes_cap / 2**20))
     extras = ("_comm_hooks", "buffer_hook", "mixed_precision", "_delay_all_reduce_params")
