@@ -26,6 +26,8 @@ def test_on_one_node_and_after_the_job_has_gone_on_two(site, library, slurm, tmp
         weights = in_cells(kernel, library, ("one", "two"), give_back)
         assert weights == under_torchrun(library, tmp_path)
         assert len(set(weights)) == 2
+        if library == "Lightning":
+            assert kernel.run("print(trainer.global_step)") == "2"
         if library == "DDP":
             assert "only one rank's shard" in error_of(kernel, "list(loader)")
             hang = "dist.init_process_group('gloo')\n1 / dist.get_rank(); dist.barrier()"

@@ -2,8 +2,9 @@
 
 A library changes its own globals all the time, so only two kinds count: what a cell assigns by
 name, as in `ImageFile.LOAD_TRUNCATED_IMAGES = True`, and methods that were added to the classes
-which libraries invite that for, as by `tqdm.pandas()`. The few globals in which a library is known to
-keep a user's model always count.
+which libraries invite that for, as by `tqdm.pandas()`.
+
+The few globals in which a library is known to keep a user's model always count.
 """
 
 from __future__ import annotations

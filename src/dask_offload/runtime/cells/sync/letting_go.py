@@ -90,7 +90,7 @@ def other_holders(where: Whereabouts, ids: set[int], passed: Collection[str]) ->
         if tensor and issubclass(type(value), tensor):
             with contextlib.suppress(RuntimeError):  # a sparse one has no storage
                 return not ids.isdisjoint([id(value), *tensors.held_ids(value)])
-        return id(value) in ids or (type(value) is ndarray and id(value.base) in ids)
+        return id(value) in ids or (type(value) is ndarray and is_one(value.base))
 
     values = {name: [value] for name, value in where.variables().items() if not is_code(value)}
     values |= {name: away.anchors for name, away in where.away.items()}

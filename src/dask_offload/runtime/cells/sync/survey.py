@@ -83,7 +83,11 @@ class Survey:
         answer.stuck = sorted(stuck.values())
         answer.overlapping = [node.origin for node in walk.overlapping if node in self.going]
         touched = (n for n in self.order if n.hides and (n in self.going or not n.entry))
-        answer.hidden_copies = [(self._path(n), name) for n, name in hidden_copies(walk, touched)]
+        answer.hidden_copies = [
+            (self._path(node), name)
+            for node, name in hidden_copies(walk, touched)
+            if not self._ends_here(name)
+        ]
         stale = (self._entry_of(node) for node in replaced if node.role is not Role.INNER)
         answer.replaced = [entry.token for entry in stale if entry]
         answer.forgotten = [*held.forgotten, *(held.reach.keys() - {n.token for n in self.order})]
@@ -103,6 +107,11 @@ class Survey:
             node.token = 0
         self.answer.remote = self._describe({*self.answer.remote, *variables})
         return self.answer.remote
+
+    def _ends_here(self, name: str) -> bool:
+        """A rank's variable that loses a part, such as the trainer which a model refers to."""
+        root = self.roots.get(name) if self._request.is_last else None
+        return root is not None and any(node.broken for node in reach([root]))
 
     def _path(self, node: Node) -> str:
         if root := self.roots.get(node.origin):
