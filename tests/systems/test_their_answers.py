@@ -1,5 +1,6 @@
 """What the systems print, in the forms that the test sites do not."""
 
+import asyncio
 import contextlib
 import json
 from types import SimpleNamespace
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from kinds import resolved
 
 from dask_offload.batch.errors import BatchUnreachable
+from dask_offload.batch.host import Host
 from dask_offload.batch.kinds import batch_system_of
 from dask_offload.batch.lsf import parse as lsf
 from dask_offload.batch.pbs import parse as pbs
@@ -119,6 +121,8 @@ def test_a_running_job_has_its_node_and_its_end(listed):
     [
         (in_pbs("Q", "comment = Can Never Run: Insufficient amount"), "user", "can never start"),
         (in_pbs("Q", "comment = Not Running: Queue not started."), "site", "stopped its queue"),
+        (in_pbs("Q", "comment = Job would break strict sorted order"), "wait", "ahead of it"),
+        (in_pbs("Q", "comment = Not enough of the right type of nodes"), "wait", "with room"),
         (in_pbs("W", "comment = Fairy dust"), "wait", "PBS says: Fairy dust."),
         (in_pbs("H", "comment = job held, too many failed attempts to run"), "user", "could not"),
         (in_pbs("S"), "site", "PBS has suspended it"),
@@ -135,6 +139,9 @@ def test_a_running_job_has_its_node_and_its_end(listed):
         (("sge", sge.history(SGE_END.format("37  : qmaster enforced", 137))), "user", "a limit"),
         (("sge", sge.history(SGE_END.format("0", 127))), "user", "not found"),
         (in_lsf("PEND", PEND_REASON="User has reached the job slot limit;"), "wait", "another job"),
+        (in_lsf("PEND", PEND_REASON="Resource (slot) limit defined on queue"), "wait", "another"),
+        (in_lsf("PEND", PEND_REASON="Job dependency condition not satisfied;"), "wait", "another"),
+        (in_lsf("PEND", PEND_REASON="before queue's run window is closed;"), "site", "hours"),
         (in_lsf("SSUSP"), "site", "LSF has suspended it"),
         (
             in_lsf("EXIT", EXIT_REASON="job killed after reaching LSF run time limit"),
@@ -171,6 +178,30 @@ def test_each_state_is_explained(listed, attention, words):
 )
 def test_a_cap_on_queued_jobs_is_told_from_other_refusals(kind, said, is_cap):
     assert batch_system_of(kind).is_submit_limit(said) == is_cap
+
+
+@pytest.mark.parametrize(
+    ("kind", "said"),
+    [
+        ("pbs", "qsub: Request not allowed: Server shutting down"),
+        ("lsf", "Connection refused by server. Job not submitted."),
+        ("lsf", "Contacting batch daemon: Communication timeout. Job not submitted."),
+    ],
+)
+def test_a_server_that_is_away_has_refused_nothing(kind, said):
+    assert batch_system_of(kind).out_of_reach.search(said)
+
+
+def test_bsub_tries_once_and_the_job_does_not_inherit_that(tmp_path):
+    bsub, script = tmp_path / "bsub", tmp_path / "job.sh"
+    bsub.write_text('#!/bin/sh\necho "Job <$LSB_NTRIES> is submitted"\nexec /bin/bash\n')
+    bsub.chmod(0o755)
+    script.write_text("#!/bin/bash\n")
+    script.with_suffix(".start").write_text(f'echo "${{LSB_NTRIES-unset}}" > "{tmp_path}/seen"')
+    site = Settings(commands={"bsub": str(bsub)})
+    connection = batch_system_of("lsf").connect(site, Host(site))
+    (job,) = asyncio.run(connection.submit(SimpleNamespace(script=script, tag="a", nodes=1), 1))
+    assert (job.id, (tmp_path / "seen").read_text()) == ("1", "unset\n")
 
 
 def test_pbs_queues_have_this_users_limits_and_their_own_nodes():

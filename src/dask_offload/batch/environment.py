@@ -46,6 +46,7 @@ class Variables:
     finding: Sequence[str] = ()  # those among them by which its commands find it
     job_id: str = ""  # has the id of the job that a process runs in
     fixed: Mapping[str, str] = field(default_factory=dict)  # so that its answers can be read
+    submitting: Mapping[str, str] = field(default_factory=dict)  # for the submit command alone
     handed_on_by: str | None = None  # the command that gives its own variables to a job
 
     def for_jobs(self, variables: Mapping[str, str], settings: Settings) -> dict[str, str]:

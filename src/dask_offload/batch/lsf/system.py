@@ -32,6 +32,7 @@ class Lsf(QueueSystem):
             *("LSB_DEFAULT_USERGROUP", "LSB_DEFAULT_JOBGROUP"),
         ),
         job_id="LSB_JOBID",
+        submitting={"LSB_NTRIES": "1"},  # or at the cap on pending jobs, bsub tries for ever
     )
     job_id, cores_variable = "$LSB_JOBID", "LSB_DJOB_NUMPROC"
     # The variable has each host, and after it the number of its tasks.
@@ -45,7 +46,8 @@ class Lsf(QueueSystem):
     submitted = re.compile(r"Job <([0-9]{1,12})> is submitted")
     out_of_reach = patterns(
         "lsf is down|cannot connect to lsf|not responding|failed in an lsf library call",
-        "lsf is processing your request|lim is down",
+        "lsf is processing your request|lim is down|cannot locate master lim",
+        "communication time ?out|timeout on connect|connection refused|sending/receiving",
     )
     gone = patterns("already finished|no matching job|operation is in progress")
     submit_limit = patterns("pending job threshold|job slot threshold")
@@ -61,8 +63,9 @@ class Lsf(QueueSystem):
     }
     waits = {  # noqa: RUF012
         "new job is waiting": ("wait", "It has only just been submitted."),
-        "queue is inactivated|run windows? closed": ("site", "Its queue starts no job for now."),
-        "user has reached|resource limit defined": ("wait", "It waits for another job to end."),
+        "queue is inactivated": ("site", "Its queue starts no job for now."),
+        "run window is closed": ("site", "Its queue's hours are over before it would end."),
+        "has reached|limit defined on|job dependency": ("wait", "It waits for another job to end."),
         "not satisfied|not enough|slot limit": ("wait", "It waits for a node with room for it."),
     }
 

@@ -40,6 +40,7 @@ class Pbs(QueueSystem):
     out_of_reach = patterns(
         "cannot connect to|connection (refused|timed out|reset)|communication failure",
         "end of file|premature end of message|no route to host|pbs_iff",
+        "server shutting down|no free connections|connection table full",
     )
     gone = patterns("unknown job id|job has finished|invalid for state of job")
     submit_limit = patterns("would exceed .*limit(?! on resource)|maximum number of jobs")
@@ -54,8 +55,11 @@ class Pbs(QueueSystem):
     waits = {  # noqa: RUF012
         "can never run": ("user", "It can never start. Ask for less, or for another queue."),
         "limit": ("wait", "It waits for one of your jobs, or your group's, to end."),
-        "insufficient amount|not enough free|in use": ("wait", "It waits for a node with room."),
-        "top job|strict order|starving": ("wait", "Other jobs are ahead of it in the queue."),
+        "insufficient amount|not enough|in use": ("wait", "It waits for a node with room."),
+        "top job|strict sorted order|starving": (
+            "wait",
+            "Other jobs are ahead of it in the queue.",
+        ),
         "dedicated time": ("site", "Maintenance begins before it would end."),
         "queue not started": ("site", "The site has stopped its queue, so no job starts."),
     }

@@ -60,7 +60,7 @@ class QueueConnection(BatchConnection):
         self._system, self._settings = system, settings
         self._commands = Commands(settings, host, system.variables, system.out_of_reach)
         # Not in the zone that answers are read in, since a directive may hold a time of day.
-        as_given = replace(system.variables, fixed={})
+        as_given = replace(system.variables, fixed=system.variables.submitting)
         self._submitter = Commands(settings, host, as_given, system.out_of_reach)
         self._listings: Listings[str, list[Listed]] = Listings(
             lambda scope: system.list_jobs(self._commands, scope)
@@ -75,7 +75,9 @@ class QueueConnection(BatchConnection):
             write_atomically(start, text)
         header = job_start.header_of(submission.script.read_text("utf-8"), system.grammar.prefix)
         others = system.other_nodes if submission.nodes > 1 else None
-        return job_start.submitted(header, start, system.job_id, others)
+        return job_start.submitted(
+            header, start, system.job_id, others, system.variables.submitting
+        )
 
     async def submit(self, submission: Submission, count: int) -> list[NewJob]:
         script = await asyncio.to_thread(self._prepare, submission)

@@ -5,7 +5,7 @@ given the user's variables, which PBS and Grid Engine would show to every other 
 """
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from shlex import join, quote, split
 
@@ -49,14 +49,17 @@ def header_of(script: str, prefix: str) -> list[str]:
     return list(itertools.takewhile(lambda line: line.startswith(prefix), script.split("\n")[1:]))
 
 
-def submitted(header: list[str], start: Path, job_id: str, others: tuple[str, str] | None) -> str:
-    """The script for the submit command. `job_id` is shell text.
+def submitted(
+    header: list[str], start: Path, job_id: str, others: tuple[str, str] | None, ours: Iterable[str]
+) -> str:
+    """The script for the submit command. `job_id` is shell text. It unsets the variables `ours`.
 
     For several nodes, `others` has two commands: one that prints a word for each further node, and
     one that runs its arguments on the node "$node".
     """
     run = f'{BASH} {quote(str(start))} "{job_id}"'
     lines = [f"#!{BASH}", *header, "", f"test -r {quote(str(start))} || exit {NO_FOLDER_EXIT_CODE}"]
+    lines += (f"unset {name}" for name in ours)
     if not others:
         # With exec, the launcher leads the process group that Grid Engine kills.
         return "\n".join([*lines, f"exec {run} 0", ""])
