@@ -98,7 +98,7 @@ def test_a_bad_field_is_named_and_nothing_changes(jupyter):
         ({"env": {"A;B": "1"}}, "env.A;B", "letters, digits"),
         ({"name": "../x"}, "name", "letters, digits"),
         ({"name": "x" * 65}, "name", "up to 64"),
-        ({"kind": "pbs"}, "kind", "'local' or 'slurm'"),
+        ({"kind": "condor"}, "kind", "'local', 'slurm', 'pbs', 'lsf' or 'sge'"),
         ({"cores": True}, "cores", "not true or false"),
         ({"memry": "1g"}, "memry", "Did you mean 'memory'?"),
         ({"stop_after": 60}, "stop_after", "with a unit"),

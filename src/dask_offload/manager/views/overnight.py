@@ -33,7 +33,8 @@ def overnight(
         what = f"Pool {pool}" if resolved.pools else resolved.name
         yield f"{what} is scaled to no jobs, so no {work} starts until you scale it up."
     if (resume or work == "cell") and (inside := _enclosure()):
-        yield f"Jupyter runs inside {inside}, and {work}s stop when that ends."
+        server = "Your private server" if context.is_private else "Jupyter"
+        yield f"{server} runs inside {inside}, and {work}s stop when that ends."
     elif resume and resolved.keep_running and not context.is_private:
         yield (
             "The next job is only submitted while Jupyter or `dask offload serve` is up. "
