@@ -144,7 +144,7 @@ class _Kernel(Kernel):
         self._settings, self._start_seconds, self._extras = Settings({}), 1.0, {}
         self._alone = Alone(self._remote_end, self._saver, self._keeping, inbox)
 
-    _report = _nothing
+    _report, _take_marks = _nothing, dict
 
     async def _run_code(self, code, _):
         self._channel.send(Started())
