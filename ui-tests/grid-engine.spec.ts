@@ -26,8 +26,8 @@ test('on Grid Engine, from the form to an offloaded cell', async ({ lab, page, s
   await expect(lab.form.getByRole('status')).toContainText(/1.GPU.*2.cores/);
   await expect(lab.form).not.toContainText(/Partition|QoS|Nodes per job/);
   await expectNoFindings(page, 'form');
-  await page.screenshot({ path: info.outputPath('form.png') });
   await lab.press(lab.form, 'Start');
+  await expect(lab.cell(1)).toHaveAttribute('data-dask-offload', 'gpu');
 
   await lab.kernelIsIdle();
   await lab.execute('notebook:run-all-cells');

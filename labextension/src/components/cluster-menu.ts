@@ -8,6 +8,7 @@ import { Menu } from '@lumino/widgets';
 
 import { Cluster } from '../api/types';
 import { MenuGroups } from '../commands/ids';
+import { focusCell } from '../editor/cells';
 import { describeJobSize, describeState } from '../model/describe';
 import { joinFacts } from '../model/format';
 import { createMenu } from './buttons';
@@ -17,14 +18,14 @@ import { offloadIcon } from './icons';
 export function openCellMenu(
   commands: CommandRegistry,
   groups: MenuGroups,
-  { activeCell: cell, node }: Notebook,
+  notebook: Notebook,
   item: string,
   label: string,
 ): Menu {
   const menu = createMenu(commands, groups);
-  const focused = document.activeElement as HTMLElement | null;
+  const { activeCell: cell, node } = notebook;
   menu.contentNode.setAttribute('aria-label', label);
-  menu.aboutToClose.connect(() => focused?.focus({ preventScroll: true }));
+  menu.aboutToClose.connect(() => focusCell(notebook));
   const below = cell?.node.querySelector(`[data-jp-item-name="${item}"]`)?.getBoundingClientRect();
   const { left, top } = (cell?.inputArea?.editorWidget.node ?? node).getBoundingClientRect();
   menu.open(below?.width ? below.left : left, below?.width ? below.bottom : top);
