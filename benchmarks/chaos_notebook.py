@@ -37,7 +37,7 @@ class Notebook:
         self._kernel = Kernel(self._jupyter, notebook=f"{self.name}.ipynb")
         first = FIRST_CELL.format(trace=str(self._trace)) + "print(os.getpid())"
         self.process = psutil.Process(int(self._kernel.run(first)))
-        self._requests, self._last_news = [], time.time()
+        self._requests, self._last_news, self._is_alive = [], time.time(), True
 
     def attach(self, cell):
         """In a new kernel, once the last was killed under that cell. Returns whether it goes on.
@@ -107,7 +107,7 @@ class Notebook:
 
     def _receive(self):
         with contextlib.suppress(queue.Empty):
-            while True:
+            while self._is_alive:
                 self._take(self._kernel.client.get_iopub_msg(timeout=0))
 
     def _take(self, message):
@@ -165,6 +165,7 @@ class Notebook:
         self._kernel.__exit__()
 
     def kill(self):
+        self._is_alive = False
         self._kernel.client.stop_channels()
         with contextlib.suppress(psutil.Error):
             self.process.kill()
