@@ -168,6 +168,8 @@ class Oracle:
         if _NOT_RUN.search(cell.output):
             return self._judge_not_run(cell)
         if cell.background:
+            if cell.is_whole and cell.error == "KeyboardInterrupt: " and self._is_hit(cell):
+                cell.error = None  # it was sent, and the interrupt only stopped a Run All
             self._background_until = max(self._background_until, cell.ended)
             self._failures += bool(cell.error and cell.display)
         if cell.command:
@@ -239,8 +241,10 @@ class Oracle:
         if cell.error and not cell.error.startswith("KeyboardInterrupt"):
             return False
         is_sent = cell.display is not None  # to the background, where no interrupt reaches
-        is_hit = any(cell.began - SIGNAL_SECONDS < at < cell.ended for at in self.interrupts)
-        return is_hit and not (is_sent and cell.notes)
+        return self._is_hit(cell) and not (is_sent and cell.notes)
+
+    def _is_hit(self, cell):
+        return any(cell.began - SIGNAL_SECONDS < at < cell.ended for at in self.interrupts)
 
     def _blows_under(self, cell):
         job = cell.starts[0].job if cell.starts and not cell.again else None

@@ -13,7 +13,7 @@ from dask_offload.client.cells.inventory import Inventory
 from dask_offload.client.cells.left_behind import Brought, LeftBehind
 from dask_offload.client.cells.predecessors import Predecessor
 from dask_offload.runtime.protocol.store import Place
-from dask_offload.runtime.store import owners
+from dask_offload.runtime.store import kept, owners
 
 
 class _Died(Exception):
@@ -24,6 +24,7 @@ class KeptNotebook(Notebook):
     """It writes its inventory only when it is told to. `folder` is its own in the store."""
 
     has_lull = True  # while the cell runs under which it dies
+    is_in_background = False  # that cell
 
     def __init__(self, store, limit=256 * 2**20):
         super().__init__(limit, [Place(str(store), 2**40)])
@@ -39,6 +40,9 @@ class KeptNotebook(Notebook):
     def _come_back(self, exchange, monitor):
         if self._is_dying:
             self._inventory.note_cell(7)
+            if self.is_in_background:
+                self._inventory.cells = lambda: [kept.Cell(7, "", [], began=1.0)]
+                self._inventory.write_news(None)
             if self.has_lull:
                 self._inventory._write_all(lambda: False)
             raise _Died

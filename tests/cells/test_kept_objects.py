@@ -69,6 +69,18 @@ def test_a_variable_that_was_last_written_before_the_cell_is_named(store):
     assert "holder may lack the changes from cell [7] on" in second.attach(first.folder)
 
 
+def test_a_stored_variable_shares_what_a_cell_on_the_next_job_has_only_just_changed(store):
+    first, second = KeptNotebook(store, 2000), KeptNotebook(store)
+    first.has_lull, first.is_in_background = False, True
+    first.here("log = []")
+    first.offload("big = [bytearray(9000), log]")
+    first.keep()
+    first.change_jobs()
+    first.die_under("log.append(1)")
+    second.attach(first.folder)
+    assert second.here("print(big[1] is log, log)") == "True [1]"
+
+
 def test_what_cannot_be_pickled_is_named_and_the_rest_comes(store):
     first, second = after(store, "", "numbers = (n for n in [1]); best = 7")
     assert "Not brought: numbers, since it cannot be pickled" in second.attach(first.folder)

@@ -65,6 +65,7 @@ class Inventory:
         self._fresh: set[str] = set()
         self._digest, self._last = b"", kept.Inventory()
         self._before_cell: int | None = None
+        self._running: int | None = None
         self._has_output, self._said = False, set[str]()
         self._is_due, self._writing = threading.Event(), threading.Lock()
         self._thread: threading.Thread | None = None
@@ -112,7 +113,8 @@ class Inventory:
     def write_news(self, cell: int | None, most: float = _MOST_IN_A_HURRY) -> None:
         """`cell` may change objects from now on. Of what is new, only so many bytes are written.
 
-        A variable that has come home is about to lose its save, so then all is written.
+        A variable that has come home is about to lose its save, so then all is written. As a
+        background cell begins, all is new: only now do objects have the numbers that it knows.
         """
         if not self:
             return
@@ -121,6 +123,7 @@ class Inventory:
         self._has_output |= bool(running)
         with self._writing:
             wanted, before, fresh = self._wanted(), self._written, self._fresh
+            has_begun, self._running = running not in (None, self._running), running
             news = {
                 name: each
                 for name, each in wanted.items()
@@ -128,15 +131,15 @@ class Inventory:
             }
             if any(n in before and before[n].stamp and not news[n][0].stamp for n in news):
                 news, most = wanted, math.inf
-            written = self._try_picture(news, most)
+            written = self._try_picture(wanted if has_begun else news, most)
             for name in [name for name, each in written.items() if each.missing]:
-                if name in before and name not in fresh and not written[name].stamp:
+                if name not in news or (name in before.keys() - fresh and not news[name][0].stamp):
                     written[name] = before[name]  # what was written last stays
             self._written = {name: written.get(name) or before[name] for name in wanted}
             self._written, self._fresh = (before if _is_ending() else {}) | self._written, set()
             if any(each.picture and each is before.get(n) for n, each in self._written.items()):
                 self._before_cell = self._before_cell or running
-            else:
+            elif not has_begun:  # or else a local cell may be at work
                 self._before_cell = None
             try:
                 self._write_inventory(self._now())

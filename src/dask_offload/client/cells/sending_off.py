@@ -16,7 +16,7 @@ from ...runtime.cells.sync.names import Wanted
 from ...runtime.protocol.background import JobsTime
 from ..handle import Handle
 from ..output import say
-from . import endings, overlap, routing
+from . import endings, interrupts, overlap, routing
 from .background import Background, Cell
 from .carrying import Apart
 from .listing import Listing
@@ -99,6 +99,8 @@ class SendingOff:
         self._warn(place)
         cell.claim = self._claim(session, code, wanted, checks=not cell.ahead)
         settings, outlet = session.carrying.snapshot(), Outlet(self._shell)
+        if interrupts.take_pending():
+            raise KeyboardInterrupt
         self._listing.add(cell)
         self._background.start(cell)
 
