@@ -146,7 +146,7 @@ class Event:
     def _begin_night(self):
         """A background cell that has begun, with no other cell under way. Or else None."""
         notebook = self.notebook
-        notebook.send(self.author.wait())
+        notebook.send(self.author.wait(), self.author.status())
         if not self.site.wait(lambda: not notebook.pending, _NIGHT_SECONDS):
             return None
         notebook.send(cell := self.author.night(self.chance, self._place()))

@@ -25,6 +25,7 @@ _CUT_SHORT = ("interrupted", "ended with their job", "ended at the walltime")
 _NAMED_LOSS = re.compile(r"(\w+), from cell \[\d+\], was lost")
 _LISTED_LOSS = re.compile(r"Lost with [^:]*: ([^.]*)")
 _NOT_RUN = re.compile(r"has failed, so this cell has not run|has not run, since cell")
+_NO_ROOM = re.compile(r"Not brought: \w+, since the store had no room")
 _UNDEFINED = re.compile(r"NameError: name '(\w+)' is not defined")
 
 
@@ -140,6 +141,7 @@ class Oracle:
         self._runs = [PlainRun()]
         self._budgets = collections.defaultdict(lambda: 2.0)  # by remote kernel
         self._out_of_reach = {}  # by name: the last change of a value whose loss is known
+        self._listed = []  # as remote, by the last status. A plain run knows which may be
         self.interrupts = []
         self._background_until, self._failures = 0, 0  # of those, the ones still to be raised
 
@@ -196,10 +198,10 @@ class Oracle:
     def take_over(self, cell):
         """The kernel has been killed under that cell. Returns the names that must be kept.
 
-        None where a fault or a crash may have cut it short. The plain runs keep only those names.
+        None where a fault, a crash or a full store may have cost some. The plain runs keep those.
         """
         blows = self._blows_under(cell)
-        if any(blow.is_crash for blow in blows):
+        if any(blow.is_crash for blow in blows) or _NO_ROOM.search(cell.output):
             return None
         self._runs = self._follow(cell)
         if not cell.is_whole:
@@ -211,7 +213,7 @@ class Oracle:
         changed = {n for step in cell.steps for n in names_in(step.code.split(" = ")[0])}
 
         def is_kept(name, value):
-            is_there = value.remote and value.remote.place == cell.place
+            is_there = name in self._listed and value.remote and value.remote.place == cell.place
             is_sure = name in changed or (is_there and not self._may_be_lost(value, cell.ended))
             return is_sure and not value.is_locked
 
@@ -384,7 +386,7 @@ class Oracle:
 
     def _judge_status(self, cell):
         rows = [line for line in cell.output.splitlines() if line.startswith(NAMES)]
-        listed = [row.split()[0] for row in rows]
+        listed = self._listed = [row.split()[0] for row in rows]
         found = sorted(listed + names_in(cell.output.partition("here:")[2]))
         self._keep(
             lambda run: found == sorted(run.names.keys() & NAMES),

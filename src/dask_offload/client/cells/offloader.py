@@ -257,6 +257,7 @@ class Offloader:
         for other in self.sessions.values():
             if other is not session:
                 other.forget(exchange.replaced)
+                other.inventory.write_news(None)  # or the next kernel could attach the old value
 
     def _show_error(self, show: Callable[..., None], *args: Any, **kwargs: Any) -> None:
         kind, error, frames = sys.exc_info()
