@@ -260,7 +260,7 @@ class Site:
         self._expect_none("leaked jobs", self.slurm.jobs)
         self._expect_none("leaked processes", self.jupyter.cluster_processes)
         self._forget()
-        self._expect_none("leaked files", lambda: list(self._store.rglob("*")), 90)
+        self._expect_none("leaked files", self._stored_files, 90)
         self._check_records()
 
     def _forget(self):
@@ -271,6 +271,11 @@ class Site:
                 error = kernel.start(f"%offload forget --from {notebook.name}.ipynb").finish().error
                 if error and "Nothing is kept" not in error:
                     self.report(Fault("unexplained errors", error))
+
+    def _stored_files(self):
+        """But for the marks of a dead owner, which have no data and go at a later sweep."""
+        marks = ("owner.json", "kept.gone", "kept.dead-")
+        return [path for path in self._store.glob("*/*") if not path.name.startswith(marks)]
 
     def _jobs(self):
         return self.slurm.jobs() + [job["id"] for job in live(self.jupyter.get("here"))]

@@ -20,6 +20,7 @@ from ...locations import default_state_directory
 from ...runtime.protocol.store import Place
 from ...runtime.protocol.wire import decode, to_plain
 from ...runtime.store import files, kept, owners
+from ...runtime.store.folders import sizes_in
 from ...runtime.store.owners import Notebook, Owner
 from .. import notebook
 
@@ -119,6 +120,7 @@ def _read(note: Path) -> Predecessor | None:
     found = Predecessor(note.stem, places, owner, max(map(owners.last_sign, folders)))
     is_ours = (owner.host, owner.pid) == (owners.this_host(), os.getpid()) and not found.has_gone()
     has_some = any(map(found.find, (kept.NOTEBOOKS, kept.REMOTES, kept.GONE)))
+    has_some |= any(any(sizes_in(folder)) for folder in folders)  # which no inventory names
     return found if has_some and not is_ours else None
 
 
