@@ -120,6 +120,7 @@ def test_only_a_private_folder_of_a_kernel_that_has_gone_is_offered(tmp_path, mo
         "silent": folder_in(store, kept.NOTEBOOKS, age=HOUR, **FAR),
         "far": folder_in(store, kept.NOTEBOOKS, **FAR),
         "empty": folder_in(store, **DEAD),
+        "unlisted": folder_in(store, "0a-1", age=2 * HOUR, **DEAD),
         "other": folder_in(store, kept.NOTEBOOKS, notebook="other.ipynb", **DEAD),
         "open": folder_in(store, kept.NOTEBOOKS, **DEAD),
         "swept": Path(store, "variables-0"),
@@ -129,5 +130,6 @@ def test_only_a_private_folder_of_a_kernel_that_has_gone_is_offered(tmp_path, mo
         predecessors.note_session(session, [Place(str(folder), 1)])
     (tmp_path / "kept" / "torn.json").write_text("{")
     (tmp_path / "kept" / "later.json").write_text(json.dumps({"format": 2}))
-    assert [each.session for each in predecessors.of_this_notebook()] == ["left", "silent"]
+    found = [each.session for each in predecessors.of_this_notebook()]
+    assert found == ["left", "silent", "unlisted"]
     assert not (tmp_path / "kept" / "swept.json").exists()
