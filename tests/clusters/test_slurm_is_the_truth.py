@@ -201,7 +201,7 @@ def test_a_suspended_job_keeps_its_work_and_a_new_time_limit_is_followed(jupyter
 
 def test_a_requeued_job_is_replaced_or_shown_as_held(jupyter, slurm):
     def requeue(command):
-        (job,) = live(jupyter.until("a", lambda c: states(c) == ["running"], "a running job"))
+        (job,) = live(jupyter.until_workers("a", 1))
         slurm.run("scontrol", "update", f"JobId={job['id']}", "Requeue=1")
         slurm.run("scontrol", command, job["id"])
         return job["id"]
@@ -216,8 +216,9 @@ def test_a_requeued_job_is_replaced_or_shown_as_held(jupyter, slurm):
     second = requeue("requeuehold")
     cluster = jupyter.until("a", lambda c: states(c) == ["pending"], "the hold")
     assert ("held" in cluster["message"], cluster["attention"]) == (True, "user")
+    # Slurm fails a job that it starts again in the same second as the last start was ended.
+    slurm.run("scontrol", "update", f"JobId={second}", "StartTime=now+4")
     slurm.run("scontrol", "release", second)
-    slurm.run("scontrol", "update", f"JobId={second}", "StartTime=now")
     assert [job["id"] for job in live(jupyter.until_workers("a", 1))] == [second]
 
 

@@ -28,6 +28,7 @@ def test_cells_are_listed_warned_and_cancelled(server):
 
         second = kernel.cell("%%offload long -b\nsteps = 2")
         server.scale("long", 1)
+        server.until("long", lambda cluster: cluster["kernels"], "its remote kernel")
         cluster = listed("running", "waiting")
         running, behind = cluster["background"]
         assert (running["kernel"], behind["behind"]) == (cluster["kernels"][0]["id"], 2)
@@ -40,7 +41,7 @@ def test_cells_are_listed_warned_and_cancelled(server):
         listed("cancelled", "cancelled")
         assert kernel.run("%offload cancel") == ""
         assert kernel.run("print(steps)") == "True"
-        third = kernel.cell("%%offload long -b\n{}['lr']")
+        third = kernel.start("%%offload long -b\n{}['lr']").finish()
         cluster = listed("cancelled", "cancelled", "failed")
         assert cluster["background"][-1]["error"] == "KeyError: 'lr'"
         assert "Background" not in cluster_text(Cluster(**cluster), None)

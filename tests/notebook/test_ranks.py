@@ -86,6 +86,7 @@ def test_a_rank_that_fails_ends_the_others(kernel, fault, words):
 
 
 def test_a_rank_0_that_hangs_is_ended_and_the_next_cell_runs(kernel, tmp_path):
+    kernel.run("done = True")
     code = f"""
 done = 'changed'
 if {RANK}:
@@ -93,8 +94,8 @@ if {RANK}:
         time.sleep(0.05)
     1 / 0
 import ctypes
-os.symlink(str(os.getpid()), '{tmp_path}/link'); open('{tmp_path}/pid', 'w').close()
-ctypes.PyDLL(None).sleep(600)
+os.symlink(str(os.getpid()), '{tmp_path}/link')
+ctypes.PyDLL(None).system(b"touch '{tmp_path}/pid'; sleep 600")
 """
     error = error_of(kernel, f"%%offload {TWO}\n{code}")
     assert "error of rank 1. The notebook's variables are as before" in error
