@@ -1,9 +1,7 @@
 """Objects whose own pickle would start them afresh: compiled models, lazy layers, environments."""
 
-import itertools
-
 import pytest
-from two_sides import Notebook
+from every_choice import try_every_choice
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
@@ -45,9 +43,4 @@ NOTEBOOKS = {
 @pytest.mark.parametrize("name", NOTEBOOKS)
 @pytest.mark.parametrize("limit", [2**28, 0])
 def test_every_choice_gives_the_plain_result(name, limit):
-    cells = NOTEBOOKS[name]
-    plain = Notebook().play(cells, ())
-    assert "Error" not in "".join(plain)
-    for choice in itertools.product([False, True], repeat=len(cells)):
-        mixed, offloaded = Notebook(limit), {place for place, there in enumerate(choice) if there}
-        assert (mixed.play(cells, offloaded), mixed.notes) == (plain, []), offloaded
+    try_every_choice(NOTEBOOKS[name], limit)

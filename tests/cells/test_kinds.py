@@ -1,12 +1,12 @@
 """Kinds of values that generated notebooks do not make, under every choice of offloaded cells."""
 
 import gc
-import itertools
 import weakref
 
 import numpy
 import pytest
 import torch
+from every_choice import try_every_choice
 from two_sides import Notebook
 
 from dask_offload.runtime.cells.sync.kinds import devices
@@ -187,12 +187,7 @@ NAMES = [pytest.param(name, marks=pytest.mark.slow if name in SLOW else ()) for 
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("limit", [2**28, 0])
 def test_every_choice_gives_the_plain_result(name, limit):
-    cells = NOTEBOOKS[name]
-    plain = Notebook().play(cells, ())
-    assert "Error" not in "".join(plain)
-    for choice in itertools.product([False, True], repeat=len(cells)):
-        mixed, offloaded = Notebook(limit), {place for place, there in enumerate(choice) if there}
-        assert (mixed.play(cells, offloaded), mixed.notes) == (plain, []), offloaded
+    try_every_choice(NOTEBOOKS[name], limit)
 
 
 @pytest.mark.parametrize(
