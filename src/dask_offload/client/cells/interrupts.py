@@ -7,11 +7,13 @@ cell is to give its thread such an interrupt.
 
 from __future__ import annotations
 
+import _thread
 import functools
 import signal
 import threading
 import time
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, ParamSpec, TypeVar
 
 from . import turns
@@ -21,17 +23,35 @@ T = TypeVar("T")
 
 _pending: set[threading.Thread] = set()
 _is_allowed = False
+_spared: FrameType | None = None
 _LOOK_SECONDS = 0.05
+_AGAIN_SECONDS = 0.005
+_LOCKING = {
+    method.__code__
+    for name, method in vars(threading.Condition).items()
+    if name in ("__enter__", "__exit__", "_release_save", "_acquire_restore", "_is_owned", "notify")
+}
 
 
 def _in_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
 
 
-def _take(*_: object) -> None:
-    if _is_allowed:
+def _take(_: int, frame: FrameType | None) -> None:
+    """Raised just as `threading` takes or frees a lock, it would leave that held for good."""
+    global _spared
+    if not _is_allowed:
+        put_off()
+    elif frame and frame.f_code in _LOCKING and frame is not _spared:
+        _spared = frame  # if it is still there then, it waits for the lock
+        _thread.start_new_thread(_interrupt_again, ())
+    else:
         raise KeyboardInterrupt
-    put_off()
+
+
+def _interrupt_again() -> None:
+    time.sleep(_AGAIN_SECONDS)
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
 
 class handled_by:

@@ -82,6 +82,9 @@ class Offloader:
         shell.events.register("post_run_cell", self._end)
         shell.ast_transformers.append(self)
         shell.showtraceback = functools.partial(self._show_error, shell.showtraceback)
+        # An interrupt in there can leave a lock held, which the next cell would wait for.
+        history = shell.history_manager
+        history.store_inputs = interrupts.held_in(history.store_inputs)
 
     @property
     def is_cells_own_magic(self) -> bool:
