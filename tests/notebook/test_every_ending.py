@@ -8,7 +8,7 @@ import time
 import psutil
 import pytest
 
-from support.cells import BIG, START, begin, error_of, open_notebook, there
+from support.cells import BIG, ON_DEMAND, START, begin, error_of, open_notebook, there
 from support.jupyter import live
 from support.waiting import wait_for
 
@@ -82,6 +82,16 @@ def test_an_interrupt_at_any_moment_leaves_the_variables_true(server, notebook, 
         check = "print(int(big[0]) - 1 - len(log) in (0, 1), big.std()); big[:] = 1 + len(log)"
         assert there(notebook, check) == "True 0.0"
     server.until("gpu", is_idle, "the leases to end")
+
+
+def test_a_release_in_the_next_cell_finds_the_job_idle(server):
+    server.create("brief", "local", scaling=ON_DEMAND)
+    with open_notebook(server) as kernel:
+        kernel.run("import dask_offload.client.cells.queueing as q; q._NEXT_CELL_SECONDS = 0.5")
+        kernel.start("%%offload brief\nx = 1")
+        kernel.run("dask_offload.Cluster('brief').release()")
+        assert kernel.run("print(x)") == "1"
+        assert live(server.get("brief")) == []
 
 
 def test_a_job_does_not_outlive_a_notebook_whose_cell_is_stuck_in_c(server):

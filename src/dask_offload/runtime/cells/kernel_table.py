@@ -42,6 +42,7 @@ _ANSWER_SECONDS = 10
 _ORPHAN_SECONDS = 5
 _SAVE_SECONDS = 1800
 _UNREACHED_SECONDS = 90  # longer than a launcher waits for a cell to stop
+_LINGER_SECONDS = 3
 _PAUSE_SECONDS = 0.05
 _LOOK_SECONDS = 0.25
 _UNREACHED = "its job does not answer, so it is not known what a remote kernel there has saved"
@@ -286,6 +287,13 @@ class Kernels(SchedulerPlugin):
         """Whether a cell that can only run on this job waits for it."""
         leases = (cell.lease for cell in self._cells.values())
         return any(each.job == job.id and each.is_pinned and not each.granted for each in leases)
+
+    async def let_leases_end(self) -> None:
+        """A lease outlasts its cell by a moment, in which the next cell may ask what is idle."""
+        cells = [c for c in self._cells.values() if c.lease.granted and not c.asked.is_background]
+        give_up = time.monotonic() + _LINGER_SECONDS
+        while any(c.lease.job for c in cells) and time.monotonic() < give_up:  # noqa: ASYNC110
+            await asyncio.sleep(_PAUSE_SECONDS)
 
     async def end(self, jobs: Collection[Job], why: str) -> None:
         """Whatever holds them. A running cell is interrupted, and what can be saved is."""

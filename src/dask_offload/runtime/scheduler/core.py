@@ -58,6 +58,8 @@ class OffloadScheduler(JobScheduler):
         self.leases = Leases(self)  # last, since it narrows what the pools allow
 
     async def _release(self, call: Release) -> list[str]:
+        if call.job is None:
+            await self.kernels.let_leases_end()
         return self.drains.release(call.job)
 
     def before_stop(self, why: str = "its cluster was stopped") -> asyncio.Future[None]:
