@@ -7,6 +7,7 @@ cell is to give its thread such an interrupt.
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import _thread
 import functools
 import signal
@@ -26,6 +27,8 @@ _is_allowed = False
 _spared: FrameType | None = None
 _LOOK_SECONDS = 0.05
 _AGAIN_SECONDS = 0.005
+# `signal.signal` takes ten times as long, to find no enum for a function. Each cell has six calls.
+_set_handler: Callable[[int, Any], Any] = _signal.signal
 _LOCKING = {
     method.__code__
     for name, method in vars(threading.Condition).items()
@@ -62,11 +65,11 @@ class handled_by:
 
     def __enter__(self) -> None:
         if _in_main_thread():
-            self._earlier = signal.signal(signal.SIGINT, self._handler)
+            self._earlier = _set_handler(signal.SIGINT, self._handler)
 
     def __exit__(self, error: object, *_: object) -> None:
         if _in_main_thread():
-            signal.signal(signal.SIGINT, self._earlier)
+            _set_handler(signal.SIGINT, self._earlier)
 
 
 class held(handled_by):

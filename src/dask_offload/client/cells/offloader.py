@@ -91,7 +91,8 @@ class Offloader:
         return bool(self._running) and "offload" in routing.cell_magics(self._running[-1].raw_cell)
 
     def _begin(self, info: Any) -> None:
-        stack = traceback.walk_stack(None)  # since an interrupt can keep `_end` from being called
+        # By the stack, since an interrupt can keep `_end` from being called.
+        stack = traceback.walk_stack(None) if self._running else ()
         outer = sum(frame.f_code.co_name == "run_cell_async" for frame, _ in stack) - 1
         self._running[max(outer, 0) :] = [info]
         self._unread = info.raw_cell
@@ -125,8 +126,7 @@ class Offloader:
             return
         self._setups.note_local_cell(tree)
         self._local = cell, shell.displayhook.prompt_count
-        for session in self.sessions.values():
-            session.inventory.write_news(self._local[1])
+        self._write_news()
         if scope.is_needed_at_home(cell, shell.user_ns):
             self._following.close()  # that of a cell such as `%%capture`, around this one
             self._following.enter_context(scope.followed())
@@ -222,8 +222,11 @@ class Offloader:
             wanted = self._wanted_by(source)
             self.background.before_cell(lambda: self._sending_off.reach(source, wanted))
             self._prepare_local_cell(source, wanted, resets=False)
-            for session in self.sessions.values():
-                session.inventory.write_news(self._shell.displayhook.prompt_count)
+            self._write_news()
+
+    def _write_news(self) -> None:
+        for session in self.sessions.values():
+            session.inventory.write_news(self._shell.displayhook.prompt_count)
 
     def _wanted_by(self, source: str) -> Wanted:
         wanted = reads.wanted_by(source, self._shell.transform_cell)
