@@ -53,6 +53,11 @@ def test_a_new_object_is_not_taken_for_a_freed_one_that_lay_elsewhere():
     compare(585, LIMITS[0])
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_buffer_cannot_grow_under_a_view_that_the_cell_does_not_reach():
+    compare(10**6 + 225, 0)
+
+
 def compare(seed, limit, share_behind=0):
     cells, offloaded, between = notebook(seed)
     draw, mixed = random.Random(seed), (BackgroundNotebook if share_behind else Notebook)(limit)

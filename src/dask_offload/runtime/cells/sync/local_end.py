@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from . import letting_go, notes, references, saving
+from . import letting_go, notes, references, saving, shared_memory
 from .collector import collector_paused
 from .form import Role, Side, StandIn
 from .gathering import Gathering
@@ -149,6 +149,8 @@ class LocalEnd(Whereabouts):
             is_fetch=wanted.is_fetch,
             left_out=sorted(found.left_out),
         )
+        if not any(map(self.has, unread)):  # or the cell may let go of the view
+            request.viewed = [node.token for node in shared_memory.viewed_from_outside(order)]
         for name, nodes in found.anchors.items():
             away, tokens = self.away[name], [node.token for node in nodes]
             if away.is_loaded and tokens == away.remote.anchors:

@@ -40,6 +40,7 @@ class Request:
     is_last: bool = False  # the other side is a rank, where nothing can stay
     needed: list[int] = field(default_factory=list)  # the notebook cannot let go of these
     left_out: list[str] = field(default_factory=list)  # module variables not to look at
+    viewed: list[int] = field(default_factory=list)  # buffers that the cell must not resize
 
     def decline(self) -> None:
         """The notebook cannot apply the answer. So it keeps all its values, as under `-o`."""

@@ -43,6 +43,7 @@ class RemoteEnd:
             read,
         )
         self._shells = dict(side.namespace)
+        self._views: list[memoryview] = []  # in place of the notebook's, during a cell
         self.provided = self._shells  # no variables, while they keep these values
         self.choose_again: Callable[[dict[int, Any]], dict[int, str]] = device_choices.choose_again
         self.is_begun = False  # a request, whose answer the notebook has yet to take
@@ -110,6 +111,7 @@ class RemoteEnd:
             variables.keep_only([*sent, *request.left_out])
             variables.take({name: namespace.pop(name) for name in sent})
         namespace.update(dict.fromkeys(request.only_deleted, _PLACEHOLDER))
+        self._views = [memoryview(held.reach[token].obj) for token in request.viewed]
         for name in request.remote:
             held.own[name].value = None
         for token in held.reach.keys() - set(request.pinned):
@@ -169,6 +171,7 @@ class RemoteEnd:
     @collector_paused()
     def survey(self, extras: Mapping[str, Any] | None = None, most: int = 2**62) -> Survey:
         """What the cell has done. `most` is the bytes of new variables that may go home."""
+        self._views.clear()
         values = self._variables()
         if extras and not self._request.is_declined:
             values.update(extras)

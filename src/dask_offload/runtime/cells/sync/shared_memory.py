@@ -1,4 +1,4 @@
-"""Find the objects of a walk that lie in another's memory, and do not say so. For both sides."""
+"""Find the objects of a walk that share memory, and do not say so. For both sides."""
 
 from __future__ import annotations
 
@@ -8,6 +8,16 @@ from typing import Any
 
 from .form import Role, Side
 from .kinds import arrays, tensors
+
+
+def viewed_from_outside(nodes: list[Any]) -> Iterator[Any]:
+    """The buffers that cannot be resized, for a view which is not among these nodes."""
+    buffers = {node for node in nodes if type(node.obj) in (bytearray, array.array)}
+    for node in buffers and buffers.difference(*(each.parts for each in nodes)):
+        try:
+            del node.obj[0:0:2]  # nothing, but Python first checks that it could
+        except BufferError:
+            yield node
 
 
 def find(nodes: Mapping[Hashable, Any], side: Side, redo: Callable[[Any], None]) -> Iterator[Any]:
