@@ -3,6 +3,7 @@
 import pytest
 from two_sides import Notebook
 
+from dask_offload.runtime.cells.sync import memory
 from dask_offload.runtime.protocol.store import Place
 from dask_offload.runtime.store import folders, saves
 
@@ -48,6 +49,23 @@ def test_an_outdated_save_makes_way_where_the_store_has_room_for_one(tmp_path, c
     notebook.change_jobs()
     assert in_store(tmp_path) == (1, 32)
     assert notebook.here("print(big[0, 0])") == "7.0"
+
+
+@pytest.mark.parametrize(
+    ("change", "is_read", "saves_again"),
+    [("steps += 1", False, True), ("big[7, -1] += 1", True, True), ("big.sum()", True, False)],
+)
+def test_saved_weights_are_read_only_where_nothing_small_shows_a_change(
+    tmp_path, written, monkeypatch, change, is_read, saves_again
+):
+    notebook, sizes, real = Notebook(MIB, [Place(str(tmp_path), 2**30)]), [0], memory.digest
+    notebook.offload(f"{MAKE}; steps = np.zeros(1); both = [big, steps]")
+    notebook.save()
+    monkeypatch.setattr(memory, "digest", lambda data: sizes.append(len(data)) or real(data))
+    notebook.offload(change)
+    assert (max(sizes) > MIB) == is_read
+    notebook.save()
+    assert len(written) == 1 + saves_again
 
 
 def test_a_save_that_another_variable_needs_is_not_outdated(tmp_path):

@@ -16,6 +16,8 @@ from .memory import digest
 from .object_table import each_chunk, ship
 from .walk import Walk, reach
 
+_SMALL = 2**16
+
 
 class CannotLoad(Exception):
     """A group's file is whole, but this side cannot make its objects."""
@@ -40,11 +42,23 @@ class Picture:
 
     def digest(self) -> bytes:
         """Equal for an unchanged group, in one process."""
+        return self._of_small_parts() + self._of_large_memory()
+
+    def has_digest(self, earlier: bytes) -> bool:
+        """Training also changes a bias or a count of steps, so it need not read the weights."""
+        small = self._of_small_parts()
+        return earlier.startswith(small) and earlier == small + self._of_large_memory()
+
+    def _of_small_parts(self) -> bytes:
         parts = [
-            (id(n.builder), n.build, n.fill, [self._tokens[b] for b in n.below()], n.fingerprints())
+            (id(n.builder), n.build, n.fill, [self._tokens[b] for b in n.below()])
             for n in self._nodes
         ]
-        return digest(repr((self._names, parts)).encode())
+        prints = [node.fingerprints() for node in self._nodes if node.size <= _SMALL]
+        return digest(repr((self._names, parts, prints)).encode())
+
+    def _of_large_memory(self) -> bytes:
+        return digest(repr([n.fingerprints() for n in self._nodes if n.size > _SMALL]).encode())
 
     def pieces(self) -> Iterator[Any]:
         for node, token in self._tokens.items():

@@ -280,10 +280,7 @@ class Survey:
         own = self._held.own.get(group[0]) if group else None
         if own and (saved := self._held.saved.get(own.remote.stamp)):
             values = {name: self.roots[name].obj for name in group}
-            if (
-                Picture(self._objects.side, values, [node.obj for node in anchors]).digest()
-                == saved
-            ):
+            if Picture(self._objects.side, values, [n.obj for n in anchors]).has_digest(saved):
                 return own.remote.stamp
         return f"{uuid.uuid4().hex}-{len(group)}"
 
