@@ -26,10 +26,13 @@ model = torch.nn.Linear(5120, 5120, bias=False)
 opt = torch.optim.Adam(model.parameters())
 """
 TRAINING = """
-import torch
+import time, torch
 def train(model, opt, steps):
+    began = time.perf_counter()
     for _ in range(steps):
         opt.zero_grad(); model(torch.ones(8, 5120)).square().mean().backward(); opt.step()
+    with open({log!r}, "a") as log:
+        print(time.perf_counter() - began, file=log)
 """
 BUDGET = "next(m for n, m in sys.modules.items() if n.endswith('.save_budget')).SaveBudget"
 # In the remote kernel, this adds up the seconds that cells wait for saves.
@@ -92,7 +95,8 @@ def empty(jupyter, kernel, times, rounds):
 
 
 def training(jupyter, kernel, times, rounds):
-    kernel.run(TRAINING + MODEL + "train(model, opt, 1)")
+    log = jupyter.home / "seconds"
+    kernel.run(TRAINING.format(log=str(log)) + MODEL + "train(model, opt, 1)")
     steps = max(1, round(5 / kernel.seconds("train(model, opt, 5)")))
     cell = f"train(model, opt, {steps})"
     ways = {
@@ -110,11 +114,14 @@ def training(jupyter, kernel, times, rounds):
             kernel.run(running + "model.eval();")
             waited, read = float(kernel.run(OURS + WAITS)), notebook.io_counters().read_chars
             times[name].append(total := sum(kernel.seconds(running + cell) for _ in range(10)))
+            in_code = sum(map(float, log.read_text().split()[-10:]))
+            times[f"{name}, in its own code"].append(in_code)
             if running == OURS:
                 came = notebook.io_counters().read_chars - read
                 waited = float(kernel.run(OURS + WAITS)) - waited
                 times[f"{name}, waiting for saves"].append(waited)
                 times[f"{name}, less that wait"].append(total - waited)
+                times[f"{name}, in the exchange"].append(total - waited - in_code)
                 times[f"{name}, per cent of its size that comes home"].append(100 * came / SIZE)
     kernel.run("del model, opt")
     timed = [name for name in times if name in ways or name.endswith("that wait")]
@@ -123,7 +130,7 @@ def training(jupyter, kernel, times, rounds):
 
 def saves(jupyter, kernel, times, rounds):
     """The same ten cells, on state that is saved and on state that a socket keeps from it."""
-    kernel.run(TRAINING + "import socket, time")
+    kernel.run(TRAINING.format(log=os.devnull) + "import socket")
     kernel.run(f"{OURS}{MODEL}train(model, opt, 1)")
     steps = max(1, round(5 / kernel.seconds(OURS + "train(model, opt, 5)")))
     cell = f"{OURS}began = time.time(); train(model, opt, {steps}); spent += time.time() - began"
