@@ -28,6 +28,7 @@ from .walk import NAMESPACE, THIS_SIDE
 _HERE = __name__.rpartition(".cells.")[0]
 # Saved variables name modules. These have moved since format 1 began, the longest name first.
 _MOVED = {"notebook.sync.twins": "cells.sync.object_table", "notebook.sync.": "cells.sync."}
+_RENAMED = {"_new_exception": "new_exception", "_fill_optimizer": "_fill_and_wake"}
 _RUNTIME = re.compile(r"dask_offload(\.runtime|_[0-9a-f]{12})\.")
 
 
@@ -39,7 +40,7 @@ class Unpickler(pickle.Unpickler):
             path = module[ours.end() :]
             for old, new in _MOVED.items():
                 path = new + path.removeprefix(old) if path.startswith(old) else path
-            module = f"{_HERE}.{path}"
+            module, name = f"{_HERE}.{path}", _RENAMED.get(name, name)
         return super().find_class(module, name)
 
 

@@ -125,9 +125,21 @@ def _identity(value: object, layout: Layout) -> Any:
     return ("plain", layout.base) if cls.__weakrefoffset__ else id(cls)
 
 
-def _plain(value: Any, side: Side, layout: Layout) -> Form:
+def plain(value: Any, side: Side, layout: Layout) -> Form:
+    """For an object that is its attributes and items."""
     fill = (fill_plain, *_state(value, layout, side))
     return Form((_blank, type(value)), fill, _identity(value, layout))
+
+
+def plain_but_woken(value: Any, side: Side) -> Form:
+    """The same, for a class whose `__setstate__` has work to do even with no state."""
+    fill = (_fill_and_wake, *_state(value, Layout(type(value)), side))
+    return Form((_blank, type(value)), fill, "woken", role=Role.OWN_PICKLING)
+
+
+def _fill_and_wake(value: Any, *state: Any) -> None:
+    fill_plain(value, *state)
+    value.__setstate__({})
 
 
 def by_attributes(value: Any, side: Side, layout: Layout) -> Form:
@@ -289,9 +301,6 @@ def new_exception(cls: Any, builtin: Any, *arguments: Any) -> BaseException:
     return error
 
 
-_new_exception = new_exception  # the name that files in the store have for it
-
-
 def members_of(error: Any) -> tuple[BaseException, ...]:
     """Those of an exception group. Any other error has none."""
     return error.exceptions if isinstance(error, _GROUP) else ()
@@ -332,38 +341,6 @@ def _fill_exception(error: BaseException, pairs: tuple[tuple[str, Any], ...]) ->
         object.__setattr__(error, name, item)
 
 
-def _optimizer(value: Any, side: Side) -> Form:
-    """PyTorch's pickle drops an optimizer's hooks, and what a scheduler has added to it."""
-    layout = Layout(type(value))
-    if type(value).__getstate__.__module__ != "torch.optim.optimizer":
-        return _by_protocol(value, side, layout)
-    fill = (_fill_optimizer, *_state(value, layout, side))
-    return Form((_blank, type(value)), fill, "optimizer", role=Role.OWN_PICKLING)
-
-
-def _fill_optimizer(optimizer: Any, *state: Any) -> None:
-    fill_plain(optimizer, *state)
-    optimizer.__setstate__({})  # this is what makes its class call the hooks
-
-
-def _module(value: Any, side: Side) -> Form:
-    """A parametrized one refuses to be pickled, and a pickle undoes `module.compile()`."""
-    if vars(value).get("_compiled_call_impl") is not None:
-        return whole(value, side)
-    is_parametrized = "parametrizations" in vars(value).get("_modules", ())
-    return (_plain if is_parametrized else _by_protocol)(value, side, Layout(type(value)))
-
-
-def _callbacks(registry: Any, side: Side) -> Form:
-    """Matplotlib's pickle drops most of them, such as the one by which a colour bar follows."""
-    for table in registry.callbacks.values():
-        for number, proxy in table.items():
-            owner = getattr(proxy(), "__self__", proxy())
-            if not any(word in str(owner.__module__) for word in ("backend", "pylab", "widgets")):
-                registry._pickled_cids.add(number)
-    return by_pickle(registry, side)
-
-
 def _c_data(value: Any, side: Side) -> Form:
     if not value._b_needsfree_:
         raise pickle.PicklingError("it lies in another object's memory, and would go as a copy")
@@ -377,7 +354,7 @@ def rule_for(cls: type) -> Callable[[Any, Side], Form]:
     if layout.is_exception:
         describe = _by_protocol if layout.has_hooks and not _by_tblib(cls) else _exception
     elif layout.is_python and not layout.has_hooks:
-        describe = _plain
+        describe = plain
     module = sys.modules.get(cls.__module__) if cls.__module__ != "__main__" else None
     # Such as `os.environ`, or the generator behind `random.randint`. Each side has its own.
     residents = {
@@ -402,10 +379,5 @@ def _by_tblib(cls: type) -> bool:
     return getattr(copyreg.dispatch_table.get(cls), "__module__", "").startswith("tblib")
 
 
-FORMS: dict[str, Callable[[Any, Side], Form]] = {
-    "_ctypes._CData": _c_data,
-    "torch.Optimizer": _optimizer,
-    "torch.Module": _module,
-    "matplotlib.CallbackRegistry": _callbacks,
-}
+FORMS: dict[str, Callable[[Any, Side], Form]] = {"_ctypes._CData": _c_data}
 INLINE: dict[str, Callable[[Any, Side], Step] | None] = {}
