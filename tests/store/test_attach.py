@@ -82,6 +82,20 @@ def test_what_came_home_is_kept_too_with_later_changes(jupyter, book, plain):
     assert jupyter.get("gpu")["state"] == "stopped"
 
 
+def test_what_another_cluster_has_bound_anew_is_left_out(jupyter, book):
+    for name in ("gpu", "other"):
+        jupyter.create(name, "local", scaling=ON_DEMAND)
+    kernel = book.open()
+    kernel.run("import dask_offload.client.cells.inventory as it; it._LULL_SECONDS = 600")
+    there(kernel, f"big, replaced = {BIG}, {BIG}")
+    kernel.run("dask_offload.Cluster('gpu').release()")
+    there(kernel, "replaced = 'new'", "other")
+    book.kill(kernel)
+    kernel = book.open()
+    assert "replaced" not in kernel.cell("%offload attach gpu").stderr
+    assert kernel.run("print(big.sum(), 'replaced' in dir())") == "524288.0 False"
+
+
 def test_a_cell_in_the_foreground_is_interrupted_and_the_full_store_gives_way(start_jupyter):
     jupyter = start_jupyter(settings={"store_limit": "1 MiB"})
     jupyter.create("gpu", "local", jobs=1)
