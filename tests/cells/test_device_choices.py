@@ -139,6 +139,21 @@ used.strategy.connect(lightning.LightningModule())
 
 
 @pytest.mark.slow
+def test_so_does_its_fabric_and_a_used_one_never_works_alone_in_ranks(notebook):
+    made = """
+import lightning
+free, used, told = lightning.Fabric(), lightning.Fabric(), lightning.Fabric(accelerator="cpu")
+used.setup(torch.nn.Linear(1, 1))
+"""
+    assert in_the_way([made], "free, told, used", notebook) == "used@1"
+    assert notebook.offload("print(free.device, told.device)") == "cuda:0 cpu"
+    arrived = {1: notebook.namespace["used"], 2: notebook.namespace["told"]}
+    refused = device_choices.choose_for_ranks(arrived, {*map(id, arrived.values())})
+    assert list(refused) == [1]
+    assert "it has been used" in refused[1]
+
+
+@pytest.mark.slow
 def test_transformers_and_accelerate_choose_again(notebook, monkeypatch, tmp_path):
     from accelerate.state import AcceleratorState
 

@@ -20,6 +20,8 @@ _LIGHTNINGS = ("lightning.pytorch", "pytorch_lightning")
 _NOTED = {
     "torch.amp.grad_scaler": "GradScaler",
     "accelerate.accelerator": "Accelerator",
+    "lightning.fabric.fabric": "Fabric",
+    "lightning_fabric.fabric": "Fabric",
     **{
         f"{each}.trainer.connectors.accelerator_connector": "_AcceleratorConnector"
         for each in _LIGHTNINGS
@@ -58,6 +60,10 @@ def _is_noted(value: object) -> bool:
     return _MADE_WITH in vars(value)
 
 
+def _options(value: object) -> dict[str, Any]:
+    return dict(vars(value).get(_MADE_WITH, ((), {}))[1])
+
+
 def _construct_again(value: Any) -> None:
     args, kwargs = vars(value).pop(_MADE_WITH)
     bases: Any = type(value).__mro__
@@ -67,7 +73,7 @@ def _construct_again(value: Any) -> None:
 
 
 def _scaler_chose(scaler: Any) -> bool:
-    asked_for = vars(scaler).get(_MADE_WITH, ((), {}))[1].get("enabled", True)
+    asked_for = _options(scaler).get("enabled", True)
     return bool(asked_for and getattr(scaler, "_device", "cuda") == "cuda" and not scaler._enabled)
 
 
@@ -115,19 +121,14 @@ def _trainer_chose(trainer: Any) -> bool:
     return not trainer.args.use_cpu and _accelerator_chose(trainer.accelerator)
 
 
-def _connector_options(trainer: Any) -> dict[str, Any]:
-    return dict(vars(trainer._accelerator_connector).get(_MADE_WITH, ((), {}))[1])
+def _lightning_chose(made: Any, connector: Any) -> bool:
+    is_free = _options(made).get("accelerator", "auto") == "auto"
+    return bool(is_free and connector._accelerator_flag == "cpu")
 
 
-def _lightning_chose(trainer: Any) -> bool:
-    is_free = _connector_options(trainer).get("accelerator", "auto") == "auto"
-    return bool(is_free and trainer._accelerator_connector._accelerator_flag == "cpu")
-
-
-def _lightning_is_unused(trainer: Any) -> bool:
-    """A strategy that was given as an object has been bound to the CPU."""
-    is_named = isinstance(_connector_options(trainer).get("strategy"), str)
-    return is_named and trainer.strategy.model is None
+def _names_its_strategy(made: Any) -> bool:
+    """One that was given as an object has been bound to the CPU."""
+    return _is_noted(made) and isinstance(_options(made).get("strategy", "auto"), str)
 
 
 class _Rule(NamedTuple):
@@ -137,8 +138,16 @@ class _Rule(NamedTuple):
 
 
 _LIGHTNING = _Rule(
-    _lightning_chose, _lightning_is_unused, lambda t: _construct_again(t._accelerator_connector)
+    lambda t: _lightning_chose(t._accelerator_connector, t._accelerator_connector),
+    lambda t: _names_its_strategy(t._accelerator_connector) and t.strategy.model is None,
+    lambda t: _construct_again(t._accelerator_connector),
 )
+_FABRIC = _Rule(
+    lambda fabric: _lightning_chose(fabric, fabric._connector),
+    lambda fabric: _names_its_strategy(fabric) and not fabric._models_setup,
+    _construct_again,
+)
+_SCALER = _Rule(_scaler_chose, _is_noted, _construct_again)
 # Holders come before what they hold.
 _RULES = {
     "transformers.Trainer": _Rule(_trainer_chose, lambda t: not t.state.global_step, _mend_trainer),
@@ -146,7 +155,9 @@ _RULES = {
     "accelerate.Accelerator": _Rule(_accelerator_chose, _accelerator_is_unused, _mend_accelerator),
     "lightning.Trainer": _LIGHTNING,
     "pytorch_lightning.Trainer": _LIGHTNING,
-    "torch.GradScaler": _Rule(_scaler_chose, _is_noted, _construct_again),
+    "lightning.Fabric": _FABRIC,
+    "lightning_fabric.Fabric": _FABRIC,
+    "torch.GradScaler": _SCALER,
 }
 CLASS_NAMES = frozenset(name.partition(".")[2] for name in _RULES)
 
@@ -194,7 +205,7 @@ def choose_for_ranks(arrived: Mapping[int, Any], named: Container[int]) -> dict[
     for token, rule in _in_order(arrived) if "torch" in sys.modules else ():
         value = arrived[token]
         try:
-            if rule.mend is _construct_again or not (id(value) in named or rule.is_safe(value)):
+            if rule is _SCALER or not (id(value) in named or rule.is_safe(value)):
                 continue
             if not rule.is_safe(value):
                 raise ValueError("it has been used, and cannot choose again")
