@@ -41,6 +41,7 @@ class Lsf(QueueSystem):
         'blaunch -z "$node" -no-shell',  # or it reads the words again, as ssh does
     )
     cancels, releases = "bkill", "bresume"
+    listing_lag = 60  # bjobs may be answered from a copy of the queue: see MBD_REFRESH_TIME
     mend_silence = "Try `bqueues`. If that fails too, tell the site's staff."
 
     submitted = re.compile(r"Job <([0-9]{1,12})> is submitted")

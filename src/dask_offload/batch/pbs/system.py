@@ -33,7 +33,7 @@ class Pbs(QueueSystem):
         "awk '!seen[$0]++ && NR > 1 {print NR - 1}' \"$PBS_NODEFILE\"",
         'pbsdsh -n "$node" --',
     )
-    cancels, releases = "qdel", "qrls"
+    cancels, releases, moves_jobs = "qdel", "qrls", True
     mend_silence = "Try `qstat -B`. If that fails too, tell the site's staff."
 
     submitted = re.compile(r"(?m)^([0-9]{1,12})\.[A-Za-z]\S*\s*$")
@@ -42,7 +42,8 @@ class Pbs(QueueSystem):
         "end of file|premature end of message|no route to host|pbs_iff",
         "server shutting down|no free connections|connection table full",
     )
-    gone = patterns("unknown job id|job has finished|invalid for state of job")
+    # Not "invalid for state of job", which also refuses one whose node is being provisioned.
+    gone = patterns("unknown job id|job has finished")
     submit_limit = patterns("would exceed .*limit(?! on resource)|maximum number of jobs")
     refusals = {  # noqa: RUF012
         "unknown resource.*gpu_type": ("gpu_type", "Set c.DaskOffload.gpu_type_resource."),

@@ -44,7 +44,7 @@ class GridEngine(QueueSystem):
         "commlib error|unable to (send message to|contact) qmaster|failed receiving gdi",
         "SGE_ROOT|cell directory",
     )
-    gone = patterns("does not exist|do not exist|already in deletion")
+    gone = patterns("does not exist|do not exist|(already in|for) deletion|has deleted job")
     submit_limit = patterns(r"only \d+ jobs are allowed")
     refusals = {  # noqa: RUF012
         "parallel environment": ("cores", _SET.format("parallel_environment")),

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -92,33 +93,53 @@ class QueueConnection(BatchConnection):
             raise BatchUnreachable(f"{command} named no job. It said: {said}")
         return [NewJob(ids[-1])]
 
-    async def _named(self, tag: str, since: float) -> tuple[float, dict[str, Sighting | None]]:
-        asked_at, listed = await self._listings.since(self._system.scope(tag), since)
-        return asked_at, {job.id: job.seen for job in listed if job.name == tag}
+    async def _listed(self, group: Group, since: float) -> tuple[float, dict[str, Sighting | None]]:
+        """The jobs of the group's name, and those of its own that are too new to be shown."""
+        asked_at, listed = await self._listings.since(self._system.scope(group.tag), since)
+        new = (j for j in group.live if 0 <= asked_at - j.submitted < self._system.listing_lag)
+        shown = {job.id for job in listed}
+        unseen = dict.fromkeys(job.id for job in new if job.id not in shown)
+        return asked_at, unseen | {job.id: job.seen for job in listed if job.name == group.tag}
+
+    async def _history(self, tag: str, ids: Sequence[str]) -> dict[str, Sighting]:
+        with contextlib.suppress(BatchError):  # many sites keep no history, or keep it private
+            history = await self._system.history(self._commands, tag, ids[:_MOST_AT_ONCE])
+            return {job.id: job.seen for job in history if job.seen and job.name == tag}
+        return {}
 
     async def look(self, group: Group, asked_since: float) -> tuple[float, dict[str, Sighting]]:
-        asked_at, listed = await self._named(group.tag, asked_since)
+        asked_at, listed = await self._listed(group, asked_since)
         live = {job.id: job for job in group.live}
         sightings = {i: seen or _as_known(live.get(i)) for i, seen in listed.items()}
         missing = (job for job in group.live if not (job.id in listed or job.dismissed))
         if gone := [job for job in missing if job.submitted <= asked_at]:
-            told: dict[str, Sighting] = {}
-            with contextlib.suppress(BatchError):  # many sites keep no history, or keep it private
-                ids = [job.id for job in gone[:_MOST_AT_ONCE]]
-                history = await self._system.history(self._commands, group.tag, ids)
-                told = {job.id: job.seen for job in history if job.seen and job.name == group.tag}
+            told = await self._history(group.tag, [job.id for job in gone])
             ends = {job.id: _at_its_end(job, told.get(job.id), asked_at) for job in gone}
             sightings |= {job_id: seen for job_id, seen in ends.items() if seen}
         return asked_at, sightings
 
+    async def _not_over(self, group: Group, ids: Sequence[str], since: float) -> list[str]:
+        """Those of `ids` that are known to be the group's, and have not begun to end."""
+        _, listed = await self._listed(group, since)
+        if self._system.moves_jobs and (missing := [i for i in ids if i not in listed]):
+            listed |= await self._history(group.tag, missing)
+        over = {i for i, seen in listed.items() if seen and seen.phase in ("closing", "ended")}
+        return [i for i in ids if i in listed and i not in over]
+
     async def cancel(self, group: Group, jobs: Sequence[KnownJob]) -> None:
-        """Only those that a listing shows under the group's name, so no other job can be hit."""
-        _, listed = await self._named(group.tag, max((job.submitted for job in jobs), default=0))
-        over = {job_id for job_id, seen in listed.items() if seen and seen.phase == "ended"}
-        ids = [job.id for job in jobs if job.id in listed.keys() - over]
+        """No other job can be hit, even where its system has given an old id out again."""
+        newest = max((job.submitted for job in jobs), default=0)
+        ids = await self._not_over(group, [job.id for job in jobs], newest)
+        refusal = None
         for first in range(0, len(ids), _MOST_AT_ONCE):
-            some = ids[first : first + _MOST_AT_ONCE]
-            await self._commands.run(self._system.cancels, *some, harmless=self._system.gone)
+            try:
+                await self._commands.run(self._system.cancels, *ids[first : first + _MOST_AT_ONCE])
+            except BatchRefused as error:
+                # It has a line for each job. What any other line means, only a listing can tell.
+                if not all(map(self._system.gone.search, str(error).splitlines())):
+                    refusal = error
+        if refusal and await self._not_over(group, ids, time.time()):
+            raise refusal
 
     def cancel_command(self, tag: str) -> tuple[list[str], str]:
         words = self._system.cancel_all_words(self._commands, tag)

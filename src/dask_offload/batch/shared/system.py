@@ -43,12 +43,15 @@ class QueueSystem(BatchSystem):
     verifies: Sequence[str] = ()  # the options by which a job is checked and not submitted
     submitted: re.Pattern[str]  # its group is the job's number
     out_of_reach: re.Pattern[str]
-    gone: re.Pattern[str]  # of a job that has ended already
+    gone: re.Pattern[str]  # of a job that has ended, or is sure to
     submit_limit: re.Pattern[str]
     #: By a pattern that is found in a refusal: the field at fault, and any advice.
     refusals: Mapping[str, tuple[str, str]]
     #: By a pattern that is found in the reason for a wait: who has to act, and a sentence.
     waits: Mapping[str, tuple[Attention, str]]
+
+    listing_lag = 0  # for how many seconds a listing may lack a new job
+    moves_jobs = False  # to other servers, after which only `history` has them
 
     out_of_time = states.WALLTIME
     id_forms = (f"${job_start.JOB_VARIABLE}",)
