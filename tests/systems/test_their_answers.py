@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kinds import resolved
+from kinds import header, resolved
 
 from dask_offload.batch.errors import BatchUnreachable
 from dask_offload.batch.host import Host
@@ -235,6 +235,46 @@ def test_lsf_queues_have_their_maximum_time_and_the_hosts_of_their_groups():
     plain, soft = lsf.queues(LSF_QUEUES, "cards  g1 g2  ( - )", hosts)
     assert (plain.closed, plain.most, soft.most) == (None, {"walltime": 86400}, {"walltime": None})
     assert [(n.cores, n.gpus, n.free_gpus) for n in plain.nodes] == [(8, 0, 0), (0, 2, 1)]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        " MEMLIMIT   RUNLIMIT\n      8 G  1440.0 min",
+        " RUNLIMIT\n 1440",
+        " RUNLIMIT   MEMLIMIT\n            8.0 G",
+        " RUNLIMIT\n 24.0 hours",
+        "  -- The RUNLIMIT is\n         1.5 min or more",
+    ],
+)
+def test_an_lsf_limit_in_another_form_refuses_no_job(table):
+    (queue,) = lsf.queues(f"QUEUE: a\n{table}\n", "", {})
+    assert queue.most == {"walltime": None}
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        {"JOBS": 1},
+        {"RECORDS": [{"JOBID": "7", "NAME": "dask-a", "STAT": "RUN"}]},
+        {"RECORDS": [{"JOBID": "7", "ERROR": "The server is busy"}]},
+        {"RECORDS": [["7", "dask-a", "RUN"]]},
+    ],
+)
+def test_an_lsf_job_in_another_form_is_not_taken_for_gone(answer):
+    with pytest.raises(BatchUnreachable):
+        lsf.jobs(json.dumps(answer), NOON)
+
+
+def test_jupyter_in_an_lsf_job_has_the_cores_of_its_own_host():
+    variables = {"LSB_JOBID": "7", "LSB_MCPU_HOSTS": "c1 4 c2 3 "}
+    assert batch_system_of("lsf").own_job(variables).cores == 4
+
+
+@pytest.mark.parametrize(("name", "sent"), [("A100", "A100"), ("A100-80", "'A100-80'")])
+def test_a_hyphen_in_an_lsf_gpu_type_is_no_minus(name, sent):
+    lines = header("lsf", {"gpu_type_resource": "card"}, gpu_type=name)
+    assert f'-R "select[card=={sent}]"' in lines
 
 
 def test_a_queues_limits_refuse_and_its_nodes_only_warn():

@@ -32,7 +32,7 @@ QUEUES = {
     "gpu": ("", "Open", 30, "cards/"),
     "retired": ("", "Closed", 30, "cpu1"),
 }
-REQUIREMENT = r"span\[(hosts=1|ptile=\d+)\]|rusage\[mem=\d+[KMG]B\]|select\[[^]]+\]"
+REQUIREMENT = r"span\[(hosts=1|ptile=\d+)\]|rusage\[mem=\d+[KMG]B\]|select\[([^]'-]|'[^']+')+\]"
 REASONS = {
     "user": "TERM_OWNER: job killed by owner",
     "walltime": "TERM_RUNLIMIT: job killed after reaching LSF run time limit",

@@ -61,7 +61,8 @@ class LsfGrammar(Grammar):
         """With -gpu, unless the site counts them or their types as resources of its own."""
         own, number = [], shared.gpu_count(job, settings)
         if job.gpu_type and settings.gpu_type_resource:
-            own.append(option("-R", f"select[{settings.gpu_type_resource}=={job.gpu_type}]"))
+            name = job.gpu_type if job.gpu_type.isidentifier() else f"'{job.gpu_type}'"  # no minus
+            own.append(option("-R", f"select[{settings.gpu_type_resource}=={name}]"))
         elif job.gpu_type:
             more = [f"gmodel={job.gpu_type}", *more]
         if job.gpus and settings.gpu_resource:

@@ -15,12 +15,13 @@ from ..shared.site import Node, Queue
 from ..shared.states import Listed
 
 FIELDS = "jobid job_name stat first_host run_time runtimelimit exit_code exit_reason pend_reason"
+NO_JOB = re.compile(r"job <.*> is not found|no (\w+ )?job found", re.IGNORECASE)
 
 #: By what is found in `exit_reason`, which some releases give without its TERM_ word.
 _ENDS = {
     "TERM_RUNLIMIT|run ?time limit": states.WALLTIME,
-    "TERM_MEMLIMIT|TERM_SWAP|memory usage limit": states.MEMORY,
-    "TERM_(FORCE_)?(OWNER|ADMIN)|killed by (owner|root|an admin)": states.CANCELLED,
+    "TERM_MEMLIMIT|TERM_SWAP|(memory|swap) usage limit": states.MEMORY,
+    "TERM_(FORCE_)?(OWNER|ADMIN)|killed by (owner|root)": states.CANCELLED,
     "TERM_BUCKET_KILL|with bkill": states.CANCELLED,
     "TERM_CPULIMIT|CPU usage limit": states.OVER_LIMIT,
     "TERM_PREEMPT|preempt": states.PREEMPTED,
@@ -30,8 +31,10 @@ _ENDS = {
 
 def _limit(text: str) -> int | None:
     """`90.0`, `90.0/host` or `90.0 min` are minutes. A site may have them shown as `01:30:00`."""
-    minutes = re.match(r"([0-9]{1,9}\.[0-9]{1,3})\b", text)
-    return round(float(minutes[1]) * MINUTE) if minutes else seconds_in(text.partition("/")[0])
+    if minutes := re.match(r"([0-9]{1,9}\.[0-9]{1,3})(/| min\b|$)", text):
+        return round(float(minutes[1]) * MINUTE)
+    clock = re.match(r"([0-9]+:[0-9]{2}:[0-9]{2})(/| |$)", text)
+    return clock and seconds_in(clock[1])
 
 
 def _sighting(job: Mapping[str, str], now: float) -> Sighting:
@@ -55,28 +58,31 @@ def _sighting(job: Mapping[str, str], now: float) -> Sighting:
     return Sighting("running", suspended, node, start=start, deadline=deadline)
 
 
+def _is_job(record: Mapping[str, str]) -> bool:
+    return bool(whole(record.get("JOBID", "")) and record.keys() >= {"JOB_NAME", "STAT"})
+
+
 def jobs(stdout: str, now: float) -> list[Listed]:
-    """From `bjobs -json`, which may first say that it waits for LSF."""
-    records = None
-    with contextlib.suppress(ValueError, RecursionError):
+    """From `bjobs -json`, which may first say that it waits for LSF.
+
+    A record in another form spoils the answer, or its job would be taken for gone.
+    """
+    with contextlib.suppress(ValueError, RecursionError, TypeError, AttributeError):
         answer, _ = json.JSONDecoder(strict=False).raw_decode(stdout, stdout.index("{"))
-        records = answer.get("RECORDS", [] if "JOBS" in answer else None)
-    if not isinstance(records, list):
-        raise BatchUnreachable(f"bjobs' answer cannot be read: {stdout.strip()[-200:]}")
-    texts = ({k: str(v) for k, v in each.items()} for each in records if isinstance(each, dict))
-    return [
-        Listed(job["JOBID"], job.get("JOB_NAME", ""), _sighting(job, now))
-        for job in texts
-        if whole(job.get("JOBID", "")) and "STAT" in job
-    ]
+        records = answer.get("RECORDS", [] if str(answer.get("JOBS")) == "0" else None)
+        texts = ({name: str(value) for name, value in each.items()} for each in records)
+        found = [job for job in texts if not NO_JOB.search(job.get("ERROR", ""))]
+        if all(map(_is_job, found)):
+            return [Listed(job["JOBID"], job["JOB_NAME"], _sighting(job, now)) for job in found]
+    raise BatchUnreachable(f"bjobs' answer cannot be read: {stdout.strip()[-200:]}")
 
 
 def nodes(hosts: str, gpus: str) -> dict[str, Node]:
     """From `lshosts -w` and `bhosts -gpu -w`, which names a host on its first GPU's line only."""
     found = {}
     for row in map(str.split, hosts.splitlines()):
-        if len(row) >= 8 and row[7] in ("Yes", "Dyn"):
-            found[row[0]] = Node(whole(row[4]) or 0, bytes_in(row[5]) or 0)
+        if len(row) >= 8 and (cores := whole(row[4])) and row[7] != "No":  # which is only a client
+            found[row[0]] = Node(cores, bytes_in(row[5]) or 0)
     host = ""
     for line in gpus.splitlines():
         if gpu := re.match(r"(\S*) +[0-9]+ +(\S+) +\S+ +\S+ +([0-9]+) ", line):
@@ -98,10 +104,15 @@ def _members(text: str, groups: Mapping[str, list[str]], everyone: set[str]) -> 
 
 
 def _run_limit(text: str) -> int | None:
-    """Limits stand side by side, each under its name. The defaults come before the maximums."""
+    """Limits stand side by side, each under its name. The defaults come before the maximums.
+
+    None where no figure begins just below the name, since a wrong one would refuse good jobs.
+    """
     most = text.partition("MAXIMUM LIMITS:")[2] if "DEFAULT LIMITS:" in text else text
-    table = re.search(r"(?m)^(.*)RUNLIMIT.*\n(.*)", most)
-    return table and _limit(table[2][len(table[1]) :].strip())
+    if not (table := re.search(r"(?m)^([ A-Z_]*) RUNLIMIT[ A-Z_]*\n(.*)", most)):
+        return None
+    below = re.match(r" (\S.*)", table[2][len(table[1]) :])
+    return below and _limit(below[1].rstrip())
 
 
 def queues(stdout: str, groups: str, hosts: Mapping[str, Node]) -> list[Queue]:

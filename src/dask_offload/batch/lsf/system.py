@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 from ...model.settings import Settings
 from ..commands import Commands
 from ..environment import Variables
+from ..shared.options import whole
 from ..shared.site import Offer
 from ..shared.states import Listed
 from ..shared.system import QueueSystem, patterns
 from . import parse
 from .directives import LsfGrammar
 
-_NO_JOB = patterns(r"job <.*> is not found|no (\w+ )?job found")
 _DEFAULTS = {"partition": "LSB_DEFAULTQUEUE", "account": "LSB_DEFAULTPROJECT"}
 
 
@@ -34,7 +34,7 @@ class Lsf(QueueSystem):
         job_id="LSB_JOBID",
         submitting={"LSB_NTRIES": "1"},  # or at the cap on pending jobs, bsub tries for ever
     )
-    job_id, cores_variable = "$LSB_JOBID", "LSB_DJOB_NUMPROC"
+    job_id, cores_variable = "$LSB_JOBID", "LSB_MCPU_HOSTS"
     # The variable has each host, and after it the number of its tasks.
     other_nodes = (
         "echo $LSB_MCPU_HOSTS | awk '{for (i = 3; i < NF; i += 2) print $i}'",
@@ -51,7 +51,7 @@ class Lsf(QueueSystem):
         "communication time ?out|timeout on connect|connection refused|sending/receiving",
     )
     gone = patterns("already finished|no matching job|operation is in progress")
-    submit_limit = patterns("pending job threshold|job slot threshold")
+    submit_limit = patterns("pending .*threshold")
     refusals = {  # noqa: RUF012
         "RUNLIMIT": ("walltime", ""),
         "MEMLIMIT|rusage.*mem": ("memory", ""),
@@ -79,12 +79,16 @@ class Lsf(QueueSystem):
     def inherited_fields(self, variables: Mapping[str, str]) -> dict[str, str]:
         return {field: variables[name] for field, name in _DEFAULTS.items() if variables.get(name)}
 
+    def own_cores(self, text: str) -> int | None:
+        """Those on its first host, where a job's script runs."""
+        return whole("".join(text.split()[1:2]))
+
     async def _show(self, commands: Commands, *arguments: str) -> list[Listed]:
         asked_at = time.time()
         output = await commands.run(
-            "bjobs", "-o", parse.FIELDS, "-json", *arguments, harmless=_NO_JOB
+            "bjobs", "-o", parse.FIELDS, "-json", *arguments, harmless=parse.NO_JOB
         )
-        if "{" not in output.stdout and _NO_JOB.search(output.stdout + output.stderr):
+        if "{" not in output.stdout and parse.NO_JOB.search(output.stdout + output.stderr):
             return []
         return await asyncio.to_thread(parse.jobs, output.stdout, asked_at)
 

@@ -115,8 +115,12 @@ class QueueSystem(BatchSystem):
 
     def own_job(self, variables: Mapping[str, str]) -> OwnJob:
         number = variables.get(self.variables.job_id, "").partition(".")[0]
-        cores = whole(variables.get(self.cores_variable, "")) if number else None
+        cores = self.own_cores(variables.get(self.cores_variable, "")) if number else None
         return OwnJob(number or None, cores, None)
+
+    def own_cores(self, text: str) -> int | None:
+        """From the value of `cores_variable`."""
+        return whole(text)
 
     def explain_pending(self, reason: str, job: Resolved) -> Explanation:
         if reason == states.HELD:
