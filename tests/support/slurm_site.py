@@ -10,7 +10,6 @@ import contextlib
 import os
 import pwd
 import re
-import shlex
 import shutil
 import signal
 import socket
@@ -26,6 +25,7 @@ if __name__ == "__main__":
 
 from support.daemons import Daemons
 from support.ports import listening, reserved_ports
+from support.sites.site import Site
 from support.waiting import wait_for
 
 NODES = ("cpu1", "cat1", "cat2", "mig1")
@@ -62,7 +62,7 @@ class Job(NamedTuple):
     reason: str
 
 
-class SlurmSite:
+class SlurmSite(Site):
     """A context manager. Any number of sites can run side by side, as any user."""
 
     def __enter__(self):
@@ -88,23 +88,6 @@ class SlurmSite:
 
     def __exit__(self, *_):
         self._cleanup.close()
-
-    def run(self, *command):
-        """Run a command against this site and return its output. It must succeed."""
-        command = [str(word) for word in command]
-        done = subprocess.run(
-            command,
-            env=self._environment(),
-            cwd=self.folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
-        if done.returncode:
-            output = done.stdout + done.stderr
-            raise RuntimeError(f"{shlex.join(command)} exited with {done.returncode}: {output}")
-        return done.stdout
 
     def jobs(self):
         """The jobs in the queue, those still COMPLETING included, oldest first."""

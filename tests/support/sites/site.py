@@ -28,7 +28,7 @@ class Site:
         words = [str(word) for word in command]
         done = subprocess.run(
             words,
-            env=os.environ | self.env,
+            env=self._environment(),
             cwd=self.folder,
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -39,6 +39,9 @@ class Site:
             output = done.stdout + done.stderr
             raise RuntimeError(f"{shlex.join(words)} exited with {done.returncode}: {output}")
         return done.stdout
+
+    def _environment(self):
+        return os.environ | self.env
 
     def clear(self):
         def cleared():
