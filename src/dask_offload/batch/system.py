@@ -58,6 +58,7 @@ class System(ABC):
     id_forms: Sequence[str]
     end_variable: str | None = None
     memory_variables: Mapping[str, str] = {}
+    may_only_count_gpus = False
     #: Has a launcher's node, counted from 0, once its job has started one on each. A system
     #: that cannot do so leaves it None, and a spec with several `nodes` is then refused.
     node_number_variable: str | None = None

@@ -110,6 +110,7 @@ def _launch(context: ServerContext, record: Record, pool: str = MAIN) -> files.L
         node_number_variable=record.system.node_number_variable,
         end_variable=record.system.end_variable,
         memory_variables=dict(record.system.memory_variables),
+        may_only_count_gpus=record.system.may_only_count_gpus,
     )
 
 

@@ -110,6 +110,7 @@ class Launch(Message):
     node_number_variable: str | None = None  # has that node's place in the job, from 0
     end_variable: str | None = None  # has its end, in seconds since the epoch
     memory_variables: dict[str, str] = field(default_factory=dict)  # MiB a "job", "core" or "gpu"
+    may_only_count_gpus: bool = False  # so where no variable names them, others may use some
     pool: str = MAIN
     pools: dict[str, Launch] = field(default_factory=dict)
 

@@ -53,7 +53,7 @@ class QueueSystem(BatchSystem):
     listing_lag = 0  # for how many seconds a listing may lack a new job
     moves_jobs = False  # to other servers, after which only `history` has them
 
-    out_of_time = states.WALLTIME
+    out_of_time, may_only_count_gpus = states.WALLTIME, True
     id_forms = (f"${job_start.JOB_VARIABLE}",)
     inherited_from = "a variable in Jupyter's environment"
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import json
+import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ _CUDA, _ROCR, _HIP = "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBL
 _ORDER = "CUDA_DEVICE_ORDER"
 _NONE = ("", "-1", "NoDevFiles")
 _TURN_SECONDS = 10
+_IDLE_BYTES = 64 * 2**20  # what idle GPUs of one node may differ by
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Devices:
         names = seen.names
         if names is None and launch.local:
             names = [gpu.handle for gpu in readers.read()]
+        elif names is None and launch.may_only_count_gpus:
+            names = _least_used(launch.gpus)
         names = names or [str(index) for index in range(launch.gpus)]
         indices = _take_devices(launch) if launch.local else range(launch.gpus)
         own = [names[index % len(names)] for index in indices]
@@ -81,6 +85,34 @@ class Devices:
             **dict.fromkeys(self.counting, ",".join(map(str, range(len(names))))),
             **({_ORDER: "PCI_BUS_ID"} if self.own_order else {}),
         }
+
+
+def _least_used(count: int) -> list[str]:
+    """The GPUs for a job that was not told which. Empty where it has all that it can see."""
+    gpus = readers.read()
+    if len(gpus) <= count:
+        return []
+
+    def use(gpu: readers.Gpu) -> tuple[int, int, int]:
+        """Of those alike the last, since a job that has yet to use its GPU will take the first."""
+        return (gpu.memory_used_bytes or 0) // _IDLE_BYTES, gpu.utilization or 0, -gpus.index(gpu)
+
+    ranked = sorted(gpus, key=use)
+    claimed = list(itertools.islice(filter(_claim, ranked), count))
+    chosen = [*claimed, *(gpu for gpu in ranked if gpu not in claimed)][:count]
+    return [gpu.handle for gpu in gpus if gpu in chosen]
+
+
+def _claim(gpu: readers.Gpu) -> bool:
+    """Whether no other job on this node has. Ours until we exit.
+
+    The claim is the name of a socket that never listens, since jobs need not share any folder.
+    """
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as claim:
+        claim.bind(f"\0dask-offload-gpu-{gpu.uuid or gpu.index}")
+        claim.detach()
+        return True
+    return False
 
 
 def _take_devices(launch: Launch) -> list[int]:
