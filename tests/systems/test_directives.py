@@ -174,3 +174,13 @@ def test_what_is_passed_on_of_any_line_means_the_same_when_read_again(kind, line
 def test_a_field_that_a_system_lacks_is_refused_by_name(kind, field):
     (problem,) = resolved(kind, **{field: "x"}).problems
     assert (problem.field, f"has no {field}" in problem.message) == (field, True)
+
+
+@pytest.mark.parametrize(("name", "sent"), [("A100", "A100"), ("A100-80", "'A100-80'")])
+def test_a_hyphen_in_an_lsf_gpu_type_is_no_minus(name, sent):
+    lines = header("lsf", {"gpu_type_resource": "card"}, gpu_type=name)
+    assert f'-R "select[card=={sent}]"' in lines
+
+
+def test_a_memory_resource_of_an_lsf_sites_own_gets_no_unit():
+    assert '-R "rusage[ram=2048]"' in header("lsf", {"memory_resource": "ram"}, memory="2GiB")

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kinds import header, resolved
+from kinds import resolved
 
 from dask_offload.batch.errors import BatchUnreachable
 from dask_offload.batch.host import Host
@@ -269,12 +269,6 @@ def test_an_lsf_job_in_another_form_is_not_taken_for_gone(answer):
 def test_jupyter_in_an_lsf_job_has_the_cores_of_its_own_host():
     variables = {"LSB_JOBID": "7", "LSB_MCPU_HOSTS": "c1 4 c2 3 "}
     assert batch_system_of("lsf").own_job(variables).cores == 4
-
-
-@pytest.mark.parametrize(("name", "sent"), [("A100", "A100"), ("A100-80", "'A100-80'")])
-def test_a_hyphen_in_an_lsf_gpu_type_is_no_minus(name, sent):
-    lines = header("lsf", {"gpu_type_resource": "card"}, gpu_type=name)
-    assert f'-R "select[card=={sent}]"' in lines
 
 
 def test_a_queues_limits_refuse_and_its_nodes_only_warn():

@@ -84,7 +84,8 @@ class LsfGrammar(Grammar):
                 times = 1 if shared.is_per_core(settings, usually=False) else job.nodes
                 own.append(option("-M", f"{mebibytes * times}MB"))
             if not any(re.search(rf"rusage\[[^]]*\b{name}\s*=", each.value) for each in extra):
-                own.append(option("-R", f"rusage[{name}={mebibytes}MB]"))
+                unit = "MB" if name in ("mem", "swp", "tmp") else ""  # no other takes one
+                own.append(option("-R", f"rusage[{name}={mebibytes}{unit}]"))
         if job.walltime:
             hours, minutes = divmod(math.ceil(job.walltime / MINUTE), 60)
             own.append(option("-W", f"{hours:02}:{minutes:02}"))
