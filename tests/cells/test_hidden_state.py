@@ -1,4 +1,4 @@
-"""JAX's arrays, the globals that numba and JAX compile in, and XGBoost's random state."""
+"""JAX's arrays, what numba and JAX compile in, and the state of XGBoost and LightGBM."""
 
 import itertools
 from concurrent.futures import ThreadPoolExecutor
@@ -48,17 +48,67 @@ def test_numba_raises_for_an_array_until_it_is_recompiled():
     assert notebook.offload("print(f())") == "2.0"
 
 
-def test_jax_raises_only_where_a_plain_notebook_would_use_an_older_value(monkeypatch):
+def test_jax_raises_only_where_a_plain_notebook_would_use_an_older_value():
     notebook = Notebook()
     notebook.here(f"{JITTED}step(1.0); config.epochs = 2; traces.append(2)")
-    monkeypatch.setattr(jax_rules, "_this_cache", "another kernel's")
     assert notebook.offload("print(step(1.0))") == "2.0"
     notebook.here("config.rate = 3.0")
     notebook.change_jobs()
-    assert "config has changed since step was compiled" in notebook.offload("step(1.0)")
+    assert "config or traces has changed since step was" in notebook.offload("step(1.0)")
     assert notebook.offload("print(step(1))") == "3.0"
     notebook.here("step.clear_cache()")
     assert notebook.offload("print(step(1.0))") == "3.0"
+
+
+MODELS = """
+import functools, jax, numpy as np, flax.linen as nn
+from flax import nnx
+x, scale, w = np.ones((1, 2), "f"), 2.0, np.ones(2)
+class Model:
+    def __init__(self, rate): self.rate, self.epochs = rate, 1
+    def step(self, x): return x * self.rate + self.epochs * 0
+    @functools.partial(jax.jit, static_argnums=0)
+    def static(self, x): return x * self.rate
+class Linen(nn.Module):
+    def __call__(self, x): return x * scale
+class Nnx(nnx.Module):
+    def __call__(self, x): return x * scale
+m = Model(3.0)
+"""
+
+
+@pytest.mark.parametrize(
+    ("setup", "change", "named"),
+    [
+        ("f = jax.jit(m.step)", "m.rate = 4.0", "self.rate"),
+        ("f = jax.jit(m.step)", "m.epochs = 2", None),
+        ("f = lambda x: m.static(x)", "m.rate = 4.0", "Model.rate"),
+        ("f = lambda x: m.static(x)", "m = Model(4.0)", None),
+        ("m.f = jax.jit(m.step); f = lambda x: m.f(x)", "m.rate = 4; m.f = jax.jit(m.step)", None),
+        ("f = functools.partial(jax.jit(Linen().apply), {})", "scale = 3.0", "scale"),
+        ("f = functools.partial(nnx.jit(lambda m, x: m(x)), Nnx())", "scale = 3.0", "scale"),
+        ("f = jax.jit(functools.partial(lambda x, w: x * w, w=w))", "w += 1", "w"),
+        ("f = jax.pmap(m.step)", "m.rate = 4.0", "self.rate"),
+    ],
+)
+def test_a_jax_trace_gives_the_plain_result_or_names_what_has_changed(setup, change, named):
+    cells = [MODELS + setup, "print(f(x))", change, "print(f(x))"]
+    plain = Notebook().play(cells, ())
+    assert "Error" not in "".join(plain)
+    assert Notebook().play(cells, {1, 3}) == plain
+    for place in (1, 3):
+        printed = Notebook().play(cells, {place})
+        if named:
+            assert printed[3].startswith(f"CompiledWithOther: {named} has changed since")
+        else:
+            assert printed == plain
+
+
+def test_a_refused_trace_is_not_used_once_the_value_is_put_back():
+    notebook = Notebook()
+    notebook.here(f"{MODELS}f = jax.jit(m.step); f(x); m.rate = 4.0")
+    assert ["self.rate has changed" in notebook.offload("f(x)") for _ in range(2)] == [True, True]
+    assert notebook.offload("m.rate = 3.0; print(f(x), f.lower(x).out_info.size)") == "[[3. 3.]] 2"
 
 
 def test_a_jax_array_is_read_only_when_it_travels(monkeypatch):
@@ -118,3 +168,36 @@ def test_a_booster_that_samples_cannot_change_sides_between_two_updates(share):
         assert printed == Notebook().play(cells, ())[1]
     else:
         assert printed.startswith("RuntimeError: model began its rounds in another kernel")
+
+
+ROWS = """
+import lightgbm as lgb, numpy as np
+x = np.random.default_rng(0).normal(size=(300, 3)); y = (x[:, 0] > 0) * 1
+options = {"max_bin": 9, "verbose": -1, "num_threads": 1}
+"""
+
+
+def test_a_lightgbm_dataset_travels_with_its_bins_and_what_its_file_lacks():
+    train = "print(lgb.train(options, data, 2, [held_out]).best_score, data.version)"
+    cells = [
+        f"{ROWS}options['objective'] = 'lambdarank'\n"
+        "fields = {'position': np.arange(300) % 7, 'init_score': -x[:, 1]}\n"
+        "data = lgb.Dataset(x, y, group=[30] * 10, **fields)\n"
+        "held_out = data.create_valid(x[:50], y[:50], group=[50])",
+        train,
+        "data.set_label(1 - y)",
+        train,
+    ]
+    plain = Notebook().play(cells, ())
+    assert "Error" not in "".join(plain)
+    for offloaded in ({1}, {2}, {1, 3}):
+        assert Notebook().play(cells, offloaded, {2: "change_jobs"}) == plain
+
+
+def test_a_lightgbm_booster_between_two_rounds_predicts_elsewhere_and_trains_only_here():
+    notebook = Notebook()
+    notebook.here(f"{ROWS}model = lgb.Booster(options, lgb.Dataset(x, y, params=options))")
+    predict = "print(model.predict(x[:2]))"
+    assert notebook.here(f"model.update(); {predict}") == notebook.offload(predict)
+    assert notebook.offload("model.update()").startswith("RuntimeError: model began its rounds")
+    assert notebook.here("model.update(); print(model.num_trees())") == "2"

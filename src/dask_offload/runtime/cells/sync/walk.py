@@ -18,7 +18,7 @@ import cloudpickle  # type: ignore[import-untyped]
 
 from . import kinds, names, plain_data, setup_values, shared_memory
 from .form import SIDE, Form, Role, Side, StandIn, Step, reason
-from .kinds import code, containers, instances, set_order
+from .kinds import attached, code, containers, instances, set_order
 from .memory import Memory, digest
 from .own_pickles import OwnPickles, fall_back
 
@@ -307,6 +307,7 @@ class Walk:
                 if form.fill and form.fill[0] is instances.fill_reduced:
                     self._own_pickles = self._own_pickles or OwnPickles(self.side)
                     form = self._own_pickles.check(value, form)
+                form = attached.with_tag(value, form)
             self._encode(node, form)
         except Exception as error:
             if node.fallback:

@@ -17,6 +17,7 @@ from ....importing import when_imported
 from ..form import Form, Side, Step
 from . import (
     arrays,
+    attached,
     caches,
     code,
     containers,
@@ -30,7 +31,7 @@ from . import (
 )
 
 Describe = Callable[[Any, Side], Form]
-Reduce = Callable[[Any, Side], Step]
+Reduce = Callable[[Any, Side], Step | None]
 
 _MODULES = (
     *(containers, iterators, code, caches, instances, arrays, tensors, frames),
@@ -38,6 +39,7 @@ _MODULES = (
 )
 _FORMS: dict[str, Describe] = {k: v for each in _MODULES for k, v in each.FORMS.items()}
 _INLINE: dict[str, Reduce | None] = {k: v for each in _MODULES for k, v in each.INLINE.items()}
+_INLINE["builtins.method"] = attached.reduce_method
 # The file in `libraries` for a package. It is loaded when one of that package's classes is met.
 _LIBRARIES = {
     "accelerate.": "accelerate",
@@ -45,6 +47,7 @@ _LIBRARIES = {
     "gymnasium.": "gym",
     "jaxlib.": "jax",
     "keras.": "keras",
+    "lightgbm.": "lightgbm",
     "matplotlib.cbook": "matplotlib",
     "numba.": "numba",
     "tensorboardX.": "tensorboard",

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import importlib
 import pickle
 import sys
+import types
 import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -26,6 +28,7 @@ Pairs = tuple[tuple[str, Any], ...]
 # What each class calls the signatures to compile.
 _SIGNATURES = ("sigs", "siglist", "typesigs")
 _MARKS, _ROUND = compiled_in.NOTES, "_offload_round"
+_UNSEEN = "unseen"  # the mark of a value that was compiled in before we watched
 
 _arriving: dict[Any, Pairs] = {}  # the marks of one that compiles as it is made, by its function
 
@@ -73,8 +76,11 @@ def _compile(real: Any, dispatcher: Any, sig: Any, *args: Any, **kwargs: Any) ->
     now = compiled_in.marks_of(function)
     stale = compiled_in.changed(noted.setdefault(str(key), now), now)
     own = {name.removeprefix(f"{function.__module__}."): mark for name, mark in stale.items()}
-    for name in (name for name, mark in own.items() if type(mark) is not tuple or "." in name):
-        raise compiled_in.CompiledWithOther(function, name)
+    if unseen := [name for name, mark in own.items() if mark == _UNSEEN]:
+        raise compiled_in.CompiledUnseen(function, unseen)
+    for name, mark in own.items():
+        if type(mark) is not tuple or "." in name or name in function.__code__.co_freevars:
+            raise compiled_in.CompiledWithOther(function, name)
     with _given(function, tuple((name, mark[0]) for name, mark in own.items())):
         compiled = real(dispatcher, sig, *args, **kwargs)
     table[place] = tuple(noted.items())
@@ -88,10 +94,54 @@ def _recompile(real: Any, dispatcher: Any) -> None:
     real(dispatcher)
 
 
+def _earlier_marks(function: Any, overload: Any) -> Pairs:
+    """Its typed code has the values that it read, unless it came from a cache on disk."""
+    blocks = getattr(overload.type_annotation, "blocks", {}).values()
+    values: Iterator[Any] = (
+        getattr(step, "value", None) for block in blocks for step in block.body
+    )
+    then = {v.name: v.value for v in values if type(v).__name__ in ("Global", "FreeVar")}
+    read, mark = compiled_in.read_by(function)
+
+    def earlier(name: str) -> Any:
+        value = then.get(name.removeprefix(f"{function.__module__}."), read)
+        if value is read:  # unused code, another function's global, or a module's
+            return mark(read[name]) if _is_code(read[name]) else _UNSEEN
+        return mark(value) if _is_fixed(value) else _UNSEEN
+
+    return tuple((name, earlier(name)) for name in read)
+
+
+def _is_code(value: Any) -> bool:
+    is_numbas = str(type(value).__module__).startswith("numba.")
+    return is_numbas or callable(value) or isinstance(value, types.ModuleType)
+
+
+def _is_fixed(value: Any) -> bool:
+    """Of an array there is only the object, which may have changed in place since."""
+    if isinstance(value, tuple):
+        return all(map(_is_fixed, value))
+    return value is None or _is_code(value) or sys.modules["numpy"].isscalar(value)
+
+
+def _note_earlier(dispatcher: Any) -> None:
+    read = sys.modules["numba.core.sigutils"].normalize_signature
+    table, place = _notes(dispatcher)
+    marks = {
+        str(tuple(read(sig)[0])): _earlier_marks(dispatcher.py_func, overload)
+        for sig, overload in dispatcher.overloads.items()
+    }
+    table[place] = tuple((marks | dict(table.get(place, ()))).items())
+
+
 @functools.cache
 def watch() -> None:
     plain = importlib.import_module("numba.core.dispatcher").Dispatcher
-    for cls in (plain, importlib.import_module("numba.np.ufunc.ufuncbuilder").UFuncDispatcher):
+    classes = plain, importlib.import_module("numba.np.ufunc.ufuncbuilder").UFuncDispatcher
+    for each in [each for each in gc.get_objects() if issubclass(type(each), classes)]:
+        if getattr(each, "overloads", None) and compiled_in.is_users(each.py_func):
+            _note_earlier(each)
+    for cls in classes:
         wrap(cls, "compile", _compile)
     wrap(plain, "recompile", _recompile)
 
