@@ -25,7 +25,7 @@ _KNOWN = frozenset(
         *("numpy", "pandas", "scipy", "sklearn", "matplotlib", "mpl_toolkits", "seaborn", "PIL"),
         *("torch", "torchvision", "jax", "flax", "optax", "keras", "scikeras", "skorch"),
         *("lightning", "pytorch_lightning", "transformers", "peft", "accelerate", "tensorboard"),
-        "torchmetrics",
+        *("torchmetrics", "lightgbm"),
         *("xgboost", "optuna", "polars", "xarray", "numba", "plotly", "tqdm", "joblib", "psutil"),
         *("dask", "distributed", "cloudpickle", "IPython", "ipykernel", "ipywidgets"),
     }
