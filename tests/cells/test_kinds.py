@@ -22,6 +22,11 @@ NOTEBOOKS = {
         "opt.step(); state = model.state_dict()",
         "opt.step(); print(state['weight'], model.weight.grad)",
     ],
+    "classes that only their base leads to": [
+        "class Base: pass\nclass First(Base): pass\nclass Second(Base): pass",
+        "found = sorted({each.__name__ for each in Base.__subclasses__()})",
+        "print(found)",
+    ],
     "a view of no items": [
         "import numpy as np; rows = np.arange(6).reshape(2, 3)[::-1][1:]",
         "none = rows[1:]",

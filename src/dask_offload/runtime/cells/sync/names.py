@@ -18,9 +18,10 @@ from typing import Any
 
 #: Code that names one of these may use any variable.
 LOOKUPS = frozenset({"globals", "eval", "exec", "user_ns", "user_global_ns", "__main__"})
-#: These find the notebook's classes and functions by name.
+#: These find the notebook's classes and functions by name, or by their bases.
 UNPICKLERS = frozenset(
     {"load", "loads", "read_pickle", "Unpickler", "load_from_checkpoint", "load_model"}
+    | {"__subclasses__"}
 )
 _PLAIN_LOADERS = frozenset({"json", "yaml", "toml", "tomllib", "np", "numpy"})
 # A function's strings count as names only where it calls something that evaluates text.
