@@ -230,6 +230,8 @@ def test_a_widgets_callbacks_are_never_passed_over(notebook):
     assert "near has callbacks in the notebook" in error_of(
         notebook, "%%offload cpu\nnear.value = 2"
     )
+    notebook.run("bare = ipywidgets.IntSlider(); bare.observe(seen.append, 'value')")
+    assert "bare has callbacks" in error_of(notebook, "%%offload cpu\nbare.value = 2")
     there(
         notebook,
         "remote = ipywidgets.IntSlider()\n"

@@ -6,15 +6,24 @@ from typing import Any
 
 from ...runtime.cells.dialogue import Finished
 from ...runtime.cells.sync.names import Uses, Wanted, scan
+from ...runtime.modules import is_own_module
 from ..output import say
 from .screen import Screen, widget_of
+
+
+def _is_users(callback: Any) -> bool:
+    """Such as `seen.append`, a `link`, or a function of the user's module."""
+    home = getattr(callback, "__module__", None) or "builtins"
+    is_link = type(getattr(callback, "__self__", None)).__name__ in ("link", "directional_link")
+    return is_link or home == "builtins" or is_own_module(home)
 
 
 def _why_missed(widget: Any, traits: list[str], namespace: dict[str, Any]) -> str | None:
     observers = getattr(widget, "_trait_notifiers", {})
     heard = [each for key, each in observers.items() if key in traits or not isinstance(key, str)]
     uses, _ = scan(heard, namespace, lambda each: each is widget or type(each) is Screen, set())
-    if not uses.has_code:
+    called = (each for by_kind in heard for some in by_kind.values() for each in some)
+    if not (uses.has_code or any(map(_is_users, called))):
         return None
     names = (name for name, value in namespace.items() if value is widget and name[0] != "_")
     return (
