@@ -15,7 +15,10 @@ pytestmark = pytest.mark.xdist_group("remote-kernel")
 
 
 def is_gone(process):
-    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def begin(kernel, code):

@@ -105,7 +105,11 @@ class Kernel(contextlib.AbstractContextManager):
 
     def __exit__(self, *_):
         self.client.stop_channels()
-        self._jupyter.call("DELETE", f"/api/kernels/{self.id}")
+
+        def is_gone():  # Jupyter fails this request while it restarts a kernel that was killed
+            return self._jupyter.request("DELETE", f"/api/kernels/{self.id}").status_code < 500
+
+        wait_for(is_gone, "the kernel to be shut down")
 
     def restart(self):
         self.client.stop_channels()
