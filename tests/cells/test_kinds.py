@@ -23,9 +23,15 @@ NOTEBOOKS = {
         "opt.step(); print(state['weight'], model.weight.grad)",
     ],
     "classes that only their base leads to": [
-        "class Base: pass\nclass First(Base): pass\nclass Second(Base): pass",
-        "found = sorted({each.__name__ for each in Base.__subclasses__()})",
-        "print(found)",
+        "class Base: pass\nclass Z(Base): pass\nclass A(Base): pass\nclass M(Base): pass",
+        "A()\nY = B = None\nclass B(Base): pass\nclass Y(Base): pass",
+        "__import__('gc').collect(); print([each.__name__ for each in Base.__subclasses__()])",
+    ],
+    "a cache's counts": [
+        "import functools\n@functools.lru_cache(2)\ndef f(n): return n\nf(1), f(1), f(2), f(3)",
+        "f(3); f(4); print(f.cache_info())",
+        "f(4); print(f.cache_info()); f.cache_clear(); f(1)",
+        "print(f.cache_info())",
     ],
     "a view of no items": [
         "import numpy as np; rows = np.arange(6).reshape(2, 3)[::-1][1:]",

@@ -17,6 +17,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from . import siblings
 from .form import Role, Side, StandIn, reason
 from .holds import Hold
 from .kinds import instances, iterators
@@ -132,6 +133,8 @@ class Loader:
                     self._undo.restore_all()
                     self._discard(self.loaded)
                 self._undo.clear()
+        for base, tokens in self._shipment.families if is_applied and not self.failures else ():
+            siblings.put_in_order(self.get(base), [*map(self.get, tokens)])
         return is_applied
 
     def _update(self, filled: Callable[[int, Any], None]) -> list[Record]:

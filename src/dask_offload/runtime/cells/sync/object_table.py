@@ -9,10 +9,11 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Set
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from . import siblings
 from .form import Role, Side
 from .kinds import arrays
 from .memory import Memory, chunk_count
@@ -65,6 +66,7 @@ class Shipment:
     records: list[Record] = field(default_factory=list)
     size: int = 0  # of the chunks
     sources: dict[str, str] = field(default_factory=dict)
+    families: Sequence[siblings.Family] = ()
 
 
 Chunks = list[tuple[int, Memory, list[int]]]  # a token, its memory, and which chunks to send
@@ -151,7 +153,9 @@ class ObjectTable:
             node.token = node.entry.token if node.entry else 0
         for node in going:
             node.token = node.token or next(self._tokens)
-        return ship(going, self.side)
+        shipment, chunks = ship(going, self.side)
+        shipment.families = siblings.families(order)
+        return shipment, chunks
 
     def agree(self, order: list[Node], sent: Container[Node]) -> None:
         """The other side has loaded what `pack` made."""

@@ -7,6 +7,8 @@ from collections.abc import Hashable, Iterable, Mapping
 from .form import Role
 from .walk import Node, reach
 
+_SMALL_CLASS = 2**16  # it comes home whatever the limit, since its bases lead to it unseen
+
 
 def size(nodes: Iterable[Node]) -> int:
     return sum(node.size for node in nodes)
@@ -63,7 +65,8 @@ def coming_home(
     home = {name for name in new if not new[name]}
     taken: set[Node] = set()
     for group, nodes in sorted(costs, key=lambda cost: size(cost[1])):
-        if (added := size(nodes - taken)) <= limit:
+        are_classes = all(issubclass(type(roots[name].obj), type) for name in group)
+        if (added := size(nodes - taken)) <= max(limit, _SMALL_CLASS * are_classes):
             limit -= added
             taken |= nodes
             home.update(group)

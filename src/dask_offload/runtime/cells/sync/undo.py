@@ -44,7 +44,7 @@ class Undo:
         if not (layout.is_python and is_generic):
             with self._trying(token):
                 hidden = self._hidden_state(value)
-        if not isinstance(value, type):
+        if not isinstance(value, type | functools._lru_cache_wrapper):  # whose fills see to those
             attributes = instances.snapshot(value, layout)
         if layout.base:
             items = (containers.refill, layout.base, *containers.content(value, layout.base))

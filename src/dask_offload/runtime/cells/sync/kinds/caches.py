@@ -19,6 +19,9 @@ from .code import module_attribute
 
 Call = tuple[tuple[Any, ...], tuple[Any, ...], Any]  # arguments, names and values in turn, result
 
+_COUNTING = ("cache_info", "cache_clear")
+_NOT_THE_USERS = ("__", "cache_parameters", *_COUNTING)
+
 
 def _remembered(wrapper: Any) -> list[tuple[Any, Any]]:
     """Keys and results, the least recently used first."""
@@ -57,9 +60,29 @@ def _told(*_: object, _offload_result: object, **__: object) -> object:
     return _offload_result
 
 
-def _fill(wrapper: Any, calls: tuple[Call, ...], pairs: tuple[tuple[str, Any], ...]) -> None:
-    vars(wrapper).update(pairs)
+def _info(wrapper: Any, hits: int, misses: int) -> Any:
+    info = type(wrapper).cache_info(wrapper)
+    return info._replace(hits=info.hits + hits, misses=info.misses + misses)
+
+
+def _clear(wrapper: Any) -> None:
+    for name in _COUNTING:
+        vars(wrapper).pop(name, None)
     wrapper.cache_clear()
+
+
+def _count_from(wrapper: Any, hits: int, misses: int) -> None:
+    """Its counts cannot be set, so the two methods that know of them are replaced."""
+    info = wrapper.cache_info()
+    wrapper.cache_info = functools.partial(_info, wrapper, hits - info.hits, misses - info.misses)
+    wrapper.cache_clear = functools.partial(_clear, wrapper)
+
+
+def _fill(wrapper: Any, calls: tuple[Call, ...], pairs: Any, counts: Any = (0, 0)) -> None:
+    for name in [name for name in vars(wrapper) if not name.startswith(_NOT_THE_USERS)]:
+        del vars(wrapper)[name]
+    vars(wrapper).update(pairs)
+    _clear(wrapper)
     function = wrapper.__wrapped__
     own = function.__code__, function.__kwdefaults__
     function.__code__ = _told.__code__.replace(co_freevars=own[0].co_freevars)
@@ -69,6 +92,7 @@ def _fill(wrapper: Any, calls: tuple[Call, ...], pairs: tuple[tuple[str, Any], .
             wrapper(*arguments, **dict(zip(keywords[::2], keywords[1::2], strict=True)))
     finally:
         function.__code__, function.__kwdefaults__ = own
+    _count_from(wrapper, *counts)
 
 
 def _new(function: Any, size: int | None, is_typed: bool) -> Any:
@@ -84,8 +108,8 @@ def _cache(wrapper: Any, _: Side) -> Form:
     if type(wrapper.__wrapped__) is not types.FunctionType:
         return Form(build, role=Role.CODE)
     calls = tuple(_as_call(*pair, is_typed) for pair in _remembered(wrapper))
-    own = (p for p in vars(wrapper).items() if not p[0].startswith(("__", "cache_parameters")))
-    return Form(build, (_fill, calls, tuple(own)), role=Role.CODE)
+    own = (p for p in vars(wrapper).items() if not p[0].startswith(_NOT_THE_USERS))
+    return Form(build, (_fill, calls, tuple(own), wrapper.cache_info()[:2]), role=Role.CODE)
 
 
 FORMS: dict[str, Callable[[Any, Side], Form]] = {"functools._lru_cache_wrapper": _cache}
