@@ -75,9 +75,10 @@ class Saver:
     def foretell(self) -> None:
         """As a cell ends: say what of it the store has no room for."""
 
-        def size_of(names: list[str]) -> int:  # several variables may each count one array
-            first = self._remote_end.held.own[names[0]]
-            return first.remote.size if len(names) == 1 else self._remote_end.picture(names).size
+        def size_of(names: list[str]) -> int:
+            first = self._remote_end.held.own[names[0]].remote
+            is_whole = len(names) == len(first.group)
+            return first.group_size if is_whole else self._remote_end.picture(names).size
 
         self._keeping.foretell(self._due(), size_of)
 

@@ -36,7 +36,8 @@ def is_importable(value: Any) -> bool:
     """Whether the other side finds a function, a class or a module by its name."""
     if isinstance(value, types.ModuleType):
         return bool(_reducer.dispatch_table[types.ModuleType](value)[1] == (value.__name__,))
-    if _is_made_by_its_pickle(value):
+    is_function = type(value) is types.FunctionType  # for which cloudpickle lists all modules
+    if (is_function and value.__module__ == "__main__") or _is_made_by_its_pickle(value):
         return False
     if isinstance(value, type) and _is_reloaded(value):
         return True
