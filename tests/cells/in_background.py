@@ -21,7 +21,7 @@ class _Lazy(Background):
         self._threads[cell] = None
 
     def wait(self, cells, why):
-        for cell in [each for each in cells if not each.ended]:
+        for cell in (each for each in list(cells) if not each.ended):  # as its turn comes
             self.wait(cell.ahead, why)
             contextvars.copy_context().run(self._live, cell)
             if cell.error:
