@@ -43,9 +43,10 @@ def _in_main_thread() -> bool:
 def _take(_: int, frame: FrameType | None) -> None:
     """Raised just as `threading` takes or frees a lock, it would leave that held for good."""
     global _spared
+    spared, _spared = _spared, None
     if not _is_allowed:
         put_off()
-    elif frame and frame.f_code in _LOCKING and frame is not _spared:
+    elif frame and frame.f_code in _LOCKING and frame is not spared:
         _spared = frame  # if it is still there then, it waits for the lock
         _thread.start_new_thread(_interrupt_again, ())
     else:
