@@ -28,6 +28,7 @@ from dask_offload.runtime.cells.remote.inbox import Inbox
 from dask_offload.runtime.cells.remote.keeping import Keeping
 from dask_offload.runtime.cells.remote.main import Kernel
 from dask_offload.runtime.cells.remote.saver import Saver
+from dask_offload.runtime.cells.state import setters
 from dask_offload.runtime.cells.state.settings import Settings
 from dask_offload.runtime.cells.sync.form import Side
 from dask_offload.runtime.cells.sync.loading import loads
@@ -142,6 +143,7 @@ class _Kernel(Kernel):
         self._saver = Saver(self._remote_end, self._keeping, inbox)
         self._saver.foretell = _nothing  # it would only say, each time, that there is no store
         self._settings, self._start_seconds, self._extras = Settings({}), 1.0, {}
+        self._named_setters = setters.called  # any are from other tests' shells
         self._alone = Alone(self._remote_end, self._saver, self._keeping, inbox)
 
     _report, _take_marks = _nothing, dict

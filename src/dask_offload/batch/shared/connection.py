@@ -3,16 +3,15 @@
 import asyncio
 import contextlib
 import os
-import re
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...files import write_atomically
 from ...model.settings import Settings
 from ...model.spec import Resolved
+from ...runtime import umask
 from ..commands import Commands
 from ..dry_runs import DryRuns
 from ..errors import BatchError, BatchRefused, BatchUnreachable
@@ -30,14 +29,6 @@ if TYPE_CHECKING:
 
 _END_SLACK = 20  # a job's clock starts a little after its system's
 _MOST_AT_ONCE = 200  # ids in one command
-
-
-def _umask() -> str | None:
-    """From the kernel's account, since os.umask would change it for every thread."""
-    with contextlib.suppress(OSError):
-        found = re.search(rb"(?m)^Umask:\s+([0-7]+)$", Path("/proc/self/status").read_bytes())
-        return found[1].decode() if found else None
-    return None
 
 
 def _as_known(job: KnownJob | None) -> Sighting:
@@ -72,7 +63,7 @@ class QueueConnection(BatchConnection):
         system, start = self._system, job_start.path_of(submission)
         if not start.exists():
             variables = system.environment(os.environ, self._settings)
-            text = job_start.on_a_node(submission, variables, _umask(), self._settings.shell)
+            text = job_start.on_a_node(submission, variables, umask.read(), self._settings.shell)
             write_atomically(start, text)
         header = job_start.header_of(submission.script.read_text("utf-8"), system.grammar.prefix)
         others = system.other_nodes if submission.nodes > 1 else None

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 from ...model.errors import OffloadError
 from ...runtime.cells.dialogue import Code, Replay
 from ...runtime.cells.remote.setup import keep, parts_that_stay
-from ...runtime.cells.state import imports, module_variables
+from ...runtime.cells.state import imports, module_variables, setters
 from ...runtime.cells.sync import setup_values
 from ...runtime.cells.sync.form import Side
 from ...runtime.cells.sync.names import Uses, Wanted
@@ -65,6 +65,7 @@ class _Setup:
     copies: dict[str, bytes] = field(default_factory=dict)  # of the small ones, as they were
     in_modules: set[str] = field(default_factory=set)  # the module variables that it has changed
     keys: list[str] = field(default_factory=list)  # of what is each side's own
+    setters: set[str] = field(default_factory=set)  # the libraries' that it calls
     has_failed: bool = False
 
     def input(self, name: str) -> Any:
@@ -83,6 +84,7 @@ class Setups:
         self._cells: list[_Setup] = []
         self._running: tuple[Any, _Setup, dict[str, int], set[str]] | None = None
         self._done: weakref.WeakKeyDictionary[Link, set[_Setup]] = weakref.WeakKeyDictionary()
+        self._named_setters: weakref.WeakKeyDictionary[Link, set[str]] = weakref.WeakKeyDictionary()
         self._devices: dict[str, Any] = {}
 
     def is_own_device(self, name: str) -> bool:
@@ -157,6 +159,7 @@ class Setups:
             if parts := parts_that_stay(bound[name], namespace):
                 setup.replay.own[name] = parts[0] is bound[name]
                 setup.keys += keep(setup.replay, name, parts, namespace)
+        setup.setters = {*setters.found_in(ast.parse(setup.code.source), namespace)}
         self._cells.append(setup)
 
     def replay(self, link: Link, travel: Callable[[Wanted, Code], Exchange]) -> bool:
@@ -165,6 +168,7 @@ class Setups:
         if link not in self._done:
             self._done[link] = set()
             self._say_it_is_new()
+        self._name_setters(link)
         pending = [each for each in self._cells if each not in self._done[link]]
         for place, setup in enumerate(pending):
             count = setup.code.count
@@ -188,6 +192,12 @@ class Setups:
             setup.has_failed = False
             self._done[link].add(setup)
         return bool(pending)
+
+    def _name_setters(self, link: Link) -> None:
+        known = self._named_setters.setdefault(link, set())
+        known.update(*(each.setters for each in self._cells))
+        for warning in setters.warnings(known, "the notebook"):
+            say(warning)
 
     def _say_it_is_new(self) -> None:
         set_up = {package for each in self._cells for package in each.packages}

@@ -47,7 +47,7 @@ from ..dialogue import (
     Withdrawn,
 )
 from ..following import scope
-from ..state import module_variables, own_modules
+from ..state import module_variables, own_modules, setters
 from ..state.settings import Settings
 from ..state.table import Environment, table
 from ..sync.form import Side
@@ -140,6 +140,7 @@ class Kernel:
         after_each_import(self._imported.note)  # also of a reload that the notebook asks for
         self._extras: dict[str, Any] = {}  # the latest cell's value and error, until they are home
         self._marks: dict[str, str] = {}
+        self._named_setters: set[str] = set()
 
     async def live(self) -> None:
         with contextlib.suppress(NotebookGone):
@@ -217,6 +218,8 @@ class Kernel:
             why = leaving.try_requeue()
             failure = f"The cell cannot go to another job, since {why}. What it had done is kept."
         notes = list(scope.note_for_job(self._remote_end.side) if lacks_gpu else ())
+        unshared = setters.warnings(self._named_setters, "this remote kernel")
+        notes += [] if self._is_replay else unshared
         callbacks = comms.callbacks(self._remote_end.side.namespace)
         saver.has_callbacks = callbacks is not None
         raised = None if error is None else (type(error).__name__, _text_of(error))

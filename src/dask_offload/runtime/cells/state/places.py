@@ -12,9 +12,19 @@ class Missing:
     """The value of a name that has been deleted."""
 
 
+def _is_managed(owner: Any, name: str) -> bool:
+    """Whether it is a module that keeps that value elsewhere, as PyTorch's configs do."""
+    cls = type(owner)
+    if cls is types.ModuleType or issubclass(cls, type) or name in vars(owner):
+        return False
+    hooks = (vars(each).get("__setattr__") for each in cls.__mro__)
+    is_hooked = any(type(each) is types.FunctionType for each in hooks)
+    return is_hooked or any(hasattr(vars(each).get(name), "__set__") for each in cls.__mro__)
+
+
 def attribute(owner: Any, name: str) -> Any:
     """Past a lazy module's or a class's hooks. A number counts in a function's closure."""
-    if issubclass(type(owner), types.ModuleType | type):
+    if issubclass(type(owner), types.ModuleType | type) and not _is_managed(owner, name):
         return vars(owner).get(name, Missing)
     try:
         return owner.__closure__[int(name)] if name.isdigit() else getattr(owner, name)

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..sync.kinds import devices, tensors
 
-_FLAGS = (
+FLAGS = (
     *("backends.cudnn.enabled", "backends.cudnn.benchmark", "backends.cudnn.deterministic"),
     *("backends.cudnn.allow_tf32", "backends.cudnn.fp32_precision", "backends.fp32_precision"),
     *("backends.cuda.matmul.fp32_precision", "backends.cudnn.conv.fp32_precision"),
@@ -22,7 +22,9 @@ _FLAGS = (
     ),
     *("backends.cuda.matmul.allow_fp16_accumulation", "backends.cudnn.rnn.fp32_precision"),
     *("backends.mkldnn.enabled", "backends.mkldnn.deterministic"),
-    "utils.deterministic.fill_uninitialized_memory",
+    *("utils.deterministic.fill_uninitialized_memory", "hub._hub_dir"),
+    *("distributions.Distribution._validate_args", "multiprocessing._sharing_strategy"),
+    *(f"__future__._{kind}_module_params_on_conversion" for kind in ("overwrite", "swap")),
     # Or a hook that is added on one side would take the place of one from the other.
     "utils.hooks.RemovableHandle.next_id",
     *(f"_tensor_str.PRINT_OPTS.{name}" for name in ("precision", "threshold", "edgeitems")),
@@ -43,7 +45,7 @@ _CALLS = {
     ),
     "backends.mha.get_fastpath_enabled": "backends.mha.set_fastpath_enabled",
 }
-_DEVICE = "default device"
+_DEVICE, _AUTOCAST = "default device", "autocast"
 
 
 def _as_bytes(state: Any) -> bytes:
@@ -71,13 +73,18 @@ def _read(torch: Any, name: str) -> Any:
 
 
 def settings(torch: Any) -> dict[str, Any]:
-    values = {name: _read(torch, name) for name in (*_CALLS, *_FLAGS)}
+    values = {name: _read(torch, name) for name in (*_CALLS, *FLAGS)}
     known = {name: value for name, value in values.items() if value is not NotImplemented}
-    return {**known, _DEVICE: devices.default()}
+    return {**known, _DEVICE: devices.default(), _AUTOCAST: _autocast(torch)}
+
+
+def _autocast(torch: Any) -> list[tuple[str, bool, Any]]:
+    kinds = ("cpu", "cuda") if hasattr(torch, "get_autocast_dtype") else ()
+    return [(k, torch.is_autocast_enabled(k), torch.get_autocast_dtype(k)) for k in kinds]
 
 
 def set_settings(torch: Any, values: Mapping[str, Any]) -> None:
-    for name in (*_CALLS, *_FLAGS):
+    for name in (*_CALLS, *FLAGS):
         if name not in values or _read(torch, name) in (values[name], NotImplemented):
             continue
         if name in _CALLS:
@@ -87,6 +94,9 @@ def set_settings(torch: Any, values: Mapping[str, Any]) -> None:
             setattr(functools.reduce(getattr, path, torch), last, values[name])
     if values[_DEVICE] != devices.default():
         devices.set_default(values[_DEVICE])
+    for kind, is_on, dtype in values[_AUTOCAST] if _autocast(torch) else ():
+        torch.set_autocast_enabled(kind, is_on)
+        torch.set_autocast_dtype(kind, dtype)
 
 
 class GpuRandom:

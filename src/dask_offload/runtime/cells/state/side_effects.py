@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..sync import kinds
-from . import imports, own_modules, patches
+from . import imports, own_modules, patches, setters
 
 
 class SideEffects:
@@ -27,7 +27,7 @@ class SideEffects:
 
     def visit(self, tree: ast.Module) -> ast.Module:
         match tree.body:
-            case [] | [ast.Expr(ast.Call(ast.Attribute()))]:  # as an offloaded cell is at home
+            case [] | [ast.Expr(ast.Call(ast.Attribute(ast.Call())))]:  # as a magic is
                 pass
             case _:
                 self._trees.append(tree)
@@ -37,3 +37,4 @@ class SideEffects:
         while self._trees:
             imports.note(tree := self._trees.pop(0))
             patches.note(tree, self._namespace)
+            setters.note(tree, self._namespace)

@@ -16,9 +16,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ... import modules
+from ... import modules, umask
 from ...log_levels import log_levels
-from . import generators, handlers, imports, pytorch
+from . import generators, handlers, imports, python, pytorch
 
 _EACH_SIDES_OWN_RC = ("backend", "backend_fallback", "interactive")
 _EACH_SIDES_OWN = (
@@ -167,6 +167,27 @@ def _set_numpy_printing(numpy: Any, options: Mapping[str, Any]) -> None:
     numpy.set_printoptions(**{k: v for k, v in options.items() if k in numpy.get_printoptions()})
 
 
+def _set_numpy_state(random: Any, state: Mapping[str, Any]) -> None:
+    if (kind := state["bit_generator"]) != random.get_state(legacy=False)["bit_generator"]:
+        random.set_bit_generator(getattr(random, kind)())
+    random.set_state(state)
+
+
+def _colour_codes(colors: Any) -> dict[str, Any]:
+    """Seaborn's themes change them."""
+    return {code: colors.colorConverter.colors[code] for code in "bgrmyck"}
+
+
+def _set_colour_codes(colors: Any, codes: Mapping[str, Any]) -> None:
+    for code, colour in codes.items():
+        colors.colorConverter.colors[code] = colour  # `update` would leave its cache
+
+
+def _set_progress_bars(logging: Any, is_on: bool) -> None:
+    if is_on != logging.is_progress_bar_enabled():
+        (logging.enable_progress_bar if is_on else logging.disable_progress_bar)()
+
+
 def _shell_settings(ipython: Any) -> dict[str, Any] | None:
     if (shell := ipython.get_ipython()) is None:
         return None
@@ -246,6 +267,16 @@ def table(
         "the recursion limit": Setting(
             "sys", lambda m: m.getrecursionlimit(), lambda m, v: m.setrecursionlimit(v)
         ),
+        "the umask": Setting("os", lambda _: umask.read(), python.set_umask),
+        "the time zone": Setting("time", python.time_zone, python.set_time_zone),
+        "the locale": Setting("locale", python.locales, python.set_locales),
+        "csv's limit": Setting(
+            "csv", lambda m: m.field_size_limit(), lambda m, v: m.field_size_limit(v)
+        ),
+        "the start method": Setting(
+            "multiprocessing", python.start_method, python.set_start_method
+        ),
+        "what logging leaves out": Setting("logging", python.silenced, python.silence),
         "log levels": Setting("logging", log_levels, _set_log_levels),
         "log handlers": Setting("logging", handlers.read, handlers.write),
         "what a log handler gets": Setting("logging", handlers.check, lambda *_: None),
@@ -257,10 +288,7 @@ def table(
             "random", lambda m: m.getstate(), lambda m, v: m.setstate(v), is_random=True
         ),
         "NumPy's random state": Setting(
-            "numpy.random",
-            lambda m: m.get_state(legacy=False),
-            lambda m, v: m.set_state(v),
-            is_random=True,
+            "numpy.random", lambda m: m.get_state(legacy=False), _set_numpy_state, is_random=True
         ),
         "other libraries' random states": Setting("sys", generators.read, generators.write),
         "NumPy's print options": Setting(
@@ -271,6 +299,10 @@ def table(
         ),
         "pandas' options": Setting("pandas", _pandas_options, _set_pandas_options, has_code=True),
         "Matplotlib's rcParams": Setting("matplotlib", _rc, _set_rc),
+        "Matplotlib's colour codes": Setting("matplotlib.colors", _colour_codes, _set_colour_codes),
+        "transformers' progress bars": Setting(
+            "transformers.utils.logging", lambda m: m.is_progress_bar_enabled(), _set_progress_bars
+        ),
         "scikit-learn's config": Setting(
             "sklearn", lambda m: m.get_config(), lambda m, v: m.set_config(**v)
         ),

@@ -16,6 +16,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from . import registries
+
 #: Code that names one of these may use any variable.
 LOOKUPS = frozenset({"globals", "eval", "exec", "user_ns", "user_global_ns", "__main__"})
 #: These find the notebook's classes and functions by name, or by their bases.
@@ -179,6 +181,8 @@ def scan(
                     uses.add(of_code(frame.f_code))
             elif type(value) is types.TracebackType:
                 continue
+            elif issubclass(type(value), type):
+                inner.append(registries.parts(value))
             inner.append(value)
         level = []
         for value in gc.get_referents(*inner):

@@ -23,6 +23,7 @@ from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
 
+from .. import registries
 from ..form import SIDE, Form, Role, Side, Step, call
 
 _FUNCTION_FIELDS = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__")
@@ -162,7 +163,7 @@ def _new_class(side: Side, build: Any, *arguments: Any) -> Any:
     if not isinstance(described[0], type):  # an enum, which begins with its bases
         return build(*described[:3], dict(described[3]), *described[4:], tracker, extra)
     metaclass, name, bases, body = described
-    with _without_class_hooks(metaclass, bases):
+    with _without_class_hooks(metaclass, bases), registries.while_empty(name):
         return build(metaclass, name, bases, dict(body), tracker, extra)
 
 
@@ -173,7 +174,7 @@ def _class_body(cls: type) -> dict[str, Any]:
 
 
 def _fill_class(
-    cls: Any, qualname: str, pairs: Any, registered: tuple[type, ...], members: Any
+    cls: Any, qualname: str, pairs: Any, registered: Any, members: Any, *entries: Any
 ) -> None:
     body, own = dict(pairs), vars(cls)
     for name in _class_body(cls).keys() - body.keys() - {"_abc_impl", "__doc__"}:
@@ -187,6 +188,7 @@ def _fill_class(
         vars(cls[name]).update(attributes)
     for subclass in registered:
         abc.ABCMeta.register(cls, subclass)
+    registries.enter(cls, entries)
 
 
 def _members(cls: type) -> tuple[Any, ...]:
@@ -211,7 +213,8 @@ def _class(cls: type, _: Side) -> Form:
     arguments[3] = tuple(arguments[3].items())
     body = _class_body(cls)
     registered = tuple(body.pop("_abc_impl", ()))
-    fill = (_fill_class, cls.__qualname__, tuple(body.items()), registered, _members(cls))
+    fill: Step = (_fill_class, cls.__qualname__, tuple(body.items()), registered, _members(cls))
+    fill = (*fill, *registries.entries(cls))
     return Form((_new_class, SIDE, build, *arguments), fill, role=Role.CODE)
 
 
