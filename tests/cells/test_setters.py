@@ -27,6 +27,7 @@ NAMED = {
     "torch.utils._pytree.register_pytree_node(types.SimpleNamespace)": (
         "torch.utils._pytree.register_pytree_node"
     ),
+    "logging.getLogger('a').addFilter(print)": "logging.Logger.addFilter",
     "email.charset.ALIASES['a'] = 'b'": "email.charset.ALIASES",
     "email.charset.ALIASES.update(a='b')": "email.charset.ALIASES",
 }

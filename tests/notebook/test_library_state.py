@@ -62,9 +62,19 @@ CHANGES = {
     ),
     "a config that is no plain module": (
         "import torch.compiler.config; torch.compiler.config.job_id = 'a'\n"
-        "torch.backends.opt_einsum.enabled = False; torch.backends.cudnn.benchmark = True",
-        "torch.compiler.config.job_id, torch.backends.cudnn.benchmark",
-        "torch.compiler.config.job_id = 'b'; torch.backends.cudnn.benchmark = False",
+        "import torch._inductor.config as inductor; inductor.triton.cudagraphs = True",
+        "torch.compiler.config.job_id, inductor.triton.cudagraphs",
+        "torch.compiler.config.job_id = 'b'; inductor.triton.cudagraphs = False",
+    ),
+    "a wrapper around a built-in function": (
+        "import builtins, functools; plain = print; builtins.print = functools.partial(plain, '#')",
+        "1",
+        "builtins.print = plain",
+    ),
+    "a class that takes the place of its base": (
+        "class Mine(nn.modules.activation.ELU): pass\nnn.modules.activation.ELU = Mine",
+        "nn.modules.activation.ELU()",
+        "nn.modules.activation.ELU = Mine.__base__",
     ),
     "a hook on all modules": (
         "hook = nn.modules.module.register_module_forward_hook(lambda m, i, out: out * 0)",

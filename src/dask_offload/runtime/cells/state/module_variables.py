@@ -10,7 +10,6 @@ import functools
 import itertools
 import pkgutil
 import sys
-import types
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -37,7 +36,7 @@ def read(name: str) -> Any:
 
 def step_for(value: Any) -> Step | None:
     """How the other side finds its own, for what a module has and pickle would copy."""
-    if issubclass(type(value), type | types.FunctionType):
+    if issubclass(type(value), places.Defined):
         return (_unpatched_code, name) if (name := _name_if_patched(value)) else None
     if type(value).__name__ in generators.CLASS_NAMES and (name := generators.name_of(value)):
         return module_attribute, *name.rsplit(".", 1)
@@ -59,6 +58,8 @@ def _unpatched_code(name: str) -> Any:
     pkgutil.resolve_name(name.rpartition(".")[0])
     for value in (own_modules.first_value(name), _unpatched.get(name), places.read(name)):
         if places.is_defined_as(name, value):
+            if not own_modules.holds(name):  # so that its holders are pictured as the sender's are
+                patches.assigned.add(name)
             return value
     raise LookupError(f"{name} has been replaced here, and nothing has kept the original")
 

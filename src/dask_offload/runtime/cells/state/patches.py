@@ -93,7 +93,8 @@ def note(tree: ast.AST, namespace: Mapping[str, Any]) -> None:
         is_plain = places.read(name) is not places.Missing
         if not issubclass(type(places.owner_of(name)), types.ModuleType | type):
             # A library's own object, such as `mpmath.mp`. A known one's is among the settings.
-            is_plain &= imports.is_unknown(name.partition(".")[0])
+            is_config = name.startswith("torch.") and ".config." in name
+            is_plain &= is_config or imports.is_unknown(name.partition(".")[0])
         if is_plain:
             assigned.add(name)
     if any(_may_be_a_class(owner, namespace) for owner in _computed_owners(tree)):

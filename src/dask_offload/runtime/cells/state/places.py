@@ -7,6 +7,9 @@ import sys
 import types
 from typing import Any
 
+#: What has the name that its module has given it.
+Defined = type | types.FunctionType | types.BuiltinFunctionType
+
 
 class Missing:
     """The value of a name that has been deleted."""
@@ -59,7 +62,7 @@ def bind(name: str, value: Any) -> None:
 
 def is_defined_as(name: str, value: Any) -> bool:
     """Whether it is the function or class that a module's source gives that name."""
-    is_code = issubclass(type(value), type | types.FunctionType)
+    is_code = issubclass(type(value), Defined)
     if type(value) is types.FunctionType and value.__globals__.get("__name__") == "__main__":
         return False  # `functools.wraps` has given it another's name
     return is_code and f"{value.__module__}.{value.__qualname__}" == name

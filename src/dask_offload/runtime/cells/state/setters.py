@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 import builtins
 import inspect
+import logging
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -17,7 +18,7 @@ from ..sync.walk import is_code
 from . import own_modules, patches, places
 
 _REGISTERS = re.compile(r"(un)?register\w*")
-_SETS = re.compile(r"(set|enable|disable)\w*|add[_A-Z]\w+|parallel_config")
+_SETS = re.compile(r"(set|enable|disable)\w*|add[_A-Z]\w+|addfont|parallel_config")
 _CHANGES = re.compile("update|append|extend|insert|add|setdefault|pop|remove|clear")
 #: By package, those whose effect travels, or is meant for one process or machine.
 _COVERED = {
@@ -91,15 +92,27 @@ def _setter(name: str) -> str | None:
     holder, _, word = name.rpartition(".")
     owner = places.resolve(holder)
     if issubclass(type(owner), dict | list | set):
-        return holder if _CHANGES.fullmatch(word) else None
+        return holder if _CHANGES.fullmatch(word) and holder not in patches.assigned else None
     bases = owner.__mro__ if issubclass(type(owner), type) else ()
     if any(inspect.isfunction(vars(base).get(word)) for base in bases):
         return None  # an instance's method
     return name if _REGISTERS.fullmatch(word) or _SETS.fullmatch(word) else None
 
 
+def _filters_a_logger(function: ast.AST, namespace: Mapping[str, Any]) -> bool:
+    """A logger travels as its name, and a handler with its filters."""
+    match function:
+        case ast.Attribute(ast.Name(variable), "addFilter"):
+            return issubclass(type(namespace.get(variable)), logging.Logger)
+        case ast.Attribute(ast.Call(), "addFilter"):
+            return True
+    return False
+
+
 def found_in(tree: ast.AST, namespace: Mapping[str, Any]) -> Iterator[str]:
     for function, argument in _candidates(tree):
+        if _filters_a_logger(function, namespace):
+            yield "logging.Logger.addFilter"
         name = patches.in_a_library(patches.dotted(function), namespace)
         if name and (name := _setter(name)) and not own_modules.holds(name):
             package, word = name.partition(".")[0], name.rpartition(".")[2]

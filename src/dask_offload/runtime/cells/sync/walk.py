@@ -246,6 +246,8 @@ class Walk:
                     not self._in_module(value) and code.is_importable(value),
                 )
             return not self._importable[id(value)][1]
+        if cls is types.BuiltinFunctionType:  # its name may lead to a patch
+            return bool(self._in_module(value))
         return cls not in _ATOMS and self.rule(cls)[0] is not None
 
     def ids_of_code(self) -> Iterable[int]:
