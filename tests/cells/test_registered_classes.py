@@ -49,6 +49,11 @@ NOTEBOOKS = {
         "trees.register_pytree_with_keys(Box, named, lambda _, c: Box(*c), plain)",
         "box = Box(1); " + PATHS,
     ],
+    "a function that is not written in Python": [
+        JAX + "import operator\nclass Box:\n def __init__(self, *a): self.a, self.b = a, None\n"
+        "trees.register_pytree_node(Box, operator.attrgetter('a', 'b'), lambda _, c: Box(*c))",
+        "box = Box(1); " + PATHS,
+    ],
     "a static text": [
         JAX + "@trees.register_static\nclass Name(str): pass",
         "box = [Name('a'), 1]; " + PATHS,

@@ -14,7 +14,10 @@ from torch.distributions.kl import register_kl
 class Mine:
     @classmethod
     def register(cls, other): pass
-net, sizes = torch.nn.Linear(1, 1), np.ones(2)
+net, sizes, allowed = torch.nn.Linear(1, 1), np.ones(2), [Mine]
+class Nameless(types.ModuleType):
+    def __init__(self): pass
+nameless = Nameless()
 """
 NAMED = {
     "sqlite3.register_adapter(np.int64, int)": "sqlite3.register_adapter",
@@ -27,6 +30,9 @@ NAMED = {
     "torch.utils._pytree.register_pytree_node(types.SimpleNamespace)": (
         "torch.utils._pytree.register_pytree_node"
     ),
+    "plt.matplotlib.colormaps.register(sizes)": "matplotlib.pyplot.matplotlib.colormaps.register",
+    "torch.serialization.add_safe_globals(allowed)": "torch.serialization.add_safe_globals",
+    "email.charset.ALIASES.update(net)": "email.charset.ALIASES",
     "logging.getLogger('a').addFilter(print)": "logging.Logger.addFilter",
     "email.charset.ALIASES['a'] = 'b'": "email.charset.ALIASES",
     "email.charset.ALIASES.update(a='b')": "email.charset.ALIASES",
@@ -40,7 +46,8 @@ NOT_NAMED = [
     "def add(self): torch.nn.Module.register_buffer(self, 'a', None)",
     "np.setdiff1d([1], [2]); np.add(1, 2); np.show_config(); email.charset.ALIASES.get('a')",
     "@torch.compiler.disable\ndef f():\n with torch.enable_grad(): pass",
-    "missing.register(1); np.missing.register(1)",
+    "missing.register(1); np.missing.register(1); nameless.register(1)",
+    "logging.root.setLevel(10); logging.root.addHandler(logging.StreamHandler())",
 ]
 
 

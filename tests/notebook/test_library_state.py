@@ -126,7 +126,12 @@ def test_a_call_whose_effect_stays_is_named_once_for_each_remote_kernel(notebook
     notebook.run("%offload restart cpu")
     assert named(notebook.cell(THERE + "pass")) == at_home
 
-    notebook.run("%%offload --setup\ncalendar.setfirstweekday(6)")
-    notebook.run("%offload restart cpu")
-    cell = notebook.cell(THERE + "print(calendar.firstweekday())")
-    assert (cell.stdout, cell.stderr) == ("6\n", "")
+
+def test_a_setup_cells_call_is_not_named_but_a_later_one_is(server, notebook):
+    with Kernel(server, path="") as kernel:
+        kernel.run("%load_ext dask_offload")
+        kernel.run("%%offload --setup\nimport calendar\ncalendar.setfirstweekday(6)")
+        cell = kernel.cell(THERE + "print(calendar.firstweekday())")
+        assert (cell.stdout, cell.stderr) == ("6\n", "")
+        kernel.run("calendar.setfirstweekday(2)")
+        assert named(kernel.cell(THERE + "pass")) == [("calendar.setfirstweekday", "the notebook")]

@@ -105,6 +105,33 @@ NOTEBOOKS = {
         "☁sink.add(); print(n, runs, db.execute('select 4').fetchone(), options, lab.Log.depth)",
         "sink.add(); print(rows, lab.query(), random.random(), isinstance(sink, Sink))",
     ],
+    "setup that can be done only once": [
+        "import jax, multiprocessing, torch.utils._pytree as trees\n"
+        "class Box:\n    def __init__(self, a): self.a = a",
+        "☁print(Box(0).a)",
+        "⚙first = Box(1); multiprocessing.set_start_method('spawn')",
+        "⚙jax.tree_util.register_pytree_node(Box, lambda b: ([b.a], 0), lambda _, c: Box(*c))\n"
+        "trees.register_pytree_node(Box, lambda b: ([b.a], 0), lambda c, _: Box(*c))",
+        "☁print(jax.tree.leaves(first), trees.tree_leaves(first))",
+        GONE,
+        "☁print(jax.tree.leaves(first), trees.tree_leaves(first))",
+        "☁print(multiprocessing.get_start_method())",
+    ],
+    "setup that wraps a library's code": [
+        "⚙import math, string, textwrap; from calendar import setfirstweekday; setfirstweekday(6)\n"
+        "root = math.sqrt; math.sqrt = lambda x: root(x) + 1\n"
+        "def loud(function): return lambda *a: function(*a) + '!'\n"
+        "def patch(cls): cls.fill = loud(cls.fill)\n"
+        "patch(textwrap.TextWrapper)\n"
+        "for cls in (string.Template, string.Formatter): cls.__str__ = loud(lambda _: 'a')\n"
+        "for cls in (string.Formatter,): cls.format = loud(cls.format)",
+        "☁print(math.sqrt(4), textwrap.fill('a'), string.Template(''), cls().format('b'))",
+        "def freeze(model):\n    for part in model: part.x = len(model)",
+        "☁print(math.sqrt(4), textwrap.fill('a'), string.Template(''), cls().format('b'))",
+        GONE,
+        "☁print(math.sqrt(4), textwrap.fill('a'), string.Template(''), cls().format('b'))",
+        "print(math.sqrt(4), textwrap.fill('a'), string.Template(''), cls().format('b'))",
+    ],
 }
 
 

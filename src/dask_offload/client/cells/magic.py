@@ -109,11 +109,11 @@ class Offload(Magics):
     def __init__(self, shell: Any) -> None:
         super().__init__(shell)
         notebook.cells()
+        effects = SideEffects(shell.user_ns, shell.history_manager.input_hist_parsed)
+        shell.events.register("post_run_cell", effects.end)  # first: a setup cell's end reads them
         self.offloader = Offloader(shell, lambda: parse_bytes(self.home_limit))
         self.offloader.is_setup = self._is_setup
-        effects = SideEffects(shell.user_ns, shell.history_manager.input_hist_parsed)
         shell.ast_transformers.append(effects)  # second, so it sees only what runs here
-        shell.events.register("post_run_cell", effects.end)
         shell.input_transformers_cleanup.append(self._unmark)
         attaching.announce()
 

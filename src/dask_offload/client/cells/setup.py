@@ -19,8 +19,8 @@ from typing import TYPE_CHECKING, Any
 from ...model.errors import OffloadError
 from ...runtime.cells.dialogue import Code, Replay
 from ...runtime.cells.remote.setup import keep, parts_that_stay
-from ...runtime.cells.state import imports, module_variables, setters
-from ...runtime.cells.sync import setup_values
+from ...runtime.cells.state import imports, module_variables, patches, setters
+from ...runtime.cells.sync import registries, setup_values
 from ...runtime.cells.sync.form import Side
 from ...runtime.cells.sync.names import Uses, Wanted
 from ...runtime.cells.sync.walk import Node, Walk, is_code, reach
@@ -63,9 +63,9 @@ class _Setup:
     packages: set[str]
     inputs: dict[str, Any] = field(default_factory=dict)
     copies: dict[str, bytes] = field(default_factory=dict)  # of the small ones, as they were
-    in_modules: set[str] = field(default_factory=set)  # the module variables that it has changed
     keys: list[str] = field(default_factory=list)  # of what is each side's own
-    setters: set[str] = field(default_factory=set)  # the libraries' that it calls
+    classes: list[type] = field(default_factory=list)  # those that its inputs lead to
+    registers: set[tuple[str, str]] = field(default_factory=set)  # of those, with libraries
     has_failed: bool = False
 
     def input(self, name: str) -> Any:
@@ -84,7 +84,7 @@ class Setups:
         self._cells: list[_Setup] = []
         self._running: tuple[Any, _Setup, dict[str, int], set[str]] | None = None
         self._done: weakref.WeakKeyDictionary[Link, set[_Setup]] = weakref.WeakKeyDictionary()
-        self._named_setters: weakref.WeakKeyDictionary[Link, set[str]] = weakref.WeakKeyDictionary()
+        self._named = weakref.WeakKeyDictionary["Link", set[str]]()  # the setters, in a note
         self._devices: dict[str, Any] = {}
 
     def is_own_device(self, name: str) -> bool:
@@ -135,9 +135,12 @@ class Setups:
                 setup.copies.update({name: data} if (data := _pickled(value, nodes)) else {})
                 home = getattr(value, "__module__", None) or getattr(value, "__name__", "")
                 packages.add(str(home).partition(".")[0])
-        setup.in_modules = module_variables.names()
+        setup.classes = [
+            node.obj for node in walk.nodes.values() if issubclass(type(node.obj), type)
+        ]
+        setup.registers, patches.in_setup = registries.keys(setup.classes), True
         before = {name: id(value) for name, value in namespace.items()}
-        before |= {name: id(module_variables.read(name)) for name in setup.in_modules}
+        before |= {name: id(module_variables.read(name)) for name in module_variables.names()}
         self._running = info, setup, before, reads.names_bound(tree)
 
     def end(self, result: Any) -> None:
@@ -145,13 +148,14 @@ class Setups:
         if not (self._running and result and result.info is self._running[0]):
             return
         (_, setup, before, named), self._running = self._running, None
+        patches.in_setup = False
         if not result.success:
             return
         namespace = self._shell.user_ns
         values = Whereabouts(namespace, self._is_hidden).variables()
         values |= {name: module_variables.read(name) for name in module_variables.names()}
         bound = {n: v for n, v in values.items() if n in named or before.get(n) != id(v)}
-        setup.in_modules = {name for name in bound if "." in name}
+        setup.replay.in_modules = {name for name in bound if "." in name}
         devices = {name: v for name, v in bound.items() if "." not in name and _is_device(v)}
         self._devices |= devices
         setup.replay.devices = list(devices)
@@ -159,7 +163,7 @@ class Setups:
             if parts := parts_that_stay(bound[name], namespace):
                 setup.replay.own[name] = parts[0] is bound[name]
                 setup.keys += keep(setup.replay, name, parts, namespace)
-        setup.setters = {*setters.found_in(ast.parse(setup.code.source), namespace)}
+        setup.registers = registries.keys(setup.classes) - setup.registers
         self._cells.append(setup)
 
     def replay(self, link: Link, travel: Callable[[Wanted, Code], Exchange]) -> bool:
@@ -168,7 +172,8 @@ class Setups:
         if link not in self._done:
             self._done[link] = set()
             self._say_it_is_new()
-        self._name_setters(link)
+        for warning in setters.warnings(self._named.setdefault(link, set()), "the notebook"):
+            say(warning)
         pending = [each for each in self._cells if each not in self._done[link]]
         for place, setup in enumerate(pending):
             count = setup.code.count
@@ -177,7 +182,8 @@ class Setups:
             }
             extras = {"the setup": None, **{key: setup.input(name) for key, name in sent.items()}}
             wanted = Wanted(Uses(), only=set(), bring=[], extras=extras)
-            wanted.left_out = {name for each in pending[place:] for name in each.in_modules}
+            wanted.left_out = {name for each in pending[place:] for name in each.replay.in_modules}
+            setup.replay.registers = {key for each in pending[place:] for key in each.registers}
             setup.code.replay, setup.code.devices = setup.replay, self.own_devices()
             setup.has_failed = True
             finished = travel(wanted, setup.code).finished
@@ -192,12 +198,6 @@ class Setups:
             setup.has_failed = False
             self._done[link].add(setup)
         return bool(pending)
-
-    def _name_setters(self, link: Link) -> None:
-        known = self._named_setters.setdefault(link, set())
-        known.update(*(each.setters for each in self._cells))
-        for warning in setters.warnings(known, "the notebook"):
-            say(warning)
 
     def _say_it_is_new(self) -> None:
         set_up = {package for each in self._cells for package in each.packages}

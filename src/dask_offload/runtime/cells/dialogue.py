@@ -49,6 +49,8 @@ class Replay:
     devices: list[str] = field(default_factory=list)
     #: The names with a value that cannot travel, and whether that is all of it or some parts.
     own: dict[str, bool] = field(default_factory=dict)
+    in_modules: set[str] = field(default_factory=set)  # the module variables that it has changed
+    registers: set[tuple[str, str]] = field(default_factory=set)  # it or a later one, for inputs
 
 
 @dataclass

@@ -50,6 +50,7 @@ from ..following import scope
 from ..state import module_variables, own_modules, setters
 from ..state.settings import Settings
 from ..state.table import Environment, table
+from ..sync import registries
 from ..sync.form import Side
 from ..sync.kinds import devices
 from ..sync.messages import ERROR, VALUE, Tidy, Trouble
@@ -218,8 +219,7 @@ class Kernel:
             why = leaving.try_requeue()
             failure = f"The cell cannot go to another job, since {why}. What it had done is kept."
         notes = list(scope.note_for_job(self._remote_end.side) if lacks_gpu else ())
-        unshared = setters.warnings(self._named_setters, "this remote kernel")
-        notes += [] if self._is_replay else unshared
+        notes += setters.warnings(self._named_setters, "this remote kernel")
         callbacks = comms.callbacks(self._remote_end.side.namespace)
         saver.has_callbacks = callbacks is not None
         raised = None if error is None else (type(error).__name__, _text_of(error))
@@ -278,7 +278,8 @@ class Kernel:
     def _load(self, run: Run) -> Trouble | None:
         began = time.time() if self._start_seconds else psutil.Process().create_time()
         self._keeping.room_at_home = run.request.room
-        self._is_replay = bool(run.code and run.code.replay)
+        self._is_replay = bool(replay := run.code and run.code.replay)
+        registries.left_out = replay.registers if replay else set()
         self._remote_end.provide(
             threads.needed_code() | setup.devices(run.code.devices if run.code else None)
         )

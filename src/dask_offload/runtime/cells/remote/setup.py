@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import types
 from collections.abc import Iterator
 from typing import Any
 
 from ...modules import is_own_module
 from ..dialogue import Replay
-from ..state import places
+from ..state import module_variables, patches, places
 from ..sync import names, setup_values
 from ..sync.form import Side
 from ..sync.walk import Node, Walk, is_code, reach
@@ -70,6 +71,11 @@ def replaying(replay: Replay, namespace: dict[str, Any]) -> Iterator[None]:
     namespace.update({name: namespace.pop(sent) for sent, name in replay.inputs.items()})
     with contextlib.suppress(OSError):
         os.chdir(replay.folder)
+    if multiprocessing := sys.modules.get("multiprocessing"):  # it can be set only once
+        multiprocessing.set_start_method(None, force=True)
+    for name in replay.in_modules:
+        module_variables.keep_original(name)
+    patches.in_setup = True
     try:
         yield
         _devices.update({name: namespace[name] for name in replay.devices if name in namespace})
@@ -79,6 +85,7 @@ def replaying(replay: Replay, namespace: dict[str, Any]) -> Iterator[None]:
                 parts = [value] if is_whole else parts_that_stay(value, namespace)
                 keep(replay, name, parts, namespace)
     finally:
+        patches.in_setup = False
         for name in namespace.keys() - before.keys():
             del namespace[name]
         namespace.update(before)

@@ -125,12 +125,17 @@ def take(values: Mapping[str, Any]) -> None:
         _bind(name)
 
 
+def keep_original(name: str) -> None:
+    """Ahead of a patch, which may call the function or class whose place it takes."""
+    if places.is_defined_as(name, old := places.read(name)):
+        _unpatched[name] = old
+
+
 def _bind(name: str) -> None:
     if name not in _waiting or places.owner_of(name) is places.Missing:
         return
-    value, old = _waiting.pop(name), places.read(name)
-    if places.is_defined_as(name, old):
-        _unpatched[name] = old
+    value = _waiting.pop(name)
+    keep_original(name)
     try:
         places.bind(name, value)
     except Exception as error:  # neither the exchange nor the user's import must fail for it

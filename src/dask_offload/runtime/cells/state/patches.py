@@ -44,6 +44,8 @@ _PATCHERS = ("__main__", "tqdm")
 _EACH_SIDES_OWN = ("__main__", "sys", "IPython", "ipykernel", "dask_offload", "distributed")
 
 assigned: set[str] = set()
+in_setup = False  # whether a setup cell is running, which the other side runs too
+_set_up: dict[str, Any] = {}  # the methods that those have set without spelling them out
 _sizes: dict[str, tuple[Any, int]] = {}  # each extended class, and how many attributes it had
 
 
@@ -68,9 +70,9 @@ def _targets(tree: ast.AST) -> Iterator[list[str]]:
 def _name_of(value: Any, variable: str) -> str | None:
     """By which the other side finds its own."""
     if issubclass(type(value), types.ModuleType):
-        name = str(value.__name__)
+        name = str(vars(value).get("__name__"))
     elif issubclass(type(value), type):
-        name = f"{value.__module__}.{value.__qualname__}"
+        name = f"{getattr(value, '__module__', None)}.{value.__qualname__}"
     else:
         name = imports.bound_as.get(variable, "")
     return name if places.resolve(name) is value else None
@@ -97,8 +99,11 @@ def note(tree: ast.AST, namespace: Mapping[str, Any]) -> None:
             is_plain &= is_config or imports.is_unknown(name.partition(".")[0])
         if is_plain:
             assigned.add(name)
-    if any(_may_be_a_class(owner, namespace) for owner in _computed_owners(tree)):
-        assigned.update(_methods_of_the_notebook(namespace))
+    if in_setup:
+        _set_up.update((name, places.read(name)) for name in _methods_of_the_notebook(namespace))
+    elif any(_may_be_a_class(owner, namespace) for owner in _computed_owners(tree)):
+        found = _methods_of_the_notebook(namespace)
+        assigned.update(name for name in found if _set_up.get(name) is not places.read(name))
 
 
 def _computed_owners(tree: ast.AST) -> Iterator[ast.AST]:
@@ -109,7 +114,9 @@ def _computed_owners(tree: ast.AST) -> Iterator[ast.AST]:
                 yield owner
             case ast.For(target):
                 looped = {each.id for each in ast.walk(target) if isinstance(each, ast.Name)}
-                yield from (ast.Name(p[0]) for p in _targets(node) if p and p[0] in looped)
+                steps = (each for each in ast.walk(node) if isinstance(each, ast.Assign))
+                paths = (p for s in steps if type(s.value) is not ast.Constant for p in _targets(s))
+                yield from (ast.Name(path[0]) for path in paths if path and path[0] in looped)
 
 
 def _may_be_a_class(owner: ast.AST, namespace: Mapping[str, Any]) -> bool:

@@ -26,8 +26,7 @@ _COVERED = {
     "decimal": "setcontext",
     "keras": r"set_\w+|register_keras_serializable|\w+able_(traceback|interactive|flash)_\w+",
     "locale": "setlocale",
-    "logging": "disable",
-    "matplotlib": r"setp|set_cmap|set_loglevel|rcParams",
+    "logging": "disable|setLevel|addHandler",
     "multiprocessing": "set_start_method",
     "numba": "set_num_threads",
     "numpy": r"set_printoptions|seterr|set_state|set_bit_generator|set\w+1d",
@@ -44,11 +43,15 @@ _COVERED = {
     "transformers": r"set_seed|set_verbosity\w*|\w+able_progress_bar|enable_full_determinism",
     "xarray": r"set_options|register_\w+_accessor",
     "xgboost": "set_config",
+    **dict.fromkeys(("matplotlib", "pylab"), "setp|set_cmap|set_loglevel|rcParams"),
     **dict.fromkeys(("atexit", "faulthandler", "gc", "os", "pdb", "resource", "signal"), ".*"),
 }
 #: Those that are covered for a class of the notebook's, by `sync/registries.py`.
-_FOR_A_CLASS = re.compile(r"register_(pytree_\w+|dataclass|static|serialization_state)")
+_FOR_A_CLASS = re.compile(
+    r"(jax\.tree_util|torch\.utils\._pytree|flax\.serialization)\.register_\w+"
+)
 _PLAIN = (bool, int, float, str, bytes, tuple, type(None))
+_CONTAINERS = (dict, list, set)
 
 called: set[str] = set()  # by the cells that have run here
 
@@ -72,10 +75,10 @@ def _registers(function: ast.AST) -> bool:
     return any(map(_REGISTERS.fullmatch, patches.dotted(function)[-1:]))
 
 
-def _works_on(argument: ast.AST | None, word: str, namespace: Mapping[str, Any]) -> bool:
+def _works_on(argument: ast.AST | None, name: str, namespace: Mapping[str, Any]) -> bool:
     """Whether the call changes an object of the notebook's, or registers one of its classes."""
     if isinstance(argument, ast.ClassDef):
-        return bool(_FOR_A_CLASS.fullmatch(word))
+        return bool(_FOR_A_CLASS.fullmatch(name))
     while isinstance(argument, ast.Attribute | ast.Subscript):
         argument = argument.value
     if not isinstance(argument, ast.Name):
@@ -83,15 +86,16 @@ def _works_on(argument: ast.AST | None, word: str, namespace: Mapping[str, Any])
     # One that neither has is a function's own, and may be anything.
     value = namespace.get(argument.id, vars(builtins).get(argument.id, argument))
     if is_code(value):
-        return bool(_FOR_A_CLASS.fullmatch(word)) and vars(value).get("__module__") == "__main__"
-    return not issubclass(type(value), _PLAIN)
+        return bool(_FOR_A_CLASS.fullmatch(name)) and vars(value).get("__module__") == "__main__"
+    takes_it_in = name.endswith(".register") or isinstance(places.resolve(name), _CONTAINERS)
+    return not (takes_it_in or issubclass(type(value), _PLAIN + _CONTAINERS))
 
 
 def _setter(name: str) -> str | None:
     """That name, or the name of the container whose method it is."""
     holder, _, word = name.rpartition(".")
     owner = places.resolve(holder)
-    if issubclass(type(owner), dict | list | set):
+    if issubclass(type(owner), _CONTAINERS):
         return holder if _CHANGES.fullmatch(word) and holder not in patches.assigned else None
     bases = owner.__mro__ if issubclass(type(owner), type) else ()
     if any(inspect.isfunction(vars(base).get(word)) for base in bases):
@@ -117,13 +121,13 @@ def found_in(tree: ast.AST, namespace: Mapping[str, Any]) -> Iterator[str]:
         if name and (name := _setter(name)) and not own_modules.holds(name):
             package, word = name.partition(".")[0], name.rpartition(".")[2]
             is_covered = re.fullmatch(_COVERED.get(package, ""), word)
-            if not (is_covered or _works_on(argument, word, namespace)):
+            if not (is_covered or _works_on(argument, name, namespace)):
                 yield name
 
 
 def note(tree: ast.AST, namespace: Mapping[str, Any]) -> None:
     """Once a cell has run."""
-    called.update(found_in(tree, namespace))
+    called.update(() if patches.in_setup else found_in(tree, namespace))
 
 
 def warnings(known: set[str], side: str) -> list[str]:

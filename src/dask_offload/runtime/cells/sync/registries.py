@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import sys
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -12,6 +13,7 @@ from typing import Any
 _TABLES = (
     ("copyreg", "dispatch_table"),
     ("flax.serialization", "_STATE_DICT_REGISTRY"),
+    ("jax._src.tree_util", "_registry_with_keypaths"),  # in older releases
     ("torch.utils._pytree", "SUPPORTED_NODES"),
     ("torch.utils._pytree", "SUPPORTED_SERIALIZED_TYPES"),
     ("torch.utils.data._utils.collate", "default_collate_fn_map"),
@@ -19,6 +21,9 @@ _TABLES = (
 _JAX = "jax.tree_util"
 
 Entry = tuple[str, str, Any]  # a module, a table or a function in it, and what that has or gets
+
+#: Those that a setup cell is about to make here, as `keys` gives them. A second one would fail.
+left_out: set[tuple[str, str]] = set()
 
 
 def _trees() -> Any:
@@ -33,11 +38,21 @@ def entries(cls: type) -> tuple[Entry, ...]:
     return tuple(found)
 
 
+def keys(values: Iterable[Any]) -> set[tuple[str, str]]:
+    """Each class among them, with each module in which it is registered."""
+    classes = (each for each in values if issubclass(type(each), type))
+    return {(cls.__qualname__, module) for cls in classes for module, _, _ in _readable(cls)}
+
+
+def _readable(cls: type) -> tuple[Entry, ...]:
+    with contextlib.suppress(Exception):  # it cannot travel, which a walk reports
+        return entries(cls)
+    return ()
+
+
 def parts(cls: type) -> list[Any]:
     """What a library reaches by that class, though the class does not refer to it."""
-    with contextlib.suppress(Exception):  # it cannot travel, which a walk reports
-        return [value for _, _, value in entries(cls)]
-    return []
+    return [value for _, _, value in _readable(cls)]
 
 
 def while_empty(name: str) -> AbstractContextManager[object]:
@@ -51,6 +66,8 @@ def enter(cls: type, found: tuple[Entry, ...]) -> None:
     call = None
     for module, name, value in found:
         library = importlib.import_module(module)
+        if (cls.__qualname__, module) in left_out:
+            continue
         if module == _JAX:
             call = name, value
         else:

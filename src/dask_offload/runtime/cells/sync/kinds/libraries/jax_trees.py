@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import gc
 import inspect
@@ -30,20 +31,21 @@ def _inside() -> Any:
     return sys.modules[_MODULES[0]]
 
 
-def _first_call(flatten: Callable[[Any], object], blank: object) -> tuple[Any, ...]:
-    """What `flatten` calls with `blank`. None of that runs."""
+def _first_call(method: str, blank: object) -> tuple[Any, ...] | None:
+    """The Python code, if any, that the registry's method calls with `blank`. None of it runs."""
 
     def stop(frame: types.FrameType, event: str, _: object) -> None:
         if event == "call" and any(each is blank for each in _arguments(frame)[0]):
             raise _Called(frame.f_code, dict(frame.f_locals), *_arguments(frame))
 
-    def look() -> tuple[Any, ...]:
+    def look() -> tuple[Any, ...] | None:
         sys.setprofile(stop)
         try:
-            flatten(blank)
+            with contextlib.suppress(Exception):  # as from `attrgetter`, which names no children
+                getattr(_inside().default_registry, method)(blank)
         except _Called as called:
             return called.args
-        raise TypeError("JAX flattens it with a function that is not written in Python")
+        return None
 
     with ThreadPoolExecutor(1) as thread:  # this one may have a profiler already
         return thread.submit(look).result()
@@ -67,10 +69,11 @@ def _keys_function(cls: type) -> Any:
         return None
     native = next(b for b in cls.__mro__ if type(vars(b).get("__new__")) is type(len))
     _blanks.append(blank := native.__new__(cls))  # type: ignore[call-overload]
-    registry = _inside().default_registry
-    code, values, in_order, by_name = _first_call(registry.flatten_with_path, blank)
-    plain = _first_call(registry.flatten, blank)
-    if code is plain[0] and [*map(id, values.values())] == [*map(id, plain[1].values())]:
+    named, plain = _first_call("flatten_with_path", blank), _first_call("flatten", blank)
+    if named is None:
+        return None
+    code, values, in_order, by_name = named
+    if plain and code is plain[0] and [*map(id, values.values())] == [*map(id, plain[1].values())]:
         return None
     function = next(
         each
@@ -94,10 +97,12 @@ def registration(cls: type) -> Call | None:
         if getattr(flatten, "__qualname__", "").startswith(f"{_DATACLASS}."):
             given = inspect.getclosurevars(flatten).nonlocals
             fields = given["data_fields"], given["meta_fields"]
-            dropped = getattr(cls, "__dataclass_fields__", {}).keys() - {*fields[0], *fields[1]}
-            _calls[cls] = _DATACLASS, (*fields, tuple(sorted(dropped)))
+            every = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+            extra = tuple(f.name for f in every if f.init and f.name not in fields[0] + fields[1])
+            name, arguments = _DATACLASS, fields
         else:
-            _calls[cls] = _NODE, (flatten, unflatten, _keys_function(cls))
+            name, arguments, extra = _NODE, (flatten, unflatten), _keys_function(cls)
+        _calls[cls] = name, (*arguments, extra) if extra else arguments  # older releases take none
     return _calls.get(cls)
 
 
@@ -116,7 +121,7 @@ def held_back(name: str) -> Iterator[None]:
         return nodetype
 
     is_holding = True
-    real = {each: getattr(_inside(), each) for each in (_DATACLASS, _NODE)}
+    real = {n: getattr(_inside(), n) for n in (_DATACLASS, _NODE) if hasattr(_inside(), n)}
     for module in _MODULES:
         vars(sys.modules[module]).update({n: functools.partial(hold, f) for n, f in real.items()})
     try:
