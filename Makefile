@@ -50,7 +50,7 @@ test-ui: system install ## Drive the panel in Chromium
 	npm run test:ui
 
 test-workflows: system install $(LIBRARIES) ## Train with real libraries, offloaded and not
-	$(BIN)/pytest tests/workflows
+	$(BIN)/pytest tests/workflows -n 2 $(WORKFLOW_ARGS)
 
 test-newer: system $(NEWER)/.installed ## Run a cluster on Slurm 24.11 and conda-forge's Python
 	PATH="$(CURDIR)/$(NEWER)/bin:$$PATH" $(NEWER)/conda/bin/python -m pytest tests/newer
