@@ -1,8 +1,9 @@
 """What cells have set on a library's modules and classes. For both sides.
 
-A library changes its own globals all the time, so only two kinds count: what a cell assigns by
-name, as in `ImageFile.LOAD_TRUNCATED_IMAGES = True`, and methods that were added to the classes
-which libraries invite that for, as by `tqdm.pandas()`.
+A library changes its own globals all the time, so only three kinds count: what a cell assigns by
+name, as in `ImageFile.LOAD_TRUNCATED_IMAGES = True`; the notebook's functions that it sets on
+classes in a loop or by `setattr`; and methods that were added to the classes which libraries invite
+that for, as by `tqdm.pandas()`.
 
 The few globals in which a library is known to keep a user's model or hooks always count.
 """

@@ -15,7 +15,7 @@ from typing import Any
 
 from ...wording import names_in_words
 from ..sync.walk import is_code
-from . import own_modules, patches, places
+from . import patches, places
 
 _REGISTERS = re.compile(r"(un)?register\w*")
 _SETS = re.compile(r"(set|enable|disable)\w*|add[_A-Z]\w+|addfont|parallel_config")
@@ -118,7 +118,7 @@ def found_in(tree: ast.AST, namespace: Mapping[str, Any]) -> Iterator[str]:
         if _filters_a_logger(function, namespace):
             yield "logging.Logger.addFilter"
         name = patches.in_a_library(patches.dotted(function), namespace)
-        if name and (name := _setter(name)) and not own_modules.holds(name):
+        if name and (name := _setter(name)):
             package, word = name.partition(".")[0], name.rpartition(".")[2]
             is_covered = re.fullmatch(_COVERED.get(package, ""), word)
             if not (is_covered or _works_on(argument, name, namespace)):

@@ -168,9 +168,11 @@ def _set_numpy_printing(numpy: Any, options: Mapping[str, Any]) -> None:
 
 
 def _set_numpy_state(random: Any, state: Mapping[str, Any]) -> None:
-    if (kind := state["bit_generator"]) != random.get_state(legacy=False)["bit_generator"]:
-        random.set_bit_generator(getattr(random, kind)())
-    random.set_state(state)
+    try:
+        random.set_state(state)
+    except ValueError:  # it is of another kind of generator
+        random.set_bit_generator(getattr(random, state["bit_generator"])())
+        random.set_state(state)
 
 
 def _colour_codes(colors: Any) -> dict[str, Any]:

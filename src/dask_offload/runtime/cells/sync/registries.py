@@ -38,9 +38,8 @@ def entries(cls: type) -> tuple[Entry, ...]:
     return tuple(found)
 
 
-def keys(values: Iterable[Any]) -> set[tuple[str, str]]:
-    """Each class among them, with each module in which it is registered."""
-    classes = (each for each in values if issubclass(type(each), type))
+def keys(classes: Iterable[type]) -> set[tuple[str, str]]:
+    """Each of them, with each module in which it is registered."""
     return {(cls.__qualname__, module) for cls in classes for module, _, _ in _readable(cls)}
 
 

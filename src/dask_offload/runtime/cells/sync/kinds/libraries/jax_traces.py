@@ -65,6 +65,10 @@ def _constant(value: Any) -> Any:
     return compiled_in.of_array(value) if hasattr(type(value), "__array__") else None
 
 
+def _with_constants(program: Any) -> bytes:
+    return digest(repr(_constant(program)).encode())
+
+
 def _hardware() -> tuple[Any, ...]:
     """It is empty until some code has asked for it, and what is empty fits any."""
     backends = sys.modules["jax._src.xla_bridge"]._backends
@@ -123,7 +127,7 @@ def _check(call: Call, program: Any, has_drawn: bool) -> Exception | None:
     if not (marks := marks_of_trace(call.function, call.static)):
         return None
     table, place = _notes(call.function)
-    traces, now = table.get(place, ()), digest(repr(_constant(program)).encode())
+    traces, now = table.get(place, ()), _with_constants(program)
     earlier = [trace for trace in traces if trace[0] == key]
     if same := [trace for trace in earlier if trace[2] == now]:
         _cached[same[0][1]] = call.function
@@ -177,7 +181,7 @@ def _note_earlier(trace: Any, held: Any, context: Any, args: Any, options: Any) 
         then = None
         if context == _context():
             _is_refused[program := trace(function, *args, **options)[0]] = False
-            then = digest(repr(_constant(program)).encode())
+            then = _with_constants(program)
         table, place = _notes(call.function)
         table[place] = (*table.get(place, ()), (key, _word_for(call.function), then, None, ()))
 

@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from ..compiled_in import cells_of
+
 _DATACLASS, _NODE = "register_dataclass", "register_pytree_node"
 _MODULES = ("jax._src.tree_util", "jax.tree_util")
 
@@ -86,8 +88,7 @@ def _keys_function(cls: type) -> Any:
 
 
 def _has_closure(function: Any, values: dict[str, Any]) -> bool:
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    return all(name not in values or cell.cell_contents is values[name] for name, cell in cells)
+    return all(values.get(name, held) is held for name, held in cells_of(function).items())
 
 
 def registration(cls: type) -> Call | None:
@@ -95,7 +96,7 @@ def registration(cls: type) -> Call | None:
     if cls not in _calls and (entry := _inside()._registry.get(cls)):
         flatten, unflatten = entry
         if getattr(flatten, "__qualname__", "").startswith(f"{_DATACLASS}."):
-            given = inspect.getclosurevars(flatten).nonlocals
+            given = cells_of(flatten)
             fields = given["data_fields"], given["meta_fields"]
             every = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
             extra = tuple(f.name for f in every if f.init and f.name not in fields[0] + fields[1])

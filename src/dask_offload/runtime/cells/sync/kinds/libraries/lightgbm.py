@@ -51,10 +51,6 @@ def _saved(dataset: Any) -> bytes | None:
         return file.read_bytes()
 
 
-def _new(cls: Any) -> Any:
-    return cls.__new__(cls)
-
-
 def _load(data: bytes, options: str) -> Any:
     basic, handle = sys.modules["lightgbm.basic"], ctypes.c_void_p()
     with _file() as file:
@@ -83,7 +79,7 @@ def _dataset(dataset: Any, _: Side) -> Form:
     fields = tuple((name, dataset.get_field(name)) for name in _NOT_IN_FILE) if data else ()
     options = sys.modules["lightgbm.basic"]._param_dict_to_str(dataset.get_params()) if data else ""
     pairs = tuple(pair for pair in vars(dataset).items() if pair[0] != "_handle")
-    return Form((_new, type(dataset)), (_fill, data, options, fields, pairs))
+    return Form((object.__new__, type(dataset)), (_fill, data, options, fields, pairs))
 
 
 def _need_data(real: Any, booster: Any, *args: Any, **kwargs: Any) -> Any:
